@@ -4,6 +4,8 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SCENARIO ?= vm
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.lab/bin:$(PATH):/usr/sbin:/sbin
 export PYTHONPATH := $(CURDIR)/tests
+# An installed copy must not stand in for the clone.
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
 IMAGE_PACKAGES := python3-venv git openssh-client mmdebstrap apt-utils debian-archive-keyring
 VM_PACKAGES := $(IMAGE_PACKAGES) qemu-system-x86 qemu-utils seabios e2fsprogs fdisk trace-cmd babeltrace2 \

@@ -1,6 +1,8 @@
 """The playbooks through the real ansible-playbook, on fake machines."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
 
@@ -90,6 +92,21 @@ def test_an_installed_collection_plans_offline(tmp_path, source):
     assert report(tmp_path, "demo", "plan")["boot_args"][0] == "isolcpus=managed_irq,domain,2-3"
     installed = {path.name for path in (tmp_path / "collections/ansible_collections/quietcore/linux").iterdir()}
     assert not installed & {"tests", "molecule", "Makefile", ".collections"}
+
+
+@pytest.mark.skipif(not (PROJECT / ".git").exists(), reason="not a clone")
+def test_the_readmes_install_serves_other_folders_and_leaves_the_clone_alone(tmp_path):
+    def sh(script, folder):
+        user = {"HOME": str(tmp_path), "PATH": plays.environment()["PATH"], "LC_ALL": "C.UTF-8"}
+        return subprocess.check_output(script, shell=True, cwd=folder, env=user, stdin=subprocess.DEVNULL, text=True)
+
+    clone = tmp_path / "clone"
+    subprocess.run(["git", "clone", "--quiet", PROJECT, clone], check=True)
+    shutil.copy(PROJECT / "ansible.cfg", clone)
+    before = sh("git status --short", clone)
+    sh(re.search(r"^ansible-galaxy .*", (PROJECT / "README.md").read_text(), re.MULTILINE)[0], clone)
+    assert sh("git status --short", clone) == before
+    assert "Plan" in sh("ansible-playbook quietcore.linux.plan --list-tasks", tmp_path)
 
 
 def test_rt_facts_and_cpu_list_in_a_users_play(tmp_path):
