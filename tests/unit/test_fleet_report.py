@@ -4,6 +4,7 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.batches import batch_size, plan_batches
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import fleet
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.files import file_name
+from ansible_collections.quietcore.linux.plugins.plugin_utils._report.lines import outcome_lines
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.outcome import new_outcome
 
 
@@ -60,3 +61,9 @@ def test_batches():
 )
 def test_a_mistake_in_the_rollout_stops_the_first_write(rt, variables):
     assert next(iter(variables)) in rt.refusal(**variables)
+
+
+@pytest.mark.parametrize("action", ["plan", "tune", "audit", "verify"])
+def test_a_missing_sudo_password_names_the_option(action):
+    lines = outcome_lines(outcome(action=action, error="Task failed: Missing sudo password"))
+    assert lines[-1] == "next: run again with -K, which asks for the password"

@@ -21,7 +21,7 @@ def test_one_layout_reaches_arguments_masks_and_irqbalance(rt, machine, value):
         (2.5, "commas"),
         (True, "2-5"),
         ("6-2", "lower CPU first"),
-        ("5-9", "Choose from 0-7"),
+        ("5-9", "Choose from 1-7"),
         ("0-7", "Choose from 1-7"),
         (0, "boot CPU"),
         ("3,x", "2-5"),

@@ -48,8 +48,14 @@ def read_cpus(variable: str, value: object, usable: Collection[int]) -> list[int
         )
     if absent := set(cpus) - set(usable):
         problem = f"CPU {format_cpus(absent)} is absent, offline, or goes offline with SMT."
-        raise refuse(variable, value, f"{problem} Choose from {format_cpus(usable)}.")
+        advice = _isolable(usable) if variable.startswith(_VARIABLE) else f"Choose from {format_cpus(usable)}."
+        raise refuse(variable, value, f"{problem} {advice}")
     return cpus
+
+
+def _isolable(usable: Collection[int]) -> str:
+    others = format_cpus(set(usable) - {min(usable)})
+    return f"Choose from {others}." if others else "This machine has only one CPU; use none."
 
 
 def plan_layout(value: object, housekeeping_cores: int, machine: Machine, smt: bool) -> Layout:
@@ -73,11 +79,8 @@ def plan_layout(value: object, housekeeping_cores: int, machine: Machine, smt: b
     else:
         isolated = frozenset(read_cpus(_VARIABLE, value, usable))
     if min(usable) in isolated:
-        others = format_cpus(usable - {min(usable)})
-        advice = f"Choose from {others}." if others else "This machine has no other; use none."
-        raise refuse(
-            _VARIABLE, value, f"CPU {min(usable)} is the boot CPU, which the kernel needs for housekeeping. {advice}"
-        )
+        problem = f"CPU {min(usable)} is the boot CPU, which the kernel needs for housekeeping."
+        raise refuse(_VARIABLE, value, f"{problem} {_isolable(usable)}")
     return Layout(cores, isolated, usable - isolated)
 
 

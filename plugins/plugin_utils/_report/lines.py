@@ -86,6 +86,8 @@ def _findings(outcome: Outcome) -> Iterator[str]:
 
 def _next(outcome: Outcome) -> str:
     rows = outcome["rows"]
+    if "Missing sudo password" in outcome["error"]:
+        return "run again with -K, which asks for the password"
     if outcome["error"] and outcome["action"] not in ("audit", "verify"):
         return "mend the cause, and run again"
     if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
