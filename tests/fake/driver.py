@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 
@@ -14,6 +15,9 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.scratch imp
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session
 
 from . import commands
+
+# A finding that sets a value against itself tells the reader nothing.
+NO_DIFFERENCE = re.compile(r": (?:is )?(.+)(?: -> |, should be )\1(?: [(\[]|[,;] )")
 
 
 @dataclass
@@ -98,7 +102,11 @@ class Driver:
             check_mode=check,
             diff_mode=True,
         )
-        return Ran(run_step(session), session.outcome, sent)
+        ran = Ran(run_step(session), session.outcome, sent)
+        for action in ("plan", "audit"):
+            for line in outcome_lines({**ran.outcome, "action": action}):
+                assert not NO_DIFFERENCE.search(line), line
+        return ran
 
     def tune(self, *concerns, **variables):
         ran = self.step("tune", list(concerns), **variables)

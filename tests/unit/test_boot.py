@@ -189,6 +189,13 @@ def test_an_installed_rt_kernel_needs_no_package_manager(rt, machine):
     assert machine.calls("apt-get") == []
 
 
+def test_a_default_kernel_that_is_right_by_chance_is_named_as_unpinned(rt, machine):
+    rt.settle()
+    (machine.root / "etc/default/grub.d/zz-quietcore-kernel.cfg").unlink()
+    machine.command("update-grub")
+    assert f"grub default kernel: {REALTIME} is not pinned" in rt.step("audit").text
+
+
 def test_a_version_pins_the_kernel(rt, machine):
     machine.add_kernel(REALTIME)
     rt.tune("kernel", rt_kernel_version="6.1.0-7")

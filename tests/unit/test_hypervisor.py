@@ -187,6 +187,14 @@ def test_a_running_domain_waits_for_consent_to_restart(rt, virt):
     assert virt["vnf"].ID() > first
 
 
+@pytest.mark.parametrize("step", ["plan", "tune"])
+def test_the_advice_to_reboot_a_hypervisor_names_both_consents(rt, virt, step):
+    virt.define("vnf", running=True)
+    advice = rt.step(step, rt_domains=[VNF]).text.splitlines()[-1]
+    assert "-e rt_allow_reboot=true" in advice
+    assert "-e rt_allow_guest_restart=true" in advice
+
+
 @pytest.fixture
 def due(rt, virt):
     """A hypervisor that is due for a reboot, with two guests running and one stopped."""
@@ -213,6 +221,7 @@ def test_a_guest_that_will_not_shut_down_is_not_forced(due, virt, monkeypatch):
     monkeypatch.setattr(Hypervisor, "_ask_to_stop", lambda self, name: name == "b" or ask(self, name))
     ran = due.roll()
     assert "domain b did not shut down in 1 s" in ran.error
+    assert "ACPI power button" in ran.error
     assert (ran.outcome["rebooted"], virt.running()) == (False, ["a", "b"])
 
 
@@ -268,4 +277,11 @@ def test_a_guests_clocksource(rt, machine, kvmclock, clock, state):
 def test_guests_of_a_failed_hypervisor_are_not_touched(rt):
     assert rt.step("tune", inventory_hostname="h", rt_isolated_cpus=0).error
     message = rt.refusal(group_names=["rt_guests"], **linked("h", "node1", {"name": "vnf"}, "5-7"))
-    assert "its hypervisor h failed" in message
+    assert "not touched, because its hypervisor h failed" in message
+
+
+def test_a_tuned_guest_is_not_measured_once_its_hypervisor_has_failed(rt):
+    rt.variables.update(group_names=["rt_guests"], **linked("h", "node1", {"name": "vnf"}, "5-7"))
+    rt.settle()
+    assert rt.step("tune", inventory_hostname="h", rt_isolated_cpus=0).error
+    assert "not measured, because its hypervisor h failed" in rt.verify().error

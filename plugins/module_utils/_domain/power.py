@@ -40,6 +40,7 @@ def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int,
         start_again(host, hypervisor)
         raise RtError(
             f"domain {', '.join(stubborn)} did not shut down in {seconds} s, and is never forced. "
+            "A guest must answer the ACPI power button, or run qemu-guest-agent. "
             "Shut it down yourself, or raise rt_domain_shutdown_timeout."
         )
 

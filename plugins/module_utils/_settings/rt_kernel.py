@@ -56,7 +56,8 @@ class RtKernel(BootFileOwner, KernelPackages):
         if (note := self._incomplete(release)) or not edits:
             return Finding(DRIFT, release or wanted, running, stored, note=note)
         if (diff := self.diff(edits)) or stored != release:
-            return Finding(DRIFT, str(release), running, stored, diff=diff)
+            note = f"{release} is not pinned, so another kernel could take its place" if stored == release else ""
+            return Finding(DRIFT, str(release), running, stored, diff=diff, note=note)
         if release != running:
             return Finding(PENDING, str(release), running, stored, needs="reboot")
         return Finding(OK, running, running, stored)

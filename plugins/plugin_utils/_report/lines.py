@@ -38,12 +38,18 @@ def layout_lines(plan: HostPlan) -> list[str]:
     return lines + [f"domain {guest.name}: {layout_of(guest)}" for guest in inputs.guests]
 
 
+def _actual(row: Row) -> object:
+    return row["stored"] if row["running"] in (None, row["wanted"]) else row["running"]
+
+
 def describe(row: Row) -> str:
     """One finding: what it is, what it should be, and the variable that decides."""
-    actual = row["stored"] if row["running"] in (None, row["wanted"]) else row["running"]
+    actual = _actual(row)
     if row["reverting"]:
         return f"{row['target']}: {row['note'] or 'back to ' + row['wanted']}"
-    if row["note"] and (row["conflict"] or row["state"] != DRIFT or row["running"] == row["stored"]):
+    if row["note"] and (
+        row["conflict"] or row["state"] != DRIFT or row["running"] == row["stored"] or actual == row["wanted"]
+    ):
         return f"{row['target']}: {row['note']} [{row['variable']}]"
     note = f"; {row['note']}" if row["note"] else ""
     return f"{row['target']}: is {actual or UNKNOWN}, should be {row['wanted']}{note} [{row['variable']}]"
@@ -54,7 +60,9 @@ def _change(row: Row) -> str:
         return f"{row['target']}: {row['note']}"
     if row["kind"] in ("file", "program"):
         return f"write {row['target']} ({row['why']})"
-    actual = row["stored"] if row["running"] in (None, row["wanted"]) else row["running"]
+    actual = _actual(row)
+    if row["note"] and actual == row["wanted"]:
+        return f"{row['target']}: {row['note']} ({row['why']})"
     note = f", {row['note']}" if row["note"] else ""
     return f"{row['target']}: {f'{actual} -> ' if actual else ''}{row['wanted']}{note} ({row['why']})"
 
@@ -90,13 +98,16 @@ def _next(outcome: Outcome) -> str:
         return "run again with -K, which asks for the password"
     if outcome["error"] and outcome["action"] not in ("audit", "verify"):
         return "mend the cause, and run again"
+    guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["libvirt"] else ""
     if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
         boots = any(row["concern"] in ("kernel", "boot") and row["state"] in (DRIFT, PENDING, UNKNOWN) for row in rows)
-        return "run quietcore.linux.tune" + (", with -e rt_allow_reboot=true to let it reboot" if boots else "")
+        return "run quietcore.linux.tune" + (
+            f", with -e rt_allow_reboot=true to let it reboot{guests}" if boots else ""
+        )
     if waiting_for(rows, "reboot"):
         return (
             f"run {'revert' if outcome['action'] == 'revert' else 'tune'} with "
-            "-e rt_allow_reboot=true, or reboot the host yourself and run it again"
+            f"-e rt_allow_reboot=true, or reboot the host yourself and run it again{guests}"
         )
     if waiting_for(rows, "restart"):
         return "run tune with -e rt_allow_guest_restart=true, or shut the guest down and start it yourself"

@@ -119,14 +119,14 @@ def check_chain(session: Session, inputs: Inputs) -> None:
             chain.check_from_hypervisor(session.host, guest, host, session.variable_of(host, "rt_isolated_cpus"))
 
 
-def require_hypervisor(session: Session) -> bool:
+def require_hypervisor(session: Session, work: str) -> bool:
     """Refuse to touch a guest whose hypervisor failed in this run. True if the guest was just started."""
     link = link_of(session) if session.machine_kind == "guest" else None
     if link is None:
         return False
     outcome = session.scratch.outcome(link["hypervisor"])
     if outcome["error"] or outcome["unfinished"] == "reboot":
-        raise RtError(f"not touched, because its hypervisor {link['hypervisor']} failed.")
+        raise RtError(f"not {work}, because its hypervisor {link['hypervisor']} failed.")
     for row in outcome["rows"]:
         if row["target"] == f"domain {link['domain']}" and row["state"] == "pending" and row["needs"] != "restart":
             raise RtError(f"not reached, because its domain on {link['hypervisor']} is pending: {row['note']}.")

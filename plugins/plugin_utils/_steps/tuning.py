@@ -32,7 +32,7 @@ def tune(session: Session) -> None:
     elif concerns := planning.chosen_concerns(session):
         outcome["action"], outcome["concerns"] = "tune", concerns
         own_tasks = session.task_file("rt_domain_tasks")
-        in_turn = converge(session, later=["domain"], wait=inventory.require_hypervisor(session))
+        in_turn = converge(session, later=["domain"], wait=inventory.require_hypervisor(session, "touched"))
         if not session.arguments.get("concerns"):
             decide_reboot(session, in_turn)
         if "domain" in concerns and (own_tasks or outcome["reboot"] or _differs(outcome["rows"], later=[])):

@@ -66,7 +66,7 @@ def _prepare(session: Session) -> None:
     note(session, header={"label": options["rt_verify_label"], "limit_us": outcome["limit_us"]})
     own_tasks = {name: session.task_file(f"rt_verify_{name}_tasks") for name in ("before", "after")}
     _check_labels(session)
-    inventory.require_hypervisor(session)
+    inventory.require_hypervisor(session, "measured")
     # In a rollout, the domains come after the gate.
     tuning = [concern for concern in planning.suitable_concerns(session) if not (in_turn and concern == "domain")]
     seen = planning.survey(session, tuning, "audit")
