@@ -1,5 +1,7 @@
 """Planning and applying a hypervisor's guests, against libvirt's test driver."""
 
+import shutil
+
 import pytest
 import yaml
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.hypervisor import Hypervisor
@@ -223,6 +225,30 @@ def test_a_guest_that_will_not_shut_down_is_not_forced(due, virt, monkeypatch):
     assert "domain b did not shut down in 1 s" in ran.error
     assert "ACPI power button" in ran.error
     assert (ran.outcome["rebooted"], virt.running()) == (False, ["a", "b"])
+
+
+@pytest.fixture
+def late(due, virt, monkeypatch):
+    """Guest b powers off after the run has given up on it."""
+    with monkeypatch.context() as patch:
+        patch.setattr(Hypervisor, "_ask_to_stop", lambda *_: None)
+        assert "did not shut down" in due.roll().error
+    virt["b"].destroy()
+    shutil.rmtree(due.folder / "scratch")
+    return due
+
+
+@pytest.mark.parametrize("step", ["tune", "revert"])
+def test_a_guest_that_shuts_down_too_late_is_started_by_the_next_run(late, virt, step):
+    assert not late.step(step, rt_allow_reboot=False, rt_revert_confirm=True).error
+    assert virt.running() == ["a", "b"]
+
+
+def test_a_guest_that_was_shut_down_by_hand_waits_for_the_reboot(late, virt):
+    assert late.tune().result["reboot"]
+    assert virt.running() == ["a"]
+    assert not late.roll().error
+    assert virt.running() == ["a", "b"]
 
 
 def test_a_guest_that_stays_down_fails_and_the_next_run_starts_it(due, virt, monkeypatch):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .._errors import RtError
 from .._machine.host import Host
@@ -21,6 +21,11 @@ def _load(host: Host) -> dict[str, list[str]]:
         raise RtError(f"{OWED} is damaged. It lists guests that we shut down: start them, and delete it.") from error
 
 
+def _owe(host: Host, start: Iterable[str], autostart: Iterable[str]) -> None:
+    debt = {"format_version": 1, "start": sorted(start), "autostart": sorted(autostart)}
+    host.replace(OWED, json.dumps(debt), 0o600)
+
+
 def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int, for_reboot: bool = False) -> None:
     """If one does not shut down in time, the others are started again."""
     if transient := [name for name in names if not hypervisor.is_persistent(name)]:
@@ -32,16 +37,17 @@ def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int,
     held = [name for name in hypervisor.names() if for_reboot and name not in names and hypervisor.autostart(name)]
     owed = _load(host)
     if names or held:
-        debt = {"start": sorted({*owed["start"], *names}), "autostart": sorted({*owed["autostart"], *held})}
-        host.replace(OWED, json.dumps({"format_version": 1, **debt}), 0o600)
+        _owe(host, {*owed["start"], *names}, {*owed["autostart"], *held})
     for name in held:
         hypervisor.set_autostart(name, False)
     if stubborn := hypervisor.shut_down(names, seconds):
         start_again(host, hypervisor)
+        # It may only be slow, and power off once this run has gone.
+        _owe(host, stubborn, ())
         raise RtError(
             f"domain {', '.join(stubborn)} did not shut down in {seconds} s, and is never forced. "
             "A guest must answer the ACPI power button, or run qemu-guest-agent. "
-            "Shut it down yourself, or raise rt_domain_shutdown_timeout."
+            "Shut it down yourself, or raise rt_domain_shutdown_timeout. If it does go down, the next run starts it."
         )
 
 

@@ -59,6 +59,7 @@ def answer(request: Message) -> Message:
 
             with relieving(context.host, reply.setdefault("relieved", [])):
                 _WRITERS[request["do"]](context, request, reply)
+        reply["owed"] = is_owed(context.host)
         if reply.get("unconfirmed"):
             # A choked link still lets its first few packets out. The controller confirms once it has all of these.
             reply["ballast"] = os.urandom(_BALLAST_BYTES).hex()
@@ -161,7 +162,6 @@ def _guests(context: Context, request: Message, reply: Message) -> None:
         reply["running"] = guests.running(context)
     else:
         {"stop": guests.stop, "start": guests.start}[request["step"]](context)
-        reply["owed"] = is_owed(context.host)
 
 
 def _measure(context: Context, request: Message, reply: Message) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from .._domain.presence import is_owed, is_present
+from .._domain.presence import is_present
 from .._machine.host import Host
 from .._settings.model import Context
 
@@ -20,8 +20,6 @@ class Virtualisation(TypedDict):
     running: dict[str, Summary]
     # The domain settings of the stored plan.
     planned: list[dict[str, Any]]
-    # Guests that an interrupted run shut down are still to be started.
-    owed: bool
 
 
 def read_virtualisation(context: Context, planned: list[dict[str, Any]], with_domains: bool) -> Virtualisation:
@@ -31,7 +29,6 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], with_do
         domains={},
         running={},
         planned=planned,
-        owed=is_owed(context.host),
     )
     if with_domains and is_present(context.host):
         from .._settings.domain_access import summaries

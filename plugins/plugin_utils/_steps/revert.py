@@ -41,4 +41,6 @@ def put_back(session: Session) -> bool:
     reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes)
     session.outcome["rows"] += kept
     planning.show_diff(session, changes)
+    if reply["owed"]:
+        tuning.start_owed_guests(session, session.outcome["rows"], reboot_follows=not session.outcome["rebooted"])
     return bool(reply["in_turn"])

@@ -32,8 +32,9 @@ def tune(session: Session) -> None:
     elif concerns := planning.chosen_concerns(session):
         outcome["action"], outcome["concerns"] = "tune", concerns
         own_tasks = session.task_file("rt_domain_tasks")
-        in_turn = converge(session, later=["domain"], wait=inventory.require_hypervisor(session, "touched"))
-        if not session.arguments.get("concerns"):
+        whole, wait = not session.arguments.get("concerns"), inventory.require_hypervisor(session, "touched")
+        in_turn = converge(session, later=["domain"], wait=wait, reboot_follows=whole)
+        if whole:
             decide_reboot(session, in_turn)
         if "domain" in concerns and (own_tasks or outcome["reboot"] or _differs(outcome["rows"], later=[])):
             session.result.update(more=True, domains=True, own_tasks=own_tasks)
@@ -53,7 +54,9 @@ def _differs(rows: list[Row], later: Sequence[str]) -> bool:
     return any(row["state"] == DRIFT and row["concern"] not in later for row in rows)
 
 
-def converge(session: Session, later: Sequence[str], wait: bool = False, hold_guests: bool = False) -> bool:
+def converge(
+    session: Session, later: Sequence[str], wait: bool = False, hold_guests: bool = False, reboot_follows: bool = False
+) -> bool:
     """True if the host is still in its turn of an earlier rollout."""
     concerns = session.outcome["concerns"]
     seen = planning.survey(session, concerns, wait=wait)
@@ -71,8 +74,8 @@ def converge(session: Session, later: Sequence[str], wait: bool = False, hold_gu
                 break
     elif seen["unconfirmed"] and "network" in concerns:
         confirm_network(session)
-    if seen["virtualisation"]["owed"]:
-        session.ask("guests", step="start")
+    if seen["owed"]:
+        start_owed_guests(session, rows or [], reboot_follows)
     if not changes and not planning.is_stored(seen, wanted):
         session.outcome["changed"].append("the stored plan")
         session.result["changed"] = True
@@ -124,11 +127,21 @@ def confirm_network(session: Session) -> None:
         )
 
 
+def _may_reboot(session: Session) -> bool:
+    return bool(session.options["rt_allow_reboot"] and session.selected("rt_reboot") and not session.check_mode)
+
+
+def start_owed_guests(session: Session, rows: list[Row], reboot_follows: bool) -> None:
+    """Those that an earlier run shut down. They wait for a reboot that would only shut them down again."""
+    consent = _may_reboot(session) and session.options["rt_allow_guest_restart"] and not session.is_local
+    if not (reboot_follows and consent and waiting_for(rows, "reboot")):
+        session.ask("guests", step="start")
+
+
 def decide_reboot(session: Session, in_turn: bool) -> None:
     """A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for."""
     outcome, options = session.outcome, session.options
-    allowed = options["rt_allow_reboot"] and session.selected("rt_reboot") and not session.check_mode
-    needed = bool(waiting_for(outcome["rows"], "reboot"))
+    allowed, needed = _may_reboot(session), bool(waiting_for(outcome["rows"], "reboot"))
     if in_turn and not allowed:
         outcome["warnings"].append(
             "an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true"
