@@ -189,6 +189,19 @@ def test_a_running_domain_waits_for_consent_to_restart(rt, virt):
     assert virt["vnf"].ID() > first
 
 
+@pytest.mark.parametrize("reboot", [True, False])
+def test_revert_restarts_a_guest_once(rt, virt, monkeypatch, reboot):
+    virt.define("vnf", running=True)
+    original, asked, ask = virt.stored("vnf"), [], Hypervisor._ask_to_stop
+    rt.settle(rt_domains=[VNF], rt_allow_guest_restart=True)
+    monkeypatch.setattr(Hypervisor, "_ask_to_stop", lambda self, name: asked.append(name) or ask(self, name))
+    ran = rt.revert() if reboot else rt.step("revert", rt_revert_confirm=True)
+    assert (ran.error, ran.outcome["rebooted"], ran.state("domain vnf")) == ("", reboot, "ok")
+    assert (asked, virt.running(), virt.stored("vnf")) == (["vnf"], ["vnf"], original)
+    assert "vcpupin" not in virt["vnf"].XMLDesc()
+    assert reboot or "kernel.watchdog" in [diff["before_header"] for diff in ran.result["diff"]]
+
+
 @pytest.mark.parametrize("step", ["plan", "tune"])
 def test_the_advice_to_reboot_a_hypervisor_names_both_consents(rt, virt, step):
     virt.define("vnf", running=True)

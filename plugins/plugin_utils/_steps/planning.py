@@ -121,7 +121,7 @@ def finish(session: Session, plan: HostPlan, rows: list[Row], changes: list[Row]
 
 def show_diff(session: Session, changes: list[Row]) -> None:
     if session.diff_mode:
-        session.result["diff"] = [row["diff"] or _knob_diff(row) for row in changes]
+        session.result.setdefault("diff", []).extend(row["diff"] or _knob_diff(row) for row in changes)
 
 
 def _knob_diff(row: Row) -> dict[str, str]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ...module_utils._engine.converge import Row
 from ...module_utils._engine.state import CONCERNS
 from ...module_utils._errors import RtError
-from .._report.outcome import note_rows
+from .._report.outcome import note_rows, waiting_for
 from . import planning, tuning
 from .session import Session
 
@@ -31,14 +33,18 @@ def revert(session: Session) -> None:
         note_rows(outcome, rows)
         return
     outcome["action"] = "revert"
-    tuning.decide_reboot(session, put_back(session))
+    # The host's reboot restarts its guests too, so they are restarted on their own only where none follows.
+    tuning.decide_reboot(session, put_back(session, allow_guest_restart=False))
+    rebooting = outcome["reboot"] and waiting_for(outcome["rows"], "reboot")
+    if session.options["rt_allow_guest_restart"] and waiting_for(outcome["rows"], "restart") and not rebooting:
+        put_back(session)
 
 
-def put_back(session: Session) -> bool:
+def put_back(session: Session, **context: Any) -> bool:
     """True if the host is still in its turn of an earlier rollout."""
     changes: list[Row] = []
     kept = [row for row in session.outcome["rows"] if row["state"] == "kept"]
-    reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes)
+    reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, **context)
     session.outcome["rows"] += kept
     planning.show_diff(session, changes)
     if reply["owed"]:
