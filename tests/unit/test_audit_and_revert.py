@@ -1,3 +1,4 @@
+import errno
 import random
 
 import pytest
@@ -96,6 +97,15 @@ def test_revert_after_any_tunes_gives_back_the_same_machine(rt, machine, seed):
     assert {name: machine.state["units"][name] for name in units} == units
     assert list(machine.state["packages"]) == [f"linux-image-{ORDINARY}"]
     assert not rt.step("revert").changed
+
+
+def test_a_knob_that_the_kernel_holds_on_to_is_reported_until_the_reboot(rt, machine):
+    rt.settle()
+    rt.refused["/proc/sys/kernel/watchdog"] = errno.EBUSY
+    ran = rt.step("revert", rt_revert_confirm=True, rt_allow_reboot=True)
+    assert "before the next boot" in next(line for line in ran.text.splitlines() if "kept: kernel.watchdog" in line)
+    assert "kept" not in rt.roll().text
+    assert machine["proc/sys/kernel/watchdog"] == "1"
 
 
 def test_the_rt_kernel_stays_until_the_old_one_runs(rt, machine):

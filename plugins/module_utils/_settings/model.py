@@ -42,7 +42,7 @@ class Finding:
     running: str | None = None
     stored: str | None = None
     note: str = ""
-    # What a pending setting waits for: "reboot", "restart" (of a guest) or "user".
+    # What a pending or kept setting waits for: "reboot", "restart" (of a guest) or "user".
     needs: str = ""
     # Something that we do not own defeats the setting, so applying it again will not help.
     conflict: bool = False

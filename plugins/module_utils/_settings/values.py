@@ -126,8 +126,8 @@ class Values(Kind):
     def revert(self) -> Finding:
         theirs, stuck = self._restore(list(self.record.keys))
         notes = [f"someone else has since changed it to {self.describe(theirs)}"] if theirs else []
-        notes += [f"it cannot be put back from {self.describe(stuck)}"] if stuck else []
-        return Finding(KEPT, note="; ".join(notes)) if notes else Finding(OK)
+        notes += [f"it cannot be put back from {self.describe(stuck)} before the next boot"] if stuck else []
+        return Finding(KEPT, note="; ".join(notes), needs="" if theirs else "reboot") if notes else Finding(OK)
 
     def _restore(self, keys: list[str]) -> tuple[dict[str, str], dict[str, str]]:
         """Gives the values that stay: those that someone else has set, and those that the kernel holds on to."""

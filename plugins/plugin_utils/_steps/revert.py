@@ -43,10 +43,11 @@ def revert(session: Session) -> None:
 def put_back(session: Session, **context: Any) -> bool:
     """True if the host is still in its turn of an earlier rollout."""
     changes: list[Row] = []
-    kept = [row for row in session.outcome["rows"] if row["state"] == "kept"]
+    rebooted = session.outcome["rebooted"]
+    kept = [row for row in session.outcome["rows"] if row["state"] == "kept" and not (rebooted and row["needs"])]
     reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, **context)
     session.outcome["rows"] += kept
     planning.show_diff(session, changes)
     if reply["owed"]:
-        tuning.start_owed_guests(session, session.outcome["rows"], reboot_follows=not session.outcome["rebooted"])
+        tuning.start_owed_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
     return bool(reply["in_turn"])
