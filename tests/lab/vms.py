@@ -1,6 +1,7 @@
 """Disposable virtual machines with no way out: they are reached by SSH on a loopback port."""
 
 import os
+import select
 import shlex
 import shutil
 import signal
@@ -192,9 +193,10 @@ def process_id(name):
 
 def cut_power(name):
     if pid := process_id(name):
-        os.kill(pid, signal.SIGKILL)
-    while process_id(name):
-        time.sleep(0.1)
+        # Its command line vanishes before its locks on the disk do, so wait for the end itself.
+        with open(os.pidfd_open(pid)) as process:
+            os.kill(pid, signal.SIGKILL)
+            select.select([process], [], [])
 
 
 def destroy(name):
