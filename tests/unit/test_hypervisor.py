@@ -190,7 +190,7 @@ def test_a_running_domain_waits_for_consent_to_restart(rt, virt):
 
 
 @pytest.mark.parametrize("reboot", [True, False])
-def test_revert_restarts_a_guest_once(rt, virt, monkeypatch, reboot):
+def test_revert_restarts_a_guest_once(rt, virt, machine, monkeypatch, reboot):
     virt.define("vnf", running=True)
     original, asked, ask = virt.stored("vnf"), [], Hypervisor._ask_to_stop
     rt.settle(rt_domains=[VNF], rt_allow_guest_restart=True)
@@ -199,6 +199,7 @@ def test_revert_restarts_a_guest_once(rt, virt, monkeypatch, reboot):
     assert (ran.error, ran.outcome["rebooted"], ran.state("domain vnf")) == ("", reboot, "ok")
     assert (asked, virt.running(), virt.stored("vnf")) == (["vnf"], ["vnf"], original)
     assert "vcpupin" not in virt["vnf"].XMLDesc()
+    assert not reboot or not (machine.root / "var/lib/quietcore").exists()
     assert reboot or "kernel.watchdog" in [diff["before_header"] for diff in ran.result["diff"]]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 
 from .._errors import RtError
@@ -64,4 +65,6 @@ def start_again(host: Host, hypervisor: Hypervisor) -> list[str]:
     if down := [name for name in names if not hypervisor.is_running(name)]:
         raise RtError(f"domain {', '.join(down)} ran before, and stays down. {' '.join(faults)}")
     host.remove(OWED)
+    # After a revert, this was the last of our files.
+    host.remove_if_empty(os.path.dirname(OWED))
     return names
