@@ -1,5 +1,6 @@
 """Where the lab keeps things, and how it runs the few commands that need root."""
 
+import fcntl
 import os
 import subprocess
 from pathlib import Path
@@ -20,7 +21,9 @@ def run(*argv, **options):
 
 
 def public_key():
-    if not SSH_KEY.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", SSH_KEY)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "key.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not SSH_KEY.exists():
+            run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", SSH_KEY)
     return SSH_KEY.with_suffix(".pub").read_text()
