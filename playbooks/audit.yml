@@ -7,6 +7,10 @@
 
 - name: Audit
   ansible.builtin.import_playbook: plays/audit.yml
+  vars:
+    __rt_playbook: audit
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml
+  vars:
+    __rt_playbook: audit

@@ -7,6 +7,10 @@
 
 - name: Plan
   ansible.builtin.import_playbook: plays/plan.yml
+  vars:
+    __rt_playbook: plan
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml
+  vars:
+    __rt_playbook: plan

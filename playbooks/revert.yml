@@ -7,6 +7,10 @@
 
 - name: Revert
   ansible.builtin.import_playbook: plays/revert.yml
+  vars:
+    __rt_playbook: revert
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml
+  vars:
+    __rt_playbook: revert

@@ -7,6 +7,10 @@
 
 - name: Tune
   ansible.builtin.import_playbook: plays/tune.yml
+  vars:
+    __rt_playbook: tune
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml
+  vars:
+    __rt_playbook: tune

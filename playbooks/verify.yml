@@ -7,6 +7,10 @@
 
 - name: Verify
   ansible.builtin.import_playbook: plays/verify.yml
+  vars:
+    __rt_playbook: verify
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml
+  vars:
+    __rt_playbook: verify

@@ -2,6 +2,7 @@
 - name: Audit
   hosts: "{{ ['rt_hosts', 'rt_hypervisors', 'rt_guests'] | quietcore.linux._present(groups) }}"
   gather_facts: false
+  strategy: linear
   become: true
   ignore_unreachable: true
   tasks:
@@ -13,6 +14,7 @@
           tags: [always]
       rescue:
         - name: Note the failure
-          quietcore.linux._step:
-            do: note_failure
+          ansible.builtin.fail:
+            msg: "{{ item }}"
+          loop: "{{ query('quietcore.linux._step', 'note_failure') }}"
           tags: [always]

@@ -1,12 +1,24 @@
 ---
-# localhost stands in for an empty inventory, which would otherwise pass. No connection is made.
+# One of our own hosts comes first, since its variables count. Any other, or localhost, stands in for a run that has
+# none, which would otherwise pass. No connection is made, or even loaded: see the lookup _step.
 - name: Begin
-  hosts: "{{ 'all' if groups.all else 'localhost' }}"
+  hosts: >-
+    {{ ['rt_hosts', 'rt_hypervisors', 'rt_guests', 'all'] | quietcore.linux._present(groups)
+       if groups.all else 'localhost' }}
   gather_facts: false
+  strategy: linear
   tasks:
-    - name: Check the inventory, and withdraw the old reports
-      quietcore.linux._step:
-        do: begin
-        playbook: "{{ __rt_playbook }}"
+    - name: Withdraw the old reports, and fail if no host is ours
+      ansible.builtin.fail:
+        msg: "{{ item }}"
+      loop: "{{ query('quietcore.linux._step', 'begin') }}"
       run_once: true  # noqa: run-once[task]
       tags: [always]
+
+    - name: Fail if the playbook's own tasks are skipped
+      ansible.builtin.fail:
+        msg: "{{ item }}"
+      loop: "{{ query('quietcore.linux._step', 'begin') if __rt_skips_ours | length > 0 else [] }}"
+      vars:
+        __rt_skips_ours: "{{ ansible_skip_tags | intersect(['always', 'tagged']) }}"
+      run_once: true  # noqa: run-once[task]

@@ -2,26 +2,21 @@
 - name: Sum up
   hosts: "{{ ['rt_hosts', 'rt_hypervisors', 'rt_guests'] | quietcore.linux._present(groups) }}"
   gather_facts: false
+  strategy: linear
   become: true
   tasks:
-    - name: Sum up once for all hosts
+    # The lookup writes the reports and prints the table. The task hands the result to ansible-runner and AWX.
+    - name: Report
+      ansible.builtin.set_stats:
+        data:
+          quietcore: "{{ item.stats }}"
+        aggregate: false
+      loop: "{{ query('quietcore.linux._step', 'summary') }}"
+      loop_control:
+        label: summary
+      delegate_to: "{{ item.usable_host }}"
       run_once: true  # noqa: run-once[task]
       tags: [always]
-      block:
-        - name: Write the reports
-          quietcore.linux._step:
-            do: summary
-          register: __rt_summary
-
-        - name: Hand the result to ansible-runner and AWX
-          ansible.builtin.set_stats:
-            data:
-              quietcore: "{{ __rt_summary.stats }}"
-            aggregate: false
-
-        - name: Report
-          ansible.builtin.debug:
-            msg: "{{ __rt_summary.lines }}"
 
     - name: Fail the hosts that failed
       quietcore.linux._step:

@@ -3,6 +3,7 @@
 - name: Revert guests
   hosts: "{{ ['rt_guests'] | quietcore.linux._present(groups) }}"
   gather_facts: false
+  strategy: linear
   become: true
   ignore_unreachable: true
   tasks:
@@ -15,13 +16,15 @@
             rolespec_validate: false
       rescue:
         - name: Note the failure
-          quietcore.linux._step:
-            do: note_failure
+          ansible.builtin.fail:
+            msg: "{{ item }}"
+          loop: "{{ query('quietcore.linux._step', 'note_failure') }}"
           tags: [always]
 
 - name: Revert hosts and hypervisors
   hosts: "{{ ['rt_hosts', 'rt_hypervisors', '!rt_guests'] | quietcore.linux._present(groups) }}"
   gather_facts: false
+  strategy: linear
   become: true
   ignore_unreachable: true
   tasks:
@@ -34,6 +37,7 @@
             rolespec_validate: false
       rescue:
         - name: Note the failure
-          quietcore.linux._step:
-            do: note_failure
+          ansible.builtin.fail:
+            msg: "{{ item }}"
+          loop: "{{ query('quietcore.linux._step', 'note_failure') }}"
           tags: [always]

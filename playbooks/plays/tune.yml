@@ -2,6 +2,7 @@
 - name: Tune hosts and hypervisors
   hosts: "{{ ['rt_hosts', 'rt_hypervisors', '!rt_guests'] | quietcore.linux._present(groups) }}"
   gather_facts: false
+  strategy: linear
   become: true
   ignore_unreachable: true
   tasks:
@@ -14,13 +15,15 @@
             rolespec_validate: false
       rescue:
         - name: Note the failure
-          quietcore.linux._step:
-            do: note_failure
+          ansible.builtin.fail:
+            msg: "{{ item }}"
+          loop: "{{ query('quietcore.linux._step', 'note_failure') }}"
           tags: [always]
 
 - name: Tune guests
   hosts: "{{ ['rt_guests'] | quietcore.linux._present(groups) }}"
   gather_facts: false
+  strategy: linear
   become: true
   ignore_unreachable: true
   tasks:
@@ -33,6 +36,7 @@
             rolespec_validate: false
       rescue:
         - name: Note the failure
-          quietcore.linux._step:
-            do: note_failure
+          ansible.builtin.fail:
+            msg: "{{ item }}"
+          loop: "{{ query('quietcore.linux._step', 'note_failure') }}"
           tags: [always]

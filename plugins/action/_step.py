@@ -4,18 +4,23 @@
 from __future__ import annotations
 
 import json
-import os
+from inspect import signature
 from typing import Any
 
-from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.parsing.dataloader import DataLoader
+from ansible.playbook.helpers import load_list_of_blocks
 from ansible.plugins.action import ActionBase
-from ansible.utils.display import Display
 
 from ..module_utils._errors import RtError
+from ..plugin_utils._steps.ansible_side import new_session
 from ..plugin_utils._steps.dispatch import run_step
-from ..plugin_utils._steps.scratch import Scratch
-from ..plugin_utils._steps.session import Session, UnreachableError
+from ..plugin_utils._steps.session import UnreachableError
+
+# From ansible-core 2.19, a task file's templates have to be marked as such.
+_AS_TASKS = (
+    {"trusted_as_template": True} if "trusted_as_template" in signature(DataLoader.load_from_file).parameters else {}
+)
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -25,16 +30,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         self._variables = task_vars or {}
         self._facts: dict[str, Any] = {}
-        session = Session(
-            arguments=self._task.args,
-            variables=self._variables,
-            render=self._render,
-            variable_of=self._variable_of,
+        session = new_session(
+            self._task.args,
+            self._variables,
+            self._templar,
             send=self._send,
-            find_file=self._find_file,
-            say=Display().display,
-            scratch=Scratch(constants.DEFAULT_LOCAL_TMP),
+            load_tasks=self._load_tasks,
             tags=set(self._task.tags),
+            strategy=str(self._task.get_play().strategy),
             is_local=self._connection.transport == "local",
             check_mode=bool(self._task.check_mode),
             diff_mode=bool(self._task.diff),
@@ -43,23 +46,18 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         # This carries the discovered interpreter, which spares later tasks the search.
         return {**result, "ansible_facts": self._facts} if self._facts else result
 
-    def _render(self, name: str) -> Any:
+    def _load_tasks(self, path: str) -> None:
+        """Parse a task file as include_tasks will, which is otherwise only when its turn has come."""
         try:
-            return self._templar.template(self._variables[name])
+            tasks = self._loader.load_from_file(path, **_AS_TASKS) or []
+            if not isinstance(tasks, list):
+                raise RtError("it does not hold a list of tasks.")
+            play, manager = self._task.get_play(), self._task.get_variable_manager()
+            load_list_of_blocks(
+                tasks, play, parent_block=self._task._parent, variable_manager=manager, loader=self._loader
+            )
         except AnsibleError as error:
-            raise RtError(f"{name} cannot be worked out: {error}") from error
-
-    def _variable_of(self, host: str, name: str) -> Any:
-        try:
-            return self._templar.template(self._variables["hostvars"][host].get(name))
-        except AnsibleError as error:
-            raise RtError(f"{name} of {host} cannot be worked out: {error}") from error
-
-    def _find_file(self, name: str) -> str:
-        """Ansible's own search starts in the collection's playbooks, where the user's files are not."""
-        folders = [os.getcwd(), self._variables.get("inventory_dir"), *self._variables.get("ansible_search_path", [])]
-        places = [os.path.join(folder, below, name) for folder in filter(None, folders) for below in ("", "files")]
-        return next(filter(os.path.isfile, places), name)
+            raise RtError(str(error).partition("\n\n")[0]) from error
 
     def _send(self, request: dict[str, Any]) -> dict[str, Any]:
         try:

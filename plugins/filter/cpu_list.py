@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 name: cpu_list
 short_description: Turn a CPU list, in any usual form, into sorted integers
 description:
-  - Reads numbers, ranges (V(2-5)), strides (V(8-15:2/4)), exclusions (V(^4)), V(N), V(all) and V(none).
+  - Reads numbers, ranges (V(2-5)), strides (V(8-15:2/4)), exclusions (V(^4) or V(!4)), V(N), V(all) and V(none).
   - Commas, semicolons and spaces separate them. CPUs are numbered from 0 to 8191.
 author: quietcore.linux maintainers (!UNKNOWN)
 positional: last
@@ -31,6 +31,7 @@ _value:
   elements: int
 """
 
+import reprlib
 from collections.abc import Callable
 
 from ansible.errors import AnsibleFilterError
@@ -45,7 +46,7 @@ def cpu_list(value: object, last: int | str | None = None) -> list[int]:
     try:
         return sorted(set(parse_cpus(value, None if last is None else int(last))))
     except (RtError, ValueError) as error:
-        raise AnsibleFilterError(f"cpu_list({value!r:.80}): {error}") from error
+        raise AnsibleFilterError(f"cpu_list({reprlib.repr(value)}): {error}") from error
 
 
 class FilterModule:

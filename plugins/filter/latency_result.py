@@ -6,7 +6,7 @@ name: latency_result
 short_description: Read the output of a latency tool
 description:
   - Reads the text or JSON of cyclictest, oslat, hwlatdetect and C(rtla timerlat), of up to 32 MiB.
-  - Of output made without C(-q), the last frame or the footer counts.
+  - Of output made without C(-q), the last frame or the footer counts. A log of several runs is an error.
   - Output that holds no result, or whose result is cut off, is an error. A plain table that is cut exactly between two
     lines cannot be told from a whole one, so check the number of threads.
 author: quietcore.linux maintainers (!UNKNOWN)
@@ -22,7 +22,7 @@ options:
     description: For any other tool, the dotted path of the maximum in its JSON.
     type: str
   unit:
-    description: The unit of that maximum.
+    description: The unit of that maximum, or V(ns) for the text of C(cyclictest -N).
     type: str
     choices: [ns, us, ms]
     default: us
@@ -48,18 +48,33 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import RtError
-from ..module_utils._measure import custom, tools
+from ..module_utils._measure import custom, cyclictest, tools
+from ..module_utils._measure.result import UNITS, Result
+from ..module_utils._sizes import require_bounded
+
+
+def _read(text: str, pattern: str | None, json_key: str | None, unit: str) -> Result:
+    if unit not in UNITS:
+        raise RtError(f"unit={unit!r}: choose from {', '.join(UNITS)}.")
+    if pattern or json_key:
+        return tools.parse(custom.NAME, text, pattern=pattern, json_key=json_key, unit=unit)
+    result = tools.parse(None, text)
+    if unit == "us":
+        return result
+    if unit == "ns" and result["tool"] == "cyclictest" and '"cycles"' not in text:
+        return cyclictest.in_nanoseconds(result)
+    raise RtError(f"unit={unit!r}: this output of {result['tool']} has a unit of its own. Leave unit out.")
 
 
 def latency_result(
     output: object, pattern: str | None = None, json_key: str | None = None, unit: str = "us"
 ) -> dict[str, Any]:
-    # Older versions of Ansible turn a template's JSON text into a map by themselves.
-    text = json.dumps(output) if isinstance(output, Mapping) else str(output)
     try:
-        result = tools.parse(
-            custom.NAME if pattern or json_key else None, text, pattern=pattern, json_key=json_key, unit=unit
-        )
+        if not isinstance(output, str):
+            require_bounded(output)
+        # Older versions of Ansible turn a template's JSON text into a map by themselves.
+        text = json.dumps(output) if isinstance(output, Mapping) else str(output)
+        result = _read(text, pattern, json_key, str(unit).strip().lower())
     except RtError as error:
         raise AnsibleFilterError(f"latency_result: {error}") from error
     return {

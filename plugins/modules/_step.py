@@ -20,8 +20,8 @@ options:
   machine:
     description: The kind of machine; by default the inventory's groups decide.
     type: str
-  playbook:
-    description: The playbook that begins.
+  role:
+    description: For the steps of a measurement's helper, which one it is.
     type: str
 """
 

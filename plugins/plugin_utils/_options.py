@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,13 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils._errors import RtError
+from ..module_utils._sizes import require_bounded
 
 Options = dict[str, Any]
 _ROLES = Path(__file__).parents[2] / "roles"
 _RULE_KEYS = ("type", "elements", "choices", "default", "required")
+_SECRET = "rt_kernel_pro_token"
+MOST_ENTRIES = 1000
 _NOT_VARIABLES = {"rt_machine", "rt_hosts", "rt_guests", "rt_hypervisors"}
 
 # Read on import, which Ansible does once, before it forks a worker for each host.
@@ -30,7 +32,7 @@ for _role in sorted(ROLE_SPECS, key=lambda role: role != "rt_plan"):
 
 
 def refuse(variable: str, value: object, problem: object) -> RtError:
-    shown = "..." if re.search("tok|_pro_", variable, re.IGNORECASE) else repr(value)
+    shown = "..." if variable == _SECRET else repr(value)
     return RtError(f"{variable}={shown if len(shown) <= 80 else shown[:77] + '...'}: {problem}")
 
 
@@ -40,17 +42,47 @@ def within(variable: str, value: float, low: float, high: float) -> Any:
     return value
 
 
-def read_options(names: Iterable[str], render: Callable[[str], Any]) -> Options:
-    """All are checked, whichever role runs, so that a later role's mistake stops an earlier role's changes."""
+def read_options(names: Iterable[str], render: Callable[[str], Any], only: Collection[str] = SPECS) -> Options:
+    """All are checked, whichever role runs, so that a later role's mistake stops an earlier role's changes.
+
+    Those outside `only` are not even read, and have their defaults.
+    """
     given = {}
     for name in names:
-        if name in SPECS:
-            given[name] = render(name)
-        elif name[:2].lower() == "rt" and name not in _NOT_VARIABLES and (meant := _meant(name)):
-            raise refuse(
-                name, render(name), f"there is no such variable. Did you mean {meant}? If it is your own, rename it."
-            )
+        if name in only:
+            given[name] = bounded(name, render(name))
+        elif name[:2].lower() == "rt" and name not in (*SPECS, *_NOT_VARIABLES) and (meant := _meant(name)) in only:
+            _refuse_near_miss(name, render(name), str(meant))
     return validate(SPECS, given)
+
+
+def bounded(variable: str, value: Any) -> Any:
+    try:
+        require_bounded(value)
+    except RtError as error:
+        raise RtError(f"{variable}: {error}") from error
+    return value
+
+
+def _refuse_near_miss(name: str, value: object, meant: str) -> None:
+    """Unless it is a registered result, or its value shows that it is for something else."""
+    spec = SPECS[meant]
+    if isinstance(value, Mapping) and value.keys() & {"changed", "failed", "skipped"}:
+        return
+    if "dict" in (spec.get("type"), spec.get("elements")) and not isinstance(value, (Mapping, list)):
+        return
+    choices = [str(choice) for choice in spec.get("choices", ())]
+    word = "off" if value is False else str(value).lower()
+    if (
+        spec.get("type") == "str"
+        and choices
+        and isinstance(value, (str, bool))
+        and not difflib.get_close_matches(word, choices)
+    ):
+        return
+    # It may be another role's, and a secret.
+    shown = f"={value}" if isinstance(value, int) and abs(value) < 100 else ""
+    raise RtError(f"{name}{shown}: there is no such variable. Did you mean {meant}? If it is your own, rename it.")
 
 
 def _meant(name: str) -> str | None:
@@ -86,6 +118,8 @@ def _convert(name: str, spec: Mapping[str, Any], value: Any) -> Any:
         tidy = [item.strip() for item in tidy.split(",") if item.strip()]
     if kind == "list" and isinstance(tidy, Mapping):
         raise refuse(name, "{...}", "this must be a list. Start each entry with a dash.")
+    if kind in ("list", "dict") and isinstance(tidy, (list, Mapping)) and len(tidy) > MOST_ENTRIES:
+        raise RtError(f"{name}: it has {len(tidy)} entries, and the limit is {MOST_ENTRIES}.")
     if "choices" in spec and isinstance(tidy, (str, list)):
         tidy = tidy.lower() if isinstance(tidy, str) else [str(item).strip().lower() for item in tidy]
     checked = ArgumentSpecValidator({name: rules}).validate({name: tidy})

@@ -14,6 +14,8 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page impor
 from fake.machine import FakeMachine
 from fake.reports import write_result
 
+from . import growth
+
 WORK = Path(tempfile.mkdtemp())
 HERE = Path(__file__).parent
 ENVIRONMENT = {
@@ -35,6 +37,10 @@ TARGETS = {
     "boot_mb": (0, 40),
     "report_time_growth_10x": (0, 12),
     "report_size_growth_10x": (0, 11),
+    **{
+        f"growth_10x_{name}": (0, 12)
+        for name in ("pins_tune", "pins_boot", "sysctls_tune", "sysctls_revert", "domains_revert", "blank_lines")
+    },
 }
 
 
@@ -168,7 +174,7 @@ def reports():
 
 
 def main():
-    figures = {name: round(value, 2) for name, value in {**fleet(), **reports()}.items()}
+    figures = {name: round(value, 2) for name, value in {**fleet(), **reports(), **growth.ratios()}.items()}
     missed = [name for name, (low, high) in TARGETS.items() if not low <= figures[name] <= high]
     print(json.dumps({**figures, "missed": missed}))
     shutil.rmtree(WORK)

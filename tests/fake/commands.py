@@ -40,6 +40,8 @@ def systemctl(machine, arguments):
     if verb == "try-restart" and names[0] in (services := machine.state.get("services", {})):
         services[names[0]]["InvocationID"] += "+"
         machine.update(services=services)
+    if (verb, names) == ("stop", ["quietcore-trial.timer"]):
+        machine.update(timer_stops=[*machine.state.get("timer_stops", []), time.time()])
     if verb == "set-property":
         # As Linux 6.1 does, when the first cpuset appears.
         machine[f"sys/fs/cgroup/system.slice/{names[0]}/cpuset.cpus"] = names[1].partition("=")[2]
@@ -56,7 +58,7 @@ def systemctl(machine, arguments):
     for name in names:
         unit, link = units.setdefault(name, ["disabled", False]), machine.root / "etc/systemd/system" / name
         if verb == "mask":
-            link.symlink_to("/dev/null")
+            machine.link(f"etc/systemd/system/{name}", "dev/null")
         elif verb == "unmask":
             link.unlink()
         elif verb in ("enable", "disable"):

@@ -86,6 +86,7 @@ class Driver:
         every = {
             "inventory_hostname": "node1",
             "ansible_play_batch": ["node1"],
+            "ansible_play_hosts_all": ["node1"],
             "groups": {},
             **self.variables,
             **variables,
@@ -110,7 +111,7 @@ class Driver:
 
     def tune(self, *concerns, **variables):
         ran = self.step("tune", list(concerns), **variables)
-        assert not ran.error
+        assert not ran.error, ran.error
         if ran.result.get("domains") and not ran.result.get("reboot"):
             first, ran = ran, self.step("tune_domains", list(concerns), **variables)
             assert not ran.error
@@ -131,11 +132,11 @@ class Driver:
 
     def roll(self, **variables):
         """The steps of one turn of a rollout. Gives the first that fails, or else the last."""
-        for do in ("queue", "take_turn", "before_reboot", "after_reboot", "end_turn"):
+        for do in ("queue", "line_up", "take_turn", "before_reboot", "after_reboot", "end_turn"):
             if do == "after_reboot":
                 self.reboot()
             if (ran := self.step(do, **variables)).error:
-                break
+                return ran if do == "line_up" else self.step("abort_turn", **variables)
         return ran
 
     def event(self):
@@ -146,12 +147,12 @@ class Driver:
         kept = {
             name: value
             for name, value in self.variables.items()
-            if name in ("rt_fixture_root", "rt_report_dir", "rt_domain_uri")
+            if name in ("rt_fixture_root", "rt_report_dir", "rt_domain_uri", "rt_allow_uboot_env")
         }
         self.variables = {**kept, "rt_revert_confirm": True, "rt_allow_reboot": True, "rt_allow_guest_restart": True}
         ran = self.step("revert")
         ran = self.roll() if ran.result.get("reboot") else ran
-        assert not ran.error
+        assert not ran.error, ran.error
         return ran
 
     def settle(self, **variables):
@@ -171,3 +172,13 @@ class Driver:
 
     def report(self, name):
         return json.loads((self.folder / "node1" / f"{name}.json").read_text())
+
+    def play(self, playbook, *steps, **variables):
+        """A playbook's beginning, these steps, and its end. Gives the summary."""
+        variables = {"groups": {"rt_hosts": ["node1"]}, "rt_max_latency_us": 70, "rt_verify_duration": 1, **variables}
+        for do in ("begin", *steps, "summary"):
+            ran = self.step(do, playbook=playbook, **variables)
+        summary = ran.result["summary"]
+        failed = bool(self.step("verdict", playbook=playbook, **variables).error)
+        assert failed == (summary["stats"]["passed"] is False)
+        return json.loads((self.folder / "summary.json").read_text())

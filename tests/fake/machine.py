@@ -66,6 +66,11 @@ class FakeMachine:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         (self.root / path).write_text(text)
 
+    def link(self, path, target):
+        """Relative, as every link in a fixture is."""
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).symlink_to(os.path.relpath(self.root / target, (self.root / path).parent.resolve()))
+
     @property
     def state(self):
         return json.loads(self["stubs/state.json"])
@@ -104,6 +109,7 @@ class FakeMachine:
         ):
             (self.root / folder).mkdir(parents=True, exist_ok=True)
         self["etc/fstab"] = FSTAB
+        self.write("dev/null", "")
         if not real:
             self["etc/os-release"] = "ID=debian"
             self["etc/default/grub"] = 'GRUB_DEFAULT=0\nGRUB_CMDLINE_LINUX_DEFAULT="quiet"\nGRUB_CMDLINE_LINUX=""'
@@ -119,7 +125,7 @@ class FakeMachine:
 
     def add_command(self, name, real=False):
         if real:
-            (self.root / "stubs" / name).symlink_to(shutil.which(name))
+            self.link(f"stubs/{name}", shutil.which(name))
         else:
             tests = str(Path(__file__).parents[1])
             self[f"stubs/{name}"] = LAUNCHER.format(

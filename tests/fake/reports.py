@@ -5,7 +5,7 @@ import random
 
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.limits import Limits
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import gate, latency
-from ansible_collections.quietcore.linux.plugins.plugin_utils._report.files import host_folder
+from ansible_collections.quietcore.linux.plugins.plugin_utils._report.files import host_folder, write_report
 
 
 def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), intruder="hog"):
@@ -62,4 +62,6 @@ def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), int
         machine=machine,
         runs=[{**verdict.entry, "files": ["cyclictest-idle.json"]}],
     )
-    latency.write(host_folder(report_dir, host), document)
+    folder = host_folder(report_dir, host)
+    for place in (folder, latency.label_folder(folder, label)):
+        write_report(place / latency.REPORT, document)

@@ -14,6 +14,8 @@ from .places import PROJECT, RUN, say
 from .vms import SSH_CONFIG
 
 BIN = Path(sys.executable).parent
+# The INI variables of a host that is a fake machine in a folder.
+LOCAL = f"ansible_connection=local ansible_become=false ansible_python_interpreter={sys.executable}"
 
 
 def environment(**more):

@@ -46,6 +46,7 @@ def beside_pollers(probes):
         vms.sh(NAME, "cat /proc/sys/vm/stat_refresh > /dev/null 2>&1 &")
         play("audit", rt_audit_watch="3s")
         assert "kworker/2" in str(watched()["cpus"][0]["starved"])
-        assert play("tune", rt_boot_extra_args="audit=0").changed
+        assert "which never sleeps" in play("tune", rt_boot_extra_args="audit=0")
+        assert play("tune", rt_boot_extra_args="audit=0", rt_allow_disruption=True).changed
         assert probes.ask("repin") == []
-        play("revert", rt_revert_confirm=True)
+        play("revert", rt_revert_confirm=True, rt_allow_disruption=True)

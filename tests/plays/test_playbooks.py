@@ -10,24 +10,7 @@ import pytest
 from fake.machine import FakeMachine
 from lab import plays
 from lab.places import PROJECT
-
-LOCAL = f"ansible_connection=local ansible_become=false ansible_python_interpreter={sys.executable}"
-
-
-@pytest.fixture
-def play(tmp_path):
-    """Takes each host's INI variables."""
-
-    def run(playbook, hosts, *arguments, **options):
-        lines = ["[rt_hosts]"]
-        for name, variables in hosts.items():
-            if not (tmp_path / name).exists():
-                FakeMachine(tmp_path / name).create()
-            lines.append(f"{name} {LOCAL} rt_fixture_root={tmp_path / name} {variables}")
-        (tmp_path / "hosts.ini").write_text("\r\n".join(lines))
-        return plays.play(playbook, tmp_path / "hosts.ini", *arguments, cwd=tmp_path, **options)
-
-    return run
+from lab.plays import LOCAL
 
 
 def report(folder, host, name):

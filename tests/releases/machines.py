@@ -35,7 +35,7 @@ def restore(machine, kept):
         if content is None:
             (machine.root / name).mkdir(parents=True, exist_ok=True)
         elif isinstance(content, list):
-            (machine.root / name).symlink_to(content[0])
+            machine.link(name, (Path("/", name).parent / content[0]).relative_to("/"))
         else:
             machine.write(name, content)
     machine.update(units=kept["units"])

@@ -81,3 +81,8 @@ def test_every_set_survives_printing():
     for _round in range(200):
         cpus = set(chance.sample(range(400), chance.randint(1, 300)))
         assert set(cpu_list(format_cpus(cpus))) == kernel_cpus(format_cpus(cpus)) == from_mask(to_mask(cpus)) == cpus
+
+
+@pytest.mark.parametrize("text", ["2-7,!5", "2-7, ! 5", "!5 2-7"])
+def test_tuneds_exclusion(text):
+    assert cpu_list(text) == [2, 3, 4, 6, 7]

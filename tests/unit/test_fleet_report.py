@@ -18,7 +18,7 @@ OUTCOMES = {
     "c": outcome(error="unreachable: no route to 192.0.2.1", unreachable=True),
     "<d>": outcome(error="\x1b[0m ]]> & <b>"),
     "e": outcome(unfinished="reboot"),
-    "f": outcome(),
+    "f": outcome(measured="judged"),
 }
 
 
@@ -52,7 +52,7 @@ def test_a_name_cannot_leave_the_report_folder(name):
 
 def test_batches():
     assert [batch_size(value, 10) for value in (3, " 25 %", "1%")] == [3, 2, 1]
-    assert plan_batches(["z"], list("abcde"), 2, 3) == [["z"], ["a", "b"], ["c"]]
+    assert plan_batches(["z"], list("abc"), 2) == [["z"], ["a", "b"], ["c"]]
 
 
 @pytest.mark.parametrize(

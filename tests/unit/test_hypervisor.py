@@ -280,7 +280,8 @@ def test_a_hypervisor_measures_only_its_free_cpus(rt, virt):
     rt.settle(rt_domains=[{**VNF, "xml": libvirt.xml("vnf")}])
     assert not rt.verify().error
     assert [thread["cpu"] for thread in rt.report("latency")["runs"][0]["threads"]] == [7]
-    assert "the guests' results decide" in rt.verify(rt_reserved={"cpus": 7}).text
+    assert "Isolate one more" in rt.verify(rt_reserved={"cpus": 7}).error
+    assert not rt.verify(rt_reserved={"cpus": 7}, groups={"rt_guests": ["vnf"]}).error
     assert rt.report("latency")["passed"] is None
 
 

@@ -1,6 +1,7 @@
 """What users write in inventories: the layout that follows, or the refusal."""
 
 import pytest
+from fake import libvirt
 from fake.machine import CPU
 
 
@@ -151,3 +152,86 @@ def test_a_kernel_before_5_6_gets_no_flag_that_it_would_choke_on(rt, machine):
     machine["proc/sys/kernel/osrelease"] = "5.4.61-rt37"
     rt.step("plan")
     assert rt.report("plan")["boot_args"][0] == "isolcpus=domain,5-7"
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [{"rt_kernel_installed": {"changed": False, "rc": 0}}, {"rt_domain": "example.org"}, {"rt_tune": True}],
+)
+def test_a_registered_result_or_another_roles_variable_is_no_near_miss(rt, variables):
+    assert not rt.step("plan", **variables).error
+
+
+def test_a_near_miss_does_not_show_its_text(rt):
+    message = rt.refusal(rt_domain_pass="HUSH")
+    assert ("rt_domain_pass: there is no such variable" in message, "HUSH" in message) == (True, False)
+
+
+def test_a_name_is_not_taken_for_a_secret(rt):
+    message = rt.refusal(group_names=["rt_hypervisors"], rt_domains=[{"name": "tokyo1", "cpus": "5-99"}])
+    assert "rt_domains[tokyo1].cpus='5-99'" in message
+
+
+def test_a_guest_cannot_also_be_a_hypervisor(rt):
+    domains = [{"name": "a", "cpus": "5"}]
+    assert "one of the two groups" in rt.refusal(group_names=["rt_guests", "rt_hypervisors"], rt_domains=domains)
+
+
+def test_a_name_in_rt_skip_that_matches_nothing_is_named(rt):
+    text = rt.step("plan", ["irq"], rt_skip=["kernel.watchdgo", "kernel.watchdog", "/etc/sysctl.d/*"]).text
+    assert ("watchdgo matches no setting" in text, "Did you mean kernel.watchdog?" in text) == (True, True)
+    assert text.count("matches no setting") == 1
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        f"{CPU}/cpu[1-2]*/cpufreq/scaling_governor",
+        f"{CPU}/cpu2/cpufreq/scaling_governor",
+        f"{CPU}/alias/scaling_governor",
+    ],
+)
+def test_a_knob_of_the_users_takes_over_from_ours_and_gives_it_back(rt, machine, path):
+    def governors():
+        return [machine[f"{CPU}/cpu{cpu}/cpufreq/scaling_governor"] for cpu in (2, 3)]
+
+    machine.link(f"{CPU}/alias", f"{CPU}/cpu2/cpufreq")
+    rt.tune("power")
+    assert [rt.tune("power", rt_sysfs={f"/{path}": "ondemand"}).changed for _run in range(2)] == [True, False]
+    assert governors() == ["ondemand", "performance"]
+    rt.tune("power")
+    assert governors() == ["performance"] * 2
+    rt.revert()
+    assert governors() == ["powersave"] * 2
+
+
+def test_a_knob_that_another_role_sets_is_refused(rt):
+    pattern = "/sys/devices/system/node/*/hugepages/hugepages-2048kB/nr_hugepages"
+    assert "rt_memory_hugepages also sets" in rt.refusal(rt_sysfs={pattern: 4}, rt_memory_hugepages=[{"count": 8}])
+
+
+def test_a_mask_must_be_text_and_is_compared_by_its_bits(rt, machine):
+    path = "sys/devices/virtual/workqueue/cpumask"
+    assert "in quotes" in rt.refusal(rt_sysfs={f"/{path}": 0o30})
+    assert "looks like a mask" in rt.refusal(rt_isolated_cpus="00000030")
+    rt.tune("scheduler", rt_sysfs={f"/{path}": "00000030"})
+    machine[path] = "30"
+    assert not rt.tune("scheduler", rt_sysfs={f"/{path}": "00000030"}).changed
+
+
+@pytest.mark.parametrize("given", ["audit=0, nosoftlockup", "audit=0 , nosoftlockup,", ["audit=0,", "nosoftlockup"]])
+def test_commas_between_boot_arguments(rt, given):
+    rt.step("plan", rt_boot_extra_args=given)
+    assert rt.report("plan")["boot_args"][-2:] == ["audit=0", "nosoftlockup"]
+    assert "a space ends an argument" in rt.refusal(rt_boot_extra_args="console=ttyS0, 115200")
+
+
+def test_an_offline_plan_opens_no_libvirt_and_runs_nothing(rt, machine, virt):
+    virt.define("a", vcpus=4)
+    machine.use_loader("u-boot-env")
+    offline = {"rt_sysroot": str(machine.root), "rt_boot_uboot_variable": "setargs_mmc"}
+    calls = machine.calls()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(libvirt.binding(), "open", None)
+        assert not rt.step("plan", rt_domains=[{"name": "a", "cpus": "5-6"}], **offline).error
+    assert machine.calls() == calls

@@ -49,7 +49,7 @@ def test_a_virtio_nic_is_found_by_its_pci_device(rt, machine):
     machine[f"{device}/msi_irqs/30"] = machine[f"{device}/msi_irqs/31"] = machine[f"{device}/virtio1/uevent"] = machine[
         "sys/class/net/eth0/uevent"
     ] = ""
-    (machine.root / "sys/class/net/eth0/device").symlink_to(machine.root / device / "virtio1")
+    machine.link("sys/class/net/eth0/device", f"{device}/virtio1")
     machine.set_irqs({30: "virtio1-config", 31: "virtio1-input.0", 32: "virtio2-input.0"})
     rt.tune("irq", rt_irq_pins=[{"device": "eth0", "queue": "0", "cpus": "7"}])
     assert cpus(machine, 30, 31, 32) == ["0-4", "7", "0-4"]

@@ -65,3 +65,67 @@ def test_any_other_tool():
 def test_no_result(text):
     with pytest.raises(AnsibleFilterError):
         latency_result(text)
+
+
+WORST = r"worst: (\d+)"
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern", "worst"),
+    [
+        ("worst: 1.23457e+06", WORST, 1234570),
+        ("worst: 12.7 us", WORST, 12.7),
+        ("worst: 12, best: 3.", WORST, 12),
+        ("it was 41.", r"was (\d+)", 41),
+        ("max 1.5 us", r"(\d+) us", 1.5),
+        ("max 1e3 us", r"(\d+) us", 1000),
+        ("worst: 1234", r".*(\d)", 1234),
+        ("cpu2,3,45,100", r"^cpu\d,\d+,(\d+)", 45),
+        ("worst:   7", r"worst:( *\d+)", 7),
+    ],
+)
+def test_a_pattern_takes_the_whole_number(text, pattern, worst):
+    assert latency_result(text, pattern=pattern)["max_us"] == worst
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern"),
+    [
+        *((f"worst: {figure}", WORST) for figure in ("1,234", "1 234", "1'234", "1_234", "1.234.567", "1,5", "0x4d2")),
+        ("worst: 1\u202f234", WORST),
+        ("worst: 2 ms", WORST),
+        ("worst: 1,234", r"worst: (\S+)"),
+        ("worst: -5", r"worst: (\S+)"),
+        ("worst: nan", r"worst: (\S+)"),
+        ("max 1,234 us", r"(\d+) us"),
+        ("max 1 234 us", r"(\d+) us"),
+    ],
+)
+def test_part_of_a_number_is_an_error(text, pattern):
+    with pytest.raises(AnsibleFilterError):
+        latency_result(text, pattern=pattern)
+
+
+@pytest.mark.parametrize("user", [("500", "8", "8", "12"), ("0", "-", "-", "-")])
+def test_the_sample_that_stopped_rtla_counts(user):
+    rows = zip(("count:", "min:", "avg:", "max:"), (501, 2, 2, 140), (501, 5, 5, 150), user)
+    table = "".join(f"{name:<6}{irq:>9}{thread:>10}{own:>10}\n" for name, irq, thread, own in rows)
+    text = f"# RTLA timerlat histogram\nIndex   IRQ-002   Thr-002   Usr-002\n{table}rtla timerlat hit stop tracing\n"
+    assert latency_result(text)["max_us"] == 150
+
+
+def test_a_unit_is_applied_or_refused():
+    assert latency_result(outputs.cyclictest_frames([7400]), unit=" NS")["max_us"] == 7.4
+    for text, unit in ((outputs.cyclictest_json([9]), "ns"), (outputs.oslat([9]), "ns"), (outputs.oslat([9]), "s")):
+        with pytest.raises(AnsibleFilterError, match="unit="):
+            latency_result(text, unit=unit)
+
+
+@pytest.mark.parametrize("first", outputs.LAYOUTS)
+@pytest.mark.parametrize("second", outputs.LAYOUTS)
+def test_one_run_in_a_log_never_hides_another(first, second):
+    for text in (first([210]) + second([14]), first([14]) + second([210])):
+        try:
+            assert latency_result(text)["max_us"] == 210
+        except AnsibleFilterError as error:
+            assert "several runs" in str(error) or first is outputs.cyclictest_json

@@ -5,8 +5,8 @@ import ast
 from lab.places import PROJECT
 
 # Each may import only from those before it.
-HOST = ["_errors", "_machine", "_domain", "_settings", "_measure", "_engine"]
-LAYERS = [*HOST, "_options", "_program", "_plan", "_report", "_steps"]
+HOST = ["_errors", "_sizes", "_machine", "_domain", "_settings", "_measure", "_engine"]
+LAYERS = [*HOST, "_options", "_secrets", "_program", "_plan", "_report", "_steps"]
 
 
 def imports(path):

@@ -49,9 +49,14 @@ def test_its_reports_keys_are_still_written(rt, path):
 @each("reports/latency.json")
 def test_its_measurement_is_a_baseline_and_is_drawn(rt, machine, path):
     (rt.folder / "node1/runs/before").mkdir(parents=True)
-    (rt.folder / "node1/runs/before/latency.json").write_bytes(path.read_bytes())
+    kept = rt.folder / "node1/runs/before/latency.json"
+    kept.write_bytes(path.read_bytes())
     rt.settle()
-    assert not rt.verify(rt_verify_baseline="before").error
+    assert not rt.verify().error
     assert 'class="l1"' in render_page(rt.folder, {"node1": ""})
+    # That run was over its limit.
+    assert "that run failed (CPU 5: cyclictest measured 9 us" in rt.verify(rt_verify_baseline="before").error
+    kept.write_text(json.dumps({**json.loads(path.read_text()), "passed": True}))
+    assert not rt.verify(rt_verify_baseline="before").error
     machine.update(cyclictest={"maxima": {"6": 20}})
-    assert "before" in rt.verify(rt_verify_baseline="before").error
+    assert "over the 9 us of the label before" in rt.verify(rt_verify_baseline="before").error

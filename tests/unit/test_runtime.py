@@ -215,3 +215,63 @@ def test_a_container_gets_files_but_no_kernel_wide_write(rt, machine):
     assert "etc/sysctl.d/99-quietcore-scheduler.conf" in machine
     assert not rt.verify().error
     assert (rt.report("latency")["passed"], rt.report("latency")["max_us"]) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("fstab", "early"),
+    [("/dev/sda3 /usr/local ext4 defaults 0 2", True), ("nas:/local /usr/local nfs defaults 0 0", False)],
+)
+def test_the_boot_unit_never_waits_for_a_network_mount_before_basic_target(rt, machine, fstab, early):
+    machine["etc/fstab"] += f"\n{fstab}"
+    assert ("/usr/local is mounted late" in rt.tune().text) != early
+    unit = machine["etc/systemd/system/quietcore.service"]
+    assert ("Before=basic.target" in unit, "RequiresMountsFor" in unit) == (early, not early)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("serial-getty@ttyS0", "usr/lib/systemd/system/serial-getty@.service"),
+        ("old", "run/systemd/generator.late/old.service"),
+    ],
+)
+def test_an_instance_or_a_generated_unit_is_switched_off(rt, machine, name, file):
+    machine[file] = ""
+    machine.update(units={**machine.state["units"], f"{name}.service": ["generated", True]})
+    rt.tune("workload", rt_workload_services_off=[name])
+    assert (machine.state["units"][f"{name}.service"][1], f"etc/systemd/system/{name}.service" in machine) == (
+        False,
+        True,
+    )
+    rt.revert()
+    assert (machine.state["units"][f"{name}.service"][1], f"etc/systemd/system/{name}.service" in machine) == (
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "conflict"),
+    [
+        ("etc/systemd/system.conf.d/zz.conf", "CPUAffinity=0-7", True),
+        ("usr/lib/systemd/system.conf.d/zz.conf", "CPUAffinity=", True),
+        ("etc/systemd/system.conf.d/zz.conf", "CPUAffinity=\nCPUAffinity=0 1", False),
+        ("etc/systemd/system.conf.d/aa.conf", "CPUAffinity=0-7", False),
+    ],
+)
+def test_systemds_own_affinity_is_compared(rt, machine, path, text, conflict):
+    rt.settle()
+    machine[path] = f"[Manager]\n{text}"
+    ran = rt.step("audit")
+    assert (bool(ran.error), f"/{path} starts services" in ran.text) == (conflict, conflict)
+
+
+@pytest.mark.parametrize(("cpus", "state"), [("0-4", "pending"), ("0-7", "ok")])
+def test_a_revert_says_that_services_stay_confined_until_a_reboot(rt, machine, cpus, state):
+    rt.tune("scheduler", rt_isolation="affinity")
+    machine["proc/1/status"] = f"Cpus_allowed_list:\t{cpus}"
+    for _run in range(2):
+        assert rt.step("revert", rt_revert_confirm=True).state("CPUs of services") == state
+    rt.reboot()
+    rt.revert()
+    assert "var/lib/quietcore" not in machine

@@ -38,10 +38,10 @@ def test_each_tool_has_its_own_limit(rt, machine):
     stub(
         machine,
         "hwlatdetect",
-        f"[ $1 = --help ] && echo --cpu-list && exit; sleep 1; echo '{outputs.hwlatdetect([30])}'",
+        f"[ $1 = --help ] && echo --cpu-list && exit; sleep 3; echo '{outputs.hwlatdetect([30])}'",
     )
     own = {
-        "binary": {"amd64": stub(machine, "mine", 'echo "on $1: worst 90000 ns"'), "arm64": "absent"},
+        "binary": {"amd64": stub(machine, "mine", 'sleep 3; echo "on $1: worst 90000 ns"'), "arm64": "absent"},
         "arguments": "{cpus}",
         "pattern": r"on 5-7: worst (\d+)",
         "unit": "ns",
@@ -50,6 +50,7 @@ def test_each_tool_has_its_own_limit(rt, machine):
         rt_verify_tools="Cyclictest, hwlatdetect, custom",
         rt_verify_limits_us={"hwlatdetect": 20, "custom": 100},
         rt_verify_custom=own,
+        rt_verify_duration=3,
     )
     assert rt.report("latency")["reasons"] == ["hwlatdetect measured 30 us, over the limit of 20 us"], ran.error
     assert [(run["tool"], run["max_us"]) for run in rt.report("latency")["runs"]] == [

@@ -76,7 +76,7 @@ def test_bad_input_is_refused_before_any_write(rt, variables, words):
 def link(machine, path, target):
     machine[f"{target}/uevent"] = ""
     (machine.root / path).parent.mkdir(parents=True, exist_ok=True)
-    (machine.root / path).symlink_to(machine.root / target)
+    machine.link(path, target)
 
 
 @pytest.mark.parametrize(

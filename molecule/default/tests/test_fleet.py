@@ -1,6 +1,8 @@
 """Rollouts over three containers whose reboot is a stand-in, and what else needs a container of its own."""
 
+import ast
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -59,6 +61,22 @@ def test_a_host_lost_in_its_reboot_stops_the_rest_and_the_next_run_resumes(play)
     fake("qc-b", "update(lost=False)")
     fake("qc-b", "command('reboot')")
     assert play("tune") == (0, ["ok", "changed", "changed"], ["undrain b", "drain c", "undrain c"])
+
+
+def test_a_lost_host_neither_costs_its_neighbour_its_trial_nor_the_next_run_a_host(play, tmp_path, monkeypatch):
+    for name in FLEET:
+        fake(name, "use_loader('grub')")
+    fake("qc-b", "update(lost=True)")
+    assert play("tune", rt_serial=2, rt_reboot_timeout=8)[:2] == (2, ["changed", "failed", "failed"])
+    # The first stop came on its arrival, and the second only once Ansible had given the other host up.
+    state = ast.literal_eval(fake("qc-a", "state"))
+    assert state["timer_stops"][1] - state["timer_stops"][0] > 8
+    assert "quietcore-trial.timer" not in fake("qc-b", "next_line()")
+    run(PODMAN, "stop", "--time=0", "qc-b")
+    shutil.rmtree(tmp_path / "rt-reports")
+    monkeypatch.setenv("ANSIBLE_PIPELINING", "false")
+    assert play("tune") == (2, ["ok", "unreachable", "failed"], [])
+    assert "qc-b went before it in a rollout" in play.played
 
 
 def test_a_host_over_the_latency_limit_stays_drained_and_stops_the_rest(play):

@@ -17,6 +17,7 @@ from xml.parsers.expat import ExpatError
 
 from .._errors import RtError
 from .._machine.cpus import kernel_cpus
+from .._sizes import DEEPEST
 
 _SECRET = re.compile(
     r"""(\bpasswd=(['"])|\b(?:password|passwd|passphrase|secret,[^'"]*?data)=(?!['"]))(?(2).*?(?=\2)|[^,'"\s<]*)"""
@@ -42,9 +43,11 @@ def text_of(node: Element) -> str:
 
 def cpuset(text: str) -> list[int]:
     """libvirt's own lists, whose terms count in order and whose numbers go beyond the kernel's."""
-    members: set[int] = set()
-    for term in text.split(","):
-        members = members - kernel_cpus(term) if "^" in term else members | kernel_cpus(term)
+    members = kernel_cpus(text)
+    if "^" in text:
+        members.clear()
+        for term in text.split(","):
+            (members.difference_update if "^" in term else members.update)(kernel_cpus(term))
     return sorted(members)
 
 
@@ -60,10 +63,17 @@ def _fragments(value: str) -> list[Element]:
 
 
 def _parse(text: str) -> Element:
+    if "<!ENTITY" in text:
+        raise RtError("the XML declares an entity, which can stand for text of any size.")
     try:
-        return cast(Element, minidom.parseString(text).documentElement)
+        root = cast(Element, minidom.parseString(text).documentElement)
     except ExpatError as error:
         raise RtError(f"the XML is not well formed: {error}.") from error
+    level = [root]
+    for _depth in range(DEEPEST):
+        if not (level := [child for node in level for child in children(node)]):
+            return root
+    raise RtError(f"the XML is nested too deeply. The limit is {DEEPEST} levels.")
 
 
 def _meaning(node: Element) -> tuple[object, ...]:

@@ -14,7 +14,7 @@ _PLACEMENT = ("vcpu_pins", "emulator_cpus", "iothread_cpus", "realtime_vcpus")
 
 def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
     hypervisor, name = Hypervisor(options["uri"]), options["name"]
-    if name not in hypervisor.names():
+    if not hypervisor.has(name):
         raise RtError(f"name={name!r}: there is no such domain at {options['uri']}. Define it first.")
     document = hypervisor.stored(name)
     changes = differences(document, options)

@@ -49,6 +49,9 @@ class Hypervisor:
     def names(self) -> list[str]:
         return sorted(self._domains)
 
+    def has(self, name: str) -> bool:
+        return name in self._domains
+
     def _call(self, name: str, method: str, *arguments: object) -> Any:
         with self._doing(f"{method} domain {name}"):
             return getattr(self._domains[name], method)(*arguments)

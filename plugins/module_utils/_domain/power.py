@@ -17,7 +17,9 @@ def _load(host: Host) -> dict[str, list[str]]:
         owed = json.loads(host.read(OWED) or '{"format_version": 1, "start": [], "autostart": []}')
         if owed["format_version"] > 1:
             raise RtError(f"{OWED} was written by a newer quietcore.linux. Upgrade the collection.")
-        return {"start": list(owed["start"]), "autostart": list(owed["autostart"])}
+        if not all(isinstance(name, str) for name in owed["start"] + owed["autostart"] + []):
+            raise TypeError("a name is not text")
+        return {"start": owed["start"], "autostart": owed["autostart"]}
     except (ValueError, LookupError, TypeError) as error:
         raise RtError(f"{OWED} is damaged. It lists guests that we shut down: start them, and delete it.") from error
 
@@ -54,7 +56,7 @@ def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int,
 
 def start_again(host: Host, hypervisor: Hypervisor) -> list[str]:
     owed, faults = _load(host), []
-    names = [name for name in owed["start"] if name in hypervisor.names()]
+    names = [name for name in owed["start"] if hypervisor.has(name)]
     for name in set(owed["autostart"]).intersection(hypervisor.names()):
         hypervisor.set_autostart(name, True)
     for name in names:
@@ -68,3 +70,12 @@ def start_again(host: Host, hypervisor: Hypervisor) -> list[str]:
     # After a revert, this was the last of our files.
     host.remove_if_empty(os.path.dirname(OWED))
     return names
+
+
+def left_down(host: Host, hypervisor: Hypervisor | None) -> list[str]:
+    """The guests that we shut down, or kept from starting at boot, and that are still so."""
+    owed = _load(host)
+    if hypervisor is None:
+        return sorted({*owed["start"], *owed["autostart"]})
+    stopped = [name for name in owed["start"] if hypervisor.has(name) and not hypervisor.is_running(name)]
+    return stopped + [name for name in owed["autostart"] if hypervisor.has(name) and not hypervisor.autostart(name)]

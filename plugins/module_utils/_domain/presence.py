@@ -10,7 +10,7 @@ OWED = "/var/lib/quietcore/stopped-guests.json"
 
 
 def is_present(host: Host) -> bool:
-    return any(map(host.exists, _SOCKETS))
+    return host.is_live and any(map(host.exists, _SOCKETS))
 
 
 def is_owed(host: Host) -> bool:

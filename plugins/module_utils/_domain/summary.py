@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TypedDict
 
 from .._errors import RtError
 from .document import Document, cpuset, to_bytes
+
+MOST_VCPUS = 4096
 
 
 class Summary(TypedDict):
@@ -23,8 +26,14 @@ class Summary(TypedDict):
     passthrough: bool
 
 
+def thread_count(document: Document, tag: str) -> int:
+    if (count := int(document.text(tag) or 0)) > MOST_VCPUS:
+        raise RtError(f"the XML's <{tag}> is {count}, beyond the limit of {MOST_VCPUS}.")
+    return count
+
+
 def vcpu_count(document: Document) -> int:
-    return int(document.text("vcpu") or 1)
+    return thread_count(document, "vcpu") or 1
 
 
 def vcpu_cpus(document: Document, vcpu: int) -> list[int]:
@@ -50,7 +59,13 @@ def _summarise(document: Document) -> Summary:
         for tag in ("emulatorpin", "iothreadpin")
         for node in document.find(f"cputune/{tag}")
     ]
-    running_vcpus = {cpu for vcpu in range(count) for cpu in vcpu_cpus(document, vcpu)}
+    pins = {node.getAttribute("vcpu"): node.getAttribute("cpuset") for node in document.find("cputune/vcpupin")}
+    unpinned = document.attribute("vcpu", "cpuset")
+
+    def cpus_of(vcpus: Iterable[int]) -> set[int]:
+        return {cpu for listed in {pins.get(str(vcpu)) or unpinned for vcpu in vcpus} for cpu in cpuset(listed)}
+
+    running_vcpus = cpus_of(range(count))
     return {
         "type": document.root.getAttribute("type"),
         "architecture": document.attribute("os/type", "arch"),
@@ -61,7 +76,7 @@ def _summarise(document: Document) -> Summary:
         else 2048 * len(document.find("memoryBacking/hugepages")),
         "memory_nodes": cpuset(document.attribute("numatune/memory", "nodeset")),
         "cpus": sorted(running_vcpus.union(cpuset(",".join(helpers)))),
-        "realtime_cpus": sorted({cpu for vcpu in realtime_vcpus(document) for cpu in vcpu_cpus(document, vcpu)}),
+        "realtime_cpus": sorted(cpus_of(realtime_vcpus(document))),
         "vcpu_cpus": sorted(running_vcpus),
         "passthrough": bool(
             document.find("devices/hostdev[type=pci]") or document.find("devices/interface[type=hostdev]")

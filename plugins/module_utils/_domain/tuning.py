@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._errors import RtError
 from .._machine.cpus import format_cpus, parse_cpus
 from .document import Document, cpuset, element, same
-from .summary import realtime_vcpus, vcpu_count, vcpu_cpus
+from .summary import realtime_vcpus, thread_count, vcpu_count, vcpu_cpus
 
 Tuning = Mapping[str, Any]
 Slots = Iterator[tuple[str, str]]
@@ -37,7 +38,7 @@ def cpus_in(option: str, value: object, last: int | None = None, may_be_empty: b
     try:
         cpus = [] if may_be_empty and str(value).strip().lower() == "none" else parse_cpus(value, last)
     except RtError as error:
-        raise RtError(f"{option}={value!r:.80}: {error}") from error
+        raise RtError(f"{option}={reprlib.repr(value)}: {error}") from error
     if not cpus and not may_be_empty:
         raise RtError(f"{option}={value!r}: it names no CPU. Give a list such as 2-3.")
     return cpus
@@ -87,7 +88,8 @@ def _pins(document: Document, tuning: Tuning) -> Slots:
         for vcpu in _vcpus(document, "vcpu_pins", key):
             listed = format_cpus(cpus_in(f"vcpu_pins[{key}]", cpus))
             yield f"cputune/vcpupin[vcpu={vcpu}]", element("vcpupin", vcpu=vcpu, cpuset=listed)
-    if tuning.get("vcpu_pins") and document.attribute("vcpu", "placement") == "auto":
+    # Also where it is static already: a slot that is no longer asked for loses its original.
+    if tuning.get("vcpu_pins") and document.attribute("vcpu", "placement"):
         yield "vcpu@", element("vcpu", **{**document.attributes("vcpu"), "placement": "static"})
     if "emulator_cpus" in tuning:
         yield (
@@ -97,7 +99,7 @@ def _pins(document: Document, tuning: Tuning) -> Slots:
     if "iothread_cpus" in tuning:
         listed = format_cpus(cpus_in("iothread_cpus", tuning["iothread_cpus"]))
         named = [int(node.getAttribute("id")) for node in document.find("iothreadids/iothread")]
-        count = int(document.text("iothreads") or 0)
+        count = thread_count(document, "iothreads")
         # libvirt gives the threads that have no id the lowest free ones.
         for thread in (
             named + [one for one in range(1, count + len(named) + 1) if one not in named][: max(count - len(named), 0)]

@@ -32,3 +32,7 @@ def start(context: Context) -> None:
     if is_owed(context.host):
         with lock(context.host):
             context.started += power.start_again(context.host, require(context))
+
+
+def left_down(context: Context) -> list[str]:
+    return power.left_down(context.host, connect(context))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 
-from .._errors import RtError
+from .._errors import WRONG_SHAPE, RtError
 from .._machine.host import Host
-from . import unattended, undo
+from . import state, unattended, undo
 
 
 def main() -> None:
@@ -34,5 +34,7 @@ def main() -> None:
             if arguments.command == "event":
                 unattended.drain_events()
             sys.exit(0 if unattended.reapply(host, arguments.command) else 1)
-    except RtError as error:
+    except (RtError, OSError) as error:
         sys.exit(str(error))
+    except WRONG_SHAPE as error:
+        sys.exit(state.unexpected(error))

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._domain.presence import is_owed, is_present
-from .._errors import RtError
+from .._errors import WRONG_SHAPE, RtError
 from .._machine.facts import read_machine
 from .._machine.folders import ORIGINALS
 from .._machine.host import Host
@@ -22,6 +22,7 @@ from .._settings.file import File
 from .._settings.loaders.detect import read_boot
 from .._settings.model import Context, Setting
 from . import converge, state
+from .ledger import Ledger, recorded_concerns
 from .virtualisation import read_virtualisation
 
 Message = dict[str, Any]
@@ -66,13 +67,15 @@ def answer(request: Message) -> Message:
         if context.host.exists(state.TRIAL):
             from . import trial
 
-            reply["trial"] = trial.status(context.host)
+            reply.update(trial=trial.status(context.host), trial_timed=trial.is_timed(context.host))
     except RtError as error:
         reply["error"] = str(error)
     except PermissionError as error:
         reply["error"] = f"{error.filename}: {error.strerror}. Run as root (become: true)."
     except OSError as error:
         reply["error"] = f"{error}. Mend that, then run again."
+    except WRONG_SHAPE as error:
+        reply["error"] = state.unexpected(error)
     return reply
 
 
@@ -81,6 +84,11 @@ def _survey(context: Context, request: Message, reply: Message) -> None:
     stored = state.load_plans(context.host)
     reply.update(describe(context, **request["describe"]), unconfirmed=context.host.exists(state.UNDO))
     reply["stored"] = {concern: fingerprint(plan) for concern, plan in stored.items()}
+    reply["recorded"] = recorded_concerns(context.host)
+    if is_owed(context.host):
+        from . import guests
+
+        reply["left_down"] = guests.left_down(context)
     reply["machine_kind"] = next((plan["machine_kind"] for plan in stored.values() if plan["machine_kind"]), "")
     # An objection to the stored plan may not hold against the wanted one.
     with suppress(RtError):
@@ -95,10 +103,6 @@ def _apply(context: Context, request: Message, reply: Message) -> None:
     from . import trial
 
     reply["rows"] = []
-    if "metrics" in request["plans"] and context.host.exists(f"{ORIGINALS}/measurement"):
-        from .._measure import job
-
-        job.clear_all(context.host)
 
     def guard(changing: set[str]) -> None:
         if changing.intersection(state.BOOTING):
@@ -115,7 +119,12 @@ def _apply(context: Context, request: Message, reply: Message) -> None:
     if request["plans"].keys() & state.BOOTING:
         with lock(context.host):
             trial.offer(context.host)
-    reply.update(describe(context, **request["describe"]))
+    if any(request["plans"].values()):
+        reply.update(describe(context, **request["describe"]))
+    elif "metrics" in request["plans"] and context.host.exists(f"{ORIGINALS}/measurement"):
+        from .._measure import job
+
+        reply["leftover"] = job.end_all(context.host)
 
 
 def _confirm(context: Context, _request: Message, reply: Message) -> None:
@@ -133,26 +142,32 @@ def _trial(context: Context, request: Message, reply: Message) -> None:
     with lock(context.host):
         if request["step"] == "watch":
             trial.watch(context.host, request["seconds"])
+        elif request["step"] == "unwatch":
+            trial.unwatch(context.host)
         else:
             reply["kept"] = trial.keep(context.host)
 
 
-def _turn(context: Context, request: Message, _reply: Message) -> None:
-    with lock(context.host):
-        if request["begin"]:
-            context.host.replace(state.IN_TURN, "")
+def _turn(context: Context, request: Message, reply: Message) -> None:
+    host = context.host
+    with lock(host):
+        if request["step"] == "line_up":
+            known = state.load_document(host, state.AHEAD, "Delete it.", {"hosts": list}) or {"hosts": []}
+            reply["ahead_before"] = known["hosts"]
+            state.save_document(host, state.AHEAD, {"hosts": sorted({*known["hosts"], *request["ahead"]})}, 0o600)
+        elif request["step"] == "begin":
+            host.replace(state.IN_TURN, "")
         else:
-            context.host.remove(state.IN_TURN)
-            context.host.remove_if_empty(ORIGINALS)
+            host.remove(state.IN_TURN)
+            host.remove_if_empty(ORIGINALS)
 
 
 def _metrics(context: Context, request: Message, _reply: Message) -> None:
     """Recorded like any file of ours, so that revert takes it away."""
     with lock(context.host):
         setting = Setting("file", request["path"], "", "publish the last result", "rt_prometheus_dir")
-        File(context, setting, state.Ledger(context.host, "metrics").record(setting)).put(
-            request["path"], request["text"]
-        )
+        File(context, setting, Ledger(context.host, "metrics").record(setting)).put(request["text"])
+        converge.tidy(context.host)
 
 
 def _guests(context: Context, request: Message, reply: Message) -> None:

@@ -1,24 +1,27 @@
-"""What the engine keeps on a host: each concern's plan and originals."""
+"""What the engine keeps on a host, and each concern's plan. The originals are in ledger.py."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypedDict
 
-from .._errors import RtError
+from .._errors import WRONG_SHAPE, RtError
 from .._machine.folders import ORIGINALS, PLANS, RUN
 from .._machine.host import Host
 from .._settings.kinds import KINDS
-from .._settings.model import Record, Setting
 
 FORMAT_VERSION = 1
 # Stands from before a host is drained until it is undrained, so that an interrupted rollout can be resumed.
 IN_TURN = f"{ORIGINALS}/in-turn"
+# The hosts whose turn comes before this one's. It goes with this host's own reboot.
+AHEAD = f"{RUN}/hosts-ahead.json"
 # The network plan to go back to, until the controller has confirmed that it still gets through.
 UNDO = f"{ORIGINALS}/network.undo"
 # The boot to return to, until the new one has been kept.
 TRIAL = f"{ORIGINALS}/boot.trial"
+TRIAL_TIMER = "quietcore-trial.timer"
 BOOTING = ("kernel", "boot")
 _REFUSALS = f"{RUN}/refusals.json"
 # The order in which concerns are applied. They are reverted in the opposite one.
@@ -46,25 +49,61 @@ class Plan(TypedDict):
     machine_kind: str
     # The CPUs that are online once it is applied.
     topology: str
+    # None in what does not depend on them.
+    isolated: str | None
     settings: list[dict[str, Any]]
 
 
-def load_document(host: Host, path: str, remedy: str) -> dict[str, Any] | None:
+Types = Mapping[str, "type | tuple[type, ...]"]
+_SETTING_TYPES = {"kind": str, "target": str, "why": str, "variable": str, "options": dict}
+
+
+class NewerError(RtError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} was written by a newer quietcore.linux. Upgrade the collection; nothing was changed.")
+
+
+@contextmanager
+def reading(path: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except WRONG_SHAPE as error:
+        raise RtError(f"{path} is damaged ({type(error).__name__}: {error}); nothing was changed. {remedy}") from error
+
+
+def unexpected(error: Exception) -> str:
+    return (
+        f"stopped at something unexpected ({type(error).__name__}: {error}). If a file in {PLANS} or {ORIGINALS} was "
+        "edited or is damaged, restore it from a backup."
+    )
+
+
+def require_types(document: dict[str, Any], types: Types) -> None:
+    for name, kind in types.items():
+        if not isinstance(document[name], kind):
+            raise TypeError(f"{name} has the wrong type")
+
+
+def check_setting(path: str, entry: dict[str, Any]) -> None:
+    require_types(entry, {**_SETTING_TYPES, "value": object})
+    if entry["kind"] not in KINDS or entry.keys() - {*_SETTING_TYPES, "value", "keys"}:
+        raise NewerError(f"{path}, with its setting of the kind {entry['kind']!r:.40},")
+    for key in entry.get("keys", {}).values():
+        require_types(key, {"original": object, "written": list})
+        key["written"][-1]
+
+
+def load_document(host: Host, path: str, remedy: str, types: Types) -> dict[str, Any] | None:
     text = host.read(path)
     if text is None:
         return None
-    try:
+    with reading(path, remedy):
         document = dict(json.loads(text))
         if document.pop("format_version") > FORMAT_VERSION:
-            raise RtError(
-                f"{path} was written by a newer quietcore.linux. Upgrade the collection; nothing was changed."
-            )
-        for entry in document["settings"] if path != TRIAL else ():
-            KINDS[Setting(**{name: value for name, value in entry.items() if name != "keys"}).kind]
-            for key in entry.get("keys", {}).values():
-                key["original"], key["written"][-1]
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise RtError(f"{path} is damaged ({type(error).__name__}: {error}); nothing was changed. {remedy}") from error
+            raise NewerError(path)
+        require_types(document, types)
+        for entry in document["settings"] if "settings" in types else ():
+            check_setting(path, entry)
     return document
 
 
@@ -75,12 +114,14 @@ def save_document(host: Host, path: str, document: dict[str, Any], mode: int) ->
 
 
 def load_plan(host: Host, concern: str) -> Plan | None:
-    document = load_document(host, f"{PLANS}/{concern}.json", "Delete it and run tune, which writes it again.")
+    types = {"machine_kind": str, "topology": str, "settings": list}
+    document = load_document(host, f"{PLANS}/{concern}.json", "Delete it and run tune, which writes it again.", types)
     if document is None:
         return None
     return Plan(
-        machine_kind=document.get("machine_kind", ""),
-        topology=document.get("topology", ""),
+        machine_kind=document["machine_kind"],
+        topology=document["topology"],
+        isolated=document.get("isolated"),
         settings=document["settings"],
     )
 
@@ -97,41 +138,13 @@ def save_plan(host: Host, concern: str, plan: Plan | None) -> None:
         save_document(host, f"{PLANS}/{concern}.json", dict(plan), 0o644)
 
 
-class Ledger:
-    """One concern's originals, in the order of their first change. Entries hold their setting, for revert."""
-
-    def __init__(self, host: Host, concern: str) -> None:
-        self._host, self._path = host, f"{ORIGINALS}/{concern}.json"
-        remedy = "It holds the values from before tuning: restore it from a backup, or delete it to give them up."
-        self._settings: dict[str, Setting] = {}
-        self._keys: dict[str, dict[str, dict[str, Any]]] = {}
-        for entry in (load_document(host, self._path, remedy) or {"settings": []})["settings"]:
-            keys = entry.pop("keys", {})
-            setting = Setting(**entry)
-            self._settings[setting.id], self._keys[setting.id] = setting, keys
-
-    def settings(self) -> list[Setting]:
-        return [setting for name, setting in self._settings.items() if self._keys[name]]
-
-    def record(self, setting: Setting) -> Record:
-        self._settings[setting.id] = setting
-        return Record(self._keys.setdefault(setting.id, {}), self.save)
-
-    def drop(self, setting: Setting) -> None:
-        self._keys[setting.id] = {}
-        self.save()
-
-    def save(self) -> None:
-        if entries := [{**asdict(setting), "keys": self._keys[setting.id]} for setting in self.settings()]:
-            save_document(self._host, self._path, {"settings": entries}, 0o600)
-        else:
-            self._host.remove(self._path)
-            self._host.remove_if_empty(ORIGINALS)
-
-
 def load_refusals(host: Host) -> dict[str, dict[str, list[str]]]:
     """What the kernel has refused since it booted, so that a second run does not try again."""
-    return dict(json.loads(host.read(_REFUSALS) or "{}"))
+    with reading(_REFUSALS, "Delete it."):
+        return {
+            setting: {key: [value, str(reason)] for key, (value, reason) in keys.items()}
+            for setting, keys in json.loads(host.read(_REFUSALS) or "{}").items()
+        }
 
 
 def save_refusals(host: Host, refusals: dict[str, dict[str, list[str]]]) -> None:

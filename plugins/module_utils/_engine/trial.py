@@ -16,17 +16,18 @@ from .._machine.kernel import TRIAL_MARK, boot_id, read_kernel
 from .._settings.file import HEADER
 from .._settings.loaders.base import Loader
 from .._settings.loaders.detect import LOADERS, no_trial
-from .._settings.model import DRIFT, Context
+from .._settings.model import DRIFT, Context, out_of_reach
 from . import converge, state
 
-_TIMER, _SERVICE = "quietcore-trial.timer", "quietcore-trial.service"
+_TIMER, _SERVICE = state.TRIAL_TIMER, "quietcore-trial.service"
 # These make a panic, and a failure in either kind of initrd, end in a reboot.
 _ARGUMENTS = "panic=10 rd.shell=0 rd.emergency=reboot"
 _UNIT = "[Unit]\nDescription=Leave an unreached trial boot\nDefaultDependencies=no\nIgnoreOnIsolate=yes\n"
 
 
 def _record(host: Host) -> dict[str, Any]:
-    return state.load_document(host, state.TRIAL, "Delete it, and run tune again.") or {}
+    types = {"loader": str, "boot_id": str, "armed": bool}
+    return state.load_document(host, state.TRIAL, "Delete it, and run tune again.", types) or {}
 
 
 def status(host: Host) -> str:
@@ -108,6 +109,31 @@ def watch(host: Host, seconds: int) -> None:
         _stage(loader, f"{TRIAL_MARK}={how} {_ARGUMENTS}")
 
 
+def is_timed(host: Host) -> bool:
+    """The next boot would start the timer."""
+    return status(host) == "staged" and host.exists(f"/etc/systemd/system/{_TIMER}")
+
+
+def unwatch(host: Host) -> None:
+    """The reboot did not take place. Nobody would stop the timer after a later one."""
+    if is_timed(host):
+        if loader := _wanted(host, {}):
+            _stage(loader, f"{TRIAL_MARK}=unwatched {_ARGUMENTS}")
+        _remove_timer(host)
+
+
+def _remove_timer(host: Host) -> None:
+    for name in (_TIMER, _SERVICE):
+        host.remove(f"/etc/systemd/system/{name}")
+
+
+def _check_clearing(host: Host) -> None:
+    """Our entry and our mark are on the loader's partition, which may not be mounted."""
+    if (record := _record(host)) and not LOADERS[record["loader"]](host, {}).can_unstage():
+        problem = f"the {record['loader']} configuration, which holds a trial boot, cannot be read"
+        raise out_of_reach(problem, "Mount /boot and the EFI partition")
+
+
 def reached(host: Host) -> None:
     if _mark(host) == "watched" and host.exists(f"/etc/systemd/system/{_TIMER}"):
         host.run("systemctl", "stop", _TIMER)
@@ -121,9 +147,9 @@ def keep(host: Host) -> bool:
 
 def _clear(host: Host) -> None:
     reached(host)
+    _check_clearing(host)
     LOADERS[_record(host)["loader"]](host, {}).unstage()
-    for name in (_TIMER, _SERVICE):
-        host.remove(f"/etc/systemd/system/{name}")
+    _remove_timer(host)
     if _mark(host) and host.value("/proc/sys/kernel/panic") == "10":
         own = [one.removeprefix("panic=") for one in read_kernel(host)["cmdline"] if one.startswith("panic=")]
         host.set_value("/proc/sys/kernel/panic", own[-1] if own else "0")

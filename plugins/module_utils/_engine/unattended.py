@@ -13,10 +13,13 @@ from .._machine.cpus import format_cpus
 from .._machine.host import Host
 from .._machine.locking import lock
 from .._machine.topology import online_cpus
-from .._settings.model import Context
+from .._settings.model import DRIFT, Context
 from . import converge, state, undo
+from .items import work_for
 
 _SO_TIMESTAMP = 29
+_SOL_NETLINK = 270
+_NETLINK_NO_ENOBUFS = 5
 _FIRST_DESCRIPTOR = 3
 
 
@@ -31,6 +34,7 @@ def reapply(host: Host, mode: str) -> bool:
                 faults += _reapply_concern(context, concern)
             except RtError as error:
                 faults.append(str(error))
+        converge.tidy(host)
     for fault in faults:
         print(fault, file=sys.stderr)
     return not faults
@@ -41,8 +45,8 @@ def _reapply_concern(context: Context, concern: str) -> list[str]:
     if plan is None:
         return []
     faults = []
-    for item in converge.items(context, {concern: plan}):
-        setting = item.kind.setting
+    for item in work_for(context, {concern: plan}).items:
+        setting = item.setting
         if not item.wanted or not (item.kind.at_boot if context.mode == "boot" else item.kind.on_event):
             continue
         online = context.once("online", lambda: format_cpus(online_cpus(context.host)))
@@ -50,6 +54,8 @@ def _reapply_concern(context: Context, concern: str) -> list[str]:
             print(f"skipped {setting.target}: the online CPUs are now {online}. Run tune again.")
             continue
         try:
+            if item.compare().state != DRIFT:
+                continue
             item.kind.check()
             if converge.converge(context, item)["changed"]:
                 print(f"set {setting.target} to {setting.value}")
@@ -63,7 +69,7 @@ def renew_marks(host: Host) -> None:
     """For a service that is starting. This takes no lock, since a tune that holds it may be waiting for that start."""
     from .._settings.network.marks import Marks
 
-    for item in converge.items(Context(host, "event"), {"network": state.load_plan(host, "network")}):
+    for item in work_for(Context(host, "event"), {"network": state.load_plan(host, "network")}).items:
         if item.wanted and item.kind.record.keys and isinstance(item.kind, Marks):
             item.kind.load()
 
@@ -71,16 +77,20 @@ def renew_marks(host: Host) -> None:
 def drain_events() -> None:
     """Empty the netlink sockets that systemd hands over. Whatever arrives after this starts another run."""
     for descriptor in range(_FIRST_DESCRIPTOR, _FIRST_DESCRIPTOR + int(os.environ.get("LISTEN_FDS", "0"))):
-        os.set_blocking(descriptor, False)
-        with suppress(BlockingIOError):
-            while True:
-                try:
-                    os.read(descriptor, 65536)
-                except OSError as error:
-                    # Lost events do not matter, since the run that follows looks at everything.
-                    if error.errno != errno.ENOBUFS:
-                        raise
-        os.close(descriptor)
+        with socket.socket(fileno=descriptor) as events:
+            drain(events)
+
+
+def drain(events: socket.socket) -> None:
+    """Lost events do not matter, since a run looks at everything. But systemd gives up a socket that reports them."""
+    events.setsockopt(_SOL_NETLINK, _NETLINK_NO_ENOBUFS, 1)
+    with suppress(BlockingIOError):
+        while True:
+            try:
+                events.recv(65536, socket.MSG_DONTWAIT)
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
 
 
 def hold(host: Host) -> None:

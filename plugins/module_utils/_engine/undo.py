@@ -16,12 +16,14 @@ from .._machine.host import Host
 from .._machine.locking import BusyError, lock
 from .._settings.model import Context
 from . import converge, state
+from .items import work_for
 
 _PROGRAM = f"{RUN}/undo.pyz"
 
 
 def _read(host: Host) -> dict[str, Any]:
-    return dict(json.loads(host.read(state.UNDO) or "{}"))
+    types: state.Types = {"token": str, "plan": (dict, type(None))}
+    return state.load_document(host, state.UNDO, "Delete it, and run tune again.", types) or {}
 
 
 def arm(host: Host, program: str, seconds: int) -> None:
@@ -58,11 +60,12 @@ def undo(host: Host) -> None:
     """Under the lock. What has run with consent may be taken back without it."""
     context, plan = Context(host, allow_disruption=True), _read(host)["plan"]
     state.save_plan(host, "network", plan)
-    for item in converge.items(context, {"network": plan}):
+    for item in work_for(context, {"network": plan}).items:
         try:
-            (converge.converge if item.wanted else converge.revert)(context, item)
+            converge.converge(context, item)
         except (RtError, OSError) as error:
-            print(f"{item.kind.setting.target}: {error}")
+            print(f"{item.setting.target}: {error}")
     host.remove(state.UNDO)
     context.reload_units()
+    converge.tidy(host)
     print("undid a network change that was not confirmed")

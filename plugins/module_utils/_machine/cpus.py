@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from .._errors import RtError
+from .._sizes import require_bounded
 
 MAX_CPUS = 8192
+# libvirt writes "any CPU" as a list that ends here.
+_LIBVIRT_MAX_CPUS = 16384
 _MAX_CHARACTERS = 65536
 _MAX_WORK = 16 * MAX_CPUS
 _NUMBER = r"(\d{1,9}|n)"
@@ -18,12 +21,16 @@ _EXAMPLE = 'Write a CPU list such as "2-5,8".'
 
 def parse_cpus(value: object, last: int | None = None) -> list[int]:
     """The CPUs in the order written, repeats included. `last` gives `N` and `all` their meaning."""
+    if not isinstance(value, str):
+        require_bounded(value)
     text = ",".join(_words(value))
     if len(text) > _MAX_CHARACTERS:
         raise RtError(
             f"the list is longer than {_MAX_CHARACTERS} characters. Use ranges; the limit is {MAX_CPUS} CPUs."
         )
-    text = re.sub(r" ?([-:/]) ?", r"\1", " ".join(text.lower().split())).replace("^ ", "^")
+    text = re.sub(r" ?([-:/]) ?", r"\1", " ".join(text.lower().split()))
+    # The kernel and libvirt exclude with ^, and TuneD with !.
+    text = text.replace("!", "^").replace("^ ", "^")
     included: list[int] = []
     excluded: list[int] = []
     for term in re.findall(r"""[^,; \[\]()"']+""", text):
@@ -53,6 +60,8 @@ def _words(value: object) -> Iterator[str]:
 
 
 def _expand(term: str, last: int | None) -> Iterable[int]:
+    if re.fullmatch(r"0x[0-9a-f]+|0[0-9a-f]{4,}", term):
+        raise RtError(f'"{term}" looks like a mask. {_EXAMPLE}')
     match = _TERM.fullmatch(re.sub(r"^all\b", "0-n", term))
     if not match:
         raise RtError(f'"{term}" is neither a CPU number nor a range. {_EXAMPLE}')
@@ -73,8 +82,15 @@ def _expand(term: str, last: int | None) -> Iterable[int]:
 
 def kernel_cpus(text: str | None) -> set[int]:
     """A list that the kernel printed. An unset one reads "(null)" or nothing."""
-    ranges = re.findall(r"(\d+)(?:-(\d+))?", text or "")
-    return {cpu for first, final in ranges for cpu in range(int(first), int(final or first) + 1)}
+    cpus: set[int] = set()
+    work = 0
+    for first, final in re.findall(r"(\d{1,18})(?:-(\d{1,18}))?", text or ""):
+        span = range(int(first), int(final or first) + 1)
+        work += len(span) + 1
+        if span.stop > _LIBVIRT_MAX_CPUS or work > _MAX_WORK:
+            raise RtError(f"the CPU list {text!r:.60} goes beyond the limit of {MAX_CPUS} CPUs.")
+        cpus.update(span)
+    return cpus
 
 
 def format_cpus(cpus: Iterable[int]) -> str:
@@ -90,5 +106,7 @@ def to_mask(cpus: Iterable[int]) -> str:
 
 
 def from_mask(text: str) -> set[int]:
+    if len(text) > MAX_CPUS:
+        raise RtError(f"the CPU mask {text!r:.60} goes beyond the limit of {MAX_CPUS} CPUs.")
     bits = int("".join(group.zfill(8) for group in text.split(",")), 16)
     return {cpu for cpu in range(bits.bit_length()) if bits >> cpu & 1}

@@ -9,7 +9,9 @@ import sys
 from . import systemd
 from .host import Host
 from .kernel import Kernel, read_kernel
-from .topology import Topology, read_topology
+from .mounts import late_mounts
+from .threads import kernel_threads
+from .topology import CPU, Topology, read_topology
 
 
 class Machine(Topology):
@@ -20,6 +22,12 @@ class Machine(Topology):
     model: str
     init: str
     container: bool
+    # Only /.dockerenv says that it is a container, and the kernel's own threads can be seen, as on a real machine.
+    stray_container_mark: bool
+    # The frequency governors that its kernel offers now.
+    governors: list[str]
+    # The mount points that the boot does not wait for, such as those of NFS.
+    late_mounts: list[str]
     python: str
     # A hardware watchdog is armed, or the daemon that feeds one runs.
     watchdog: bool
@@ -35,6 +43,9 @@ def read_machine(host: Host) -> Machine:
         "model": host.value("/sys/firmware/devicetree/base/model") or "",
         "init": "systemd" if systemd.is_running(host) else "unknown",
         "container": host.in_container,
+        "stray_container_mark": host.in_container and not host.surely_in_container and any(kernel_threads(host)),
+        "governors": (host.value(f"{CPU}/cpu0/cpufreq/scaling_available_governors") or "").split(),
+        "late_mounts": late_mounts(host),
         "python": _python(),
         "watchdog": host.exists("/run/watchdog.pid")
         or any(host.value(path) == "active" for path in host.glob("/sys/class/watchdog/*/state")),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import glob
 import os
 import shutil
@@ -11,10 +12,43 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from .._errors import RtError
+from .confinement import Confinement
 
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_CONTAINER_MARKS = ("/run/.containerenv", "/.dockerenv", "/run/systemd/container")
+DOCKER_MARK = "/.dockerenv"
+# These go with the next boot, where Docker's mark is an ordinary file that an image can bring along.
+_RUNTIME_MARKS = ("/run/.containerenv", "/run/systemd/container")
+_DRAFT_SUFFIX = ".quietcore-new"
+_LARGEST_FILE_MIB = 256
+# These vouch for the old content, so the kernel makes them anew.
+_CONTENT_ATTRIBUTES = ("security.ima", "security.evm")
 POLICIES = {0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline"}
+
+
+def _read_up_to(descriptor: int, limit: int) -> bytes:
+    chunks = []
+    while limit > 0 and (chunk := os.read(descriptor, min(limit, 65536))):
+        chunks.append(chunk)
+        limit -= len(chunk)
+    return b"".join(chunks)
+
+
+def _copy_metadata(source: str, descriptor: int) -> None:
+    """The owner, the mode, and extended attributes such as the SELinux label and the ACL."""
+    old = os.stat(source)
+    os.fchown(descriptor, old.st_uid, old.st_gid)
+    try:
+        attributes = {name: os.getxattr(source, name) for name in os.listxattr(source)}
+        # A new file takes its folder's default ACL, which the old one may not have had.
+        if "system.posix_acl_access" in set(os.listxattr(descriptor)) - set(attributes):
+            os.removexattr(descriptor, "system.posix_acl_access")
+        for name in attributes.keys() - _CONTENT_ATTRIBUTES:
+            os.setxattr(descriptor, name, attributes[name])
+    except OSError as error:
+        # FAT, as on an ESP, has none to set.
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+    os.fchmod(descriptor, old.st_mode & 0o7777)
 
 
 class Host:
@@ -22,6 +56,8 @@ class Host:
 
     A prefix confines only paths, so under one the commands are those in `<root>/stubs`, and no others.
     """
+
+    is_live = True
 
     def __init__(self, root: str | None = None) -> None:
         if root is not None and not (os.path.isabs(root) and os.path.isdir(root) and os.path.realpath(root) != "/"):
@@ -31,18 +67,34 @@ class Host:
 
     @cached_property
     def in_container(self) -> bool:
-        return any(map(self.exists, _CONTAINER_MARKS)) or "\0container=" in f"\0{self._init_environment()}"
+        """Any sign is enough to keep us from kernel-wide writes."""
+        return self.exists(DOCKER_MARK) or self.surely_in_container
+
+    @cached_property
+    def surely_in_container(self) -> bool:
+        return any(map(self.exists, _RUNTIME_MARKS)) or "\0container=" in f"\0{self._init_environment()}"
 
     def _init_environment(self) -> str | None:
         with suppress(PermissionError):
             return self.read("/proc/1/environ")
         return None
 
+    @cached_property
+    def _confinement(self) -> Confinement:
+        return Confinement(self.root, lambda: Host().surely_in_container)
+
     def path(self, path: str) -> str:
-        return self.root + os.path.normpath(path)
+        return self.root + self.resolve(path) if self.root else os.path.normpath(path)
+
+    def _entry(self, path: str) -> str:
+        """As `path`, but a link at the end is not followed."""
+        return os.path.join(self.path(os.path.dirname(path)), os.path.basename(path))
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.path(path))
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(self._entry(path))
 
     def names(self, folder: str) -> list[str]:
         try:
@@ -54,15 +106,25 @@ class Host:
         return sorted(found[len(self.root) :] for found in glob.glob(glob.escape(self.root) + pattern))
 
     def resolve(self, path: str) -> str:
-        return os.path.realpath(self.path(path)).removeprefix(os.path.realpath(self.root) if self.root else "")
+        return self._confinement.resolve(os.path.normpath(path)) or "/" if self.root else os.path.realpath(path)
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
+        """None only where the file is absent. One that cannot be read raises."""
         try:
-            # Unbuffered, a whole file takes the fewest system calls, and a run reads thousands.
-            with open(self.path(path), "rb", buffering=0 if limit < 0 else -1) as file:
-                return file.read(limit)
+            # Not blocking, so that a pipe in a file's place cannot hang a run.
+            descriptor = os.open(self.path(path), os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                data = _read_up_to(descriptor, _LARGEST_FILE_MIB * 2**20 if limit < 0 else limit)
+            finally:
+                os.close(descriptor)
         except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
             return None
+        except OSError as error:
+            error.filename = path
+            raise
+        if len(data) >= _LARGEST_FILE_MIB * 2**20:
+            raise RtError(f"{path} is larger than the limit of {_LARGEST_FILE_MIB} MiB. Check what it is.")
+        return data
 
     def read(self, path: str, limit: int = -1) -> str | None:
         data = self.read_bytes(path, limit)
@@ -98,21 +160,32 @@ class Host:
         """The folder and those of its parents that do not exist, deepest first."""
         return [] if self.exists(folder) else [folder, *self.missing_folders(os.path.dirname(folder))]
 
+    def require_ordinary_file(self, path: str) -> None:
+        """A link to /dev/null masks a unit or a drop-in. Writing through it would replace the device."""
+        target, on_disk = self.resolve(path), self.path(path)
+        if os.path.dirname(target) == "/dev" or (os.path.exists(on_disk) and not os.path.isfile(on_disk)):
+            what = f"is a link to {target}" if self.is_link(path) else "is no ordinary file"
+            raise RtError(f"{path} {what}, so we do not write it. Unmask or remove it, or add its setting to rt_skip.")
+
+    def require_writable(self, path: str, kib: int = 64) -> None:
+        self.require_ordinary_file(path)
+        self.require_room(os.path.dirname(self.resolve(path)), kib)
+
     def replace(self, path: str, content: str | bytes, mode: int = 0o644) -> None:
-        """Replace a file atomically and durably. An existing one keeps its mode, its owner and any link to it."""
+        """Replace a file atomically and durably. An existing one keeps its owner, mode, attributes and links to it."""
+        self.require_ordinary_file(path)
         self.writes += 1
         self.make_folder(os.path.dirname(path))
-        target = os.path.realpath(self.path(path))
+        target = self.root + self.resolve(path)
         draft = self._draft(target)
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb") as file:
                 file.write(os.fsencode(content))
                 file.flush()
-                os.fchmod(file.fileno(), mode)
                 if os.path.exists(target):
-                    old = os.stat(target)
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                    os.fchmod(file.fileno(), old.st_mode & 0o7777)
+                    _copy_metadata(target, file.fileno())
+                else:
+                    os.fchmod(file.fileno(), mode)
                 os.fsync(file.fileno())
             os.replace(draft, target)
         except OSError as error:
@@ -123,12 +196,32 @@ class Host:
             ) from error
         self._sync(os.path.dirname(target))
 
-    def remove(self, path: str) -> None:
+    def append(self, path: str, text: str) -> None:
+        """Durably, to a file that only root reads."""
         self.writes += 1
-        for doomed in (self._draft(self.path(path)), self.path(path)):
+        is_new = not self.exists(path)
+        with open(os.open(self.path(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        if is_new:
+            self._sync(os.path.dirname(self.path(path)))
+
+    def remove(self, path: str) -> None:
+        """The opposite of `replace` for a file that was absent, so a link to it stays."""
+        self.require_ordinary_file(path)
+        self.writes += 1
+        target = self.root + self.resolve(path)
+        for doomed in (self._draft(target), target):
             with suppress(FileNotFoundError):
                 os.unlink(doomed)
                 self._sync(os.path.dirname(doomed))
+
+    def discard_drafts(self, folder: str) -> None:
+        """Remove what a write that was killed has left. Only under the lock."""
+        for name in self.names(folder):
+            if name.endswith(_DRAFT_SUFFIX):
+                os.unlink(self._entry(f"{folder}/{name}"))
 
     @contextmanager
     def creating(self, path: str) -> Iterator[str]:
@@ -155,7 +248,7 @@ class Host:
 
     def remove_if_empty(self, folder: str) -> None:
         with suppress(OSError):
-            os.rmdir(self.path(folder))
+            os.rmdir(self._entry(folder))
 
     def remove_tree(self, folder: str) -> None:
         with suppress(FileNotFoundError):
@@ -164,7 +257,7 @@ class Host:
     @staticmethod
     def _draft(target: str) -> str:
         # Hidden and with a suffix of its own, so that no "*.conf" reader picks it up after a crash.
-        return os.path.join(os.path.dirname(target), f".{os.path.basename(target)}.quietcore-new")
+        return os.path.join(os.path.dirname(target), f".{os.path.basename(target)}{_DRAFT_SUFFIX}")
 
     @staticmethod
     def _sync(path: str) -> None:
@@ -240,3 +333,12 @@ class Host:
             self.run("chrt", f"--{policy}", "--pid", str(priority), str(thread))
         else:
             os.sched_setscheduler(thread, getattr(os, f"SCHED_{policy.upper()}"), os.sched_param(priority))
+
+
+class Dump(Host):
+    """A copy of a machine's files on the controller. Nothing in it is ever run, or connected to."""
+
+    is_live = False
+
+    def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
+        raise RtError(f"{argv[0]} cannot be run for a copy of a machine.")

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from .host import Host
 
 UNIT_FOLDERS = (
+    "/run/systemd/transient",
+    "/run/systemd/generator.early",
     "/etc/systemd/system",
     "/run/systemd/system",
+    "/run/systemd/generator",
     "/usr/local/lib/systemd/system",
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
+    "/run/systemd/generator.late",
 )
 
 
@@ -26,8 +31,10 @@ def is_running(host: Host) -> bool:
 
 
 def unit_files(host: Host, unit: str) -> list[str]:
-    """The strongest first."""
-    return [f"{folder}/{unit}" for folder in UNIT_FOLDERS if host.exists(f"{folder}/{unit}")]
+    """The strongest first. A mask counts, and so does the template of an instance such as getty@tty1.service."""
+    names = dict.fromkeys((unit, re.sub(r"@.*(?=\.)", "@", unit)))
+    paths = (f"{folder}/{name}" for name in names for folder in UNIT_FOLDERS)
+    return [path for path in paths if host.is_link(path) or host.exists(path)]
 
 
 def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
@@ -54,3 +61,14 @@ def properties(host: Host, unit: str, *names: str) -> dict[str, str]:
 def reload(host: Host) -> None:
     if is_running(host):
         host.run("systemctl", "daemon-reload")
+
+
+def manager_affinity(host: Host) -> list[tuple[str, str]]:
+    """Each CPUAffinity= in systemd's own configuration, with its file, in the order that they are read."""
+    folders = ("/usr/lib/systemd", "/usr/local/lib/systemd", "/run/systemd", "/etc/systemd")
+    by_name = {path.rpartition("/")[2]: path for one in folders for path in host.glob(f"{one}/system.conf.d/*.conf")}
+    return [
+        (value.strip(), path)
+        for path in ("/etc/systemd/system.conf", *(by_name[name] for name in sorted(by_name)))
+        for value in re.findall(r"^[ \t]*CPUAffinity[ \t]*=(.*)", host.read(path) or "", re.MULTILINE)
+    ]

@@ -7,10 +7,11 @@ import re
 
 from .._errors import RtError
 from .._machine.cpus import format_cpus
-from .result import Result, Run, Tool, number
+from .figures import figures
+from .result import UNITS, Result, Run, Tool, number
 
 NAME = "custom"
-UNITS = {"ns": 1000, "us": 1, "ms": 0.001}
+PLACEHOLDERS = ("cpus", "seconds", "priority", "interval_us")
 
 
 def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
@@ -21,7 +22,7 @@ def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
         "interval_us": run["interval_us"],
     }
     return [
-        re.sub(r"\{(cpus|seconds|priority|interval_us)\}", lambda name: str(values[name[1]]), word)
+        re.sub(rf"\{{({'|'.join(PLACEHOLDERS)})\}}", lambda name: str(values[name[1]]), word)
         for word in run["arguments"]
     ]
 
@@ -31,12 +32,12 @@ def parse(text: str, pattern: str | None = None, json_key: str | None = None, un
         value = json.loads(text)
         for step in json_key.split("."):
             value = value[int(step) if isinstance(value, list) else step]
-        values = value if isinstance(value, list) else [value]
+        values = [number(one, UNITS[unit]) for one in (value if isinstance(value, list) else [value])]
     else:
-        values = [match[1] for match in re.finditer(pattern, text, re.MULTILINE)] if pattern else []
+        values = list(figures(pattern, text, unit)) if pattern else []
     if not values:
         raise RtError(f"the output of your binary holds no result for {pattern or json_key!r}.")
-    return {"tool": NAME, "max_us": max(number(one, UNITS[unit]) for one in values), "threads": []}
+    return {"tool": NAME, "max_us": max(values), "threads": []}
 
 
-TOOL = Tool(NAME, "", None, arguments, parse, r"(?!)")
+TOOL = Tool(NAME, "", None, arguments, parse, r"(?!)", r"(?!)")

@@ -6,11 +6,24 @@ import json
 import re
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, ThreadResult, Tool, cut_off, known, number, result_of, threads_in
+from .result import (
+    Result,
+    Run,
+    ThreadResult,
+    Tool,
+    cut_off,
+    known,
+    number,
+    require_one,
+    result_of,
+    several_runs,
+    threads_in,
+)
 
 _NAME = "cyclictest"
 STATUS_LINE = re.compile(
-    r"T: *(\d+) \( *\d+\)(?: A: *(\d+))? P: *\d+ I: *\d+ C: *(\d+) Min: *(\d+) Act: *\d+ Avg: *(\d+) Max:( *\d+)(.?)",
+    r"T: *(?P<thread>\d+) \( *(?P<id>\d+)\)(?: A: *(?P<cpu>\d+))? P: *\d+ I: *\d+ C: *(?P<samples>\d+) "
+    r"Min: *(?P<min>\d+) Act: *\d+ Avg: *(?P<avg>\d+) Max:(?P<max> *\d+)(?=(?P<after>.?))",
     re.DOTALL,
 )
 
@@ -40,14 +53,37 @@ def arguments(run: Run, usage: str, result_file: str) -> list[str]:
 def parse(text: str) -> Result:
     if text.lstrip().startswith("{"):
         return result_of(_NAME, _from_json(text))
-    return result_of(
-        _NAME, _from_footer(text) if re.search(r"^\s*# (H|Total|Min L)", text, re.MULTILINE) else _from_frames(text)
-    )
+    lines = list(STATUS_LINE.finditer(text))
+    _require_one_run(lines)
+    if re.search(r"^[ \t]*# (H|Total|Min L)", text, re.MULTILINE):
+        for once in ("# Histogram$", "# Max Latencies:"):
+            require_one(_NAME, once, text)
+        result = result_of(_NAME, _from_footer(text))
+        if lines and lines[-1].start() > text.index("# Max Latencies:"):
+            raise several_runs(f"of {_NAME}")
+    else:
+        result = result_of(_NAME, _from_frames(text, lines))
+    # One run can print its frames, its footer and its JSON, and none of those is above its result.
+    maxima = [*(line["max"] for line in lines), *re.findall(r'"max": *(\d+)', text)]
+    if any(int(maximum) > (result["max_us"] or 0) for maximum in maxima):
+        raise several_runs(f"of {_NAME}")
+    return result
+
+
+def _require_one_run(lines: list[re.Match[str]]) -> None:
+    """Within a run, a thread keeps its id once it has one, and neither its count nor its maximum ever falls."""
+    latest: dict[str, re.Match[str]] = {}
+    for line in lines:
+        before, latest[line["thread"]] = latest.get(line["thread"], line), line
+        is_cut = line is lines[-1] and not line["after"] and len(line["max"]) < 8
+        figures = ("samples",) if is_cut else ("samples", "max")
+        if before["id"] not in ("0", line["id"]) or any(int(line[name]) < int(before[name]) for name in figures):
+            raise several_runs(f"of {_NAME}")
 
 
 def _from_json(text: str) -> list[ThreadResult]:
     # cyclictest does not escape its own command line, and prints the average of no samples as nan.
-    document = json.loads(re.sub(r"-?\bnan\b", "0", re.sub(r'(?m)^\s*"cmdline:?":.*,\s*$', "", text)))
+    document = json.loads(re.sub(r"-?\bnan\b", "0", re.sub(r'(?m)^[ \t]*"cmdline:?":.*,[ \t]*$', "", text)))
     scale = 1000 if document.get("resolution_in_ns") else 1
     return [
         {
@@ -63,7 +99,7 @@ def _from_json(text: str) -> list[ThreadResult]:
 
 
 def _footer(text: str, name: str) -> list[str]:
-    lines = re.findall(rf"^\s*# {name}:(.*)$", text, re.MULTILINE)
+    lines = re.findall(rf"^[ \t]*# {name}:(.*)$", text, re.MULTILINE)
     return str(lines[-1]).split() if lines else []
 
 
@@ -93,31 +129,49 @@ def _from_footer(text: str) -> list[ThreadResult]:
     return threads
 
 
-def _from_frames(text: str) -> list[ThreadResult]:
+def _from_frames(text: str, lines: list[re.Match[str]]) -> list[ThreadResult]:
     """Without -q, the lines of all threads are printed again and again. The last frame counts."""
-    lines = list(STATUS_LINE.finditer(text))
     if not lines:
         return []
-    last, frame = lines[-1], {int(line[1]): line for line in lines}
+    last, frame = lines[-1], {int(line["thread"]): line for line in lines}
     # The maximum is eight characters wide, which shows a cut even where the final newline was stripped.
     if (
-        int(last[1]) != max(frame)
+        int(last["thread"]) != max(frame)
         or len(frame) != max(frame) + 1
-        or (not last[7] and len(last[6]) < 8)
-        or re.search(r"^\s*(T:|T$|policy:)", text[last.end(6) :], re.MULTILINE)
+        or (not last["after"] and len(last["max"]) < 8)
+        or re.search(r"^[ \t]*(T:|T$|policy:)", text[last.end() :], re.MULTILINE)
     ):
         raise cut_off(_NAME)
     return [
         ThreadResult(
-            cpu=int(line[2]) if line[2] else None,
-            min_us=int(line[4]),
-            avg_us=int(line[5]),
-            max_us=int(line[6]),
-            samples=int(line[3]),
+            cpu=int(line["cpu"]) if line["cpu"] else None,
+            min_us=int(line["min"]),
+            avg_us=int(line["avg"]),
+            max_us=int(line["max"]),
+            samples=int(line["samples"]),
             histogram=None,
         )
         for _index, line in sorted(frame.items())
     ]
+
+
+def in_nanoseconds(result: Result) -> Result:
+    """The text that -N gives looks like any other."""
+
+    def scaled(value: float | None) -> float | None:
+        return None if value is None else number(value, 1000)
+
+    threads: list[ThreadResult] = [
+        {
+            **one,
+            "min_us": scaled(one["min_us"]),
+            "avg_us": scaled(one["avg_us"]),
+            "max_us": number(one["max_us"], 1000),
+            "histogram": None,
+        }
+        for one in result["threads"]
+    ]
+    return result_of(_NAME, threads)
 
 
 TOOL = Tool(
@@ -126,6 +180,7 @@ TOOL = Tool(
     ("--help",),
     arguments,
     parse,
-    r'"cycles"|cyclictest|^\s*T: *\d+ \(|# (Histogram|Max Latencies)',
+    r'"cycles"|cyclictest|^[ \t]*T: *\d+ \(|# (Histogram|Max Latencies)',
+    r'T: *\d+ \( *\d+\).* Max:|# Max Latencies:|"cycles"',
     periodic=True,
 )

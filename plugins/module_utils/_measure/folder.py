@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from itertools import count, takewhile
 from typing import Any
 
+from .._errors import WRONG_SHAPE, RtError
 from .._machine.folders import ORIGINALS
 from .._machine.host import Host
 from .._machine.locking import try_lock
@@ -23,7 +25,14 @@ class Folder:
         self.alive = f"{self.path}/alive"
 
     def load(self, name: str) -> dict[str, Any]:
-        return dict(json.loads(self.host.read(f"{self.path}/{name}.json") or "{}"))
+        try:
+            return dict(json.loads(self.host.read(f"{self.path}/{name}.json") or "{}"))
+        except WRONG_SHAPE as error:
+            raise RtError(f"{self.path}/{name}.json is damaged. Delete that folder, and measure again.") from error
+
+    def finished_runs(self) -> list[dict[str, Any]]:
+        """Each is saved as it ends, so that a reboot or a kill in a later one does not take it along."""
+        return list(takewhile(bool, (self.load(f"run-{index}") for index in count())))
 
     def save(self, name: str, document: dict[str, Any]) -> None:
         self.host.replace(f"{self.path}/{name}.json", json.dumps(document), 0o600)

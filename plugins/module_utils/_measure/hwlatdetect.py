@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, Tool, cut_off, known
+from .result import Result, Run, Tool, cut_off, known, require_one
 
 _NAME = "hwlatdetect"
+_RESULT = r"^[ \t]*Max Latency:"
 
 
 def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
@@ -16,12 +17,19 @@ def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
     return always + known(usage, {"--cpu-list": [f"--cpu-list={format_cpus(run['cpus'])}"]})
 
 
+def unvisited_cpus(run: Run, command: list[str], online: list[int]) -> set[int]:
+    """The kernel's tracer samples one CPU a second. It starts on the first, and moves on before each sample."""
+    walk = run["cpus"] if any(word.startswith("--cpu-list") for word in command) else online
+    return set(run["cpus"]).difference([*walk[1:], *walk[:1]][: run["seconds"]])
+
+
 def parse(text: str) -> Result:
     """It gives no figure for each CPU, and none at all where it saw nothing over its threshold."""
+    require_one(_NAME, _RESULT, text)
     found = re.search(r"Max Latency: +(?:(\d+)us|Below threshold)\s+Samples recorded:", text)
     if not found:
         raise cut_off(_NAME)
     return {"tool": _NAME, "max_us": int(found[1]) if found[1] else None, "threads": []}
 
 
-TOOL = Tool(_NAME, "rt-tests", ("--help",), arguments, parse, r"hwlatdetect|^\s*Max Latency:")
+TOOL = Tool(_NAME, "rt-tests", ("--help",), arguments, parse, f"hwlatdetect|{_RESULT}", _RESULT)

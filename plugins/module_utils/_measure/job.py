@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import calendar
 import os
 import signal
 import time
@@ -23,6 +24,11 @@ from .folder import JOBS, Folder
 
 Message = dict[str, Any]
 _PATIENCE_SECONDS = 180
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+_DAY = 86400
+# Long enough for a run that ends on a Friday night.
+_FRESH_DAYS = 3
+OWN_SLOT = "own"
 CHUNK = 8 * 2**20
 
 
@@ -38,10 +44,13 @@ def answer(host: Host, request: Message) -> Message:
         return _start(folder, request) if request["step"] == "start" else _clear(folder)
 
 
-def clear_all(host: Host) -> None:
+def end_all(host: Host) -> Message | None:
+    """For a revert. Gives this host's own results, which stay until the controller has them."""
     with lock(host):
         for slot in host.names(JOBS):
-            _clear(Folder(host, slot))
+            if slot != OWN_SLOT:
+                _clear(Folder(host, slot))
+        return _end(Folder(host, OWN_SLOT))
 
 
 def _until(condition: Callable[[], object], failure: Callable[[], str]) -> None:
@@ -52,10 +61,23 @@ def _until(condition: Callable[[], object], failure: Callable[[], str]) -> None:
         time.sleep(0.05)
 
 
+def _why_stale(folder: Folder, earlier: Message) -> str:
+    """Why a finished run says nothing about the host as it is now. One that a boot cut short is reported instead."""
+    if not (result := folder.load("result")):
+        return ""
+    if earlier["boot_id"] != boot_id(folder.host):
+        return "the host has rebooted since"
+    began = calendar.timegm(time.strptime(earlier["began"], _TIME))
+    ended = began + sum(run["elapsed"] for run in result["runs"])
+    written = os.stat(folder.host.path(f"{folder.path}/result.json")).st_mtime
+    if not -_DAY < time.time() - min(ended, written) < _FRESH_DAYS * _DAY:
+        return f"it was not collected within {_FRESH_DAYS} days"
+    return ""
+
+
 def _start(folder: Folder, request: Message) -> Message:
     host, job, earlier = folder.host, request["job"], folder.load("request")
-    # A result from before the last boot says nothing about this one. A run that the boot cut short must be reported.
-    stale = folder.load("result") and earlier["boot_id"] != boot_id(host)
+    stale = _why_stale(folder, earlier) if earlier else ""
     if earlier.get("job") == job and host.exists(folder.alive) and not stale and not request["cancel"]:
         return {"installed": [], "began": earlier["began"], "resumed": True}
     if folder.is_running() and not request["cancel"]:
@@ -63,7 +85,9 @@ def _start(folder: Folder, request: Message) -> Message:
             f"a measurement with other settings has been running since {earlier['began']}. "
             "Collect it by running verify with those, or end it with -e rt_verify_cancel=true."
         )
-    _clear(folder)
+    if leftover := _end(folder):
+        why = "it was cancelled" if request["cancel"] else stale or "its settings or the tuning have changed since"
+        return {"leftover": {**leftover, "why": why}}
     if (address := job.get("address")) and address not in own_addresses(host):
         raise RtError(f"rt_verify_peer_address={address!r}: the peer has no such address, so no traffic goes there.")
     priority = priority_below_workloads(host, job)
@@ -74,8 +98,11 @@ def _start(folder: Folder, request: Message) -> Message:
     host.replace(folder.program, base64.b64decode(request["program"]), 0o600)
     for tool, content in request["binaries"].items():
         host.replace(f"{folder.path}/bin/{tool}", base64.b64decode(content), 0o700)
-    began = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    folder.save("request", {"job": job, "boot_id": boot_id(host), "began": began, "priority": priority})
+    began = time.strftime(_TIME, time.gmtime())
+    folder.save(
+        "request",
+        {"job": job, "boot_id": boot_id(host), "began": began, "priority": priority, "header": request["header"]},
+    )
     _detach(folder, job["deadline_seconds"])
     _until(lambda: host.value(folder.alive), lambda: f"the measurement did not start: {host.read(folder.log)}")
     return {"installed": installed, "began": began, "resumed": False}
@@ -112,18 +139,33 @@ def _wait(folder: Folder, seconds: float) -> Message:
     if result := folder.load("result"):
         return {"result": result}
     if folder.load("request").get("boot_id") not in (None, boot_id(folder.host)):
-        return {"result": {"runs": [], "fault": "the host rebooted in the middle of the measurement"}}
-    said = (folder.host.read(folder.log) or "")[-600:]
-    return {"result": {"runs": [], "fault": f"the measurement was killed before its end. {said}".strip()}}
+        fault = "the host rebooted in the middle of the measurement"
+    else:
+        fault = f"the measurement was killed before its end. {(folder.host.read(folder.log) or '')[-600:]}".strip()
+    return {"result": {"runs": folder.finished_runs(), "fault": fault}}
 
 
-def _clear(folder: Folder) -> Message:
-    """Says how the job stood, which for a load is all that there is to collect."""
-    standing = _wait(folder, 0)
+def _stop(folder: Folder) -> None:
     if folder.is_running():
         with suppress(ProcessLookupError):
             os.kill(int(folder.host.value(folder.alive) or ""), signal.SIGTERM)
         _until(lambda: not folder.is_running(), lambda: "the running measurement does not stop.")
     tracing.tidy(folder)
+
+
+def _end(folder: Folder) -> Message | None:
+    """Stop the job, and remove it unless it has finished runs. Those are given, and stay until it is cleared."""
+    _stop(folder)
+    request, result = folder.load("request"), _wait(folder, 0)["result"]
+    if request and result["runs"]:
+        return {"request": request, "result": result}
+    folder.remove()
+    return None
+
+
+def _clear(folder: Folder) -> Message:
+    """Says how the job stood, which for a load is all that there is to collect."""
+    standing = _wait(folder, 0)
+    _stop(folder)
     folder.remove()
     return standing

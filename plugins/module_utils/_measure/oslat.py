@@ -6,7 +6,7 @@ import json
 import re
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, ThreadResult, Tool, cut_off, number, result_of, threads_in
+from .result import Result, Run, ThreadResult, Tool, cut_off, number, require_one, result_of, threads_in
 
 _NAME = "oslat"
 
@@ -29,7 +29,10 @@ def parse(text: str) -> Result:
                 for one in threads_in(_NAME, json.loads(text))
             ],
         )
-    if stop := re.search(r"threshold \(\d+ us\) triggered(?: on cpu (\d+))? with (\d+) us", text):
+    for once in (r"^[ \t]*Core:", r"^[ \t]*Maximum:", r"^oslat V "):
+        require_one(_NAME, once, text)
+    if stops := list(re.finditer(r"threshold \(\d+ us\) triggered(?: on cpu (\d+))? with (\d+) us", text)):
+        stop = max(stops, key=lambda one: int(one[2]))
         return result_of(
             _NAME,
             [
@@ -44,7 +47,8 @@ def parse(text: str) -> Result:
             ],
         )
     rows = {
-        name: values.split() for name, values in re.findall(r"^\s*(\w+|\d+ \(us\)):\s+([\d. ]+)", text, re.MULTILINE)
+        name: values.split()
+        for name, values in re.findall(r"^[ \t]*(\w+|\d+ \(us\)):[ \t]+([\d. ]+)", text, re.MULTILINE)
     }
     if "Core" not in rows:
         return result_of(_NAME, [])
@@ -84,4 +88,4 @@ def _thread(
     }
 
 
-TOOL = Tool(_NAME, "rt-tests", None, arguments, parse, r'oslat|"duration":|^\s*Core:\s')
+TOOL = Tool(_NAME, "rt-tests", None, arguments, parse, r'oslat|"duration":|^[ \t]*Core:\s', r"^[ \t]*Maximum:")

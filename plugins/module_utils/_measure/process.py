@@ -58,7 +58,7 @@ class ToolProcess:
         # Status frames are read and dropped, or a run of days would pile them up.
         for frame in _STATUS_FRAME.findall(self.err) if self.name == "cyclictest" else ():
             self.worst_us = max(
-                (int(line[6]) for line in STATUS_LINE.finditer(frame.decode(errors="replace"))), default=None
+                (int(line["max"]) for line in STATUS_LINE.finditer(frame.decode(errors="replace"))), default=None
             )
             self.err[:] = _STATUS_FRAME.sub(b"", self.err, count=1)
         if len(self.out) + len(self.err) > OUTPUT_LIMIT_MIB * 2**20:

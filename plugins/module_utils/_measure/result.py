@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
 from .._errors import RtError
+
+# What a figure in each is divided by to give microseconds.
+UNITS = {"ns": 1000, "us": 1, "ms": 0.001}
 
 
 class ThreadResult(TypedDict):
@@ -56,6 +60,8 @@ class Tool(NamedTuple):
     parse: Callable[[str], Result]
     # A pattern that only this tool's output has.
     mark: str
+    # The same for the line that holds, or heads, its maximum.
+    result_mark: str
     # It wakes once an interval on each CPU. The others occupy a CPU, so they never run beside a workload.
     periodic: bool = False
 
@@ -75,6 +81,16 @@ def result_of(tool: str, threads: list[ThreadResult]) -> Result:
 
 def cut_off(tool: str) -> RtError:
     return RtError(f"the output of {tool} is cut off before its result ends.")
+
+
+def several_runs(what: str) -> RtError:
+    return RtError(f"the output holds several runs ({what}), and each has its own maximum. Give one at a time.")
+
+
+def require_one(tool: str, pattern: str, text: str) -> None:
+    """`pattern` matches once in the output of a run."""
+    if len(re.findall(pattern, text, re.MULTILINE)) > 1:
+        raise several_runs(f"of {tool}")
 
 
 def threads_in(tool: str, document: dict[str, Any]) -> list[dict[str, Any]]:

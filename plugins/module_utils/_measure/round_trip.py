@@ -13,7 +13,7 @@ from collections import Counter
 from typing import Any, cast
 
 from .._errors import RtError
-from .custom import UNITS
+from .figures import figures
 from .result import Result, Run, Tool, number
 
 NAME = "round-trip"
@@ -41,6 +41,7 @@ class Tally:
         self.samples = self.lost = self.late = 0
         # The time for which packets were going back and forth.
         self.seconds = 0.0
+        self._stops_at_a_loss = False
 
     def add(self, us: float) -> None:
         # Three digits, rounded up, keep the histogram small and never flatter.
@@ -50,6 +51,7 @@ class Tally:
         self.samples, self.late = self.samples + 1, self.late + (us > self._deadline_us)
 
     def add_sockperf(self, printed: str, log: str) -> None:
+        self._stops_at_a_loss = True
         if "No messages were received" in printed:
             self.lost += 1
             return
@@ -69,9 +71,9 @@ class Tally:
 
     def add_own(self, printed: str, own: dict[str, Any], seconds: float) -> None:
         try:
-            for match in re.finditer(own["pattern"], printed, re.MULTILINE):
-                self.add(number(match[1], UNITS[own["unit"]]))
-            self.lost += sum(int(match[1]) for match in re.finditer(own["lost_pattern"], printed, re.MULTILINE))
+            for us in figures(own["pattern"], printed, own["unit"]):
+                self.add(us)
+            self.lost += sum(map(math.ceil, figures(own["lost_pattern"], printed)))
         except (ValueError, TypeError) as error:
             raise RtError(f"the output of your round-trip program is malformed ({error})") from error
         if not re.search(own["lost_pattern"], printed, re.MULTILINE):
@@ -91,13 +93,18 @@ class Tally:
             "samples": self.samples,
             "histogram": {str(us): count for us, count in sorted(self._histogram.items())},
         }
-        figures = {"lost": self.lost, "missed": self.late + self.lost, "deadline_us": self._deadline_us}
+        counts = {
+            "lost": self.lost,
+            "lost_is_lower_bound": bool(self.lost) and self._stops_at_a_loss,
+            "missed": self.late + self.lost,
+            "deadline_us": self._deadline_us,
+        }
         return json.dumps(
             {
                 "tool": NAME,
                 "max_us": thread["max_us"],
                 "threads": [thread],
-                **figures,
+                **counts,
                 "seconds": round(self.seconds, 1),
             }
         )
@@ -107,4 +114,4 @@ def parse(text: str) -> Result:
     return cast("Result", json.loads(text))
 
 
-TOOL = Tool("sockperf", "sockperf", None, arguments, parse, r"(?!)", periodic=True)
+TOOL = Tool("sockperf", "sockperf", None, arguments, parse, r"(?!)", r"(?!)", periodic=True)

@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import Any, NoReturn
 
 from .._errors import RtError
+from .._machine.topology import online_cpus
 from . import custom, round_trip, tracing
 from .folder import Folder
 from .launch import is_confined
@@ -54,6 +55,7 @@ def _work(folder: Folder, job: dict[str, Any], ceiling: int | None, done: list[d
                 run["priority"] = run["priority"] if ceiling is None else min(run["priority"], ceiling)
                 measure = _measure_round_trip if run["tool"] == round_trip.NAME else _measure
                 done.append(measure(folder, len(done), run, run["tool"] in job["binaries"], load))
+                folder.save(f"run-{len(done) - 1}", done[-1])
                 if done[-1]["stopped_early"]:
                     return
 
@@ -112,6 +114,7 @@ def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load 
         "err": tool.err.decode(errors="replace"),
         "json": host.read(f"{folder.path}/{index}.json") or "",
         "trace": trace,
+        "online_cpus": sorted(online_cpus(host)),
         "witness": witness.testimony(),
     }
 

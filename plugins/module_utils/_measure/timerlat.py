@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, ThreadResult, Tool, cut_off, known, number, result_of
+from .result import Result, Run, ThreadResult, Tool, cut_off, known, number, require_one, result_of, several_runs
 
 _NAME = "rtla-timerlat"
 
@@ -21,7 +21,20 @@ def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
 
 def parse(text: str) -> Result:
     scale = 1000 if "(ns)" in text else 1
-    return result_of(_NAME, _from_histogram(text, scale) if "timerlat histogram" in text else _from_top(text, scale))
+    if "timerlat histogram" not in text:
+        return result_of(_NAME, _from_top(text, scale))
+    require_one(_NAME, r"^ *Index |CPU COUNT", text)
+    return result_of(_NAME, _from_histogram(text, scale))
+
+
+def _figure(word: str, scale: int) -> float | None:
+    """A column without samples has dashes."""
+    return None if word == "-" else number(word, scale)
+
+
+def _worst(words: list[str], scale: int) -> float:
+    """Of the IRQ's, the thread's and the user's maximum: a sample that stops the trace reaches only the first ones."""
+    return max(_figure(word, scale) or 0 for word in words)
 
 
 def _from_histogram(text: str, scale: int) -> list[ThreadResult]:
@@ -31,45 +44,66 @@ def _from_histogram(text: str, scale: int) -> list[ThreadResult]:
     if not header or not last or (not last[2] and table == text and len(last[1]) < len(header[0])):
         raise cut_off(_NAME)
     rows = {words[0]: words for words in map(str.split, table[header.end() :].splitlines()) if words}
-    # A user-space thread's column follows the kernel thread's, and replaces it.
-    columns = {
-        int(name[4:]): index for index, name in enumerate(header[0].split()) if name.startswith(("Thr-", "Usr-"))
-    }
-    return [
-        {
-            "cpu": cpu,
-            "min_us": number(rows["min:"][index], scale),
-            "avg_us": number(rows["avg:"][index], scale),
-            "max_us": number(rows["max:"][index], scale),
-            "samples": int(rows["count:"][index]),
-            "histogram": {us: int(row[index]) for us, row in rows.items() if us.isdigit() and int(row[index])}
-            if scale == 1
-            else None,
-        }
-        for cpu, index in columns.items()
-    ]
-
-
-def _from_top(text: str, scale: int) -> list[ThreadResult]:
-    """Without -q the table is printed again and again. The last one counts."""
-    frames = [
-        re.findall(r"^( *(\d+) #(\d*).*)(\n?)", frame, re.MULTILINE) for frame in re.split(r"CPU COUNT.*", text)[1:]
-    ]
-    if not frames:
-        return []
-    rows, width = frames[-1], len(re.findall(r".*CPU COUNT.*\S", text)[-1])
-    begun = re.search(r"(\n *\d+ ?|Timer Latency[^#]*)$", text)
-    if not rows or begun or len(rows) < max(map(len, frames)) or (not rows[-1][3] and len(rows[-1][0]) < width):
-        raise cut_off(_NAME)
+    columns: dict[int, list[int]] = {}
+    for index, name in enumerate(header[0].split()):
+        if name.startswith(("IRQ-", "Thr-", "Usr-")):
+            columns.setdefault(int(name[4:]), []).append(index)
     threads = []
-    for line, cpu, count, _newline in rows:
-        _current, minimum, average, maximum = (number(word, scale) for word in line.split("|")[1:][-1].split())
+    for cpu, indexes in columns.items():
+        # The last column that has samples is the nearest to what a program feels.
+        index = max(indexes, key=lambda one: (int(rows["count:"][one]) > 0, one))
+        histogram = {us: int(row[index]) for us, row in rows.items() if us.isdigit() and int(row[index])}
         threads.append(
             ThreadResult(
-                cpu=int(cpu), min_us=minimum, avg_us=average, max_us=maximum, samples=int(count), histogram=None
+                cpu=cpu,
+                min_us=_figure(rows["min:"][index], scale),
+                avg_us=_figure(rows["avg:"][index], scale),
+                max_us=_worst([rows["max:"][one] for one in indexes], scale),
+                samples=int(rows["count:"][index]),
+                histogram=histogram if scale == 1 else None,
             )
         )
     return threads
 
 
-TOOL = Tool("rtla", "rtla", ("timerlat", "hist", "--help"), arguments, parse, r"timerlat|Timer Latency", periodic=True)
+def _top_row(line: str, cpu: str, count: str, scale: int) -> ThreadResult:
+    groups = [group.split() for group in line.split("|")[1:]]
+    _current, minimum, average, _maximum = next((one for one in reversed(groups) if "-" not in one), groups[-1])
+    return ThreadResult(
+        cpu=int(cpu),
+        min_us=_figure(minimum, scale),
+        avg_us=_figure(average, scale),
+        max_us=_worst([group[3] for group in groups], scale),
+        samples=int(count),
+        histogram=None,
+    )
+
+
+def _from_top(text: str, scale: int) -> list[ThreadResult]:
+    """Without -q the table is printed again and again. The last one counts."""
+    parts = re.split(r"CPU COUNT.*", text)[1:]
+    frames = [re.findall(r"^( *(\d+) #(\d*).*)(\n?)", part, re.MULTILINE) for part in parts]
+    if not frames:
+        return []
+    rows, width = frames[-1], len(re.findall(r"^.*CPU COUNT.*\S", text, re.MULTILINE)[-1])
+    begun = re.search(r"\n *\d+ ?$", text) or "Timer Latency" in text.rpartition("#")[2]
+    if not rows or begun or len(rows) < max(map(len, frames)) or (not rows[-1][3] and len(rows[-1][0]) < width):
+        raise cut_off(_NAME)
+    last = {cpu: _top_row(line, cpu, count, scale) for line, cpu, count, _newline in rows}
+    for line, cpu, count, _newline in (row for frame in frames[:-1] for row in frame):
+        earlier = _top_row(line, cpu, count, scale)
+        if cpu not in last or earlier["max_us"] > last[cpu]["max_us"] or int(count) > (last[cpu]["samples"] or 0):
+            raise several_runs(f"of {_NAME}")
+    return list(last.values())
+
+
+TOOL = Tool(
+    "rtla",
+    "rtla",
+    ("timerlat", "hist", "--help"),
+    arguments,
+    parse,
+    r"timerlat|Timer Latency",
+    r"^ *Index +(IRQ|Thr)-|CPU COUNT",
+    periodic=True,
+)

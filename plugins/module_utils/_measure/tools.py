@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .._errors import RtError
+from .._errors import WRONG_SHAPE, RtError
 from . import custom, cyclictest, hwlatdetect, oslat, round_trip, timerlat
-from .result import Result
+from .result import Result, several_runs
 
 # In the order in which output is recognised.
 TOOLS = {
@@ -39,6 +39,10 @@ def parse(tool: str | None, text: str, **own_format: Any) -> Result:
     text = _TERMINAL_CODES.sub("", text.removeprefix("\ufeff")).replace("\r\n", "\n")
     tool = tool or recognise(text)
     try:
-        return custom.parse(text, **own_format) if tool == custom.NAME else TOOLS[tool].parse(text)
-    except (ValueError, LookupError, TypeError, AttributeError, re.error) as error:
+        if tool == custom.NAME:
+            return custom.parse(text, **own_format)
+        if len(found := [name for name, one in TOOLS.items() if re.search(one.result_mark, text, re.MULTILINE)]) > 1:
+            raise several_runs(f"of {' and '.join(found)}")
+        return TOOLS[tool].parse(text)
+    except (*WRONG_SHAPE, re.error) as error:
         raise RtError(f"the output of {tool} is cut off or malformed ({error}).") from error

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from .._errors import RtError
 from .._machine.kernel import argument_key, argument_matches, join_arguments, live_arguments
 from .boot_files import BootFileOwner
 from .loaders.base import Edits, Entry
 from .loaders.detect import MANUAL
+from .loaders.lines import unedit
 from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding
 
 # Arguments that add up when they are repeated. For most others, the last one wins.
@@ -94,9 +98,22 @@ class BootArguments(BootFileOwner):
         fault = self._fault(entry.arguments)
         return fault and f"the default entry is wrong: {fault}"
 
-    def revert(self) -> Finding:
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """A line that ends in our arguments is our work only if we had planned them. Otherwise we found it so."""
+        if self.setting.options["loader"] == MANUAL or not (self.host.in_container or self.loader.present()):
+            return {}
+        ours, edits = join_arguments(self.setting.value), self._edits()
+        found = self.recognise_drop_ins(self.loader.argument_places())
+        holding = {place: line for place, line in edits.items() if ours and ours in (place.read() or "")}
+        found |= self.recognise_lines(holding, lambda line: unedit(line, "", ours) if was_planned else line)
+        return found and {**found, **{_TOUCHED + pattern: (None, None) for pattern in self._patterns()}}
+
+    def check_revert(self) -> None:
         if consent := self.loader.withheld():
             raise RtError(f"taking our arguments out of {self.setting.target} needs -e {consent}=true.")
+        super().check_revert()
+
+    def revert(self) -> Finding:
         if kept := self.uninstall(self.loader.argument_places()):
             return Finding(KEPT, stored=f"{kept} was edited by someone else")
         entry, running = self.loader.default_entry(), self._ours(live_arguments(self.host))

@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from .._errors import RtError
-from .file import text_diff
+from .._machine.kernel import installed_releases
+from .file import is_ours, text_diff
 from .loaders.base import Edits, Entry, Loader
 from .loaders.detect import LOADERS
 from .loaders.lines import holds_edit, unedit
 from .loaders.places import Place
-from .model import Kind
+from .model import Kind, out_of_reach
 
 _PLACE = "place "
 
@@ -94,13 +96,58 @@ class BootFileOwner(Kind):
     def rivals(self, edits: Edits) -> str:
         return ", ".join(dict.fromkeys(rival for place in edits for rival in self.loader.rivals(place.path)))
 
+    def waits_for_every_cpu(self) -> bool:
+        return self.setting.options["loader"] in LOADERS and self.loader.probes_disks
+
+    def recognise_drop_ins(self, places: Sequence[Place]) -> dict[str, tuple[Any, Any]]:
+        return {_PLACE + place.name: ([], [None, text]) for place in places if is_ours(text := place.read())}
+
+    def recognise_lines(self, edits: Edits, take_ours_out: Callable[[str], str]) -> dict[str, tuple[Any, Any]]:
+        lines = {place: line for place in edits if place.shared and (line := place.read())}
+        return {_PLACE + place.name: ([], [take_ours_out(line), line]) for place, line in lines.items()}
+
+    def _recorded_paths(self) -> dict[str, str]:
+        keys = (key for key in self.record.keys if key.startswith(f"{_PLACE}/"))
+        return {key: key.removeprefix(_PLACE).partition(" (")[0] for key in keys}
+
+    def files(self) -> list[str]:
+        return list(self._recorded_paths().values())
+
+    def check_revert(self) -> None:
+        if not self.record.keys or self.host.in_container:
+            return
+        if not self.loader.present() or self.loader.default_entry() is None:
+            problem = f"the {self.loader.name} configuration cannot be read"
+            raise out_of_reach(problem, "Mount /boot and the EFI or firmware partition")
+        for key, path in self._recorded_paths().items():
+            if not self.host.exists(path) and self._should_exist(key, path):
+                raise out_of_reach(
+                    f"{path} is missing", "Mount or restore it, or create it empty if it is gone for good"
+                )
+
+    def _should_exist(self, key: str, path: str) -> bool:
+        """A file of someone else's that we have edited, unless it is the entry of a kernel that has gone or moved."""
+        untuned, tuned = self._pairs(key)[0]
+        if untuned == tuned or (untuned is None and key == _PLACE + path):
+            return False
+        folder, name = os.path.split(path)
+        if not folder.endswith("/loader/entries"):
+            return True
+        return any(
+            release in name and not any(release in other for other in self.host.names(folder))
+            for release in installed_releases(self.host)
+        )
+
     def uninstall(self, places: Sequence[Place]) -> str:
         """Names what stays because someone else has changed it. Safe to repeat after an interruption."""
         keys = [key for key in self.record.keys if key.startswith(_PLACE)]
         if not keys:
             return ""
         kept = [place for place in places if self._is_theirs(place)]
-        _store({place: self.untuned(place) for place in places if place not in kept})
+        originals = {place: self.untuned(place) for place in places if place not in kept}
+        _store(originals)
+        if stuck := [place.name for place, value in originals.items() if place.read() != value]:
+            raise out_of_reach(f"{stuck[0]} does not keep what is written", "Find out what changes it")
         for folder in (folder for key in keys for folder in self.record.original(key)):
             self.host.remove_if_empty(folder)
         if self.loader.present():

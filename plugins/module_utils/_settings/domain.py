@@ -9,8 +9,9 @@ from .._domain.document import Document, same
 from .._domain.hypervisor import can_pin_live
 from .._domain.tuning import as_diff, differences, wanted_slots
 from .._errors import RtError
+from .._machine.folders import ORIGINALS
 from .domain_access import connect, documents, require
-from .model import DRIFT, KEPT, OK, PENDING, Finding, Kind
+from .model import DRIFT, KEPT, OK, PENDING, Finding, Kind, out_of_reach
 from .values import summarise
 
 # Record keys that are no slots of the XML.
@@ -22,13 +23,15 @@ def _names(slots: dict[str, tuple[str, str]]) -> str:
 
 
 class Domain(Kind):
+    self_contained = True
+
     @property
     def name(self) -> str:
         return self.setting.target.removeprefix("domain ")
 
     def _exists(self) -> bool:
         hypervisor = connect(self.context)
-        return hypervisor is not None and self.name in hypervisor.names()
+        return hypervisor is not None and hypervisor.has(self.name)
 
     def _recorded_slots(self) -> list[str]:
         return [key for key in self.record.keys if not key.startswith("(")]
@@ -100,6 +103,7 @@ class Domain(Kind):
 
     def apply(self) -> None:
         hypervisor = require(self.context)
+        self.context.forget(self.setting.target)
         if not self._exists():
             self._create()
         self._edit(self._changes(hypervisor.stored(self.name), self.setting.value))
@@ -142,7 +146,6 @@ class Domain(Kind):
         # libvirt fills in defaults, and what it stored is what a revert must know as ours.
         stored = hypervisor.stored(self.name)
         self.record.remember({slot: (None, stored.get(slot)) for slot in changes})
-        self.context.changed()
 
     def _behind(self, tuning: dict[str, object]) -> dict[str, tuple[str, str]]:
         live = require(self.context).live(self.name)
@@ -157,14 +160,30 @@ class Domain(Kind):
             power.stop(self.host, hypervisor, [self.name], self.context.shutdown_seconds)
             self.context.started += power.start_again(self.host, hypervisor)
 
+    def check_revert(self) -> None:
+        uri = self.setting.options.get("uri", self.context.uri)
+        if uri != self.context.uri:
+            raise out_of_reach(f"{self.setting.target} is at {uri}", "Set rt_domain_uri to that")
+        if connect(self.context) is None:
+            raise out_of_reach(
+                f"libvirt's socket or its Python binding is missing, and {self.setting.target} cannot be read",
+                "Start libvirt and install python3-libvirt, or if libvirt is gone for good, "
+                f"delete {ORIGINALS}/domain.json",
+            )
+
     def revert(self) -> Finding:
+        hypervisor = require(self.context)
+        self.context.forget(self.setting.target)
+        if _DISKS in self.record.keys:
+            self.host.discard_drafts(create.IMAGES)
         if not self._exists():
             return Finding(OK)
-        hypervisor = require(self.context)
         stored = hypervisor.stored(self.name)
         if changes := self._changes(stored, {}):
             hypervisor.edit(self.name, {slot: original for slot, (_actual, original) in changes.items()})
             self.host.writes += 1
+            if lost := self._changes(hypervisor.stored(self.name), {}):
+                raise out_of_reach(f"libvirt keeps our {_names(lost)} in {self.setting.target}", "Edit that by hand")
         if _AUTOSTART in self.record.keys:
             hypervisor.set_autostart(self.name, self.record.original(_AUTOSTART))
         self._catch_up({})

@@ -45,7 +45,9 @@ class FairServer(Kind):
         try:
             runtime = self.host.value(self.setting.target)
         except PermissionError:
-            return Finding(BLOCKED, "reported", note="lockdown hides the fair server, which can interrupt FIFO tasks")
+            return Finding(
+                OK, "reported", "hidden", note="lockdown hides the fair server, which can interrupt FIFO tasks"
+            )
         if runtime in (None, "0"):
             return Finding(OK, "reported", "absent or off")
         note = (

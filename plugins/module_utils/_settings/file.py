@@ -5,11 +5,13 @@ from __future__ import annotations
 import base64
 import hashlib
 import os
+from collections.abc import Mapping
+from typing import Any
 
 from .._errors import RtError
 from .._machine import systemd
 from .._machine.folders import ORIGINALS, PLANS
-from .model import DRIFT, KEPT, OK, Finding, Kind
+from .model import DRIFT, KEPT, OK, Finding, Kind, out_of_reach
 
 HEADER = "# Managed by quietcore.linux. Edits are overwritten: change the inventory instead.\n"
 
@@ -23,20 +25,55 @@ def text_diff(path: str, before: str | None, after: str | None) -> dict[str, str
     return {"before_header": path, "after_header": path, "before": printable[0], "after": printable[1]}
 
 
+def is_ours(text: str | None) -> bool:
+    """The header stands first, or in a script below the interpreter's line."""
+    return text is not None and HEADER in text.splitlines(keepends=True)[:2]
+
+
 class FileOwner(Kind):
-    """Writes whole files so that they can be taken back, with the folders made for them."""
+    """Writes a whole file so that it can be taken back, with the folders made for it."""
 
-    def put(self, path: str, content: str | bytes, mode: int = 0o644) -> None:
-        found = {"text": self.host.read(path), "folders": self.host.missing_folders(os.path.dirname(path))}
-        self.record.remember({path: (found, digest(content))})
-        self.host.replace(path, content, mode)
+    @property
+    def path(self) -> str:
+        return self.setting.target
 
-    def take_back(self, path: str) -> bool:
-        """False where someone else has edited the file, which then stays."""
+    def _is_our_work(self, text: str | None) -> bool:
+        return is_ours(text)
+
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        if not self._is_our_work(text := self.host.read(self.path)):
+            return {}
+        folder = os.path.dirname(self.path)
+        made_for_it = folder.endswith(("/quietcore", ".service.d", "/system.conf.d"))
+        return {self.path: ({"text": None, "folders": [folder] if made_for_it else []}, digest(text))}
+
+    def check(self) -> None:
+        self.host.require_writable(self.path, 512)
+
+    def put(self, content: str | bytes, mode: int = 0o644) -> None:
+        found = {"text": self.host.read(self.path), "folders": self.host.missing_folders(os.path.dirname(self.path))}
+        self.record.remember({self.path: (found, digest(content))})
+        self.host.replace(self.path, content, mode)
+
+    def files(self) -> list[str]:
+        return [self.path]
+
+    def check_revert(self) -> None:
+        if self.path not in self.record.keys:
+            return
+        made = self.record.original(self.path)["folders"]
+        # A folder that was there before us, and is not now, is on a file system that is not mounted.
+        if gone := [one for one in self.host.missing_folders(os.path.dirname(self.path)) if one not in made]:
+            raise out_of_reach(f"the folder of {self.path} is missing", f"Mount or create {gone[0]}")
+
+    def take_back(self) -> bool:
+        """False where someone else has edited or masked the file, which then stays."""
+        path = self.path
         if path not in self.record.keys:
             return True
         original, actual = self.record.original(path), digest(self.host.read_bytes(path))
-        if actual not in (None, digest(original["text"]), *self.record.written(path)):
+        is_masked = self.host.resolve(path) == "/dev/null"
+        if is_masked or actual not in (None, digest(original["text"]), *self.record.written(path)):
             return False
         if original["text"] is None:
             self.host.remove(path)
@@ -57,15 +94,12 @@ class File(FileOwner):
         diff = text_diff(self.setting.target, actual, self.setting.value)
         return Finding(DRIFT, "our content", stored="absent" if actual is None else "other content", diff=diff)
 
-    def check(self) -> None:
-        self.host.require_room(os.path.dirname(self.setting.target), 512)
-
     def apply(self) -> None:
-        self.put(self.setting.target, self.setting.value, self.setting.options.get("mode", 0o644))
+        self.put(self.setting.value, self.setting.options.get("mode", 0o644))
         self._notify()
 
     def revert(self) -> Finding:
-        if not self.take_back(self.setting.target):
+        if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
         self._notify()
         return Finding(OK)
@@ -80,6 +114,9 @@ class File(FileOwner):
 
 class Program(File):
     """A file whose value is only its digest; the bytes travel as an attachment when they are needed."""
+
+    def _is_our_work(self, text: str | None) -> bool:
+        return text is not None and "quietcore/_engine/program.py" in text
 
     def _danger(self) -> str:
         """Root runs the program at every boot, and does what the stored plans say."""
@@ -97,4 +134,4 @@ class Program(File):
         super().check()
 
     def apply(self) -> None:
-        self.put(self.setting.target, base64.b64decode(self.context.attachments[self.setting.value]))
+        self.put(base64.b64decode(self.context.attachments[self.setting.value]))

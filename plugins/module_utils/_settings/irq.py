@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import time
@@ -10,13 +11,16 @@ from .._machine.cpus import format_cpus, kernel_cpus
 from .._machine.interrupts import read_interrupts
 from .irq_choice import PerInterrupt
 from .model import BLOCKED, DRIFT, OK, PENDING, Finding
-from .values import summarise
+from .values import reason_for, summarise
 
 # On older kernels only a write tells that an interrupt cannot move. An audit writes nothing, so it goes by these names.
 _USUALLY_FIXED = re.compile(
     r"(timer|cascade|arch_timer|arm-pmu|nvme\d+q[1-9]\d*|virtio\d+-req.*|(megasas|mpt\dsas|mpi3mr).*|irq \d+)(#\d+)?"
 )
 _SAMPLE_SECONDS = 0.5
+_MANAGED = "the kernel manages it"
+# What a write to such an interrupt gives. Any other refusal, as for want of vectors, is a conflict.
+_SIGNS_OF_MANAGED = (_MANAGED, reason_for(errno.EIO), reason_for(errno.EPERM))
 
 
 class Irq(PerInterrupt):
@@ -38,9 +42,9 @@ class Irq(PerInterrupt):
 
     def refusal(self, key: str, wanted: str) -> str | None:
         if not os.stat(self.host.path(self._file(key))).st_mode & 0o200:
-            return "the kernel manages it"
+            return _MANAGED
         untried = self.context.mode == "audit" and self.setting.id not in self.context.refusals
-        return "the kernel manages it" if untried and _USUALLY_FIXED.fullmatch(key) else super().refusal(key, wanted)
+        return _MANAGED if untried and _USUALLY_FIXED.fullmatch(key) else super().refusal(key, wanted)
 
     def describe(self, values: dict[str, str]) -> str:
         return summarise(self._label(key, cpus) for key, cpus in values.items())
@@ -66,10 +70,10 @@ class Irq(PerInterrupt):
         notes = [f"moves at its next interrupt: {self.describe(waiting)}"] if waiting else []
         if refused:
             notes.insert(0, "cannot move: " + ", ".join(self._label(key, found[key]) for key in refused))
+        reasons = sorted(set(refused.values()).difference(_SIGNS_OF_MANAGED))
         running = f"{len(found) - len(refused)} of {len(found)} IRQs in place"
-        return Finding(
-            BLOCKED if refused else OK, wanted, running, note="; ".join(notes), conflict=pin and bool(refused)
-        )
+        conflict = bool(reasons or (pin and refused))
+        return Finding(BLOCKED if refused else OK, wanted, running, note="; ".join(notes + reasons), conflict=conflict)
 
     def _not_yet_moved(self, keys: list[str]) -> dict[str, str]:
         if self.context.mode != "audit":

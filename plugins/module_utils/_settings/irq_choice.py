@@ -11,11 +11,16 @@ from .._machine.interrupts import Interrupt, device_interrupts, queue_of, read_i
 from .._machine.network import MAC, find_interface
 from .values import Values
 
+Selector = Mapping[str, Any]
+# Keys, by their queue or by their handler's name.
+Index = dict["int | str | None", list[str]]
+
 
 class PerInterrupt(Values):
     """Keys are handlers' names, since numbers change when a driver reloads or the machine reboots."""
 
     on_event = True
+    self_contained = True
 
     def interrupts(self) -> dict[str, Interrupt]:
         return self.context.once("interrupts", lambda: read_interrupts(self.host))
@@ -35,37 +40,44 @@ class PerInterrupt(Values):
     def wanted(self) -> dict[str, str]:
         return dict.fromkeys(self.chosen(), self.setting.value)
 
-    def select(self, selector: Mapping[str, Any]) -> list[str]:
-        """The keys that one entry of rt_irq_pins names."""
-        device, names = selector["device"], {key: key.partition("#")[0] for key in self.numbers()}
-        if MAC.fullmatch(device) and not (device := find_interface(self.host, device)):
-            return []
+    def _index(self, device: str) -> Index:
+        """A device's interrupts, or all, so that a pin finds its own without a look at each."""
+        names = {key: key.partition("#")[0] for key in self.numbers()}
         if device:
             numbers = device_interrupts(self.host, device, self.interrupts())
             names = {key: name for key, name in names.items() if self.numbers()[key] in numbers}
-        # A device with a single interrupt has its only queue on it.
-        queues = (
-            {key: 0 if len(names) == 1 else queue_of(name, device) for key, name in names.items()}
-            if selector["queues"]
-            else {}
-        )
-        return [
-            key
-            for key, name in names.items()
-            if fnmatchcase(name, selector["name"] or "*")
-            and (not selector["queues"] or queues[key] in selector["queues"])
-        ]
+        index: Index = {None: list(names)}
+        for key, name in names.items():
+            index.setdefault(name, []).append(key)
+            # A device with a single interrupt has its only queue on it.
+            if device and (queue := 0 if len(names) == 1 else queue_of(name, device)) is not None:
+                index.setdefault(queue, []).append(key)
+        return index
+
+    def select(self, selector: Selector) -> list[str]:
+        """The keys that one entry of rt_irq_pins names."""
+        device, pattern = selector["device"], selector["name"] or "*"
+        if MAC.fullmatch(mac := device):
+            device = self.context.once(f"link {mac}", lambda: find_interface(self.host, mac) or "")
+            if not device:
+                return []
+        index = self.context.once(f"irqs of {device}", lambda: self._index(device))
+        groups = selector["queues"] or [None if set(pattern) & set("*?[") else pattern]
+        return [key for group in groups for key in index.get(group, []) if fnmatchcase(key.partition("#")[0], pattern)]
+
+    def _owners(self) -> dict[str, Selector]:
+        """Each pinned key's selector. Where two name it, the later one has it."""
+        selectors = [one.options["only"] for one in self.context.planned if one.kind == "irq" and "only" in one.options]
+        return {key: selector for selector in selectors for key in self.select(selector)}
 
     def chosen(self) -> list[str]:
-        """Those of the option `only`, or else all, less those that the selectors in `but` claim."""
+        """Those of the option `only` that no later pin has; or else all, less those of the selectors in `but`."""
 
         def choose() -> list[str]:
-            options = self.setting.options
-            claimed = {key for selector in options.get("but", []) for key in self.select(selector)}
-            return [
-                key
-                for key in (self.select(options["only"]) if "only" in options else self.numbers())
-                if key not in claimed
-            ]
+            if only := self.setting.options.get("only"):
+                owners = self.context.once("irq owners", self._owners)
+                return [key for key in self.select(only) if owners.get(key, only) == only]
+            claimed = {key for selector in self.setting.options.get("but", []) for key in self.select(selector)}
+            return [key for key in self.numbers() if key not in claimed]
 
         return self.context.once(self.setting.id, choose)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from .._machine import systemd
+from .blocks import Block
 from .file import text_diff
 from .irq_choice import PerInterrupt
-from .model import DRIFT, OK, Finding, Kind
+from .model import DRIFT, OK, Finding, Kind, out_of_reach
 
 UNIT = "irqbalance.service"
 PINNED = "/run/quietcore/pinned-irqs"
-_BEGIN, _END = "# BEGIN quietcore.linux\n", "# END quietcore.linux\n"
-# The block brings its own leading newline, so that a file without a final one gets its exact bytes back.
-_BLOCK = re.compile(rf"\n{re.escape(_BEGIN)}.*?{re.escape(_END)}", re.DOTALL)
+_BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
 
 
 class Irqbalance(Kind):
     """Our block stands last in the file, since the last assignment wins."""
+
+    # It may still ban CPUs that only the last boot isolated.
+    at_boot = True
 
     def _unit_text(self) -> str:
         paths = systemd.unit_files(self.host, UNIT)[:1] + self.host.glob(f"/etc/systemd/system/{UNIT}.d/*.conf")
@@ -31,13 +34,13 @@ class Irqbalance(Kind):
     def _wanted(self, text: str) -> str:
         # A mask in the older variable would override the list.
         lines = [f"IRQBALANCE_BANNED_CPULIST={self.setting.value}\n", "IRQBALANCE_BANNED_CPUS=\n"]
-        theirs = _BLOCK.sub("", text)
+        theirs = _BLOCK.taken_from(text)
         variable = re.search(r"^ExecStart=.*\$\{?(\w+)", self._unit_text(), re.MULTILINE)
         if (script := self.setting.options.get("policy")) and variable:
             arguments = re.findall(rf"""^{variable[1]}=["']?(.*?)["']?\s*$""", theirs, re.MULTILINE)[-1:]
             words = " ".join([*filter(None, arguments), f"--policyscript={script}"])
             lines.append(f'{variable[1]}="{words}"\n')
-        return f"{theirs}\n{_BEGIN}{''.join(lines)}{_END}"
+        return _BLOCK.added_to(text, "".join(lines))
 
     def compare(self) -> Finding:
         wanted, path = f"bans CPU {self.setting.value}", self._path()
@@ -54,7 +57,7 @@ class Irqbalance(Kind):
         return Finding(OK, wanted, stored=stored)
 
     def check(self) -> None:
-        self.host.require_room(os.path.dirname(self._path() or "/etc/"))
+        self.host.require_writable(str(self._path()))
 
     def apply(self) -> None:
         path = str(self._path())
@@ -63,10 +66,25 @@ class Irqbalance(Kind):
         self._restart()
         self.record.forget(["restart"])
 
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        path = self._path()
+        text = (path and self.host.read(path)) or ""
+        rest = _BLOCK.taken_from(text)
+        return {path: (bool(rest), "block")} if path and rest != text else {}
+
+    def files(self) -> list[str]:
+        return [key for key in self.record.keys if key != "restart"]
+
+    def check_revert(self) -> None:
+        # Purging the package takes the file away for good.
+        for path in self.files() if systemd.unit_files(self.host, UNIT) else ():
+            if self.record.original(path) and not self.host.exists(path):
+                raise out_of_reach(f"{path} is missing", "Restore it, or create it empty")
+
     def revert(self) -> Finding:
-        for path in [key for key in self.record.keys if key != "restart"]:
+        for path in self.files():
             text = self.host.read(path) or ""
-            rest = _BLOCK.sub("", text)
+            rest = _BLOCK.taken_from(text)
             if not rest and not self.record.original(path):
                 self.host.remove(path)
             elif rest != text:
@@ -75,7 +93,8 @@ class Irqbalance(Kind):
         return Finding(OK)
 
     def _restart(self) -> None:
-        if self._path() and systemd.is_running(self.host):
+        # At boot irqbalance is still waiting for us, so a restart would wait for ever.
+        if self._path() and systemd.is_running(self.host) and self.context.mode != "boot":
             self.host.run("systemctl", "try-restart", "--", UNIT)
 
 
@@ -93,6 +112,5 @@ class IrqbalanceExemptions(PerInterrupt):
 
     def apply(self) -> None:
         self.host.replace(PINNED, self._numbers())
-        # At boot irqbalance is still waiting for us, so a restart would wait for ever.
         if self.context.mode != "boot" and systemd.unit_states(self.host, [UNIT]).get(UNIT, ("", False))[1]:
             self.host.run("systemctl", "try-restart", "--", UNIT)

@@ -7,7 +7,7 @@ import re
 from .._errors import RtError
 from .._machine import packages, ubuntu_pro
 from .._machine.kernel import boot_id, built_realtime, installed_releases, read_kernel
-from .model import Kind
+from .model import Kind, out_of_reach
 
 PRO_TOKEN = "pro token"
 _BEFORE, _PRO = "before", "pro"
@@ -86,6 +86,14 @@ class KernelPackages(Kind):
             return []
         new = [one for one in installed_releases(self.host) if one not in self.record.original(_BEFORE)["releases"]]
         return [release for release in new if built_realtime(self.host, release)]
+
+    def check_removal(self) -> None:
+        if _BEFORE not in self.record.keys:
+            return
+        if not self._manager.kernels:
+            raise out_of_reach("there is no apt or dnf to remove the RT kernel with", "Install it")
+        if self.record.original(_BEFORE)["releases"] and not installed_releases(self.host):
+            raise out_of_reach("/boot holds no kernel", "Mount it")
 
     def remove_packages(self) -> None:
         if _BEFORE not in self.record.keys:

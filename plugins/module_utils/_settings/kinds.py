@@ -20,6 +20,7 @@ from .strangers import Strangers
 from .swap import Fstab, Swap
 from .sysctl import Sysctl
 from .sysfs import Sysfs
+from .systemd_affinity import SystemdAffinity
 from .thread import KernelThread
 from .tuned import Tuned
 from .unit import Unit
@@ -67,6 +68,7 @@ KINDS: dict[str, Callable[[Context, Setting, Record], Kind]] = {
     "swap": Swap,
     "sysctl": Sysctl,
     "sysfs": Sysfs,
+    "systemd_affinity": SystemdAffinity,
     "thread": KernelThread,
     "tuned": Tuned,
     "unit": Unit,

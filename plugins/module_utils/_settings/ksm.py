@@ -16,6 +16,9 @@ class Ksm(Values):
     def wanted(self) -> dict[str, str]:
         return {f"{_KSM}/run": _UNMERGE}
 
+    def knob_files(self) -> dict[str, str]:
+        return {path: path for path in self.wanted()}
+
     def read(self, key: str) -> str | None:
         return self.host.value(key)
 
@@ -29,6 +32,9 @@ class Ksm(Values):
         return (
             "off" if all(self.matches(key, value, _UNMERGE) for key, value in values.items()) else "merging or merged"
         )
+
+    def waits_for_every_cpu(self) -> bool:
+        return True
 
     def _count(self, name: str) -> int:
         return int(self.host.value(f"{_KSM}/{name}") or 0)

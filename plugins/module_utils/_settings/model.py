@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
+from .._errors import RtError
 from .._machine import systemd
 from .._machine.host import Host
 
@@ -54,7 +55,7 @@ class Record:
 
     def __init__(self, keys: dict[str, dict[str, Any]], save: Callable[[], None]) -> None:
         self.keys = keys
-        self._save = save
+        self.save = save
 
     def original(self, key: str) -> Any:
         return self.keys[key]["original"]
@@ -70,13 +71,13 @@ class Record:
             # After a crash the key holds either the new value or whichever of ours it held before.
             entry["written"] = [*(value for value in entry["written"][-7:] if value != wanted), wanted]
         if news:
-            self._save()
+            self.save()
 
     def forget(self, keys: list[str]) -> None:
         for key in keys:
             del self.keys[key]
         if keys:
-            self._save()
+            self.save()
 
 
 @dataclass
@@ -97,12 +98,14 @@ class Context:
     hypervisor: Hypervisor | None = None
     # The guests that this run has started.
     started: list[str] = field(default_factory=list)
-    settings: list[Setting] = field(default_factory=list)
+    planned: list[Setting] = field(default_factory=list)
     # Large or secret values, which stay out of the stored plan.
     attachments: dict[str, str] = field(default_factory=dict)
     # Setting id → key → [the value, why the kernel refused it], for this boot.
     refusals: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     units_changed: bool = False
+    # CPUs that the plan gives to housekeeping, but that the running kernel or a workload still has to itself.
+    still_protected: frozenset[int] = frozenset()
     _readings: dict[str, object] = field(default_factory=dict)
 
     def once(self, name: str, read: Callable[[], T]) -> T:
@@ -117,6 +120,9 @@ class Context:
 
     def changed(self) -> None:
         self._readings.clear()
+
+    def forget(self, name: str) -> None:
+        self._readings.pop(name, None)
 
     def reload_units(self) -> None:
         """Have systemd read its files again, once for all that were written."""
@@ -134,6 +140,8 @@ class Kind:
     on_event: ClassVar[bool] = False
     # It would reach through a container into the machine that hosts it.
     kernel_wide: ClassVar[bool] = False
+    # Changing it leaves other settings' shared readings true, so a run of many need not take those again each time.
+    self_contained: ClassVar[bool] = False
 
     def __init__(self, context: Context, setting: Setting, record: Record) -> None:
         self.context = context
@@ -150,6 +158,28 @@ class Kind:
     def apply(self) -> None:
         raise NotImplementedError
 
+    def waits_for_every_cpu(self) -> bool:
+        """Whether applying or reverting it needs a turn for a kernel thread on each CPU."""
+        return False
+
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """For a setting with no record: what is visibly our work, as `Record.remember` takes it.
+
+        A record can be lost, and what we wrote must not then pass for an original.
+        """
+        return {}
+
+    def files(self) -> list[str]:
+        """Those that it replaces, beside which a run that was killed can have left a draft."""
+        return []
+
+    def check_revert(self) -> None:
+        """Raise where what has to be put back cannot be reached now. This too runs before the first write."""
+
     def revert(self) -> Finding:
-        """Put the originals back. The record stays for as long as the answer is pending."""
+        """Put the originals back. The record stays for as long as the answer `needs` something."""
         raise NotImplementedError
+
+
+def out_of_reach(what: str, remedy: str) -> RtError:
+    return RtError(f"{what}, so it cannot be put back. Its originals are kept. {remedy}, then run again.")

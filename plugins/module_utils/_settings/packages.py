@@ -22,6 +22,10 @@ class Packages(Kind):
     def check(self) -> None:
         self.host.require_room("/usr", self.setting.options.get("mib", 400) * 1024)
 
+    def waits_for_every_cpu(self) -> bool:
+        """Their scripts can rebuild the initrd and the boot menu."""
+        return True
+
     def apply(self) -> None:
         apt = Apt(self.host)
         apt.install(apt.missing(self.setting.value))

@@ -6,6 +6,8 @@ The value is the wanted release, or empty for the newest one installed.
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from .._errors import RtError
 from .._machine.kernel import built_realtime, installed_releases, read_kernel
@@ -114,6 +116,17 @@ class RtKernel(BootFileOwner, KernelPackages):
         if not (edits := self.loader.kernel_edits(release)):
             raise RtError(f"{self.loader.name} has no entry for the kernel {release}. Check the loader's own scripts.")
         self.install(edits, fault)
+
+    def waits_for_every_cpu(self) -> bool:
+        """A kernel's package rebuilds the initrd and the boot menu."""
+        return True
+
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        return {} if self.setting.options["loader"] == MANUAL else self.recognise_drop_ins(self.loader.kernel_places())
+
+    def check_revert(self) -> None:
+        super().check_revert()
+        self.check_removal()
 
     def revert(self) -> Finding:
         running, added = self._running, self.added_releases()

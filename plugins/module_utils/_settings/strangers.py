@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from .._machine.cpus import format_cpus, kernel_cpus
 from .._machine.threads import all_threads, allowed_cpus
+from .._machine.topology import online_cpus
 from .model import OK, Finding, Kind
 from .values import summarise
 
@@ -21,10 +22,13 @@ class Strangers(Kind):
     def _strangers(self) -> Iterator[str]:
         options = self.setting.options
         watched, isolated = kernel_cpus(options["cpus"]), kernel_cpus(options["isolated"])
+        housekeeping = online_cpus(self.host) - isolated
         for _process, folder, thread in all_threads(self.host):
             if thread.in_kernel or thread.state == "Z" or re.fullmatch(r"CPU \d+/KVM", thread.name):
                 continue
             allowed = allowed_cpus(self.host, folder)
+            if thread.priority and allowed and allowed < housekeeping:
+                yield f"real-time {thread.name} (thread {thread.id}) is left on housekeeping CPU {format_cpus(allowed)}"
             cpus = allowed & watched & (allowed if allowed <= isolated else {thread.cpu})
             groups = re.split(r"[/\n]", self.host.read(f"{folder}/cgroup") or "") if cpus else []
             if cpus and not any(name in options["units"] or name.startswith("quietcore-measure") for name in groups):

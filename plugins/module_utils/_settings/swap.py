@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from .._errors import RtError
+from .._machine.kernel import boot_id
 from .._machine.topology import meminfo
 from .file import text_diff
-from .model import DRIFT, KEPT, OK, Finding, Kind
+from .model import DRIFT, KEPT, OK, Finding, Kind, out_of_reach
 
 _MARK = "#quietcore-swap-off# "
+_COMMENTED = {"swap lines": ("active", "commented")}
+_FAILED_IN = "(failed in boot)"
 _SWAP_LINE = re.compile(r"^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap(?:\s|$))", re.MULTILINE)
 
 
@@ -27,10 +32,20 @@ class Fstab(Kind):
         return Finding(DRIFT, "no swap", stored=f"{lines} swap line(s)", diff=diff)
 
     def check(self) -> None:
-        self.host.require_room("/etc")
+        self.host.require_writable(self.setting.target)
+
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        return _COMMENTED if _MARK in (self.host.read(self.setting.target) or "") else {}
+
+    def files(self) -> list[str]:
+        return [self.setting.target]
+
+    def check_revert(self) -> None:
+        if not self.host.exists(self.setting.target):
+            raise out_of_reach(f"{self.setting.target} is missing", "Restore it, or create it empty")
 
     def apply(self) -> None:
-        self.record.remember({"swap lines": ("active", "commented")})
+        self.record.remember(_COMMENTED)
         self.host.replace(self.setting.target, _SWAP_LINE.sub(_MARK, self.host.read(self.setting.target) or ""))
         self.context.units_changed = True
 
@@ -74,12 +89,20 @@ class Swap(Kind):
         for device in active:
             self.host.run("swapoff", "--", device)
 
+    def waits_for_every_cpu(self) -> bool:
+        return True
+
     def revert(self) -> Finding:
-        failed = []
-        for device in sorted(set(self.record.keys) - set(self._active()), key=self.record.original, reverse=True):
+        failed, off = [], set(self.record.keys) - set(self._active()) - {_FAILED_IN}
+        for device in sorted(off, key=self.record.original, reverse=True):
             priority = self.record.original(device)
             # Negative priorities are the kernel's own, handed out in order.
             chosen = ("--priority", str(priority)) if priority >= 0 else ()
             if self.host.run("swapon", *chosen, "--", device, check=False).returncode:
                 failed.append(device)
-        return Finding(KEPT, running="off", note=f"swapon failed for {', '.join(failed)}") if failed else Finding(OK)
+        if not failed:
+            return Finding(OK)
+        # It is tried again until the next boot, which brings back whatever swap is still there.
+        self.record.remember({_FAILED_IN: (boot_id(self.host), None)})
+        needs = "reboot" if self.record.original(_FAILED_IN) == boot_id(self.host) else ""
+        return Finding(KEPT, running="off", note=f"swapon failed for {', '.join(failed)}", needs=needs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from .._machine.host import Host
 from .model import OK, Finding
@@ -19,23 +20,35 @@ def sysctl_path(name: str) -> str:
     return f"/proc/sys/{name.lstrip('/')}"
 
 
-def stored_sysctls(host: Host) -> list[tuple[str, str, str]]:
-    """Every (path, value, file), in the order in which they are applied."""
+class StoredSysctls(NamedTuple):
+    """Each (value, file), in the order in which they are applied."""
+
+    by_path: dict[str, list[tuple[str, str]]]
+    # Those whose name is a pattern, with it.
+    by_pattern: list[tuple[str, tuple[str, str]]]
+
+
+def stored_sysctls(host: Host) -> StoredSysctls:
     by_name = {os.path.basename(path): path for folder in _FOLDERS for path in host.glob(f"{folder}/*.conf")}
-    assignments = []
+    stored = StoredSysctls({}, [])
     for path in [*(by_name[name] for name in sorted(by_name)), "/etc/sysctl.conf"]:
         for line in (host.read(path) or "").splitlines():
             name, equals, value = line.strip().removeprefix("-").partition("=")
             if equals and not name.startswith(("#", ";")):
-                assignments.append((sysctl_path(name.strip()), " ".join(value.split()), path))
-    return assignments
+                knob, setter = sysctl_path(name.strip()), (" ".join(value.split()), path)
+                stored.by_path.setdefault(knob, []).append(setter)
+                if set(knob) & set("*?["):
+                    stored.by_pattern.append((knob, setter))
+    return stored
 
 
 class Sysctl(Sysfs):
     """Options: `first_number`, for a row of numbers of which we set only the first."""
 
+    self_contained = True
+
     def _own(self, value: str) -> str:
-        return value.partition(" ")[0] if self.setting.options.get("first_number") else value
+        return " ".join(value.split()[:1]) if self.setting.options.get("first_number") else value
 
     def read(self, key: str) -> str | None:
         value = super().read(key)
@@ -50,14 +63,12 @@ class Sysctl(Sysfs):
 
     def compare(self) -> Finding:
         finding, path = super().compare(), sysctl_path(self.setting.target)
-        assignments = self.context.once("sysctl.d", lambda: stored_sysctls(self.host))
+        stored = self.context.once("sysctl.d", lambda: stored_sysctls(self.host))
         # A line that names the key beats a pattern, wherever it stands.
-        setters = [entry for entry in assignments if entry[0] == path] or [
-            entry for entry in assignments if fnmatchcase(path, entry[0])
-        ]
+        setters = stored.by_path.get(path) or [one for pattern, one in stored.by_pattern if fnmatchcase(path, pattern)]
         if setters:
-            finding.stored, source = self._own(setters[-1][1]), setters[-1][2]
-            ours = any("quietcore" in os.path.basename(entry[2]) for entry in setters[:-1])
+            finding.stored, source = self._own(setters[-1][0]), setters[-1][1]
+            ours = any("quietcore" in os.path.basename(file) for _value, file in setters[:-1])
             if ours and finding.stored != self.setting.value and (finding.state == OK or finding.running):
                 finding.conflict = True
                 finding.note = (

@@ -7,6 +7,10 @@ import re
 from .._machine.cpus import from_mask, kernel_cpus
 from .values import Values
 
+_FOR_EVERY_CPU = re.compile(
+    r"^kernel\.\w*watchdog|^vm\.(stat_refresh|compact_memory|drop_caches|nr_hugepages)|/(nr_hugepages|smt/control|online)$"
+)
+
 
 class Sysfs(Values):
     """Options: `mask` compares hexadecimal CPU masks; `also` lists other readings that are as good as the value."""
@@ -19,12 +23,16 @@ class Sysfs(Values):
             paths = self.host.glob(target) if "*" in target else [target]
         return dict.fromkeys(paths, self.setting.value)
 
+    def knob_files(self) -> dict[str, str]:
+        return {path: path for path in self.wanted()}
+
     def read(self, key: str) -> str | None:
-        text = self.host.value(key)
+        """Exactly as it stands, since it may have to be written back. Of `always [madvise] never`, the choice."""
+        text = self.host.read(key)
         if text is None:
             return None
-        choice = re.search(r"\[(\S+)\]", text)
-        return choice[1] if choice else " ".join(text.split())
+        choice = key.startswith("/sys/") and re.search(r"(?:^|\s)\[([\w+-]+)\](?:\s|$)", text)
+        return choice[1] if choice else text.rstrip("\n\0")
 
     def write(self, key: str, value: str) -> None:
         self.host.set_value(key, value)
@@ -32,6 +40,9 @@ class Sysfs(Values):
     def matches(self, key: str, actual: str, wanted: str) -> bool:
         if self.setting.options.get("mask"):
             return from_mask(actual) == from_mask(wanted)
-        switch = {"Y": "1", "N": "0"}
+        switch, actual, wanted = {"Y": "1", "N": "0"}, " ".join(actual.split()), " ".join(wanted.split())
         also = self.setting.options.get("also", ()) if wanted == self.setting.value else ()
         return switch.get(actual, actual) == switch.get(wanted, wanted) or actual in also
+
+    def waits_for_every_cpu(self) -> bool:
+        return bool(_FOR_EVERY_CPU.search(self.setting.target))

@@ -8,6 +8,8 @@ from .values import Values
 
 
 class KernelThread(Values):
+    self_contained = True
+
     def threads(self) -> dict[str, Thread]:
         return self.context.once("threads", lambda: {thread.name: thread for thread in kernel_threads(self.host)})
 

@@ -23,7 +23,7 @@ class Tuned(Kind):
         seen.add(profile)
         # A profile in /etc can include the system's profile of the same name.
         text = "\n".join(self.host.read(f"{folder}/{profile}/tuned.conf") or "" for folder in _PROFILE_FOLDERS)
-        included = re.findall(r"[\w.-]+", " ".join(re.findall(r"^\s*include\s*=(.*)", text, re.MULTILINE)))
+        included = re.findall(r"[\w.-]+", " ".join(re.findall(r"^[ \t]*include\s*=(.*)", text, re.MULTILINE)))
         isolates = re.search(r"^[^#\n]*\b(isolated_cores|isolcpus)\b", text, re.MULTILINE)
         return bool(isolates) or any(self._isolates(other, seen) for other in included)
 
@@ -51,6 +51,13 @@ class Tuned(Kind):
         """With no profile, TuneD takes its own changes back, and stays out of the way after a reboot too."""
         self.record.remember({"profiles": (self._profiles(), [])})
         self._tell("off")
+
+    def waits_for_every_cpu(self) -> bool:
+        return True
+
+    def check_revert(self) -> None:
+        if systemd.unit_files(self.host, _UNIT):
+            self.host.locate("tuned-adm")
 
     def revert(self) -> Finding:
         original, actual = self.record.original("profiles"), self._profiles()

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Mapping
+from typing import Any
 
 from .._machine import systemd
 from .._machine.systemd import UnitState
-from .model import DRIFT, KEPT, OK, UNSUPPORTED, Finding, Kind
+from .file import is_ours
+from .model import DRIFT, KEPT, OK, UNSUPPORTED, Finding, Kind, out_of_reach
 
 
 class Unit(Kind):
     def state(self) -> UnitState | None:
-        units = {setting.target for setting in self.context.settings if setting.kind == "unit"}
-        if self.setting.target not in units:
-            return systemd.unit_states(self.host, [self.setting.target]).get(self.setting.target)
-        return self.context.once("units", lambda: systemd.unit_states(self.host, sorted(units))).get(
-            self.setting.target
-        )
+        """All planned units are read in one call, and after that each alone, so many changes cost no more each."""
+        name = self.setting.target
+        if not self.host.writes:
+            planned = self.context.once(
+                "unit names", lambda: {one.target for one in self.context.planned if one.kind == "unit"}
+            )
+            if name in planned:
+                return self.context.once("units", lambda: systemd.unit_states(self.host, sorted(planned))).get(name)
+        return systemd.unit_states(self.host, [name]).get(name)
 
     def _wanted_file_state(self) -> str:
         if self.setting.value != "off":
             return "enabled"
         # A unit that the administrator wrote stands where its mask would have to go.
-        return "disabled" if os.path.isfile(self.host.path(f"/etc/systemd/system/{self.setting.target}")) else "masked"
+        path = f"/etc/systemd/system/{self.setting.target}"
+        return "disabled" if self.host.exists(path) and self.host.resolve(path) != "/dev/null" else "masked"
 
     def _wanted_active(self, state: UnitState) -> bool:
         # A target runs nothing, and stopping one could stop what is bound to it.
@@ -52,15 +58,29 @@ class Unit(Kind):
         self.record.remember({"state": (list(state), wanted.file_state)})
         self._move(state, wanted)
 
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """Nobody else enables a unit that we wrote."""
+        ours = is_ours(self.host.read(f"/etc/systemd/system/{self.setting.target}"))
+        return {"state": (["disabled", False], "enabled")} if ours else {}
+
+    def check_revert(self) -> None:
+        if not systemd.is_running(self.host):
+            raise out_of_reach(f"systemd is not running to say how {self.setting.target} stands", "Boot the host")
+        self.host.locate("systemctl")
+
     def revert(self) -> Finding:
         state, original = self.state(), UnitState(*self.record.original("state"))
         if state is None:
+            # Its file is gone, but the links that enabled it are not.
+            self.host.run("systemctl", "disable", "--no-reload", "--", self.setting.target, check=False)
             return Finding(OK)
         if state.file_state not in (original.file_state, *self.record.written("state")):
             return Finding(KEPT, stored=state.file_state)
         self._move(
             state, UnitState(original.file_state, state.active) if self.setting.target.endswith(".target") else original
         )
+        if (after := self.state()) and after.file_state == state.file_state == "masked" != original.file_state:
+            raise out_of_reach(f"{self.setting.target} stays masked", "Find out what masks it")
         return Finding(OK)
 
     def _move(self, state: UnitState, wanted: UnitState) -> None:
@@ -72,6 +92,7 @@ class Unit(Kind):
             verbs += {"enabled": ["enable"], "disabled": ["disable"], "masked": ["mask"]}.get(wanted.file_state, [])
         for verb in verbs:
             self.host.run("systemctl", verb, "--no-reload", "--", self.setting.target)
+            self.host.writes += 1
             self.context.units_changed |= verb != "stop"
         # systemd shows a mask only after it has read its files again.
         self.context.reload_units()

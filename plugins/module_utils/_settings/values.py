@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 from collections.abc import Iterable
 
 from .model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding, Kind
@@ -20,13 +21,22 @@ def summarise(items: Iterable[str], limit: int = 6) -> str:
 
 
 class Values(Kind):
-    """Options: `required` makes a refusal a conflict; `disruptive` waits for consent or the next boot."""
+    """Option: `disruptive` waits for consent or the next boot."""
 
     at_boot = True
     kernel_wide = True
+    # The keys that a knob of the user's has taken over.
+    overridden: frozenset[str] = frozenset()
 
     def wanted(self) -> dict[str, str]:
         raise NotImplementedError
+
+    def knob_files(self) -> dict[str, str]:
+        """The file under /sys of each key that has one."""
+        return {}
+
+    def _still_wanted(self) -> dict[str, str]:
+        return {key: value for key, value in self.wanted().items() if key not in self.overridden}
 
     def read(self, key: str) -> str | None:
         """None where the key does not exist."""
@@ -39,7 +49,7 @@ class Values(Kind):
         return actual == wanted
 
     def describe(self, values: dict[str, str]) -> str:
-        distinct = set(values.values())
+        distinct = {" ".join(value.split()) for value in values.values()}
         return distinct.pop() if len(distinct) == 1 else summarise(f"{key}={value}" for key, value in values.items())
 
     def refusal(self, key: str, wanted: str) -> str | None:
@@ -49,11 +59,11 @@ class Values(Kind):
     def survey(self) -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
         """The values found, those among them that are worth writing, and the reasons against the other wrong ones."""
         found, wrong, refused = {}, {}, {}
-        for key, wanted in self.wanted().items():
+        for key, wanted in self._still_wanted().items():
             try:
                 actual = self.read(key)
             except OSError as error:
-                found[key], refused[key] = UNREADABLE, _reason(error)
+                found[key], refused[key] = UNREADABLE, reason_for(error.errno)
                 continue
             if actual is None:
                 continue
@@ -81,17 +91,14 @@ class Values(Kind):
             return Finding(DRIFT, wanted, self.describe(wrong))
         if dropped := self._dropped():
             return Finding(DRIFT, wanted, self.describe(found), note=f"no longer wanted on {summarise(dropped)}")
+        if not found and self.overridden:
+            return Finding(OK, wanted, "left to rt_sysfs")
         if not found or (refused and set(refused.values()) == {_ABSENT}):
             return Finding(UNSUPPORTED, wanted, note=_ABSENT)
         if refused:
             running = self.describe({key: found[key] for key in refused})
-            return Finding(
-                BLOCKED,
-                wanted,
-                running,
-                note=summarise(sorted(set(refused.values()))),
-                conflict=bool(self.setting.options.get("required")),
-            )
+            note = f"{summarise(sorted(set(refused.values())))}. Change the variable, or add this setting to rt_skip"
+            return Finding(BLOCKED, wanted, running, note=note, conflict=True)
         return Finding(OK, wanted, self.describe(found))
 
     def must_wait(self) -> bool:
@@ -99,11 +106,21 @@ class Values(Kind):
         return bool(self.setting.options.get("disruptive")) and not self.context.may_disrupt(was_live)
 
     def _dropped(self) -> list[str]:
-        wanted = self.wanted()
-        return [key for key in self.record.keys if key not in wanted and self.read(key) is not None]
+        wanted = self._still_wanted()
+        return [
+            key
+            for key in self.record.keys
+            if key not in wanted and not self.protects_a_cpu_still(key) and self.read(key) is not None
+        ]
+
+    def protects_a_cpu_still(self, key: str) -> bool:
+        """For a setting with a key for each of the option `cpus`, whose keys end in or hold their CPU's number."""
+        cpu = re.search(r"/(?:cpu)?(\d+)(?:/|$)", key) if "cpus" in self.setting.options else None
+        return cpu is not None and int(cpu[1]) in self.context.still_protected
 
     def apply(self) -> None:
-        self._restore(self._dropped())
+        self._restore(dropped := self._dropped())
+        self.record.forget(dropped)
         wanted, wrong = self.wanted(), self.survey()[1]
         first_time, untouched = wrong.keys() - self.record.keys.keys(), []
         self.record.remember({key: (actual, wanted[key]) for key, actual in wrong.items()})
@@ -119,32 +136,32 @@ class Values(Kind):
         try:
             self.write(key, value)
         except OSError as error:
-            return _reason(error)
+            return reason_for(error.errno)
         actual = self.read(key)
         return None if actual is None or self.matches(key, actual, value) else f"the kernel kept {actual}"
 
     def revert(self) -> Finding:
         theirs, stuck = self._restore(list(self.record.keys))
+        self.record.forget([key for key in self.record.keys if key not in stuck])
         notes = [f"someone else has since changed it to {self.describe(theirs)}"] if theirs else []
         notes += [f"it cannot be put back from {self.describe(stuck)} before the next boot"] if stuck else []
-        return Finding(KEPT, note="; ".join(notes), needs="" if theirs else "reboot") if notes else Finding(OK)
+        return Finding(KEPT, note="; ".join(notes), needs="reboot" if stuck else "") if notes else Finding(OK)
 
     def _restore(self, keys: list[str]) -> tuple[dict[str, str], dict[str, str]]:
         """Gives the values that stay: those that someone else has set, and those that the kernel holds on to."""
         theirs, stuck = {}, {}
         for key in keys:
             actual, original = self.read(key), self.record.original(key)
-            if actual in (None, original):
+            if actual is None or actual.split() == original.split():
                 continue
-            if not any(self.matches(key, str(actual), value) for value in self.record.written(key)):
-                theirs[key] = str(actual)
+            if not any(self.matches(key, actual, value) for value in self.record.written(key)):
+                theirs[key] = actual
             elif reason := self._attempt(key, original):
                 stuck[key] = f"{actual} ({reason})"
-        self.record.forget(keys)
         return theirs, stuck
 
 
-def _reason(error: OSError) -> str:
-    if error.errno in (_ENOTSUPP, errno.EOPNOTSUPP, errno.ENODEV, errno.ENOENT):
+def reason_for(code: int | None) -> str:
+    if code in (_ENOTSUPP, errno.EOPNOTSUPP, errno.ENODEV, errno.ENOENT):
         return _ABSENT
-    return f"the kernel refuses: {os.strerror(error.errno or 0)}"
+    return f"the kernel refuses: {os.strerror(code or 0)}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from ...module_utils._machine.kernel import argument_key, split_arguments
+from ...module_utils._errors import RtError
+from ...module_utils._machine.kernel import WORD, argument_key, split_arguments
 from .._options import refuse
 
 # GRUB puts a backslash before quotes and backslashes, so those cannot reach the kernel as they were written.
@@ -24,11 +25,13 @@ _VITAL = {
     "rd.lvm.lv",
     "cryptdevice",
 }
+# Well beyond any kernel's command line, whose own limit is checked once the line is whole.
+_MOST_CHARACTERS = 8192
 _UNITS = {"": 1 / 1024, "K": 1, "M": 1024, "G": 1024**2}
 
 
 def extra_arguments(value: object) -> list[str]:
-    arguments = list(_read("rt_boot_extra_args", value))
+    arguments = _read_all("rt_boot_extra_args", value)
     for argument in arguments:
         if not (_ARGUMENT.fullmatch(argument) and argument.isascii() and argument.isprintable()):
             problem = "a boot loader cannot pass this on unchanged. Use name or name=value, in ASCII, without ' or \\."
@@ -43,7 +46,7 @@ def extra_arguments(value: object) -> list[str]:
 
 
 def removed_arguments(value: object) -> list[str]:
-    arguments = list(_read("rt_boot_remove_args", value))
+    arguments = _read_all("rt_boot_remove_args", value)
     for argument in arguments:
         if not _REMOVABLE.fullmatch(argument):
             raise refuse("rt_boot_remove_args", argument, "give the argument's name, or a plain name=value.")
@@ -52,11 +55,26 @@ def removed_arguments(value: object) -> list[str]:
     return arguments
 
 
+def _read_all(variable: str, value: object) -> list[str]:
+    if (length := len(str(value))) > _MOST_CHARACTERS:
+        raise RtError(f"{variable}: it is too long: {length} characters, where the limit is {_MOST_CHARACTERS}.")
+    return list(_read(variable, value))
+
+
+def _without_separators(variable: str, line: str) -> Iterator[str]:
+    """People part arguments by commas too. One inside a value, or inside quotes, belongs to it."""
+    words = re.findall(WORD, line)
+    for word, following in zip(words, [*words[1:], ""]):
+        if word.endswith(",") and following[:1].isdigit():
+            raise refuse(variable, f"{word} {following}", "a space ends an argument. Take out the space, or the comma.")
+        yield from split_arguments(word.rstrip(","))
+
+
 def _read(variable: str, value: object) -> Iterator[str]:
     if isinstance(value, str):
         if value.count('"') % 2:
             raise refuse(variable, value, "a double quote is not closed. Close it.")
-        yield from split_arguments(value)
+        yield from _without_separators(variable, value)
     elif isinstance(value, Mapping):
         for name, given in value.items():
             for one in given if isinstance(given, list) else [given]:

@@ -14,6 +14,5 @@ def batch_size(value: object, hosts: int) -> int:
     return max(hosts * int(match[1]) // 100, 1) if match[2] else int(match[1])
 
 
-def plan_batches(resumed: list[str], due: list[str], size: int, allowance: int | None) -> list[list[str]]:
-    """Hosts that an earlier rollout left in their turn go first, so that one that still fails stops the rest."""
-    return [hosts[start : start + size] for hosts in (resumed, due[:allowance]) for start in range(0, len(hosts), size)]
+def plan_batches(resumed: list[str], due: list[str], size: int) -> list[list[str]]:
+    return [hosts[start : start + size] for hosts in (resumed, due) for start in range(0, len(hosts), size)]

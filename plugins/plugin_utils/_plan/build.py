@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 
 from ...module_utils._domain.summary import Summary
+from ...module_utils._engine import protection
 from ...module_utils._engine.requests import Message
 from ...module_utils._engine.state import CONCERNS, Plan
+from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.model import Setting
 from .._options import Options, refuse
@@ -101,24 +105,47 @@ def read_inputs(options: Options, seen: Message, kind: str, sources: Mapping[str
 
 
 def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
-    return HostPlan(
-        inputs, {concern: _plan_concern(inputs, concern) for concern in concerns}, boot_arguments(inputs)[0]
-    )
+    skipped: set[str] = set()
+    plans = {concern: _plan_concern(inputs, concern, skipped) for concern in concerns}
+    if plans and set(inputs.options["rt_skip"]) - skipped:
+        inputs.warnings += _idle_skips(inputs)
+    return HostPlan(inputs, plans, boot_arguments(inputs)[0])
 
 
-def _plan_concern(inputs: Inputs, concern: str) -> Plan:
+def _all_settings(inputs: Inputs, concern: str) -> list[Setting]:
     planned = {setting.id: setting for setting in PLANNERS[concern](inputs)}
     planned.update({knob.id: knob for knob in knobs.users_knobs(inputs.options) if knobs.owner(knob) == concern})
-    settings = _without_skipped(inputs, planned.values())
-    settings += _without_skipped(inputs, knobs.sysctl_file(concern, settings))
+    return list(planned.values())
+
+
+def _plan_concern(inputs: Inputs, concern: str, used_patterns: set[str]) -> Plan:
+    def kept(setting: Setting) -> bool:
+        matching = {pattern for pattern in inputs.options["rt_skip"] if fnmatchcase(setting.target, pattern)}
+        used_patterns.update(matching)
+        return not matching
+
+    settings = list(filter(kept, _all_settings(inputs, concern)))
+    settings += filter(kept, knobs.sysctl_file(concern, settings))
     shared = concern in ("tuned", "runtime")
     return Plan(
         machine_kind="" if shared else inputs.kind,
         topology="" if shared else format_cpus(inputs.cpus.usable),
+        isolated=inputs.isolated if concern in protection.CONCERNS else None,
         settings=[asdict(setting) for setting in settings],
     )
 
 
-def _without_skipped(inputs: Inputs, settings: Iterable[Setting]) -> list[Setting]:
-    patterns = inputs.options["rt_skip"]
-    return [one for one in settings if not any(fnmatchcase(one.target, pattern) for pattern in patterns)]
+def _idle_skips(inputs: Inputs) -> list[str]:
+    """Not a refusal: one inventory serves machines whose plans differ. Other roles' settings count as matches."""
+    targets: list[str] = []
+    for concern in PLANNERS:
+        with suppress(RtError):
+            settings = _all_settings(replace(inputs, warnings=[]), concern)
+            targets += [one.target for one in (*settings, *knobs.sysctl_file(concern, settings))]
+    warnings = []
+    for pattern in inputs.options["rt_skip"]:
+        if not any(fnmatchcase(target, pattern) for target in targets):
+            close = difflib.get_close_matches(pattern, targets, n=1)
+            advice = f"Did you mean {close[0]}?" if close else "Use a name as plan shows it."
+            warnings.append(f"rt_skip: {pattern} matches no setting of this host, so nothing is skipped. {advice}")
+    return warnings

@@ -98,6 +98,7 @@ def plan_domain(inputs: Inputs) -> Iterator[Setting]:
             "guest": asdict(guest),
             "layout": layout_of(guest),
             "autostart": entry["autostart"],
+            "uri": inputs.options["rt_domain_uri"],
             "source": source_of(entry, guest, domain_type),
         }
         yield Setting(

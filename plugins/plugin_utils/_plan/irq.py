@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -97,7 +98,7 @@ def plan_irq(inputs: Inputs) -> Iterator[Setting]:
     pins = [_pin(inputs, index, entry) for index, entry in enumerate(options["rt_irq_pins"])]
     pins += _pins_of_classes(inputs)
     selectors = [pin.selector for pin in pins]
-    if twice := [pin.title for index, pin in enumerate(pins) if pin.selector in selectors[:index]]:
+    if twice := [title for title, count in Counter(pin.title for pin in pins).items() if count > 1]:
         raise RtError(f"rt_irq_pins: {twice[0]} is named twice, here or by a traffic class. Keep one entry.")
     # irqbalance comes first, or it would undo what follows.
     yield from _irqbalance(inputs, banned, selectors)
@@ -108,9 +109,8 @@ def plan_irq(inputs: Inputs) -> Iterator[Setting]:
         yield Setting(
             "irq", "interrupts", format_cpus(allowed), why, "rt_isolated_cpus", {"cpu_bound": True, "but": selectors}
         )
-    for index, pin in enumerate(pins):
-        # Where two entries name an interrupt, the later one has it.
-        choice = {"cpu_bound": True, "only": pin.selector, "but": selectors[index + 1 :]}
+    for pin in pins:
+        choice = {"cpu_bound": True, "only": pin.selector}
         yield Setting(
             "irq", f"interrupts of {pin.title}", pin.cpus, "serve them where they are wanted", pin.variable, choice
         )

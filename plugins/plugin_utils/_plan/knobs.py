@@ -12,6 +12,7 @@ from .._options import Options, refuse
 from .settings import file, sysctl, sysfs
 
 _WHY = "asked for in the inventory"
+_MASK = re.compile(r"/(cpumask|[rx]ps_cpus|xps_rxqs|rps_default_mask|flow_limit_cpu_bitmap)$")
 
 
 def owner(setting: Setting) -> str:
@@ -21,7 +22,17 @@ def owner(setting: Setting) -> str:
     return "power" if setting.target.startswith(("/sys/devices/system/cpu/", "/sys/module/pcie_aspm/")) else "scheduler"
 
 
-def _text(variable: str, value: object) -> str:
+def _as_mask(path: str, value: object) -> dict[str, bool]:
+    """The kernel pads a mask with zeros, so it is compared by its bits."""
+    is_mask = _MASK.search(path) and re.fullmatch(r"[0-9a-fA-F]+(,[0-9a-fA-F]+)*", str(value).strip())
+    return {"mask": True} if is_mask else {}
+
+
+def _text(variable: str, path: str, value: object) -> str:
+    # Up to 7, every base agrees.
+    if isinstance(value, int) and value > 7 and (_MASK.search(path) or "mask" in os.path.basename(path)):
+        problem = "YAML read this mask as a number, and takes one such as 00000030 for octal."
+        raise refuse(variable, value, f'{problem} Put it in quotes, as in "00000030".')
     if isinstance(value, bool) or not isinstance(value, (str, int)):
         raise refuse(
             variable, value, 'YAML did not read this as a number or text. Write 0 or 1, or use quotes, as in "off".'
@@ -40,12 +51,12 @@ def users_knobs(options: Options) -> Iterator[Setting]:
                 "rt_sysctl", name, "this is not a sysctl's name. Write one such as kernel.hung_task_timeout_secs."
             )
         dotted = path.removeprefix("/proc/sys/").translate(str.maketrans("./", "/."))
-        yield sysctl(dotted, _text(f"rt_sysctl.{name}", value), "rt_sysctl", _WHY, required=True)
+        yield sysctl(dotted, _text(f"rt_sysctl.{name}", path, value), "rt_sysctl", _WHY, **_as_mask(path, value))
     for name, value in options["rt_sysfs"].items():
         path = os.path.normpath(str(name).strip())
         if not path.startswith("/sys/") or not path.isprintable():
             raise refuse("rt_sysfs", name, "this is not a path under /sys. Give one; * stands for any name.")
-        yield sysfs(path, _text(f"rt_sysfs[{name}]", value), "rt_sysfs", _WHY, required=True)
+        yield sysfs(path, _text(f"rt_sysfs[{name}]", path, value), "rt_sysfs", _WHY, **_as_mask(path, value))
 
 
 def sysctl_file(concern: str, settings: list[Setting]) -> Iterator[Setting]:

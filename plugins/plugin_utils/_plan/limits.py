@@ -10,6 +10,7 @@ from ...module_utils._measure import round_trip
 from ...module_utils._measure.result import number
 from ...module_utils._measure.tools import TOOLS
 from .._options import Options, refuse, within
+from .durations import parse_duration
 from .peer import trip_options
 
 
@@ -59,10 +60,27 @@ def _figures(options: Options, maximum: object) -> dict[str, float]:
     }
 
 
+def _refuse_unused(options: Options, by_tool: Mapping[str, object]) -> None:
+    """A limit that nothing is held against would look like one that was kept."""
+    advice = "Add it to rt_verify_tools, or remove the limit."
+    for tool in by_tool.keys() - options["rt_verify_tools"]:
+        raise refuse("rt_verify_limits_us", tool, f"this tool is not run. {advice}")
+    figures = [name for name, value in (trip_options(options)["limits"] or {}).items() if value is not None]
+    if figures and round_trip.NAME not in options["rt_verify_tools"]:
+        raise refuse("rt_verify_round_trip.limits", figures[0], f"the tool {round_trip.NAME} is not run. {advice}")
+
+
+def check_given_limits(options: Options) -> None:
+    read_limits({**options, "rt_verify_gate": False, "rt_verify_tools": list(TOOLS)})
+    parse_duration("rt_verify_duration", options["rt_verify_duration"])
+
+
 def read_limits(options: Options) -> Limits:
     own = {str(tool).strip().lower(): value for tool, value in options["rt_verify_limits_us"].items()}
     for tool in own.keys() - TOOLS.keys():
         raise refuse("rt_verify_limits_us", tool, f"there is no such tool. Choose from {', '.join(TOOLS)}.")
+    if options["rt_verify_gate"]:
+        _refuse_unused(options, own)
     by_tool: dict[str, float | None] = {}
     figures = _figures(options, own.get(round_trip.NAME)) if round_trip.NAME in options["rt_verify_tools"] else {}
     for tool in options["rt_verify_tools"]:

@@ -12,7 +12,7 @@ from ...module_utils._measure.runner import GRACE_SECONDS
 from ...module_utils._measure.tools import TOOLS
 from .._options import Options, refuse, within
 from . import peer
-from .commands import pattern_with_group, words
+from .commands import pattern_with_group, words, words_with_placeholders
 from .durations import parse_duration
 from .inputs import Inputs
 from .layout import read_cpus
@@ -78,7 +78,7 @@ def _own_arguments(options: Options) -> list[str]:
         raise RtError("rt_verify_custom: the tool custom needs a binary, and either a pattern or a json_key.")
     if own["pattern"]:
         pattern_with_group("rt_verify_custom.pattern", own["pattern"])
-    return words("rt_verify_custom.arguments", own["arguments"])
+    return words_with_placeholders("rt_verify_custom.arguments", own["arguments"], custom.PLACEHOLDERS)
 
 
 def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[Run]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...module_utils._machine.cpus import format_cpus
+from ...module_utils._machine.cpus import format_cpus, kernel_cpus
 from ...module_utils._settings.model import Setting
 from ...module_utils._settings.network.ethtool import OFFLOADS
 from .._options import refuse
@@ -39,7 +39,7 @@ def _ethtool(link: Link, group: str, name: object, given: object, why: str = "as
     if not (value in _SWITCH if is_switch else re.fullmatch(r"\d{1,9}", value, re.ASCII)):
         raise refuse(f"{link.where}.{group}.{name}", given, "give on or off." if is_switch else "give a whole number.")
     # Many drivers reset the link for all of these but coalescing.
-    options = {"link": link.name, "group": group, "key": key, "required": True, "disruptive": group != "coalesce"}
+    options = {"link": link.name, "group": group, "key": key, "disruptive": group != "coalesce"}
     target = f"{link.name} eee" if group == "eee" else f"{link.name} {group} {key}"
     return Setting("ethtool", target, _SWITCH[value] if is_switch else str(int(value)), why, VARIABLE, options)
 
@@ -72,6 +72,10 @@ def _steering(inputs: Inputs, link: Link) -> Iterator[Setting]:
                 if is_word(given, "none")
                 else format_cpus(read_cpus(f"{link.where}.{name}", given, inputs.cpus.usable))
             )
+            stripped = kernel_cpus(cpus) & inputs.cpus.isolated
+            if name == "rps_cpus" and stripped and inputs.options["rt_isolation"] == "boot":
+                problem = f"the kernel steers no packet to CPU {format_cpus(stripped)}, which isolcpus has."
+                raise refuse(f"{link.where}.{name}", given, f"{problem} Choose from {inputs.housekeeping}.")
             why = "asked for in the inventory"
             yield Setting("steering", f"{link.name} {name}", cpus or "none", why, VARIABLE, {**options, "cpus": cpus})
         elif inputs.isolated:

@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._measure import round_trip
 from ...module_utils._measure.result import Run
 from .._options import SPECS, Options, refuse, validate, within
-from .commands import pattern_with_group, words
+from .commands import pattern_with_group, words_with_placeholders
 from .inputs import Inputs
 from .layout import read_cpus
 from .sizes import bit_rate
@@ -44,7 +44,7 @@ def _fill(options: Options, key: str, address: str, seconds: int) -> list[str]:
     }
     return [
         re.sub(rf"\{{({'|'.join(values)})\}}", lambda name: str(values[name[1]]), word)
-        for word in words(f"{VARIABLE}.custom.{key}", trip["custom"][key])
+        for word in words_with_placeholders(f"{VARIABLE}.custom.{key}", trip["custom"][key], values)
     ]
 
 

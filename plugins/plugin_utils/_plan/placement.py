@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ...module_utils._domain.summary import Summary
-from ...module_utils._errors import RtError
+from ...module_utils._errors import WRONG_SHAPE, RtError
 from ...module_utils._machine.cpus import format_cpus
+from ...module_utils._machine.folders import PLANS
 from .._options import Options, refuse
 from .guest import Guest, label, read_guest
 from .inputs import Inputs
@@ -40,11 +41,23 @@ def strangers(inputs: Inputs) -> dict[str, Summary]:
     return {name: summary for name, summary in inputs.virtualisation["domains"].items() if name not in ours}
 
 
+def _placed_before(inputs: Inputs) -> dict[str, Guest]:
+    try:
+        guests = [Guest(**one["options"]["guest"]) for one in inputs.virtualisation["planned"]]
+        for guest in guests:
+            numbers = [*guest.realtime_cpus, *guest.cpus, *guest.emulator_cpus, *guest.memory_nodes, guest.vcpus]
+            if not all(
+                isinstance(one, int) for one in (*numbers, guest.memory_kib, guest.page_kib, guest.found_page_kib)
+            ):
+                raise TypeError("a number is none")
+        return {guest.name: guest for guest in guests}
+    except WRONG_SHAPE as error:
+        raise RtError(f"{PLANS}/domain.json is damaged ({error}). Restore it, or delete it and run tune.") from error
+
+
 def place_guests(inputs: Inputs) -> None:
     entries, existing = managed_entries(inputs.options), inputs.virtualisation["domains"]
-    before = {
-        guest.name: guest for guest in (Guest(**one["options"]["guest"]) for one in inputs.virtualisation["planned"])
-    }
+    before = _placed_before(inputs)
     listed = [
         read_guest(entry, existing.get(name) or inputs.sources.get(name), before.get(name), inputs.cpus.usable)
         for name, entry in entries.items()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from ...module_utils._machine.cpus import format_cpus
@@ -11,6 +10,9 @@ from ...module_utils._settings.model import Setting
 from .._options import refuse, within
 from .inputs import Inputs
 from .settings import sysfs
+
+# The kernel's own. It loads one that is a module only when that is asked for, so a machine may not list them all.
+_GOVERNORS = ("performance", "powersave", "schedutil", "ondemand", "conservative", "userspace")
 
 
 def plan_power(inputs: Inputs) -> Iterator[Setting]:
@@ -26,8 +28,10 @@ def plan_power(inputs: Inputs) -> Iterator[Setting]:
             also=["forceoff", "notsupported", "notimplemented"],
         )
     if (governor := options["rt_power_governor"].lower()) != "keep":
-        if not re.fullmatch(r"[a-z_]+", governor):
-            raise refuse("rt_power_governor", governor, "give a governor's name, such as performance, or keep.")
+        if governor not in (known := dict.fromkeys([*_GOVERNORS, *inputs.machine["governors"]])):
+            raise refuse(
+                "rt_power_governor", governor, f"there is no such governor. Choose from {', '.join(known)}, keep."
+            )
         why = "a change of frequency stalls the CPU"
         yield sysfs(f"{CPU}/cpu{{cpu}}/cpufreq/scaling_governor", governor, "rt_power_governor", why, cpus=everywhere)
     if (latency := within("rt_power_idle_latency_us", options["rt_power_idle_latency_us"], -1, 10**6)) >= 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...module_utils._machine.folders import ORIGINALS
 from ...module_utils._settings.model import Setting
 from .._options import refuse
 from .._program import DIGEST
@@ -14,14 +15,16 @@ from .settings import own_unit
 PROGRAM = "/usr/local/lib/quietcore/engine.pyz"
 
 # Every ordinary service, libvirt included, starts after basic.target. The rescue target does not want it.
+# Local file systems are mounted before sysinit.target. Waiting for any other before basic.target would make a cycle
+# with the network's service, which systemd may break by not starting that.
 _BOOT_UNIT = """\
 [Unit]
 Description=Apply the real-time settings that the kernel forgets
 DefaultDependencies=no
 After=sysinit.target
-Before=basic.target shutdown.target
+Before=shutdown.target
 Conflicts=shutdown.target
-RequiresMountsFor=/var/lib /usr/local/lib
+{order}
 ConditionKernelCommandLine=!quietcore.off
 
 [Service]
@@ -44,6 +47,7 @@ ConditionKernelCommandLine=!quietcore.off
 [Socket]
 ListenNetlink=route 1
 ListenNetlink=kobject-uevent 1
+ReceiveBuffer=16M
 
 [Install]
 WantedBy=sockets.target
@@ -75,12 +79,30 @@ def engine_command(inputs: Inputs, command: str) -> str:
     return f"{inputs.machine['python']} -I {root or ''}{PROGRAM} {command}" + (f" --root {root}" if root else "")
 
 
+def _boot_order(inputs: Inputs) -> str:
+    needed = (PROGRAM, ORIGINALS, inputs.machine["python"])
+    late = [
+        point for point in inputs.machine["late_mounts"] if any(f"{path}/".startswith(f"{point}/") for path in needed)
+    ]
+    if not late:
+        return "Before=basic.target"
+    inputs.warnings.append(
+        f"{late[0]} is mounted late in a boot, so services start before the run-time settings are applied. "
+        "Give a real-time service After=quietcore.service"
+    )
+    return f"RequiresMountsFor={' '.join(needed)}"
+
+
 def plan_runtime(inputs: Inputs) -> Iterator[Setting]:
     why = "apply the run-time settings again at every boot"
     yield Setting("program", PROGRAM, DIGEST, why, "rt_skip")
     if inputs.systemd:
         yield from own_unit(
-            "quietcore.service", _BOOT_UNIT.format(command=engine_command(inputs, "boot")), "enabled", "rt_skip", why
+            "quietcore.service",
+            _BOOT_UNIT.format(command=engine_command(inputs, "boot"), order=_boot_order(inputs)),
+            "enabled",
+            "rt_skip",
+            why,
         )
         options = inputs.options
         if inputs.cpus.isolated or inputs.links or options["rt_irq_pins"] or options["rt_irq_banned_cpus"]:

@@ -17,6 +17,7 @@ _FAIR_SERVER = "/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime"
 _HOLD_UNIT = """\
 [Unit]
 Description=Hold a timestamping socket open, so that others do not interrupt every CPU
+After=quietcore.service
 ConditionKernelCommandLine=!quietcore.off
 
 [Service]
@@ -101,7 +102,10 @@ def plan_scheduler(inputs: Inputs) -> Iterator[Setting]:
     if options["rt_scheduler_systemd_affinity"] and inputs.systemd:
         text = f"[Manager]\nCPUAffinity=\nCPUAffinity={inputs.housekeeping}\n"
         why = "start services on the housekeeping CPUs"
-        yield file("/etc/systemd/system.conf.d/quietcore.conf", text, "rt_scheduler_systemd_affinity", why)
+        variable = "rt_scheduler_systemd_affinity"
+        yield file("/etc/systemd/system.conf.d/quietcore.conf", text, variable, why)
+        about = {"cpu_bound": True, "isolation": options["rt_isolation"]}
+        yield Setting("systemd_affinity", "CPUs of services", inputs.housekeeping, why, variable, about)
     if options["rt_scheduler_hold_timestamping"] and inputs.systemd:
         text = _HOLD_UNIT.format(command=engine_command(inputs, "hold"))
         why = "keep ping and the like from interrupting every CPU"

@@ -75,6 +75,11 @@ def _service(inputs: Inputs, where: str, entry: Options) -> Service:
         raise refuse(f"{where}.policy", policy, "fifo and rr need a priority, and other takes none.")
     service = Service(cpus, policy, 0 if given is None else within(f"{where}.priority", given, 1, 99), entry)
     _check_starving(inputs, where, service)
+    if service.priority and inputs.cpus.isolated and (exposed := cpus - inputs.cpus.isolated):
+        inputs.warnings.append(
+            f"{where} runs on CPU {format_cpus(exposed)}, a housekeeping CPU, beside interrupts and all other work. "
+            f"The isolated CPUs are {inputs.isolated}"
+        )
     if inputs.options["rt_isolation"] == "cpuset" and cpus & inputs.cpus.isolated and cpus & inputs.cpus.housekeeping:
         raise refuse(
             f"{where}.cpus", entry["cpus"], f"a service is inside the cpuset or outside. Keep to {inputs.isolated}."

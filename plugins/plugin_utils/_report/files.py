@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -9,24 +10,38 @@ from pathlib import Path
 from urllib.parse import quote
 
 FORMAT_VERSION = 1
+SUMMARY = "summary.json"
+JUNIT = "junit.xml"
+PAGE = "report.html"
+_LONGEST_NAME = 255
+_CHECK_MODE_START = b'{\n "format_version": %d,\n "check_mode": true' % FORMAT_VERSION
 
 
 def file_name(text: str) -> str:
     """Any text as one harmless component of a path."""
-    name = quote(text, safe="@+=,")
-    return f"%2E{name[1:]}" if name.startswith(".") else name
+    name = quote(text, safe="@+=,", errors="surrogateescape")
+    name = f"%2E{name[1:]}" if name.startswith(".") else name
+    if len(name) > _LONGEST_NAME:
+        return f"{name[:200]}~{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return name
 
 
 def host_folder(report_dir: Path, host: str) -> Path:
-    return report_dir / file_name(host)
+    name = file_name(host)
+    return report_dir / (name.replace(".", "%2E") if name.lower() in (SUMMARY, JUNIT, PAGE) else name)
 
 
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}")
     draft.write_text(text, encoding="utf-8", errors="replace")
     draft.replace(path)
 
 
-def write_report(path: Path, document: Mapping[str, object]) -> None:
-    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **document}, indent=1) + "\n")
+def write_report(path: Path, document: Mapping[str, object], check_mode: bool = False) -> bool:
+    """Check mode replaces no real run's report. False where one stood in the way."""
+    if check_mode and path.exists() and not path.read_bytes().startswith(_CHECK_MODE_START):
+        return False
+    head = {"format_version": FORMAT_VERSION, **({"check_mode": True} if check_mode else {})}
+    write_text(path, json.dumps({**head, **document}, indent=1) + "\n")
+    return True

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
-from ...module_utils._measure import custom, round_trip, tools
+from ...module_utils._measure import custom, hwlatdetect, round_trip, tools
 from ...module_utils._measure.result import Result, Run
 from .._plan.limits import Limits
 from .causes import causes_on
@@ -108,7 +108,13 @@ def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Lim
         f"the round trip covered only {raw['elapsed']:.1f} s of {run['seconds']} s, and lost {result['lost']} "
         f"packet(s){under}"
     )
-    return Verdict(entry, [short] if raw["elapsed"] < run["seconds"] * 0.95 else [], over)
+    doubts = [short] if raw["elapsed"] < run["seconds"] * 0.95 else []
+    if result.get("lost_is_lower_bound") and limits.by_figure.keys() & {"lost", "missed"} and not over:
+        doubts.append(
+            f"round trip: at least {result['lost']} packet(s) were lost{under}. sockperf stops counting at a loss, so "
+            "it can prove only that none was. For an exact count, use rt_verify_round_trip.custom"
+        )
+    return Verdict(entry, doubts, over)
 
 
 def _read(run: Run, raw: Raw, own_format: Mapping[str, Any]) -> Result:
@@ -116,7 +122,7 @@ def _read(run: Run, raw: Raw, own_format: Mapping[str, Any]) -> Result:
     # oslat and rtla say by their exit status that they stopped at the threshold.
     if raw["status"] and not (run["stop_us"] and re.search(r"threshold .* triggered|hit stop tracing", printed)):
         raise RtError(f"{tool} exited with status {raw['status']}: {said}")
-    if not raw["json"] and re.search(r"^\s*usage:", printed, re.IGNORECASE | re.MULTILINE):
+    if not raw["json"] and re.search(r"^[ \t]*usage:", printed, re.IGNORECASE | re.MULTILINE):
         raise RtError(f"{tool} printed its help and measured nothing: it does not know one of its options")
     text = raw["json"] or (printed if tool == "oslat" else raw["out"])
     if not text.strip():
@@ -135,9 +141,15 @@ def _doubts(run: Run, raw: Raw, result: Result) -> Iterator[str]:
         yield f"{tool} could not pin a thread to its CPU: {warning[0].strip()}"
     if result["threads"] and (missing := set(run["cpus"]) - {thread["cpu"] for thread in result["threads"]}):
         yield f"{tool} did not measure CPU {format_cpus(missing)}"
-    timed = tool != custom.NAME or any("{seconds}" in word for word in run["arguments"])
-    if (timed and raw["elapsed"] < run["seconds"] * 0.95) or raw["stopped_early"]:
-        yield f"{tool} ran for only {raw['elapsed']:.1f} s of {run['seconds']} s"
+    if raw["elapsed"] < run["seconds"] * 0.95 or raw["stopped_early"]:
+        advice = ". Give it {seconds} in its arguments, or set rt_verify_duration to its length" * (tool == custom.NAME)
+        yield f"{tool} ran for only {raw['elapsed']:.1f} s of {run['seconds']} s{advice}"
+    online = raw.get("online_cpus") or sorted({*run["cpus"], *run.get("housekeeping", ())})
+    if tool == "hwlatdetect" and (unvisited := hwlatdetect.unvisited_cpus(run, raw["command"], online)):
+        yield (
+            f"hwlatdetect never visited CPU {format_cpus(unvisited)}: it samples one CPU a second, and had "
+            f"{run['seconds']} s. Raise rt_verify_duration"
+        )
     for thread in result["threads"]:
         samples = thread["samples"]
         if samples == 0:
@@ -174,14 +186,16 @@ def _percentile_excesses(result: Result, limits: Mapping[float, float], histogra
                 )
 
 
-def regressions(runs: list[dict[str, Any]], baseline: Mapping[str, Any], percent: float) -> Iterator[str]:
-    before = {(run["tool"], run["scenario"]): run["max_us"] or 0 for run in baseline["runs"]}
+def regressions(runs: list[dict[str, Any]], before: Mapping[str, float], label: str, percent: float) -> Iterator[str]:
+    """`before` has the baseline's maxima, by `run_name`."""
     for run in runs:
-        what, old = f"{run['tool']} ({run['scenario']})", before.get((run["tool"], run["scenario"]))
-        if old is None:
-            yield f"the label {baseline['label']} has no run of {what} to compare with"
-        elif (run["max_us"] or 0) > old * (1 + percent / 100):
+        old = before[run_name(run)]
+        if (run["max_us"] or 0) > old * (1 + percent / 100):
             yield (
-                f"{what} measured {run['max_us']} us, more than {percent:g}% "
-                f"over the {old} us of the label {baseline['label']}"
+                f"{run_name(run)} measured {run['max_us']} us, more than {percent:g}% "
+                f"over the {old} us of the label {label}"
             )
+
+
+def run_name(run: Mapping[str, Any]) -> str:
+    return f"{run['tool']} ({run['scenario']})"

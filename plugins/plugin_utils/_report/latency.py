@@ -1,16 +1,20 @@
-"""A host's measurements on the controller: the last in latency.json, and one folder for each label."""
+"""A host's measurements on the controller: the last verdict, each label's latest run, and all others in history/."""
 
 from __future__ import annotations
 
 import json
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._errors import WRONG_SHAPE
 from .._plan.inputs import Inputs
 from .._plan.placement import reserved_cpus
-from .files import FORMAT_VERSION, file_name, write_report
+from .files import FORMAT_VERSION, file_name
 
 REPORT = "latency.json"
+_RUN_KEYS = {"tool", "scenario", "cpus", "max_us", "limit_us", "threads"}
 Document = dict[str, Any]
 
 
@@ -30,6 +34,10 @@ def blank(reason: str, passed: bool | None = False) -> Document:
     }
 
 
+def worst_of(runs: list[Document]) -> float | None:
+    return max((run["max_us"] for run in runs if run["max_us"] is not None), default=None)
+
+
 def machine_map(inputs: Inputs) -> Document:
     uses = {cpu: "isolated" if cpu in inputs.cpus.isolated else "housekeeping" for cpu in inputs.cpus.usable}
     uses.update(dict.fromkeys(reserved_cpus(inputs), "reserved"))
@@ -44,23 +52,36 @@ def machine_map(inputs: Inputs) -> Document:
     }
 
 
-def write(host_folder: Path, document: Document) -> None:
-    """A label keeps its last result until another measurement has one."""
-    write_report(host_folder / REPORT, document)
-    if document["runs"]:
-        write_report(label_folder(host_folder, document["label"]) / REPORT, document)
+def new_folder(host_folder: Path, document: Document) -> Path:
+    """A place in the history that no other run has."""
+    stem = file_name(f"{str(document.get('began', '')).replace(':', '')}-{document.get('label', '')}")[:240]
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return next(folder for name in names if not (folder := host_folder / "history" / name).exists())
+
+
+def make_latest(host_folder: Path, run_folder: Path, label: str) -> None:
+    """The label's run before it moves into the history."""
+    latest = label_folder(host_folder, label)
+    if latest.exists():
+        latest.rename(new_folder(host_folder, read(latest / REPORT) or {"began": "unknown", "label": label}))
+    latest.parent.mkdir(exist_ok=True)
+    run_folder.rename(latest)
+    with suppress(OSError):
+        run_folder.parent.rmdir()
 
 
 def read(path: Path) -> Document | None:
     """None for a file that is absent, damaged or of a newer format."""
     try:
         document = dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+        needed = {"passed", "reasons", *(("label", "began") if document["runs"] else ())}
+        whole = needed <= set(document) and all(set(run) >= _RUN_KEYS for run in document["runs"])
+    except (OSError, *WRONG_SHAPE):
         return None
-    return document if document.get("format_version") == FORMAT_VERSION and "runs" in document else None
+    return document if whole and document.get("format_version") == FORMAT_VERSION else None
 
 
 def labelled(host_folder: Path) -> list[Document]:
     """The newest first."""
     found = filter(None, map(read, host_folder.glob(f"runs/*/{REPORT}")))
-    return sorted(found, key=lambda document: str(document["began"]), reverse=True)
+    return sorted((one for one in found if one["runs"]), key=lambda document: str(document["began"]), reverse=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils._engine.converge import Row
+from ...module_utils._engine.items import Row
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.kernel import join_arguments
 from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED
@@ -13,6 +13,7 @@ from .._plan.build import HostPlan
 from .._plan.domain import layout_of
 from .._plan.loader import no_trial
 from .outcome import Outcome, waiting_for
+from .verdict import fault_of
 
 UNKNOWN = "unknown"
 _MOST_DRIFT = 10
@@ -126,5 +127,6 @@ def outcome_lines(outcome: Outcome) -> list[str]:
         lines.append("would change nothing")
     lines += ["rebooted once"] if outcome["rebooted"] else []
     lines += [*_findings(outcome), *(f"warning: {warning}" for warning in outcome["warnings"]), *outcome["latency"]]
-    lines += [f"FAILED: {outcome['error']}"] if outcome["error"] else []
+    lines += [f"latency not measured: {outcome['unmeasured']['reason']}"] if outcome["unmeasured"] else []
+    lines += [f"FAILED: {fault_of(outcome)}"] if outcome["error"] else []
     return lines + ([f"next: {advice}"] if (advice := _next(outcome)) else [])

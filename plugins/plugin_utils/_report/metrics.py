@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from ...module_utils._settings.model import BLOCKED, DRIFT, PENDING, UNSUPPORTED
-from .fleet import fault_of
 from .outcome import Outcome, waiting_for
 
 
-def metrics(playbook: str, outcome: Outcome, now: float) -> str:
+def metrics(playbook: str, outcome: Outcome, passed: bool | None, now: float) -> str:
     """Label values are our own fixed words, never a user's or a host's text."""
     rows = outcome["rows"]
     counts = {
@@ -15,11 +14,12 @@ def metrics(playbook: str, outcome: Outcome, now: float) -> str:
         for state in (DRIFT, PENDING, BLOCKED, UNSUPPORTED)
     }
     gauges: list[tuple[str, str, dict[str, float]]] = [
-        ("passed", "Whether the last run passed on this host.", {"": int(not fault_of(outcome))}),
         ("last_run_timestamp_seconds", "When the last run ended.", {"": int(now)}),
         ("reboot_pending", "Whether a setting waits for a reboot.", {"": int(bool(waiting_for(rows, "reboot")))}),
         ("settings", "Settings that are not simply in place.", dict(counts)),
     ]
+    if passed is not None:
+        gauges.insert(0, ("passed", "Whether the last run passed on this host.", {"": int(passed)}))
     for name, about, value in (
         ("max", "The highest latency measured.", outcome["max_us"]),
         ("limit", "The latency limit.", outcome["limit_us"]),

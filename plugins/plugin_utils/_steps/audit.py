@@ -5,9 +5,8 @@ from __future__ import annotations
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.values import summarise
-from .._report.files import write_report
 from .._report.outcome import not_live, note_rows
-from . import planning, trial
+from . import planning, standing
 from .session import Session
 from .watch import watch, watch_seconds
 
@@ -15,7 +14,7 @@ REPORT = "audit.json"
 
 
 def audit(session: Session) -> None:
-    (session.folder / REPORT).unlink(missing_ok=True)
+    session.withdraw_report(REPORT)
     concerns = planning.chosen_concerns(session)
     if not concerns:
         raise RtError("--tags leaves nothing to audit.")
@@ -23,12 +22,13 @@ def audit(session: Session) -> None:
     seconds, seen = watch_seconds(session.options), planning.survey(session, concerns, "audit")
     plan = planning.make_plan(session, seen, concerns)
     rows = planning.compare(session, seen, plan, "audit")
-    rows += trial.rows(seen) if "boot" in concerns else []
+    rows += standing.trial_rows(seen) if "boot" in concerns else []
+    rows += standing.guest_rows(seen) + standing.container_rows(seen)
     note_rows(session.outcome, rows)
     faults = not_live(rows)
     watched = watch(session, plan.inputs, seconds) if seconds else None
     noisy, settings = watched and watched["over"], [planning.public_row(row) for row in rows]
-    write_report(session.folder / REPORT, {"passed": not (faults or noisy), "settings": settings, "watch": watched})
+    session.write_report(REPORT, {"passed": not (faults or noisy), "settings": settings, "watch": watched})
     if seen["in_turn"]:
         session.outcome["warnings"].append(
             "an interrupted rollout may have left it drained. Run tune with -e rt_allow_reboot=true"
@@ -38,3 +38,4 @@ def audit(session: Session) -> None:
     if noisy:
         limit = session.options["rt_audit_max_interruptions"]
         raise RtError(f"CPU {format_cpus(noisy)} got more than rt_audit_max_interruptions={limit} in {seconds} s")
+    session.outcome["checked"] = True

@@ -1,30 +1,26 @@
-"""The steps that wait for a measurement, judge it, and bring its files home."""
+"""The steps that wait for a measurement, and judge it."""
 
 from __future__ import annotations
 
-import base64
-import shutil
 import time
-from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import RtError
-from ...module_utils._measure.job import CHUNK
+from ...module_utils._measure.job import OWN_SLOT
 from .._plan.limits import read_limits
 from .._report import gate, latency
-from .._report.files import file_name, write_text
 from .._report.outcome import note_rows
+from . import archive
+from .scratch import Measurement
 from .session import Session, UnreachableError
-from .verify import OWN_SLOT, faults_of, note, notebook
+from .verify import faults_of, note, notebook_with
 
 _POLL_SECONDS = 30
 _RECONNECT_SECONDS = 600
-_TRACE_LIMIT_MIB = 512
-_TRACE_NAMES = {"ftrace": "trace.dat", "lttng": "ctf.tar.gz"}
 
 
 def wait(session: Session) -> None:
-    runs, heard = notebook(session)["job"]["runs"], time.monotonic()
+    runs, heard = notebook_with(session, "began")["job"]["runs"], time.monotonic()
     while True:
         try:
             reply = session.ask("measure", step="wait", slot=OWN_SLOT, seconds=_POLL_SECONDS)
@@ -34,7 +30,7 @@ def wait(session: Session) -> None:
             time.sleep(5)
             continue
         if "result" in reply:
-            return note(session, result=reply["result"])
+            return note(session, {"result": reply["result"]})
         heard = time.monotonic()
         if progress := reply["progress"]:
             index, worst = int(progress["run"]), progress["worst_us"]
@@ -47,23 +43,21 @@ def wait(session: Session) -> None:
 
 
 def judge(session: Session) -> None:
-    book, options, outcome = notebook(session), session.options, session.outcome
-    limits, own = read_limits(options), options["rt_verify_custom"] or {}
-    own_format = {key: own.get(key) for key in ("pattern", "json_key", "unit")}
+    book, options, outcome = notebook_with(session, "result"), session.options, session.outcome
+    limits, own_format = read_limits(options), archive.own_format(options)
     pairs = list(zip(book["job"]["runs"], book["result"]["runs"]))
     verdicts = [gate.judge(run, raw, limits, own_format) for run, raw in pairs]
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
     doubts = [
-        *filter(None, (book["result"]["fault"], *(helper.get("fault") for helper in book["helpers"].values()))),
+        *filter(None, (book["result"]["fault"], *map(_helpers_fault, book["helpers"].values()))),
         *(doubt for one in verdicts for doubt in one.doubts),
     ]
     excesses = [excess for verdict in verdicts for excess in verdict.excesses]
     if len(pairs) < len(book["job"]["runs"]) and not doubts and not excesses:
         doubts.append(f"only {len(pairs)} of {len(book['job']['runs'])} runs took place")
-    if baseline := options["rt_verify_baseline"] and latency.read(
-        latency.label_folder(session.folder, options["rt_verify_baseline"]) / latency.REPORT
-    ):
-        excesses += gate.regressions(runs, baseline, options["rt_verify_max_regression_percent"])
+    if book["baseline"]:
+        percent = options["rt_verify_max_regression_percent"]
+        excesses += gate.regressions(runs, book["baseline"], options["rt_verify_baseline"], percent)
     reasons = doubts + (excesses if options["rt_verify_gate"] else [])
     if excesses:
         # Something may have changed a setting while the tool ran.
@@ -71,23 +65,32 @@ def judge(session: Session) -> None:
     document = {
         "passed": False if reasons else options["rt_verify_gate"] or None,
         "reasons": reasons,
-        "max_us": max((run["max_us"] for run in runs if run["max_us"] is not None), default=None),
+        "max_us": latency.worst_of(runs),
         **book["header"],
         "began": book["began"],
         "notes": _notes(book, runs),
         "not_live": faults_of(outcome["rows"]),
         "runs": runs,
     }
-    _keep_files(session, pairs, verdicts)
-    latency.write(session.folder, document)
+    folder = archive.store(session, document, pairs, verdicts)
+    # A label keeps its last result until another measurement has one.
+    if runs:
+        latency.make_latest(session.folder, folder, document["label"])
     session.ask("measure", step="clear", slot=OWN_SLOT)
+    session.write_report(latency.REPORT, document)
     outcome["unfinished"], outcome["max_us"] = outcome["unfinished"].replace("measurement", ""), document["max_us"]
     outcome["warnings"] += document["notes"]
     outcome["latency"] = list(map(_figure, runs))
+    if not doubts:
+        outcome["measured"] = "judged" if options["rt_verify_gate"] else "unjudged"
     if reasons:
         raise RtError(f"{'; '.join(reasons[:8])}.{_explanation(document)} Report: {session.folder / latency.REPORT}")
     verdict = "PASSED" if document["passed"] else "measured, and not judged"
     outcome["latency"].append(f"latency {verdict}. Report: {session.folder / latency.REPORT}")
+
+
+def _helpers_fault(helper: dict[str, Any]) -> str:
+    return str(helper.get("fault", f"nothing shows that {helper['host']} did its part throughout"))
 
 
 def _figure(run: dict[str, Any]) -> str:
@@ -100,7 +103,7 @@ def _figure(run: dict[str, Any]) -> str:
     return f"{run['tool']} ({run['scenario']}): {worst}" + (f", limit {run['limit_us']} us" if run["limit_us"] else "")
 
 
-def _notes(book: dict[str, Any], runs: list[dict[str, Any]]) -> list[str]:
+def _notes(book: Measurement, runs: list[dict[str, Any]]) -> list[str]:
     notes = [f"this is the run that began at {book['began']}, found again"] if book["resumed"] else []
     asked = {run["tool"]: run["priority"] for run in book["job"]["runs"]}
     if lowered := [run["priority"] for run in runs if run["priority"] < asked[run["tool"]]]:
@@ -123,33 +126,3 @@ def _explanation(document: latency.Document) -> str:
         listed = [f"{cause['what']} [{cause['remedy']}]" for cause in causes if cause["cpu"] == causes[0]["cpu"]]
         text = f" Meanwhile on CPU {causes[0]['cpu']}, the likeliest first: {'; '.join(listed[:5])}."
     return text + (f" Not live: {'; '.join(document['not_live'][:3])}." if over and document["not_live"] else "")
-
-
-def _keep_files(session: Session, pairs: list[tuple[Any, Any]], verdicts: list[gate.Verdict]) -> None:
-    """Every name is made here, from the inventory: nothing that a host says decides where a file goes."""
-    folder = latency.label_folder(session.folder, session.options["rt_verify_label"]) / "raw"
-    shutil.rmtree(folder, ignore_errors=True)
-    for (run, raw), verdict in zip(pairs, verdicts):
-        stem, names = file_name(f"{run['tool']}-{run['scenario']}"), []
-        for key, suffix in (("out", "txt"), ("err", "stderr.txt"), ("json", "json")):
-            if raw[key]:
-                names.append(f"{stem}.{suffix}")
-                write_text(folder / names[-1], raw[key])
-        if raw["trace"] and run["trace"]:
-            names.append(_TRACE_NAMES[run["trace"]])
-            _fetch(session, folder / names[-1])
-        if verdict.entry:
-            verdict.entry["files"] = names
-
-
-def _fetch(session: Session, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        for offset in range(0, _TRACE_LIMIT_MIB * 2**20, CHUNK):
-            data = base64.b64decode(
-                session.ask("measure", step="read", slot=OWN_SLOT, name=path.name, offset=offset)["data"]
-            )
-            file.write(data)
-            if len(data) < CHUNK:
-                return
-    session.outcome["warnings"].append(f"the trace is cut off at {_TRACE_LIMIT_MIB} MiB")

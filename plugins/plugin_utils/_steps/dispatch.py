@@ -6,11 +6,12 @@ from typing import Any
 
 from ...module_utils._errors import RtError
 from .._report.outcome import new_outcome
+from .._secrets import hide, hide_in_refusal
 from . import audit, collect, helpers, planning, report, revert, rollout, tuning, verify
 from .session import Session, UnreachableError
 
 # Outside the collection's playbooks, a host's outcome starts afresh at these.
-_FIRST = {
+ENTRY_STEPS = {
     "plan": planning.plan,
     "tune": tuning.tune,
     "pending": tuning.pending,
@@ -18,7 +19,8 @@ _FIRST = {
     "revert": revert.revert,
     "prepare_measuring": verify.prepare,
 }
-_FURTHER = {
+FOLLOW_UP_STEPS = {
+    "line_up": rollout.line_up,
     "take_turn": rollout.take_turn,
     "before_reboot": rollout.before_reboot,
     "after_reboot": rollout.after_reboot,
@@ -28,10 +30,13 @@ _FURTHER = {
     "start_measuring": verify.start,
     "wait": collect.wait,
     "judge": collect.judge,
+    "note_unmeasured": verify.note_left_out,
     "note_failure": report.note_failure,
 }
-# These change no outcome, and so they also run on a host that has failed.
-_LOOKING = {
+# These also run on a host that has failed.
+RESCUE_STEPS = {"abort_turn": rollout.abort_turn}
+# So do these, which leave their own host's outcome as it is, or store all hosts' themselves.
+ALWAYS_RUN_STEPS = {
     "begin": report.begin,
     "queue": rollout.queue,
     "end_helper": helpers.end,
@@ -40,22 +45,42 @@ _LOOKING = {
     "summary": report.summary,
     "verdict": report.verdict,
 }
+_STEPS = {**ENTRY_STEPS, **FOLLOW_UP_STEPS, **RESCUE_STEPS, **ALWAYS_RUN_STEPS}
 
 
 def run_step(session: Session) -> dict[str, Any]:
     name, outcome = session.arguments["do"], session.outcome
     is_gate_of_rollout = name == "prepare_measuring" and outcome["unfinished"] == "reboot"
-    if name in _FIRST and not session.scratch.get("playbook") and not is_gate_of_rollout:
+    if name in ENTRY_STEPS and not session.playbook and not is_gate_of_rollout:
+        lasting = outcome["turns_ended"], outcome["reboots_begun"]
         outcome.update(new_outcome())
+        outcome["turns_ended"], outcome["reboots_begun"] = lasting
+    outcome["usable"] |= name != "note_failure"
     try:
-        if name in _LOOKING or not outcome["error"]:
-            {**_FIRST, **_FURTHER, **_LOOKING}[name](session)
+        if name in ENTRY_STEPS:
+            report.require_beginning(session)
+        if name in ALWAYS_RUN_STEPS or name in RESCUE_STEPS or not outcome["error"]:
+            _STEPS[name](session)
     except UnreachableError as error:
         outcome["unreachable"], outcome["error"] = True, f"unreachable: {error}"
-        session.result.update(unreachable=True, msg=str(error))
+        session.result.update(unreachable=True, msg=hide(str(error), session.secrets))
     except (RtError, OSError) as error:
-        outcome["error"] = str(error)
-        session.result.update(failed=True, msg=str(error) if name == "begin" else f"{session.host}: {error}")
-    if name not in _LOOKING:
+        outcome["error"] = message = hide_in_refusal(str(error), session.secrets)
+        session.result.update(failed=True, msg=message if name == "begin" else f"{session.host}: {message}")
+    if name not in ALWAYS_RUN_STEPS:
+        _hide_secrets(session)
         session.scratch.put_outcome(session.host, outcome)
     return {"changed": False, **session.result}
+
+
+def _hide_secrets(session: Session) -> None:
+    """In all that is printed or summed up. plan.json and audit.json hold the settings as the host does."""
+    if not (secrets := session.secrets):
+        return
+    outcome = session.outcome
+    outcome["error"] = hide(outcome["error"], secrets)
+    for lines in (outcome["warnings"], outcome["layout"], outcome["latency"]):
+        lines[:] = [hide(line, secrets) for line in lines]
+    for texts in (*outcome["rows"], *session.result.get("diff", ())):
+        for key in texts.keys() & {"wanted", "running", "stored", "was", "note", "before", "after"}:
+            texts[key] = texts[key] and hide(texts[key], secrets)

@@ -19,7 +19,7 @@ def _place(session: Session, helper: dict[str, Any]) -> dict[str, Any]:
 
 def _update(session: Session, **entries: Any) -> None:
     helpers, role = notebook(session)["helpers"], session.arguments["role"]
-    note(session, helpers={**helpers, role: {**helpers[role], **entries}})
+    note(session, {"helpers": {**helpers, role: {**helpers[role], **entries}}})
 
 
 def start(session: Session) -> None:

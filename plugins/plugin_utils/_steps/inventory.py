@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ...module_utils._domain.document import Document
 from ...module_utils._domain.summary import Summary, summarise_domain
@@ -15,6 +17,7 @@ from .._plan.domain import keeps_kvmclock
 from .._plan.guest import label
 from .._plan.inputs import Inputs
 from .._plan.placement import managed_entries
+from .scratch import Links
 from .session import Session
 
 _SIZE_LIMIT = 2**20
@@ -60,7 +63,9 @@ def source_texts(session: Session) -> dict[str, str]:
 
 def _cloud_init(value: object, key: str) -> str:
     return (
-        value if isinstance(value, str) else f"{'#cloud-config' if key == 'user_data' else ''}\n{json.dumps(value)}\n"
+        value
+        if isinstance(value, str)
+        else f"{'#cloud-config' if key == 'user_data' else ''}\n{json.dumps(value, default=str)}\n"
     )
 
 
@@ -68,11 +73,11 @@ def link_of(session: Session) -> chain.Link | None:
     """The entry that describes this guest on its hypervisor. The first guest to ask reads them all."""
     if not session.variables["groups"].get("rt_hypervisors"):
         return None
-    links = session.scratch.get("links")
-    if links is None:
-        links = _read_links(session)
-        session.scratch.put("links", links)
-    found: list[chain.Link] = links.get(session.host, [])
+    links = _links(session)
+    found = links["of_guest"].get(session.host, [])
+    # It may be a guest of the hypervisor whose list cannot be read.
+    if not found and links["errors"]:
+        raise RtError(links["errors"][0])
     if len(found) > 1:
         places = " and ".join(link["hypervisor"] for link in found)
         raise RtError(
@@ -81,30 +86,60 @@ def link_of(session: Session) -> chain.Link | None:
     return found[0] if found else None
 
 
-def _read_links(session: Session) -> dict[str, list[chain.Link]]:
-    links: dict[str, list[chain.Link]] = {}
-    for hypervisor in session.variables["groups"]["rt_hypervisors"]:
-        for entry, profile in _entries_of(session, hypervisor):
+def guests_of(session: Session) -> list[str]:
+    """The inventory's guests that run on this hypervisor."""
+    known = session.variables["groups"].get("rt_guests", ())
+    return [
+        host for name, entry in managed_entries(session.options).items() if (host := entry["host"] or name) in known
+    ]
+
+
+def _links(session: Session) -> Links:
+    links = session.scratch.links()
+    if links is None:
+        links = Links(of_guest={}, errors=[])
+        for hypervisor in session.variables["groups"]["rt_hypervisors"]:
+            try:
+                for guest, link in _links_of(session, hypervisor):
+                    links["of_guest"].setdefault(guest, []).append(link)
+            except RtError as error:
+                links["errors"].append(str(error))
+        session.scratch.put_links(links)
+    return links
+
+
+def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
+    """Where a template in the list fails, its entries may still say plainly which guests they are."""
+    try:
+        listed = session.variable_of(hypervisor, "rt_domains")
+    except RtError:
+        listed = session.raw_variable_of(hypervisor, "rt_domains")
+        if not isinstance(listed, list) or not all(isinstance(entry, Mapping) for entry in listed):
+            raise
+        listed = [{key: value for key, value in entry.items() if "{{" not in str(value)} for entry in listed]
+    return listed if isinstance(listed, list) else []
+
+
+def _links_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.Link]]:
+    """Only the linking keys are read: a mistake in an entry fails its hypervisor, and with that its own guests."""
+    keys = ("name", "host", "state", "kvmclock", "realtime_vcpus")
+    specs = {key: SPECS["rt_domains"]["options"][key] for key in keys}
+    profile = ""
+    with suppress(RtError):
+        profile = str(session.variable_of(hypervisor, "rt_profile")).strip().lower()
+    for given in _listed_domains(session, hypervisor):
+        if not isinstance(given, Mapping) or "name" not in given:
+            continue
+        try:
+            entry = validate(specs, {key: given[key] for key in keys if key in given})
+        except RtError:
+            entry = validate(specs, {"name": str(given["name"])})
+        if entry["state"] == "managed":
             kvmclock = keeps_kvmclock(entry["kvmclock"], profile)
             link = chain.Link(
                 hypervisor=hypervisor, domain=entry["name"], realtime_vcpus=entry["realtime_vcpus"], kvmclock=kvmclock
             )
-            links.setdefault(entry["host"] or entry["name"], []).append(link)
-    return links
-
-
-def _entries_of(session: Session, hypervisor: str) -> list[tuple[Options, str]]:
-    """Only the linking keys are read: a mistake in an entry fails its hypervisor, and with that its guests."""
-    keys = ("name", "host", "state", "kvmclock", "realtime_vcpus")
-    specs = {key: SPECS["rt_domains"]["options"][key] for key in keys}
-    profile, entries = str(session.variable_of(hypervisor, "rt_profile")).strip().lower(), []
-    for given in session.variable_of(hypervisor, "rt_domains") or []:
-        if isinstance(given, Mapping) and "name" in given:
-            try:
-                entries.append(validate(specs, {key: given[key] for key in keys if key in given}))
-            except RtError:
-                entries.append(validate(specs, {"name": str(given["name"])}))
-    return [(entry, profile) for entry in entries if entry["state"] == "managed"]
+            yield entry["host"] or entry["name"], link
 
 
 def check_chain(session: Session, inputs: Inputs) -> None:

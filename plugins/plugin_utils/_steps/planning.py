@@ -7,25 +7,25 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._engine.converge import Row
+from ...module_utils._engine.items import Row
 from ...module_utils._engine.requests import Message, describe, fingerprint
 from ...module_utils._engine.state import CONCERNS
 from ...module_utils._errors import RtError
-from ...module_utils._machine.host import Host
+from ...module_utils._machine.host import Dump
 from ...module_utils._machine.kernel import join_arguments
 from ...module_utils._settings.model import DRIFT, Context, Finding
 from .._options import refuse
 from .._plan.build import HostPlan, build_plan, needed_by, read_inputs, with_runtime
 from .._plan.loader import loader_choice, no_trial
 from .._report import lines
-from .._report.files import write_report
 from .._report.outcome import note_rows
-from . import inventory
+from . import inventory, standing
 from .session import Session, UnreachableError
 
 # A domain cannot start without its huge pages, so either role brings them.
 _TAGS = {"kvm": ("rt_domain",), "hugepages": ("rt_memory", "rt_domain")}
 _HYPERVISORS_ONLY = ("kvm", "domain")
+NOTHING_CHOSEN = "--tags and --skip-tags leave nothing to do"
 
 
 def suitable_concerns(session: Session) -> list[str]:
@@ -34,6 +34,12 @@ def suitable_concerns(session: Session) -> list[str]:
         raise RtError(
             "rt_domains is set, but this is no hypervisor. "
             "Put it in the group rt_hypervisors, or use the role rt_hypervisor."
+        )
+    groups = session.variables.get("group_names", ())
+    if session.options["rt_domains"] and session.machine_kind == "guest" and "rt_hypervisors" in groups:
+        raise RtError(
+            "rt_domains is set, but this host is in rt_guests as well as rt_hypervisors, and a guest gets no domains. "
+            "Keep it in one of the two groups."
         )
     unsuitable = () if hypervisor or (session.options["rt_domains"] and not session.machine_kind) else _HYPERVISORS_ONLY
     return [concern for concern in CONCERNS if concern not in ("metrics", "tuned", "runtime", *unsuitable)]
@@ -63,10 +69,6 @@ def make_plan(session: Session, seen: Message, concerns: list[str]) -> HostPlan:
 
 def survey(session: Session, concerns: list[str], mode: str = "tune", wait: bool = False) -> Message:
     """`wait` is for a guest that has only just been started."""
-    if session.options["rt_sysroot"]:
-        raise refuse(
-            "rt_sysroot", session.options["rt_sysroot"], "only plan works on a dump. Unset it to reach the real host."
-        )
     deadline = time.monotonic() + (session.options["rt_domain_boot_timeout"] if wait else 0)
     while True:
         try:
@@ -100,7 +102,8 @@ def public_row(row: Row) -> dict[str, Any]:
 
 
 def finish(session: Session, plan: HostPlan, rows: list[Row], changes: list[Row]) -> None:
-    note_rows(session.outcome, rows)
+    note_rows(session.outcome, rows + standing.container_rows({"machine": plan.inputs.machine}))
+    session.outcome["checked"] = True
     cpus, machine = plan.inputs.cpus, plan.inputs.machine
     keys = ("cpus", "emulator_cpus", "realtime_vcpus", "memory_nodes")
     document = {
@@ -115,7 +118,7 @@ def finish(session: Session, plan: HostPlan, rows: list[Row], changes: list[Row]
         "warnings": plan.inputs.warnings,
         "settings": [public_row(row) for row in rows],
     }
-    write_report(session.folder / "plan.json", document)
+    session.write_report("plan.json", document)
     show_diff(session, changes)
 
 
@@ -146,7 +149,7 @@ def _offline_rows(plan: HostPlan) -> list[Row]:
             "changed": False,
         }
 
-    proofs = ("effect", "fair_server", "clocksource", "module_option", "strangers")
+    proofs = ("effect", "fair_server", "clocksource", "module_option", "strangers", "systemd_affinity")
     return [
         row(concern, one)
         for concern, part in plan.concerns.items()
@@ -157,8 +160,8 @@ def _offline_rows(plan: HostPlan) -> list[Row]:
 
 def _read_dump(sysroot: str, boot: Message) -> Message:
     try:
-        seen = describe(Context(Host(os.path.abspath(sysroot))), with_domains=True, with_interfaces=True, boot=boot)
-    except RtError as error:
+        seen = describe(Context(Dump(os.path.abspath(sysroot))), with_domains=True, with_interfaces=True, boot=boot)
+    except (RtError, ValueError, LookupError) as error:
         raise refuse("rt_sysroot", sysroot, f"{error} Give a folder with a machine's proc/ and sys/.") from error
     seen["machine"]["python"] = "/usr/bin/python3"
     return seen
@@ -167,12 +170,14 @@ def _read_dump(sysroot: str, boot: Message) -> Message:
 def plan(session: Session) -> None:
     concerns = chosen_concerns(session)
     if not concerns:
+        session.outcome["skipped"] = NOTHING_CHOSEN
         return
     if sysroot := session.options["rt_sysroot"]:
         wanted = make_plan(session, _read_dump(sysroot, loader_choice(session.options)), concerns)
         rows = _offline_rows(wanted)
     elif inventory.is_yet_to_be_created(session):
-        session.outcome["warnings"].append("not planned: its domain does not run yet")
+        session.outcome["skipped"] = "not planned: its domain does not run yet"
+        session.outcome["warnings"].append(session.outcome["skipped"])
         return
     else:
         seen = survey(session, concerns)

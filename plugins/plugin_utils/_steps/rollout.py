@@ -3,43 +3,74 @@
 from __future__ import annotations
 
 import shlex
+from contextlib import suppress
 
 from ...module_utils._errors import RtError
 from ...module_utils._settings.model import DRIFT
+from ...module_utils._settings.values import summarise
 from .._plan.batches import batch_size, plan_batches
 from .._report import lines
+from .._report.files import host_folder, write_text
 from .._report.outcome import not_live, note_rows, waiting_for
-from . import revert, trial, tuning
+from .._report.verdict import fault_of
+from . import report, revert, trial, tuning
 from .session import Session
 
 
 def queue(session: Session) -> None:
     """Run once, for all hosts that are due. Batches carry on from those of earlier plays."""
-    hosts, options = list(session.variables["ansible_play_batch"]), session.options
+    hosts, options, run = list(session.variables["ansible_play_batch"]), session.options, session.run
     outcomes = {host: outcome for host in hosts if (outcome := session.scratch.outcome(host))["reboot"]}
-    earlier: list[list[str]] = (session.scratch.get("queue") or {}).get("batches", [])
-    allowance = (
-        None if options["rt_max_reboots"] is None else max(options["rt_max_reboots"] - sum(map(len, earlier)), 0)
-    )
-    resumed = [host for host, outcome in outcomes.items() if outcome["resumed"]]
-    due = [host for host in outcomes if host not in resumed]
-    batches = plan_batches(
-        resumed, due, batch_size(options["rt_serial"], len(hosts)), allowance and max(allowance - len(resumed), 0)
-    )
+    earlier = run["batches"]
+    # Those that an earlier rollout left in their turn go first, so that one that still fails stops the rest.
+    due = sorted(outcomes, key=lambda host: not outcomes[host]["turn"]["resumed"])
+    if options["rt_max_reboots"] is not None:
+        rebooting = [host for host in due if waiting_for(outcomes[host]["rows"], "reboot")]
+        used = sum(session.scratch.outcome(host)["reboots_begun"] for host in set().union(*earlier))
+        over = set(rebooting[max(options["rt_max_reboots"] - used, 0) :])
+        due = [host for host in due if host not in over]
+    resumed = [host for host in due if outcomes[host]["turn"]["resumed"]]
+    batches = plan_batches(resumed, due[len(resumed) :], batch_size(options["rt_serial"], len(hosts)))
     turns = {host: len(earlier) + turn for turn, batch in enumerate(batches) for host in batch}
-    for host in outcomes.keys() - turns.keys():
-        outcomes[host]["reboot"] = False
-        outcomes[host]["warnings"].append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
-        session.scratch.put_outcome(host, outcomes[host])
-    session.scratch.put("queue", {"batches": earlier + batches, "turns": turns})
+    session.scratch.put_run({**run, "batches": earlier + batches, "turns": turns})
     session.result.update(turns=turns, resumed=resumed)
 
 
+def _missing_hosts(session: Session) -> set[str]:
+    """Those of this run that cannot be reached, or that Ansible has dropped."""
+    playing = session.variables.get("ansible_play_hosts_all", [])
+    dropped = set(playing).difference(session.variables.get("ansible_play_hosts", playing))
+    return dropped.union(
+        host for host in {*session.run["members"], *playing} if session.scratch.outcome(host)["unreachable"]
+    )
+
+
+def line_up(session: Session) -> None:
+    """A host that is lost in its turn cannot say so to the next run. So those behind it remember, and the reports."""
+    outcome, run = session.outcome, session.run
+    turn, missing = run["turns"].get(session.host), _missing_hosts(session)
+    ahead = [host for batch in run["batches"][:turn] for host in batch if host != session.host]
+    lost = {host for host in missing if (host_folder(session.report_dir, host) / tuning.IN_TURN).exists()}
+    if ahead or missing:
+        lost |= missing.intersection(session.ask("turn", step="line_up", ahead=ahead)["ahead_before"])
+    if turn is None:
+        outcome["reboot"] = False
+        outcome["warnings"].append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
+        tuning.start_guests(session)
+    elif lost and waiting_for(outcome["rows"], "reboot"):
+        outcome["reboot"] = False
+        tuning.start_guests(session)
+        raise RtError(
+            f"not rebooted, because {summarise(sorted(lost))} went before it in a rollout, and cannot be reached. "
+            "Bring that host back, or go on without it by --limit."
+        )
+
+
 def take_turn(session: Session) -> None:
-    line, outcome, options = session.scratch.get("queue"), session.outcome, session.options
-    turn = line["turns"][session.host]
+    run, outcome, options = session.run, session.outcome, session.options
+    turn = run["turns"][session.host]
     outcome["reboot"] = False
-    if turn and not all(session.scratch.get(f"turn={turn - 1}={host}") for host in line["batches"][turn - 1]):
+    if turn and not all(turn - 1 in session.scratch.outcome(host)["turns_ended"] for host in run["batches"][turn - 1]):
         raise RtError("not rebooted, because a host before it failed in its turn. Mend that one, and run again.")
     reboot, root = bool(waiting_for(outcome["rows"], "reboot")), options["rt_fixture_root"] or ""
     if reboot:
@@ -53,8 +84,10 @@ def take_turn(session: Session) -> None:
         **({"reboot_command": f"{root}/stubs/reboot"} if root else {}),
     )
     outcome["unfinished"] = "reboot"
+    outcome["reboots_begun"] += reboot
+    write_text(session.folder / tuning.IN_TURN, "")
     if _has_more_than_a_reboot(session):
-        session.ask("turn", begin=True)
+        session.ask("turn", step="begin")
 
 
 def _has_more_than_a_reboot(session: Session) -> bool:
@@ -74,12 +107,13 @@ def _check_bootable(session: Session) -> None:
 
 
 def before_reboot(session: Session) -> None:
-    session.scratch.put(
-        f"guests={session.host}", session.outcome["libvirt"] and session.ask("guests", step="stop")["owed"]
-    )
-    session.scratch.put(f"trial={session.host}", tried := trial.watch(session))
+    turn = session.outcome["turn"]
+    if session.outcome["libvirt"]:
+        turn["guests_down"] = session.ask("guests", step="stop")["owed"]
+    turn["on_trial"] = trial.watch(session)
     # A trial that fails takes the time that it is given, and two boots.
-    session.result["timeout"] = session.options["rt_reboot_timeout"] * (3 if tried else 1)
+    session.result["timeout"] = session.options["rt_reboot_timeout"] * (3 if turn["on_trial"] else 1)
+    session.result["arrival_command"] = trial.arrival_command(session) if turn["on_trial"] else "whoami"
 
 
 def after_reboot(session: Session) -> None:
@@ -87,7 +121,7 @@ def after_reboot(session: Session) -> None:
     outcome = session.outcome
     outcome["rebooted"] = True
     try:
-        if tried := session.scratch.get(f"trial={session.host}"):
+        if tried := outcome["turn"]["on_trial"]:
             trial.arrive(session)
         if outcome["action"] == "revert":
             revert.put_back(session)
@@ -105,14 +139,27 @@ def after_reboot(session: Session) -> None:
             )
     finally:
         # The guests come back even where the tuning did not.
-        if session.scratch.get(f"guests={session.host}"):
-            session.ask("guests", step="start")
+        tuning.start_guests(session)
 
 
 def end_turn(session: Session) -> None:
-    if session.scratch.get(f"trial={session.host}") or session.outcome["resumed"]:
+    turn = session.outcome["turn"]
+    if turn["on_trial"] or turn["resumed"]:
         trial.keep(session)
-    if _has_more_than_a_reboot(session) or session.outcome["resumed"]:
-        session.ask("turn", begin=False)
+    if _has_more_than_a_reboot(session) or turn["resumed"]:
+        session.ask("turn", step="end")
     session.outcome["unfinished"] = ""
-    session.scratch.put(f"turn={session.scratch.get('queue')['turns'][session.host]}={session.host}", True)
+    session.outcome["turns_ended"].append(session.run["turns"][session.host])
+    (session.folder / tuning.IN_TURN).unlink(missing_ok=True)
+
+
+def abort_turn(session: Session) -> None:
+    """After any failure in a turn, as when the reboot is refused. A host that can still be reached runs as before."""
+    outcome = session.outcome
+    outcome["error"] = outcome["error"] or report.failure_of_task(session)
+    with suppress(RtError):
+        if outcome["turn"]["on_trial"] and not outcome["rebooted"]:
+            trial.unwatch(session)
+    with suppress(RtError):
+        tuning.start_guests(session)
+    session.result.update(failed=True, msg=f"{session.host}: {fault_of(outcome)}")

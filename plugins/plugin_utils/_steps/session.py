@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +11,35 @@ from typing import Any
 
 from ...module_utils._engine.requests import Message
 from ...module_utils._errors import RtError
-from .._options import Options, read_options, refuse
+from .._options import SPECS, Options, read_options, refuse
 from .._plan.durations import in_seconds
 from .._plan.loader import loader_choice
-from .._report.files import host_folder
+from .._report.files import host_folder, write_report
 from .._report.outcome import Outcome
-from .scratch import Scratch
+from .._secrets import Secrets
+from .scratch import Run, Scratch
 
 GROUPS = {"rt_guests": "guest", "rt_hypervisors": "hypervisor", "rt_hosts": "host"}
+_FOR_METRICS = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
+_FOR_REVERT = (
+    *("rt_revert_confirm", "rt_fixture_root", "rt_sysroot", "rt_domain_uri", "rt_domain_shutdown_timeout"),
+    *("rt_allow_reboot", "rt_allow_guest_restart", "rt_allow_disruption", "rt_allow_uboot_env"),
+    *("rt_serial", "rt_max_reboots", "rt_reboot_timeout", "rt_reboot_drain_tasks", "rt_reboot_undrain_tasks"),
+)
+
+
+def report_dir_from(given: object) -> Path:
+    # ansible-runner and AWX bring only their artifacts folder back from a remote worker.
+    default = os.path.join(os.environ.get("AWX_ISOLATED_DATA_DIR", ""), "rt-reports")
+    return Path(os.path.abspath(os.path.expanduser(str(given or default))))
 
 
 class UnreachableError(RtError):
     pass
+
+
+def _no_connection(_request: Message) -> Message:
+    raise RtError("this step runs on the controller alone.")
 
 
 @dataclass
@@ -32,11 +49,18 @@ class Session:
     render: Callable[[str], Any]
     # Another host's variable, or None.
     variable_of: Callable[[str, str], Any]
-    send: Callable[[Message], Message]
     find_file: Callable[[str], str]
     say: Callable[[str], None]
     scratch: Scratch
+    send: Callable[[Message], Message] = _no_connection
+    # The same with its templates as they were written.
+    raw_variable_of: Callable[[str, str], Any] = lambda _host, _name: None
+    # The texts in a variable that come from a vault.
+    secrets_in: Callable[[str], list[str]] = lambda _name: []
+    # Raises where Ansible could not include that file.
+    load_tasks: Callable[[str], None] = lambda _path: None
     tags: set[str] = field(default_factory=set)
+    strategy: str = "linear"
     is_local: bool = False
     check_mode: bool = False
     diff_mode: bool = False
@@ -49,7 +73,25 @@ class Session:
 
     @cached_property
     def options(self) -> Options:
-        return in_seconds(read_options(self.variables, self.render))
+        """A mistake in a variable that a step has no use for must not keep a revert or a metric from happening."""
+        if self.arguments["do"] == "verdict":
+            only: Collection[str] = _FOR_METRICS
+        else:
+            only = _FOR_REVERT if "revert" in (self.arguments["do"], self.outcome["action"]) else SPECS
+        return in_seconds(read_options(self.variables, self.render, only))
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return {name: found for name in SPECS if name in self.variables and (found := self.secrets_in(name))}
+
+    @cached_property
+    def run(self) -> Run:
+        return self.scratch.run()
+
+    @property
+    def playbook(self) -> str:
+        """The collection's playbook that is under way. Empty in a user's own play."""
+        return "" if self.run["ended"] else self.run["playbook"]
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -58,10 +100,7 @@ class Session:
     @cached_property
     def report_dir(self) -> Path:
         """Read by itself, so that a mistake in another variable cannot keep an old report alive."""
-        given = self.render("rt_report_dir") if "rt_report_dir" in self.variables else None
-        # ansible-runner and AWX bring only their artifacts folder back from a remote worker.
-        default = os.path.join(os.environ.get("AWX_ISOLATED_DATA_DIR", ""), "rt-reports")
-        return Path(os.path.abspath(os.path.expanduser(str(given or default))))
+        return report_dir_from(self.render("rt_report_dir") if "rt_report_dir" in self.variables else None)
 
     @property
     def folder(self) -> Path:
@@ -95,7 +134,19 @@ class Session:
                 name,
                 "the controller has no such file. Give its path from the working directory or the inventory.",
             )
+        try:
+            if path:
+                self.load_tasks(path)
+        except RtError as error:
+            raise refuse(variable, name, f"Ansible cannot use this file: {error}") from error
         return str(path or "")
+
+    def write_report(self, name: str, document: Mapping[str, object]) -> None:
+        write_report(self.folder / name, document, self.check_mode)
+
+    def withdraw_report(self, name: str) -> None:
+        if not self.check_mode:
+            (self.folder / name).unlink(missing_ok=True)
 
     def _only_looks_or_reverts(self) -> bool:
         return self.check_mode or self.arguments.get("do") == "plan" or self.outcome["action"] == "revert"
@@ -103,6 +154,10 @@ class Session:
     def try_ask(self, do: str, context: Mapping[str, Any] | None = None, **request: Any) -> Message:
         """`context` overrides fields of the engine's Context."""
         options, context = self.options, context or {}
+        if options["rt_sysroot"]:
+            raise refuse(
+                "rt_sysroot", options["rt_sysroot"], "only plan works on a dump. Unset it to reach the real host."
+            )
         acting = context.get("mode") != "audit"
         shared = {
             "allow_disruption": acting and options["rt_allow_disruption"],

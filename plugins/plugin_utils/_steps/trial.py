@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...module_utils._engine.converge import Row
+import shlex
+
 from ...module_utils._engine.requests import Message
+from ...module_utils._engine.state import TRIAL_TIMER
 from ...module_utils._errors import RtError
-from ...module_utils._settings.model import PENDING, Finding
 from .session import Session
 
 _RETURNED = (
@@ -20,8 +21,17 @@ def watch(session: Session) -> bool:
     return session.ask("trial", step="watch", seconds=seconds).get("trial") == "staged"
 
 
+def unwatch(session: Session) -> None:
+    session.ask("trial", step="unwatch")
+
+
+def arrival_command(session: Session) -> str:
+    """Ansible ends a task for a whole batch before it starts the next. So the reboot itself stops each host's timer."""
+    root = session.options["rt_fixture_root"]
+    return f"{shlex.quote(f'{root}/stubs/systemctl') if root else 'systemctl'} stop {TRIAL_TIMER} || true"
+
+
 def arrive(session: Session) -> None:
-    """The first thing after the reboot, since the host's timer is running."""
     if session.ask("trial", step="reached").get("trial") == "returned":
         raise RtError(
             "the trial boot failed, and the host has returned to its old entry by itself. With the new kernel or "
@@ -43,14 +53,3 @@ def follow(session: Session, seen: Message) -> None:
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:
         session.outcome["warnings"].append(_RETURNED)
-
-
-def rows(seen: Message) -> list[Row]:
-    """For an audit: what is live now would be gone after the next reboot."""
-    if seen.get("trial") != "running":
-        return []
-    note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
-    setting = {"concern": "boot", "kind": "trial", "target": "trial boot", "why": "", "variable": "rt_boot_trial"}
-    return [
-        {**setting, "reverting": False, "changed": False, **vars(Finding(PENDING, "kept", note=note, needs="user"))}
-    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._engine.converge import Row
+from ...module_utils._engine.items import Row
 from ...module_utils._engine.requests import Message
 from ...module_utils._engine.state import BOOTING
 from ...module_utils._errors import RtError
@@ -13,14 +13,16 @@ from ...module_utils._settings.kernel_packages import PRO_TOKEN
 from ...module_utils._settings.model import DRIFT
 from .._options import within
 from .._plan.batches import batch_size
-from .._plan.limits import read_limits
+from .._plan.limits import check_given_limits
 from .._program import DIGEST, ENCODED
 from .._report.outcome import note_rows, waiting_for
-from . import inventory, planning, trial
+from . import inventory, planning, trial, verify
 from .session import Session, UnreachableError
 
 # Applying can change the machine enough to change the plan, as when libvirt arrives or SMT comes back on.
 _ROUNDS = 3
+# In a host's folder of reports, from the start of its turn until it is known to be back.
+IN_TURN = "in-turn"
 
 
 def tune(session: Session) -> None:
@@ -33,13 +35,28 @@ def tune(session: Session) -> None:
         outcome["action"], outcome["concerns"] = "tune", concerns
         own_tasks = session.task_file("rt_domain_tasks")
         whole, wait = not session.arguments.get("concerns"), inventory.require_hypervisor(session, "touched")
-        in_turn = converge(session, later=["domain"], wait=wait, reboot_follows=whole)
+        seen = planning.survey(session, concerns, wait=wait)
+        _check_later_steps(session, seen)
+        in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)
         if whole:
             decide_reboot(session, in_turn)
         if "domain" in concerns and (own_tasks or outcome["reboot"] or _differs(outcome["rows"], later=[])):
             session.result.update(more=True, domains=True, own_tasks=own_tasks)
     elif session.selected("rt_reboot") and not session.arguments.get("concerns"):
         pending(session)
+    else:
+        outcome["skipped"] = planning.NOTHING_CHOSEN
+
+
+def _check_later_steps(session: Session, seen: Message) -> None:
+    """What the measuring steps would refuse must stop the first write."""
+    if session.options["rt_reboot_verify"] or (session.playbook == "site" and session.selected("rt_verify")):
+        inputs = planning.make_plan(session, seen, []).inputs
+        # Guests that are yet to be created or moved change which CPUs are measured.
+        verify.plan_job(session, inputs, cpus_are_final=not inputs.guests)
+    elif any(name.endswith("rt_verify") for name in session.variables.get("ansible_play_role_names", ())):
+        # That role's own parameters cannot be seen from here, so only what is set is checked.
+        check_given_limits(session.options)
 
 
 def tune_domains(session: Session) -> None:
@@ -55,16 +72,21 @@ def _differs(rows: list[Row], later: Sequence[str]) -> bool:
 
 
 def converge(
-    session: Session, later: Sequence[str], wait: bool = False, hold_guests: bool = False, reboot_follows: bool = False
+    session: Session,
+    later: Sequence[str],
+    seen: Message | None = None,
+    hold_guests: bool = False,
+    reboot_follows: bool = False,
 ) -> bool:
     """True if the host is still in its turn of an earlier rollout."""
     concerns = session.outcome["concerns"]
-    seen = planning.survey(session, concerns, wait=wait)
+    seen = seen or planning.survey(session, concerns)
     # In a rollout, the trial is kept only at the end of the host's turn.
     on_its_own = not session.outcome["rebooted"] and not set(concerns).isdisjoint(BOOTING)
+    wanted = planning.make_plan(session, seen, concerns)
     if on_its_own:
         trial.follow(session, seen)
-    wanted = planning.make_plan(session, seen, concerns)
+    end_interrupted_turn(session, seen)
     rows, changes = planning.stored_rows(seen, wanted), list[Row]()
     if rows is None or _differs(rows, later) or (on_its_own and seen.get("trial") == "held"):
         for _round in range(_ROUNDS):
@@ -131,17 +153,34 @@ def _may_reboot(session: Session) -> bool:
     return bool(session.options["rt_allow_reboot"] and session.selected("rt_reboot") and not session.check_mode)
 
 
+def end_interrupted_turn(session: Session, seen: Message) -> None:
+    """A timer that is left from a reboot which never came would end the next boot, with nobody there to stop it."""
+    if seen.get("trial_timed") and not session.check_mode:
+        trial.unwatch(session)
+        session.outcome["changed"].append("the timer of an interrupted trial boot")
+        session.result["changed"] = True
+
+
 def start_owed_guests(session: Session, rows: list[Row], reboot_follows: bool) -> None:
     """Those that an earlier run shut down. They wait for a reboot that would only shut them down again."""
     consent = _may_reboot(session) and session.options["rt_allow_guest_restart"] and not session.is_local
+    session.outcome["turn"]["guests_down"] = True
     if not (reboot_follows and consent and waiting_for(rows, "reboot")):
+        start_guests(session)
+
+
+def start_guests(session: Session) -> None:
+    if session.outcome["turn"]["guests_down"]:
         session.ask("guests", step="start")
+        session.outcome["turn"]["guests_down"] = False
 
 
 def decide_reboot(session: Session, in_turn: bool) -> None:
     """A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for."""
     outcome, options = session.outcome, session.options
     allowed, needed = _may_reboot(session), bool(waiting_for(outcome["rows"], "reboot"))
+    if not in_turn and not session.check_mode:
+        (session.folder / IN_TURN).unlink(missing_ok=True)
     if in_turn and not allowed:
         outcome["warnings"].append(
             "an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true"
@@ -163,7 +202,7 @@ def decide_reboot(session: Session, in_turn: bool) -> None:
             "that needs -e rt_allow_guest_restart=true as well"
         )
     else:
-        outcome["reboot"], outcome["resumed"] = True, in_turn
+        outcome["reboot"], outcome["turn"]["resumed"] = True, in_turn
         session.result.update(more=True, reboot=True)
 
 
@@ -171,9 +210,15 @@ def pending(session: Session) -> None:
     """Ask the host's own state whether it needs a reboot. No other variable is needed for that."""
     session.outcome["action"], session.outcome["concerns"] = "reboot", []
     check_rollout(session)
+    if session.options["rt_reboot_verify"]:
+        _check_later_steps(session, planning.survey(session, [], "audit"))
     reply = session.ask("compare", {"mode": "audit"})
     note_rows(session.outcome, reply["rows"])
+    end_interrupted_turn(session, reply)
+    if reply["owed"] and not session.check_mode:
+        start_owed_guests(session, reply["rows"], reboot_follows=True)
     decide_reboot(session, reply["in_turn"])
+    session.outcome["checked"] = True
 
 
 def check_rollout(session: Session) -> None:
@@ -183,5 +228,8 @@ def check_rollout(session: Session) -> None:
     within("rt_max_reboots", options["rt_max_reboots"] or 0, 0, 10**6)
     for variable in ("rt_reboot_drain_tasks", "rt_reboot_undrain_tasks"):
         session.task_file(variable)
-    if options["rt_reboot_verify"]:
-        read_limits(options)
+    if _may_reboot(session) and session.strategy.endswith(("free", "host_pinned")):
+        raise RtError(
+            f"rt_allow_reboot: hosts cannot take turns under the strategy {session.strategy}. "
+            "Give this play strategy: linear."
+        )

@@ -8,30 +8,49 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...module_utils._engine.converge import Row
+from ...module_utils._engine.items import Row
 from ...module_utils._errors import RtError
+from ...module_utils._measure.job import OWN_SLOT
 from ...module_utils._settings.model import PENDING
-from .._options import refuse, within
+from .._options import read_options, refuse
+from .._plan.inputs import Inputs
 from .._plan.limits import read_limits
 from .._plan.measurement import needs_peer, plan_measurement
 from .._plan.peer import peer_address
 from .._program import DIGEST, ENCODED
 from .._report import latency, lines
-from .._report.outcome import not_live, note_rows
-from . import inventory, planning
+from .._report.outcome import Unmeasured, not_live, note_rows
+from .._secrets import hide, hide_in_refusal
+from . import archive, inventory, planning, standing
+from .baseline import baseline_maxima, check_labels
 from .binaries import binaries
+from .scratch import Measurement
 from .session import Session
 
-OWN_SLOT = "own"
+_ALL_RESERVED = (
+    "every isolated CPU is in rt_reserved or runs a vCPU. Isolate one more, name others in rt_verify_cpus, "
+    "or count their interruptions with audit and rt_audit_watch"
+)
 
 
-def notebook(session: Session) -> dict[str, Any]:
-    """What this host's measuring steps hand on. Empty where nothing is to be measured."""
-    return dict(session.scratch.get(f"measurement={session.host}") or {})
+def notebook(session: Session) -> Measurement:
+    """Empty where nothing is to be measured."""
+    return session.scratch.measurement(session.host)
 
 
-def note(session: Session, **entries: Any) -> None:
-    session.scratch.put(f"measurement={session.host}", {**notebook(session), **entries})
+def notebook_with(session: Session, entry: str) -> Measurement:
+    if entry not in (book := notebook(session)):
+        raise RtError("not measured, because a task before this one was left out.")
+    return book
+
+
+def note(session: Session, entries: Measurement) -> None:
+    session.scratch.put_measurement(session.host, {**notebook(session), **entries})
+
+
+def _write_verdict(session: Session, reason: str, passed: bool | None = False) -> None:
+    document = latency.blank(hide_in_refusal(reason, session.secrets), passed)
+    session.write_report(latency.REPORT, {**document, **notebook(session).get("header", {})})
 
 
 @contextmanager
@@ -39,68 +58,79 @@ def reporting_failure(session: Session) -> Iterator[None]:
     try:
         yield
     except RtError as error:
-        latency.write(session.folder, {**latency.blank(str(error)), **notebook(session).get("header", {})})
+        _write_verdict(session, str(error))
         raise
 
 
 def prepare(session: Session) -> None:
-    session.scratch.put(f"measurement={session.host}", None)
-    latency.write(session.folder, latency.blank("the measurement did not finish"))
+    session.scratch.put_measurement(session.host, {})
+    session.outcome["measured"], session.outcome["unmeasured"] = "", None
+    _write_verdict(session, "the measurement did not finish")
     with reporting_failure(session):
         _prepare(session)
 
 
 def faults_of(rows: list[Row]) -> list[str]:
     return [
-        f"{row['state']}: {lines.describe(row)}" for row in not_live(rows) if row["state"] != PENDING or row["needs"]
+        f"{'conflict' if row['conflict'] else row['state']}: {lines.describe(row)}"
+        for row in not_live(rows)
+        if row["state"] != PENDING or row["needs"]
     ]
+
+
+def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> Measurement:
+    """Checks every variable of a measurement, and writes nothing."""
+    limits = read_limits(session.options)
+    check_labels(session.options)
+    for name in ("before", "after"):
+        session.task_file(f"rt_verify_{name}_tasks")
+    architecture = inputs.machine["architecture"]
+    digests = {tool: hashlib.sha256(content).hexdigest() for tool, content in binaries(session, architecture).items()}
+    job, helping = plan_measurement(inputs, limits, digests, _peer_address(session))
+    return Measurement(
+        job=job,
+        helpers={role: {"host": _helper(session, role), "job": part} for role, part in helping.items()},
+        architecture=architecture,
+        baseline=baseline_maxima(session, job["runs"], cpus_are_final),
+    )
 
 
 def _prepare(session: Session) -> None:
     outcome, options = session.outcome, session.options
-    in_turn, limits = outcome["unfinished"] == "reboot", read_limits(options)
-    outcome["action"], outcome["limit_us"] = (
-        outcome["action"] if in_turn else "verify",
-        next(iter(limits.by_tool.values()), None),
-    )
-    note(session, header={"label": options["rt_verify_label"], "limit_us": outcome["limit_us"]})
-    own_tasks = {name: session.task_file(f"rt_verify_{name}_tasks") for name in ("before", "after")}
-    _check_labels(session)
+    in_turn = outcome["unfinished"] == "reboot"
+    outcome["action"] = outcome["action"] if in_turn else "verify"
+    outcome["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
+    header = {"label": options["rt_verify_label"], "limit_us": outcome["limit_us"]}
+    note(session, {"header": header})
     inventory.require_hypervisor(session, "measured")
     # In a rollout, the domains come after the gate.
     tuning = [concern for concern in planning.suitable_concerns(session) if not (in_turn and concern == "domain")]
     seen = planning.survey(session, tuning, "audit")
     # A host that was tuned by single roles answers for those. One that was never tuned answers for all.
-    plan = planning.make_plan(session, seen, [concern for concern in tuning if concern in seen["stored"]] or tuning)
-    header = {**notebook(session)["header"], "machine": latency.machine_map(plan.inputs)}
-    note(session, header=header)
-    digests = {
-        tool: hashlib.sha256(content).hexdigest()
-        for tool, content in binaries(session, seen["machine"]["architecture"]).items()
-    }
-    job, helping = plan_measurement(plan.inputs, limits, digests, _peer_address(session))
-    helpers = {role: {"host": _helper(session, role), "job": part} for role, part in helping.items()}
+    tuned = [concern for concern in tuning if concern in seen["stored"] or concern in seen["recorded"]]
+    plan = planning.make_plan(session, seen, tuned or tuning)
+    header["machine"] = latency.machine_map(plan.inputs)
+    note(session, {"header": header})
+    book = plan_job(session, plan.inputs)
+    if seen["machine"]["stray_container_mark"] and not session.check_mode:
+        return _not_measured(session, standing.STRAY_MARK)
     if seen["machine"]["container"] or session.check_mode:
-        return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}")
-    note_rows(outcome, planning.compare(session, seen, plan, "audit"))
+        return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
+    note_rows(outcome, planning.compare(session, seen, plan, "audit") + standing.guest_rows(seen))
     if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"])):
-        note(session, header={**header, "not_live": faults})
+        note(session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}})
         raise RtError(f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}")
-    if not all(run["cpus"] for run in job["runs"]):
-        return _not_measured(session, "every isolated CPU is reserved or runs a vCPU, so the guests' results decide")
-    if job["loads"] and seen["machine"]["watchdog"]:
+    if not all(run["cpus"] for run in book["job"]["runs"]):
+        return _not_measured(session, _ALL_RESERVED, guests=inventory.guests_of(session))
+    if book["job"]["loads"] and seen["machine"]["watchdog"]:
         session.warn("a watchdog is active, and can reboot this host if the load starves its daemon. We never touch it")
     # A run is found again only while the tuning and the engine are the ones that it began with.
-    job["tuning"] = [DIGEST, seen["stored"]]
-    note(
-        session,
-        job=job,
-        helpers=helpers,
-        plans=plan.concerns,
-        architecture=seen["machine"]["architecture"],
-    )
+    book["job"]["tuning"] = [DIGEST, seen["stored"]]
+    note(session, {**book, "plans": plan.concerns})
     session.result.update(
-        measure=True, helpers=[{"role": role, "host": one["host"]} for role, one in helpers.items()], **own_tasks
+        measure=True,
+        helpers=[{"role": role, "host": one["host"]} for role, one in book["helpers"].items()],
+        **{name: session.task_file(f"rt_verify_{name}_tasks") for name in ("before", "after")},
     )
     outcome["unfinished"] = outcome["unfinished"] or "measurement"
     return None
@@ -126,43 +156,49 @@ def _helper(session: Session, role: str) -> str:
     )
 
 
-def _check_labels(session: Session) -> None:
-    label, baseline = session.options["rt_verify_label"], session.options["rt_verify_baseline"]
-    if not 0 < len(label.encode()) <= 60:
-        raise refuse("rt_verify_label", label, "give from 1 to 60 bytes of text.")
-    within("rt_verify_max_regression_percent", session.options["rt_verify_max_regression_percent"], -100, 10**6)
-    if baseline == label:
-        raise refuse(
-            "rt_verify_baseline", baseline, "this run would overwrite it. Give this one another rt_verify_label."
+def _not_measured(session: Session, why: str, excused: bool = False, guests: list[str] | None = None) -> None:
+    """A playbook's summary decides whether that fails. A role or a rollout has none, and cannot wait for guests."""
+    outcome, excused = session.outcome, excused or not session.options["rt_verify_gate"]
+    outcome["unmeasured"] = Unmeasured(reason=why, excused=excused, guests=guests or [])
+    has_summary = bool(session.playbook) and outcome["unfinished"] != "reboot"
+    if not (excused or guests or has_summary):
+        raise RtError(f"not measured: {why}.")
+    _write_verdict(session, f"not measured: {why}", None if excused or guests else False)
+
+
+def note_left_out(session: Session) -> None:
+    """In a playbook, whatever the tags. Without this record or a measurement, the host fails."""
+    outcome = session.outcome
+    if not (outcome["measured"] or outcome["unmeasured"] or session.selected("rt_verify")):
+        gate = read_options(session.variables, session.render, only=["rt_verify_gate"])["rt_verify_gate"]
+        excused = session.playbook == "site" or session.check_mode or not gate
+        outcome["unmeasured"] = Unmeasured(
+            reason="--tags or --skip-tags leaves out rt_verify", excused=excused, guests=[]
         )
-    if baseline and not latency.read(latency.label_folder(session.folder, baseline) / latency.REPORT):
-        labels = ", ".join(document["label"] for document in latency.labelled(session.folder)) or "none"
-        raise refuse("rt_verify_baseline", baseline, f"this host has no result under that label. It has: {labels}.")
 
 
-def _not_measured(session: Session, why: str) -> None:
-    session.outcome["latency"] = [f"latency not measured: {why}"]
-    latency.write(session.folder, {**latency.blank(f"not measured: {why}", None), **notebook(session)["header"]})
-
-
-def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], **where: Any) -> dict[str, Any]:
-    encoded = {tool: base64.b64encode(content).decode() for tool, content in files.items()}
-    reply = session.ask(
-        "measure",
-        step="start",
-        job=job,
-        program=ENCODED,
-        binaries=encoded,
-        cancel=session.options["rt_verify_cancel"],
-        **where,
-    )
+def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], **more: Any) -> dict[str, Any]:
+    request = {
+        "step": "start",
+        "job": job,
+        "program": ENCODED,
+        "binaries": {tool: base64.b64encode(content).decode() for tool, content in files.items()},
+        "cancel": session.options["rt_verify_cancel"],
+        "header": {},
+        **more,
+    }
+    reply = session.ask("measure", **request)
+    if "leftover" in reply:
+        archive.keep_leftover(session, reply["leftover"])
+        reply = session.ask("measure", **request)
     session.outcome["changed"] += [f"package {name}" for name in reply["installed"]]
     session.result["changed"] = bool(reply["installed"])
     return reply
 
 
 def start(session: Session) -> None:
-    book = notebook(session)
+    book = notebook_with(session, "job")
+    header = {**book["header"], "own_format": archive.own_format(session.options)}
     with reporting_failure(session):
-        reply = start_job(session, book["job"], binaries(session, book["architecture"]), slot=OWN_SLOT)
-    note(session, began=reply["began"], resumed=reply["resumed"])
+        reply = start_job(session, book["job"], binaries(session, book["architecture"]), slot=OWN_SLOT, header=header)
+    note(session, {"began": reply["began"], "resumed": reply["resumed"]})

@@ -6,6 +6,12 @@
   register: __rt_reboot_queue
   tags: [always]
 
+- name: Check that no earlier rollout has lost a host
+  quietcore.linux._step:
+    do: line_up
+  ignore_unreachable: false
+  tags: [always]
+
 # Ansible runs includes that differ in their loop variable one after the other, in the order that they were reached.
 # That makes batches inside a role, where "serial" cannot be used; the throttle keeps them in order.
 - name: Line up

@@ -30,6 +30,7 @@
             reboot_timeout: "{{ __rt_reboot_ready.timeout }}"
             reboot_command: "{{ __rt_reboot_go.reboot_command | default(omit) }}"
             boot_time_command: "{{ __rt_reboot_go.boot_id_command }}"
+            test_command: "{{ __rt_reboot_ready.arrival_command }}"
 
         - name: Check that everything is live, and start the guests again
           quietcore.linux._step:
@@ -54,3 +55,8 @@
     - name: Let the next hosts go
       quietcore.linux._step:
         do: end_turn
+
+  rescue:
+    - name: Start the guests again, and stop the rollout
+      quietcore.linux._step:
+        do: abort_turn

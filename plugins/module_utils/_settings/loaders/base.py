@@ -32,6 +32,8 @@ class Loader:
     special: ClassVar[str] = ""
     # Every installed kernel gets an entry, and one can be made the default.
     lists_kernels: ClassVar[bool] = False
+    # Its generator flushes the disks' caches, which waits for every CPU.
+    probes_disks: ClassVar[bool] = False
 
     def __init__(self, host: Host, options: Mapping[str, Any]) -> None:
         self.host, self.options = host, options
@@ -98,6 +100,9 @@ class Loader:
     def stage(self, known: str, extra: str | None) -> None:
         """Make the entry `known` the default. With `extra`, the next boot alone is the usual default plus those."""
         raise NotImplementedError
+
+    def can_unstage(self) -> bool:
+        return self.present()
 
     def unstage(self) -> None:
         raise NotImplementedError

@@ -38,7 +38,7 @@ class Bls(GrubFamily):
 
     def _default(self) -> EntryFile | None:
         entries = self._entries()
-        choices = re.findall(r'^\s*set default="(?!\$\{next_entry)(.*)"', self.config, re.MULTILINE)
+        choices = re.findall(r'^[ \t]*set default="(?!\$\{next_entry)(.*)"', self.config, re.MULTILINE)
         choice = choices[-1] if choices and choices[-1] != "${saved_entry}" else self.variable("saved_entry").read()
         chosen = [one for index, one in enumerate(entries) if choice in (str(index), one.id, one.value("title"))]
         return next(iter(chosen + entries), None)

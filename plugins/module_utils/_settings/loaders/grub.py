@@ -19,6 +19,7 @@ _DROP_IN = "/etc/default/grub.d/zz-quietcore-{}.cfg"
 class Grub(GrubFamily):
     name = "grub"
     editor = "grub-editenv"
+    probes_disks = True
 
     @property
     def folder(self) -> str:

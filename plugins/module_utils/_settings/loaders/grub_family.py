@@ -96,6 +96,9 @@ class GrubFamily(Loader):
         if extra is not None:
             mark.write("1")
 
+    def can_unstage(self) -> bool:
+        return self.present() and self.host.exists(f"{self.folder}/grubenv")
+
     def unstage(self) -> None:
         set_block(self.host, f"{self.folder}/custom.cfg", None)
         if (mark := self.variable("quietcore_trial")).read() is not None:

@@ -55,7 +55,7 @@ def walk(items: list[Item], prefix: str = "") -> Iterator[tuple[str, Item]]:
 
 def default_item(config: str, saved: str | None) -> Item | None:
     choices = [
-        value for value in re.findall(r'^\s*set default="(.*)"', config, re.MULTILINE) if "next_entry" not in value
+        value for value in re.findall(r'^[ \t]*set default="(.*)"', config, re.MULTILINE) if "next_entry" not in value
     ]
     choice = choices[-1] if choices else "0"
     if choice == "${saved_entry}":

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..._machine.host import Host
+from ..blocks import Block
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Place:
             self.host.replace(self.path, value)
 
     def check(self) -> None:
-        self.host.require_room(os.path.dirname(self.path))
+        self.host.require_writable(self.path)
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,13 @@ class GrubVariable(Place):
         super().check()
 
 
-_BLOCK = "\n# Begin of quietcore.linux's trial boot\n{}# End of quietcore.linux's trial boot\n"
+_BLOCK = Block("# Begin of quietcore.linux's trial boot", "# End of quietcore.linux's trial boot")
 
 
 def set_block(host: Host, path: str, text: str | None) -> None:
     """Keep our lines at the end of someone else's file."""
     before = host.read(path) or ""
-    after = re.sub(_BLOCK.format(".*"), "", before, flags=re.DOTALL) + (_BLOCK.format(text) if text else "")
+    after = _BLOCK.added_to(before, text) if text else _BLOCK.taken_from(before)
+    host.discard_drafts(os.path.dirname(host.resolve(path)))
     if after != before:
         Place(host, path).write(after or None)

@@ -24,7 +24,7 @@ class RaspberryPi(Loader):
     def _setting(self, name: str, default: str) -> str:
         config = self.host.read(f"{self._folder}/config.txt") or ""
         config = re.sub(r"^\[tryboot\].*?(?=^\[all\]|\Z)", "", config, flags=re.MULTILINE | re.DOTALL)
-        values = sorted(set(re.findall(rf"^\s*{name}\s*=[ \t]*(\S*)", config, re.MULTILINE)))
+        values = sorted(set(re.findall(rf"^[ \t]*{name}\s*=[ \t]*(\S*)", config, re.MULTILINE)))
         if len(values) > 1:
             raise RtError(
                 f"{self._folder}/config.txt gives {name} as {' and as '.join(values)}, so we cannot tell which file "

@@ -99,7 +99,7 @@ class SystemdBoot(Loader):
         images = [path for mount in _MOUNTS for path in self.host.glob(f"{mount}/EFI/Linux/*.efi")]
         pinned = entry and self.kernel_places()[0].read() == f"{entry.id}.conf"
         if (
-            re.search(r"""^\s*layout=["']?uki""", layout, re.MULTILINE)
+            re.search(r"""^[ \t]*layout=["']?uki""", layout, re.MULTILINE)
             or (entry and not entry.value("linux"))
             or (images and not pinned)
         ):
@@ -117,6 +117,7 @@ class SystemdBoot(Loader):
 
     def _remove(self, name: str) -> None:
         for mount in _MOUNTS:
+            self.host.discard_drafts(f"{mount}/loader/entries")
             for path in self.host.glob(f"{mount}/loader/entries/quietcore-{name}*.conf"):
                 self.host.remove(path)
 

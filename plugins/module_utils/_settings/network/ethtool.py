@@ -66,6 +66,14 @@ class ByEthtool(OnLink, Values):
             return Finding(DRIFT, str(self.setting.value), note="ethtool is not installed")
         return super().compare()
 
+    def check_revert(self) -> None:
+        if self.interface:
+            self.host.locate("ethtool")
+
+    def waits_for_every_cpu(self) -> bool:
+        """A link that is reset flushes each CPU's backlog."""
+        return bool(self.setting.options.get("disruptive"))
+
     def must_wait(self) -> bool:
         is_up = int(self.host.value(f"{NET}/{self.interface}/flags") or "0", 16) & 1
         return bool(is_up) and super().must_wait()
@@ -79,7 +87,7 @@ class Ethtool(ByEthtool):
 
     def read(self, key: str) -> str | None:
         group = self.setting.options["group"]
-        found = re.search(rf"(?m)^\s*{re.escape(key)}:\s+(\S+)", _tidy(group, self.ethtool(_SWITCHES[group][0])))
+        found = re.search(rf"(?m)^[ \t]*{re.escape(key)}:\s+(\S+)", _tidy(group, self.ethtool(_SWITCHES[group][0])))
         return found[1] if found and found[1] != "n/a" else None
 
     def write(self, key: str, value: str) -> None:

@@ -65,6 +65,9 @@ class Marks(Kind):
         rules = [f'add rule {TABLE} {hook} {text} comment "{tag}"' for hook, text, tag in self._rules()]
         self.host.run("nft", _WIPE + "\n".join([f"add table {TABLE}", *chains, *rules]))
 
+    def check_revert(self) -> None:
+        self.host.locate("nft")
+
     def revert(self) -> Finding:
         if self._live() is not None:
             self.host.run("nft", _WIPE)

@@ -72,6 +72,10 @@ class Qdisc(OnLink):
         if len(self.tree()) == len(self.setting.value):
             self.record.remember({"tree": (None, {"from": self.setting.value, "as": self.tree()})})
 
+    def check_revert(self) -> None:
+        if self.interface:
+            self.host.locate("tc")
+
     def revert(self) -> Finding:
         if not self.interface:
             return Finding(OK)

@@ -19,6 +19,9 @@ class Steering(OnLink, Values):
             return dict.fromkeys(keys, options["cpus"] or "none")
         return {key: format_cpus(kernel_cpus(self.read(key)) - kernel_cpus(options["avoid"])) or "none" for key in keys}
 
+    def knob_files(self) -> dict[str, str]:
+        return {key: f"{NET}/{self.interface}/queues/{key}" for key in self.wanted()}
+
     def read(self, key: str) -> str | None:
         mask = self.host.value(f"{NET}/{self.interface}/queues/{key}")
         return None if mask is None else format_cpus(from_mask(mask)) or "none"

@@ -10,11 +10,13 @@ from ..file import HEADER, FileOwner, text_diff
 from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding
 from .controller import switching_on
 
-_PATH = f"/etc/systemd/system/{SLICE}"
-
 
 class Cpuset(FileOwner):
     at_boot = True
+
+    @property
+    def path(self) -> str:
+        return f"/etc/systemd/system/{SLICE}"
 
     @property
     def text(self) -> str:
@@ -24,13 +26,13 @@ class Cpuset(FileOwner):
         return "populated 1" in (self.host.read(f"{cgroups.ROOT}/{SLICE}/cgroup.events") or "")
 
     def compare(self) -> Finding:
-        wanted, actual = self.setting.value, self.host.read(_PATH)
+        wanted, actual = self.setting.value, self.host.read(self.path)
         running = format_cpus(cgroups.partition_cpus(self.host)) or "no partition"
         if actual != self.text:
             if actual is not None and self._is_in_use() and not self.context.may_disrupt():
                 note = f"that would move what runs in {SLICE}. Stop it, or run tune with -e rt_allow_disruption=true"
                 return Finding(PENDING, wanted, running, note=note, needs="user")
-            return Finding(DRIFT, wanted, running, diff=text_diff(_PATH, actual, self.text))
+            return Finding(DRIFT, wanted, running, diff=text_diff(self.path, actual, self.text))
         if self.host.in_container:
             return Finding(UNSUPPORTED, wanted, note="kernel-wide, so skipped in a container")
         if "invalid" in (state := self.host.value(PARTITION) or ""):
@@ -41,11 +43,14 @@ class Cpuset(FileOwner):
     def check(self) -> None:
         if not self.host.in_container and not cgroups.has_cpusets(self.host):
             raise RtError("rt_isolation='cpuset': this host has no cgroup v2 cpusets. Use boot or affinity.")
-        self.host.require_room("/etc/systemd/system")
+        super().check()
+
+    def waits_for_every_cpu(self) -> bool:
+        return True
 
     def apply(self) -> None:
-        if self.host.read(_PATH) != self.text:
-            self.put(_PATH, self.text)
+        if self.host.read(self.path) != self.text:
+            self.put(self.text)
         self.context.units_changed |= self.context.mode != "boot"
         self.context.reload_units()
         if self.host.in_container:
@@ -67,4 +72,4 @@ class Cpuset(FileOwner):
             if not self._is_in_use():
                 self.host.run("systemctl", "stop", "--", SLICE)
         self.context.units_changed = True
-        return Finding(OK) if self.take_back(_PATH) else Finding(KEPT, stored="edited by someone else")
+        return Finding(OK) if self.take_back() else Finding(KEPT, stored="edited by someone else")

@@ -47,11 +47,15 @@ class Driver(FileOwner):
         vital = {} if self.host.in_container else self.context.once("vital", lambda: vital_modules(self.host))
         if user := vital.get(self.setting.value):
             raise RtError(f"{self.setting.variable}={self.setting.value!r}: {user} needs it. Take it off this list.")
-        self.host.require_room("/etc/modprobe.d")
+        super().check()
+
+    def waits_for_every_cpu(self) -> bool:
+        """Loading a module can; unloading one needs the same consent anyway."""
+        return "module" in self.record.keys
 
     def apply(self) -> None:
         if self.host.read(self.path) != self.text:
-            self.put(self.path, self.text)
+            self.put(self.text)
         if self._is_loaded() and not self._is_built_in() and self.context.may_disrupt():
             self.record.remember({"module": ("loaded", "off")})
             if self.host.run("modprobe", "--remove", "--", self.setting.value, check=False).returncode:
@@ -60,7 +64,7 @@ class Driver(FileOwner):
                 self.context.refusals[self.setting.id] = {"unload": ["off", reason]}
 
     def revert(self) -> Finding:
-        if not self.take_back(self.path):
+        if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
         if "module" in self.record.keys:
             self.host.run("modprobe", "--", self.setting.value, check=False)

@@ -68,17 +68,14 @@ class Service(FileOwner):
             return Finding(BLOCKED, wanted, strays, wanted, note, conflict=True)
         return Finding(OK, wanted, wanted, wanted)
 
-    def check(self) -> None:
-        self.host.require_room("/etc/systemd/system")
-
     def apply(self) -> None:
         if self.host.read(self.path) != self.setting.value:
             self.record.remember({_OUTDATED: (None, self._state()["InvocationID"])})
-            self.put(self.path, self.setting.value)
+            self.put(self.setting.value)
         self._notify()
 
     def revert(self) -> Finding:
-        if not self.take_back(self.path):
+        if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
         waits = self._state()["ControlGroup"] and not self.context.allow_disruption
         self._notify()

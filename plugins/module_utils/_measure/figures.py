@@ -1,0 +1,48 @@
+"""Figures that the user's pattern picks from their own program's output. Part of a number is never taken for it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .._errors import RtError
+from .result import UNITS, number
+
+_CONTEXT = 40
+_NUMBER = re.compile(r"0[xX][0-9a-fA-F]+|(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][+-]?\d+)?")
+# What groups thousands, or stands for the decimal point, in some country or language.
+_JOINS = ",.'_\u2019\u00a0\u202f\u2009"
+_UNIT = re.compile(r" ?(ns|[u\u00b5\u03bc]s|ms|s)(?:ecs?)?\b")
+
+
+def figures(pattern: str, text: str, unit: str | None = None) -> Iterator[float]:
+    """The first group of each match: in microseconds, or with no `unit` as a count."""
+    for match in re.finditer(pattern, text, re.MULTILINE):
+        yield number(_whole_number(match, unit), UNITS[unit or "us"])
+
+
+def _whole_number(match: re.Match[str], unit: str | None) -> str:
+    first, last = match.span(1)
+    offset = max(first - _CONTEXT, 0)
+    near = match.string[offset : last + _CONTEXT]
+    touched = [one for one in _NUMBER.finditer(near) if one.start() < last - offset and one.end() > first - offset]
+    if len(touched) != 1 or not re.fullmatch(r"[\s\d.eE+]*", match[1].replace("e-", "e").replace("E-", "E")):
+        raise RtError(f"the pattern picked {match[1]!r:.40}, which is not one plain number. Print one, as in 1234.5.")
+    (whole,) = touched
+    before, after = near[: whole.start()], near[whole.end() :]
+    # A sign that the pattern itself names parts fields, as in CSV. A space counts only where the pattern ends.
+    joins = "".join(sign for sign in _JOINS if sign == "." or sign not in match.re.pattern)
+    continues = re.match(rf"[{joins}]\d", after) or (last == match.end() and re.match(r" \d{3}\b", after))
+    begun = re.search(rf"\d[{joins}]$", before) or (
+        first == match.start() and re.fullmatch(r"\d{3}", whole[0]) and re.search(r"\b\d{1,3} $", before)
+    )
+    shown = f"{before[-12:]}{whole[0]}{after[:12]}".strip()
+    if continues or begun or whole[0][:2].lower() == "0x":
+        raise RtError(
+            f"the pattern picked {match[1]!r} from {shown!r}, which may be only part of a number. "
+            "Print it as in 1234.5, or let the pattern name what stands beside it."
+        )
+    stated = _UNIT.match(after)
+    if unit and stated and (said := re.sub("[\u00b5\u03bc]", "u", stated[1])) != unit:
+        raise RtError(f"the output gives {shown!r} in {said}, and unit is {unit}. Make them agree.")
+    return whole[0]

@@ -1,0 +1,24 @@
+"""A marked block of ours at the end of someone else's file."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+
+class Block(NamedTuple):
+    """It brings its own leading newline, so that a file without a final one gets its exact bytes back."""
+
+    begin: str
+    end: str
+
+    def taken_from(self, text: str) -> str:
+        def gap(block: re.Match[str]) -> str:
+            """A line that someone has added after the block must not join the one before it."""
+            before, after = text[: block.start()], text[block.end() :]
+            return "\n" if after and before and not before.endswith("\n") else ""
+
+        return re.sub(rf"\n{re.escape(self.begin)}\n.*?{re.escape(self.end)}(\n|\Z)", gap, text, flags=re.DOTALL)
+
+    def added_to(self, text: str, lines: str) -> str:
+        return f"{self.taken_from(text)}\n{self.begin}\n{lines}{self.end}\n"

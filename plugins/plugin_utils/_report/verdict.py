@@ -1,0 +1,76 @@
+"""The one verdict on each host, and on the run. Every report and the exit status follow from it.
+
+A host passes only on a record that it was checked or measured in this run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...module_utils._settings.model import DRIFT, PENDING
+from .outcome import Outcome, Status, Verdict, not_live
+
+MEASURING_PLAYBOOKS = ("verify", "site")
+Outcomes = Mapping[str, Outcome]
+_NO_RECORD = (
+    "nothing shows that it was {} in this run. Ansible left out its tasks, as it does for a host that has failed before"
+)
+
+
+def fault_of(outcome: Outcome) -> str:
+    """A host that Ansible dropped on the way has recorded no error, only a step that never ended."""
+    fault = outcome["error"] or (f"lost during its {outcome['unfinished']}" if outcome["unfinished"] else "")
+    if fault and outcome["turn"]["guests_down"]:
+        return f"{fault.rstrip('.')}. Guests that we shut down are still off; the next tune starts them."
+    return fault
+
+
+def _verdict(status: Status, passed: bool | None, reason: str = "", exempt: bool = False) -> Verdict:
+    return Verdict(status=status, passed=passed, reason=reason, exempt=exempt)
+
+
+def _on_failure(outcome: Outcome, fault: str) -> Verdict:
+    if outcome["unreachable"] or not outcome["error"]:
+        return _verdict("unreachable", False, fault)
+    is_drift = outcome["action"] == "audit" and not_live(outcome["rows"])
+    return _verdict("drift" if is_drift else "failed", False, fault)
+
+
+def _on_no_measurement(outcome: Outcome, outcomes: Outcomes) -> Verdict:
+    if (unmeasured := outcome["unmeasured"]) is None:
+        return _verdict("failed", False, _NO_RECORD.format("measured"))
+    reason = f"not measured: {unmeasured['reason']}"
+    lacking = [guest for guest in unmeasured["guests"] if guest not in outcomes or not outcomes[guest]["measured"]]
+    if unmeasured["guests"] and not lacking:
+        return _verdict("unmeasured", None, f"{reason}. Its guests were measured", exempt=True)
+    if unmeasured["excused"]:
+        return _verdict("unmeasured", None, reason)
+    return _verdict(
+        "unmeasured", False, reason + (f". This run did not measure {', '.join(lacking)}" if lacking else "")
+    )
+
+
+def verdict_on(host: str, outcomes: Outcomes, playbook: str) -> Verdict:
+    outcome = outcomes[host]
+    if fault := fault_of(outcome):
+        return _on_failure(outcome, fault)
+    if playbook in MEASURING_PLAYBOOKS:
+        if not outcome["measured"]:
+            return _on_no_measurement(outcome, outcomes)
+    elif not outcome["checked"]:
+        if outcome["skipped"]:
+            return _verdict("skipped", None, outcome["skipped"], exempt=True)
+        return _verdict("failed", False, _NO_RECORD.format("checked"))
+    waits = any(row["state"] in (PENDING, DRIFT) or row["conflict"] for row in outcome["rows"])
+    status: Status = "pending" if waits else "changed" if outcome["changed"] else "ok"
+    if playbook in MEASURING_PLAYBOOKS and outcome["measured"] == "unjudged":
+        return _verdict(status, None, "measured, and not judged: rt_verify_gate is off")
+    return _verdict(status, True)
+
+
+def run_passed(verdicts: list[Verdict]) -> bool | None:
+    """None where no host failed, but not all that count have passed."""
+    if not verdicts or any(verdict["passed"] is False for verdict in verdicts):
+        return False
+    counting = [verdict["passed"] for verdict in verdicts if not verdict["exempt"]]
+    return True if counting and all(counting) else None

@@ -1,0 +1,76 @@
+"""Bringing a measurement's files home. No run is overwritten, or leaves its host before it is stored here."""
+
+from __future__ import annotations
+
+import base64
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._measure.job import CHUNK, OWN_SLOT
+from .._options import Options
+from .._plan.limits import Limits
+from .._report import gate, latency
+from .._report.files import file_name, write_report, write_text
+from .session import Session
+
+# A run as it was asked for, and what the host made of it.
+Pairs = list[tuple[Any, Any]]
+_TRACE_LIMIT_MIB = 512
+_TRACE_NAMES = {"ftrace": "trace.dat", "lttng": "ctf.tar.gz"}
+
+
+def own_format(options: Options) -> dict[str, Any]:
+    own = options["rt_verify_custom"] or {}
+    return {key: own.get(key) for key in ("pattern", "json_key", "unit")}
+
+
+def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Verdict]) -> Path:
+    """Every name is made here: nothing that a host says decides where a file goes."""
+    folder = latency.new_folder(session.folder, document)
+    for (run, raw), verdict in zip(pairs, verdicts):
+        stem, names = file_name(f"{run['tool']}-{run['scenario']}")[:200], []
+        for key, suffix in (("out", "txt"), ("err", "stderr.txt"), ("json", "json")):
+            if raw[key]:
+                names.append(f"{stem}.{suffix}")
+                write_text(folder / "raw" / names[-1], raw[key])
+        if raw["trace"] and run["trace"]:
+            names.append(_TRACE_NAMES[run["trace"]])
+            _fetch(session, folder / "raw" / names[-1])
+        if verdict.entry:
+            verdict.entry["files"] = names
+    write_report(folder / latency.REPORT, document)
+    return folder
+
+
+def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
+    """A finished run that was never collected, and can no longer be judged."""
+    request = leftover["request"]
+    header = {"label": "default", **request.get("header", {})}
+    its_format = header.pop("own_format", None) or own_format(session.options)
+    pairs = list(zip(request["job"]["runs"], leftover["result"]["runs"]))
+    verdicts = [gate.judge(run, raw, Limits({run["tool"]: None}, {}, {}), its_format) for run, raw in pairs]
+    runs = [verdict.entry for verdict in verdicts if verdict.entry]
+    document = {
+        **latency.blank(f"not judged, because {leftover['why']}", None),
+        **header,
+        "began": request["began"],
+        "max_us": latency.worst_of(runs),
+        "runs": runs,
+    }
+    folder = store(session, document, pairs, verdicts)
+    session.ask("measure", step="clear", slot=OWN_SLOT)
+    session.outcome["warnings"].append(
+        f"the run that began at {request['began']} is not judged, because {leftover['why']}. It is kept in {folder}"
+    )
+
+
+def _fetch(session: Session, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        for offset in range(0, _TRACE_LIMIT_MIB * 2**20, CHUNK):
+            reply = session.ask("measure", step="read", slot=OWN_SLOT, name=path.name, offset=offset)
+            data = base64.b64decode(reply["data"])
+            file.write(data)
+            if len(data) < CHUNK:
+                return
+    session.outcome["warnings"].append(f"the trace is cut off at {_TRACE_LIMIT_MIB} MiB")

@@ -1,0 +1,37 @@
+"""Findings about how a host stands, which belong to no setting of its plan."""
+
+from __future__ import annotations
+
+from ...module_utils._engine.items import Row, row_of
+from ...module_utils._engine.requests import Message
+from ...module_utils._machine.host import DOCKER_MARK
+from ...module_utils._settings.model import PENDING, Finding, Setting
+
+STRAY_MARK = (
+    f"{DOCKER_MARK} says that this is a container, so kernel-wide settings are skipped. But the kernel's own threads "
+    "can be seen, as on a real machine. If it is one, delete that file"
+)
+
+
+def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -> Row:
+    setting = Setting("standing", target, wanted, "", variable)
+    return row_of(concern, setting, Finding(PENDING, wanted, note=note, needs="user"))
+
+
+def trial_rows(seen: Message) -> list[Row]:
+    """What is live now would be gone after the next reboot."""
+    note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
+    return [_waiting("boot", "trial boot", "rt_boot_trial", "kept", note)] if seen.get("trial") == "running" else []
+
+
+def guest_rows(seen: Message) -> list[Row]:
+    note = "an interrupted run left it shut down, or kept from starting at boot. Run tune, which starts it"
+    return [
+        _waiting("domain", f"guest {name}", "rt_allow_guest_restart", "running", note)
+        for name in seen.get("left_down", ())
+    ]
+
+
+def container_rows(seen: Message) -> list[Row]:
+    stray = seen["machine"]["stray_container_mark"]
+    return [_waiting("runtime", DOCKER_MARK, "rt_isolated_cpus", "absent", STRAY_MARK)] if stray else []

@@ -1,0 +1,87 @@
+"""What ten times the input costs, in CPU time. The engine runs in this process, so no start-up flatters a ratio."""
+
+import tempfile
+import time
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+import pytest
+from ansible_collections.quietcore.linux.plugins.filter.latency_result import latency_result
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.unattended import reapply
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from fake import libvirt, outputs
+from fake.driver import Driver
+from fake.machine import FakeMachine
+
+ATTEMPTS = 3
+
+
+def seconds(work):
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+@contextmanager
+def driver(**shape):
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        yield Driver(FakeMachine(Path(folder) / "root").create(**shape), Path(folder) / "reports", patch)
+
+
+def pins(count):
+    """Ten times the pins, among ten times the interrupts."""
+    with driver(irqs={100 + number: f"lan7-rx-{number}" for number in range(count * 5)}) as rt:
+        wishes = [{"device": "lan7", "queue": queue, "cpus": 1 + queue % 4} for queue in range(count)]
+        tune = seconds(lambda: rt.tune("irq", rt_irq_pins=wishes))
+        rt.machine.boot()
+        boot = seconds(lambda: reapply(Host(str(rt.machine.root)), "boot"))
+        assert rt.machine[f"proc/irq/{100 + count - 1}/smp_affinity_list"] == str(1 + (count - 1) % 4)
+    return {"pins_tune": tune, "pins_boot": boot}
+
+
+def sysctls(count):
+    with driver() as rt:
+        knobs = {f"net.example.knob{number}": 1 for number in range(count)}
+        for name in knobs:
+            rt.machine[f"proc/sys/{name.replace('.', '/')}"] = 0
+        tune = seconds(lambda: rt.tune("scheduler", rt_sysctl=knobs))
+        assert rt.machine[f"proc/sys/net/example/knob{count - 1}"] == "1"
+        return {"sysctls_tune": tune, "sysctls_revert": seconds(rt.revert)}
+
+
+def domains(count):
+    with driver(cpus=count + 2) as rt:
+        rt.machine["run/libvirt/libvirt-sock"] = ""
+        virt, names = libvirt.Virt(), [f"guest{number}" for number in range(count)]
+        for name in names:
+            virt.connection.defineXML(libvirt.xml(name, vcpus=1).replace("'GiB'>1", "'MiB'>16"))
+        original = virt.stored(names[-1])
+        for unit in ("libvirtd.socket", "libvirtd.service"):
+            rt.machine.add_unit(unit)
+        rt.variables.update(rt_domain_uri=libvirt.URI, group_names=["rt_hypervisors"], rt_isolated_cpus="2-N")
+        rt.tune("domain", rt_domains=[{"name": name, "cpus": 2 + number} for number, name in enumerate(names)])
+        assert virt.stored(names[-1]) != original
+        revert = seconds(rt.revert)
+        assert virt.stored(names[-1]) == original
+    return {"domains_revert": revert}
+
+
+def blank_lines(count):
+    texts = ["\n" * count + layout([9]) + "\n" * count for layout in outputs.LAYOUTS]
+    return {"blank_lines": seconds(lambda: [latency_result(text) for text in texts * 10])}
+
+
+def least(case, count):
+    runs = [case(count) for _attempt in range(ATTEMPTS)]
+    return {name: min(run[name] for run in runs) for name in runs[0]}
+
+
+def ratios():
+    found = {}
+    for case, count in ((pins, 6), (sysctls, 40), (domains, 20), (blank_lines, 1500)):
+        with redirect_stdout(None):
+            few, many = least(case, count), least(case, 10 * count)
+        for name in few:
+            print(f"{name:<15} {count:>4} -> {10 * count:<5} {few[name]:6.3f} -> {many[name]:6.3f} CPU-s", flush=True)
+            found[f"growth_10x_{name}"] = many[name] / few[name]
+    return found
