@@ -222,6 +222,7 @@ def test_what_the_kernel_would_refuse_is_refused_in_the_plan(rt, machine):
         {"rt_verify_binary": "absent"},
         {"rt_verify_before_tasks": "absent.yml"},
         {"rt_prometheus_dir": "relative"},
+        {"rt_reboot_verify": True, "rt_reserved": {"cpus": "5-7"}},
     ],
 )
 def test_site_checks_what_it_measures_with_before_its_first_write(rt, machine, variables):

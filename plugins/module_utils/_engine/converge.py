@@ -10,7 +10,7 @@ from .._machine.folders import ORIGINALS, PLANS, RUN
 from .._machine.host import Host
 from .._machine.locking import lock
 from .._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding, Setting
-from . import state
+from . import protection, state
 from .items import Item, Row, Work, blaming_state, work_for
 from .ledger import fold_journals, recorded_concerns
 from .overlaps import refuse_overlaps
@@ -74,6 +74,7 @@ def apply(
             ledger.save()
         if before_writing:
             before_writing({item.concern for item in differing})
+        protection.remember(context, plans)
         for concern, plan in plans.items():
             if plan is None or plan != stored.get(concern):
                 state.save_plan(host, concern, plan)

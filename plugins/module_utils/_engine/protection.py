@@ -5,19 +5,22 @@ The stored plan is the final one. Only what is applied now is narrowed, so the n
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from .._machine.cpus import format_cpus, from_mask, kernel_cpus, to_mask
+from .._machine.folders import RUN
 from .._machine.host import Host
 from .._machine.threads import all_threads, allowed_cpus
-from .._machine.topology import CPU, online_cpus
+from .._machine.topology import CPU
 from .._settings.model import OK, PENDING, Context, Finding, Setting
 from .._settings.values import summarise
+from . import state
 
 CONCERNS = ("scheduler", "irq", "power")
 SETTING = Setting("protection", "CPUs that were isolated", None, "keep running work undisturbed", "rt_isolated_cpus")
-_MASKS = ("/sys/devices/virtual/workqueue/cpumask", "/proc/irq/default_smp_affinity")
+_HELD = f"{RUN}/protected-cpus"
 _SYSTEMD_FILE = "/etc/systemd/system.conf.d/quietcore.conf"
 
 
@@ -26,11 +29,24 @@ class Protection(NamedTuple):
     finding: Finding | None = None
 
 
-def _shielded_now(host: Host) -> set[int]:
-    """The CPUs that deferred work, or else new interrupts, are kept from."""
-    online = online_cpus(host)
-    shielded = (online - from_mask(mask) for path in _MASKS if (mask := host.value(path)))
-    return next(filter(None, shielded), set())
+def _isolated_before(host: Host) -> set[int]:
+    """By the stored plans, or by an earlier one of this boot. Format 1 has them only in the threads' settings."""
+    lists = [host.value(_HELD)]
+    for plan in state.load_plans(host, CONCERNS).values():
+        lists += [
+            plan["isolated"],
+            *(one["options"].get("cpus") for one in plan["settings"] if one["kind"] == "thread"),
+        ]
+    return {cpu for listed in lists for cpu in kernel_cpus(str(listed))}
+
+
+def remember(context: Context, plans: Mapping[str, object]) -> None:
+    """Before the plans that name these CPUs are replaced. A reboot ends every workload, and takes this along."""
+    listed = format_cpus(context.still_protected)
+    if listed and listed != context.host.value(_HELD):
+        context.host.replace(_HELD, listed)
+    elif not listed and plans.keys() & CONCERNS and context.host.exists(_HELD):
+        context.host.remove(_HELD)
 
 
 def _workloads(host: Host, leaving: set[int], shielded: set[int]) -> dict[str, set[int]]:
@@ -48,7 +64,7 @@ def find_protection(context: Context, isolated: set[int]) -> Protection:
     if host.in_container:
         return Protection()
     by_kernel = kernel_cpus(host.value(f"{CPU}/isolated")) | kernel_cpus(host.value(f"{CPU}/nohz_full"))
-    shielded = by_kernel | _shielded_now(host)
+    shielded = by_kernel | _isolated_before(host)
     leaving = shielded - isolated
     workloads = _workloads(host, leaving, shielded | isolated) if leaving else {}
     cpus = (by_kernel - isolated).union(*(() if context.allow_disruption else workloads.values()))

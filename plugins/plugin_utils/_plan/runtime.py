@@ -79,18 +79,28 @@ def engine_command(inputs: Inputs, command: str) -> str:
     return f"{inputs.machine['python']} -I {root or ''}{PROGRAM} {command}" + (f" --root {root}" if root else "")
 
 
-def _boot_order(inputs: Inputs) -> str:
-    needed = (PROGRAM, ORIGINALS, inputs.machine["python"])
-    late = [
-        point for point in inputs.machine["late_mounts"] if any(f"{path}/".startswith(f"{point}/") for path in needed)
+def _needed_paths(inputs: Inputs) -> tuple[str, ...]:
+    return PROGRAM, ORIGINALS, inputs.machine["python"]
+
+
+def late_mounts(inputs: Inputs) -> list[str]:
+    """Those of the engine's file systems that the boot does not wait for."""
+    paths = _needed_paths(inputs)
+    return [
+        point
+        for point in inputs.machine["late_mounts"]
+        if any(path.startswith(f"{point}/") or path == point for path in paths)
     ]
-    if not late:
+
+
+def _boot_order(inputs: Inputs) -> str:
+    if not (late := late_mounts(inputs)):
         return "Before=basic.target"
     inputs.warnings.append(
         f"{late[0]} is mounted late in a boot, so services start before the run-time settings are applied. "
         "Give a real-time service After=quietcore.service"
     )
-    return f"RequiresMountsFor={' '.join(needed)}"
+    return f"RequiresMountsFor={' '.join(_needed_paths(inputs))}"
 
 
 def plan_runtime(inputs: Inputs) -> Iterator[Setting]:

@@ -10,15 +10,14 @@ from ...module_utils._machine.kernel import version_key
 from ...module_utils._settings.model import Setting
 from .._options import SPECS, refuse, within
 from .inputs import Inputs
-from .runtime import engine_command
+from .runtime import engine_command, late_mounts
 from .settings import file, own_unit, sysctl, sysfs
 
 _FAIR_SERVER = "/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime"
 _HOLD_UNIT = """\
 [Unit]
 Description=Hold a timestamping socket open, so that others do not interrupt every CPU
-After=quietcore.service
-ConditionKernelCommandLine=!quietcore.off
+{order}ConditionKernelCommandLine=!quietcore.off
 
 [Service]
 ExecStart={command}
@@ -107,6 +106,7 @@ def plan_scheduler(inputs: Inputs) -> Iterator[Setting]:
         about = {"cpu_bound": True, "isolation": options["rt_isolation"]}
         yield Setting("systemd_affinity", "CPUs of services", inputs.housekeeping, why, variable, about)
     if options["rt_scheduler_hold_timestamping"] and inputs.systemd:
-        text = _HOLD_UNIT.format(command=engine_command(inputs, "hold"))
+        order = "After=quietcore.service\n" if late_mounts(inputs) else ""
+        text = _HOLD_UNIT.format(command=engine_command(inputs, "hold"), order=order)
         why = "keep ping and the like from interrupting every CPU"
         yield from own_unit("quietcore-hold.service", text, "on", "rt_scheduler_hold_timestamping", why)

@@ -11,7 +11,7 @@ from ...module_utils._engine.state import BOOTING
 from ...module_utils._errors import RtError
 from ...module_utils._settings.kernel_packages import PRO_TOKEN
 from ...module_utils._settings.model import DRIFT
-from .._options import within
+from .._options import refuse, within
 from .._plan.batches import batch_size
 from .._plan.limits import check_given_limits
 from .._program import DIGEST, ENCODED
@@ -53,7 +53,10 @@ def _check_later_steps(session: Session, seen: Message) -> None:
     if session.options["rt_reboot_verify"] or (session.playbook == "site" and session.selected("rt_verify")):
         inputs = planning.make_plan(session, seen, []).inputs
         # Guests that are yet to be created or moved change which CPUs are measured.
-        verify.plan_job(session, inputs, cpus_are_final=not inputs.guests)
+        runs = verify.plan_job(session, inputs, cpus_are_final=not inputs.guests)["job"]["runs"]
+        gated = session.options["rt_reboot_verify"] and session.options["rt_verify_gate"]
+        if gated and not inputs.guests and not all(run["cpus"] for run in runs):
+            raise refuse("rt_reboot_verify", True, f"{verify.ALL_RESERVED}.")
     elif any(name.endswith("rt_verify") for name in session.variables.get("ansible_play_role_names", ())):
         # That role's own parameters cannot be seen from here, so only what is set is checked.
         check_given_limits(session.options)

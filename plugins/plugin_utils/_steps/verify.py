@@ -27,7 +27,7 @@ from .binaries import binaries
 from .scratch import Measurement
 from .session import Session
 
-_ALL_RESERVED = (
+ALL_RESERVED = (
     "every isolated CPU is in rt_reserved or runs a vCPU. Isolate one more, name others in rt_verify_cpus, "
     "or count their interruptions with audit and rt_audit_watch"
 )
@@ -121,7 +121,7 @@ def _prepare(session: Session) -> None:
         note(session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}})
         raise RtError(f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}")
     if not all(run["cpus"] for run in book["job"]["runs"]):
-        return _not_measured(session, _ALL_RESERVED, guests=inventory.guests_of(session))
+        return _not_measured(session, ALL_RESERVED, guests=inventory.guests_of(session))
     if book["job"]["loads"] and seen["machine"]["watchdog"]:
         session.warn("a watchdog is active, and can reboot this host if the load starves its daemon. We never touch it")
     # A run is found again only while the tuning and the engine are the ones that it began with.

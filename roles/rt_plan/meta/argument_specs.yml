@@ -57,7 +57,7 @@ argument_specs:
       rt_allow_disruption:
         type: bool
         default: false
-        description: Consent to changes that interrupt running work. Without it they wait for the next restart.
+        description: Consent to changes that interrupt running work. Without it they stay pending.
       rt_allow_uboot_env:
         type: bool
         default: false
