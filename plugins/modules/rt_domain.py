@@ -52,6 +52,9 @@ options:
   host_passthrough:
     description: When true, the guest gets the host's CPU model.
     type: bool
+  dedicated_cpus:
+    description: Tell an x86 KVM guest that its vCPUs have CPUs of their own, so that it can poll when idle.
+    type: bool
   pmu:
     description: Whether the guest has performance counters.
     type: bool
@@ -155,6 +158,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         name: {"type": "bool"}
         for name in ("kvmclock", "native_tsc", "pmu", "balloon", "locked", "merge_pages", "shared_memory")
     },
+    "dedicated_cpus": {"type": "bool"},
     "host_passthrough": {"type": "bool", "no_log": False},
     **{name: {"type": "int"} for name in ("page_kib", "hard_limit_kib")},
     "cachetune": {"type": "list", "elements": "dict", "options": _SHARE},

@@ -17,13 +17,15 @@ variables:
   rt_network_interfaces: Bulk traffic can be starved; less coalescing and offloading takes CPU time, and no EEE power
   rt_power_aspm: "Power: PCIe links never sleep"
   rt_power_governor: "Power: idle and lightly loaded CPUs run fast"
-  rt_power_idle_latency_us: "Power: those CPUs never sleep deeply, which can also cost the others turbo headroom"
+  rt_power_idle_latency_us: "Power: those CPUs never sleep deeply. With `n/a` an x86 CPU polls, which slows its SMT sibling."
   rt_power_smt: Half the CPUs. It closes side channels between siblings.
   rt_power_turbo: Peak speed; it saves power
   rt_scheduler_console_loglevel: The console shows fewer errors; the journal keeps them
   rt_scheduler_fair_server: A polling FIFO thread starves that CPU's kworkers
+  rt_scheduler_fair_server_runtime_us: Beside a polling FIFO thread, that CPU's normal tasks and kworkers crawl
   rt_scheduler_hold_cpusets: Before Linux 6.2, later services may be allowed all CPUs, though none is balanced onto ours
   rt_scheduler_hold_timestamping: Each received packet gets a timestamp; one sleeping process
+  rt_scheduler_numa_balancing: Memory no longer follows a task that moves to another node
   rt_scheduler_systemd_affinity: Services see fewer CPUs
   rt_scheduler_thread_priorities: These threads pre-empt a workload of lower priority
   rt_scheduler_throttling: "Security: whoever may use a real-time priority can hang a CPU"
@@ -45,7 +47,7 @@ arguments:
   skew_tick: [keep the CPUs' ticks from contending for one lock, "Power: idle CPUs wake at different times"]
   psi:
     - stop the pressure accounting, whose timer and worker follow any task that wakes
-    - "There is no /proc/pressure, which systemd-oomd needs. `psi=1` in `rt_boot_extra_args` keeps it."
+    - There is no /proc/pressure. Where systemd-oomd is enabled, which needs it, the argument is left out.
   mce=ignore_ce: [stop polling for corrected errors, Failing memory gives no early warning]
   mce=off: [stop all machine checks, A hardware error can corrupt data unnoticed]
   tsc=nowatchdog: [stop the timer that visits each CPU to check the clock, A clock that drifts later goes unnoticed]

@@ -19,6 +19,7 @@ EVERYTHING = {
     "kvmclock": False,
     "native_tsc": True,
     "host_passthrough": True,
+    "dedicated_cpus": True,
     "pmu": False,
     "balloon": False,
     "locked": True,
@@ -29,7 +30,14 @@ EVERYTHING = {
 OURS = (
     *(f"/cputune/{tag}" for tag in ("vcpupin", "emulatorpin", "iothreadpin", "vcpusched")),
     *(f"/memoryBacking/{tag}" for tag in ("locked", "nosharepages", "hugepages", "access")),
-    *("/cpu/model", "/cpu/vendor", "/features/pmu", "/devices/memballoon", "/numatune/memory"),
+    *(
+        "/cpu/model",
+        "/cpu/vendor",
+        "/features/pmu",
+        "/features/kvm/hint-dedicated",
+        "/devices/memballoon",
+        "/numatune/memory",
+    ),
 )
 
 
@@ -39,7 +47,16 @@ def others(text):
     def walk(node, path):
         if path in OURS or node.get("name") in ("kvmclock", "tsc", "invtsc") or (path == "/clock" and not len(node)):
             return
-        if path not in ("/cpu", "/cputune", "/memoryBacking", "/features", "/numatune", "/devices", "/clock"):
+        if path not in (
+            "/cpu",
+            "/cputune",
+            "/memoryBacking",
+            "/features",
+            "/features/kvm",
+            "/numatune",
+            "/devices",
+            "/clock",
+        ):
             attributes = {name: value for name, value in node.items() if (path, name) != ("/vcpu", "placement")}
             yield path, sorted(attributes.items()), (node.text or "").strip()
         for child in node:

@@ -8,6 +8,7 @@ from releases.interface import interface, keys
 from releases.machines import HERE, files, prepare, restore, write_reports
 
 pytestmark = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)
+NEW_DEFAULTS = ("rt_power_idle_latency_us", "rt_scheduler_thread_priorities")
 
 
 def each(pattern):
@@ -17,8 +18,13 @@ def each(pattern):
 
 
 @each("interface.txt")
-def test_no_name_default_or_boot_argument_has_changed(machine, path):
-    assert set(path.read_text().splitlines()) - set(interface()) == set()
+def test_no_name_default_or_boot_argument_has_changed_unannounced(machine, path):
+    now, changelog = set(interface()), (HERE.parents[1] / "CHANGELOG.md").read_text()
+    changed = {line.partition(":")[0] for line in set(path.read_text().splitlines()) - now}
+    assert changed <= {f"variable {name}" for name in NEW_DEFAULTS}
+    for name in NEW_DEFAULTS:
+        assert f"`{name}`" in changelog
+        assert any(line.startswith(f"variable {name}:") for line in now)
 
 
 @each("hosts/*.json")

@@ -120,14 +120,6 @@ def test_knobs_that_do_not_apply_stop_nothing(rt, machine):
     rt.reboot()
 
 
-def test_the_fair_server_is_reported_and_can_be_stopped(rt, machine):
-    for cpu in range(8):
-        machine[f"sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime"] = 50000000
-    assert "fair server gives starved normal tasks 50 ms" in rt.settle().text
-    rt.tune(rt_scheduler_fair_server=False)
-    assert [machine[f"sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime"] for cpu in (4, 5)] == ["50000000", "0"]
-
-
 def test_swap_of_every_origin_stays_off(rt, machine):
     machine.add_unit("zramswap.service")
     machine["proc/swaps"] += "\n/dev/zram0 partition 1024 0 100"

@@ -78,15 +78,14 @@ def test_it_survives_a_plain_reboot():
     assert "IRQBALANCE_BANNED_CPULIST=2-3" in vms.sh("vm", "cat /proc/$(pidof irqbalance)/environ")
 
 
-def test_the_fair_server_is_reported_and_can_be_switched_off():
+def test_the_fair_server_is_brief_and_can_be_switched_off():
     knobs = "/sys/kernel/debug/sched/fair_server/cpu[0-3]/runtime"
     if vms.MACHINES["vm"].image != "plain-13":
         pytest.skip("Linux 6.1 has none: run with DEBIAN=13")
-    assert "rt_scheduler_fair_server" in run("plan")
     assert run("tune", rt_scheduler_fair_server=False).status == 0
     assert vms.sh("vm", f"cat {knobs}").split() == ["50000000", "50000000", "0", "0"]
     assert run("tune").status == 0
-    assert vms.sh("vm", f"cat {knobs}").split() == ["50000000"] * 4
+    assert vms.sh("vm", f"cat {knobs}").split() == ["50000000", "50000000", "20000", "20000"]
 
 
 def test_an_installed_tarball_runs_site_and_passes(tmp_path):

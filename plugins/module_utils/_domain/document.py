@@ -144,11 +144,13 @@ class Document:
                 holder.removeChild(node)
             for node in _fragments(value):
                 holder.appendChild(node)
-        if holder is not self.root and not (holder.attributes.length or any(children(holder)) or text_of(holder)):
-            self.root.removeChild(holder)
+        while holder is not self.root and not (holder.attributes.length or any(children(holder)) or text_of(holder)):
+            parent = cast(Element, holder.parentNode)
+            parent.removeChild(holder)
+            holder = parent
 
-    def _ensure(self, tag: str) -> Element:
-        """Slots lie at most one element below the root."""
-        if not self.find(tag):
-            self.root.appendChild(_parse(element(tag, offset="utc" if tag == "clock" else None)))
-        return self.find(tag)[0]
+    def _ensure(self, path: str) -> Element:
+        if not self.find(path):
+            above, _slash, tag = path.rpartition("/")
+            self._ensure(above).appendChild(_parse(element(tag, offset="utc" if tag == "clock" else None)))
+        return self.find(path)[0]

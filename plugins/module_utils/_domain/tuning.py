@@ -173,6 +173,8 @@ def _hardware(document: Document, tuning: Tuning) -> Slots:
         passes = document.attribute("cpu", "mode") == "host-passthrough"
         yield "cpu@", document.get("cpu@") if passes else element("cpu", mode="host-passthrough")
         yield from (("cpu/model", ""), ("cpu/vendor", ""))
+    if "dedicated_cpus" in tuning and _is_x86(document):
+        yield "features/kvm/hint-dedicated", element("hint-dedicated", state="on") if tuning["dedicated_cpus"] else ""
     if "pmu" in tuning and not document.attribute("os/type", "arch").startswith("ppc"):
         yield "features/pmu", element("pmu", state="on" if tuning["pmu"] else "off")
     # libvirt adds a balloon to a domain that does not say "none".

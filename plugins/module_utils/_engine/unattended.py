@@ -47,7 +47,8 @@ def _reapply_concern(context: Context, concern: str) -> list[str]:
     faults = []
     for item in work_for(context, {concern: plan}).items:
         setting = item.setting
-        if not item.wanted or not (item.kind.at_boot if context.mode == "boot" else item.kind.on_event):
+        on_event = item.kind.on_event or setting.options.get("on_event")
+        if not item.wanted or not (item.kind.at_boot if context.mode == "boot" else on_event):
             continue
         online = context.once("online", lambda: format_cpus(online_cpus(context.host)))
         if online != plan["topology"] and {"cpus", "mask", "cpu_bound"} & set(setting.options):

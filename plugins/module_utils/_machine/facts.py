@@ -28,6 +28,8 @@ class Machine(Topology):
     governors: list[str]
     # The mount points that the boot does not wait for, such as those of NFS.
     late_mounts: list[str]
+    # systemd-oomd is enabled, or runs.
+    oomd: bool
     python: str
     # A hardware watchdog is armed, or the daemon that feeds one runs.
     watchdog: bool
@@ -46,6 +48,7 @@ def read_machine(host: Host) -> Machine:
         "stray_container_mark": host.in_container and not host.surely_in_container and any(kernel_threads(host)),
         "governors": (host.value(f"{CPU}/cpu0/cpufreq/scaling_available_governors") or "").split(),
         "late_mounts": late_mounts(host),
+        "oomd": systemd.is_in_use(host, "systemd-oomd.service"),
         "python": _python(),
         "watchdog": host.exists("/run/watchdog.pid")
         or any(host.value(path) == "active" for path in host.glob("/sys/class/watchdog/*/state")),

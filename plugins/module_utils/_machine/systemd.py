@@ -37,6 +37,17 @@ def unit_files(host: Host, unit: str) -> list[str]:
     return [path for path in paths if host.is_link(path) or host.exists(path)]
 
 
+def is_in_use(host: Host, unit: str) -> bool:
+    """Enabled or running, and not masked. Only files are read, so that a dump answers too."""
+    files = unit_files(host, unit)
+    if not files or not host.read(files[0]):
+        return False
+    wishes = (path for folder in UNIT_FOLDERS for path in host.glob(f"{folder}/*.wants"))
+    return any(host.is_link(f"{path}/{unit}") for path in wishes) or host.is_link(
+        f"/run/systemd/units/invocation:{unit}"
+    )
+
+
 def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
     """The state of those units that are installed, in one call."""
     installed = [unit for unit in units if unit_files(host, unit)]

@@ -20,7 +20,7 @@ _ARCHITECTURES = {
     "s390x": r"IBM/S390",
     "riscv64": r"^isa\s*: rv64",
 }
-_INTERESTING_FLAGS = {"constant_tsc", "nonstop_tsc", "vmx", "svm", "hypervisor", "pdpe1gb"}
+_INTERESTING_FLAGS = {"constant_tsc", "nonstop_tsc", "vmx", "svm", "hypervisor", "pdpe1gb", "hwp", "gfni"}
 
 
 class Topology(TypedDict):

@@ -37,7 +37,7 @@ class Effect(Kind):
 
 
 class FairServer(Kind):
-    """Says where switching RT throttling off is not the whole story."""
+    """Says where the fair server is out of our reach."""
 
     kernel_wide = True
 
@@ -45,17 +45,9 @@ class FairServer(Kind):
         try:
             runtime = self.host.value(self.setting.target)
         except PermissionError:
-            return Finding(
-                OK, "reported", "hidden", note="lockdown hides the fair server, which can interrupt FIFO tasks"
-            )
-        if runtime in (None, "0"):
-            return Finding(OK, "reported", "absent or off")
-        note = (
-            f"the fair server gives starved normal tasks {int(str(runtime)) // 10**6} "
-            "ms a period, whatever RT throttling "
-            "says. rt_scheduler_fair_server: false stops it on isolated CPUs"
-        )
-        return Finding(OK, "reported", "on", note=note)
+            note = "lockdown hides the fair server, so from Linux 6.12 it can still pause FIFO tasks for 50 ms"
+            return Finding(OK, "reported", "hidden", note=note)
+        return Finding(OK, "reported", "absent or off" if runtime in (None, "0") else "on")
 
 
 class Clocksource(Kind):

@@ -8,6 +8,7 @@ from .boot_arguments import BootArguments
 from .effect import Clocksource, Effect, FairServer
 from .file import File, Program
 from .hugepages import HugePages
+from .idle import IdleLatency
 from .irq import Irq
 from .irq_thread import IrqThread
 from .irqbalance import Irqbalance, IrqbalanceExemptions
@@ -55,6 +56,7 @@ KINDS: dict[str, Callable[[Context, Setting, Record], Kind]] = {
     "file": File,
     "fstab": Fstab,
     "hugepages": HugePages,
+    "idle_latency": IdleLatency,
     "irq": Irq,
     "irqbalance": Irqbalance,
     "irqbalance_exemptions": IrqbalanceExemptions,

@@ -13,7 +13,10 @@ _FOR_EVERY_CPU = re.compile(
 
 
 class Sysfs(Values):
-    """Options: `mask` compares hexadecimal CPU masks; `also` lists other readings that are as good as the value."""
+    """Options: `mask` compares hexadecimal CPU masks; `also` lists other readings that are as good as the value.
+
+    With `on_event` the knob can come late, with its driver. With `unless_hidden` it does not apply under lockdown.
+    """
 
     def wanted(self) -> dict[str, str]:
         target, options = self.setting.target, self.setting.options
@@ -28,7 +31,12 @@ class Sysfs(Values):
 
     def read(self, key: str) -> str | None:
         """Exactly as it stands, since it may have to be written back. Of `always [madvise] never`, the choice."""
-        text = self.host.read(key)
+        try:
+            text = self.host.read(key)
+        except PermissionError:
+            if self.setting.options.get("unless_hidden") and key not in self.record.keys:
+                return None
+            raise
         if text is None:
             return None
         choice = key.startswith("/sys/") and re.search(r"(?:^|\s)\[([\w+-]+)\](?:\s|$)", text)

@@ -6,6 +6,9 @@ from .._machine.cpus import kernel_cpus
 from .._machine.threads import Thread, kernel_threads, read_thread
 from .values import Values
 
+# Its number is that of an RCU node, and not of a CPU.
+_BOOSTER = "rcub"
+
 
 class KernelThread(Values):
     self_contained = True
@@ -14,8 +17,13 @@ class KernelThread(Values):
         return self.context.once("threads", lambda: {thread.name: thread for thread in kernel_threads(self.host)})
 
     def wanted(self) -> dict[str, str]:
+        if self.setting.target == _BOOSTER:
+            return {name: self.setting.value for name in self.threads() if name.startswith(f"{_BOOSTER}/")}
         cpus = sorted(kernel_cpus(self.setting.options["cpus"]))
         return {f"{self.setting.target}/{cpu}": self.setting.value for cpu in cpus}
+
+    def protects_a_cpu_still(self, key: str) -> bool:
+        return self.setting.target != _BOOSTER and super().protects_a_cpu_still(key)
 
     def read(self, key: str) -> str | None:
         known = self.threads().get(key)

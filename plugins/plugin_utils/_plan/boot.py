@@ -37,7 +37,9 @@ def _isolation(inputs: Inputs) -> Iterator[str]:
     yield f"rcu_nocbs={inputs.isolated}"
     yield f"irqaffinity={inputs.housekeeping}"
     yield "skew_tick=1"
-    yield "psi=0"
+    # systemd-oomd does not start without pressure accounting.
+    if not inputs.machine["oomd"]:
+        yield "psi=0"
 
 
 def _hardware(inputs: Inputs) -> Iterator[str]:
@@ -53,7 +55,14 @@ def _hardware(inputs: Inputs) -> Iterator[str]:
             yield "nohlt"
         if any(len(core) > 1 for core in inputs.cpus.cores):
             inputs.warnings.append("a polling CPU slows its SMT sibling. Consider rt_power_smt: false")
-    if not inputs.chosen("rt_boot_pstate", True, guest) and inputs.x86 and machine["cpu_vendor"] in _PSTATE:
+    # From Ice Lake on, firmware may switch HWP on and offer no ACPI P-states: the argument is then ignored, or leaves
+    # no driver at all. GFNI came with that generation.
+    needs_pstate = machine["cpu_vendor"] == "GenuineIntel" and {"hwp", "gfni"} <= set(machine["cpu_flags"])
+    if (
+        not inputs.chosen("rt_boot_pstate", True, guest or needs_pstate)
+        and inputs.x86
+        and machine["cpu_vendor"] in _PSTATE
+    ):
         yield _PSTATE[machine["cpu_vendor"]]
     if not inputs.chosen("rt_power_aspm", True, guest):
         yield "pcie_aspm.policy=performance"

@@ -35,6 +35,12 @@ def _cachetune(guest: Guest, shares: list[Options]) -> list[dict[str, Any]]:
     ]
 
 
+def _has_cpus_of_its_own(inputs: Inputs, guest: Guest) -> bool:
+    cpus = set(guest.cpus)
+    shared = {*guest.emulator_cpus, *(cpu for other in inputs.guests if other is not guest for cpu in other.cpus)}
+    return len(cpus) == guest.vcpus and cpus <= inputs.cpus.isolated - shared
+
+
 def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> dict[str, Any]:
     kvmclock = keeps_kvmclock(entry["kvmclock"], inputs.options["rt_profile"])
     steady = {"constant_tsc", "nonstop_tsc"} <= set(inputs.machine["cpu_flags"])
@@ -46,6 +52,7 @@ def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> d
             f"{label(guest.name, 'priority')}={priority} can starve {', '.join(starved)}, and hang the host. "
             "Keep it below them"
         )
+    passthrough = entry["host_passthrough"] and domain_type == "kvm"
     tuning = {
         "vcpu_pins": {str(vcpu): cpu for vcpu, cpu in enumerate(guest.cpus)},
         "emulator_cpus": guest.emulator_cpus,
@@ -54,7 +61,9 @@ def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> d
         "priority": priority,
         "kvmclock": entry["kvmclock"] if kvmclock else False,
         "native_tsc": True if not kvmclock and steady and domain_type == "kvm" else None,
-        "host_passthrough": True if entry["host_passthrough"] and domain_type == "kvm" else None,
+        "host_passthrough": passthrough or None,
+        # Without it a guest loads no idle driver, and each sleep is an exit and a wake-up through the host.
+        "dedicated_cpus": (entry["dedicated_cpus"] and passthrough and _has_cpus_of_its_own(inputs, guest)) or None,
         "pmu": None if entry["pmu"] else False,
         "balloon": None if entry["balloon"] else False,
         "locked": entry["locked"] or None,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.topology import CPU
+from ...module_utils._settings.idle import FIRST_STATE, NO_LATENCY
 from ...module_utils._settings.model import Setting
 from .._options import refuse, within
 from .inputs import Inputs
@@ -13,6 +14,14 @@ from .settings import sysfs
 
 # The kernel's own. It loads one that is a module only when that is asked for, so a machine may not list them all.
 _GOVERNORS = ("performance", "powersave", "schedutil", "ondemand", "conservative", "userspace")
+
+
+def _idle_latency(inputs: Inputs, cpus: str) -> Iterator[Setting]:
+    variable = "rt_power_idle_latency_us"
+    latency = inputs.chosen(variable, FIRST_STATE, 0)
+    if latency == FIRST_STATE or within(variable, latency, -1, 10**6) >= 0:
+        path, why = f"{CPU}/cpu{{cpu}}/power/pm_qos_resume_latency_us", "waking from a deep idle state takes long"
+        yield Setting("idle_latency", path, str(latency or NO_LATENCY), why, variable, {"cpus": cpus})
 
 
 def plan_power(inputs: Inputs) -> Iterator[Setting]:
@@ -33,15 +42,13 @@ def plan_power(inputs: Inputs) -> Iterator[Setting]:
                 "rt_power_governor", governor, f"there is no such governor. Choose from {', '.join(known)}, keep."
             )
         why = "a change of frequency stalls the CPU"
-        yield sysfs(f"{CPU}/cpu{{cpu}}/cpufreq/scaling_governor", governor, "rt_power_governor", why, cpus=everywhere)
-    if (latency := within("rt_power_idle_latency_us", options["rt_power_idle_latency_us"], -1, 10**6)) >= 0:
-        # To this knob, 0 means "no limit", and "n/a" that no latency is tolerated.
-        path, why = f"{CPU}/cpu{{cpu}}/power/pm_qos_resume_latency_us", "waking from a deep idle state takes long"
-        yield sysfs(path, latency or "n/a", "rt_power_idle_latency_us", why, cpus=inputs.isolated or everywhere)
+        path = f"{CPU}/cpu{{cpu}}/cpufreq/scaling_governor"
+        yield sysfs(path, governor, "rt_power_governor", why, cpus=everywhere, on_event=True)
+    yield from _idle_latency(inputs, inputs.isolated or everywhere)
     if not options["rt_power_turbo"]:
         why = "keep the frequency steady"
-        yield sysfs(f"{CPU}/intel_pstate/no_turbo", 1, "rt_power_turbo", why)
-        yield sysfs(f"{CPU}/cpufreq/boost", 0, "rt_power_turbo", why)
+        yield sysfs(f"{CPU}/intel_pstate/no_turbo", 1, "rt_power_turbo", why, on_event=True)
+        yield sysfs(f"{CPU}/cpufreq/boost", 0, "rt_power_turbo", why, on_event=True)
     if not inputs.chosen("rt_power_aspm", True, inputs.kind == "guest"):
         why = "waking a PCIe link takes long"
         yield sysfs("/sys/module/pcie_aspm/parameters/policy", "performance", "rt_power_aspm", why)

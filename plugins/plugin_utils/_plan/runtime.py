@@ -114,12 +114,10 @@ def plan_runtime(inputs: Inputs) -> Iterator[Setting]:
             "rt_skip",
             why,
         )
-        options = inputs.options
-        if inputs.cpus.isolated or inputs.links or options["rt_irq_pins"] or options["rt_irq_banned_cpus"]:
-            why = "set interrupts and queues again after a driver reload, a hot-plug or a late link"
-            text = _EVENT_UNIT.format(command=engine_command(inputs, "event"))
-            yield from own_unit("quietcore-devices.service", text, None, "rt_skip", why)
-            yield from own_unit("quietcore-devices.socket", _EVENT_SOCKET, "on", "rt_skip", why)
+        why = "set interrupts, queues and the governor again after a late driver, a hot-plug or a late link"
+        text = _EVENT_UNIT.format(command=engine_command(inputs, "event"))
+        yield from own_unit("quietcore-devices.service", text, None, "rt_skip", why)
+        yield from own_unit("quietcore-devices.socket", _EVENT_SOCKET, "on", "rt_skip", why)
     else:
         inputs.warnings.append(
             f"systemd is not running. Have your init run this at boot: {engine_command(inputs, 'boot')}"

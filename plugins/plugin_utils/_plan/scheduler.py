@@ -42,14 +42,22 @@ def thread_priorities(inputs: Inputs) -> dict[str, int]:
     return {name: priority for name, priority in priorities.items() if priority}
 
 
+def _brief_fair_server(inputs: Inputs) -> Iterator[Setting]:
+    variable = "rt_scheduler_fair_server_runtime_us"
+    runtime_ns = within(variable, inputs.options[variable], 10, 950_000) * 1000
+    why = "give starved normal tasks a brief turn, where the kernel would pause real-time threads for 50 ms"
+    yield sysfs(_FAIR_SERVER, runtime_ns, variable, why, cpus=inputs.isolated, unless_hidden=True)
+    path = _FAIR_SERVER.format(cpu=min(inputs.cpus.isolated))
+    yield Setting("fair_server", path, "reported", "say what can still pause them", "rt_scheduler_fair_server")
+
+
 def _throttling(inputs: Inputs) -> Iterator[Setting]:
     throttling = inputs.options["rt_scheduler_throttling"]
     # On an ordinary kernel, throttling is all that saves a CPU from a runaway FIFO task.
     if throttling is False or (throttling is None and inputs.machine["kernel"]["realtime"]):
         yield sysctl("kernel.sched_rt_runtime_us", -1, "rt_scheduler_throttling", "never pause real-time threads")
         if inputs.options["rt_scheduler_fair_server"] and inputs.cpus.isolated:
-            path = _FAIR_SERVER.format(cpu=min(inputs.cpus.isolated))
-            yield Setting("fair_server", path, "reported", "say what can still pause them", "rt_scheduler_fair_server")
+            yield from _brief_fair_server(inputs)
     if not inputs.options["rt_scheduler_fair_server"] and inputs.cpus.isolated:
         why = "never pause real-time threads for starved normal ones"
         yield sysfs(_FAIR_SERVER, 0, "rt_scheduler_fair_server", why, cpus=inputs.isolated)
@@ -75,6 +83,8 @@ def plan_scheduler(inputs: Inputs) -> Iterator[Setting]:
     migration = int(options["rt_scheduler_timer_migration"])
     why = "let timers leave the isolated CPUs" if migration else "keep a task's wake-up on its own CPU"
     yield sysctl("kernel.timer_migration", migration, "rt_scheduler_timer_migration", why)
+    if not options["rt_scheduler_numa_balancing"]:
+        yield sysctl("kernel.numa_balancing", 0, "rt_scheduler_numa_balancing", "its scans make running tasks fault")
     variable = "rt_scheduler_console_loglevel"
     if (level := options[variable]) is not None:
         why = "a slow console holds up the CPU that prints to it"

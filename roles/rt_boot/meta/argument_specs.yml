@@ -67,4 +67,6 @@ argument_specs:
           By profile, false or true.
       rt_boot_pstate:
         type: bool
-        description: Keep Intel's or AMD's own frequency driver. By profile, true or (on hosts) false.
+        description: >-
+          Keep Intel's or AMD's own frequency driver. By profile, true or false; true in guests, and from Intel's Ice
+          Lake on.

@@ -58,6 +58,12 @@ argument_specs:
             type: bool
             default: true
             description: Give it the host's CPU model.
+          dedicated_cpus:
+            type: bool
+            default: true
+            description: >-
+              Let it poll when idle, by libvirt's dedicated hint. That needs host_passthrough, and an isolated CPU
+              for each vCPU.
           pmu:
             type: bool
             default: false

@@ -16,10 +16,9 @@ argument_specs:
         description: The frequency governor of every CPU, or V(keep).
       rt_power_idle_latency_us:
         type: int
-        default: 0
         description: >-
-          The longest wake-up that idle states may cost on the isolated CPUs (on all, if none is isolated). -1 leaves
-          it alone.
+          The longest wake-up that idle states may cost on the isolated CPUs (on all, if none is isolated). 0 makes an
+          x86 CPU poll, and -1 leaves it alone. By profile, that of each CPU's first real idle state, or 0.
       rt_power_turbo:
         type: bool
         default: true

@@ -19,7 +19,12 @@ argument_specs:
         type: bool
         default: true
         description: >-
-          From Linux 6.12, keep the server that gives starved normal tasks 50 ms a second, on isolated CPUs too.
+          From Linux 6.12, keep the server that gives starved normal tasks a turn, on isolated CPUs too.
+      rt_scheduler_fair_server_runtime_us:
+        type: int
+        default: 20
+        description: >-
+          That server's time in each second on the isolated CPUs, where RT throttling is off. The kernel's own is 50000.
       rt_scheduler_watchdog:
         type: bool
         default: false
@@ -28,10 +33,16 @@ argument_specs:
         type: bool
         default: false
         description: Let timers move to housekeeping CPUs. That suits a polling task, and delays a periodic one.
+      rt_scheduler_numa_balancing:
+        type: bool
+        default: false
+        description: Leave automatic NUMA balancing as it is. RT kernels have none.
       rt_scheduler_thread_priorities:
         type: dict
-        default: {ksoftirqd: 2, ktimers: 2, ktimersoftd: 2, rcuc: 3}
-        description: FIFO priorities of kernel threads on isolated CPUs, added to the default. 0 leaves a thread alone.
+        default: {ksoftirqd: 2, ktimers: 2, ktimersoftd: 2, irq_work: 2, rcuc: 3, rcub: 4}
+        description: >-
+          FIFO priorities of kernel threads on isolated CPUs, added to the default. 0 leaves a thread alone. rcub
+          serves many CPUs, so all of its threads are meant.
       rt_scheduler_workqueues:
         type: bool
         default: true

@@ -1,0 +1,46 @@
+"""How deeply a CPU may sleep. The table of idle states is read on the host, since it comes and goes with its driver."""
+
+from __future__ import annotations
+
+import os
+
+from .._machine.topology import CPU
+from .model import OK, UNSUPPORTED, Finding
+from .sysfs import Sysfs
+
+FIRST_STATE = "first idle state"
+# To this knob, 0 means "no limit", and this that no latency is tolerated: the CPU stays in state 0.
+NO_LATENCY = "n/a"
+# Enough for C1 on every x86 CPU that intel_idle knows.
+_USUAL_LATENCY_US = 3
+
+
+class IdleLatency(Sysfs):
+    """The value is the knob's own, or FIRST_STATE for the least that lets each CPU sleep rather than poll."""
+
+    on_event = True
+
+    def _driver(self) -> str | None:
+        return self.host.value(f"{CPU}/cpuidle/current_driver")
+
+    def wanted(self) -> dict[str, str]:
+        wanted = super().wanted()
+        if self.setting.value != FIRST_STATE:
+            return wanted
+        # A guest leaves for its hypervisor in every state but the polling one.
+        if self._driver() == "haltpoll":
+            return dict.fromkeys(wanted, NO_LATENCY)
+        return {path: self._first_sleep(os.path.dirname(os.path.dirname(path))) for path in wanted}
+
+    def _first_sleep(self, cpu_folder: str) -> str:
+        # On ARM, state 0 is already a sleep.
+        if self.host.value(f"{cpu_folder}/cpuidle/state0/name") != "POLL":
+            return NO_LATENCY
+        latency = self.host.value(f"{cpu_folder}/cpuidle/state1/latency") or ""
+        return str(max(int(latency), 1) if latency.isdigit() else _USUAL_LATENCY_US)
+
+    def compare(self) -> Finding:
+        finding = super().compare()
+        if finding.state == OK and self._driver() == "none":
+            return Finding(UNSUPPORTED, finding.wanted, note="not applicable: this kernel has no idle driver")
+        return finding

@@ -1,0 +1,181 @@
+"""Defaults whose right value depends on the machine."""
+
+import errno
+
+import pytest
+from ansible_collections.quietcore.linux.plugins.module_utils._domain.document import Document
+from ansible_collections.quietcore.linux.plugins.module_utils._domain.tuning import differences
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.unattended import reapply
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from fake.machine import CPU
+from reference.settings import plans
+
+FAIR_SERVER = "sys/kernel/debug/sched/fair_server/cpu{}/runtime"
+OOMD = "systemd-oomd.service"
+
+
+def give_idle_states(machine, driver, states, cpus=range(8)):
+    machine[f"{CPU}/cpuidle/current_driver"] = driver
+    for cpu in cpus:
+        for number, (name, latency) in enumerate(states.items()):
+            machine[f"{CPU}/cpu{cpu}/cpuidle/state{number}/name"] = name
+            machine[f"{CPU}/cpu{cpu}/cpuidle/state{number}/latency"] = latency
+
+
+def idle_limits(machine):
+    return [machine[f"{CPU}/cpu{cpu}/power/pm_qos_resume_latency_us"] for cpu in (4, 5, 6)]
+
+
+def event(machine):
+    assert reapply(Host(str(machine.root)), "event")
+
+
+@pytest.mark.parametrize(
+    ("driver", "states", "variables", "wanted"),
+    [
+        ("intel_idle", {"POLL": 0, "C1": 2, "C1E": 10}, {}, "2"),
+        ("intel_idle", {"POLL": 0, "C1": 1, "C1E": 2}, {}, "1"),
+        ("acpi_idle", {"POLL": 0, "C1": 0, "C2": 18}, {}, "1"),
+        ("acpi_idle", {"POLL": 0}, {}, "3"),
+        ("psci_idle", {"WFI": 1, "cpu-sleep": 200}, {}, "n/a"),
+        ("haltpoll", {"POLL": 0, "haltpoll idle": 1}, {}, "n/a"),
+        ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_profile": "aggressive"}, "n/a"),
+        ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_power_idle_latency_us": 0}, "n/a"),
+        ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_power_idle_latency_us": 40}, "40"),
+        ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_power_idle_latency_us": -1}, "0"),
+    ],
+)
+def test_an_isolated_cpu_may_enter_its_first_real_idle_state(rt, machine, driver, states, variables, wanted):
+    give_idle_states(machine, driver, states)
+    rt.tune("power", **variables)
+    assert idle_limits(machine) == ["0", wanted, wanted]
+    assert not rt.tune("power", **variables).changed
+    rt.revert()
+    assert idle_limits(machine) == ["0"] * 3
+
+
+def test_each_cpu_goes_by_its_own_table_even_one_that_comes_late(rt, machine):
+    give_idle_states(machine, "none", {})
+    assert rt.tune("power").state("pm_qos") == "unsupported"
+    give_idle_states(machine, "intel_idle", {"POLL": 0, "C1": 1})
+    give_idle_states(machine, "intel_idle", {"POLL": 0, "C1E": 2}, cpus=[6])
+    event(machine)
+    assert idle_limits(machine) == ["0", "1", "2"]
+    assert rt.tune("power").state("pm_qos") == "ok"
+
+
+@pytest.mark.parametrize("isolated", ["5-7", "none"])
+def test_the_governor_arrives_with_a_late_driver(rt, machine, isolated):
+    governors = [f"{CPU}/cpu{cpu}/cpufreq/scaling_governor" for cpu in range(8)]
+    rt.tune("power", rt_isolated_cpus=isolated)
+    assert "etc/systemd/system/quietcore-devices.socket" in machine
+    for path in governors:
+        del machine[path]
+    assert reapply(Host(str(machine.root)), "boot")
+    for path in governors:
+        machine[path] = "schedutil"
+    event(machine)
+    assert {machine[path] for path in governors} == {"performance"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "wanted"),
+    [
+        ({}, "20000"),
+        ({"rt_scheduler_fair_server_runtime_us": 500}, "500000"),
+        ({"rt_scheduler_fair_server": False}, "0"),
+        ({"rt_scheduler_throttling": True}, "50000000"),
+    ],
+)
+def test_the_fair_server_gets_microseconds_on_the_isolated_cpus(rt, machine, variables, wanted):
+    for cpu in range(8):
+        machine[FAIR_SERVER.format(cpu)] = 50000000
+    rt.settle(**variables)
+    assert [machine[FAIR_SERVER.format(cpu)] for cpu in (4, 5, 7)] == ["50000000", wanted, wanted]
+    rt.revert()
+    assert machine[FAIR_SERVER.format(5)] == "50000000"
+
+
+def test_a_fair_server_under_lockdown_is_named(rt, monkeypatch):
+    read = Host.read_bytes
+
+    def locked(host, path, limit=-1):
+        if path.startswith("/sys/kernel/debug"):
+            raise PermissionError(errno.EPERM, "locked down")
+        return read(host, path, limit)
+
+    monkeypatch.setattr(Host, "read_bytes", locked)
+    assert "can still pause FIFO tasks for 50 ms" in rt.settle().text
+
+
+@pytest.mark.parametrize(
+    ("links", "keeps_psi"),
+    [
+        ({}, False),
+        ({f"etc/systemd/system/multi-user.target.wants/{OOMD}": f"usr/lib/systemd/system/{OOMD}"}, True),
+        ({f"usr/lib/systemd/system/multi-user.target.wants/{OOMD}": f"usr/lib/systemd/system/{OOMD}"}, True),
+        ({f"run/systemd/units/invocation:{OOMD}": "run/systemd/units/0123"}, True),
+        (
+            {
+                f"etc/systemd/system/multi-user.target.wants/{OOMD}": f"usr/lib/systemd/system/{OOMD}",
+                f"etc/systemd/system/{OOMD}": "dev/null",
+            },
+            False,
+        ),
+    ],
+)
+def test_systemd_oomd_keeps_its_input(rt, machine, links, keeps_psi):
+    machine[f"usr/lib/systemd/system/{OOMD}"] = "[Service]"
+    for link, target in links.items():
+        machine.link(link, target)
+    rt.tune("boot")
+    assert ("psi=0" not in machine.default_line()) == keeps_psi
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "disabled"),
+    [("hwp", {}, True), ("hwp gfni", {}, False), ("hwp gfni", {"rt_boot_pstate": False}, True)],
+)
+def test_intel_pstate_stays_from_ice_lake_on(rt, machine, flags, variables, disabled):
+    machine["proc/cpuinfo"] = machine["proc/cpuinfo"].replace("pdpe1gb", f"pdpe1gb {flags}")
+    rt.tune("boot", rt_profile="aggressive", **variables)
+    assert ("intel_pstate=disable" in machine.default_line()) == disabled
+
+
+def test_irq_work_and_the_rcu_boosters_outrank_a_vcpu(rt, machine):
+    threads = {"irq_work/4": 4, "irq_work/5": 5, "rcub/0": 0, "rcub/1": 1}
+    for number, (name, cpu) in enumerate(threads.items()):
+        machine.add_thread(6_000_000 + number, name, cpu, priority=1)
+    rt.tune("scheduler")
+    assert list(map(machine.priority, threads)) == [1, 2, 4, 4]
+    rt.revert()
+    assert list(map(machine.priority, threads)) == [1] * 4
+
+
+@pytest.mark.parametrize(("variables", "wanted"), [({}, "0"), ({"rt_scheduler_numa_balancing": True}, "1")])
+def test_numa_balancing_is_off(rt, machine, variables, wanted):
+    machine["proc/sys/kernel/numa_balancing"] = 1
+    rt.tune("scheduler", **variables)
+    assert machine["proc/sys/kernel/numa_balancing"] == wanted
+
+
+@pytest.mark.parametrize(
+    ("domain", "hinted"),
+    [
+        ({"cpus": "5-6"}, True),
+        ({"cpus": "4-5"}, False),
+        ({"cpus": "5-6", "dedicated_cpus": False}, False),
+        ({"cpus": "5-6", "host_passthrough": False}, False),
+    ],
+)
+def test_a_guest_is_told_when_its_cpus_are_its_own(domain, hinted):
+    domains = [{"name": "vnf", "image": "/vnf.img", "memory": "1G", **domain}]
+    [(_when, plan)] = plans({"": ("hypervisor", {"rt_domains": domains})})
+    document = Document("<domain type='kvm'><memory>1048576</memory><vcpu>2</vcpu></domain>")
+    for slot, (_before, after) in differences(document, plan.concerns["domain"]["settings"][0]["value"]).items():
+        document.put(slot, after)
+    assert document.attribute("features/kvm/hint-dedicated", "state") == ("on" if hinted else "")
+    # libvirt refuses the hint with any other CPU.
+    assert not hinted or document.attribute("cpu", "mode") == "host-passthrough"
+    document.put("features/kvm/hint-dedicated", "")
+    assert not document.find("features/kvm")
