@@ -22,7 +22,7 @@ define molecule
 	trap 'python -m lab down $(2)' EXIT; python -m lab image $(2) && molecule --base-config .config/molecule/config.yml test -s $(1)
 endef
 
-.PHONY: test lint unit containers test-vm demo bench bench-noise test-matrix docs test-tools vm-tools
+.PHONY: test lint unit containers test-vm demo bench bench-fair-server bench-latency bench-noise bench-settings test-matrix docs test-tools vm-tools
 
 test: lint unit containers
 
@@ -50,6 +50,15 @@ demo: vm-tools
 
 bench: test-tools
 	@python -m bench
+
+bench-fair-server: vm-tools
+	@python -m latency.fair_server
+
+bench-latency: vm-tools
+	@python -m latency
+
+bench-settings: vm-tools
+	@python -m latency.study
 
 bench-noise: vm-tools
 	@python -m noise

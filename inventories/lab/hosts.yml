@@ -1,10 +1,11 @@
 ---
-# The machine of `make demo`. Its limit is five seconds, because latency under emulation means nothing.
+# The machine of `make demo`. Its clock counts instructions, so this limit says nothing about hardware.
 rt_hosts:
   hosts:
     demo:
-      rt_isolated_cpus: 2-3
-      rt_max_latency_us: 5000000
-      rt_verify_scenarios: [idle, cpu]
-      rt_verify_duration: 10s
-      rt_verify_interval_us: 1000
+      ansible_python_interpreter: /usr/bin/python3
+      rt_isolated_cpus: "1"
+      rt_max_latency_us: 150
+      rt_verify_scenarios: [cpu, memory, disk, hackbench]
+      rt_verify_duration: 1s
+      rt_verify_interval_us: 200

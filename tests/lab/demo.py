@@ -1,29 +1,50 @@
-"""Tune and measure a throw-away VM."""
+"""Measure a throw-away VM, tune it, and measure it again."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
 
-from . import plays, vms
+from . import counted, plays, vms
 from .places import PROJECT, say
+
+NAME = "demo"
+REPORTS = PROJECT / "rt-reports"
+
+
+def play(playbook, **variables):
+    argv = plays.command(playbook, PROJECT / "inventories/lab", **variables)
+    return subprocess.run(argv, cwd=PROJECT, env=plays.environment(), stdin=subprocess.DEVNULL, check=False).returncode
+
+
+def before_and_after():
+    """True if the first measurement failed its play, and the second passed."""
+    vms.new_disk(NAME)
+    with counted.running(NAME):
+        # Without the skip it would fail as untuned, before it is measured. And nothing keeps its load off CPU 1.
+        before = play("verify", rt_verify_label="before", rt_skip=["*"], rt_verify_load_cpus="0-1")
+        # A trial's deadline would pass at once: a counted clock races while its machine is idle.
+        if play("tune", rt_allow_reboot=True, rt_boot_trial=False):
+            return False
+        return play("verify", rt_verify_label="after") == 0 and before != 0
 
 
 def demo():
     signal.signal(signal.SIGTERM, lambda *_signal: sys.exit(1))
-    report = PROJECT / "rt-reports/demo/latency.json"
+    vms.destroy(NAME)
+    shutil.rmtree(REPORTS / NAME, ignore_errors=True)
     try:
-        vms.create("demo")
-        argv = plays.command("site", PROJECT / "inventories/lab", rt_allow_reboot=True)
-        status = subprocess.run(argv, cwd=PROJECT, env=plays.environment(), check=False).returncode
+        played = before_and_after()
     finally:
-        vms.destroy("demo")
-    if report.exists():
-        latency = json.loads(report.read_text())
-        say(
-            f"verdict: {'PASSED' if latency['passed'] else 'FAILED'}, "
-            f"{latency['max_us']} us at most against {latency['limit_us']} us"
-        )
-        say(f"report: {PROJECT / 'rt-reports/report.html'}")
-    say("This was a virtual, and perhaps emulated, machine. Its latency means nothing; only real hardware can tell.")
-    return status
+        vms.destroy(NAME)
+    over = {}
+    for label in ("before", "after"):
+        path = REPORTS / NAME / "runs" / label / "latency.json"
+        if path.exists() and (latency := json.loads(path.read_text()))["max_us"] is not None:
+            over[label] = latency["max_us"] > latency["limit_us"]
+            verdict = "over" if over[label] else "within"
+            say(f"{label} tuning: {latency['max_us']} counted us at most, {verdict} the limit of {latency['limit_us']}")
+    say(f"report: {REPORTS / 'report.html'}")
+    say(counted.CAVEAT)
+    return 0 if played and over == {"before": True, "after": False} else 1

@@ -74,6 +74,11 @@ case "$*" in
 esac
 """
 
+# The ordinary kernel, which sorts below its RT twin and that one's recovery entry.
+ORDINARY_FIRST = FILES["etc/default/grub"].replace("GRUB_DEFAULT=0", 'GRUB_DEFAULT="1>2"')
+# Debian's TuneD does not ask for the last three, and silently drops plugins without them.
+TUNED = "tuned linux-perf python3-linux-procfs tuna"
+
 QEMU_AS_ROOT = 'security_driver = "none"\nuser = "root"\ngroup = "root"\n'
 
 RECIPES = {
@@ -100,11 +105,6 @@ cp /usr/share/grub/default/grub /etc/default/grub
         files=FILES,
         script=SCRIPT + "systemctl disable tuned\n",
         offered="linux-image-rt-amd64 rt-tests",
-    ),
-    "rt": Recipe(
-        SYSTEM + "linux-image-rt-amd64 irqbalance rt-tests stress-ng",
-        files=FILES,
-        script=SCRIPT,
     ),
     "hypervisor": Recipe(
         SYSTEM + "linux-image-rt-amd64 rt-tests stress-ng libvirt-daemon-system libvirt-clients python3-libvirt "
@@ -137,8 +137,7 @@ systemctl disable lttng-sessiond
         SYSTEM + "linux-image-amd64 linux-image-rt-amd64 rt-tests stress-ng sockperf iperf3 nftables ethtool",
         files={
             **FILES,
-            # The ordinary kernel, which sorts below its RT twin and that one's recovery entry.
-            "etc/default/grub": FILES["etc/default/grub"].replace("GRUB_DEFAULT=0", 'GRUB_DEFAULT="1>2"'),
+            "etc/default/grub": ORDINARY_FIRST,
             **{
                 f"etc/systemd/network/20-end{end}.network": f"[Match]\nMACAddress=52:54:00:00:02:0{end}\n"
                 f"[Network]\nAddress=192.0.2.{end}/24\nLinkLocalAddressing=no\n"
@@ -150,10 +149,15 @@ systemctl disable lttng-sessiond
         script=SCRIPT + "echo virtio_net >> /etc/initramfs-tools/modules; update-initramfs -u -k all\n",
     ),
     "noise": Recipe(
-        # Debian's TuneD does not ask for the last three, and silently drops plugins without them.
         SYSTEM + "linux-image-rt-amd64 rt-tests libpam-systemd iputils-ping libvirt-daemon-system libvirt-clients "
-        "python3-libvirt qemu-system-x86 qemu-utils tuned linux-perf python3-linux-procfs tuna",
+        f"python3-libvirt qemu-system-x86 qemu-utils {TUNED}",
         files={**FILES, "etc/libvirt/qemu.conf": QEMU_AS_ROOT},
+        script=SCRIPT + "systemctl disable tuned\n",
+    ),
+    "counted": Recipe(
+        SYSTEM + f"linux-image-amd64 linux-image-rt-amd64 irqbalance rt-tests stress-ng {TUNED}",
+        # A counted clock calibrates well by itself.
+        files={**FILES, "etc/default/grub": ORDINARY_FIRST.replace(" tsc_early_khz=@TSC_KHZ@", "")},
         script=SCRIPT + "systemctl disable tuned\n",
     ),
     "uefi": Recipe(
@@ -190,3 +194,4 @@ systemctl disable lttng-sessiond
     ),
 }
 RECIPES["plain-13"] = replace(RECIPES["plain"], suite="trixie")
+RECIPES["counted-13"] = replace(RECIPES["counted"], suite="trixie")

@@ -50,7 +50,9 @@ class Machine:
 
 # A scenario starts the machine of its own name, and owns those whose names begin with it.
 MACHINES = {
-    "demo": Machine("rt"),
+    "demo": Machine("counted", memory_mib=1024, cpus=2),
+    "latency": Machine("counted", memory_mib=1024, cpus=2),
+    "trixie": Machine("counted-13", memory_mib=1024, cpus=2),
     "vm": Machine("plain-13" if os.environ.get("DEBIAN") == "13" else "plain"),
     "fleet": Machine("plain", multiqueue_nics=1),
     "measure": Machine("measure"),
@@ -118,22 +120,21 @@ def with_peer(name):
     return list(filter(None, (name, MACHINES[name].peer)))
 
 
-def create(name):
+def machine_of(name):
+    """A benchmark names its many machines after the one that they are like."""
+    return MACHINES.get(name) or MACHINES[name.partition("-")[0]]
+
+
+def new_disk(name):
     RUN.mkdir(exist_ok=True)
+    base = image(machine_of(name).image)
+    run("qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", base, RUN / f"{name}.qcow2")
+
+
+def create(name):
     destroy(name)
     for one in with_peer(name):
-        run(
-            "qemu-img",
-            "create",
-            "-q",
-            "-f",
-            "qcow2",
-            "-F",
-            "raw",
-            "-b",
-            image(MACHINES[one].image),
-            RUN / f"{one}.qcow2",
-        )
+        new_disk(one)
         power_on(one)
     for one in with_peer(name):
         wait_for_ssh(one)
@@ -157,8 +158,8 @@ def platform(machine, stem):
     return pc
 
 
-def power_on(name):
-    machine, port, stem = MACHINES[name], free_port(), RUN / name
+def power_on(name, emulator=None):
+    machine, port, stem = machine_of(name), free_port(), RUN / name
     devices, hosts = [], f"Host {name}\n  HostName 127.0.0.1\n  Port {port}\n"
     if machine.peer:
         ends = f"local.type=unix,local.path={stem}.link,remote.type=unix,remote.path={RUN / machine.peer}.link"
@@ -173,13 +174,16 @@ def power_on(name):
     SSH_CONFIG.write_text(SSH_DEFAULTS)
     Path(f"{stem}.ssh").write_text(hosts)
     say(f"starting {name}")
-    run(
-        *[*platform(machine, stem), "-m", machine.memory_mib, "-smp", machine.cpus, "-name", "debug-threads=on"],
+    argv = [
+        *(emulator or platform(machine, stem)),
+        *["-m", machine.memory_mib, "-smp", machine.cpus, "-name", "debug-threads=on"],
         *["-display", "none", "-vga", "none", "-daemonize", "-pidfile", f"{stem}.pid", "-serial", f"file:{stem}.log"],
         *["-drive", f"file={stem}.qcow2,if=virtio,cache=writeback", "-device", "virtio-rng-pci"],
         *["-netdev", f"user,id=n0,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{port}-:22"],
         *["-device", "virtio-net-pci,netdev=n0,romfile=", *devices],
-    )
+    ]
+    started = subprocess.run(list(map(str, argv)), stderr=subprocess.PIPE, text=True, check=False)
+    assert started.returncode == 0, started.stderr
 
 
 def process_id(name):
@@ -200,9 +204,9 @@ def cut_power(name):
 
 
 def destroy(name):
-    for one in family(name):
+    for one in family(name) or [name]:
         cut_power(one)
-        for suffix in ("qcow2", "pid", "ssh", "link", "u-boot", "variables"):
+        for suffix in ("qcow2", "pid", "ssh", "link", "u-boot", "variables", "monitor", "wishes"):
             (RUN / f"{one}.{suffix}").unlink(missing_ok=True)
 
 

@@ -99,6 +99,11 @@ def test_no_consent_is_needed_where_the_kernels_threads_get_their_turn(rt, machi
     assert "never sleeps" not in rt.step("plan", ["boot"], rt_boot_extra_args="audit=0").text
 
 
+def test_a_brief_fair_server_is_no_relief(rt, machine, polled):
+    machine["sys/kernel/debug/sched/fair_server/cpu7/runtime"] = 50_000
+    assert "never sleeps" in rt.step("plan", ["boot"], rt_boot_extra_args="audit=0").text
+
+
 def test_a_thread_on_a_cpu_that_was_never_isolated_holds_nothing(rt, machine):
     machine.add_thread(SERVICE, "robot", 1, 80, kernel=False)
     rt.settle(rt_irq_banned_cpus=1, rt_sysfs={"/sys/devices/virtual/workqueue/cpumask": "1"})

@@ -81,7 +81,7 @@ def test_the_governor_arrives_with_a_late_driver(rt, machine, isolated):
 @pytest.mark.parametrize(
     ("variables", "wanted"),
     [
-        ({}, "20000"),
+        ({}, "50000"),
         ({"rt_scheduler_fair_server_runtime_us": 500}, "500000"),
         ({"rt_scheduler_fair_server": False}, "0"),
         ({"rt_scheduler_throttling": True}, "50000000"),

@@ -85,7 +85,7 @@ def test_the_fair_server_is_brief_and_can_be_switched_off():
     assert run("tune", rt_scheduler_fair_server=False).status == 0
     assert vms.sh("vm", f"cat {knobs}").split() == ["50000000", "50000000", "0", "0"]
     assert run("tune").status == 0
-    assert vms.sh("vm", f"cat {knobs}").split() == ["50000000", "50000000", "20000", "20000"]
+    assert vms.sh("vm", f"cat {knobs}").split() == ["50000000", "50000000", "50000", "50000"]
 
 
 def test_an_installed_tarball_runs_site_and_passes(tmp_path):

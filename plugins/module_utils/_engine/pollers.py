@@ -8,6 +8,7 @@ from .._machine.host import Host
 from .._machine.threads import Thread, all_threads, switches
 
 _LOOK_SECONDS = 0.25
+_AMPLE_TURN_NS = 10**7
 
 
 def find_pollers(host: Host) -> list[Thread]:
@@ -22,11 +23,11 @@ def find_pollers(host: Host) -> list[Thread]:
 
 
 def starves_the_kernel(host: Host, poller: Thread) -> bool:
-    """RT throttling and the fair server each give the kernel's threads their turn."""
+    """RT throttling and the fair server each give the kernel's threads their turn, but a brief server takes seconds."""
     if host.value("/proc/sys/kernel/sched_rt_runtime_us") != "-1":
         return False
     try:
-        return host.value(f"/sys/kernel/debug/sched/fair_server/cpu{poller.cpu}/runtime") in (None, "0")
+        return int(host.value(f"/sys/kernel/debug/sched/fair_server/cpu{poller.cpu}/runtime") or 0) < _AMPLE_TURN_NS
     except PermissionError:
         # Lockdown hides it, and so also keeps it from being switched off.
         return False

@@ -22,7 +22,7 @@ argument_specs:
           From Linux 6.12, keep the server that gives starved normal tasks a turn, on isolated CPUs too.
       rt_scheduler_fair_server_runtime_us:
         type: int
-        default: 20
+        default: 50
         description: >-
           That server's time in each second on the isolated CPUs, where RT throttling is off. The kernel's own is 50000.
       rt_scheduler_watchdog:

@@ -1,0 +1,71 @@
+"""From cyclictest's histograms to the table and its ratios."""
+
+import math
+from collections import Counter
+from itertools import accumulate
+from statistics import fmean
+
+
+def summarise(runs):
+    """Of all samples together. Those beyond a histogram's end count as their run's maximum."""
+    threads, counts = [thread for run in runs for thread in run["threads"]], Counter()
+    for thread in threads:
+        counts.update({int(us): count for us, count in thread["histogram"].items()})
+        counts[thread["max_us"]] += thread["samples"] - sum(thread["histogram"].values())
+    total, values = counts.total(), sorted(counts)
+    reached = dict(zip(values, accumulate(map(counts.get, values)), strict=True))
+    return {
+        "samples": total,
+        "mean": round(fmean([one["avg_us"] for one in threads], [one["samples"] for one in threads]), 1),
+        **{
+            name: next(us for us in values if reached[us] >= math.ceil(total * per_mille / 1000))
+            for name, per_mille in (("p99", 990), ("p99.9", 999))
+        },
+        "max": max(thread["max_us"] for thread in threads),
+    }
+
+
+def row(seeds):
+    runs, each = [run for seed in seeds for run in seed], list(map(summarise, seeds))
+    return {
+        **summarise(runs),
+        "p99.9_by_seed": [one["p99.9"] for one in each],
+        "max_by_seed": [one["max"] for one in each],
+        "worst_load": max(runs, key=lambda run: run["max_us"])["scenario"],
+    }
+
+
+def table(rows, titles):
+    def listed(values):
+        return ", ".join(f"{value:,}" for value in values)
+
+    lines = ["| Counted µs | Samples | Mean | 99% | 99.9% by seed | Maximum by seed | Worst load |", "|---" * 7 + "|"]
+    for label, title in titles.items():
+        one = rows[label]
+        cells = (title, f"{one['samples']:,}", one["mean"], f"{one['p99']:,}")
+        cells += (listed(one["p99.9_by_seed"]), listed(one["max_by_seed"]), one["worst_load"])
+        lines.append(f"| {' | '.join(map(str, cells))} |")
+    return "\n".join(lines)
+
+
+def _is_no_worse(ours, theirs):
+    """Within the spread of the seeds: our typical one is not above their worst."""
+    return sorted(ours)[len(ours) // 2] <= max(theirs)
+
+
+def verdict(rows):
+    ours, theirs = rows["standard"], rows["tuned"]
+    figures = {
+        "gain_vs_ordinary": round(rows["ordinary"]["max"] / ours["max"], 1),
+        "tail_vs_rt": round(ours["p99.9"] / rows["rt"]["p99.9"], 3),
+        "tail_vs_tuned": round(ours["p99.9"] / theirs["p99.9"], 3),
+        "max_vs_tuned": round(ours["max"] / theirs["max"], 3),
+        "gain_in_guest": None,
+    }
+    reached = {
+        "gain_vs_ordinary": figures["gain_vs_ordinary"] >= 100,
+        "tail_vs_rt": figures["tail_vs_rt"] <= 0.6,
+        "tail_vs_tuned": _is_no_worse(ours["p99.9_by_seed"], theirs["p99.9_by_seed"]),
+        "max_vs_tuned": _is_no_worse(ours["max_by_seed"], theirs["max_by_seed"]),
+    }
+    return {**figures, "missed": [name for name, is_reached in reached.items() if not is_reached]}
