@@ -1,4 +1,4 @@
-"""`make bench-fair-server`: how long Linux 6.12 pauses a polling FIFO task for others. The last line printed is JSON."""
+"""`make bench-fair-server`: how long Linux 6.12 pauses a polling FIFO task. The last line printed is JSON."""
 
 import json
 import shlex

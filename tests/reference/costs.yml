@@ -17,7 +17,7 @@ variables:
   rt_network_interfaces: Bulk traffic can be starved; less coalescing and offloading takes CPU time, and no EEE power
   rt_power_aspm: "Power: PCIe links never sleep"
   rt_power_governor: "Power: idle and lightly loaded CPUs run fast"
-  rt_power_idle_latency_us: "Power: those CPUs never sleep deeply. With `n/a` an x86 CPU polls, which slows its SMT sibling."
+  rt_power_idle_latency_us: "Power: no deep sleep there. With `n/a` an x86 CPU polls, and slows its SMT sibling."
   rt_power_smt: Half the CPUs. It closes side channels between siblings.
   rt_power_turbo: Peak speed; it saves power
   rt_scheduler_console_loglevel: The console shows fewer errors; the journal keeps them
