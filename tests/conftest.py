@@ -1,4 +1,7 @@
+import errno
+
 import pytest
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from fake import libvirt
 from fake.driver import Driver
 from fake.machine import FakeMachine
@@ -23,3 +26,15 @@ def virt(rt, machine):
         machine.add_unit(name)
     rt.variables.update(rt_domain_uri=libvirt.URI, group_names=["rt_hypervisors"])
     return libvirt.Virt()
+
+
+@pytest.fixture
+def lockdown(monkeypatch):
+    read = Host.read_bytes
+
+    def locked(host, path, limit=-1):
+        if path.startswith("/sys/kernel/debug"):
+            raise PermissionError(errno.EPERM, "locked down")
+        return read(host, path, limit)
+
+    monkeypatch.setattr(Host, "read_bytes", locked)

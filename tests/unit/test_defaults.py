@@ -1,7 +1,5 @@
 """Defaults whose right value depends on the machine."""
 
-import errno
-
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.document import Document
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.tuning import differences
@@ -96,15 +94,7 @@ def test_the_fair_server_gets_microseconds_on_the_isolated_cpus(rt, machine, var
     assert machine[FAIR_SERVER.format(5)] == "50000000"
 
 
-def test_a_fair_server_under_lockdown_is_named(rt, monkeypatch):
-    read = Host.read_bytes
-
-    def locked(host, path, limit=-1):
-        if path.startswith("/sys/kernel/debug"):
-            raise PermissionError(errno.EPERM, "locked down")
-        return read(host, path, limit)
-
-    monkeypatch.setattr(Host, "read_bytes", locked)
+def test_a_fair_server_under_lockdown_is_named(rt, lockdown):
     assert "can still pause FIFO tasks for 50 ms" in rt.settle().text
 
 

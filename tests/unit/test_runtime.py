@@ -1,11 +1,9 @@
 """Run-time settings, and how they outlast a reboot."""
 
-import errno
 import shutil
 
 import corpus
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from fake.machine import CPU, FSTAB, SWAPS
 
 WRITING = (
@@ -95,15 +93,7 @@ def test_a_scheduler_knob_is_found_where_this_kernel_has_it(rt, machine, path, s
     assert path is None or machine[path] == "7"
 
 
-def test_lockdown_is_blocked_not_success(rt, monkeypatch):
-    read = Host.read_bytes
-
-    def locked(host, path, limit=-1):
-        if path.startswith("/sys/kernel/debug"):
-            raise PermissionError(errno.EPERM, "locked down")
-        return read(host, path, limit)
-
-    monkeypatch.setattr(Host, "read_bytes", locked)
+def test_lockdown_is_blocked_not_success(rt, lockdown):
     assert rt.tune("scheduler", rt_scheduler_fair_server=False).state("fair_server") == "blocked"
 
 

@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import fleet
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.outcome import new_outcome
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import collect
@@ -189,15 +188,7 @@ def test_what_the_kernel_refuses_is_a_conflict(rt, path, code):
 
 
 @pytest.mark.parametrize("keep", [True, False])
-def test_lockdown_is_a_conflict_only_where_the_fair_server_must_go(rt, monkeypatch, keep):
-    read = Host.read_bytes
-
-    def locked(host, path, limit=-1):
-        if path.startswith("/sys/kernel/debug"):
-            raise PermissionError(errno.EPERM, "locked down")
-        return read(host, path, limit)
-
-    monkeypatch.setattr(Host, "read_bytes", locked)
+def test_lockdown_is_a_conflict_only_where_the_fair_server_must_go(rt, lockdown, keep):
     rt.settle(rt_scheduler_fair_server=keep)
     assert bool(rt.step("audit").error) != keep
 
