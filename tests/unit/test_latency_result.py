@@ -10,7 +10,9 @@ from fake import outputs
 
 @corpus.each("measurements/*-*")
 @pytest.mark.parametrize(
-    "handling", [str, str.strip, lambda text: text.replace("\n", "\r\n")], ids=["whole", "stripped", "crlf"]
+    "handling",
+    [str, str.strip, lambda text: text.replace("\n", "\r\n"), lambda text: text.replace("\n", "\r")],
+    ids=["whole", "stripped", "crlf", "cr"],
 )
 def test_real_output(path, handling):
     expected, text = json.loads(path.with_name("expected.json").read_text())[path.name], handling(path.read_text())
