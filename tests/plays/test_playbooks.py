@@ -72,7 +72,7 @@ def test_an_installed_collection_plans_offline(tmp_path, source):
     FakeMachine(tmp_path / "dump").create()
     played = plays.play("plan", PROJECT / "inventories/lab", cwd=tmp_path, env=only, rt_sysroot="dump")
     assert played.status == 0
-    assert report(tmp_path, "demo", "plan")["boot_args"][0] == "isolcpus=managed_irq,domain,2-3"
+    assert report(tmp_path, "demo", "plan")["boot_args"][0] == "isolcpus=managed_irq,domain,1"
     installed = {path.name for path in (tmp_path / "collections/ansible_collections/quietcore/linux").iterdir()}
     assert not installed & {"tests", "molecule", "Makefile", ".collections"}
 
