@@ -11,7 +11,7 @@ from .sysfs import Sysfs
 FIRST_STATE = "first idle state"
 # To this knob, 0 means "no limit", and this that no latency is tolerated: the CPU stays in state 0.
 NO_LATENCY = "n/a"
-# Enough for C1 on every x86 CPU that intel_idle knows.
+# For a table that does not say. C1 usually costs from 1 to this.
 _USUAL_LATENCY_US = 3
 
 
