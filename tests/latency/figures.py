@@ -5,13 +5,16 @@ from collections import Counter
 from itertools import accumulate
 from statistics import fmean
 
+# That of `verify`, for the demo's limit.
+HISTOGRAM_END = 400
+
 
 def summarise(runs):
-    """Of all samples together. Those beyond a histogram's end count as their run's maximum."""
+    """Of all samples together. Those beyond a histogram's end count as that end, which is a lower bound."""
     threads, counts = [thread for run in runs for thread in run["threads"]], Counter()
     for thread in threads:
         counts.update({int(us): count for us, count in thread["histogram"].items()})
-        counts[thread["max_us"]] += thread["samples"] - sum(thread["histogram"].values())
+        counts[HISTOGRAM_END] += thread["samples"] - sum(thread["histogram"].values())
     total, values = counts.total(), sorted(counts)
     reached = dict(zip(values, accumulate(map(counts.get, values)), strict=True))
     return {
@@ -36,14 +39,15 @@ def row(seeds):
 
 
 def table(rows, titles):
-    def listed(values):
-        return ", ".join(f"{value:,}" for value in values)
+    def percentiles(values):
+        return "; ".join(f"{'≥ ' * (value == HISTOGRAM_END)}{value}" for value in values)
 
     lines = ["| Counted µs | Samples | Mean | 99% | 99.9% by seed | Maximum by seed | Worst load |", "|---" * 7 + "|"]
     for label, title in titles.items():
         one = rows[label]
-        cells = (title, f"{one['samples']:,}", one["mean"], f"{one['p99']:,}")
-        cells += (listed(one["p99.9_by_seed"]), listed(one["max_by_seed"]), one["worst_load"])
+        cells = (title, f"{one['samples']:,}", one["mean"], percentiles([one["p99"]]))
+        cells += (percentiles(one["p99.9_by_seed"]), "; ".join(f"{us:,}" for us in one["max_by_seed"]))
+        cells += (one["worst_load"],)
         lines.append(f"| {' | '.join(map(str, cells))} |")
     return "\n".join(lines)
 
