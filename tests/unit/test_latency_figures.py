@@ -5,7 +5,7 @@ from latency import figures
 
 def run(histogram, maximum, beyond=0):
     thread = {"histogram": histogram, "max_us": maximum, "avg_us": 10, "samples": sum(histogram.values()) + beyond}
-    return {"scenario": "cpu", "threads": [thread]}
+    return {"scenario": "cpu", "max_us": maximum, "threads": [thread]}
 
 
 def test_percentiles_are_of_all_samples_and_an_overflow_is_a_lower_bound():
