@@ -4,15 +4,14 @@ The vCPUs take turns, and a metronome ends each turn. A quick one is dear, so th
 over a serial line, and waits for the answer.
 """
 
-import fcntl
 import shlex
 import socket
-import subprocess
 import threading
 from contextlib import contextmanager
 
 from . import vms
-from .places import CACHE, RUN, SUDO, run, say
+from .places import RUN
+from .qemu import EMULATED_CPU, emulator
 
 CAVEAT = "These are counted instructions, with no caches, SMIs or idle states, and not hardware latency."
 # The length of a turn, in counted microseconds. Both are prime, so that they keep no step with the tool's interval.
@@ -35,28 +34,9 @@ chmod +x /usr/local/bin/cyclictest
 """
 
 
-def emulator():
-    """Debian 13's QEMU 10, unpacked into the cache. Under -icount, 7.2 never starts a second vCPU."""
-    root = CACHE / "qemu-10"
-    with open(CACHE / "qemu-10.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not root.exists():
-            say("unpacking QEMU 10, once")
-            partial = root.with_suffix(".partial")
-            run(*SUDO, "rm", "-rf", partial)
-            unpack = ["mmdebstrap", "--quiet", "--mode=root", "--variant=extract", "--include=qemu-system-x86"]
-            run(*SUDO, *unpack, "trixie", partial, stdin=subprocess.DEVNULL)
-            run(*SUDO, "mv", partial, root)
-    libraries = root / "usr/lib/x86_64-linux-gnu"
-    return [
-        *["env", f"QEMU_MODULE_DIR={libraries}/qemu", libraries / "ld-linux-x86-64.so.2", "--library-path", libraries],
-        *[root / "usr/bin/qemu-system-x86_64", "-L", root / "usr/share/qemu", "-L", root / "usr/share/seabios"],
-    ]
-
-
 def platform(stem, seed):
     return [
-        *[*emulator(), "-M", "q35,sata=off", "-cpu", "qemu64,+svm,+npt,+invtsc,x-force-features=on"],
+        *[*emulator(), "-M", "q35,sata=off", "-cpu", EMULATED_CPU],
         # Each instruction takes 4 ns, and an idle machine skips ahead.
         *["-accel", "tcg,thread=single", "-icount", "shift=2,sleep=off", "-rtc", "clock=vm", "-seed", seed],
         *["-netdev", "hubport,id=beat,hubid=9"],

@@ -79,6 +79,9 @@ ORDINARY_FIRST = FILES["etc/default/grub"].replace("GRUB_DEFAULT=0", 'GRUB_DEFAU
 # Debian's TuneD does not ask for the last three, and silently drops plugins without them.
 TUNED = "tuned linux-perf python3-linux-procfs tuna"
 
+LIBVIRT = "libvirt-daemon-system libvirt-clients python3-libvirt qemu-system-x86 qemu-utils"
+# A machine with a NIC of this address is a nested guest, on its hypervisor's bridge.
+GUEST_MAC = "52:54:00:00:03:02"
 QEMU_AS_ROOT = 'security_driver = "none"\nuser = "root"\ngroup = "root"\n'
 
 RECIPES = {
@@ -157,7 +160,12 @@ systemctl disable lttng-sessiond
     "counted": Recipe(
         SYSTEM + f"linux-image-amd64 linux-image-rt-amd64 irqbalance rt-tests stress-ng {TUNED}",
         # A counted clock calibrates well by itself.
-        files={**FILES, "etc/default/grub": ORDINARY_FIRST.replace(" tsc_early_khz=@TSC_KHZ@", "")},
+        files={
+            **FILES,
+            "etc/default/grub": ORDINARY_FIRST.replace(" tsc_early_khz=@TSC_KHZ@", ""),
+            "etc/systemd/network/20-guest.network": f"[Match]\nMACAddress={GUEST_MAC}\n"
+            "[Network]\nAddress=192.0.2.2/24\nLinkLocalAddressing=no\n",
+        },
         script=SCRIPT + "systemctl disable tuned\n",
     ),
     "uefi": Recipe(
@@ -195,3 +203,14 @@ systemctl disable lttng-sessiond
 }
 RECIPES["plain-13"] = replace(RECIPES["plain"], suite="trixie")
 RECIPES["counted-13"] = replace(RECIPES["counted"], suite="trixie")
+RECIPES["counted-hypervisor"] = replace(
+    RECIPES["counted"],
+    packages=f"{RECIPES['counted'].packages} {LIBVIRT}",
+    files={
+        **RECIPES["counted"].files,
+        "etc/libvirt/qemu.conf": QEMU_AS_ROOT,
+        "etc/systemd/network/br0.netdev": "[NetDev]\nName=br0\nKind=bridge\n",
+        "etc/systemd/network/br0.network": "[Match]\nName=br0\n"
+        "[Network]\nAddress=192.0.2.1/24\nConfigureWithoutCarrier=yes\nLinkLocalAddressing=no\n",
+    },
+)

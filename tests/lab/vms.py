@@ -14,7 +14,7 @@ from pathlib import Path
 from . import board
 from .images import image
 from .places import RUN, SSH_KEY, run, say
-from .qemu import accelerator
+from .qemu import accelerator, emulator
 from .recipes import RECIPES
 
 SSH_CONFIG = RUN / "ssh_config"
@@ -52,6 +52,7 @@ class Machine:
 MACHINES = {
     "demo": Machine("counted", memory_mib=1024, cpus=2),
     "latency": Machine("counted", memory_mib=1024, cpus=2),
+    "kvm": Machine("counted-hypervisor", cpus=3, guest_image="counted"),
     "trixie": Machine("counted-13", memory_mib=1024, cpus=2),
     "vm": Machine("plain-13" if os.environ.get("DEBIAN") == "13" else "plain"),
     "fleet": Machine("plain", multiqueue_nics=1),
@@ -81,7 +82,7 @@ def ssh(name, command, **options):
 def wait_for_ssh(name, condition="true", seconds=900):
     started = time.monotonic()
     while ssh(name, condition).returncode:
-        if time.monotonic() - started > seconds or not process_id(name):
+        if time.monotonic() - started > seconds or not process_id(name.removesuffix("-guest")):
             raise TimeoutError(f"{name} did not come up; its console is in {RUN / name}.log")
         time.sleep(3)
     say(f"{name} answers after {time.monotonic() - started:.0f} s")
@@ -148,7 +149,7 @@ def start(name):
 def platform(machine, stem):
     firmware = RECIPES[machine.image].firmware
     # With a thread for each emulated CPU, OVMF now and then spins for ever after a reset, before any loader starts.
-    pc = ["qemu-system-x86_64", *accelerator("single" if firmware == "uefi" else "multi"), "-M", "q35"]
+    pc = [*emulator(), *accelerator("single" if firmware == "uefi" else "multi"), "-M", "q35"]
     if firmware == "u-boot":
         return [*board.QEMU, *board.flash(stem, machine.by_environment)]
     if firmware == "uefi":
@@ -158,7 +159,7 @@ def platform(machine, stem):
     return pc
 
 
-def power_on(name, emulator=None):
+def power_on(name, own_platform=None):
     machine, port, stem = machine_of(name), free_port(), RUN / name
     devices, hosts = [], f"Host {name}\n  HostName 127.0.0.1\n  Port {port}\n"
     if machine.peer:
@@ -175,7 +176,7 @@ def power_on(name, emulator=None):
     Path(f"{stem}.ssh").write_text(hosts)
     say(f"starting {name}")
     argv = [
-        *(emulator or platform(machine, stem)),
+        *(own_platform or platform(machine, stem)),
         *["-m", machine.memory_mib, "-smp", machine.cpus, "-name", "debug-threads=on"],
         *["-display", "none", "-vga", "none", "-daemonize", "-pidfile", f"{stem}.pid", "-serial", f"file:{stem}.log"],
         *["-drive", f"file={stem}.qcow2,if=virtio,cache=writeback", "-device", "virtio-rng-pci"],

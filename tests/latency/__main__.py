@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from lab.counted import CAVEAT
 from lab.places import RUN
 
-from . import figures, machine
+from . import figures, guest, machine
 from .setups import SETUPS, TITLES
 
 SEEDS = (1, 2, 3)
@@ -15,11 +15,14 @@ SEEDS = (1, 2, 3)
 AT_ONCE = 2
 
 with ThreadPoolExecutor(AT_ONCE) as pool:
-    parts = pool.map(lambda name: machine.measure_all(name, SETUPS[name], SEEDS), SETUPS)
+    # The longest come first, so that both cores end together.
+    guests = pool.map(guest.measure_all, reversed(guest.TITLES))
+    hosts = pool.map(lambda name: machine.measure_all(name, SETUPS[name], SEEDS), SETUPS)
+    parts = [*hosts, *guests]
     measured = {label: seeds for part in parts for label, seeds in part.items()}
 (RUN / "latency.json").write_text(json.dumps(measured))
 rows = {label: figures.row(seeds) for label, seeds in measured.items()}
 verdict = figures.verdict(rows)
-print(figures.table(rows, TITLES), CAVEAT, sep="\n\n")
+print(figures.table(rows, TITLES | guest.TITLES), CAVEAT, sep="\n\n")
 print(json.dumps({**verdict, "unit": CAVEAT, "rows": rows}))
-sys.exit(bool(verdict["missed"]))
+sys.exit(bool(verdict["failed"]))

@@ -27,12 +27,19 @@ class Setup:
     measurements: dict = field(default_factory=dict)
 
 
-def play(playbook, name, **variables):
+def play(playbook, name, *arguments, inventory=None, **variables):
     folder = FOLDER / name
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "hosts.json").write_text(json.dumps({"rt_hosts": {"hosts": {name: COMMON}}}))
-    played = plays.play(playbook, folder / "hosts.json", cwd=folder, rt_report_dir=folder, **variables)
+    (folder / "hosts.json").write_text(json.dumps(inventory or {"rt_hosts": {"hosts": {name: COMMON}}}))
+    played = plays.play(playbook, folder / "hosts.json", *arguments, cwd=folder, rt_report_dir=folder, **variables)
     assert played.status == 0, f"{playbook} failed: see {folder / 'plays.log'}"
+
+
+def runs_of(name, host, is_tuned):
+    """Of the last `verify`. With its gate off it measures any machine, so our own tuning is checked here."""
+    report = json.loads((FOLDER / name / host / "latency.json").read_text())
+    assert not (is_tuned and report["not_live"]), report["not_live"]
+    return report["runs"]
 
 
 @contextmanager
@@ -59,9 +66,7 @@ def measure(name, setup, seed):
     with counted.running(name, seed, setup.proof):
         for label, variables in setup.measurements.items():
             play("verify", name, **{**(setup.variables or {}), **variables}, rt_verify_gate=False)
-            report = json.loads((FOLDER / name / name / "latency.json").read_text())
-            assert setup.variables is None or not report["not_live"], report["not_live"]
-            runs[label] = report["runs"]
+            runs[label] = runs_of(name, name, is_tuned=setup.variables is not None)
         vms.sh(name, "sync")
     return runs
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 from lab import counted, vms
 from lab.places import RUN, say
 
-from . import machine
+from . import machine, paths
 from .figures import summarise
 from .setups import SETUPS
 
@@ -57,9 +57,19 @@ def measure(name, title, runs, first="true", then="true"):
     printed = vms.sh(name, f"{by_hand(runs, first)}\n{then}")
     threads = [json.loads(line)["thread"]["0"] for line in printed.splitlines()]
     assert len(threads) == len(runs)
-    same = [{"samples": one["cycles"], "avg_us": one["avg"], "max_us": one["max"], **one} for one in threads]
+    same = [
+        {"samples": one["cycles"], "avg_us": one["avg"], "min_us": one["min"], "max_us": one["max"], **one}
+        for one in threads
+    ]
     say(f"{title}: {(figures := summarise([{'threads': same}]))}")
     return figures
+
+
+def trace(name, runs):
+    """Straight after a boot, which is when the maxima come. Tracing makes every path a little longer."""
+    printed = vms.sh(name, f"{by_hand(runs[:1], paths.START)}\n{paths.STOP}")
+    (RUN / f"{name}.trace").write_text(printed)
+    say(f"traced: {json.dumps(paths.longest(printed))}")
 
 
 def chain(name, runs, knobs, boots):
@@ -70,6 +80,7 @@ def chain(name, runs, knobs, boots):
 
     results = {}
     with counted.running(name):
+        trace(name, runs)
         for title in knobs:
             results[title] = measure(name, title, runs, KNOBS[title], "systemctl start quietcore.service")
         vms.sh(name, f"cp {GRUB} /root/grub; {prepare(boots[0])}")
