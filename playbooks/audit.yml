@@ -5,10 +5,14 @@
   vars:
     __rt_playbook: audit
 
-- name: Audit
-  ansible.builtin.import_playbook: plays/audit.yml
+- name: Audit all machines
+  ansible.builtin.import_playbook: plays/run_role.yml
   vars:
     __rt_playbook: audit
+    __rt_title: Audit all machines
+    __rt_groups: [rt_hosts, rt_hypervisors, rt_guests]
+    __rt_role: rt_plan
+    __rt_tasks: audit
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml

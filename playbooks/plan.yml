@@ -5,10 +5,23 @@
   vars:
     __rt_playbook: plan
 
-- name: Plan
-  ansible.builtin.import_playbook: plays/plan.yml
+- name: Plan hosts and hypervisors
+  ansible.builtin.import_playbook: plays/run_role.yml
   vars:
     __rt_playbook: plan
+    __rt_title: Plan hosts and hypervisors
+    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_role: rt_plan
+    __rt_tasks: plan
+
+- name: Plan guests
+  ansible.builtin.import_playbook: plays/run_role.yml
+  vars:
+    __rt_playbook: plan
+    __rt_title: Plan guests
+    __rt_groups: [rt_guests]
+    __rt_role: rt_plan
+    __rt_tasks: plan
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml

@@ -5,10 +5,24 @@
   vars:
     __rt_playbook: revert
 
-- name: Revert
-  ansible.builtin.import_playbook: plays/revert.yml
+# Guests go first, while their hypervisors still run them as they expect.
+- name: Revert guests
+  ansible.builtin.import_playbook: plays/run_role.yml
   vars:
     __rt_playbook: revert
+    __rt_title: Revert guests
+    __rt_groups: [rt_guests]
+    __rt_role: rt_host
+    __rt_tasks: revert
+
+- name: Revert hosts and hypervisors
+  ansible.builtin.import_playbook: plays/run_role.yml
+  vars:
+    __rt_playbook: revert
+    __rt_title: Revert hosts and hypervisors
+    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_role: rt_host
+    __rt_tasks: revert
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml

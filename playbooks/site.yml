@@ -5,15 +5,41 @@
   vars:
     __rt_playbook: site
 
-- name: Tune
-  ansible.builtin.import_playbook: plays/tune.yml
+- name: Tune hosts and hypervisors
+  ansible.builtin.import_playbook: plays/run_role.yml
   vars:
     __rt_playbook: site
+    __rt_title: Tune hosts and hypervisors
+    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_role: rt_host
+    __rt_tasks: tune
 
-- name: Verify
-  ansible.builtin.import_playbook: plays/verify.yml
+- name: Tune guests
+  ansible.builtin.import_playbook: plays/run_role.yml
   vars:
     __rt_playbook: site
+    __rt_title: Tune guests
+    __rt_groups: [rt_guests]
+    __rt_role: rt_host
+    __rt_tasks: tune
+
+- name: Verify hosts and hypervisors
+  ansible.builtin.import_playbook: plays/run_role.yml
+  vars:
+    __rt_playbook: site
+    __rt_title: Verify hosts and hypervisors
+    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_role: rt_verify
+    __rt_tasks: measure
+
+- name: Verify guests
+  ansible.builtin.import_playbook: plays/run_role.yml
+  vars:
+    __rt_playbook: site
+    __rt_title: Verify guests
+    __rt_groups: [rt_guests]
+    __rt_role: rt_verify
+    __rt_tasks: measure
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml

@@ -5,10 +5,23 @@
   vars:
     __rt_playbook: tune
 
-- name: Tune
-  ansible.builtin.import_playbook: plays/tune.yml
+- name: Tune hosts and hypervisors
+  ansible.builtin.import_playbook: plays/run_role.yml
   vars:
     __rt_playbook: tune
+    __rt_title: Tune hosts and hypervisors
+    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_role: rt_host
+    __rt_tasks: tune
+
+- name: Tune guests
+  ansible.builtin.import_playbook: plays/run_role.yml
+  vars:
+    __rt_playbook: tune
+    __rt_title: Tune guests
+    __rt_groups: [rt_guests]
+    __rt_role: rt_host
+    __rt_tasks: tune
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml

@@ -5,10 +5,23 @@
   vars:
     __rt_playbook: verify
 
-- name: Verify
-  ansible.builtin.import_playbook: plays/verify.yml
+- name: Verify hosts and hypervisors
+  ansible.builtin.import_playbook: plays/run_role.yml
   vars:
     __rt_playbook: verify
+    __rt_title: Verify hosts and hypervisors
+    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_role: rt_verify
+    __rt_tasks: measure
+
+- name: Verify guests
+  ansible.builtin.import_playbook: plays/run_role.yml
+  vars:
+    __rt_playbook: verify
+    __rt_title: Verify guests
+    __rt_groups: [rt_guests]
+    __rt_role: rt_verify
+    __rt_tasks: measure
 
 - name: End
   ansible.builtin.import_playbook: plays/end.yml

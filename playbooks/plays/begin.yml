@@ -1,6 +1,6 @@
 ---
 # One of our own hosts comes first, since its variables count. Any other, or localhost, stands in for a run that has
-# none, which would otherwise pass. No connection is made, or even loaded: see the lookup _step.
+# none, which would otherwise pass. No connection is made, or even loaded: see the lookup _run.
 - name: Begin
   hosts: >-
     {{ ['rt_hosts', 'rt_hypervisors', 'rt_guests', 'all'] | quietcore.linux._present(groups)
@@ -11,14 +11,14 @@
     - name: Withdraw the old reports, and fail if no host is ours
       ansible.builtin.fail:
         msg: "{{ item }}"
-      loop: "{{ query('quietcore.linux._step', 'begin') }}"
+      loop: "{{ query('quietcore.linux._run', 'begin') }}"
       run_once: true  # noqa: run-once[task]
       tags: [always]
 
     - name: Fail if the playbook's own tasks are skipped
       ansible.builtin.fail:
         msg: "{{ item }}"
-      loop: "{{ query('quietcore.linux._step', 'begin') if __rt_skips_ours | length > 0 else [] }}"
+      loop: "{{ query('quietcore.linux._run', 'begin') if __rt_skips_ours | length > 0 else [] }}"
       vars:
         __rt_skips_ours: "{{ ansible_skip_tags | intersect(['always', 'tagged']) }}"
       run_once: true  # noqa: run-once[task]

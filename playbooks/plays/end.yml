@@ -11,14 +11,14 @@
         data:
           quietcore: "{{ item.stats }}"
         aggregate: false
-      loop: "{{ query('quietcore.linux._step', 'summary') }}"
+      loop: "{{ query('quietcore.linux._run', 'summary') }}"
       loop_control:
         label: summary
       delegate_to: "{{ item.usable_host }}"
       run_once: true  # noqa: run-once[task]
       tags: [always]
 
-    - name: Fail the hosts that failed
-      quietcore.linux._step:
-        do: verdict
+    - name: Set rt_result, and fail the hosts that failed
+      quietcore.linux._verdict:
+      register: rt_result
       tags: [always]

@@ -31,22 +31,13 @@ _value:
   elements: int
 """
 
-import reprlib
 from collections.abc import Callable
 
-from ansible.errors import AnsibleFilterError
-
-from ..module_utils._errors import RtError
-from ..module_utils._machine.cpus import parse_cpus
+from ..plugin_utils._cpu_filters import cpus_for
 
 
 def cpu_list(value: object, last: int | str | None = None) -> list[int]:
-    if isinstance(value, str) and value.strip().lower() == "none":
-        return []
-    try:
-        return sorted(set(parse_cpus(value, None if last is None else int(last))))
-    except (RtError, ValueError) as error:
-        raise AnsibleFilterError(f"cpu_list({reprlib.repr(value)}): {error}") from error
+    return cpus_for("cpu_list", value, last)
 
 
 class FilterModule:

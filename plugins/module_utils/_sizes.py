@@ -14,7 +14,9 @@ MOST_TEXT = 16 * 2**20
 
 def require_bounded(value: object) -> None:
     """Stops at the first limit that is passed, so YAML aliases that stand for millions of entries cost no time."""
-    waiting, values, characters = [(value, 0)], 0, 0
+    waiting = [(value, 0)]
+    values = 0
+    characters = 0
     while waiting:
         item, depth = waiting.pop()
         if isinstance(item, (str, bytes)):

@@ -1,18 +1,30 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _engine
 short_description: Internal, the host's side of the roles
 description:
-  - Reads, compares and applies settings for the roles of this collection. It can change in any release.
+  - Passes one request to the engine, which reads, compares and applies settings. It can change in any release.
+  - The engine is the host's own copy if that has the controller's digest, and otherwise has to come with the request.
+  - It takes its arguments as JSON and uses none of Ansible's libraries, which cost more than most requests.
 author: quietcore.linux maintainers (!UNKNOWN)
 options:
   request:
-    description: The request, as JSON.
+    description: The request, as JSON in Base64.
     type: str
     required: true
+  digest:
+    description: The SHA-256 of the engine.
+    type: str
+    required: true
+  installed:
+    description: The path of the host's copy.
+    type: str
+    required: true
+  program:
+    description: The engine, compressed and in Base64.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -22,28 +34,66 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+is_installed:
+  description: Whether the host's copy is the controller's engine.
+  type: bool
+  returned: always
 reply:
   description: The reply, as JSON.
   type: str
-  returned: always
+  returned: when there was an engine to run
 """
 
+import sys
+
+# A module that is piped in would import from the working directory first.
+while "" in sys.path:
+    sys.path.remove("")
+
+import base64
+import gc
+import hashlib
+import io
 import json
+import os
+import zipfile
+import zlib
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._engine.requests import READERS, answer
-
-ARGUMENTS = {"request": {"type": "str", "required": True, "no_log": True}}
+# Ansible puts JSON here, in which no quote can end the string.
+ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
+_LARGEST_PROGRAM = 16 * 2**20
 
 
-def main() -> None:
-    module = AnsibleModule(ARGUMENTS, supports_check_mode=True, no_log=True)
-    request = json.loads(module.params["request"])
-    if module.check_mode and request["do"] not in READERS:
-        module.fail_json(msg=f"The request {request['do']} writes, and this is check mode.")
-    module.exit_json(reply=json.dumps(answer(request)))
+def _installed_copy(path: str) -> bytes:
+    try:
+        # Not blocking, so that a pipe in the file's place cannot hang a run.
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return file.read(_LARGEST_PROGRAM) or b""
+    except OSError:
+        return b""
+
+
+def run(arguments: "dict[str, str]") -> "dict[str, object]":
+    if sys.version_info < (3, 9):  # noqa: UP036 - this file alone also runs on older ones
+        return {"failed": True, "msg": "its Python is too old. Set ansible_python_interpreter to 3.9 or newer."}
+    program = _installed_copy(arguments["installed"])
+    is_installed = hashlib.sha256(program).hexdigest() == arguments["digest"]
+    if not is_installed:
+        if not arguments.get("program"):
+            return {"is_installed": False}
+        program = zlib.decompress(base64.b64decode(arguments["program"]))
+    # The bytes that were checked are the ones that run, whatever happens to the file meanwhile.
+    archive = zipfile.ZipFile(io.BytesIO(program))
+    exec(archive.read("__main__.py").decode() + "\nmake_importable(archive)", {"__name__": "start", "archive": archive})
+    from quietcore._engine.requests import READERS, answer  # type: ignore[import-not-found]  # noqa: PLC0415
+
+    request = json.loads(base64.b64decode(arguments["request"]))
+    if arguments.get("_ansible_check_mode") and request["do"] not in READERS:
+        return {"failed": True, "msg": f"The request {request['do']} writes, and this is check mode."}
+    return {"is_installed": is_installed, "reply": json.dumps(answer(request, program))}
 
 
 if __name__ == "__main__":
-    main()
+    # Loading the engine makes many objects and no garbage, and the process is short.
+    gc.disable()
+    print(json.dumps(run(json.loads(ARGUMENTS))))

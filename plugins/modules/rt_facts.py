@@ -76,7 +76,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import RtError
 from ..module_utils._machine.facts import read_machine
-from ..module_utils._machine.host import Host
+from ..module_utils._machine.fixture import open_host
 
 ARGUMENTS = {"sysroot": {"type": "path"}}
 
@@ -85,7 +85,7 @@ def main() -> None:
     module = AnsibleModule(ARGUMENTS, supports_check_mode=True)
     sysroot = module.params["sysroot"]
     try:
-        module.exit_json(ansible_facts={"rt_machine": read_machine(Host(None if sysroot == "/" else sysroot))})
+        module.exit_json(ansible_facts={"rt_machine": read_machine(open_host(None if sysroot == "/" else sysroot))})
     except (RtError, OSError) as error:
         module.fail_json(msg=str(error))
 

@@ -1,15 +1,20 @@
-"""The user's variables, checked against the roles' argument specs, which alone hold their types and defaults."""
+"""The user's variables. Each role's meta/variables.yml holds the types and defaults of its own.
+
+Ansible's validator converts each value. What is added here, it cannot do: it runs where no role does, as in the
+playbooks; it forgives letter case and spaces; it notices a misspelt name; and it never shows a secret.
+"""
 
 from __future__ import annotations
 
 import difflib
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.common.yaml import yaml_load
 
 from ..module_utils._errors import RtError
 from ..module_utils._sizes import require_bounded
@@ -19,16 +24,17 @@ _ROLES = Path(__file__).parents[2] / "roles"
 _RULE_KEYS = ("type", "elements", "choices", "default", "required")
 _SECRET = "rt_kernel_pro_token"
 MOST_ENTRIES = 1000
-_NOT_VARIABLES = {"rt_machine", "rt_hosts", "rt_guests", "rt_hypervisors"}
+_NOT_VARIABLES = {"rt_machine", "rt_result", "rt_hosts", "rt_guests", "rt_hypervisors"}
+# Its variables apply to every role.
+SHARED_ROLE = "rt_plan"
 
 # Read on import, which Ansible does once, before it forks a worker for each host.
-ROLE_SPECS: dict[str, dict[str, Any]] = {
-    path.parents[1].name: yaml.safe_load(path.read_bytes())["argument_specs"]["main"]
-    for path in sorted(_ROLES.glob("*/meta/argument_specs.yml"))
+ROLES: dict[str, dict[str, Any]] = {
+    path.parents[1].name: yaml_load(path.read_bytes()) for path in sorted(_ROLES.glob("*/meta/variables.yml"))
 }
-SPECS: dict[str, dict[str, Any]] = {}
-for _role in sorted(ROLE_SPECS, key=lambda role: role != "rt_plan"):
-    SPECS = {**ROLE_SPECS[_role].get("options", {}), **SPECS}
+SPECS: dict[str, dict[str, Any]] = {
+    name: spec for role in (SHARED_ROLE, *ROLES) for name, spec in ROLES[role].get("options", {}).items()
+}
 
 
 def refuse(variable: str, value: object, problem: object) -> RtError:
@@ -52,7 +58,12 @@ def read_options(names: Iterable[str], render: Callable[[str], Any], only: Colle
         if name in only:
             given[name] = bounded(name, render(name))
         elif name[:2].lower() == "rt" and name not in (*SPECS, *_NOT_VARIABLES) and (meant := _meant(name)) in only:
-            _refuse_near_miss(name, render(name), str(meant))
+            value = None
+            # Someone else's template may need variables that only its own role has.
+            with suppress(RtError):
+                value = render(name)
+            if value is not None:
+                _refuse_near_miss(name, value, str(meant))
     return validate(SPECS, given)
 
 
@@ -86,10 +97,15 @@ def _refuse_near_miss(name: str, value: object, meant: str) -> None:
 
 
 def _meant(name: str) -> str | None:
+    """Ours, if this name is a slip of the finger away from it or lacks its unit. Any other is someone else's."""
     tidy = name.lower().replace("-", "_")
-    ours = tidy.startswith(tuple(f"{role}_" for role in ROLE_SPECS))
-    close = difflib.get_close_matches(tidy, SPECS, n=1, cutoff=0.8 if ours else 0.84)
-    return close[0] if close else None
+    for ours in difflib.get_close_matches(tidy, SPECS, n=1, cutoff=0.8):
+        edits = difflib.SequenceMatcher(a=tidy, b=ours).get_opcodes()
+        differing = sum(max(end - start, stop - begin) for edit, start, end, begin, stop in edits if edit != "equal")
+        is_swap = differing == 2 and sorted(tidy) == sorted(ours)
+        if differing <= 1 or is_swap or ours in (f"{tidy}_us", f"{tidy}_percent"):
+            return str(ours)
+    return None
 
 
 def validate(specs: Mapping[str, Mapping[str, Any]], given: Mapping[str, Any], where: str = "") -> Options:
@@ -110,7 +126,8 @@ def validate(specs: Mapping[str, Mapping[str, Any]], given: Mapping[str, Any], w
 
 
 def _convert(name: str, spec: Mapping[str, Any], value: Any) -> Any:
-    kind, rules = spec.get("type", "str"), {key: spec[key] for key in _RULE_KEYS if key in spec}
+    kind = spec.get("type", "str")
+    rules = {key: spec[key] for key in _RULE_KEYS if key in spec}
     if isinstance(value, bool) and kind in ("int", "float", "str", "path") and "choices" not in spec:
         raise refuse(name, value, "YAML read this as a boolean. Give a number, or put the word in quotes.")
     tidy = value.strip() if isinstance(value, str) else value

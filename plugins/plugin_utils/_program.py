@@ -1,19 +1,19 @@
-"""The engine as one reproducible zipapp, for the runs that Ansible does not start."""
+"""The engine as one reproducible zipapp. Hosts keep a copy, for their boots and for our next run."""
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import io
 import zipfile
 from pathlib import Path
 
+INSTALLED = "/usr/local/lib/quietcore/engine.pyz"
 _SOURCES = Path(__file__).parents[1] / "module_utils"
 
 
 def _build() -> bytes:
-    files = {"__main__.py": b"from quietcore._engine.program import main\n\nmain()\n", "quietcore/__init__.py": b""}
-    files.update({f"quietcore/{path.relative_to(_SOURCES)}": path.read_bytes() for path in _SOURCES.rglob("*.py")})
+    files = {f"quietcore/{path.relative_to(_SOURCES)}": path.read_bytes() for path in _SOURCES.rglob("*.py")}
+    files.update({"__main__.py": files.pop("quietcore/_start.py"), "quietcore/__init__.py": b""})
     archive = io.BytesIO()
     # Stored, not deflated: the bytes must not depend on the controller's zlib.
     with zipfile.ZipFile(archive, "w") as zipped:
@@ -22,6 +22,5 @@ def _build() -> bytes:
     return archive.getvalue()
 
 
-_BYTES = _build()
-DIGEST = hashlib.sha256(_BYTES).hexdigest()
-ENCODED = base64.b64encode(_BYTES).decode()
+PROGRAM = _build()
+DIGEST = hashlib.sha256(PROGRAM).hexdigest()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.quietcore.linux.plugins.filter.latency_result import latency_result
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.unattended import reapply
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake import libvirt, outputs
 from fake.driver import Driver
 from fake.machine import FakeMachine
@@ -34,7 +34,7 @@ def pins(count):
         wishes = [{"device": "lan7", "queue": queue, "cpus": 1 + queue % 4} for queue in range(count)]
         tune = seconds(lambda: rt.tune("irq", rt_irq_pins=wishes))
         rt.machine.boot()
-        boot = seconds(lambda: reapply(Host(str(rt.machine.root)), "boot"))
+        boot = seconds(lambda: reapply(FixtureHost(str(rt.machine.root)), "boot"))
         assert rt.machine[f"proc/irq/{100 + count - 1}/smp_affinity_list"] == str(1 + (count - 1) % 4)
     return {"pins_tune": tune, "pins_boot": boot}
 

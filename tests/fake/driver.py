@@ -5,16 +5,20 @@ import json
 import os
 import re
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, unattended, undo
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from ansible_collections.quietcore.linux.plugins.plugin_utils._program import PROGRAM
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.lines import outcome_lines
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.ansible_side import is_selected
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.dispatch import run_step
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.scratch import Scratch
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session
 
-from . import commands
+from . import commands, tasks
 
 # A finding that sets a value against itself tells the reader nothing.
 NO_DIFFERENCE = re.compile(r": (?:is )?(.+)(?: -> |, should be )\1(?: [(\[]|[,;] )")
@@ -32,7 +36,7 @@ class Ran:
 
     @property
     def error(self):
-        return self.result["msg"] if self.result.get("failed") else ""
+        return self.result.get("reason", self.result["msg"]) if self.result.get("failed") else ""
 
     @property
     def changed(self):
@@ -60,7 +64,10 @@ class Driver:
         monkeypatch.setattr(Host, "run", self._run_in_process())
         # The process that would undo a network change is not started: a test that wants it calls it.
         self.undoers = []
-        monkeypatch.setattr(undo, "detach", lambda _host, _name, argv, _log: self.undoers.append(argv))
+        self.said = []
+        # Unless a test says otherwise, each role is in a run of its own, and takes nothing over from the one before.
+        self.is_one_play = False
+        monkeypatch.setattr(undo, "detach", lambda _host, _name, argv, log: self.undoers.append(argv))
         monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
 
     def _run_in_process(self):
@@ -76,29 +83,35 @@ class Driver:
 
         return run
 
-    def step(self, do, concerns=None, machine=None, check=False, playbook=None, **variables):
+    def step(self, do, concerns=(), machine=None, check=False, playbook=None, arguments=None, **variables):
+        """One task. Each of `concerns` stands for its role."""
         sent = []
+        if not self.is_one_play:
+            Scratch(self.folder / "scratch").put_role_runs("node1", [])
 
         def send(request):
             sent.append(request["do"])
-            return json.loads(json.dumps(requests.answer(json.loads(json.dumps(request)))))
+            return json.loads(json.dumps(requests.answer(json.loads(json.dumps(request)), PROGRAM)))
 
         every = {
             "inventory_hostname": "node1",
             "ansible_play_batch": ["node1"],
             "ansible_play_hosts_all": ["node1"],
             "groups": {},
+            "__rt_playbook": playbook,
             **self.variables,
             **variables,
         }
         session = Session(
-            arguments={"do": do, "concerns": concerns, "machine": machine, "playbook": playbook},
+            step=do,
+            arguments={"roles": [f"rt_{concern}" for concern in concerns], "machine": machine, **(arguments or {})},
+            selected=lambda tag: is_selected([tag], every),
             variables=every,
             render=every.__getitem__,
             variable_of=lambda host, name: every.get("hostvars", {}).get(host, {}).get(name),
             send=send,
             find_file=str,
-            say=print,
+            say=self.said.append,
             scratch=Scratch(self.folder / "scratch"),
             check_mode=check,
             diff_mode=True,
@@ -108,6 +121,22 @@ class Driver:
             for line in outcome_lines({**ran.outcome, "action": action}):
                 assert not NO_DIFFERENCE.search(line), line
         return ran
+
+    def walk(self, role, file="main", **variables):
+        """A role's task file. Gives the last step that failed, or else the last that did some work."""
+        steps = []
+
+        def run(do, arguments):
+            ran = self.step(do, arguments=arguments, **variables)
+            if do not in ("report", "page"):
+                steps.append(ran)
+            return ran.result
+
+        walker = tasks.Walker(run, self.reboot)
+        with suppress(tasks.TaskFailedError):
+            walker.walk(role, tasks.load(role, file))
+        self.rt_result = walker.variables.get("rt_result")
+        return next((ran for ran in reversed(steps) if ran.error), steps[-1])
 
     def tune(self, *concerns, **variables):
         ran = self.step("tune", list(concerns), **variables)
@@ -128,19 +157,13 @@ class Driver:
 
     def reboot(self):
         self.machine.boot()
-        assert unattended.reapply(Host(str(self.machine.root)), "boot")
+        assert unattended.reapply(FixtureHost(str(self.machine.root)), "boot")
 
     def roll(self, **variables):
-        """The steps of one turn of a rollout. Gives the first that fails, or else the last."""
-        for do in ("queue", "line_up", "take_turn", "before_reboot", "after_reboot", "end_turn"):
-            if do == "after_reboot":
-                self.reboot()
-            if (ran := self.step(do, **variables)).error:
-                return ran if do == "line_up" else self.step("abort_turn", **variables)
-        return ran
+        return self.walk("rt_reboot", "rollout", **variables)
 
     def event(self):
-        assert unattended.reapply(Host(str(self.machine.root)), "event")
+        assert unattended.reapply(FixtureHost(str(self.machine.root)), "event")
 
     def revert(self):
         """With as many reboots as it asks for, and none of the inventory's variables."""
@@ -150,8 +173,7 @@ class Driver:
             if name in ("rt_fixture_root", "rt_report_dir", "rt_domain_uri", "rt_allow_uboot_env")
         }
         self.variables = {**kept, "rt_revert_confirm": True, "rt_allow_reboot": True, "rt_allow_guest_restart": True}
-        ran = self.step("revert")
-        ran = self.roll() if ran.result.get("reboot") else ran
+        ran = self.walk("rt_host", "revert")
         assert not ran.error, ran.error
         return ran
 
@@ -163,12 +185,7 @@ class Driver:
         return self.tune()
 
     def verify(self, **variables):
-        variables = {"rt_max_latency_us": 70, "rt_verify_duration": 1, **variables}
-        ran = self.step("prepare_measuring", **variables)
-        for do in ("start_measuring", "wait", "judge") if ran.result.get("measure") else ():
-            if (ran := self.step(do, **variables)).error:
-                break
-        return ran
+        return self.walk("rt_verify", "measure", **{"rt_max_latency_us": 70, "rt_verify_duration": 1, **variables})
 
     def report(self, name):
         return json.loads((self.folder / "node1" / f"{name}.json").read_text())

@@ -3,9 +3,10 @@
 import json
 import random
 
-from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.limits import Limits
-from ansible_collections.quietcore.linux.plugins.plugin_utils._report import gate, latency
+from ansible_collections.quietcore.linux.plugins.plugin_utils._report import latency
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.files import host_folder, write_report
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify import gate
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.limits import Limits
 
 
 def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), intruder="hog"):

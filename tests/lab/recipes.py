@@ -88,7 +88,7 @@ RECIPES = {
     "container": Recipe(
         "systemd dbus python3 python3-libvirt python3-venv git procps iproute2 util-linux rt-tests irqbalance "
         "grub-common grub2-common libvirt-daemon-system libvirt-clients qemu-system-x86 qemu-utils virtinst xorriso "
-        "prometheus u-boot-menu libubootenv-tool u-boot-tools systemd-boot",
+        "prometheus u-boot-menu libubootenv-tool u-boot-tools systemd-boot openssh-server openssh-client",
         files={
             "usr/local/lib/grub-probe": GRUB_PROBE,
             "etc/libvirt/qemu.conf": 'remember_owner = 0\ncgroup_controllers = []\nnamespaces = []\nuser = "root"\n'
@@ -97,7 +97,7 @@ RECIPES = {
         script="""
 dpkg-divert --rename /usr/sbin/grub-probe
 install /usr/local/lib/grub-probe /usr/sbin/grub-probe
-systemctl disable prometheus libvirt-guests
+systemctl disable prometheus libvirt-guests ssh
 mkdir -p /boot/grub
 rm -rf /boot/extlinux
 cp /usr/share/grub/default/grub /etc/default/grub

@@ -21,7 +21,7 @@ def test_ini_values_read_as_yaml_ones_do_and_a_refusal_fails_only_its_host(play,
     values = {"a": "3,6", "b": "3", "c": '"3, 6,"', "d": "[6,3]", "e": "'{{ 1 + 2 }}'", "f": "NONE", "bad": "3.6"}
     played = play("plan", {name: f"rt_isolated_cpus={value}" for name, value in values.items()})
     assert played.status == 2
-    assert "bad: rt_isolated_cpus=3.6: a decimal number" in played
+    assert "bad:\n  FAILED: rt_isolated_cpus=3.6: a decimal number" in played
     assert [report(tmp_path, name, "plan")["isolated_cpus"] for name in "abcdef"] == [
         [3, 6],
         [3],

@@ -79,7 +79,7 @@ def test_the_users_settings_and_odd_names_change_nothing(play, tmp_path):
         after="[rt_hosts:vars]\nrt_report_dir=ours",
         env={"ANSIBLE_STRATEGY": "free", "ANSIBLE_DISPLAY_OK_HOSTS": "false"},
     )
-    assert (played.status, "would change: kernel.watchdog" in played) == (0, True)
+    assert (played.status, "kernel.watchdog: 1 -> 0" in played) == (0, True)
     assert (summary(tmp_path / "ours")["playbook"], list(statuses(tmp_path / "ours"))) == ("plan", names)
     assert (len(list(tmp_path.glob("ours/*/plan.json"))), list(tmp_path.glob("*/var/lib/node"))) == (4, [])
 
@@ -119,7 +119,7 @@ def test_vault_values_work_and_are_never_shown(tmp_path):
         "bad": f"rt_isolated_cpus: {vaulted('2,HUSH2')}",
         "through": f"secret: {vaulted('HUSH3 ' + 'HUSH' * 30)}\nrt_isolated_cpus: 5\n"
         "rt_kernel_version: 'x{{ secret }}'",
-        "other": f"rt_isolated_cpus: 5\nrt_domain_pass: {vaulted('HUSH4')}",
+        "other": f"rt_isolated_cpus: 5\nrt_domain_url: {vaulted('HUSH4')}",
     }
     (tmp_path / "host_vars").mkdir()
     for name, text in variables.items():

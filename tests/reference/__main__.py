@@ -1,6 +1,7 @@
-"""`make docs`: writes the pages that are generated."""
+"""`make docs`: writes the files that are generated."""
 
-from . import settings, variables
+from .files import generated
 
-for module in (settings, variables):
-    module.PAGE.write_text(module.page())
+for path, text in generated().items():
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)

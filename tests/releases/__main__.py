@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.quietcore.linux.plugins.plugin_utils._plan import runtime, scheduler
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.concerns import runtime, scheduler
 from fake.driver import Driver
 from fake.machine import FakeMachine
 from lab.places import PROJECT
@@ -21,7 +21,9 @@ KEPT = HERE / yaml.safe_load((PROJECT / "galaxy.yml").read_text())["version"]
 def driver(folder, patch):
     for planner in (runtime, scheduler):
         # As on a real host, where no temporary folder stands in front of our program's path.
-        patch.setattr(planner, "engine_command", lambda _inputs, verb: f"/usr/bin/python3 -I {runtime.PROGRAM} {verb}")
+        patch.setattr(
+            planner, "engine_command", lambda _inputs, verb: f"/usr/bin/python3 -I {runtime.INSTALLED} {verb}"
+        )
     return Driver(FakeMachine(f"{folder}/root").create(realtime=True), Path(folder, "reports"), patch)
 
 

@@ -4,9 +4,9 @@ import importlib
 import json
 
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS
-from ansible_collections.quietcore.linux.plugins.plugin_utils._options import ROLE_SPECS, SPECS
+from ansible_collections.quietcore.linux.plugins.plugin_utils._options import ROLES, SPECS
 from lab.places import PROJECT
-from reference.settings import plans
+from reference.settings import example_plans
 
 
 def _options(options, prefix):
@@ -17,17 +17,25 @@ def _options(options, prefix):
         yield from _options(spec.get("options", {}), f"{prefix}{name}.")
 
 
+def arguments_of(module):
+    """The argument spec of a module, or of the action that it documents."""
+    plugins = "ansible_collections.quietcore.linux.plugins"
+    if (PROJECT / f"plugins/action/{module}.py").exists():
+        return importlib.import_module(f"{plugins}.action.{module}").ActionModule.ARGUMENTS
+    return importlib.import_module(f"{plugins}.modules.{module}").ARGUMENTS
+
+
 def interface():
     yield from _options(SPECS, "variable ")
-    yield from (f"role {name}" for name in ROLE_SPECS)
+    yield from (f"role {name}" for name in ROLES)
     yield from (f"stored kind {name}" for name in KINDS)
     for kind, pattern in (("playbook", "playbooks/*.yml"), ("filter", "plugins/filter/[a-z]*.py")):
         yield from (f"{kind} {path.stem}" for path in PROJECT.glob(pattern))
     for path in PROJECT.glob("plugins/modules/[a-z]*.py"):
-        module = importlib.import_module(f"ansible_collections.quietcore.linux.plugins.modules.{path.stem}")
-        yield from _options(module.ARGUMENTS, f"module {path.stem}.")
+        yield f"module {path.stem}"
+        yield from _options(arguments_of(path.stem), f"module {path.stem}.")
     # Other arguments would reboot fleets.
-    yield from (f"boot arguments, {when}: {' '.join(plan.boot_arguments)}" for when, plan in plans())
+    yield from (f"boot arguments, {when}: {' '.join(plan.boot_arguments)}" for when, plan in example_plans().items())
 
 
 def keys(document, prefix=""):

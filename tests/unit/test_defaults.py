@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.document import Document
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.tuning import differences
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.unattended import reapply
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake.machine import CPU
 from reference.settings import plans
 
@@ -25,7 +25,7 @@ def idle_limits(machine):
 
 
 def event(machine):
-    assert reapply(Host(str(machine.root)), "event")
+    assert reapply(FixtureHost(str(machine.root)), "event")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_the_governor_arrives_with_a_late_driver(rt, machine, isolated):
     assert "etc/systemd/system/quietcore-devices.socket" in machine
     for path in governors:
         del machine[path]
-    assert reapply(Host(str(machine.root)), "boot")
+    assert reapply(FixtureHost(str(machine.root)), "boot")
     for path in governors:
         machine[path] = "schedutil"
     event(machine)
@@ -160,7 +160,7 @@ def test_numa_balancing_is_off(rt, machine, variables, wanted):
 )
 def test_a_guest_is_told_when_its_cpus_are_its_own(domain, hinted):
     domains = [{"name": "vnf", "image": "/vnf.img", "memory": "1G", **domain}]
-    [(_when, plan)] = plans({"": ("hypervisor", {"rt_domains": domains})})
+    plan = plans({"": ("hypervisor", {"rt_domains": domains})})[""]
     document = Document("<domain type='kvm'><memory>1048576</memory><vcpu>2</vcpu></domain>")
     for slot, (_before, after) in differences(document, plan.concerns["domain"]["settings"][0]["value"]).items():
         document.put(slot, after)

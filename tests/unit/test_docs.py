@@ -3,29 +3,51 @@ import re
 
 import pytest
 import yaml
-from ansible_collections.quietcore.linux.plugins.plugin_utils._options import ROLE_SPECS, SPECS
+from ansible_collections.quietcore.linux.plugins.plugin_utils._options import ROLES, SPECS
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS, TUNING_ROLES
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.resolve.inputs import read_inputs
 from lab.places import PROJECT
-from reference import settings, variables
+from reference import roles, settings
+from reference.files import generated
+from releases.interface import arguments_of
 
-PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/*.md")])
-
-
-@pytest.mark.parametrize("generator", [settings, variables])
-def test_a_generated_page_is_current(generator):
-    assert generator.PAGE.read_text() == generator.page(), "run: make docs"
+PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("roles/*/README.md")])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_generated_files_are_current():
+    assert [path for path, text in generated().items() if path.read_text() != text] == [], "run: make docs"
+
+
+class NotingReads(dict):
+    read = frozenset()
+
+    def __getitem__(self, name):
+        self.read |= {name}
+        return super().__getitem__(name)
+
+
+@pytest.mark.parametrize("role", TUNING_ROLES)
+def test_a_role_takes_every_variable_that_its_plan_reads(role):
+    seen = settings.describe_example()
+    for kind, variables in settings.CASES.values():
+        options = NotingReads(settings.options_with(variables))
+        inputs = read_inputs(options, seen, kind=kind, sources={})
+        for concern in CONCERNS.values():
+            list(concern.planner(inputs) if role in concern.roles else ())
+        assert options.read - set(roles.accepted(role)) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
 def test_links_lead_somewhere_and_variables_exist(page):
     text = page.read_text()
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         assert (target := page.parent / (name or page.name)).exists()
         assert not anchor or re.search(f"(?im)^#+ {anchor.replace('-', '[- ]')}$", target.read_text())
     named = set(re.findall(r"\brt_[a-z_]*[a-z]\b", text))
-    assert named - {*SPECS, *ROLE_SPECS, "rt_hosts", "rt_guests", "rt_hypervisors", "rt_facts"} == set()
+    assert named - {*SPECS, *ROLES, "rt_hosts", "rt_guests", "rt_hypervisors", "rt_facts", "rt_result"} == set()
 
 
-@pytest.mark.parametrize("name", ["rt_facts", "rt_domain", "_engine"])
+@pytest.mark.parametrize("name", sorted({path.stem for path in PROJECT.glob("plugins/modules/*.py")} - {"_engine"}))
 def test_a_modules_documentation_matches_its_arguments(name):
     module = importlib.import_module(f"ansible_collections.quietcore.linux.plugins.modules.{name}")
 
@@ -33,4 +55,4 @@ def test_a_modules_documentation_matches_its_arguments(name):
         keys = ("type", "elements", "required", "default", "choices")
         return {option: {key: spec[key] for key in keys if key in spec} for option, spec in options.items()}
 
-    assert rules(yaml.safe_load(module.DOCUMENTATION)["options"]) == rules(module.ARGUMENTS)
+    assert rules(yaml.safe_load(module.DOCUMENTATION)["options"]) == rules(arguments_of(name))

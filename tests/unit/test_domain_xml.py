@@ -117,7 +117,8 @@ def test_one_pin_changes_and_secrets_survive_unseen():
     assert virt.stored("plc1").replace("    <vcpupin vcpu='1' cpuset='6'/>\n", "") == before
     assert "passwd='dummy1'" in before
     assert "dummy1" not in str(result)
-    assert (result["diff"]["after"], result["restart_required"]) == ('<vcpupin vcpu="1" cpuset="6"/>\n', False)
+    shown = '<domain>\n  <name>plc1</name>\n  <cputune>\n    <vcpupin vcpu="1" cpuset="6"/>\n  </cputune>\n</domain>\n'
+    assert (result["diff"]["after"], result["restart_required"]) == (shown, False)
 
 
 def test_timers_and_shares_stay_and_nothing_doubles():

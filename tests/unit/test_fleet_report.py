@@ -1,7 +1,7 @@
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.batches import batch_size, plan_batches
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.input.batches import batch_size, plan_batches
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import fleet
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.files import file_name
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.lines import outcome_lines
@@ -30,7 +30,7 @@ def test_hosts_with_the_same_fault_are_grouped_and_lost_ones_fail():
         "failed": 3,
         "ok": 1,
     }
-    assert fleet.table(summary)[-1] == "verify: FAILED, 5 of 6 host(s) failed"
+    assert fleet.table(summary, OUTCOMES)[-1] == "verify: FAILED, 5 of 6 host(s) failed"
 
 
 def test_junit_is_well_formed_whatever_hosts_say():

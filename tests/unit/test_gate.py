@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
-from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.durations import parse_duration
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.input.durations import parse_duration
 
 
 @pytest.fixture

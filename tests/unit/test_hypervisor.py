@@ -3,11 +3,9 @@
 import shutil
 
 import pytest
-import yaml
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.hypervisor import Hypervisor
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
 from fake import libvirt
-from lab.places import PROJECT
 
 POOL = "sys/devices/system/node/node{}/hugepages/hugepages-2048kB/nr_hugepages"
 two_sockets = pytest.mark.parametrize("machine", [{"cpus": 32, "threads": 2, "nodes": 2}], indirect=True)
@@ -149,8 +147,7 @@ def test_a_pool_that_someone_made_larger_is_not_shrunk(rt, virt, machine):
 
 def test_the_role_rt_domain_alone_brings_the_huge_pages_that_it_asks_for(rt, virt, machine):
     virt.define("vnf")
-    tasks = yaml.safe_load((PROJECT / "roles/rt_domain/tasks/main.yml").read_text())
-    rt.tune(*tasks[0]["quietcore.linux._step"]["concerns"], rt_domains=[VNF])
+    rt.walk("rt_domain", rt_domains=[VNF])
     assert (machine[POOL.format(0)], machine["sys/kernel/mm/ksm/run"]) == ("512", "1")
 
 

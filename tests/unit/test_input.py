@@ -84,6 +84,7 @@ def test_the_plan_is_the_same_before_and_after_smt_goes_off(rt, machine):
         ("rt_isolated_cpu", "rt_isolated_cpus"),
         ("rt_isolate_cpus", "rt_isolated_cpus"),
         ("RT_ALLOW_REBOOT", "rt_allow_reboot"),
+        ("rt_verify_duratoin", "rt_verify_duration"),
         ("rt_max_latency", "rt_max_latency_us"),
         ("rt_irq_ballance", "rt_irq_balance"),
     ],
@@ -156,15 +157,20 @@ def test_a_kernel_before_5_6_gets_no_flag_that_it_would_choke_on(rt, machine):
 
 @pytest.mark.parametrize(
     "variables",
-    [{"rt_kernel_installed": {"changed": False, "rc": 0}}, {"rt_domain": "example.org"}, {"rt_tune": True}],
+    [
+        {"rt_kernel_installed": {"changed": False, "rc": 0}},
+        {"rt_domain": "example.org"},
+        {"rt_tune": True},
+        {"rt_report_url": "x", "rt_domain_pass": "x", "rt_profile_name": "x", "rt_kernel_version_wanted": "6.1"},
+    ],
 )
 def test_a_registered_result_or_another_roles_variable_is_no_near_miss(rt, variables):
     assert not rt.step("plan", **variables).error
 
 
 def test_a_near_miss_does_not_show_its_text(rt):
-    message = rt.refusal(rt_domain_pass="HUSH")
-    assert ("rt_domain_pass: there is no such variable" in message, "HUSH" in message) == (True, False)
+    message = rt.refusal(rt_domain_url="HUSH")
+    assert ("rt_domain_url: there is no such variable" in message, "HUSH" in message) == (True, False)
 
 
 def test_a_name_is_not_taken_for_a_secret(rt):

@@ -9,6 +9,7 @@ from itertools import count
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine import locking
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 
 VOLATILE = "proc/sys/kernel/random"
@@ -132,5 +133,5 @@ def test_two_runs_at_once_both_finish_and_lose_no_original(rt, machine):
 
 def test_a_run_that_cannot_get_the_lock_says_so(rt, machine, monkeypatch):
     monkeypatch.setattr(locking, "LOCK_SECONDS", 0)
-    with locking.lock(Host(str(machine.root))):
+    with locking.lock(FixtureHost(str(machine.root))):
         assert "another run" in rt.refusal()

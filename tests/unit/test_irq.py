@@ -119,7 +119,7 @@ def test_bad_pins(rt, pin, cause):
     assert cause in rt.refusal(rt_irq_pins=[pin])
 
 
-@corpus.each("interrupts/xeon-80cpu-*.txt")
+@corpus.each("interrupts/*-80cpu-*.txt")
 @pytest.mark.parametrize("machine", [{"cpus": 80, "irqs": {}}], indirect=True)
 def test_an_audit_of_a_real_machine_that_we_never_tuned_blames_no_managed_irq(rt, machine, path):
     machine["proc/interrupts"] = path.read_text()

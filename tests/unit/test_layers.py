@@ -1,12 +1,18 @@
 """Imports run one way."""
 
 import ast
+from graphlib import TopologicalSorter
+from typing import get_args
 
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import state
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import KindName
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS
 from lab.places import PROJECT
 
 # Each may import only from those before it.
-HOST = ["_errors", "_sizes", "_machine", "_domain", "_settings", "_measure", "_engine"]
-LAYERS = [*HOST, "_options", "_secrets", "_program", "_plan", "_report", "_steps"]
+HOST = ["_errors", "_sizes", "_machine", "_domain", "_settings", "_measure", "_engine", "_start"]
+LAYERS = [*HOST, "_options", "_secrets", "_program", "_cpu_filters", "_plan", "_verify", "_report", "_steps"]
 
 
 def imports(path):
@@ -32,3 +38,21 @@ def test_no_layer_imports_a_later_one():
 def test_host_code_does_not_import_ansible():
     files = PROJECT.glob("plugins/module_utils/**/*.py")
     assert [path for path in files for other in imports(path) if other.is_relative_to(PROJECT / "ansible")] == []
+
+
+def test_the_planning_code_imports_one_way_and_in_no_circle():
+    order = ["input", "model", "settings", "distributions", "resolve", "concerns", "build"]
+    folder = PROJECT / "plugins/plugin_utils/_plan"
+    graph = {
+        path.with_suffix(""): [other for other in imports(path) if other.is_relative_to(folder)]
+        for path in folder.rglob("[a-z]*.py")
+    }
+    for path, others in graph.items():
+        ranks = [order.index(one.relative_to(folder).parts[0]) for one in (path, *others) if one != folder]
+        assert ranks[0] == max(ranks), path
+    TopologicalSorter(graph).prepare()
+
+
+def test_the_controller_and_the_hosts_agree_on_concerns_and_kinds():
+    assert ["metrics", *CONCERNS] == list(state.CONCERNS)
+    assert {*KINDS, "host"} == set(get_args(KindName))

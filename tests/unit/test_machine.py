@@ -6,17 +6,21 @@ import corpus
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.facts import read_machine
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.interrupts import read_interrupts
 from fake.machine import FakeMachine
 
 
-@corpus.each("topologies/*.tar.gz")
+@corpus.each("topologies/*.json")
 def test_real_machines_read_as_lscpu_reads_them_and_plan_offline(path, tmp_path, rt):
-    with tarfile.open(path) as archive:
-        archive.extractall(tmp_path / "dump")
-    truth = json.loads(path.with_name(path.name.replace(".tar.gz", ".json")).read_text())
-    machine = read_machine(Host(str(tmp_path / "dump")))
+    truth = json.loads(path.read_text())
+    if "files" in truth:
+        for name, text in truth["files"].items():
+            FakeMachine(tmp_path / "dump")[name] = text
+    else:
+        with tarfile.open(path.with_suffix(".tar.gz")) as archive:
+            archive.extractall(tmp_path / "dump")
+    machine = read_machine(FixtureHost(str(tmp_path / "dump")))
     assert machine["online_cpus"] == truth["online_cpus"]
     assert machine["cores"] == sorted(truth["thread_siblings"])
     assert machine["numa_nodes"] == truth["numa_nodes"]
@@ -37,7 +41,7 @@ def test_real_machines_read_as_lscpu_reads_them_and_plan_offline(path, tmp_path,
 @corpus.each("interrupts/*.txt")
 def test_real_interrupt_tables(path, machine):
     machine["proc/interrupts"] = text = path.read_text()
-    interrupts = read_interrupts(Host(str(machine.root)), range(200))
+    interrupts = read_interrupts(FixtureHost(str(machine.root)), range(200))
     rows = re.findall(r"^ *(\d+):(.*)", text, re.MULTILINE)
     assert [label for label, interrupt in interrupts.items() if interrupt.is_device] == [label for label, _rest in rows]
     for label, rest in rows:
@@ -57,17 +61,17 @@ def test_real_interrupt_tables(path, machine):
 )
 def test_realtime_is_never_guessed_from_the_release(machine, release, version, realtime):
     machine["proc/sys/kernel/osrelease"], machine["proc/sys/kernel/version"] = release, version
-    assert read_machine(Host(str(machine.root)))["kernel"]["realtime"] is realtime
+    assert read_machine(FixtureHost(str(machine.root)))["kernel"]["realtime"] is realtime
 
 
 @pytest.mark.parametrize("root", ["", "/", "//", "/tmp/..", "relative"])
 def test_a_missing_fixture_root_never_means_the_real_one(root):
     with pytest.raises(RtError, match="other than /"):
-        Host(root)
+        FixtureHost(root)
     with pytest.raises(ValueError, match="no fixture root"):
         FakeMachine(root)
 
 
 def test_a_missing_stub_is_never_the_real_command(machine):
     with pytest.raises(RtError, match="missing from"):
-        Host(str(machine.root)).run("true")
+        FixtureHost(str(machine.root)).run("true")

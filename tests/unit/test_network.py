@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, undo
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake.network import add_interface
 
 CONTROL = {"name": "control", "ports": ["udp/319"]}
@@ -186,7 +186,9 @@ def test_an_unconfirmed_change_undoes_itself(rt, machine, monkeypatch):
     def wait():
         assert "1000000bit" in machine.state["lan7"]["qdiscs"][0]
         assert "--seconds=120" in rt.undoers[-1]
-        undo.wait_and_undo(Host(str(machine.root)), json.loads(machine["var/lib/quietcore/network.undo"])["token"], 0)
+        undo.wait_and_undo(
+            FixtureHost(str(machine.root)), json.loads(machine["var/lib/quietcore/network.undo"])["token"], 0
+        )
 
     never_confirmed(rt, monkeypatch, wait)
 
@@ -198,8 +200,8 @@ def test_a_reboot_undoes_an_unconfirmed_change(rt, monkeypatch):
 def test_the_reply_before_a_confirmation_is_more_than_a_choked_link_lets_out(rt, monkeypatch):
     answer, sizes = requests.answer, {}
 
-    def measured(request):
-        reply = answer(request)
+    def measured(request, program):
+        reply = answer(request, program)
         sizes[request["do"]] = len(zlib.compress(json.dumps(reply).encode()))
         return reply
 
@@ -211,6 +213,6 @@ def test_the_reply_before_a_confirmation_is_more_than_a_choked_link_lets_out(rt,
 
 def test_a_confirmed_change_stays(rt, machine):
     built = qdiscs(rt, rate="9M")
-    undo.wait_and_undo(Host(str(machine.root)), rt.undoers[0][4].removeprefix("--token="), 0)
+    undo.wait_and_undo(FixtureHost(str(machine.root)), rt.undoers[0][4].removeprefix("--token="), 0)
     rt.reboot()
     assert machine.state["lan7"]["qdiscs"] == built

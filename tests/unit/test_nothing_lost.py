@@ -10,6 +10,7 @@ import struct
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain import hypervisor
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from fake import libvirt
 from fake.loaders import LOADERS
@@ -158,7 +159,7 @@ def test_no_link_leads_out_of_a_fixture(machine, tmp_path, target):
     outside = tmp_path / "outside"
     outside.write_text("theirs")
     os.symlink(target.format(outside=outside), machine.root / "etc/default/escape")
-    host = Host(str(machine.root))
+    host = FixtureHost(str(machine.root))
     assert host.read("/etc/default/escape") is None
     (machine.root / host.resolve("/etc/default/escape")[1:]).parent.mkdir(parents=True, exist_ok=True)
     host.replace("/etc/default/escape", "ours")

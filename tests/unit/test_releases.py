@@ -8,7 +8,6 @@ from releases.interface import interface, keys
 from releases.machines import HERE, files, prepare, restore, write_reports
 
 pytestmark = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)
-NEW_DEFAULTS = ("rt_power_idle_latency_us", "rt_scheduler_thread_priorities")
 
 
 def each(pattern):
@@ -19,12 +18,13 @@ def each(pattern):
 
 @each("interface.txt")
 def test_no_name_default_or_boot_argument_has_changed_unannounced(machine, path):
+    """Every name stays. A variable's type or default may change, where the changelog names that variable."""
     now, changelog = set(interface()), (HERE.parents[1] / "CHANGELOG.md").read_text()
-    changed = {line.partition(":")[0] for line in set(path.read_text().splitlines()) - now}
-    assert changed <= {f"variable {name}" for name in NEW_DEFAULTS}
-    for name in NEW_DEFAULTS:
-        assert f"`{name}`" in changelog
-        assert any(line.startswith(f"variable {name}:") for line in now)
+    for line in set(path.read_text().splitlines()) - now:
+        name, _colon, rule = line.partition(": ")
+        assert name.startswith("variable ") and not rule.startswith("choice "), line
+        assert any(other.startswith(f"{name}: ") for other in now), line
+        assert f"`{name.removeprefix('variable ')}`" in changelog, line
 
 
 @each("hosts/*.json")

@@ -55,7 +55,7 @@ def test_a_refused_reboot_starts_the_guests_and_disarms_the_timer(rt, machine, v
 
 
 def test_a_host_that_is_lost_is_said_to_have_its_guests_down(rt, about_to_reboot, monkeypatch):
-    monkeypatch.setattr(requests, "answer", lambda _request: (_ for _ in ()).throw(UnreachableError("gone")))
+    monkeypatch.setattr(requests, "answer", lambda _request, _program: (_ for _ in ()).throw(UnreachableError("gone")))
     assert "Guests that we shut down are still off" in rt.step("abort_turn").error
 
 

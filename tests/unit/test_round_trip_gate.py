@@ -2,8 +2,8 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
 from ansible_collections.quietcore.linux.plugins.module_utils._measure.round_trip import Tally
 from ansible_collections.quietcore.linux.plugins.plugin_utils._options import read_options
-from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.limits import read_limits
-from ansible_collections.quietcore.linux.plugins.plugin_utils._report.gate import judge
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.gate import judge
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.limits import read_limits
 
 RUN = {"tool": "round-trip", "scenario": "idle", "cpus": [3], "seconds": 10, "histogram_us": 400, "stop_us": None}
 

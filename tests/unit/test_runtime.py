@@ -52,7 +52,7 @@ def test_check_mode_writes_nothing_and_foretells_the_apply(rt, machine):
     assert (checked.changed, machine.snapshot(), machine.calls(WRITING)) == (True, before, [])
     assert "run/quietcore" not in machine
     assert "hush" not in str(checked.result["diff"])
-    assert "kernel.timer_migration: 1 -> 0 (keep a task's wake-up on its own CPU)" in checked.text
+    assert "keep a task's wake-up on its own CPU (kernel.timer_migration: 1 -> 0)" in checked.text
     assert [row["target"] for row in checked.outcome["rows"] if row["state"] == "drift"] == rt.tune().outcome["changed"]
 
 
@@ -75,7 +75,7 @@ def test_a_later_sysctl_file_is_named(rt, machine, path):
     machine["etc/sysctl.d/10-early.conf"] = "kernel.watchdog=1"
     assert "conflict" not in rt.settle().text
     machine[path] = "kernel/timer_migration = 1"
-    assert f"conflict: kernel.timer_migration: /{path} overrides it with 1" in rt.tune().text
+    assert f"conflict: kernel.timer_migration: /{path}:1 overrides it with 1" in rt.tune().text
 
 
 @pytest.mark.parametrize(

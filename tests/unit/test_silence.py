@@ -4,7 +4,7 @@ import time
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import relief
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 
 POLLER, WORKER, LOOP, STUCK = range(6_000_000, 6_000_004)
 HEADER = "".join(f" CPU{cpu}" for cpu in range(8))
@@ -74,7 +74,7 @@ def test_a_starved_kernel_thread_gets_a_turn_only_while_something_is_stuck(rt, m
     machine.add_thread(POLLER, "pmd", 7, 1, kernel=False, state="R")
     machine.add_thread(WORKER, name, 7, state="R")
     machine.add_thread(STUCK, "grub-probe", 0, kernel=False, state=state)
-    host = Host(str(machine.root))
+    host = FixtureHost(str(machine.root))
     assert relief.relieve(host, relief.look(host), relief.look(host)) == turns
     assert machine.calls("chrt") == [f"chrt --fifo --pid 99 {WORKER}", f"chrt --other --pid 0 {WORKER}"] * len(turns)
 

@@ -14,8 +14,8 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session imp
 from fake.machine import CPU
 from fake.network import add_interface
 
-MEASURE = ("prepare_measuring", "start_measuring", "wait", "judge", "note_unmeasured")
-NOT_MEASURED = ("prepare_measuring", "note_unmeasured")
+MEASURE = ("prepare_measuring", "start_measuring", "wait", "judge")
+NOT_MEASURED = ("prepare_measuring",)
 METRICS = "var/lib/node/quietcore_verify.prom"
 
 
@@ -117,7 +117,7 @@ def test_a_host_that_no_step_has_reached_fails(rt, playbook):
 )
 @pytest.mark.parametrize("tags", [{"ansible_skip_tags": ["rt_verify"]}, {"ansible_run_tags": ["rt_verfy"]}])
 def test_tags_that_leave_the_measurement_out(tuned, playbook, variables, tags, passed):
-    summary = tuned.play(playbook, "note_unmeasured", **tags, **variables)
+    summary = tuned.play(playbook, "prepare_measuring", **tags, **variables)
     assert (summary["hosts"]["node1"]["status"], set(said(tuned).values())) == ("unmeasured", {passed})
 
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.plugin_utils._report.percentiles import percentile
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.percentiles import percentile
 from fake import outputs
 from fake.machine import IRQS
 

@@ -7,13 +7,14 @@ from typing import Any
 from .._errors import RtError
 from .document import redact
 from .hypervisor import Hypervisor, can_pin_live
-from .tuning import Tuning, as_diff, check_starvation, differences
+from .tuning import Tuning, check_starvation, differences, xml_before_and_after
 
 _PLACEMENT = ("vcpu_pins", "emulator_cpus", "iothread_cpus", "realtime_vcpus")
 
 
 def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
-    hypervisor, name = Hypervisor(options["uri"]), options["name"]
+    hypervisor = Hypervisor(options["uri"])
+    name = options["name"]
     if not hypervisor.has(name):
         raise RtError(f"name={name!r}: there is no such domain at {options['uri']}. Define it first.")
     document = hypervisor.stored(name)
@@ -30,11 +31,12 @@ def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
             raise RtError(f"libvirt did not keep {', '.join(lost)} of domain {name}.")
     disturbed, restart_required = _catch_up(hypervisor, options, check_mode)
     changed = bool(slots) or disturbed
+    before, after = xml_before_and_after(name, changes)
     return {
         "changed": changed,
         "restart_required": restart_required,
         "xml": redact(str(document)),
-        "diff": as_diff(name, changes),
+        "diff": {"before_header": f"domain {name}", "after_header": f"domain {name}", "before": before, "after": after},
     }
 
 

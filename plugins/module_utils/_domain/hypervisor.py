@@ -113,7 +113,8 @@ class Hypervisor:
 
     def shut_down(self, names: Sequence[str], seconds: int) -> list[str]:
         """Ask, never force. Returns those that still run at the end."""
-        deadline, asked = time.monotonic() + seconds, float("-inf")
+        deadline = time.monotonic() + seconds
+        asked = float("-inf")
         while (running := [name for name in names if self.is_running(name)]) and time.monotonic() < deadline:
             # A guest that is still booting misses the request.
             if time.monotonic() - asked > _ASK_AGAIN_SECONDS:

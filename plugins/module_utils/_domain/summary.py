@@ -53,7 +53,8 @@ def summarise_domain(document: Document) -> Summary:
 
 
 def _summarise(document: Document) -> Summary:
-    count, page = vcpu_count(document), document.attributes("memoryBacking/hugepages/page")
+    count = vcpu_count(document)
+    page = document.attributes("memoryBacking/hugepages/page")
     helpers = [
         node.getAttribute("cpuset")
         for tag in ("emulatorpin", "iothreadpin")

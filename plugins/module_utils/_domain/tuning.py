@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import html
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._errors import RtError
@@ -26,12 +27,19 @@ def differences(document: Document, tuning: Tuning) -> dict[str, tuple[str, str]
     return {slot: pair for slot, pair in pairs.items() if not same(*pair)}
 
 
-def as_diff(name: str, changes: Mapping[str, tuple[str, str]]) -> dict[str, str]:
-    """Only our own slots are shown, and none of those holds a secret."""
-    before, after = (
-        "".join(pair[side].replace("><", ">\n<") + "\n" for pair in changes.values() if pair[side]) for side in (0, 1)
+def xml_before_and_after(name: str, changes: Mapping[str, tuple[str, str]]) -> tuple[str, str]:
+    """The domain's XML with only the elements that change. None of those holds a secret, where others can."""
+
+    def with_only(values: Iterable[tuple[str, str]]) -> str:
+        document = Document(element("domain", element("name", html.escape(name))))
+        for slot, value in values:
+            document.put(slot, value)
+        return document.root.toprettyxml(indent="  ")
+
+    return (
+        with_only((slot, before) for slot, (before, _after) in changes.items()),
+        with_only((slot, after) for slot, (_before, after) in changes.items()),
     )
-    return {"before_header": f"domain {name}", "after_header": f"domain {name}", "before": before, "after": after}
 
 
 def cpus_in(option: str, value: object, last: int | None = None, may_be_empty: bool = False) -> list[int]:
@@ -56,7 +64,8 @@ def _vcpus(document: Document, option: str, value: object) -> list[int]:
 
 def check_starvation(document: Document) -> None:
     """A FIFO vCPU that spins never lets another thread have its CPU, and that hangs the guest."""
-    realtime, owners = realtime_vcpus(document), dict[int, int]()
+    realtime = realtime_vcpus(document)
+    owners = dict[int, int]()
     for vcpu in realtime:
         for cpu in vcpu_cpus(document, vcpu):
             if owners.setdefault(cpu, vcpu) != vcpu:
@@ -152,7 +161,8 @@ def _clocks(document: Document, tuning: Tuning) -> Slots:
             ),
         )
     if "native_tsc" in tuning:
-        slot, native = "clock/timer[name=tsc]", tuning["native_tsc"]
+        slot = "clock/timer[name=tsc]"
+        native = tuning["native_tsc"]
         yield (
             slot,
             element("timer", **{**document.attributes(slot), "name": "tsc", "present": "yes", "mode": "native"})

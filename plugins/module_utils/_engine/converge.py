@@ -11,8 +11,9 @@ from .._machine.host import Host
 from .._machine.locking import lock
 from .._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding, Setting
 from . import protection, state
-from .items import Item, Row, Work, blaming_state, work_for
+from .items import Item, Work, blaming_state, work_for
 from .ledger import fold_journals, recorded_concerns
+from .messages import Row
 from .overlaps import refuse_overlaps
 from .state import Plan
 
@@ -67,10 +68,11 @@ def apply(
     """
     host = context.host
     with lock(host):
-        stored, work = state.load_plans(host), work_for(context, plans)
+        stored = state.load_plans(host)
+        work = work_for(context, plans)
         differing = [item for item in work.items if item.compare().state == DRIFT]
         _check(context, work, differing)
-        for ledger in work.mended_ledgers:
+        for ledger in work.rebuilt_ledgers:
             ledger.save()
         if before_writing:
             before_writing({item.concern for item in differing})
@@ -98,8 +100,9 @@ def tidy(host: Host) -> None:
         host.remove_if_empty(folder)
 
 
-def converge(context: Context, item: Item) -> Row:
-    before = item.compare()
+def converge(context: Context, item: Item, found: Finding | None = None) -> Row:
+    """Apply or revert one setting, if it differs. `found` is a comparison that was made just now."""
+    before = found or item.compare()
     if before.state != DRIFT:
         return item.row(before)
     with blaming_state(item.concern, item.setting):
@@ -116,6 +119,7 @@ def _apply(context: Context, item: Item, before: Finding) -> Row:
             f"{item.setting.target} reads {after.running or after.stored} after being set to {after.wanted}. "
             f"{after.note or 'Something else is changing it'}. Stop that, or add it to rt_skip."
         )
+    before.diff = before.diff and item.kind.applied_diff(before.diff)
     # A write that the kernel turned down changed nothing.
     untouched = after.state not in (OK, PENDING) and after.running in (None, before.running) and not before.diff
     return item.row(after, None if untouched else before)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._domain import power
-from .._domain.presence import is_owed
+from .._domain.presence import has_guests_to_restart
 from .._errors import RtError
 from .._machine.locking import lock
 from .._settings.domain_access import connect, require
@@ -25,11 +25,11 @@ def stop(context: Context) -> None:
         )
     if names or connect(context):
         with lock(context.host):
-            power.stop(context.host, require(context), names, context.shutdown_seconds, for_reboot=True)
+            power.stop(context.host, require(context), names=names, seconds=context.shutdown_seconds, for_reboot=True)
 
 
 def start(context: Context) -> None:
-    if is_owed(context.host):
+    if has_guests_to_restart(context.host):
         with lock(context.host):
             context.started += power.start_again(context.host, require(context))
 

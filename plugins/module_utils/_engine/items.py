@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 from .._errors import WRONG_SHAPE, RtError
 from .._machine.cpus import format_cpus, kernel_cpus
@@ -17,17 +16,10 @@ from .._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding,
 from .._settings.values import summarise
 from . import protection, state
 from .ledger import Ledger
+from .messages import Row, row_of
 from .overlaps import give_way
 from .pollers import find_pollers, starves_the_kernel
 from .state import CONCERNS, Plan
-
-Row = dict[str, Any]
-
-
-def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
-    """The finding as it travels to the controller."""
-    about = {name: getattr(setting, name) for name in ("kind", "target", "why", "variable")}
-    return {"concern": concern, **about, "reverting": False, "changed": False, **vars(finding)}
 
 
 @contextmanager
@@ -83,8 +75,11 @@ class Item:
 
     def row(self, finding: Finding, before: Finding | None = None) -> Row:
         """`before` is what an applied setting looked like."""
-        was = {"changed": True, "was": before.running or before.stored, "diff": before.diff} if before else {}
-        return {**row_of(self.concern, self.setting, finding), "reverting": not self.wanted, **was}
+        row = row_of(self.concern, self.setting, finding)
+        row["reverting"] = not self.wanted
+        if before:
+            row.update({"changed": True, "was": before.running or before.stored, "diff": before.diff})
+        return row
 
 
 @dataclass
@@ -94,7 +89,7 @@ class Work:
     # Findings that belong to no one setting.
     rows: list[Row]
     # Those with records that were made anew from what is visibly ours, and are not yet saved.
-    mended_ledgers: list[Ledger]
+    rebuilt_ledgers: list[Ledger]
 
     def wanted_kinds(self) -> list[tuple[str, Kind]]:
         return [(item.concern, item.kind) for item in self.items if item.wanted]
@@ -102,7 +97,8 @@ class Work:
 
 def work_for(context: Context, plans: Mapping[str, Plan | None]) -> Work:
     """A concern whose plan is None is reverted."""
-    host, work = context.host, Work([], _protect(context, plans), [])
+    host = context.host
+    work = Work([], _protect(context, plans), [])
     unwanted: list[Item] = []
     pollers = cache(lambda: [] if host.in_container else find_pollers(host))
 
@@ -110,12 +106,13 @@ def work_for(context: Context, plans: Mapping[str, Plan | None]) -> Work:
         with blaming_state(concern, setting):
             now = protection.narrowed(setting, context.still_protected) if wanted else setting
         kind = KINDS[setting.kind](context, now, ledger.record(setting))
-        return Item(concern, setting, ledger, kind, wanted, pollers)
+        return Item(concern=concern, setting=setting, ledger=ledger, kind=kind, wanted=wanted, pollers=pollers)
 
     for concern in (name for name in CONCERNS if name in plans):
-        ledger, settings = Ledger(host, concern), _settings(plans[concern])
-        if context.mode in ("tune", "audit") and _recognise(context, concern, ledger, settings):
-            work.mended_ledgers.append(ledger)
+        ledger = Ledger(host, concern)
+        settings = _settings(plans[concern])
+        if context.mode in ("tune", "audit") and _recognise(context, concern, ledger=ledger, wanted=settings):
+            work.rebuilt_ledgers.append(ledger)
         planned = {setting.id for setting in settings}
         unwanted += [item(concern, ledger, one, False) for one in ledger.settings() if one.id not in planned]
         work.items += [item(concern, ledger, one, True) for one in settings]

@@ -29,7 +29,7 @@ class Ledger:
         self._settings: dict[str, Setting] = {}
         self._keys: dict[str, dict[str, dict[str, Any]]] = {}
         self._may_append = False
-        if document := state.load_document(host, self.path, _REMEDY, {"settings": list}):
+        if document := state.load_document(host, self.path, remedy=_REMEDY, types={"settings": list}):
             for entry in document["settings"] + self._journal_entries():
                 keys = entry.pop("keys", {})
                 setting = Setting(**entry)
@@ -77,7 +77,7 @@ class Ledger:
     def write_whole(self) -> None:
         entries = [self._entry(setting) for setting in self.settings()]
         if entries:
-            state.save_document(self._host, self.path, {"settings": entries}, 0o600)
+            state.save_document(self._host, self.path, document={"settings": entries}, mode=0o600)
         else:
             self._host.remove(self.path)
         if self._host.exists(self._journal):

@@ -24,7 +24,8 @@ def _shared_knobs(kinds: list[tuple[str, Kind]]) -> Iterator[tuple[str, _Use, _U
     for concern, kind in kinds:
         if isinstance(kind, Values):
             for key, path in kind.knob_files().items():
-                real, use = kind.host.resolve(path), _Use(concern, kind, key)
+                real = kind.host.resolve(path)
+                use = _Use(concern, kind, key)
                 if real in latest and latest[real].kind is not kind:
                     yield real, latest[real], use
                 latest[real] = use

@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from .._errors import WRONG_SHAPE, RtError
-from .._machine.host import Host
+from .._machine.fixture import open_host
 from . import state, unattended, undo
 
 
@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int)
     arguments = parser.parse_args()
     try:
-        host = Host(arguments.root)
+        host = open_host(arguments.root)
         if arguments.command == "hold":
             unattended.hold(host)
         elif arguments.command == "mark":

@@ -19,7 +19,13 @@ from .._settings.values import summarise
 from . import state
 
 CONCERNS = ("scheduler", "irq", "power")
-SETTING = Setting("protection", "CPUs that were isolated", None, "keep running work undisturbed", "rt_isolated_cpus")
+SETTING = Setting(
+    kind="host",
+    target="CPUs that were isolated",
+    value=None,
+    why="keep running work undisturbed",
+    variable="rt_isolated_cpus",
+)
 _HELD = f"{RUN}/protected-cpus"
 _SYSTEMD_FILE = "/etc/systemd/system.conf.d/quietcore.conf"
 

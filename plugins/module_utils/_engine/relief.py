@@ -14,7 +14,8 @@ from contextlib import contextmanager, suppress
 from .._machine.host import Host
 from .._machine.threads import Switches, Thread, all_threads, kernel_threads, starved, switches
 
-_LOOK_SECONDS, _TURN_SECONDS = 2, 0.05
+_LOOK_SECONDS = 2
+_TURN_SECONDS = 0.05
 
 
 def look(host: Host) -> dict[Thread, Switches]:

@@ -23,6 +23,7 @@ UNDO = f"{ORIGINALS}/network.undo"
 TRIAL = f"{ORIGINALS}/boot.trial"
 TRIAL_TIMER = "quietcore-trial.timer"
 BOOTING = ("kernel", "boot")
+_SET_AT_BOOT = f"{RUN}/set-at-boot.json"
 _REFUSALS = f"{RUN}/refusals.json"
 # The order in which concerns are applied. They are reverted in the opposite one.
 CONCERNS = (
@@ -115,7 +116,9 @@ def save_document(host: Host, path: str, document: dict[str, Any], mode: int) ->
 
 def load_plan(host: Host, concern: str) -> Plan | None:
     types = {"machine_kind": str, "topology": str, "settings": list}
-    document = load_document(host, f"{PLANS}/{concern}.json", "Delete it and run tune, which writes it again.", types)
+    document = load_document(
+        host, f"{PLANS}/{concern}.json", remedy="Delete it and run tune, which writes it again.", types=types
+    )
     if document is None:
         return None
     return Plan(
@@ -135,7 +138,7 @@ def save_plan(host: Host, concern: str, plan: Plan | None) -> None:
         host.remove(f"{PLANS}/{concern}.json")
         host.remove_if_empty(PLANS)
     else:
-        save_document(host, f"{PLANS}/{concern}.json", dict(plan), 0o644)
+        save_document(host, f"{PLANS}/{concern}.json", document=dict(plan), mode=0o644)
 
 
 def load_refusals(host: Host) -> dict[str, dict[str, list[str]]]:
@@ -150,3 +153,14 @@ def load_refusals(host: Host) -> dict[str, dict[str, list[str]]]:
 def save_refusals(host: Host, refusals: dict[str, dict[str, list[str]]]) -> None:
     if refusals != load_refusals(host):
         host.replace(_REFUSALS, json.dumps(refusals))
+
+
+def load_set_at_boot(host: Host) -> dict[str, tuple[Any, frozenset[str]]]:
+    """Setting id → its value, and the keys that held that once this boot's run had ended."""
+    with reading(_SET_AT_BOOT, "Delete it."):
+        stored = json.loads(host.read(_SET_AT_BOOT) or "{}")
+        return {setting: (value, frozenset(keys)) for setting, (value, keys) in stored.items()}
+
+
+def save_set_at_boot(host: Host, settings: Mapping[str, tuple[Any, list[str]]]) -> None:
+    host.replace(_SET_AT_BOOT, json.dumps(settings))

@@ -19,7 +19,8 @@ from .._settings.loaders.detect import LOADERS, no_trial
 from .._settings.model import DRIFT, Context, out_of_reach
 from . import converge, state
 
-_TIMER, _SERVICE = state.TRIAL_TIMER, "quietcore-trial.service"
+_TIMER = state.TRIAL_TIMER
+_SERVICE = "quietcore-trial.service"
 # These make a panic, and a failure in either kind of initrd, end in a reboot.
 _ARGUMENTS = "panic=10 rd.shell=0 rd.emergency=reboot"
 _UNIT = "[Unit]\nDescription=Leave an unreached trial boot\nDefaultDependencies=no\nIgnoreOnIsolate=yes\n"
@@ -27,7 +28,7 @@ _UNIT = "[Unit]\nDescription=Leave an unreached trial boot\nDefaultDependencies=
 
 def _record(host: Host) -> dict[str, Any]:
     types = {"loader": str, "boot_id": str, "armed": bool}
-    return state.load_document(host, state.TRIAL, "Delete it, and run tune again.", types) or {}
+    return state.load_document(host, state.TRIAL, remedy="Delete it, and run tune again.", types=types) or {}
 
 
 def status(host: Host) -> str:
@@ -57,16 +58,17 @@ def _wanted(host: Host, plans: Mapping[str, state.Plan | None]) -> Loader | None
 
 
 def _stage(loader: Loader, extra: str | None) -> None:
-    host, kernel = loader.host, read_kernel(loader.host)
+    host = loader.host
+    kernel = read_kernel(loader.host)
     # A boot that is itself on trial is not yet known to be good.
     known = (_mark(host) and _record(host).get("known")) or loader.entry_like(
         kernel["release"] or "", kernel["cmdline"]
     )
     record = {"loader": loader.name, "known": known, "boot_id": boot_id(host), "armed": extra is not None}
-    state.save_document(host, state.TRIAL, {**record, "armed": False}, 0o600)
+    state.save_document(host, state.TRIAL, document={**record, "armed": False}, mode=0o600)
     loader.stage(str(known), extra)
     if extra is not None:
-        state.save_document(host, state.TRIAL, record, 0o600)
+        state.save_document(host, state.TRIAL, document=record, mode=0o600)
 
 
 def hold(host: Host, plans: Mapping[str, state.Plan | None]) -> None:
@@ -83,7 +85,8 @@ def _findings(host: Host) -> tuple[bool, bool]:
 
 def offer(host: Host) -> None:
     """After the last write. Whoever reboots the host next gets the trial, with no timer, since no play waits for it."""
-    loader, record = _wanted(host, {}), _record(host)
+    loader = _wanted(host, {})
+    record = _record(host)
     if record and loader is None:
         _clear(host)
     elif loader and record and not record["armed"]:
@@ -94,7 +97,7 @@ def offer(host: Host) -> None:
             _clear(host)
 
 
-def watch(host: Host, seconds: int) -> None:
+def set_deadline(host: Host, seconds: int) -> None:
     """Just before a reboot that the controller waits for."""
     if (loader := _wanted(host, {})) and (_findings(host)[0] or _record(host)):
         units = {
@@ -114,7 +117,7 @@ def is_timed(host: Host) -> bool:
     return status(host) == "staged" and host.exists(f"/etc/systemd/system/{_TIMER}")
 
 
-def unwatch(host: Host) -> None:
+def clear_deadline(host: Host) -> None:
     """The reboot did not take place. Nobody would stop the timer after a later one."""
     if is_timed(host):
         if loader := _wanted(host, {}):

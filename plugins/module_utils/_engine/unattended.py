@@ -7,13 +7,15 @@ import os
 import socket
 import sys
 from contextlib import suppress
+from typing import Any
 
 from .._errors import RtError
 from .._machine.cpus import format_cpus
 from .._machine.host import Host
 from .._machine.locking import lock
 from .._machine.topology import online_cpus
-from .._settings.model import DRIFT, Context
+from .._settings.model import DRIFT, Context, Mode
+from .._settings.values import Values
 from . import converge, state, undo
 from .items import work_for
 
@@ -23,24 +25,29 @@ _NETLINK_NO_ENOBUFS = 5
 _FIRST_DESCRIPTOR = 3
 
 
-def reapply(host: Host, mode: str) -> bool:
+def reapply(host: Host, mode: Mode) -> bool:
     """Apply the stored run-time settings. One that fails does not stop the others; False says that any did."""
-    context, faults = Context(host, mode), []
+    context = Context(host, mode)
+    faults = []
+    in_place: dict[str, tuple[Any, list[str]]] = {}
     with lock(host):
         if mode == "boot" and host.exists(state.UNDO):
             undo.undo(host)
         for concern in state.CONCERNS:
             try:
-                faults += _reapply_concern(context, concern)
+                faults += _reapply_concern(context, concern, in_place)
             except RtError as error:
                 faults.append(str(error))
+        if mode == "boot" and in_place:
+            state.save_set_at_boot(host, in_place)
         converge.tidy(host)
     for fault in faults:
         print(fault, file=sys.stderr)
     return not faults
 
 
-def _reapply_concern(context: Context, concern: str) -> list[str]:
+def _reapply_concern(context: Context, concern: str, in_place: dict[str, tuple[Any, list[str]]]) -> list[str]:
+    """Gives the faults, and adds the knobs that now hold their value to `in_place`."""
     plan = state.load_plan(context.host, concern)
     if plan is None:
         return []
@@ -55,11 +62,12 @@ def _reapply_concern(context: Context, concern: str) -> list[str]:
             print(f"skipped {setting.target}: the online CPUs are now {online}. Run tune again.")
             continue
         try:
-            if item.compare().state != DRIFT:
-                continue
-            item.kind.check()
-            if converge.converge(context, item)["changed"]:
-                print(f"set {setting.target} to {setting.value}")
+            if (found := item.compare()).state == DRIFT:
+                item.kind.check()
+                if converge.converge(context, item, found)["changed"]:
+                    print(f"set {setting.target} to {setting.value}")
+            if isinstance(item.kind, Values):
+                in_place[setting.id] = (setting.value, item.kind.keys_in_place())
         except (RtError, OSError) as error:
             faults.append(f"{setting.target}: {error}")
     state.save_refusals(context.host, context.refusals)
@@ -101,7 +109,7 @@ def hold(host: Host) -> None:
     This one is bound to nothing, and is handed to `sleep` so that no interpreter stays in memory.
     """
     held = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    if not host.root and not host.in_container:
+    if host.owns_its_kernel():
         held.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
     held.set_inheritable(True)
     os.execv(host.locate("sleep"), ["sleep", "2147483647"])

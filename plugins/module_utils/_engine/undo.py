@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import time
@@ -23,17 +22,17 @@ _PROGRAM = f"{RUN}/undo.pyz"
 
 def _read(host: Host) -> dict[str, Any]:
     types: state.Types = {"token": str, "plan": (dict, type(None))}
-    return state.load_document(host, state.UNDO, "Delete it, and run tune again.", types) or {}
+    return state.load_document(host, state.UNDO, remedy="Delete it, and run tune again.", types=types) or {}
 
 
-def arm(host: Host, program: str, seconds: int) -> None:
+def arm(host: Host, program: bytes, seconds: int) -> None:
     """Under the lock, before the first write. After several changes with no confirmation, the oldest plan holds."""
     token = os.urandom(8).hex()
     record = {"format_version": state.FORMAT_VERSION, "plan": state.load_plan(host, "network"), **_read(host)}
     host.replace(state.UNDO, json.dumps({**record, "token": token}), 0o600)
-    host.replace(_PROGRAM, base64.b64decode(program), 0o600)
+    host.replace(_PROGRAM, program, 0o600)
     argv = engine_words(host, _PROGRAM, "undo", f"--token={token}", f"--seconds={seconds}")
-    detach(host, f"undo-{token}", argv, f"{RUN}/undo.log")
+    detach(host, f"undo-{token}", argv=argv, log=f"{RUN}/undo.log")
 
 
 def confirm(host: Host) -> bool:
@@ -58,7 +57,8 @@ def wait_and_undo(host: Host, token: str, seconds: int) -> None:
 
 def undo(host: Host) -> None:
     """Under the lock. What has run with consent may be taken back without it."""
-    context, plan = Context(host, allow_disruption=True), _read(host)["plan"]
+    context = Context(host, allow_disruption=True)
+    plan = _read(host)["plan"]
     state.save_plan(host, "network", plan)
     for item in work_for(context, {"network": plan}).items:
         try:

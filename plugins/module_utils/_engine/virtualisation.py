@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 class Virtualisation(TypedDict):
     kvm: bool
+    # A test machine has no KVM, so its guests are emulated.
+    emulated: bool
     nic_nodes: dict[str, int]
     domains: dict[str, Summary]
     # The running domains, as they run.
@@ -23,8 +25,10 @@ class Virtualisation(TypedDict):
 
 
 def read_virtualisation(context: Context, planned: list[dict[str, Any]], with_domains: bool) -> Virtualisation:
+    has_kvm = context.host.exists("/dev/kvm")
     facts = Virtualisation(
-        kvm=context.host.exists("/dev/kvm"),
+        kvm=has_kvm,
+        emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
         nic_nodes=_nic_nodes(context.host) if with_domains else {},
         domains={},
         running={},

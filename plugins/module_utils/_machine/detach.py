@@ -7,17 +7,16 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from . import systemd
 from .host import Host
 
 
 def engine_words(host: Host, program: str, *words: str) -> list[str]:
-    return [sys.executable, "-I", host.path(program), *words, *([f"--root={host.root}"] if host.root else [])]
+    return [sys.executable, "-I", host.path(program), *words, *host.engine_arguments()]
 
 
 def detach(host: Host, name: str, argv: list[str], log: str, properties: Sequence[str] = ()) -> None:
     """`properties` hold where systemd runs. Its unit, unlike a child of ours, survives the end of a login session."""
-    if systemd.is_running(host) and not host.root:
+    if host.can_start_units():
         options = (f"--property={one}" for one in (f"StandardOutput=append:{log}", *properties))
         host.run("systemd-run", "--quiet", "--collect", f"--unit=quietcore-{name}-{os.getpid()}", *options, "--", *argv)
     else:

@@ -20,7 +20,9 @@ def vital_modules(host: Host) -> dict[str, str]:
     vital = {}
     for line in host.lines("/proc/self/mountinfo"):
         front, _dash, back = line.partition(" - ")
-        number, point, (kind, source) = front.split()[2], front.split()[4], back.split()[:2]
+        number = front.split()[2]
+        point = front.split()[4]
+        (kind, source) = back.split()[:2]
         if point in _SYSTEM_MOUNTS:
             # btrfs reports a made-up device number, and /dev/root is no device's name.
             disks = (f"/sys/dev/block/{number}", f"/sys/class/block/{os.path.basename(host.resolve(source))}")
@@ -55,7 +57,8 @@ def _beneath(host: Host, device: str) -> Iterator[str]:
 def _connection_interfaces(host: Host) -> set[str]:
     """Those of a default route, and that towards the SSH client, whom sudo's parents still know."""
     routes = [line.split() for line in host.lines("/proc/net/route")]
-    names, process = {route[0] for route in routes if route[1] == "00000000"}, "self"
+    names = {route[0] for route in routes if route[1] == "00000000"}
+    process = "self"
     while process != "0":
         client = re.search(r"(?:^|\0)SSH_CONNECTION=([\w.:]+)", host.read(f"/proc/{process}/environ") or "")
         if client and host.which("ip"):

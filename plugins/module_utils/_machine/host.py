@@ -1,4 +1,4 @@
-"""Every read, write and command on a machine, behind one root prefix."""
+"""Every read, write and command on the machine that this code runs on."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from typing import TypedDict
 
 from .._errors import RtError
-from .confinement import Confinement
 
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 DOCKER_MARK = "/.dockerenv"
 # These go with the next boot, where Docker's mark is an ordinary file that an image can bring along.
 _RUNTIME_MARKS = ("/run/.containerenv", "/run/systemd/container")
@@ -51,18 +52,26 @@ def _copy_metadata(source: str, descriptor: int) -> None:
     os.fchmod(descriptor, old.st_mode & 0o7777)
 
 
+class RebootCommands(TypedDict):
+    """What ansible.builtin.reboot runs on a host, as shell words."""
+
+    # Empty for Ansible's own choice.
+    reboot: str
+    read_boot_id: str
+    systemctl: str
+
+
 class Host:
-    """The running machine or, given a root, a fixture of one.
+    """The running machine. A folder that stands for one is a FixtureHost."""
 
-    A prefix confines only paths, so under one the commands are those in `<root>/stubs`, and no others.
-    """
-
+    # What stands before each of its paths.
+    root = ""
+    # Its sockets lead to running daemons.
     is_live = True
+    # A test may run its guests under an emulator.
+    is_stand_in = False
 
-    def __init__(self, root: str | None = None) -> None:
-        if root is not None and not (os.path.isabs(root) and os.path.isdir(root) and os.path.realpath(root) != "/"):
-            raise RtError(f"the root {root!r} must be the absolute path of an existing folder other than /.")
-        self.root = (root or "").rstrip("/")
+    def __init__(self) -> None:
         self.writes = 0
 
     @cached_property
@@ -79,12 +88,9 @@ class Host:
             return self.read("/proc/1/environ")
         return None
 
-    @cached_property
-    def _confinement(self) -> Confinement:
-        return Confinement(self.root, lambda: Host().surely_in_container)
-
     def path(self, path: str) -> str:
-        return self.root + self.resolve(path) if self.root else os.path.normpath(path)
+        """Where a path of the machine is on disk."""
+        return os.path.normpath(path)
 
     def _entry(self, path: str) -> str:
         """As `path`, but a link at the end is not followed."""
@@ -106,7 +112,8 @@ class Host:
         return sorted(found[len(self.root) :] for found in glob.glob(glob.escape(self.root) + pattern))
 
     def resolve(self, path: str) -> str:
-        return self._confinement.resolve(os.path.normpath(path)) or "/" if self.root else os.path.realpath(path)
+        """The path as the machine knows it, with no link left in it."""
+        return os.path.realpath(path)
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
         """None only where the file is absent. One that cannot be read raises."""
@@ -142,12 +149,12 @@ class Host:
     def set_value(self, path: str, value: str) -> None:
         descriptor = os.open(self.path(path), os.O_WRONLY)
         try:
-            written = os.write(descriptor, f"{value}\n".encode())
-            # A fixture's knob is an ordinary file, which would keep the tail of a longer value.
-            if self.root:
-                os.ftruncate(descriptor, written)
+            self._write_knob(descriptor, f"{value}\n".encode())
         finally:
             os.close(descriptor)
+
+    def _write_knob(self, descriptor: int, content: bytes) -> None:
+        os.write(descriptor, content)
 
     def make_folder(self, folder: str, mode: int = 0o755) -> None:
         for missing in reversed(self.missing_folders(folder)):
@@ -162,7 +169,8 @@ class Host:
 
     def require_ordinary_file(self, path: str) -> None:
         """A link to /dev/null masks a unit or a drop-in. Writing through it would replace the device."""
-        target, on_disk = self.resolve(path), self.path(path)
+        target = self.resolve(path)
+        on_disk = self.path(path)
         if os.path.dirname(target) == "/dev" or (os.path.exists(on_disk) and not os.path.isfile(on_disk)):
             what = f"is a link to {target}" if self.is_link(path) else "is no ordinary file"
             raise RtError(f"{path} {what}, so we do not write it. Unmask or remove it, or add its setting to rt_skip.")
@@ -288,17 +296,19 @@ class Host:
                 return path
         return self.open_to_others(os.path.dirname(path))
 
+    @property
+    def search_path(self) -> str:
+        return SEARCH_PATH
+
     def which(self, command: str) -> str | None:
         if os.path.isabs(command):
             return self.path(command) if self.exists(command) else None
-        return shutil.which(command, path=f"{self.root}/stubs" if self.root else SEARCH_PATH)
+        return shutil.which(command, path=self.search_path)
 
     def locate(self, command: str) -> str:
         found = self.which(command)
         if found is None:
-            raise RtError(
-                f"the command {command} is missing{f' from {self.root}/stubs' if self.root else ''}. Install it."
-            )
+            raise RtError(f"the command {command} is missing from {self.search_path}. Install it.")
         return found
 
     def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
@@ -323,22 +333,33 @@ class Host:
         return done
 
     def set_affinity(self, thread: int, cpus: Collection[int]) -> None:
-        if self.root:
-            self.run("taskset", "--cpu-list", "--pid", ",".join(map(str, sorted(cpus))), str(thread))
-        else:
-            os.sched_setaffinity(thread, cpus)
+        os.sched_setaffinity(thread, cpus)
 
     def set_scheduler(self, thread: int, policy: str, priority: int) -> None:
-        if self.root:
-            self.run("chrt", f"--{policy}", "--pid", str(priority), str(thread))
-        else:
-            os.sched_setscheduler(thread, getattr(os, f"SCHED_{policy.upper()}"), os.sched_param(priority))
+        os.sched_setscheduler(thread, getattr(os, f"SCHED_{policy.upper()}"), os.sched_param(priority))
 
+    def place_this_process(self, cpus: Collection[int], fifo_priority: int = 0) -> None:
+        """With no `cpus` it keeps those that it has, and with priority 0 its policy."""
+        if cpus:
+            self.set_affinity(0, cpus)
+        if fifo_priority:
+            self.set_scheduler(0, "fifo", fifo_priority)
 
-class Dump(Host):
-    """A copy of a machine's files on the controller. Nothing in it is ever run, or connected to."""
+    def can_start_units(self) -> bool:
+        """Whether systemd-run starts a process of ours."""
+        return self.exists("/run/systemd/system")
 
-    is_live = False
+    def owns_its_kernel(self) -> bool:
+        """False where a system call of ours would change the kernel of another machine."""
+        return not self.in_container
 
-    def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
-        raise RtError(f"{argv[0]} cannot be run for a copy of a machine.")
+    def architecture(self) -> str | None:
+        """None where only its files can tell."""
+        return os.uname().machine
+
+    def engine_arguments(self) -> list[str]:
+        """What makes another run of the engine work on this machine."""
+        return []
+
+    def reboot_commands(self) -> RebootCommands:
+        return RebootCommands(reboot="", read_boot_id=f"cat {BOOT_ID}", systemctl="systemctl")

@@ -27,7 +27,8 @@ def read_interrupts(host: Host, cpus: Collection[int] = ()) -> dict[str, Interru
     """With the counts of `cpus` only: on a large machine the table has a million cells."""
     lines = host.lines("/proc/interrupts")
     columns = [int(cpu) for cpu in re.findall(r"CPU(\d+)", next(lines, ""))]
-    wanted, interrupts = {cpu: index for index, cpu in enumerate(columns) if cpu in cpus}, {}
+    wanted = {cpu: index for index, cpu in enumerate(columns) if cpu in cpus}
+    interrupts = {}
     for line in lines:
         label, _colon, row = line.strip().partition(":")
         cells = row.split(None, len(columns))

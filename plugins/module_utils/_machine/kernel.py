@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypedDict
 
-from .host import Host
+from .host import BOOT_ID, Host
 
 WORD = r'(?:[^\s"]|"[^"]*"?)+'
 # The first of the arguments that only a trial boot has.
@@ -45,7 +45,7 @@ def version_key(release: str) -> list[int]:
 
 
 def boot_id(host: Host) -> str:
-    return host.value("/proc/sys/kernel/random/boot_id") or ""
+    return host.value(BOOT_ID) or ""
 
 
 def live_arguments(host: Host) -> list[str]:

@@ -35,7 +35,13 @@ def read_thread(host: Host, folder: str) -> Thread | None:
     # A worker's name ends with that of the work that it last did.
     name = re.sub(r"^(kworker/\w+:\w+)[-+].*", r"\1", name)
     return Thread(
-        int(number), name, field[3], in_kernel, int(field[39]), POLICIES.get(int(field[41]), "other"), int(field[40])
+        id=int(number),
+        name=name,
+        state=field[3],
+        in_kernel=in_kernel,
+        cpu=int(field[39]),
+        policy=POLICIES.get(int(field[41]), "other"),
+        priority=int(field[40]),
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import TypedDict
 
@@ -53,7 +52,7 @@ def read_topology(host: Host) -> Topology:
         "cores": _cores(host, online),
         "numa_nodes": _nodes(host, online),
         "little_cpus": _little_cpus(host, online),
-        "architecture": _architecture(cpuinfo) if host.root else os.uname().machine,
+        "architecture": host.architecture() or _architecture(cpuinfo),
         "cpu_vendor": _field(cpuinfo, "vendor_id"),
         "cpu_flags": sorted(_INTERESTING_FLAGS.intersection(_field(cpuinfo, "flags").split())),
         "memory_kib": meminfo(host).get("MemTotal"),
@@ -79,7 +78,8 @@ def _architecture(cpuinfo: str) -> str:
 
 
 def _cores(host: Host, online: set[int]) -> list[list[int]]:
-    cores, unplaced = [], set(online)
+    cores = []
+    unplaced = set(online)
     for cpu in sorted(online):
         if cpu in unplaced:
             siblings = kernel_cpus(host.value(f"{CPU}/cpu{cpu}/topology/thread_siblings_list")) & unplaced | {cpu}
@@ -93,7 +93,8 @@ def _node_numbers(host: Host) -> list[str]:
 
 
 def _nodes(host: Host, online: set[int]) -> dict[str, list[int]]:
-    nodes, unplaced = {}, set(online)
+    nodes = {}
+    unplaced = set(online)
     for node in _node_numbers(host):
         listed = host.value(f"{NODE}/node{node}/cpulist")
         cpus = from_mask(host.value(f"{NODE}/node{node}/cpumap") or "0") if listed is None else kernel_cpus(listed)
@@ -110,5 +111,6 @@ def _little_cpus(host: Host, online: set[int]) -> list[int]:
     if not host.exists(f"{CPU}/cpu{min(online)}/cpu_capacity"):
         return []
     capacity = {cpu: int(host.value(f"{CPU}/cpu{cpu}/cpu_capacity") or 0) for cpu in sorted(online)}
-    smallest, largest = min(capacity.values()), max(capacity.values())
+    smallest = min(capacity.values())
+    largest = max(capacity.values())
     return [cpu for cpu, size in capacity.items() if size == smallest < largest]

@@ -40,4 +40,13 @@ def parse(text: str, pattern: str | None = None, json_key: str | None = None, un
     return {"tool": NAME, "max_us": max(values), "threads": []}
 
 
-TOOL = Tool(NAME, "", None, arguments, parse, r"(?!)", r"(?!)")
+TOOL = Tool(
+    program=NAME,
+    package="",
+    help_arguments=None,
+    arguments=arguments,
+    parse=parse,
+    mark=r"(?!)",
+    result_mark=r"(?!)",
+    advice_when_short=". Give it {seconds} in its arguments, or set rt_verify_duration to its length",
+)

@@ -74,7 +74,8 @@ def _require_one_run(lines: list[re.Match[str]]) -> None:
     """Within a run, a thread keeps its id once it has one, and neither its count nor its maximum ever falls."""
     latest: dict[str, re.Match[str]] = {}
     for line in lines:
-        before, latest[line["thread"]] = latest.get(line["thread"], line), line
+        before = latest.get(line["thread"], line)
+        latest[line["thread"]] = line
         is_cut = line is lines[-1] and not line["after"] and len(line["max"]) < 8
         figures = ("samples",) if is_cut else ("samples", "max")
         if before["id"] not in ("0", line["id"]) or any(int(line[name]) < int(before[name]) for name in figures):
@@ -111,7 +112,9 @@ def _from_footer(text: str) -> list[ThreadResult]:
     # With -H the maxima end in one for all threads, so the minima say how many threads there are.
     if not ended or len(maxima) < len(minima):
         raise cut_off(_NAME)
-    totals, overflows, threads = _footer(text, "Total"), _footer(text, "Histogram Overflows"), []
+    totals = _footer(text, "Total")
+    overflows = _footer(text, "Histogram Overflows")
+    threads = []
     for index, minimum in enumerate(minima):
         histogram = {str(int(row[0])): int(row[index + 1]) for row in rows if int(row[index + 1])}
         counted = int(totals[index]) if totals else sum(histogram.values())
@@ -133,7 +136,8 @@ def _from_frames(text: str, lines: list[re.Match[str]]) -> list[ThreadResult]:
     """Without -q, the lines of all threads are printed again and again. The last frame counts."""
     if not lines:
         return []
-    last, frame = lines[-1], {int(line["thread"]): line for line in lines}
+    last = lines[-1]
+    frame = {int(line["thread"]): line for line in lines}
     # The maximum is eight characters wide, which shows a cut even where the final newline was stripped.
     if (
         int(last["thread"]) != max(frame)
@@ -175,12 +179,19 @@ def in_nanoseconds(result: Result) -> Result:
 
 
 TOOL = Tool(
-    _NAME,
-    "rt-tests",
-    ("--help",),
-    arguments,
-    parse,
-    r'"cycles"|cyclictest|^[ \t]*T: *\d+ \(|# (Histogram|Max Latencies)',
-    r'T: *\d+ \( *\d+\).* Max:|# Max Latencies:|"cycles"',
+    program=_NAME,
+    package="rt-tests",
+    help_arguments=("--help",),
+    arguments=arguments,
+    parse=parse,
+    mark=r'"cycles"|cyclictest|^[ \t]*T: *\d+ \(|# (Histogram|Max Latencies)',
+    result_mark=r'T: *\d+ \( *\d+\).* Max:|# Max Latencies:|"cycles"',
     periodic=True,
+    longest_histogram_us=20_000,
+    can_stop=True,
+    can_trace=True,
+    wanted_option=(
+        "--default-system",
+        "this cyclictest holds power saving off for itself, which can hide missing tuning",
+    ),
 )

@@ -29,7 +29,8 @@ def _whole_number(match: re.Match[str], unit: str | None) -> str:
     if len(touched) != 1 or not re.fullmatch(r"[\s\d.eE+]*", match[1].replace("e-", "e").replace("E-", "E")):
         raise RtError(f"the pattern picked {match[1]!r:.40}, which is not one plain number. Print one, as in 1234.5.")
     (whole,) = touched
-    before, after = near[: whole.start()], near[whole.end() :]
+    before = near[: whole.start()]
+    after = near[whole.end() :]
     # A sign that the pattern itself names parts fields, as in CSV. A space counts only where the pattern ends.
     joins = "".join(sign for sign in _JOINS if sign == "." or sign not in match.re.pattern)
     continues = re.match(rf"[{joins}]\d", after) or (last == match.end() and re.match(r" \d{3}\b", after))

@@ -18,7 +18,9 @@ class Folder:
     """A host has one measurement of its own, and on a hypervisor a load for each guest that asks."""
 
     def __init__(self, host: Host, slot: str) -> None:
-        self.host, self.slot, self.path = host, slot, f"{JOBS}/{slot}"
+        self.host = host
+        self.slot = slot
+        self.path = f"{JOBS}/{slot}"
         self.program = f"{self.path}/engine.pyz"
         self.log = f"{self.path}/runner.log"
         # The runner holds a lock on this and writes its process id there, so a crash or a reboot shows.

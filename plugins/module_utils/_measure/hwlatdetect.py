@@ -17,10 +17,12 @@ def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
     return always + known(usage, {"--cpu-list": [f"--cpu-list={format_cpus(run['cpus'])}"]})
 
 
-def unvisited_cpus(run: Run, command: list[str], online: list[int]) -> set[int]:
+def _unvisited(run: Run, command: list[str], online: list[int]) -> list[str]:
     """The kernel's tracer samples one CPU a second. It starts on the first, and moves on before each sample."""
     walk = run["cpus"] if any(word.startswith("--cpu-list") for word in command) else online
-    return set(run["cpus"]).difference([*walk[1:], *walk[:1]][: run["seconds"]])
+    unvisited = format_cpus(set(run["cpus"]).difference([*walk[1:], *walk[:1]][: run["seconds"]]))
+    reason = f"it samples one CPU a second, and had {run['seconds']} s. Raise rt_verify_duration"
+    return [f"hwlatdetect never visited CPU {unvisited}: {reason}"] if unvisited else []
 
 
 def parse(text: str) -> Result:
@@ -32,4 +34,14 @@ def parse(text: str) -> Result:
     return {"tool": _NAME, "max_us": int(found[1]) if found[1] else None, "threads": []}
 
 
-TOOL = Tool(_NAME, "rt-tests", ("--help",), arguments, parse, f"hwlatdetect|{_RESULT}", _RESULT)
+TOOL = Tool(
+    program=_NAME,
+    package="rt-tests",
+    help_arguments=("--help",),
+    arguments=arguments,
+    parse=parse,
+    mark=f"hwlatdetect|{_RESULT}",
+    result_mark=_RESULT,
+    doubts=_unvisited,
+    wanted_option=("--cpu-list", "this hwlatdetect cannot be given CPUs, so it sampled all of them"),
+)

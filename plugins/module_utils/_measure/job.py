@@ -7,7 +7,7 @@ import calendar
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -32,7 +32,7 @@ OWN_SLOT = "own"
 CHUNK = 8 * 2**20
 
 
-def answer(host: Host, request: Message) -> Message:
+def answer(host: Host, request: Mapping[str, Any], program: bytes) -> Message:
     folder = Folder(host, request["slot"])
     if request["step"] == "wait":
         return _wait(folder, request["seconds"])
@@ -41,7 +41,7 @@ def answer(host: Host, request: Message) -> Message:
             file.seek(request["offset"])
             return {"data": base64.b64encode(file.read(CHUNK)).decode()}
     with lock(host):
-        return _start(folder, request) if request["step"] == "start" else _clear(folder)
+        return _start(folder, request, program) if request["step"] == "start" else _clear(folder)
 
 
 def end_all(host: Host) -> Message | None:
@@ -75,8 +75,10 @@ def _why_stale(folder: Folder, earlier: Message) -> str:
     return ""
 
 
-def _start(folder: Folder, request: Message) -> Message:
-    host, job, earlier = folder.host, request["job"], folder.load("request")
+def _start(folder: Folder, request: Mapping[str, Any], program: bytes) -> Message:
+    host = folder.host
+    job = request["job"]
+    earlier = folder.load("request")
     stale = _why_stale(folder, earlier) if earlier else ""
     if earlier.get("job") == job and host.exists(folder.alive) and not stale and not request["cancel"]:
         return {"installed": [], "began": earlier["began"], "resumed": True}
@@ -95,7 +97,7 @@ def _start(folder: Folder, request: Message) -> Message:
     installed = _install(host, job["needs"])
     host.make_folder(JOBS)
     host.make_folder(folder.path, 0o700)
-    host.replace(folder.program, base64.b64decode(request["program"]), 0o600)
+    host.replace(folder.program, program, 0o600)
     for tool, content in request["binaries"].items():
         host.replace(f"{folder.path}/bin/{tool}", base64.b64decode(content), 0o700)
     began = time.strftime(_TIME, time.gmtime())
@@ -127,7 +129,7 @@ def _detach(folder: Folder, deadline_seconds: int) -> None:
         "KillMode=mixed",
         f"ExecStopPost={' '.join(engine)} tidy",
     ]
-    detach(folder.host, f"measure-{folder.slot}", [*engine, "measure"], folder.log, properties)
+    detach(folder.host, f"measure-{folder.slot}", argv=[*engine, "measure"], log=folder.log, properties=properties)
 
 
 def _wait(folder: Folder, seconds: float) -> Message:
@@ -156,7 +158,8 @@ def _stop(folder: Folder) -> None:
 def _end(folder: Folder) -> Message | None:
     """Stop the job, and remove it unless it has finished runs. Those are given, and stay until it is cleared."""
     _stop(folder)
-    request, result = folder.load("request"), _wait(folder, 0)["result"]
+    request = folder.load("request")
+    result = _wait(folder, 0)["result"]
     if request and result["runs"]:
         return {"request": request, "result": result}
     folder.remove()

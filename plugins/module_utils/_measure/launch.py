@@ -21,21 +21,15 @@ def is_confined(host: Host, cpus: Collection[int]) -> bool:
 def launch(
     folder: Folder, argv: list[str], cpus: Collection[int], priority: int, output: int
 ) -> subprocess.Popen[bytes]:
-    """With no `cpus` it keeps ours, and with priority 0 the normal policy. On a fixture it always keeps both."""
+    """With no `cpus` it keeps ours, and with priority 0 the normal policy."""
     host = folder.host
-    confined = is_confined(host, cpus) and not host.root
+    confined = is_confined(host, cpus) and host.can_start_units()
     if confined:
         # A scope keeps the process's id, and this one ends with the runner's own unit.
         own_unit = os.path.basename(host.value("/proc/self/cgroup") or "")
         scope = ["--scope", "--quiet", "--collect", f"--slice={cgroups.SLICE}", f"--property=BindsTo={own_unit}"]
         scope.append(f"--unit=quietcore-measure-{os.urandom(4).hex()}")
         argv = [host.locate("systemd-run"), *scope, "--", host.locate("taskset"), "-c", format_cpus(cpus), *argv]
-
-    def place() -> None:
-        if cpus and not confined:
-            os.sched_setaffinity(0, cpus)
-        if priority:
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
 
     try:
         return subprocess.Popen(
@@ -45,7 +39,7 @@ def launch(
             stderr=output,
             cwd=host.path(folder.path),
             start_new_session=True,
-            preexec_fn=None if host.root else place,
+            preexec_fn=lambda: host.place_this_process(() if confined else cpus, priority),
         )
     except subprocess.SubprocessError as error:
         place_asked = f"CPU {format_cpus(cpus) or 'any'}, priority {priority}"

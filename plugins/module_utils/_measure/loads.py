@@ -26,9 +26,12 @@ class Load:
         isolated = kernel_cpus(host.value(f"{CPU}/isolated")) | partition_cpus(host)
         cpus = set(wish["cpus"] or online_cpus(host) - isolated)
         program, *words = (word.replace("{workers}", str(len(cpus))) for word in wish["command"])
-        self.name, self.command = name, [host.locate(program.replace("{folder}", folder.path)), *words]
+        self.name = name
+        self.command = [host.locate(program.replace("{folder}", folder.path)), *words]
         # A load can print without end, so its output is not kept.
-        self.process = launch(folder, self.command, cpus, wish.get("priority", 0), subprocess.DEVNULL)
+        self.process = launch(
+            folder, self.command, cpus=cpus, priority=wish.get("priority", 0), output=subprocess.DEVNULL
+        )
 
     def check(self) -> None:
         if self.process.poll() is not None:

@@ -25,7 +25,14 @@ def parse(text: str) -> Result:
         return result_of(
             _NAME,
             [
-                _thread(one["cpu"], one["min"], one["avg"], one["max"], one["histogram"], None)
+                _thread(
+                    one["cpu"],
+                    one["min"],
+                    average=one["avg"],
+                    maximum=one["max"],
+                    counts=one["histogram"],
+                    overflow=None,
+                )
                 for one in threads_in(_NAME, json.loads(text))
             ],
         )
@@ -63,10 +70,10 @@ def parse(text: str) -> Result:
             _thread(
                 cpu,
                 rows["Minimum"][index],
-                rows["Average"][index],
-                rows["Maximum"][index],
-                {us: counts[index] for us, counts in buckets.items()},
-                overflow,
+                average=rows["Average"][index],
+                maximum=rows["Maximum"][index],
+                counts={us: counts[index] for us, counts in buckets.items()},
+                overflow=overflow,
             )
             for index, cpu in enumerate(rows["Core"])
         ],
@@ -88,4 +95,15 @@ def _thread(
     }
 
 
-TOOL = Tool(_NAME, "rt-tests", None, arguments, parse, r'oslat|"duration":|^[ \t]*Core:\s', r"^[ \t]*Maximum:")
+TOOL = Tool(
+    program=_NAME,
+    package="rt-tests",
+    help_arguments=None,
+    arguments=arguments,
+    parse=parse,
+    mark=r'oslat|"duration":|^[ \t]*Core:\s',
+    result_mark=r"^[ \t]*Maximum:",
+    longest_histogram_us=1023,
+    can_stop=True,
+    result_on_stderr=True,
+)

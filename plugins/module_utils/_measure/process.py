@@ -28,10 +28,11 @@ class ToolProcess:
         self.worst_us: int | None = None
         self.started = time.monotonic()
         try:
-            self.process = launch(folder, argv, cpus, priority, subprocess.PIPE)
+            self.process = launch(folder, argv, cpus=cpus, priority=priority, output=subprocess.PIPE)
         except OSError as error:
             raise RtError(cannot_start(self.name, error)) from error
-        self.out, self.err = bytearray(), bytearray()
+        self.out = bytearray()
+        self.err = bytearray()
         pipes = (self.process.stdout, self.out), (self.process.stderr, self.err)
         self._open = {pipe.fileno(): kept for pipe, kept in pipes if pipe}
 

@@ -64,6 +64,19 @@ class Tool(NamedTuple):
     result_mark: str
     # It wakes once an interval on each CPU. The others occupy a CPU, so they never run beside a workload.
     periodic: bool = False
+    # It keeps a histogram, of at most this many microseconds. 0 where it keeps none.
+    longest_histogram_us: int = 0
+    # It can end at the first latency over a limit, and stop a kernel trace there.
+    can_stop: bool = False
+    can_trace: bool = False
+    # It prints its result on standard error too.
+    result_on_stderr: bool = False
+    # What to add where it has ended too early.
+    advice_when_short: str = ""
+    # From the run, its command and the online CPUs: why a whole result may still not be trusted.
+    doubts: Callable[[Run, list[str], list[int]], list[str]] = lambda _run, _command, _online: []
+    # An option that older versions lack, and what a run without it means.
+    wanted_option: tuple[str, str] = ("", "")
 
 
 def number(text: Any, scale: float = 1) -> float:

@@ -36,8 +36,11 @@ def arguments(run: Run, _usage: str, log: str) -> list[str]:
 
 class Tally:
     def __init__(self, deadline_us: float) -> None:
-        self._deadline_us, self._histogram = deadline_us, Counter[int]()
-        self._lowest, self._highest, self._sum = math.inf, 0.0, 0.0
+        self._deadline_us = deadline_us
+        self._histogram = Counter[int]()
+        self._lowest = math.inf
+        self._highest = 0.0
+        self._sum = 0.0
         self.samples = self.lost = self.late = 0
         # The time for which packets were going back and forth.
         self.seconds = 0.0
@@ -47,15 +50,19 @@ class Tally:
         # Three digits, rounded up, keep the histogram small and never flatter.
         step = 10 ** max(len(str(int(us))) - 3, 0)
         self._histogram[math.ceil(us / step) * step] += 1
-        self._lowest, self._highest, self._sum = min(self._lowest, us), max(self._highest, us), self._sum + us
-        self.samples, self.late = self.samples + 1, self.late + (us > self._deadline_us)
+        self._lowest = min(self._lowest, us)
+        self._highest = max(self._highest, us)
+        self._sum = self._sum + us
+        self.samples = self.samples + 1
+        self.late = self.late + (us > self._deadline_us)
 
     def add_sockperf(self, printed: str, log: str) -> None:
         self._stops_at_a_loss = True
         if "No messages were received" in printed:
             self.lost += 1
             return
-        totals, samples = _TOTALS.search(printed), [(float(sent), float(us)) for sent, us in _SAMPLE.findall(log)]
+        totals = _TOTALS.search(printed)
+        samples = [(float(sent), float(us)) for sent, us in _SAMPLE.findall(log)]
         logged = re.search(r"\[Valid Duration\].*ReceivedMessages=(\d+)", printed)
         if not totals or len(samples) != int(logged[1] if logged else 0):
             raise RtError(f"the output of sockperf is cut off or malformed: {printed.strip()[-300:]}")
@@ -114,4 +121,13 @@ def parse(text: str) -> Result:
     return cast("Result", json.loads(text))
 
 
-TOOL = Tool("sockperf", "sockperf", None, arguments, parse, r"(?!)", r"(?!)", periodic=True)
+TOOL = Tool(
+    program="sockperf",
+    package="sockperf",
+    help_arguments=None,
+    arguments=arguments,
+    parse=parse,
+    mark=r"(?!)",
+    result_mark=r"(?!)",
+    periodic=True,
+)

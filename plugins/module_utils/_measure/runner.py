@@ -15,12 +15,12 @@ from .._errors import RtError
 from .._machine.topology import online_cpus
 from . import custom, round_trip, tracing
 from .folder import Folder
+from .interference import InterferenceSampler
 from .launch import is_confined
 from .loads import Load, loaded
 from .process import ToolProcess, cannot_start
 from .result import Run
 from .tools import TOOLS
-from .witness import Witness
 
 GRACE_SECONDS = 120
 _PROGRESS_SECONDS = 10
@@ -34,12 +34,13 @@ def _stopped(*_signal: object) -> NoReturn:
 def run_job(folder: Folder) -> None:
     with open(folder.host.path(folder.alive), "w") as alive:
         fcntl.flock(alive, fcntl.LOCK_EX)
-        request, result = folder.load("request"), dict[str, Any](runs=[], fault="")
+        request = folder.load("request")
+        result = dict[str, Any](runs=[], fault="")
         try:
             signal.signal(signal.SIGTERM, _stopped)
             print(os.getpid(), file=alive, flush=True)
             folder.host.flush(folder.alive)
-            _work(folder, request["job"], request["priority"], result["runs"])
+            _work(folder, request["job"], ceiling=request["priority"], done=result["runs"])
         except (RtError, OSError) as error:
             result["fault"] = str(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -72,7 +73,9 @@ def _only_serve(folder: Folder, job: dict[str, Any]) -> None:
 
 
 def _command(folder: Folder, index: int, run: Run, own_binary: bool) -> list[str]:
-    host, tool, usage = folder.host, TOOLS[run["tool"]], ""
+    host = folder.host
+    tool = TOOLS[run["tool"]]
+    usage = ""
     program = f"{folder.path}/bin/{run['tool']}" if own_binary else tool.program
     if tool.help_arguments:
         try:
@@ -86,15 +89,15 @@ def _command(folder: Folder, index: int, run: Run, own_binary: bool) -> list[str
 def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load | None) -> dict[str, Any]:
     host = folder.host
     beside = run["cpus"] if is_confined(host, run["cpus"]) else run["housekeeping"]
-    argv = _command(folder, index, {**run, "housekeeping": beside}, own_binary)
+    argv = _command(folder, index, run={**run, "housekeeping": beside}, own_binary=own_binary)
     cpus = {*run["cpus"], *(() if run["tool"] == custom.NAME else beside)}
     try:
         if run["trace"]:
             tracing.start(folder, run)
-        witness = Witness(host, run)
+        sampler = InterferenceSampler(host, run)
         tool = ToolProcess(folder, argv, cpus)
         try:
-            _watch(folder, index, run, tool, witness, load)
+            _follow(folder, index, run=run, tool=tool, sampler=sampler, load=load)
         finally:
             elapsed = tool.elapsed
             tool.stop()
@@ -102,7 +105,7 @@ def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load 
         trace = tracing.keep(folder, run) if run["trace"] and spiked else None
     finally:
         tracing.tidy(folder)
-    witness.look(tool.process.pid)
+    sampler.sample(tool.process.pid)
     return {
         "command": argv,
         "load": load.command if load else None,
@@ -115,24 +118,28 @@ def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load 
         "json": host.read(f"{folder.path}/{index}.json") or "",
         "trace": trace,
         "online_cpus": sorted(online_cpus(host)),
-        "witness": witness.testimony(),
+        "witness": sampler.results(),
     }
 
 
 def _measure_round_trip(folder: Folder, index: int, run: Run, own_binary: bool, load: Load | None) -> dict[str, Any]:
-    host, trip, began = folder.host, run["trip"], time.monotonic()
-    tally, witness, log = round_trip.Tally(trip["deadline_us"]), Witness(host, run), f"{folder.path}/{index}.json"
+    host = folder.host
+    trip = run["trip"]
+    began = time.monotonic()
+    tally = round_trip.Tally(trip["deadline_us"])
+    sampler = InterferenceSampler(host, run)
+    log = f"{folder.path}/{index}.json"
     while True:
         left = math.ceil(run["seconds"] - tally.seconds)
         part: Run = {**run, "seconds": left if own_binary else min(left, round_trip.SLICE_SECONDS)}
         argv = (
             [host.locate(f"{folder.path}/bin/{run['tool']}"), *run["arguments"]]
             if own_binary
-            else _command(folder, index, part, False)
+            else _command(folder, index, run=part, own_binary=False)
         )
-        tool = ToolProcess(folder, argv, set(run["cpus"]), run["priority"])
+        tool = ToolProcess(folder=folder, argv=argv, cpus=set(run["cpus"]), priority=run["priority"])
         try:
-            _watch(folder, index, part, tool, witness, load, own_binary)
+            _follow(folder, index, run=part, tool=tool, sampler=sampler, load=load, report=own_binary)
         finally:
             elapsed = tool.elapsed
             tool.stop()
@@ -160,21 +167,28 @@ def _measure_round_trip(folder: Folder, index: int, run: Run, own_binary: bool, 
         "err": "",
         "json": tally.summary(run["cpus"]),
         "trace": None,
-        "witness": witness.testimony(),
+        "witness": sampler.results(),
     }
 
 
-def _watch(
-    folder: Folder, index: int, run: Run, tool: ToolProcess, witness: Witness, load: Load | None, report: bool = True
+def _follow(
+    folder: Folder,
+    index: int,
+    run: Run,
+    tool: ToolProcess,
+    sampler: InterferenceSampler,
+    load: Load | None,
+    report: bool = True,
 ) -> None:
-    pause, reported = 0.5, 0.0
+    pause = 0.5
+    reported = 0.0
     while tool.follow(pause):
         if tool.elapsed > run["seconds"] + GRACE_SECONDS:
             raise RtError(f"{run['tool']} had not ended {GRACE_SECONDS} s after its time, and was stopped")
         if load:
             load.check()
         began = time.monotonic()
-        witness.look(tool.process.pid)
+        sampler.sample(tool.process.pid)
         # However many threads the host has, looking at them takes about a tenth of one housekeeping CPU.
         pause = min(max(0.5, 10 * (time.monotonic() - began)), 5)
         if report and tool.elapsed > reported + _PROGRESS_SECONDS:

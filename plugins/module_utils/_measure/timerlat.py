@@ -39,7 +39,8 @@ def _worst(words: list[str], scale: int) -> float:
 
 def _from_histogram(text: str, scale: int) -> list[ThreadResult]:
     table = text.partition("\nALL:")[0]
-    header, last = re.search(r"^ *Index .*\S", table, re.MULTILINE), re.search(r"^( *max:.*)(\n?)", table, re.MULTILINE)
+    header = re.search(r"^ *Index .*\S", table, re.MULTILINE)
+    last = re.search(r"^( *max:.*)(\n?)", table, re.MULTILINE)
     # The columns are aligned to the right, which shows a cut even where the final newline was stripped.
     if not header or not last or (not last[2] and table == text and len(last[1]) < len(header[0])):
         raise cut_off(_NAME)
@@ -85,25 +86,28 @@ def _from_top(text: str, scale: int) -> list[ThreadResult]:
     frames = [re.findall(r"^( *(\d+) #(\d*).*)(\n?)", part, re.MULTILINE) for part in parts]
     if not frames:
         return []
-    rows, width = frames[-1], len(re.findall(r"^.*CPU COUNT.*\S", text, re.MULTILINE)[-1])
+    rows = frames[-1]
+    width = len(re.findall(r"^.*CPU COUNT.*\S", text, re.MULTILINE)[-1])
     begun = re.search(r"\n *\d+ ?$", text) or "Timer Latency" in text.rpartition("#")[2]
     if not rows or begun or len(rows) < max(map(len, frames)) or (not rows[-1][3] and len(rows[-1][0]) < width):
         raise cut_off(_NAME)
-    last = {cpu: _top_row(line, cpu, count, scale) for line, cpu, count, _newline in rows}
+    last = {cpu: _top_row(line, cpu, count=count, scale=scale) for line, cpu, count, _newline in rows}
     for line, cpu, count, _newline in (row for frame in frames[:-1] for row in frame):
-        earlier = _top_row(line, cpu, count, scale)
+        earlier = _top_row(line, cpu, count=count, scale=scale)
         if cpu not in last or earlier["max_us"] > last[cpu]["max_us"] or int(count) > (last[cpu]["samples"] or 0):
             raise several_runs(f"of {_NAME}")
     return list(last.values())
 
 
 TOOL = Tool(
-    "rtla",
-    "rtla",
-    ("timerlat", "hist", "--help"),
-    arguments,
-    parse,
-    r"timerlat|Timer Latency",
-    r"^ *Index +(IRQ|Thr)-|CPU COUNT",
+    program="rtla",
+    package="rtla",
+    help_arguments=("timerlat", "hist", "--help"),
+    arguments=arguments,
+    parse=parse,
+    mark=r"timerlat|Timer Latency",
+    result_mark=r"^ *Index +(IRQ|Thr)-|CPU COUNT",
     periodic=True,
+    longest_histogram_us=20_000,
+    can_stop=True,
 )

@@ -49,7 +49,8 @@ def start(folder: Folder, run: Run) -> None:
 
 def keep(folder: Folder, run: Run) -> str:
     """The name of the file that now holds the trace."""
-    host, place = folder.host, folder.host.path(folder.path)
+    host = folder.host
+    place = folder.host.path(folder.path)
     if run["trace"] == "ftrace":
         host.run("trace-cmd", "stop")
         host.run("trace-cmd", "extract", "-o", f"{place}/trace.dat")

@@ -20,11 +20,12 @@ def _threads(host: Host, cpus: list[int]) -> dict[Thread, Switches]:
 
 
 def watch(host: Host, cpus: list[int], housekeeping: list[int], seconds: int) -> dict[str, Any]:
-    if not host.root:
-        host.set_affinity(0, housekeeping)
-    before, interrupts = _threads(host, cpus), read_interrupts(host, cpus)
+    host.place_this_process(housekeeping)
+    before = _threads(host, cpus)
+    interrupts = read_interrupts(host, cpus)
     time.sleep(seconds)
-    counts, after = fired(interrupts, read_interrupts(host, cpus)), _threads(host, cpus)
+    counts = fired(interrupts, read_interrupts(host, cpus))
+    after = _threads(host, cpus)
     earlier = {thread.id: count for thread, count in before.items()}
     threads = [
         {

@@ -15,7 +15,8 @@ class Block(NamedTuple):
     def taken_from(self, text: str) -> str:
         def gap(block: re.Match[str]) -> str:
             """A line that someone has added after the block must not join the one before it."""
-            before, after = text[: block.start()], text[block.end() :]
+            before = text[: block.start()]
+            after = text[block.end() :]
             return "\n" if after and before and not before.endswith("\n") else ""
 
         return re.sub(rf"\n{re.escape(self.begin)}\n.*?{re.escape(self.end)}(\n|\Z)", gap, text, flags=re.DOTALL)

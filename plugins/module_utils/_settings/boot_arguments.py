@@ -8,14 +8,20 @@ from typing import Any
 from .._errors import RtError
 from .._machine.kernel import argument_key, argument_matches, join_arguments, live_arguments
 from .boot_files import BootFileOwner
+from .file import text_diff
 from .loaders.base import Edits, Entry
 from .loaders.detect import MANUAL
 from .loaders.lines import unedit
-from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding
+from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding
 
 # Arguments that add up when they are repeated. For most others, the last one wins.
 _CUMULATIVE = {"console", "hugepagesz", "hugepages", "memmap", "dyndbg", "video", "mem", "modprobe.blacklist"}
 _TOUCHED = "argument "
+_LINE = "kernel command line"
+
+
+def command_line_diff(before: list[str], after: list[str]) -> Diff:
+    return text_diff(_LINE, f"{join_arguments(before)}\n", f"{join_arguments(after)}\n")
 
 
 class BootArguments(BootFileOwner):
@@ -47,28 +53,48 @@ class BootArguments(BootFileOwner):
         return self.loader.argument_edits(self.setting.value, self.setting.options["remove"], self.untuned)
 
     def compare(self) -> Finding:
-        wanted, live = join_arguments(self.setting.value), live_arguments(self.host)
+        wanted = join_arguments(self.setting.value)
+        live = live_arguments(self.host)
         if self.setting.options["loader"] == MANUAL:
             return self._compare_manual(wanted, live)
-        edits, entry = self._edits(), self.loader.default_entry()
-        finding = Finding(OK, wanted, self._ours(live), self._ours(entry.arguments) if entry else None)
+        edits = self._edits()
+        entry = self.loader.default_entry()
+        finding = Finding(
+            OK, wanted=wanted, running=self._ours(live), stored=self._ours(entry.arguments) if entry else None
+        )
         fault = self._fault(entry.arguments) if entry else "there is none"
         if diff := self.diff(edits):
-            finding.state, finding.diff = DRIFT, diff
+            finding.state = DRIFT
+            finding.diff = self._line_diff(entry.arguments if entry else []) or diff
             if finding.stored == wanted:
                 lacking = ", ".join(place.name for place, value in edits.items() if place.read() != value)
                 finding.note = f"{lacking} is missing or edited, so the next kernel update would change them"
         elif fault and not self._only_writes():
             rivals = self.rivals(edits)
-            finding.state, finding.note = DRIFT, f"the default boot entry: {fault}{f'; see {rivals}' if rivals else ''}"
+            finding.state = DRIFT
+            finding.note = f"the default boot entry: {fault}{f'; see {rivals}' if rivals else ''}"
         elif self.host.in_container:
-            finding.state, finding.note = UNSUPPORTED, "written, but a container does not boot"
+            finding.state = UNSUPPORTED
+            finding.note = "written, but a container does not boot"
         elif finding.running != finding.stored:
-            finding.state, finding.needs = PENDING, "reboot"
+            finding.state = PENDING
+            finding.needs = "reboot"
         if finding.state == DRIFT and (consent := self.loader.withheld()):
             self.check()
-            finding.state, finding.needs, finding.note = PENDING, "user", f"writing it needs -e {consent}=true"
+            finding.state = PENDING
+            finding.needs = "user"
+            finding.note = f"writing it needs -e {consent}=true"
         return finding
+
+    def _line_diff(self, arguments: list[str]) -> Diff | None:
+        """None where only the loader's files change, and not the line that they give."""
+        after = [one for one in arguments if not argument_matches(one, self._patterns())] + self.setting.value
+        return None if sorted(after) == sorted(arguments) else command_line_diff(arguments, after)
+
+    def applied_diff(self, expected: Diff) -> Diff:
+        """An argument that we had taken out may have come back, and the loader decides the order."""
+        entry = self.loader.default_entry() if expected["after_header"] == _LINE else None
+        return {**expected, "after": f"{join_arguments(entry.arguments)}\n"} if entry else expected
 
     def _compare_manual(self, wanted: str, live: list[str]) -> Finding:
         if self.host.in_container:
@@ -102,7 +128,8 @@ class BootArguments(BootFileOwner):
         """A line that ends in our arguments is our work only if we had planned them. Otherwise we found it so."""
         if self.setting.options["loader"] == MANUAL or not (self.host.in_container or self.loader.present()):
             return {}
-        ours, edits = join_arguments(self.setting.value), self._edits()
+        ours = join_arguments(self.setting.value)
+        edits = self._edits()
         found = self.recognise_drop_ins(self.loader.argument_places())
         holding = {place: line for place, line in edits.items() if ours and ours in (place.read() or "")}
         found |= self.recognise_lines(holding, lambda line: unedit(line, "", ours) if was_planned else line)
@@ -116,7 +143,8 @@ class BootArguments(BootFileOwner):
     def revert(self) -> Finding:
         if kept := self.uninstall(self.loader.argument_places()):
             return Finding(KEPT, stored=f"{kept} was edited by someone else")
-        entry, running = self.loader.default_entry(), self._ours(live_arguments(self.host))
+        entry = self.loader.default_entry()
+        running = self._ours(live_arguments(self.host))
         if entry and not self.host.in_container and running != self._ours(entry.arguments):
             return Finding(PENDING, self._ours(entry.arguments), running, needs="reboot")
         return Finding(OK)

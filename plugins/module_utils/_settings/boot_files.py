@@ -14,7 +14,7 @@ from .loaders.base import Edits, Entry, Loader
 from .loaders.detect import LOADERS
 from .loaders.lines import holds_edit, unedit
 from .loaders.places import Place
-from .model import Kind, out_of_reach
+from .model import Diff, Kind, out_of_reach
 
 _PLACE = "place "
 
@@ -31,7 +31,8 @@ class BootFileOwner(Kind):
         return self.record.written(key)[::-1] if key in self.record.keys else []
 
     def untuned(self, place: Place) -> str | None:
-        value, pairs = place.read(), self._pairs(_PLACE + place.name)
+        value = place.read()
+        pairs = self._pairs(_PLACE + place.name)
         if known := [pair for pair in pairs if value in pair]:
             return known[0][0]
         if value is None or not place.shared:
@@ -42,7 +43,7 @@ class BootFileOwner(Kind):
         edits = [(old, new) for old, new in pairs[:1] if old and new and old != new] + inherited
         return unedit(value, *edits[0]) if edits else value
 
-    def diff(self, edits: Edits) -> dict[str, str] | None:
+    def diff(self, edits: Edits) -> Diff | None:
         differing = {place.name: (found, value) for place, value in edits.items() if (found := place.read()) != value}
         if not differing:
             return None
@@ -71,7 +72,8 @@ class BootFileOwner(Kind):
 
     def install(self, edits: Edits, fault: Callable[[Entry], str], others: Sequence[Place] = ()) -> None:
         """Judge the entry that results, never a tool's exit status. `fault` says what is wrong with an entry."""
-        previous, names = {place: place.read() for place in edits}, ", ".join(place.name for place in edits)
+        previous = {place: place.read() for place in edits}
+        names = ", ".join(place.name for place in edits)
         try:
             self.write(edits, others)
             self.loader.generate()
@@ -89,7 +91,7 @@ class BootFileOwner(Kind):
                 self.loader.generate()
             except RtError:
                 raise RtError(
-                    f"{error} We tried to put {names} back, but generating still fails. Mend that before any reboot."
+                    f"{error} We tried to put {names} back, but generating still fails. Fix that before any reboot."
                 ) from error
             raise RtError(f"{error} We put {names} back, and did not reboot the host.") from error
 
@@ -157,7 +159,8 @@ class BootFileOwner(Kind):
         return ", ".join(place.name for place in kept)
 
     def _is_theirs(self, place: Place) -> bool:
-        value, pairs = place.read(), self._pairs(_PLACE + place.name)
+        value = place.read()
+        pairs = self._pairs(_PLACE + place.name)
         return bool(pairs) and value is not None and not place.shared and not any(value in pair for pair in pairs)
 
 

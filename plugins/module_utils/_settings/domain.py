@@ -1,21 +1,46 @@
-"""A libvirt domain. The value is its tuning; options: its `source`, `autostart`, and whether it is `unlisted`."""
+"""A libvirt domain. The value is its tuning, as the rt_domain module takes it."""
 
 from __future__ import annotations
 
 import json
+from typing import Any, TypedDict, cast
 
 from .._domain import create, power
-from .._domain.document import Document, same
+from .._domain.document import Document, element, same
 from .._domain.hypervisor import can_pin_live
-from .._domain.tuning import as_diff, differences, wanted_slots
+from .._domain.tuning import Tuning, differences, wanted_slots, xml_before_and_after
 from .._errors import RtError
 from .._machine.folders import ORIGINALS
 from .domain_access import connect, documents, require
-from .model import DRIFT, KEPT, OK, PENDING, Finding, Kind, out_of_reach
+from .file import text_diff
+from .model import DRIFT, KEPT, OK, PENDING, Diff, Finding, Kind, Setting, State, out_of_reach
 from .values import summarise
 
 # Record keys that are no slots of the XML.
-_DISKS, _UNSTARTED, _AUTOSTART = "(disks)", "(unstarted)", "(autostart)"
+_DISKS = "(disks)"
+_UNSTARTED = "(unstarted)"
+_AUTOSTART = "(autostart)"
+
+
+class DomainOptions(TypedDict, total=False):
+    # Where the plan has placed it, as the fields of the planner's Guest, and the same in words.
+    guest: dict[str, Any]
+    layout: str
+    # None leaves it as it is.
+    autostart: bool | None
+    uri: str
+    # How to create it if it is absent. Empty where it is not to be created.
+    source: dict[str, Any]
+    # It has left rt_domains, and keeps its tuning.
+    unlisted: bool
+
+
+def new_domain_diff(setting: Setting, xml: str = "") -> Diff:
+    """What the tuning puts into a domain that cannot be read. `xml` is the user's own for it, if that is at hand."""
+    bare = element("domain", element("vcpu", str(setting.options["guest"]["vcpus"])))
+    changes = differences(Document(xml or bare), setting.value)
+    before, after = xml_before_and_after(setting.target.removeprefix("domain "), changes)
+    return text_diff(setting.target, before if xml else "", after)
 
 
 def _names(slots: dict[str, tuple[str, str]]) -> str:
@@ -24,6 +49,10 @@ def _names(slots: dict[str, tuple[str, str]]) -> str:
 
 class Domain(Kind):
     self_contained = True
+
+    @property
+    def options(self) -> DomainOptions:
+        return cast("DomainOptions", self.setting.options)
 
     @property
     def name(self) -> str:
@@ -36,11 +65,13 @@ class Domain(Kind):
     def _recorded_slots(self) -> list[str]:
         return [key for key in self.record.keys if not key.startswith("(")]
 
-    def _changes(self, document: Document, tuning: dict[str, object]) -> dict[str, tuple[str, str]]:
+    def _changes(self, document: Document, tuning: Tuning) -> dict[str, tuple[str, str]]:
         """What differs from the tuning, and the slots that we once set and no longer ask for."""
-        wanted, changes = wanted_slots(document, tuning), differences(document, tuning)
+        wanted = wanted_slots(document, tuning)
+        changes = differences(document, tuning)
         for slot in (slot for slot in self._recorded_slots() if slot not in wanted):
-            actual, original = document.get(slot), self.record.original(slot)
+            actual = document.get(slot)
+            original = self.record.original(slot)
             if not same(actual, original) and any(same(actual, value) for value in self.record.written(slot)):
                 changes[slot] = (actual, original)
         return changes
@@ -50,13 +81,13 @@ class Domain(Kind):
         return bool(behind) and (self.context.allow_guest_restart or (self.context.allow_disruption and pinnable))
 
     def _autostart_differs(self) -> bool:
-        return self.setting.options["autostart"] not in (None, require(self.context).autostart(self.name))
+        return self.options["autostart"] not in (None, require(self.context).autostart(self.name))
 
     def compare(self) -> Finding:
-        wanted = self.setting.options["layout"]
+        wanted = self.options["layout"]
         if not self._exists():
-            if self.setting.options["source"]:
-                return Finding(DRIFT, wanted, stored="absent", note="it is created")
+            if self.options["source"]:
+                return Finding(DRIFT, wanted, stored="absent", note="it is created", diff=new_domain_diff(self.setting))
             return Finding(
                 PENDING,
                 wanted,
@@ -67,25 +98,38 @@ class Domain(Kind):
         stored, live = documents(self.context, self.name)
         running = "running" if live else "shut off"
         if changes := self._changes(stored, self.setting.value):
-            return Finding(DRIFT, wanted, None, f"other {_names(changes)}", diff=as_diff(self.name, changes))
+            return Finding(
+                DRIFT,
+                wanted=wanted,
+                running=None,
+                stored=f"other {_names(changes)}",
+                diff=text_diff(self.setting.target, *xml_before_and_after(self.name, changes)),
+            )
         if _UNSTARTED in self.record.keys:
             if self.context.hold_guests:
                 return Finding(
-                    PENDING, wanted, running, wanted, "it first starts once the host is tuned", needs="reboot"
+                    PENDING,
+                    wanted=wanted,
+                    running=running,
+                    stored=wanted,
+                    note="it first starts once the host is tuned",
+                    needs="reboot",
                 )
-            return Finding(DRIFT, wanted, "never started", wanted)
+            return Finding(DRIFT, wanted=wanted, running="never started", stored=wanted)
         if self._autostart_differs():
-            return Finding(DRIFT, wanted, None, "other autostart")
+            return Finding(DRIFT, wanted=wanted, running=None, stored="other autostart")
         if behind := self._changes(live, self.setting.value) if live else {}:
-            state = DRIFT if self._live_work(behind) else PENDING
-            return Finding(state, wanted, f"other {_names(behind)}", wanted, needs="restart")
+            state: State = DRIFT if self._live_work(behind) else PENDING
+            return Finding(state, wanted=wanted, running=f"other {_names(behind)}", stored=wanted, needs="restart")
         unlisted = (
             "it has left rt_domains, but keeps its tuning and huge pages. List it with state: unmanaged to release them"
         )
-        return Finding(OK, wanted, running, wanted, note=unlisted if self.setting.options.get("unlisted") else "")
+        return Finding(
+            OK, wanted=wanted, running=running, stored=wanted, note=unlisted if self.options.get("unlisted") else ""
+        )
 
     def check(self) -> None:
-        source = self.setting.options["source"]
+        source = self.options["source"]
         if self._exists() or not source.get("image"):
             return
         if not self.host.exists(source["image"]):
@@ -112,18 +156,19 @@ class Domain(Kind):
                 return
             hypervisor.start(self.name)
             self.context.started.append(self.name)
-            hypervisor.set_autostart(self.name, self.setting.options["autostart"] is not False)
+            hypervisor.set_autostart(self.name, self.options["autostart"] is not False)
             self.record.forget([_UNSTARTED])
         if self._autostart_differs():
-            self.record.remember({_AUTOSTART: (hypervisor.autostart(self.name), self.setting.options["autostart"])})
-            hypervisor.set_autostart(self.name, self.setting.options["autostart"])
+            self.record.remember({_AUTOSTART: (hypervisor.autostart(self.name), self.options["autostart"])})
+            hypervisor.set_autostart(self.name, bool(self.options["autostart"]))
         self._catch_up(self.setting.value)
         if not self._behind(self.setting.value):
             wanted = wanted_slots(hypervisor.stored(self.name), self.setting.value)
             self.record.forget([slot for slot in self._recorded_slots() if slot not in wanted])
 
     def _create(self) -> None:
-        source, texts = self.setting.options["source"], json.loads(self.context.attachments[self.setting.target])
+        source = self.options["source"]
+        texts = json.loads(self.context.attachments[self.setting.target])
         self.record.forget([key for key in self.record.keys if key != _DISKS])
         self.record.remember({_UNSTARTED: (None, True)})
         if "xml" in texts:
@@ -134,8 +179,8 @@ class Domain(Kind):
         if not self.host.exists(disk):
             create.make_disk(self.host, disk, source)
         if not self.host.exists(seed):
-            create.make_seed(self.host, seed, self.name, texts)
-        require(self.context).define(create.describe(self.host, self.context.uri, self.name, source))
+            create.make_seed(self.host, seed, name=self.name, texts=texts)
+        require(self.context).define(create.describe(self.host, self.context.uri, name=self.name, source=source))
 
     def _edit(self, changes: dict[str, tuple[str, str]]) -> None:
         if not changes:
@@ -147,21 +192,21 @@ class Domain(Kind):
         stored = hypervisor.stored(self.name)
         self.record.remember({slot: (None, stored.get(slot)) for slot in changes})
 
-    def _behind(self, tuning: dict[str, object]) -> dict[str, tuple[str, str]]:
+    def _behind(self, tuning: Tuning) -> dict[str, tuple[str, str]]:
         live = require(self.context).live(self.name)
         return self._changes(live, tuning) if live else {}
 
-    def _catch_up(self, tuning: dict[str, object]) -> None:
+    def _catch_up(self, tuning: Tuning) -> None:
         """Bring the running domain in line with its definition, as far as there is consent."""
         hypervisor = require(self.context)
         if self.context.allow_disruption:
             hypervisor.pin_live(self.name, {slot: wanted for slot, (_actual, wanted) in self._behind(tuning).items()})
         if self.context.allow_guest_restart and self._behind(tuning):
-            power.stop(self.host, hypervisor, [self.name], self.context.shutdown_seconds)
+            power.stop(self.host, hypervisor, names=[self.name], seconds=self.context.shutdown_seconds)
             self.context.started += power.start_again(self.host, hypervisor)
 
     def check_revert(self) -> None:
-        uri = self.setting.options.get("uri", self.context.uri)
+        uri = self.options.get("uri", self.context.uri)
         if uri != self.context.uri:
             raise out_of_reach(f"{self.setting.target} is at {uri}", "Set rt_domain_uri to that")
         if connect(self.context) is None:

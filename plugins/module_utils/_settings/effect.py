@@ -13,7 +13,8 @@ class Effect(Kind):
     kernel_wide = True
 
     def compare(self) -> Finding:
-        wanted, argument = self.setting.value, self.setting.options["argument"]
+        wanted = self.setting.value
+        argument = self.setting.options["argument"]
         text = self.host.value(self.setting.target)
         running = format_cpus(kernel_cpus(text)) or "none"
         if argument not in live_arguments(self.host):
@@ -56,7 +57,8 @@ class Clocksource(Kind):
     kernel_wide = True
 
     def compare(self) -> Finding:
-        wanted, running = " or ".join(self.setting.value), self.host.value(self.setting.target)
+        wanted = " or ".join(self.setting.value)
+        running = self.host.value(self.setting.target)
         if running is None:
             return Finding(UNSUPPORTED, wanted, note="not applicable on this machine")
         # The TSC has this name until the kernel has refined its calibration.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import os
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from typing import Any
 from .._errors import RtError
 from .._machine import systemd
 from .._machine.folders import ORIGINALS, PLANS
-from .model import DRIFT, KEPT, OK, Finding, Kind, out_of_reach
+from .model import DRIFT, KEPT, OK, Diff, Finding, Kind, State, out_of_reach
 
 HEADER = "# Managed by quietcore.linux. Edits are overwritten: change the inventory instead.\n"
 
@@ -20,7 +19,7 @@ def digest(content: str | bytes | None) -> str | None:
     return None if content is None else hashlib.sha256(os.fsencode(content)).hexdigest()
 
 
-def text_diff(path: str, before: str | None, after: str | None) -> dict[str, str]:
+def text_diff(path: str, before: str | None, after: str | None) -> Diff:
     printable = [os.fsencode(text or "").decode(errors="replace") for text in (before, after)]
     return {"before_header": path, "after_header": path, "before": printable[0], "after": printable[1]}
 
@@ -71,7 +70,8 @@ class FileOwner(Kind):
         path = self.path
         if path not in self.record.keys:
             return True
-        original, actual = self.record.original(path), digest(self.host.read_bytes(path))
+        original = self.record.original(path)
+        actual = digest(self.host.read_bytes(path))
         is_masked = self.host.resolve(path) == "/dev/null"
         if is_masked or actual not in (None, digest(original["text"]), *self.record.written(path)):
             return False
@@ -113,7 +113,7 @@ class File(FileOwner):
 
 
 class Program(File):
-    """A file whose value is only its digest; the bytes travel as an attachment when they are needed."""
+    """The engine itself. The value is only its digest."""
 
     def _is_our_work(self, text: str | None) -> bool:
         return text is not None and "quietcore/_engine/program.py" in text
@@ -124,8 +124,9 @@ class Program(File):
         return f"another user can change {path}, and so what root runs at boot" if path else ""
 
     def compare(self) -> Finding:
-        actual, danger = digest(self.host.read_bytes(self.setting.target)) or "absent", self._danger()
-        state = OK if actual == self.setting.value and not danger else DRIFT
+        actual = digest(self.host.read_bytes(self.setting.target)) or "absent"
+        danger = self._danger()
+        state: State = OK if actual == self.setting.value and not danger else DRIFT
         return Finding(state, self.setting.value[:12], stored=actual[:12], note=danger)
 
     def check(self) -> None:
@@ -134,4 +135,4 @@ class Program(File):
         super().check()
 
     def apply(self) -> None:
-        self.put(base64.b64decode(self.context.attachments[self.setting.value]))
+        self.put(self.context.program)

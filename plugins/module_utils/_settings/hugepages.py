@@ -25,7 +25,9 @@ class HugePages(Sysfs):
     def compare(self) -> Finding:
         finding = super().compare()
         if finding.state == BLOCKED:
-            finding.state, finding.needs, finding.conflict = PENDING, "reboot", False
+            finding.state = PENDING
+            finding.needs = "reboot"
+            finding.conflict = False
             finding.note = (
                 f"only {finding.running} of {finding.wanted} pages were free in one piece; they are taken early at boot"
             )

@@ -85,12 +85,14 @@ class Irq(PerInterrupt):
     def _still_firing(self, waiting: dict[str, str]) -> dict[str, str]:
         if not waiting:
             return {}
-        watched = {cpu for cpus in waiting.values() for cpu in self.cpus(cpus)}
-        before = read_interrupts(self.host, watched)
+        sampled = {cpu for cpus in waiting.values() for cpu in self.cpus(cpus)}
+        before = read_interrupts(self.host, sampled)
         time.sleep(_SAMPLE_SECONDS)
-        after, firing = read_interrupts(self.host, watched), {}
+        after = read_interrupts(self.host, sampled)
+        firing = {}
         for key, cpus in self._not_yet_moved(list(waiting)).items():
-            old, new = before.get(self.numbers()[key]), after.get(self.numbers()[key])
+            old = before.get(self.numbers()[key])
+            new = after.get(self.numbers()[key])
             if old and new and (hit := [cpu for cpu in self.cpus(cpus) if new.counts.get(cpu) != old.counts.get(cpu)]):
                 firing[key] = format_cpus(hit)
         return firing

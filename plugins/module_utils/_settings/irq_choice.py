@@ -29,7 +29,8 @@ class PerInterrupt(Values):
         return self.context.once("irq numbers", self._name_numbers)
 
     def _name_numbers(self) -> dict[str, str]:
-        numbers, seen = {}, Counter[str]()
+        numbers = {}
+        seen = Counter[str]()
         for number in sorted(filter(str.isdigit, self.host.names("/proc/irq")), key=int):
             interrupt = self.interrupts().get(number)
             name = (interrupt and interrupt.name) or f"irq {number}"
@@ -56,7 +57,8 @@ class PerInterrupt(Values):
 
     def select(self, selector: Selector) -> list[str]:
         """The keys that one entry of rt_irq_pins names."""
-        device, pattern = selector["device"], selector["name"] or "*"
+        device = selector["device"]
+        pattern = selector["name"] or "*"
         if MAC.fullmatch(mac := device):
             device = self.context.once(f"link {mac}", lambda: find_interface(self.host, mac) or "")
             if not device:

@@ -43,7 +43,8 @@ class Irqbalance(Kind):
         return _BLOCK.added_to(text, "".join(lines))
 
     def compare(self) -> Finding:
-        wanted, path = f"bans CPU {self.setting.value}", self._path()
+        wanted = f"bans CPU {self.setting.value}"
+        path = self._path()
         if path is None:
             return Finding(OK, wanted, stored="not installed, or masked")
         text = self.host.read(path) or ""
@@ -53,7 +54,7 @@ class Irqbalance(Kind):
             return Finding(DRIFT, wanted, stored=stored, diff=text_diff(path, text, self._wanted(text)))
         # The mark outlives a run that was interrupted between the write and the restart.
         if "restart" in self.record.keys:
-            return Finding(DRIFT, wanted, "not yet restarted", stored)
+            return Finding(DRIFT, wanted=wanted, running="not yet restarted", stored=stored)
         return Finding(OK, wanted, stored=stored)
 
     def check(self) -> None:
@@ -107,7 +108,8 @@ class IrqbalanceExemptions(PerInterrupt):
         )
 
     def compare(self) -> Finding:
-        listed, wanted = self.host.read(PINNED) or "", self._numbers()
+        listed = self.host.read(PINNED) or ""
+        wanted = self._numbers()
         return Finding(OK if listed == wanted else DRIFT, " ".join(wanted.split()), " ".join(listed.split()))
 
     def apply(self) -> None:

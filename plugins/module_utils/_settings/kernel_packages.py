@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import TypedDict
 
 from .._errors import RtError
 from .._machine import packages, ubuntu_pro
@@ -10,7 +11,20 @@ from .._machine.kernel import boot_id, built_realtime, installed_releases, read_
 from .model import Kind, out_of_reach
 
 PRO_TOKEN = "pro token"
-_BEFORE, _PRO = "before", "pro"
+_BEFORE = "before"
+_PRO = "pro"
+
+
+class KernelSource(TypedDict):
+    """Those of a kernel setting's options that say where it comes from."""
+
+    packages: list[str]
+    # What DKMS needs as well.
+    headers: list[str]
+    # The dnf repository to switch on while installing.
+    repository: str
+    # The variant to ask Ubuntu Pro for. None where that is not needed.
+    pro: str | None
 
 
 class KernelPackages(Kind):
@@ -68,7 +82,8 @@ class KernelPackages(Kind):
 
     def install_packages(self, release: str | None) -> None:
         """`release` is the kernel that is there already, but not whole."""
-        options, dkms = self.setting.options, bool(self._dkms_modules())
+        options = self.setting.options
+        dkms = bool(self._dkms_modules())
         if release is not None:
             self._manager.install(self._manager.of_release(release, dkms), options["repository"])
             return
@@ -98,7 +113,8 @@ class KernelPackages(Kind):
     def remove_packages(self) -> None:
         if _BEFORE not in self.record.keys:
             return
-        named, releases = self.setting.options["packages"] + self.setting.options["headers"], self.added_releases()
+        named = self.setting.options["packages"] + self.setting.options["headers"]
+        releases = self.added_releases()
         new = [name for name in self._present() if name not in self.record.original(_BEFORE)["packages"]]
         if ours := [
             name

@@ -17,7 +17,6 @@ from .model import Context, Kind, Record, Setting
 from .module_option import ModuleOption
 from .packages import Packages
 from .rt_kernel import RtKernel
-from .strangers import Strangers
 from .swap import Fstab, Swap
 from .sysctl import Sysctl
 from .sysfs import Sysfs
@@ -25,6 +24,7 @@ from .systemd_affinity import SystemdAffinity
 from .thread import KernelThread
 from .tuned import Tuned
 from .unit import Unit
+from .unlisted_threads import UnlistedThreads
 
 
 def _domain(context: Context, setting: Setting, record: Record) -> Kind:
@@ -66,7 +66,7 @@ KINDS: dict[str, Callable[[Context, Setting, Record], Kind]] = {
     "module_option": ModuleOption,
     "packages": Packages,
     "program": Program,
-    "strangers": Strangers,
+    "strangers": UnlistedThreads,
     "swap": Swap,
     "sysctl": Sysctl,
     "sysfs": Sysfs,
@@ -75,3 +75,5 @@ KINDS: dict[str, Callable[[Context, Setting, Record], Kind]] = {
     "tuned": Tuned,
     "unit": Unit,
 }
+# These prove or report something, and write nothing of their own.
+ONLY_READ = ("effect", "fair_server", "clocksource", "module_option", "strangers", "systemd_affinity")

@@ -40,7 +40,8 @@ class Ksm(Values):
         return int(self.host.value(f"{_KSM}/{name}") or 0)
 
     def check(self) -> None:
-        needed, available = self._count("pages_sharing") * 4, meminfo(self.host).get("MemAvailable", 0)
+        needed = self._count("pages_sharing") * 4
+        available = meminfo(self.host).get("MemAvailable", 0)
         if needed > available:
             raise RtError(
                 f"rt_memory_ksm=false: unmerging needs {needed // 1024} MiB, and {available // 1024} MiB is available. "

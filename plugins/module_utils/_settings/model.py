@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, TypedDict, TypeVar, cast
 
 from .._errors import RtError
 from .._machine import systemd
@@ -13,9 +13,27 @@ from .._machine.host import Host
 if TYPE_CHECKING:
     from .._domain.hypervisor import Hypervisor
 
-OK, DRIFT, PENDING, UNSUPPORTED, BLOCKED = "ok", "drift", "pending", "unsupported", "blocked"
+OK: Final = "ok"
+DRIFT: Final = "drift"
+PENDING: Final = "pending"
+UNSUPPORTED: Final = "unsupported"
+BLOCKED: Final = "blocked"
 # Only revert finds this one: someone else has changed the value since we set it.
-KEPT = "kept"
+KEPT: Final = "kept"
+# Only an offline plan has this one: nothing was compared.
+UNKNOWN: Final = "unknown"
+State = Literal["ok", "drift", "pending", "unsupported", "blocked", "kept", "unknown"]
+# What a pending or kept setting waits for. The restart is that of a guest.
+Need = Literal["", "reboot", "restart", "user"]
+# An audit only reads, so it cannot try a write to learn the answer. systemd starts the last two.
+Mode = Literal["tune", "audit", "boot", "event"]
+# Stored plans hold these names. kinds.py has the code for each but the last, which is a finding about the whole host.
+KindName = Literal[
+    "boot", "clocksource", "cpuset", "cpuset_controller", "domain", "driver", "effect", "ethtool", "fair_server",
+    "file", "fstab", "hugepages", "idle_latency", "irq", "irq_thread", "irqbalance", "irqbalance_exemptions", "kernel",
+    "ksm", "marks", "module_option", "packages", "program", "qdisc", "receive_filter", "service", "steering",
+    "strangers", "swap", "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "host",
+]  # fmt: skip
 
 T = TypeVar("T")
 
@@ -24,30 +42,40 @@ T = TypeVar("T")
 class Setting:
     """One intent, as plain data. `variable` is the inventory variable that decides it."""
 
-    kind: str
+    kind: KindName
     target: str
     value: Any
     why: str
     variable: str
-    options: dict[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
         return f"{self.kind}:{self.target}"
 
 
+class Diff(TypedDict):
+    """As Ansible's --diff takes it."""
+
+    before_header: str
+    after_header: str
+    before: str
+    after: str
+
+
 @dataclass
 class Finding:
-    state: str
+    """How one setting stands on a machine."""
+
+    state: State
     wanted: str = ""
     running: str | None = None
     stored: str | None = None
     note: str = ""
-    # What a pending or kept setting waits for: "reboot", "restart" (of a guest) or "user".
-    needs: str = ""
+    needs: Need = ""
     # Something that we do not own defeats the setting, so applying it again will not help.
     conflict: bool = False
-    diff: dict[str, str] | None = None
+    diff: Diff | None = None
 
 
 class Record:
@@ -85,8 +113,7 @@ class Context:
     """What the settings of one run share."""
 
     host: Host
-    # "tune", "audit" (reads only, so it cannot try a write to learn the answer), "boot" or "event".
-    mode: str = "tune"
+    mode: Mode = "tune"
     allow_disruption: bool = False
     allow_guest_restart: bool = False
     allow_uboot_env: bool = False
@@ -99,6 +126,10 @@ class Context:
     # The guests that this run has started.
     started: list[str] = field(default_factory=list)
     planned: list[Setting] = field(default_factory=list)
+    # The engine's own archive, which some settings install.
+    program: bytes = b""
+    # For the check after a reboot: setting id → its value, and the keys that held it once the boot-time run had ended.
+    set_at_boot: Mapping[str, tuple[Any, frozenset[str]]] = field(default_factory=dict)
     # Large or secret values, which stay out of the stored plan.
     attachments: dict[str, str] = field(default_factory=dict)
     # Setting id → key → [the value, why the kernel refused it], for this boot.
@@ -157,6 +188,10 @@ class Kind:
 
     def apply(self) -> None:
         raise NotImplementedError
+
+    def applied_diff(self, expected: Diff) -> Diff:
+        """What `apply` has changed, where `compare` could only estimate that."""
+        return expected
 
     def waits_for_every_cpu(self) -> bool:
         """Whether applying or reverting it needs a turn for a kernel thread on each CPU."""

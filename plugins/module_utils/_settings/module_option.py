@@ -12,5 +12,6 @@ class ModuleOption(Sysfs):
     def compare(self) -> Finding:
         finding = super().compare()
         if finding.state == DRIFT:
-            finding.state, finding.needs = PENDING, "reboot"
+            finding.state = PENDING
+            finding.needs = "reboot"
         return finding

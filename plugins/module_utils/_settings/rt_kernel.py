@@ -46,23 +46,26 @@ class RtKernel(BootFileOwner, KernelPackages):
         return f"DKMS has not built {', '.join(unbuilt)} for it" if unbuilt else ""
 
     def compare(self) -> Finding:
-        running, wanted = self._running, self.setting.value or "a PREEMPT_RT kernel"
+        running = self._running
+        wanted = self.setting.value or "a PREEMPT_RT kernel"
         suits = bool(read_kernel(self.host)["realtime"]) and self.setting.value in ("", running)
         if self.setting.options["loader"] == MANUAL or not self.loader.lists_kernels:
             return Finding(OK, wanted, running) if suits else self._compare_unlisted(wanted)
-        release, entry = self._release(), self.loader.default_entry()
-        stored, edits = entry.release if entry else None, self.loader.kernel_edits(release) if release else {}
+        release = self._release()
+        entry = self.loader.default_entry()
+        stored = entry.release if entry else None
+        edits = self.loader.kernel_edits(release) if release else {}
         if suits and not edits:
             note = "" if stored == running else "already RT, but not in the loader's menu, so it is left alone"
-            return Finding(UNSUPPORTED if note else OK, wanted, running, stored, note=note)
+            return Finding(UNSUPPORTED if note else OK, wanted=wanted, running=running, stored=stored, note=note)
         if (note := self._incomplete(release)) or not edits:
-            return Finding(DRIFT, release or wanted, running, stored, note=note)
+            return Finding(DRIFT, wanted=release or wanted, running=running, stored=stored, note=note)
         if (diff := self.diff(edits)) or stored != release:
             note = f"{release} is not pinned, so another kernel could take its place" if stored == release else ""
-            return Finding(DRIFT, str(release), running, stored, diff=diff, note=note)
+            return Finding(DRIFT, wanted=str(release), running=running, stored=stored, diff=diff, note=note)
         if release != running:
-            return Finding(PENDING, str(release), running, stored, needs="reboot")
-        return Finding(OK, running, running, stored)
+            return Finding(PENDING, wanted=str(release), running=running, stored=stored, needs="reboot")
+        return Finding(OK, wanted=running, running=running, stored=stored)
 
     def _compare_unlisted(self, wanted: str) -> Finding:
         """Only the package's own scripts can make such a loader boot it."""
@@ -105,7 +108,7 @@ class RtKernel(BootFileOwner, KernelPackages):
                 self._select(self._running)
             raise RtError(
                 f"DKMS could not build {', '.join(unbuilt)} for {release}, so the host is not rebooted into it. "
-                "See make.log under /var/lib/dkms, then mend or remove the module."
+                "See make.log under /var/lib/dkms, then fix or remove the module."
             )
         return release
 
@@ -129,7 +132,8 @@ class RtKernel(BootFileOwner, KernelPackages):
         self.check_removal()
 
     def revert(self) -> Finding:
-        running, added = self._running, self.added_releases()
+        running = self._running
+        added = self.added_releases()
         if running in added:
             others = [
                 one for one in installed_releases(self.host) if one not in added and self.loader.kernel_edits(one)

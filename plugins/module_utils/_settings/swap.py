@@ -10,7 +10,7 @@ from .._errors import RtError
 from .._machine.kernel import boot_id
 from .._machine.topology import meminfo
 from .file import text_diff
-from .model import DRIFT, KEPT, OK, Finding, Kind, out_of_reach
+from .model import DRIFT, KEPT, OK, Finding, Kind, Need, out_of_reach
 
 _MARK = "#quietcore-swap-off# "
 _COMMENTED = {"swap lines": ("active", "commented")}
@@ -93,7 +93,8 @@ class Swap(Kind):
         return True
 
     def revert(self) -> Finding:
-        failed, off = [], set(self.record.keys) - set(self._active()) - {_FAILED_IN}
+        failed = []
+        off = set(self.record.keys) - set(self._active()) - {_FAILED_IN}
         for device in sorted(off, key=self.record.original, reverse=True):
             priority = self.record.original(device)
             # Negative priorities are the kernel's own, handed out in order.
@@ -104,5 +105,5 @@ class Swap(Kind):
             return Finding(OK)
         # It is tried again until the next boot, which brings back whatever swap is still there.
         self.record.remember({_FAILED_IN: (boot_id(self.host), None)})
-        needs = "reboot" if self.record.original(_FAILED_IN) == boot_id(self.host) else ""
+        needs: Need = "reboot" if self.record.original(_FAILED_IN) == boot_id(self.host) else ""
         return Finding(KEPT, running="off", note=f"swapon failed for {', '.join(failed)}", needs=needs)

@@ -7,38 +7,25 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from .._machine.host import Host
+from .._machine.other_writers import OtherWriter, sysctl_lines, sysctl_path
 from .model import OK, Finding
 from .sysfs import Sysfs
 
-_FOLDERS = ("/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
-
-
-def sysctl_path(name: str) -> str:
-    """Where the first separator is a dot, dots and slashes trade places, as in `net.ipv4.conf.eth0/7.forwarding`."""
-    if "/" not in name.partition(".")[0]:
-        name = name.translate(str.maketrans("./", "/."))
-    return f"/proc/sys/{name.lstrip('/')}"
-
 
 class StoredSysctls(NamedTuple):
-    """Each (value, file), in the order in which they are applied."""
+    """The lines of the sysctl.d files, in the order in which they are applied."""
 
-    by_path: dict[str, list[tuple[str, str]]]
-    # Those whose name is a pattern, with it.
-    by_pattern: list[tuple[str, tuple[str, str]]]
+    by_path: dict[str, list[OtherWriter]]
+    # Those whose name is a pattern.
+    patterns: list[OtherWriter]
 
 
 def stored_sysctls(host: Host) -> StoredSysctls:
-    by_name = {os.path.basename(path): path for folder in _FOLDERS for path in host.glob(f"{folder}/*.conf")}
     stored = StoredSysctls({}, [])
-    for path in [*(by_name[name] for name in sorted(by_name)), "/etc/sysctl.conf"]:
-        for line in (host.read(path) or "").splitlines():
-            name, equals, value = line.strip().removeprefix("-").partition("=")
-            if equals and not name.startswith(("#", ";")):
-                knob, setter = sysctl_path(name.strip()), (" ".join(value.split()), path)
-                stored.by_path.setdefault(knob, []).append(setter)
-                if set(knob) & set("*?["):
-                    stored.by_pattern.append((knob, setter))
+    for line in sysctl_lines(host):
+        stored.by_path.setdefault(line["what"], []).append(line)
+        if set(line["what"]) & set("*?["):
+            stored.patterns.append(line)
     return stored
 
 
@@ -62,16 +49,19 @@ class Sysctl(Sysfs):
         return {path: self.setting.value}
 
     def compare(self) -> Finding:
-        finding, path = super().compare(), sysctl_path(self.setting.target)
+        finding = super().compare()
+        path = sysctl_path(self.setting.target)
         stored = self.context.once("sysctl.d", lambda: stored_sysctls(self.host))
         # A line that names the key beats a pattern, wherever it stands.
-        setters = stored.by_path.get(path) or [one for pattern, one in stored.by_pattern if fnmatchcase(path, pattern)]
+        setters = stored.by_path.get(path) or [one for one in stored.patterns if fnmatchcase(path, one["what"])]
         if setters:
-            finding.stored, source = self._own(setters[-1][0]), setters[-1][1]
-            ours = any("quietcore" in os.path.basename(file) for _value, file in setters[:-1])
+            last = setters[-1]
+            finding.stored = self._own(last["value"])
+            ours = any("quietcore" in os.path.basename(one["path"]) for one in setters[:-1])
             if ours and finding.stored != self.setting.value and (finding.state == OK or finding.running):
                 finding.conflict = True
                 finding.note = (
-                    f"{source} overrides it with {finding.stored}. Remove that line, or add this key to rt_skip"
+                    f"{last['path']}:{last['line']} overrides it with {finding.stored}. "
+                    "Remove that line, or add this key to rt_skip"
                 )
         return finding

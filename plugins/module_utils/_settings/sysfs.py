@@ -19,7 +19,8 @@ class Sysfs(Values):
     """
 
     def wanted(self) -> dict[str, str]:
-        target, options = self.setting.target, self.setting.options
+        target = self.setting.target
+        options = self.setting.options
         if "cpus" in options:
             paths = [target.replace("{cpu}", str(cpu)) for cpu in sorted(kernel_cpus(options["cpus"]))]
         else:
@@ -48,7 +49,9 @@ class Sysfs(Values):
     def matches(self, key: str, actual: str, wanted: str) -> bool:
         if self.setting.options.get("mask"):
             return from_mask(actual) == from_mask(wanted)
-        switch, actual, wanted = {"Y": "1", "N": "0"}, " ".join(actual.split()), " ".join(wanted.split())
+        switch = {"Y": "1", "N": "0"}
+        actual = " ".join(actual.split())
+        wanted = " ".join(wanted.split())
         also = self.setting.options.get("also", ()) if wanted == self.setting.value else ()
         return switch.get(actual, actual) == switch.get(wanted, wanted) or actual in also
 

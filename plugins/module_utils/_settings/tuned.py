@@ -32,7 +32,7 @@ class Tuned(Kind):
         if any(self._isolates(profile, set()) for profile in profiles):
             unit = systemd.unit_states(self.host, [_UNIT]).get(_UNIT)
             if unit and (unit.active or unit.file_state == "enabled"):
-                return Finding(DRIFT, _WANTED, " ".join(profiles), " ".join(profiles))
+                return Finding(DRIFT, wanted=_WANTED, running=" ".join(profiles), stored=" ".join(profiles))
         return Finding(OK, _WANTED, stored=" ".join(profiles) or "none")
 
     def check(self) -> None:
@@ -60,7 +60,8 @@ class Tuned(Kind):
             self.host.locate("tuned-adm")
 
     def revert(self) -> Finding:
-        original, actual = self.record.original("profiles"), self._profiles()
+        original = self.record.original("profiles")
+        actual = self._profiles()
         if actual not in (original, []) or not self.host.which("tuned-adm"):
             return Finding(KEPT, running=" ".join(actual) or "not installed")
         if actual != original:

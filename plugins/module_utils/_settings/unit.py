@@ -36,7 +36,8 @@ class Unit(Kind):
         return state.active if indifferent else self.setting.value == "on"
 
     def compare(self) -> Finding:
-        wanted, state = self.setting.value, self.state()
+        wanted = self.setting.value
+        state = self.state()
         if not systemd.is_running(self.host):
             return Finding(UNSUPPORTED if wanted != "off" else OK, wanted, note="systemd is not running")
         if state is None:
@@ -46,7 +47,12 @@ class Unit(Kind):
             "disabled",
         )
         right = stored and state.active == self._wanted_active(state)
-        return Finding(OK if right else DRIFT, wanted, "running" if state.active else "stopped", state.file_state)
+        return Finding(
+            OK if right else DRIFT,
+            wanted=wanted,
+            running="running" if state.active else "stopped",
+            stored=state.file_state,
+        )
 
     def check(self) -> None:
         self.host.require_room("/etc/systemd/system")
@@ -69,7 +75,8 @@ class Unit(Kind):
         self.host.locate("systemctl")
 
     def revert(self) -> Finding:
-        state, original = self.state(), UnitState(*self.record.original("state"))
+        state = self.state()
+        original = UnitState(*self.record.original("state"))
         if state is None:
             # Its file is gone, but the links that enabled it are not.
             self.host.run("systemctl", "disable", "--no-reload", "--", self.setting.target, check=False)

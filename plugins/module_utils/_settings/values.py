@@ -6,6 +6,7 @@ import errno
 import os
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from .model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding, Kind
 
@@ -13,6 +14,16 @@ from .model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding, Kind
 _ENOTSUPP = 524
 _ABSENT = "not applicable on this machine"
 UNREADABLE = "unreadable"
+CHANGED_SINCE_BOOT = "something else has changed it since this boot set it"
+
+
+class Survey(NamedTuple):
+    # Key → the value that it holds.
+    found: dict[str, str]
+    # Those among them that are worth writing.
+    wrong: dict[str, str]
+    # Key → the reason against writing it, for the other wrong ones.
+    refused: dict[str, str]
 
 
 def summarise(items: Iterable[str], limit: int = 6) -> str:
@@ -27,6 +38,8 @@ class Values(Kind):
     kernel_wide = True
     # The keys that a knob of the user's has taken over.
     overridden: frozenset[str] = frozenset()
+    # That of the last comparison. Every `apply` comes straight after one.
+    _surveyed = Survey({}, {}, {})
 
     def wanted(self) -> dict[str, str]:
         raise NotImplementedError
@@ -53,17 +66,21 @@ class Values(Kind):
         return distinct.pop() if len(distinct) == 1 else summarise(f"{key}={value}" for key, value in values.items())
 
     def refusal(self, key: str, wanted: str) -> str | None:
+        """Why a key that is wrong is not written."""
+        at_boot, keys = self.context.set_at_boot.get(self.setting.id, (None, frozenset()))
+        if at_boot == self.setting.value and key in keys:
+            return CHANGED_SINCE_BOOT
         value, reason = self.context.refusals.get(self.setting.id, {}).get(key, (None, None))
         return reason if value == wanted else None
 
-    def survey(self) -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
-        """The values found, those among them that are worth writing, and the reasons against the other wrong ones."""
-        found, wrong, refused = {}, {}, {}
+    def survey(self) -> Survey:
+        found, wrong, refused = self._surveyed = Survey({}, {}, {})
         for key, wanted in self._still_wanted().items():
             try:
                 actual = self.read(key)
             except OSError as error:
-                found[key], refused[key] = UNREADABLE, reason_for(error.errno)
+                found[key] = UNREADABLE
+                refused[key] = reason_for(error.errno)
                 continue
             if actual is None:
                 continue
@@ -74,7 +91,11 @@ class Values(Kind):
                 refused[key] = reason
             else:
                 wrong[key] = actual
-        return found, wrong, refused
+        return self._surveyed
+
+    def keys_in_place(self) -> list[str]:
+        found, wrong, refused = self._surveyed
+        return [key for key in found if key not in wrong and key not in refused]
 
     def compare(self) -> Finding:
         found, wrong, refused = self.survey()
@@ -97,7 +118,8 @@ class Values(Kind):
             return Finding(UNSUPPORTED, wanted, note=_ABSENT)
         if refused:
             running = self.describe({key: found[key] for key in refused})
-            note = f"{summarise(sorted(set(refused.values())))}. Change the variable, or add this setting to rt_skip"
+            remedy = "Remove what does that" if CHANGED_SINCE_BOOT in refused.values() else "Change the variable"
+            note = f"{summarise(sorted(set(refused.values())))}. {remedy}, or add this setting to rt_skip"
             return Finding(BLOCKED, wanted, running, note=note, conflict=True)
         return Finding(OK, wanted, self.describe(found))
 
@@ -121,8 +143,10 @@ class Values(Kind):
     def apply(self) -> None:
         self._restore(dropped := self._dropped())
         self.record.forget(dropped)
-        wanted, wrong = self.wanted(), self.survey()[1]
-        first_time, untouched = wrong.keys() - self.record.keys.keys(), []
+        wanted = self.wanted()
+        wrong = self._surveyed.wrong
+        first_time = wrong.keys() - self.record.keys.keys()
+        untouched = []
         self.record.remember({key: (actual, wanted[key]) for key, actual in wrong.items()})
         for key, actual in wrong.items():
             if reason := self._attempt(key, wanted[key]):
@@ -149,9 +173,11 @@ class Values(Kind):
 
     def _restore(self, keys: list[str]) -> tuple[dict[str, str], dict[str, str]]:
         """Gives the values that stay: those that someone else has set, and those that the kernel holds on to."""
-        theirs, stuck = {}, {}
+        theirs = {}
+        stuck = {}
         for key in keys:
-            actual, original = self.read(key), self.record.original(key)
+            actual = self.read(key)
+            original = self.record.original(key)
             if actual is None or actual.split() == original.split():
                 continue
             if not any(self.matches(key, actual, value) for value in self.record.written(key)):

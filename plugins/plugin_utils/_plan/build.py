@@ -1,56 +1,55 @@
-"""From the variables and the machine to every concern's plan. Pure: nothing is read or written here."""
+"""The table of concerns, and from it a host's plan. Pure: nothing is read or written here."""
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from ...module_utils._domain.summary import Summary
 from ...module_utils._engine import protection
-from ...module_utils._engine.requests import Message
-from ...module_utils._engine.state import CONCERNS, Plan
+from ...module_utils._engine.state import Plan
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.model import Setting
-from .._options import Options, refuse
-from . import knobs
-from .arguments import extra_arguments
-from .boot import boot_arguments, plan_boot
-from .domain import plan_domain
-from .hugepages import plan_hugepages
-from .inputs import Inputs
-from .irq import plan_irq
-from .kernel import plan_kernel
-from .kvm import plan_kvm
-from .layout import plan_layout
-from .memory import plan_memory
-from .network import plan_network
-from .placement import place_guests
-from .power import plan_power
-from .runtime import plan_runtime
-from .scheduler import plan_scheduler
-from .traffic import read_links
-from .tuned import plan_tuned
-from .workload import plan_workload, read_services
+from .._options import Options
+from .concerns.boot import plan_boot
+from .concerns.domain import plan_domain
+from .concerns.hugepages import plan_hugepages
+from .concerns.irq import plan_irq
+from .concerns.kernel import plan_kernel
+from .concerns.kvm import plan_kvm
+from .concerns.memory import plan_memory
+from .concerns.network import plan_network
+from .concerns.power import plan_power
+from .concerns.runtime import plan_runtime
+from .concerns.scheduler import plan_scheduler
+from .concerns.tuned import plan_tuned
+from .concerns.workload import plan_workload
+from .model import Caution, Concern, Inputs
+from .resolve import knobs
+from .resolve.command_line import boot_arguments
+from .resolve.takeover import takeover_cautions
 
-PLANNERS: dict[str, Callable[[Inputs], Iterator[Setting]]] = {
-    "tuned": plan_tuned,
-    "runtime": plan_runtime,
-    "kernel": plan_kernel,
-    "boot": plan_boot,
-    "power": plan_power,
-    "scheduler": plan_scheduler,
-    "network": plan_network,
-    "irq": plan_irq,
-    "memory": plan_memory,
-    "hugepages": plan_hugepages,
-    "workload": plan_workload,
-    "kvm": plan_kvm,
-    "domain": plan_domain,
+# In the order in which hosts apply them.
+CONCERNS = {
+    "tuned": Concern(plan_tuned),
+    "runtime": Concern(plan_runtime),
+    "kernel": Concern(plan_kernel, roles=("rt_kernel",), needs_engine=False),
+    "boot": Concern(plan_boot, roles=("rt_boot",), needs_engine=False),
+    "power": Concern(plan_power, roles=("rt_power",)),
+    "scheduler": Concern(plan_scheduler, roles=("rt_scheduler",)),
+    "network": Concern(plan_network, roles=("rt_network",)),
+    "irq": Concern(plan_irq, roles=("rt_irq",)),
+    "memory": Concern(plan_memory, roles=("rt_memory",)),
+    # A domain cannot start without its huge pages, so either role brings them.
+    "hugepages": Concern(plan_hugepages, roles=("rt_memory", "rt_domain")),
+    "workload": Concern(plan_workload, roles=("rt_workload",)),
+    "kvm": Concern(plan_kvm, roles=("rt_domain",), needs_engine=False, hypervisors_only=True),
+    "domain": Concern(plan_domain, roles=("rt_domain",), needs_engine=False, hypervisors_only=True),
 }
+TUNING_ROLES = list(dict.fromkeys(concern.roles[0] for concern in CONCERNS.values() if concern.roles))
 
 
 @dataclass(frozen=True)
@@ -58,94 +57,72 @@ class HostPlan:
     inputs: Inputs
     concerns: dict[str, Plan]
     boot_arguments: list[str]
+    cautions: list[Caution]
 
 
-def with_runtime(concerns: Iterable[str]) -> list[str]:
-    """Whatever the kernel forgets needs the engine on the host, and all tuning needs TuneD out of the way."""
-    chosen = set(concerns)
-    if chosen - {"kernel", "boot", "kvm", "domain"}:
-        chosen.add("runtime")
-    return [concern for concern in CONCERNS if concern in chosen or (chosen and concern == "tuned")]
-
-
-def needed_by(concerns: Collection[str], options: Options) -> Iterator[str]:
-    """A class's interrupt and a workload's cpuset belong to other concerns, which then come along."""
+def with_companions(chosen: Collection[str], options: Options) -> list[str]:
+    """The chosen concerns and those that they cannot do without, in order. All tuning needs TuneD out of the way."""
+    needed = {*chosen, "tuned"} if chosen else set()
     classes = [one for link in options["rt_network_interfaces"] for one in link["classes"]]
-    if "network" in concerns and any(one["cpus"] is not None or one["workload"] for one in classes):
-        yield "irq"
-    if "workload" in concerns and options["rt_isolation"] == "cpuset":
-        yield "scheduler"
-
-
-def read_inputs(options: Options, seen: Message, kind: str, sources: Mapping[str, Summary], auditing: bool) -> Inputs:
-    smt = options["rt_power_smt"] and not {"nosmt", "nosmt=force"} & set(extra_arguments(options["rt_boot_extra_args"]))
-    layout = plan_layout(options["rt_isolated_cpus"], options["rt_housekeeping_cores"], seen["machine"], smt)
-    inputs = Inputs(
-        options,
-        seen["machine"],
-        seen["boot"],
-        seen["virtualisation"],
-        kind,
-        layout,
-        bool(options["rt_sysroot"]),
-        sources,
-        auditing=auditing,
-    )
-    if split := layout.split_cores():
-        cores = "; ".join(map(format_cpus, split[:4]))
-        inputs.warnings.append(
-            f"rt_isolated_cpus splits the SMT core of CPUs {cores}, so housekeeping slows them. Isolate whole cores"
-        )
-    if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not inputs.systemd):
-        raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
-    inputs.services = read_services(inputs)
-    place_guests(inputs)
-    inputs.links = read_links(inputs, seen["interfaces"])
-    return inputs
+    if "network" in chosen and any(one["cpus"] is not None or one["workload"] for one in classes):
+        needed.add("irq")
+    if "workload" in chosen and options["rt_isolation"] == "cpuset":
+        needed.add("scheduler")
+    if any(CONCERNS[name].needs_engine for name in chosen):
+        needed.add("runtime")
+    return [name for name in CONCERNS if name in needed]
 
 
 def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
-    skipped: set[str] = set()
-    plans = {concern: _plan_concern(inputs, concern, skipped) for concern in concerns}
-    if plans and set(inputs.options["rt_skip"]) - skipped:
-        inputs.warnings += _idle_skips(inputs)
-    return HostPlan(inputs, plans, boot_arguments(inputs)[0])
+    plans = {}
+    cautions = list(inputs.cautions)
+    targets = []
+    for concern in concerns:
+        planned, its_cautions = _run_planner(inputs, concern)
+        settings = _without_skipped(inputs, planned)
+        files = list(knobs.sysctl_file(concern, settings))
+        plans[concern] = _as_plan(inputs, concern, settings + _without_skipped(inputs, files))
+        cautions += [*its_cautions, *takeover_cautions(inputs, concern, settings)]
+        targets += [setting.target for setting in planned + files]
+    if plans and _unmatched_skips(inputs, targets):
+        cautions += _cautions_on_skips(inputs)
+    return HostPlan(inputs=inputs, concerns=plans, boot_arguments=boot_arguments(inputs)[0], cautions=cautions)
 
 
-def _all_settings(inputs: Inputs, concern: str) -> list[Setting]:
-    planned = {setting.id: setting for setting in PLANNERS[concern](inputs)}
-    planned.update({knob.id: knob for knob in knobs.users_knobs(inputs.options) if knobs.owner(knob) == concern})
-    return list(planned.values())
+def _run_planner(inputs: Inputs, concern: str) -> tuple[list[Setting], list[Caution]]:
+    """The user's own knobs come last, and replace ours."""
+    yielded = list(CONCERNS[concern].planner(inputs))
+    yielded += (knob for knob in knobs.users_knobs(inputs.options) if knobs.owner(knob) == concern)
+    settings = {one.id: one for one in yielded if isinstance(one, Setting)}
+    return list(settings.values()), [one for one in yielded if isinstance(one, Caution)]
 
 
-def _plan_concern(inputs: Inputs, concern: str, used_patterns: set[str]) -> Plan:
-    def kept(setting: Setting) -> bool:
-        matching = {pattern for pattern in inputs.options["rt_skip"] if fnmatchcase(setting.target, pattern)}
-        used_patterns.update(matching)
-        return not matching
+def _without_skipped(inputs: Inputs, settings: list[Setting]) -> list[Setting]:
+    return [one for one in settings if not any(fnmatchcase(one.target, skip) for skip in inputs.options["rt_skip"])]
 
-    settings = list(filter(kept, _all_settings(inputs, concern)))
-    settings += filter(kept, knobs.sysctl_file(concern, settings))
-    shared = concern in ("tuned", "runtime")
+
+def _as_plan(inputs: Inputs, concern: str, settings: list[Setting]) -> Plan:
+    is_shared = not CONCERNS[concern].roles
     return Plan(
-        machine_kind="" if shared else inputs.kind,
-        topology="" if shared else format_cpus(inputs.cpus.usable),
+        machine_kind="" if is_shared else inputs.kind,
+        topology="" if is_shared else format_cpus(inputs.cpus.usable),
         isolated=inputs.isolated if concern in protection.CONCERNS else None,
-        settings=[asdict(setting) for setting in settings],
+        settings=[dict(vars(setting)) for setting in settings],
     )
 
 
-def _idle_skips(inputs: Inputs) -> list[str]:
+def _unmatched_skips(inputs: Inputs, targets: list[str]) -> list[str]:
+    return [skip for skip in inputs.options["rt_skip"] if not any(fnmatchcase(target, skip) for target in targets)]
+
+
+def _cautions_on_skips(inputs: Inputs) -> Iterator[Caution]:
     """Not a refusal: one inventory serves machines whose plans differ. Other roles' settings count as matches."""
     targets: list[str] = []
-    for concern in PLANNERS:
+    for concern in CONCERNS:
         with suppress(RtError):
-            settings = _all_settings(replace(inputs, warnings=[]), concern)
+            settings, _cautions = _run_planner(inputs, concern)
             targets += [one.target for one in (*settings, *knobs.sysctl_file(concern, settings))]
-    warnings = []
-    for pattern in inputs.options["rt_skip"]:
-        if not any(fnmatchcase(target, pattern) for target in targets):
-            close = difflib.get_close_matches(pattern, targets, n=1)
-            advice = f"Did you mean {close[0]}?" if close else "Use a name as plan shows it."
-            warnings.append(f"rt_skip: {pattern} matches no setting of this host, so nothing is skipped. {advice}")
-    return warnings
+    for pattern in _unmatched_skips(inputs, targets):
+        close = difflib.get_close_matches(pattern, targets, n=1)
+        advice = f"Did you mean {close[0].replace('{cpu}', '*')}?" if close else "Use a name as plan shows it."
+        yield Caution(f"rt_skip: {pattern} matches no setting of this host, so nothing is skipped. {advice}")

@@ -10,23 +10,25 @@ from ...module_utils._settings.model import Setting
 
 
 def sysctl(name: str, value: object, variable: str, why: str, **options: Any) -> Setting:
-    return Setting("sysctl", name, str(value), why, variable, options)
+    return Setting(kind="sysctl", target=name, value=str(value), why=why, variable=variable, options=options)
 
 
 def sysfs(path: str, value: object, variable: str, why: str, **options: Any) -> Setting:
-    return Setting("sysfs", path, str(value), why, variable, options)
+    return Setting(kind="sysfs", target=path, value=str(value), why=why, variable=variable, options=options)
 
 
 def file(path: str, text: str, variable: str, why: str, **options: Any) -> Setting:
-    return Setting("file", path, HEADER + text, why, variable, options)
+    return Setting(kind="file", target=path, value=HEADER + text, why=why, variable=variable, options=options)
 
 
 def unit(name: str, state: str, variable: str, why: str) -> Setting:
-    return Setting("unit", name, state, why, variable)
+    return Setting(kind="unit", target=name, value=state, why=why, variable=variable)
 
 
 def own_unit(name: str, text: str, state: str | None, variable: str, why: str) -> Iterator[Setting]:
     """A unit of ours. With no state, something else starts it."""
-    yield file(f"/etc/systemd/system/{name}", text, variable, why, **({"restart": name} if state == "on" else {}))
+    yield file(
+        f"/etc/systemd/system/{name}", text, variable=variable, why=why, **({"restart": name} if state == "on" else {})
+    )
     if state:
-        yield unit(name, state, variable, why)
+        yield unit(name, state, variable=variable, why=why)

@@ -6,7 +6,10 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 
-LEFT, RIGHT, TOP, BOTTOM = 26, 236, 8, 88
+LEFT = 26
+RIGHT = 236
+TOP = 8
+BOTTOM = 88
 # Points are merged into this many columns, which bounds the page's size however long the run was.
 _COLUMNS = 70
 
@@ -32,7 +35,8 @@ class Axes:
 
     def bars(self, histogram: Mapping[str, int], max_us: float) -> str:
         """An SVG path. The maximum always shows, even where it lies beyond the histogram's end."""
-        width, columns = (RIGHT - LEFT) // _COLUMNS, Counter[int]()
+        width = (RIGHT - LEFT) // _COLUMNS
+        columns = Counter[int]()
         for us, samples in histogram.items():
             columns[self.x(int(us)) // width * width] += samples
         columns.setdefault(self.x(max_us) // width * width, 1)

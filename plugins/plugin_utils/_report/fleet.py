@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from ...module_utils._settings.model import PENDING
 from ...module_utils._settings.values import summarise
-from .lines import outcome_lines
+from .lines import Statement, as_lines, outcome_lines, statements
 from .outcome import Status, Verdict, not_live
 from .verdict import Outcomes, run_passed, verdict_on
 
@@ -63,21 +63,28 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
 
 
 def host_lines(outcomes: Outcomes) -> list[str]:
-    """Hosts with the same story tell it once."""
-    stories: dict[tuple[str, ...], list[str]] = {}
+    """Each statement once, under the names of all hosts that share it. What most share comes first."""
+    hosts_of: dict[Statement, list[str]] = {}
     for host, outcome in outcomes.items():
-        stories.setdefault(tuple(outcome_lines(outcome)), []).append(host)
+        for statement in dict.fromkeys(statements(outcome)):
+            hosts_of.setdefault(statement, []).append(host)
+    blocks: dict[tuple[str, ...], list[Statement]] = {}
+    for statement, hosts in hosts_of.items():
+        blocks.setdefault(tuple(hosts), []).append(statement)
     return [
         line
-        for story, hosts in stories.items()
-        if story
-        for line in (f"{summarise(hosts, 8)}:", *(f"  {line}" for line in story))
+        for sharing in sorted(blocks, key=len, reverse=True)
+        for line in (f"{summarise(sharing, 8)}:", *(f"  {line}" for line in as_lines(blocks[sharing])))
     ]
 
 
-def table(summary: Mapping[str, Any]) -> list[str]:
+def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
+    """An error stands in its host's own lines, so it is not repeated here."""
     hosts = summary["hosts"]
-    rows = [(hosts[group["hosts"][0]]["status"], group["hosts"], group["fault"]) for group in summary["faults"]]
+    rows = []
+    for group in summary["faults"]:
+        first = group["hosts"][0]
+        rows.append((hosts[first]["status"], group["hosts"], "" if outcomes[first]["error"] else group["fault"]))
     others: dict[tuple[str, str], list[str]] = {}
     for host, entry in sorted(hosts.items(), key=lambda pair: get_args(Status).index(pair[1]["status"])):
         if entry["passed"] is not False:

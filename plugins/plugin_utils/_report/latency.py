@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import WRONG_SHAPE
-from .._plan.inputs import Inputs
-from .._plan.placement import reserved_cpus
+from .._plan.model import Inputs
 from .files import FORMAT_VERSION, file_name
 
 REPORT = "latency.json"
@@ -40,7 +39,7 @@ def worst_of(runs: list[Document]) -> float | None:
 
 def machine_map(inputs: Inputs) -> Document:
     uses = {cpu: "isolated" if cpu in inputs.cpus.isolated else "housekeeping" for cpu in inputs.cpus.usable}
-    uses.update(dict.fromkeys(reserved_cpus(inputs), "reserved"))
+    uses.update(dict.fromkeys(inputs.cpus.reserved, "reserved"))
     uses.update({cpu: f"{guest.name} vCPU {vcpu}" for guest in inputs.guests for vcpu, cpu in enumerate(guest.cpus)})
     machine = inputs.machine
     return {

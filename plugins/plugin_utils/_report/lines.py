@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
 
-from ...module_utils._engine.items import Row
+from ...module_utils._engine.messages import Row
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.kernel import join_arguments
-from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED
+from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNKNOWN, UNSUPPORTED
 from ...module_utils._settings.values import summarise
 from .._plan.build import HostPlan
-from .._plan.domain import layout_of
-from .._plan.loader import no_trial
+from .._plan.resolve.guest import layout_of
+from .._plan.resolve.loader import no_trial
+from .changes import actual_value, change_lines, in_words, name_of
 from .outcome import Outcome, waiting_for
 from .verdict import fault_of
 
-UNKNOWN = "unknown"
 _MOST_DRIFT = 10
+_PLANNING = ("plan", "plan revert")
+
+
+class Statement(NamedTuple):
+    """One thing to say about a host. Hosts that share it say it once."""
+
+    # Empty where it stands by itself.
+    heading: str
+    text: str
 
 
 def layout_lines(plan: HostPlan) -> list[str]:
-    inputs, cpus = plan.inputs, plan.inputs.cpus
+    inputs = plan.inputs
+    cpus = plan.inputs.cpus
     kernel = inputs.machine["kernel"]
     flavour = {True: " (PREEMPT_RT)", False: " (not PREEMPT_RT)", None: ""}[kernel["realtime"]]
     lines = [
@@ -39,57 +51,45 @@ def layout_lines(plan: HostPlan) -> list[str]:
     return lines + [f"domain {guest.name}: {layout_of(guest)}" for guest in inputs.guests]
 
 
-def _actual(row: Row) -> object:
-    return row["stored"] if row["running"] in (None, row["wanted"]) else row["running"]
-
-
 def describe(row: Row) -> str:
     """One finding: what it is, what it should be, and the variable that decides."""
-    actual = _actual(row)
+    name = name_of(row["target"])
+    actual = in_words(row, actual_value(row))
+    wanted = in_words(row, row["wanted"])
     if row["reverting"]:
-        return f"{row['target']}: {row['note'] or 'back to ' + row['wanted']}"
+        return f"{name}: {row['note'] or 'back to ' + wanted}"
     if row["note"] and (
-        row["conflict"] or row["state"] != DRIFT or row["running"] == row["stored"] or actual == row["wanted"]
+        row["conflict"] or row["state"] != DRIFT or row["running"] == row["stored"] or actual == wanted
     ):
-        return f"{row['target']}: {row['note']} [{row['variable']}]"
+        return f"{name}: {row['note']} [{row['variable']}]"
     note = f"; {row['note']}" if row["note"] else ""
-    return f"{row['target']}: is {actual or UNKNOWN}, should be {row['wanted']}{note} [{row['variable']}]"
-
-
-def _change(row: Row) -> str:
-    if row["reverting"]:
-        return f"{row['target']}: {row['note']}"
-    if row["kind"] in ("file", "program"):
-        return f"write {row['target']} ({row['why']})"
-    actual = _actual(row)
-    if row["note"] and actual == row["wanted"]:
-        return f"{row['target']}: {row['note']} ({row['why']})"
-    note = f", {row['note']}" if row["note"] else ""
-    return f"{row['target']}: {f'{actual} -> ' if actual else ''}{row['wanted']}{note} ({row['why']})"
+    return f"{name}: is {actual or UNKNOWN}, should be {wanted}{note} [{row['variable']}]"
 
 
 def _findings(outcome: Outcome) -> Iterator[str]:
     rows = outcome["rows"]
-    if outcome["action"] == "plan":
-        yield from (f"would change: {_change(row)}" for row in rows if row["state"] == DRIFT)
-        yield from (f"would set: {_change(row)}" for row in rows if row["state"] == UNKNOWN)
-    elif outcome["action"] in ("audit", "verify", "reboot"):
+    if outcome["action"] in ("audit", "verify", "reboot"):
         drifting = [f"drift: {describe(row)}" for row in rows if row["state"] == DRIFT]
         yield from drifting[:_MOST_DRIFT]
         if len(drifting) > _MOST_DRIFT:
             yield f"drift: {len(drifting) - _MOST_DRIFT} more settings, which plan lists"
-    for need, words in (("reboot", "a reboot"), ("restart", "a guest restart")):
-        if waiting := waiting_for(rows, need):
-            yield f"pending {words}: {summarise(row['target'] for row in waiting)}"
+    for words, waiting in (
+        ("a reboot", waiting_for(rows, "reboot")),
+        ("a guest restart", waiting_for(rows, "restart")),
+    ):
+        if waiting:
+            yield f"pending {words}: {summarise(name_of(row['target']) for row in waiting)}"
     yield from (f"pending: {describe(row)}" for row in waiting_for(rows, "user"))
     yield from (f"conflict: {describe(row)}" for row in rows if row["conflict"])
     for state, word in ((BLOCKED, "blocked"), (KEPT, "kept"), (OK, "note")):
         yield from (
-            f"{word}: {row['target']}: {row['note']}" for row in rows if row["state"] == state and not row["conflict"]
+            f"{word}: {name_of(row['target'])}: {row['note']}"
+            for row in rows
+            if row["state"] == state and not row["conflict"]
         )
     unsupported: dict[str, list[str]] = {}
     for row in (row for row in rows if row["state"] == UNSUPPORTED):
-        unsupported.setdefault(row["note"], []).append(row["target"])
+        unsupported.setdefault(row["note"], []).append(name_of(row["target"]))
     yield from (f"unsupported ({note}): {summarise(targets)}" for note, targets in unsupported.items())
 
 
@@ -98,35 +98,57 @@ def _next(outcome: Outcome) -> str:
     if "Missing sudo password" in outcome["error"]:
         return "run again with -K, which asks for the password"
     if outcome["error"] and outcome["action"] not in ("audit", "verify"):
-        return "mend the cause, and run again"
+        return "fix the error, and run again"
     guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["libvirt"] else ""
+    playbook = "revert" if outcome["action"] in ("revert", "plan revert") else "tune"
     if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
+        command = (
+            "quietcore.linux.tune" if playbook == "tune" else "revert without --check, with -e rt_revert_confirm=true"
+        )
         boots = any(row["concern"] in ("kernel", "boot") and row["state"] in (DRIFT, PENDING, UNKNOWN) for row in rows)
-        return "run quietcore.linux.tune" + (
-            f", with -e rt_allow_reboot=true to let it reboot{guests}" if boots else ""
-        )
+        return f"run {command}" + (f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots else "")
     if waiting_for(rows, "reboot"):
-        return (
-            f"run {'revert' if outcome['action'] == 'revert' else 'tune'} with "
-            f"-e rt_allow_reboot=true, or reboot the host yourself and run it again{guests}"
-        )
+        return f"run {playbook} with -e rt_allow_reboot=true, or reboot the host yourself and run it again{guests}"
     if waiting_for(rows, "restart"):
-        return "run tune with -e rt_allow_guest_restart=true, or shut the guest down and start it yourself"
+        return f"run {playbook} with -e rt_allow_guest_restart=true, or shut the guest down and start it yourself"
+    if any(row["conflict"] for row in rows):
+        return "remove the cause of each conflict, then run quietcore.linux.tune"
     if outcome["action"] == "tune" and outcome["changed"] and not waiting_for(rows, "user"):
         return "run quietcore.linux.verify to measure"
     return ""
 
 
+def _changes(outcome: Outcome) -> Iterator[Statement]:
+    if outcome["action"] in _PLANNING:
+        differing = [row for row in outcome["rows"] if row["state"] in (DRIFT, UNKNOWN)]
+        verb = "would set" if any(row["state"] == UNKNOWN for row in differing) else "would change"
+        yield from map(Statement._make, change_lines(differing, verb))
+        if not differing and not outcome["error"]:
+            yield Statement("", "would change nothing")
+        return
+    yield from map(Statement._make, change_lines(outcome["changes"], "changed"))
+    settings = {row["target"] for row in outcome["changes"]}
+    if others := [name for name in outcome["changed"] if name not in settings]:
+        yield Statement("", f"changed {', '.join(others)}")
+    if outcome["action"] in ("tune", "revert") and not outcome["changed"] and not outcome["error"]:
+        yield Statement("", "changed nothing")
+
+
+def statements(outcome: Outcome) -> list[Statement]:
+    layout = outcome["layout"] if outcome["action"] == "plan" else outcome["layout"][:1]
+    rest = ["rebooted once"] if outcome["rebooted"] else []
+    rest += [*_findings(outcome), *(f"warning: {warning}" for warning in outcome["warnings"]), *outcome["latency"]]
+    rest += [f"latency not measured: {outcome['unmeasured']['reason']}"] if outcome["unmeasured"] else []
+    rest += [f"FAILED: {fault_of(outcome)}"] if outcome["error"] else []
+    rest += [f"next: {advice}"] if (advice := _next(outcome)) else []
+    return [*(Statement("", text) for text in layout), *_changes(outcome), *(Statement("", text) for text in rest)]
+
+
+def as_lines(told: Iterable[Statement]) -> Iterator[str]:
+    for heading, members in groupby(told, lambda statement: statement.heading):
+        texts = [line for statement in members for line in statement.text.split("\n")]
+        yield from [heading, *(f"  {text}" for text in texts)] if heading else texts
+
+
 def outcome_lines(outcome: Outcome) -> list[str]:
-    lines = list(outcome["layout"] if outcome["action"] == "plan" else outcome["layout"][:1])
-    if outcome["changed"]:
-        lines.append(f"changed {len(outcome['changed'])} setting(s): {summarise(outcome['changed'])}")
-    elif outcome["action"] in ("tune", "revert") and not outcome["error"]:
-        lines.append("changed nothing")
-    elif outcome["action"] == "plan" and not any(row["state"] in (DRIFT, UNKNOWN) for row in outcome["rows"]):
-        lines.append("would change nothing")
-    lines += ["rebooted once"] if outcome["rebooted"] else []
-    lines += [*_findings(outcome), *(f"warning: {warning}" for warning in outcome["warnings"]), *outcome["latency"]]
-    lines += [f"latency not measured: {outcome['unmeasured']['reason']}"] if outcome["unmeasured"] else []
-    lines += [f"FAILED: {fault_of(outcome)}"] if outcome["error"] else []
-    return lines + ([f"next: {advice}"] if (advice := _next(outcome)) else [])
+    return list(as_lines(statements(outcome)))

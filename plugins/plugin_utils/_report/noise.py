@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict
 
 from ...module_utils._settings.values import summarise
-from .causes import TICKS
+from .._verify.causes import TICKS
 
 _HANGS = {
     "kworker": "whatever waits for every CPU, such as update-grub, compacting memory or a first cpuset",

@@ -4,10 +4,28 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
-from ...module_utils._engine.items import Row
-from ...module_utils._settings.model import DRIFT, OK, PENDING
+from ...module_utils._engine.messages import Row
+from ...module_utils._settings.model import DRIFT, OK, PENDING, Need
+from .._plan.model import MachineKind
 
 Status = Literal["unreachable", "failed", "drift", "unmeasured", "skipped", "pending", "changed", "ok"]
+
+# What a host was last asked for. Empty until a step has reached it. Check mode plans, in place of tuning or reverting.
+Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot"]
+
+
+class Result(TypedDict):
+    """The variable rt_result. What this run has not planned or measured is None."""
+
+    isolated_cpus: list[int] | None
+    housekeeping_cpus: list[int] | None
+    reserved_cpus: list[int] | None
+    free_cpus: list[int] | None
+    boot_args: list[str] | None
+    domains: dict[str, dict[str, list[int]]] | None
+    reboot_pending: bool
+    passed: bool | None
+    max_us: float | None
 
 
 class Verdict(TypedDict):
@@ -39,13 +57,14 @@ class Turn(TypedDict):
 
 
 class Outcome(TypedDict):
-    # "plan" also stands for check mode. Empty until a step has reached the host.
-    action: str
-    machine_kind: str
+    action: Action
+    machine_kind: MachineKind | None
     concerns: list[str]
     layout: list[str]
-    # The findings that are worth a word, and those that were changed.
+    # The findings that are worth a word, and the settings that were changed.
     rows: list[Row]
+    changes: list[Row]
+    # The names of those settings, and of what else was changed.
     changed: list[str]
     warnings: list[str]
     # The verdict of a measurement.
@@ -56,7 +75,9 @@ class Outcome(TypedDict):
     libvirt: bool
     reboot: bool
     turn: Turn
-    # These two last for a whole play, which can have several rollouts.
+    # These four outlast a role.
+    result: Result
+    concerns_to_reboot: list[str]
     turns_ended: list[int]
     reboots_begun: int
     rebooted: bool
@@ -71,20 +92,35 @@ class Outcome(TypedDict):
     max_us: float | None
     limit_us: float | None
     # The step that was begun and has not ended.
-    unfinished: str
+    unfinished: Literal["", "reboot", "measurement"]
     unreachable: bool
     error: str
     # Given by the summary of a playbook.
     verdict: Verdict | None
 
 
+def new_result() -> Result:
+    return Result(
+        isolated_cpus=None,
+        housekeeping_cpus=None,
+        reserved_cpus=None,
+        free_cpus=None,
+        boot_args=None,
+        domains=None,
+        reboot_pending=False,
+        passed=None,
+        max_us=None,
+    )
+
+
 def new_outcome() -> Outcome:
     return Outcome(
         action="",
-        machine_kind="",
+        machine_kind=None,
         concerns=[],
         layout=[],
         rows=[],
+        changes=[],
         changed=[],
         warnings=[],
         latency=[],
@@ -92,6 +128,8 @@ def new_outcome() -> Outcome:
         libvirt=False,
         reboot=False,
         turn=Turn(resumed=False, guests_down=False, on_trial=False),
+        result=new_result(),
+        concerns_to_reboot=[],
         turns_ended=[],
         reboots_begun=0,
         rebooted=False,
@@ -109,18 +147,32 @@ def new_outcome() -> Outcome:
     )
 
 
+def start_afresh(outcome: Outcome) -> None:
+    """For the next role in a user's own play."""
+    fresh = new_outcome()
+    fresh["result"] = outcome["result"]
+    fresh["concerns_to_reboot"] = outcome["concerns_to_reboot"]
+    fresh["turns_ended"] = outcome["turns_ended"]
+    fresh["reboots_begun"] = outcome["reboots_begun"]
+    outcome.update(fresh)
+
+
 def note_rows(outcome: Outcome, rows: list[Row]) -> None:
-    outcome["changed"] = list(dict.fromkeys(outcome["changed"] + [row["target"] for row in rows if row["changed"]]))
-    outcome["rows"] = [
-        {name: value for name, value in row.items() if name != "diff"}
-        for row in rows
-        if row["state"] != OK or row["note"]
-    ]
+    """These findings replace the earlier ones. Changes add up."""
+    rows = [{**row, "diff": None} for row in rows]
+    earlier = set(outcome["changed"])
+    changes = {row["target"]: row for row in rows if row["changed"] and row["target"] not in earlier}
+    outcome["changes"] += changes.values()
+    outcome["changed"] += changes
+    outcome["rows"] = [row for row in rows if row["state"] != OK or row["note"]]
+    not_looked_at = set(outcome["concerns_to_reboot"]) - {row["concern"] for row in rows} - set(outcome["concerns"])
+    outcome["concerns_to_reboot"] = sorted(not_looked_at | {row["concern"] for row in waiting_for(rows, "reboot")})
+    outcome["result"]["reboot_pending"] = bool(outcome["concerns_to_reboot"])
 
 
 def not_live(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["state"] in (DRIFT, PENDING) or row["conflict"]]
 
 
-def waiting_for(rows: list[Row], need: str) -> list[Row]:
+def waiting_for(rows: list[Row], need: Need) -> list[Row]:
     return [row for row in rows if row["state"] == PENDING and row["needs"] == need]

@@ -11,11 +11,11 @@ from urllib.parse import quote
 import jinja2
 
 from ...module_utils._machine.kernel import join_arguments
+from .._verify.percentiles import SHOWN
 from . import latency
 from .charts import Axes
 from .files import host_folder
 from .latency import Document
-from .percentiles import SHOWN
 
 _MOST_OTHER_LABELS = 3
 _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
@@ -79,7 +79,8 @@ def _host_view(report_dir: Path, host: str, fault: str) -> Document:
     document = latency.read(folder / latency.REPORT) or latency.blank(fault or "not measured", False if fault else None)
     if fault and document["passed"] is not False:
         document = {**document, "passed": False, "reasons": [fault]}
-    label, machine = document.get("label", ""), document.get("machine")
+    label = document.get("label", "")
+    machine = document.get("machine")
     others = [other for other in latency.labelled(folder) if other["label"] != label][:_MOST_OTHER_LABELS]
     raw_folder = (latency.label_folder(folder, label) / "raw").relative_to(report_dir).as_posix()
     shares = [(run["max_us"] or 0) / run["limit_us"] for run in document["runs"] if run["limit_us"]]

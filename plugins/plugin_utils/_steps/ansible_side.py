@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ansible import constants
 from ansible.errors import AnsibleError
+from ansible.playbook.block import Block
+from ansible.playbook.play import Play
+from ansible.playbook.task import Task
 from ansible.utils.display import Display
 
 from ...module_utils._errors import RtError
@@ -70,7 +73,8 @@ class Variables:
 
     def secrets_in(self, name: str) -> list[str]:
         """Follows templates to the variables that they name. Those named vault_… count as encrypted."""
-        found, names = list[str](), [name]
+        found = list[str]()
+        names = [name]
         for one in names:
             try:
                 waiting = [bounded(one, self._variables[one])]
@@ -96,10 +100,18 @@ class Variables:
         return next(filter(os.path.isfile, places), name)
 
 
-def new_session(arguments: Mapping[str, Any], variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
+def is_selected(tags: Collection[str], variables: Mapping[str, Any]) -> bool:
+    """Ansible's own answer to whether a task with these tags would run."""
+    task = Task(block=Block(play=Play()))
+    task.tags = list(tags)
+    run_tags = set(variables.get("ansible_run_tags", ["all"]))
+    return bool(task.evaluate_tags(run_tags, set(variables.get("ansible_skip_tags", ())), {}))
+
+
+def new_session(step: str, variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
     reader = Variables(variables, templar)
     return Session(
-        arguments=arguments,
+        step=step,
         variables=variables,
         render=reader.render,
         variable_of=reader.of_host,

@@ -8,9 +8,10 @@ from typing import Any
 
 from ...module_utils._measure.job import CHUNK, OWN_SLOT
 from .._options import Options
-from .._plan.limits import Limits
-from .._report import gate, latency
+from .._report import latency
 from .._report.files import file_name, write_report, write_text
+from .._verify import gate
+from .._verify.limits import Limits
 from .session import Session
 
 # A run as it was asked for, and what the host made of it.
@@ -28,7 +29,8 @@ def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: 
     """Every name is made here: nothing that a host says decides where a file goes."""
     folder = latency.new_folder(session.folder, document)
     for (run, raw), verdict in zip(pairs, verdicts):
-        stem, names = file_name(f"{run['tool']}-{run['scenario']}")[:200], []
+        stem = file_name(f"{run['tool']}-{run['scenario']}")[:200]
+        names = []
         for key, suffix in (("out", "txt"), ("err", "stderr.txt"), ("json", "json")):
             if raw[key]:
                 names.append(f"{stem}.{suffix}")
@@ -48,7 +50,9 @@ def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
     header = {"label": "default", **request.get("header", {})}
     its_format = header.pop("own_format", None) or own_format(session.options)
     pairs = list(zip(request["job"]["runs"], leftover["result"]["runs"]))
-    verdicts = [gate.judge(run, raw, Limits({run["tool"]: None}, {}, {}), its_format) for run, raw in pairs]
+    verdicts = [
+        gate.judge(run, raw, limits=Limits({run["tool"]: None}, {}, {}), own_format=its_format) for run, raw in pairs
+    ]
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
     document = {
         **latency.blank(f"not judged, because {leftover['why']}", None),
@@ -57,7 +61,7 @@ def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
         "max_us": latency.worst_of(runs),
         "runs": runs,
     }
-    folder = store(session, document, pairs, verdicts)
+    folder = store(session, document, pairs=pairs, verdicts=verdicts)
     session.ask("measure", step="clear", slot=OWN_SLOT)
     session.outcome["warnings"].append(
         f"the run that began at {request['began']} is not judged, because {leftover['why']}. It is kept in {folder}"
@@ -69,7 +73,7 @@ def _fetch(session: Session, path: Path) -> None:
     with path.open("wb") as file:
         for offset in range(0, _TRACE_LIMIT_MIB * 2**20, CHUNK):
             reply = session.ask("measure", step="read", slot=OWN_SLOT, name=path.name, offset=offset)
-            data = base64.b64decode(reply["data"])
+            data = base64.b64decode(reply["measurement"]["data"])
             file.write(data)
             if len(data) < CHUNK:
                 return

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.values import summarise
+from .._report.changes import name_of
 from .._report.outcome import not_live, note_rows
 from . import planning, standing
 from .session import Session
@@ -19,22 +20,26 @@ def audit(session: Session) -> None:
     if not concerns:
         raise RtError("--tags leaves nothing to audit.")
     session.outcome["action"] = "audit"
-    seconds, seen = watch_seconds(session.options), planning.survey(session, concerns, "audit")
-    plan = planning.make_plan(session, seen, concerns)
-    rows = planning.compare(session, seen, plan, "audit")
+    seconds = watch_seconds(session.options)
+    seen = planning.survey(session, concerns, "audit")
+    plan = planning.plan_as_tuned(session, seen, concerns)
+    rows = planning.compare(session, seen, plan, mode="audit")
     rows += standing.trial_rows(seen) if "boot" in concerns else []
-    rows += standing.guest_rows(seen) + standing.container_rows(seen)
+    rows += standing.guest_rows(seen) + standing.container_rows(seen["machine"])
     note_rows(session.outcome, rows)
     faults = not_live(rows)
     watched = watch(session, plan.inputs, seconds) if seconds else None
-    noisy, settings = watched and watched["over"], [planning.public_row(row) for row in rows]
+    noisy = watched and watched["over"]
+    settings = [planning.public_row(row) for row in rows]
     session.write_report(REPORT, {"passed": not (faults or noisy), "settings": settings, "watch": watched})
     if seen["in_turn"]:
         session.outcome["warnings"].append(
             "an interrupted rollout may have left it drained. Run tune with -e rt_allow_reboot=true"
         )
     if faults:
-        raise RtError(f"{len(faults)} setting(s) are not as planned: {summarise(row['target'] for row in faults)}")
+        raise RtError(
+            f"{len(faults)} setting(s) are not as planned: {summarise(name_of(row['target']) for row in faults)}"
+        )
     if noisy:
         limit = session.options["rt_audit_max_interruptions"]
         raise RtError(f"CPU {format_cpus(noisy)} got more than rt_audit_max_interruptions={limit} in {seconds} s")

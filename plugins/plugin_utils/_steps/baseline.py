@@ -6,7 +6,7 @@ from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure.result import Run
 from .._options import Options, refuse, within
 from .._report import latency
-from .._report.gate import run_name
+from .._verify.gate import run_name
 from .session import Session
 
 _VARIABLE = "rt_verify_baseline"
@@ -16,7 +16,7 @@ def check_labels(options: Options) -> None:
     label = options["rt_verify_label"]
     if not 0 < len(label.encode()) <= 60:
         raise refuse("rt_verify_label", label, "give from 1 to 60 bytes of text.")
-    within("rt_verify_max_regression_percent", options["rt_verify_max_regression_percent"], -100, 10**6)
+    within("rt_verify_max_regression_percent", options["rt_verify_max_regression_percent"], low=-100, high=10**6)
     if options[_VARIABLE] == label:
         raise refuse(_VARIABLE, label, "this run would take its place. Give this one another rt_verify_label.")
 

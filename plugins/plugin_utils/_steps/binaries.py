@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from .._options import refuse
-from .._plan.peer import trip_options
+from .._verify.peer import trip_options
 from .session import Session
 
 _LIMIT_MIB = 64
@@ -58,7 +58,7 @@ def binaries(session: Session, architecture: str, only: Collection[str] | None =
         "custom": ("rt_verify_custom.binary", (options["rt_verify_custom"] or {}).get("binary")),
     }
     return {
-        tool: _read(session, variable, value, _architecture(architecture))
+        tool: _read(session, variable, given=value, machine=_architecture(architecture))
         for tool, (variable, value) in given.items()
         if value and tool in options["rt_verify_tools"] and (only is None or tool in only)
     }

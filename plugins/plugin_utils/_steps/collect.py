@@ -7,9 +7,11 @@ from typing import Any
 
 from ...module_utils._errors import RtError
 from ...module_utils._measure.job import OWN_SLOT
-from .._plan.limits import read_limits
-from .._report import gate, latency
+from ...module_utils._measure.tools import TOOLS
+from .._report import latency
 from .._report.outcome import note_rows
+from .._verify import gate
+from .._verify.limits import read_limits
 from . import archive
 from .scratch import Measurement
 from .session import Session, UnreachableError
@@ -20,10 +22,11 @@ _RECONNECT_SECONDS = 600
 
 
 def wait(session: Session) -> None:
-    runs, heard = notebook_with(session, "began")["job"]["runs"], time.monotonic()
+    runs = notebook_with(session, "began")["job"]["runs"]
+    heard = time.monotonic()
     while True:
         try:
-            reply = session.ask("measure", step="wait", slot=OWN_SLOT, seconds=_POLL_SECONDS)
+            reply = session.ask("measure", step="wait", slot=OWN_SLOT, seconds=_POLL_SECONDS)["measurement"]
         except UnreachableError as error:
             if time.monotonic() - heard > _RECONNECT_SECONDS:
                 raise UnreachableError(f"{error} The measurement goes on; run verify again to collect it.") from error
@@ -33,7 +36,8 @@ def wait(session: Session) -> None:
             return note(session, {"result": reply["result"]})
         heard = time.monotonic()
         if progress := reply["progress"]:
-            index, worst = int(progress["run"]), progress["worst_us"]
+            index = int(progress["run"])
+            worst = progress["worst_us"]
             run = runs[index]
             session.say(
                 f"{session.host}: run {index + 1} of {len(runs)}, {run['tool']} ({run['scenario']}): "
@@ -43,10 +47,13 @@ def wait(session: Session) -> None:
 
 
 def judge(session: Session) -> None:
-    book, options, outcome = notebook_with(session, "result"), session.options, session.outcome
-    limits, own_format = read_limits(options), archive.own_format(options)
+    book = notebook_with(session, "result")
+    options = session.options
+    outcome = session.outcome
+    limits = read_limits(options)
+    own_format = archive.own_format(options)
     pairs = list(zip(book["job"]["runs"], book["result"]["runs"]))
-    verdicts = [gate.judge(run, raw, limits, own_format) for run, raw in pairs]
+    verdicts = [gate.judge(run, raw, limits=limits, own_format=own_format) for run, raw in pairs]
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
     doubts = [
         *filter(None, (book["result"]["fault"], *map(_helpers_fault, book["helpers"].values()))),
@@ -57,12 +64,12 @@ def judge(session: Session) -> None:
         doubts.append(f"only {len(pairs)} of {len(book['job']['runs'])} runs took place")
     if book["baseline"]:
         percent = options["rt_verify_max_regression_percent"]
-        excesses += gate.regressions(runs, book["baseline"], options["rt_verify_baseline"], percent)
+        excesses += gate.regressions(runs, book["baseline"], label=options["rt_verify_baseline"], percent=percent)
     reasons = doubts + (excesses if options["rt_verify_gate"] else [])
     if excesses:
         # Something may have changed a setting while the tool ran.
         note_rows(outcome, session.ask("compare", {"mode": "audit"}, plans=book["plans"])["rows"])
-    document = {
+    document: latency.Document = {
         "passed": False if reasons else options["rt_verify_gate"] or None,
         "reasons": reasons,
         "max_us": latency.worst_of(runs),
@@ -72,13 +79,16 @@ def judge(session: Session) -> None:
         "not_live": faults_of(outcome["rows"]),
         "runs": runs,
     }
-    folder = archive.store(session, document, pairs, verdicts)
+    folder = archive.store(session, document, pairs=pairs, verdicts=verdicts)
     # A label keeps its last result until another measurement has one.
     if runs:
         latency.make_latest(session.folder, folder, document["label"])
     session.ask("measure", step="clear", slot=OWN_SLOT)
     session.write_report(latency.REPORT, document)
-    outcome["unfinished"], outcome["max_us"] = outcome["unfinished"].replace("measurement", ""), document["max_us"]
+    if outcome["unfinished"] == "measurement":
+        outcome["unfinished"] = ""
+    outcome["max_us"] = document["max_us"]
+    outcome["result"].update({"passed": document["passed"], "max_us": document["max_us"]})
     outcome["warnings"] += document["notes"]
     outcome["latency"] = list(map(_figure, runs))
     if not doubts:
@@ -108,10 +118,10 @@ def _notes(book: Measurement, runs: list[dict[str, Any]]) -> list[str]:
     asked = {run["tool"]: run["priority"] for run in book["job"]["runs"]}
     if lowered := [run["priority"] for run in runs if run["priority"] < asked[run["tool"]]]:
         notes.append(f"measured below a running workload, at priority {lowered[0]}, so the figures include its time")
-    if any(run["tool"] == "cyclictest" and "--default-system" not in run["command"] for run in runs):
-        notes.append("this cyclictest holds power saving off for itself, which can hide missing tuning")
-    if any(run["tool"] == "hwlatdetect" and not any("--cpu-list" in word for word in run["command"]) for run in runs):
-        notes.append("this hwlatdetect cannot be given CPUs, so it sampled all of them")
+    for run in runs:
+        option, without_it = TOOLS[run["tool"]].wanted_option
+        if without_it not in notes and not any(word.startswith(option) for word in run["command"]):
+            notes.append(without_it)
     words = {"hypervisor": "the load ran on the hypervisor", "peer": "the peer was"}
     return notes + [f"{words[role]} {helper['host']}" for role, helper in book["helpers"].items()]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils._errors import RtError
-from .._report.outcome import new_outcome
+from .._report.outcome import start_afresh
 from .._secrets import hide, hide_in_refusal
 from . import audit, collect, helpers, planning, report, revert, rollout, tuning, verify
 from .session import Session, UnreachableError
@@ -30,7 +30,6 @@ FOLLOW_UP_STEPS = {
     "start_measuring": verify.start,
     "wait": collect.wait,
     "judge": collect.judge,
-    "note_unmeasured": verify.note_left_out,
     "note_failure": report.note_failure,
 }
 # These also run on a host that has failed.
@@ -39,7 +38,7 @@ RESCUE_STEPS = {"abort_turn": rollout.abort_turn}
 ALWAYS_RUN_STEPS = {
     "begin": report.begin,
     "queue": rollout.queue,
-    "end_helper": helpers.end,
+    "stop_helper": helpers.stop,
     "page": report.page,
     "report": report.report,
     "summary": report.summary,
@@ -49,12 +48,11 @@ _STEPS = {**ENTRY_STEPS, **FOLLOW_UP_STEPS, **RESCUE_STEPS, **ALWAYS_RUN_STEPS}
 
 
 def run_step(session: Session) -> dict[str, Any]:
-    name, outcome = session.arguments["do"], session.outcome
+    name = session.step
+    outcome = session.outcome
     is_gate_of_rollout = name == "prepare_measuring" and outcome["unfinished"] == "reboot"
     if name in ENTRY_STEPS and not session.playbook and not is_gate_of_rollout:
-        lasting = outcome["turns_ended"], outcome["reboots_begun"]
-        outcome.update(new_outcome())
-        outcome["turns_ended"], outcome["reboots_begun"] = lasting
+        start_afresh(outcome)
     outcome["usable"] |= name != "note_failure"
     try:
         if name in ENTRY_STEPS:
@@ -62,11 +60,14 @@ def run_step(session: Session) -> dict[str, Any]:
         if name in ALWAYS_RUN_STEPS or name in RESCUE_STEPS or not outcome["error"]:
             _STEPS[name](session)
     except UnreachableError as error:
-        outcome["unreachable"], outcome["error"] = True, f"unreachable: {error}"
+        outcome["unreachable"] = True
+        outcome["error"] = f"unreachable: {error}"
         session.result.update(unreachable=True, msg=hide(str(error), session.secrets))
     except (RtError, OSError) as error:
         outcome["error"] = message = hide_in_refusal(str(error), session.secrets)
-        session.result.update(failed=True, msg=message if name == "begin" else f"{session.host}: {message}")
+        session.fail(message)
+    if name in ENTRY_STEPS and outcome["skipped"]:
+        session.result.update(skipped=True, skip_reason=outcome["skipped"])
     if name not in ALWAYS_RUN_STEPS:
         _hide_secrets(session)
         session.scratch.put_outcome(session.host, outcome)
@@ -81,6 +82,9 @@ def _hide_secrets(session: Session) -> None:
     outcome["error"] = hide(outcome["error"], secrets)
     for lines in (outcome["warnings"], outcome["layout"], outcome["latency"]):
         lines[:] = [hide(line, secrets) for line in lines]
-    for texts in (*outcome["rows"], *session.result.get("diff", ())):
+    if arguments := outcome["result"]["boot_args"]:
+        arguments[:] = [hide(argument, secrets) for argument in arguments]
+    shown: list[Any] = [*outcome["rows"], *outcome["changes"], *session.result.get("diff", ())]
+    for texts in shown:
         for key in texts.keys() & {"wanted", "running", "stored", "was", "note", "before", "after"}:
             texts[key] = texts[key] and hide(texts[key], secrets)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
+from ...module_utils._engine.messages import Details
 from ...module_utils._errors import RtError
 from ...module_utils._measure import round_trip
 from .binaries import binaries
@@ -12,18 +13,19 @@ from .session import Session, UnreachableError
 from .verify import note, notebook, reporting_failure, start_job
 
 
-def _place(session: Session, helper: dict[str, Any]) -> dict[str, Any]:
-    slot = session.arguments["role"] + hashlib.sha256(session.host.encode()).hexdigest()[:12]
+def _place(session: Session, helper: dict[str, Any]) -> Details:
+    slot = session.arguments["helper"] + hashlib.sha256(session.host.encode()).hexdigest()[:12]
     return {"slot": slot, "root": session.variable_of(helper["host"], "rt_fixture_root")}
 
 
 def _update(session: Session, **entries: Any) -> None:
-    helpers, role = notebook(session)["helpers"], session.arguments["role"]
+    helpers = notebook(session)["helpers"]
+    role = session.arguments["helper"]
     note(session, {"helpers": {**helpers, role: {**helpers[role], **entries}}})
 
 
 def start(session: Session) -> None:
-    role = session.arguments["role"]
+    role = session.arguments["helper"]
     helper = notebook(session)["helpers"][role]
     place = _place(session, helper)
     with reporting_failure(session):
@@ -34,18 +36,19 @@ def start(session: Session) -> None:
                     "its hypervisor has an active watchdog, which can reboot it under the load. We never touch it"
                 )
             files = binaries(session, machine["architecture"], [round_trip.NAME] if role == "peer" else [])
-            _update(session, resumed=start_job(session, helper["job"], files, **place)["resumed"])
+            _update(session, resumed=start_job(session, helper["job"], files, place=place)["resumed"])
         except UnreachableError as error:
             raise RtError(f"its {role} {helper['host']} is unreachable: {error}") from error
 
 
-def end(session: Session) -> None:
+def stop(session: Session) -> None:
     """Also runs after a failure, unless the measurement may still be going on."""
     book = notebook(session)
-    helper = book["helpers"][session.arguments["role"]]
+    helper = book["helpers"][session.arguments["helper"]]
     if "resumed" not in helper or "fault" in helper or ("began" in book and "result" not in book):
         return
-    fault = session.ask("measure", step="clear", **_place(session, helper)).get("result", {}).get("fault", "")
+    details: Details = {**_place(session, helper), "step": "clear"}
+    fault = session.ask("measure", **details)["measurement"].get("result", {}).get("fault", "")
     if book.get("resumed") and not helper["resumed"]:
         fault = "the load was not running when the measurement began"
     _update(session, fault=fault and f"on {helper['host']}, {fault}")

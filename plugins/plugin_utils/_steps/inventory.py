@@ -12,19 +12,17 @@ from ...module_utils._domain.document import Document
 from ...module_utils._domain.summary import Summary, summarise_domain
 from ...module_utils._errors import RtError
 from .._options import SPECS, Options, refuse, validate
-from .._plan import chain
-from .._plan.domain import keeps_kvmclock
-from .._plan.guest import label
-from .._plan.inputs import Inputs
-from .._plan.placement import managed_entries
-from .scratch import Links
+from .._plan.model import Inputs
+from .._plan.resolve import chain
+from .._plan.resolve.guest import keeps_kvmclock, label, managed_entries
+from .scratch import DomainEntries
 from .session import Session
 
 _SIZE_LIMIT = 2**20
 _SEED_FILES = {"user_data": "user-data", "network_config": "network-config"}
 
 
-def _xml(session: Session, entry: Options) -> str:
+def xml_of(session: Session, entry: Options) -> str:
     if entry["xml"].startswith("<"):
         return str(entry["xml"])
     path = Path(session.find_file(entry["xml"]))
@@ -37,16 +35,16 @@ def _xml(session: Session, entry: Options) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def xml_summaries(session: Session) -> dict[str, Summary]:
+def xml_summaries(session: Session, options: Options) -> dict[str, Summary]:
     summaries = {}
-    for name, entry in managed_entries(session.options).items():
+    for name, entry in managed_entries(options).items():
         if entry["xml"]:
-            text = _xml(session, entry)
+            text = xml_of(session, entry)
             try:
                 document = Document(text)
                 summaries[name] = summarise_domain(document)
             except RtError as error:
-                raise RtError(f"{label(name, 'xml')}: {error} Mend it.") from error
+                raise RtError(f"{label(name, 'xml')}: {error} Fix it.") from error
             if document.text("name") != name:
                 raise RtError(f"{label(name, 'xml')} defines {document.text('name')!r}. Give both the same name.")
     return summaries
@@ -57,7 +55,7 @@ def source_texts(session: Session) -> dict[str, str]:
     texts = {}
     for name, entry in managed_entries(session.options).items():
         seed = {file: _cloud_init(entry[key], key) for key, file in _SEED_FILES.items() if entry[key]}
-        texts[f"domain {name}"] = json.dumps({"xml": _xml(session, entry)} if entry["xml"] else seed)
+        texts[f"domain {name}"] = json.dumps({"xml": xml_of(session, entry)} if entry["xml"] else seed)
     return texts
 
 
@@ -69,17 +67,17 @@ def _cloud_init(value: object, key: str) -> str:
     )
 
 
-def link_of(session: Session) -> chain.Link | None:
+def domain_entry_of(session: Session) -> chain.DomainEntry | None:
     """The entry that describes this guest on its hypervisor. The first guest to ask reads them all."""
     if not session.variables["groups"].get("rt_hypervisors"):
         return None
-    links = _links(session)
-    found = links["of_guest"].get(session.host, [])
+    entries = _all_entries(session)
+    found = entries["of_guest"].get(session.host, [])
     # It may be a guest of the hypervisor whose list cannot be read.
-    if not found and links["errors"]:
-        raise RtError(links["errors"][0])
+    if not found and entries["errors"]:
+        raise RtError(entries["errors"][0])
     if len(found) > 1:
-        places = " and ".join(link["hypervisor"] for link in found)
+        places = " and ".join(domain["hypervisor"] for domain in found)
         raise RtError(
             f"rt_domains: {places} each have a domain for this host. Give each entry its own inventory name with host."
         )
@@ -94,18 +92,18 @@ def guests_of(session: Session) -> list[str]:
     ]
 
 
-def _links(session: Session) -> Links:
-    links = session.scratch.links()
-    if links is None:
-        links = Links(of_guest={}, errors=[])
+def _all_entries(session: Session) -> DomainEntries:
+    entries = session.scratch.domain_entries()
+    if entries is None:
+        entries = DomainEntries(of_guest={}, errors=[])
         for hypervisor in session.variables["groups"]["rt_hypervisors"]:
             try:
-                for guest, link in _links_of(session, hypervisor):
-                    links["of_guest"].setdefault(guest, []).append(link)
+                for guest, domain in _entries_of(session, hypervisor):
+                    entries["of_guest"].setdefault(guest, []).append(domain)
             except RtError as error:
-                links["errors"].append(str(error))
-        session.scratch.put_links(links)
-    return links
+                entries["errors"].append(str(error))
+        session.scratch.put_domain_entries(entries)
+    return entries
 
 
 def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
@@ -120,7 +118,7 @@ def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
     return listed if isinstance(listed, list) else []
 
 
-def _links_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.Link]]:
+def _entries_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.DomainEntry]]:
     """Only the linking keys are read: a mistake in an entry fails its hypervisor, and with that its own guests."""
     keys = ("name", "host", "state", "kvmclock", "realtime_vcpus")
     specs = {key: SPECS["rt_domains"]["options"][key] for key in keys}
@@ -136,39 +134,41 @@ def _links_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.Li
             entry = validate(specs, {"name": str(given["name"])})
         if entry["state"] == "managed":
             kvmclock = keeps_kvmclock(entry["kvmclock"], profile)
-            link = chain.Link(
+            domain = chain.DomainEntry(
                 hypervisor=hypervisor, domain=entry["name"], realtime_vcpus=entry["realtime_vcpus"], kvmclock=kvmclock
             )
-            yield entry["host"] or entry["name"], link
+            yield entry["host"] or entry["name"], domain
 
 
-def check_chain(session: Session, inputs: Inputs) -> None:
-    if link := link_of(session) if inputs.kind == "guest" else None:
-        inputs.kvmclock = link["kvmclock"]
-        if not inputs.offline and not inputs.machine["container"]:
-            chain.check_from_guest(inputs, session.host, link)
-    entries, guest_hosts = managed_entries(session.options), session.variables["groups"].get("rt_guests", [])
+def check_chain(session: Session, inputs: Inputs, own_entry: chain.DomainEntry | None) -> None:
+    """A guest's isolated CPUs have to be real-time vCPUs. Either side checks that."""
+    if own_entry and not inputs.offline and not inputs.machine["container"]:
+        chain.check_from_guest(inputs, session.host, own_entry)
+    entries = managed_entries(inputs.options)
+    guest_hosts = session.variables["groups"].get("rt_guests", [])
     for guest in inputs.guests:
         host = entries[guest.name]["host"] or guest.name if guest.name in entries else None
         if host is not None and host in guest_hosts:
-            chain.check_from_hypervisor(session.host, guest, host, session.variable_of(host, "rt_isolated_cpus"))
+            chain.check_from_hypervisor(
+                session.host, guest, guest_host=host, value=session.variable_of(host, "rt_isolated_cpus")
+            )
 
 
 def require_hypervisor(session: Session, work: str) -> bool:
     """Refuse to touch a guest whose hypervisor failed in this run. True if the guest was just started."""
-    link = link_of(session) if session.machine_kind == "guest" else None
-    if link is None:
+    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
+    if domain is None:
         return False
-    outcome = session.scratch.outcome(link["hypervisor"])
+    outcome = session.scratch.outcome(domain["hypervisor"])
     if outcome["error"] or outcome["unfinished"] == "reboot":
-        raise RtError(f"not {work}, because its hypervisor {link['hypervisor']} failed.")
+        raise RtError(f"not {work}, because its hypervisor {domain['hypervisor']} failed.")
     for row in outcome["rows"]:
-        if row["target"] == f"domain {link['domain']}" and row["state"] == "pending" and row["needs"] != "restart":
-            raise RtError(f"not reached, because its domain on {link['hypervisor']} is pending: {row['note']}.")
-    return link["domain"] in outcome["started"]
+        if row["target"] == f"domain {domain['domain']}" and row["state"] == "pending" and row["needs"] != "restart":
+            raise RtError(f"not reached, because its domain on {domain['hypervisor']} is pending: {row['note']}.")
+    return domain["domain"] in outcome["started"]
 
 
 def is_yet_to_be_created(session: Session) -> bool:
-    link = link_of(session) if session.machine_kind == "guest" else None
-    rows = session.scratch.outcome(link["hypervisor"])["rows"] if link else []
-    return any(link and row["target"] == f"domain {link['domain']}" and row["stored"] == "absent" for row in rows)
+    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
+    rows = session.scratch.outcome(domain["hypervisor"])["rows"] if domain else []
+    return any(domain and row["target"] == f"domain {domain['domain']}" and row["stored"] == "absent" for row in rows)

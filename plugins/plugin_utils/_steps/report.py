@@ -30,11 +30,12 @@ _HALF_WAY = (
 
 
 def _named_playbook(session: Session) -> str:
-    return str(session.arguments.get("playbook") or session.variables.get("__rt_playbook") or "")
+    return str(session.variables.get("__rt_playbook") or "")
 
 
 def _members(session: Session) -> list[str]:
-    groups, playing = session.variables["groups"], session.variables["ansible_play_hosts_all"]
+    groups = session.variables["groups"]
+    playing = session.variables["ansible_play_hosts_all"]
     ours = {host for group in GROUPS for host in groups.get(group, [])}.intersection(playing)
     return [host for host in groups.get("all", playing) if host in ours]
 
@@ -110,8 +111,17 @@ def failure_of_task(session: Session) -> str:
 
 
 def report(session: Session) -> None:
-    if lines := outcome_lines(session.outcome):
-        session.result["msg"] = lines
+    """After a role in a user's own play. What another host has just said is not said again."""
+    outcome = session.outcome
+    if outcome["skipped"] or not outcome["action"]:
+        session.result.update(skipped=True, skip_reason=outcome["skipped"] or "nothing was done")
+        return
+    lines = outcome_lines(outcome)
+    session.result.update(msg=lines, result=outcome["result"])
+    first = session.scratch.first_to_say("\n".join([str(session.variables.get("role_uuid")), *lines]), session.host)
+    if first != session.host and len(lines) > 2:
+        session.announce(f"the same as {first}")
+    elif lines:
         session.say("\n  ".join([f"{session.host}:", *lines]))
 
 
@@ -136,7 +146,9 @@ def page(session: Session) -> None:
         outcome = session.scratch.outcome(host)
         was_reached = outcome["measured"] or outcome["unmeasured"]
         faults[host] = fault_of(outcome) or ("" if was_reached else "not measured in this run")
-    if not session.check_mode:
+    if session.check_mode or not session.selected("rt_verify"):
+        session.result["skipped"] = True
+    else:
         _write_page(session.report_dir, faults)
 
 
@@ -144,7 +156,8 @@ def _write_latency(session: Session, run: Run, hosts: dict[str, Any]) -> None:
     """Each host's latency.json says what the verdict does, unless it is that of a measurement or its failure."""
     for folder, its_hosts in run["report_dirs"].items():
         for host in its_hosts:
-            path, entry = host_folder(Path(folder), host) / latency.REPORT, hosts[host]
+            path = host_folder(Path(folder), host) / latency.REPORT
+            entry = hosts[host]
             if entry["status"] == "unmeasured" or not path.exists():
                 verdict = {"passed": entry["passed"], "reasons": [entry["fault"] or entry["not_judged"]]}
                 write_report(path, {**(latency.read(path) or latency.blank("")), **verdict})
@@ -164,7 +177,7 @@ def summary(session: Session) -> None:
     if measuring and not session.check_mode:
         _write_latency(session, run, document["hosts"])
     places = [f"Report: {Path(folder, PAGE if measuring else SUMMARY)}" for folder in run["report_dirs"]]
-    lines = [*fleet.host_lines(outcomes), "", *fleet.table(document), *(() if session.check_mode else places)]
+    lines = [*fleet.host_lines(outcomes), "", *fleet.table(document, outcomes), *(() if session.check_mode else places)]
     session.say("\n".join(lines))
     session.result["summary"] = {
         "lines": lines,
@@ -181,14 +194,17 @@ def _metrics_folder(session: Session) -> str:
 
 
 def verdict(session: Session) -> None:
-    outcome, playbook = session.outcome, session.run["playbook"]
+    outcome = session.outcome
+    playbook = session.run["playbook"]
     if (given := outcome["verdict"]) is None:
         _withdraw(session, session.report_dir, [session.host])
         raise RtError(_HALF_WAY.replace("first task", "summary"))
+    if given["passed"] is not False:
+        session.result.update(outcome["result"])
     publish = playbook not in ("plan", "revert") and not session.check_mode and not outcome["unreachable"]
     try:
         if publish and (folder := _metrics_folder(session)):
-            text = metrics(playbook, outcome, given["passed"], time.time())
+            text = metrics(playbook, outcome, passed=given["passed"], now=time.time())
             session.ask("metrics", path=f"{folder.rstrip('/')}/quietcore_{playbook}.prom", text=text)
     finally:
         if given["passed"] is False:

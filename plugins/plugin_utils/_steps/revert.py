@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ...module_utils._engine.items import Row
-from ...module_utils._engine.state import CONCERNS
+from ...module_utils._engine import state
+from ...module_utils._engine.messages import ContextFields, Row
 from ...module_utils._errors import RtError
-from .._report.outcome import note_rows, waiting_for
+from .._plan.build import CONCERNS
+from .._report.outcome import new_result, note_rows, waiting_for
 from . import archive, planning, tuning
 from .session import Session
-
-_SHARED = ("metrics", "tuned", "runtime")
 
 
 def revert(session: Session) -> None:
@@ -21,40 +18,44 @@ def revert(session: Session) -> None:
             "revert takes all tuning off this host. "
             "Confirm it with -e rt_revert_confirm=true, or look first with --check."
         )
-    own = [concern for concern in CONCERNS if concern not in _SHARED]
-    chosen = [concern for concern in own if all(map(session.selected, planning.tags_of(concern)))]
+    own = [name for name, concern in CONCERNS.items() if concern.roles]
+    chosen = [name for name in own if all(map(session.selected, CONCERNS[name].roles))]
     # What all concerns share goes only with the last of them.
-    outcome["concerns"] = list(CONCERNS) if chosen == own else chosen
+    outcome["concerns"] = list(state.CONCERNS) if chosen == own else chosen
     if not chosen:
         outcome["skipped"] = planning.NOTHING_CHOSEN
         return
     tuning.check_rollout(session)
     if session.check_mode:
         rows = session.ask("compare", plans=dict.fromkeys(outcome["concerns"]))["rows"]
-        outcome["action"], session.result["changed"] = "plan", bool(rows)
+        outcome["action"] = "plan revert"
+        session.result["changed"] = bool(rows)
         note_rows(outcome, rows)
         outcome["checked"] = True
         return
     outcome["action"] = "revert"
+    outcome["result"] = new_result()
+    session.scratch.put_role_runs(session.host, [])
     # The host's reboot restarts its guests too, so they are restarted on their own only where none follows.
-    tuning.decide_reboot(session, put_back(session, allow_guest_restart=False))
+    tuning.decide_reboot(session, put_back(session, {"allow_guest_restart": False}))
     rebooting = outcome["reboot"] and waiting_for(outcome["rows"], "reboot")
     if session.options["rt_allow_guest_restart"] and waiting_for(outcome["rows"], "restart") and not rebooting:
+        session.announce(f"waiting up to {session.options['rt_domain_shutdown_timeout']} s for each guest to shut down")
         put_back(session)
     outcome["checked"] = True
 
 
-def put_back(session: Session, **context: Any) -> bool:
+def put_back(session: Session, context: ContextFields | None = None) -> bool:
     """True if the host is still in its turn of an earlier rollout."""
     changes: list[Row] = []
     rebooted = session.outcome["rebooted"]
     # What still needs something keeps its record, and so is found again.
     kept = [row for row in session.outcome["rows"] if row["state"] == "kept" and not row["needs"]]
-    reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, **context)
+    reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, context=context or {})
     session.outcome["rows"] += kept
     planning.show_diff(session, changes)
-    if reply.get("leftover"):
-        archive.keep_leftover(session, {**reply["leftover"], "why": "the tuning was reverted"})
-    if reply["owed"]:
-        tuning.start_owed_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
+    if leftover := reply.get("leftover"):
+        archive.keep_leftover(session, {**leftover, "why": "the tuning was reverted"})
+    if reply["guests_to_restart"]:
+        tuning.restart_stopped_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
     return bool(reply["in_turn"])

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from contextlib import suppress
 
+from ...module_utils._engine.state import TRIAL_TIMER
 from ...module_utils._errors import RtError
 from ...module_utils._settings.model import DRIFT
 from ...module_utils._settings.values import summarise
-from .._plan.batches import batch_size, plan_batches
+from .._plan.input.batches import batch_size, plan_batches
 from .._report import lines
 from .._report.files import host_folder, write_text
 from .._report.outcome import not_live, note_rows, waiting_for
@@ -19,7 +19,9 @@ from .session import Session
 
 def queue(session: Session) -> None:
     """Run once, for all hosts that are due. Batches carry on from those of earlier plays."""
-    hosts, options, run = list(session.variables["ansible_play_batch"]), session.options, session.run
+    hosts = list(session.variables["ansible_play_batch"])
+    options = session.options
+    run = session.run
     outcomes = {host: outcome for host in hosts if (outcome := session.scratch.outcome(host))["reboot"]}
     earlier = run["batches"]
     # Those that an earlier rollout left in their turn go first, so that one that still fails stops the rest.
@@ -47,8 +49,10 @@ def _missing_hosts(session: Session) -> set[str]:
 
 def line_up(session: Session) -> None:
     """A host that is lost in its turn cannot say so to the next run. So those behind it remember, and the reports."""
-    outcome, run = session.outcome, session.run
-    turn, missing = run["turns"].get(session.host), _missing_hosts(session)
+    outcome = session.outcome
+    run = session.run
+    turn = run["turns"].get(session.host)
+    missing = _missing_hosts(session)
     ahead = [host for batch in run["batches"][:turn] for host in batch if host != session.host]
     lost = {host for host in missing if (host_folder(session.report_dir, host) / tuning.IN_TURN).exists()}
     if ahead or missing:
@@ -67,12 +71,14 @@ def line_up(session: Session) -> None:
 
 
 def take_turn(session: Session) -> None:
-    run, outcome, options = session.run, session.outcome, session.options
+    run = session.run
+    outcome = session.outcome
+    options = session.options
     turn = run["turns"][session.host]
     outcome["reboot"] = False
     if turn and not all(turn - 1 in session.scratch.outcome(host)["turns_ended"] for host in run["batches"][turn - 1]):
-        raise RtError("not rebooted, because a host before it failed in its turn. Mend that one, and run again.")
-    reboot, root = bool(waiting_for(outcome["rows"], "reboot")), options["rt_fixture_root"] or ""
+        raise RtError("not rebooted, because a host before it failed in its turn. Fix that one, and run again.")
+    reboot = bool(waiting_for(outcome["rows"], "reboot"))
     if reboot:
         _check_bootable(session)
     session.result.update(
@@ -80,8 +86,6 @@ def take_turn(session: Session) -> None:
         drain=session.task_file("rt_reboot_drain_tasks") if reboot else "",
         undrain=session.task_file("rt_reboot_undrain_tasks"),
         verify=options["rt_reboot_verify"] and outcome["action"] != "revert",
-        boot_id_command=f"cat {shlex.quote(root + '/proc/sys/kernel/random/boot_id')}",
-        **({"reboot_command": f"{root}/stubs/reboot"} if root else {}),
     )
     outcome["unfinished"] = "reboot"
     outcome["reboots_begun"] += reboot
@@ -108,16 +112,29 @@ def _check_bootable(session: Session) -> None:
 
 def before_reboot(session: Session) -> None:
     turn = session.outcome["turn"]
+    options = session.options
     if session.outcome["libvirt"]:
-        turn["guests_down"] = session.ask("guests", step="stop")["owed"]
-    turn["on_trial"] = trial.watch(session)
+        session.announce(f"waiting up to {options['rt_domain_shutdown_timeout']} s for its guests to shut down")
+        turn["guests_down"] = session.ask("guests", step="stop")["guests_to_restart"]
+    reply = session.ask("trial", step="set_deadline", seconds=options["rt_reboot_timeout"])
+    commands = reply["reboot_commands"]
+    turn["on_trial"] = reply.get("trial") == "staged"
     # A trial that fails takes the time that it is given, and two boots.
-    session.result["timeout"] = session.options["rt_reboot_timeout"] * (3 if turn["on_trial"] else 1)
-    session.result["arrival_command"] = trial.arrival_command(session) if turn["on_trial"] else "whoami"
+    timeout = options["rt_reboot_timeout"] * (3 if turn["on_trial"] else 1)
+    session.result.update(
+        timeout=timeout,
+        boot_id_command=commands["read_boot_id"],
+        # Ansible ends a task for a whole batch before it starts the next. So the reboot itself stops each host's timer.
+        arrival_command=f"{commands['systemctl']} stop {TRIAL_TIMER} || true" if turn["on_trial"] else "whoami",
+        **({"reboot_command": commands["reboot"]} if commands["reboot"] else {}),
+    )
+    session.announce(
+        f"rebooting{' on trial' if turn['on_trial'] else ''}, and waiting up to {timeout} s for it to return"
+    )
 
 
 def after_reboot(session: Session) -> None:
-    """A new kernel has other knobs, so plan again. What is still pending now, no second reboot will mend."""
+    """A new kernel has other knobs, so plan again. What is still pending now, no second reboot will fix."""
     outcome = session.outcome
     outcome["rebooted"] = True
     try:
@@ -159,7 +176,7 @@ def abort_turn(session: Session) -> None:
     outcome["error"] = outcome["error"] or report.failure_of_task(session)
     with suppress(RtError):
         if outcome["turn"]["on_trial"] and not outcome["rebooted"]:
-            trial.unwatch(session)
+            trial.clear_deadline(session)
     with suppress(RtError):
         tuning.start_guests(session)
-    session.result.update(failed=True, msg=f"{session.host}: {fault_of(outcome)}")
+    session.fail(fault_of(outcome))

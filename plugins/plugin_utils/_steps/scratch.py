@@ -6,12 +6,15 @@ the task output and the fact cache, are cheap to read for other hosts, and vanis
 
 from __future__ import annotations
 
+import hashlib
 import json
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from .._plan.chain import Link
+from .._plan.resolve.chain import DomainEntry
 from .._report.files import file_name, write_text
 from .._report.outcome import Outcome, new_outcome
 
@@ -30,10 +33,10 @@ class Run(TypedDict):
     turns: dict[str, int]
 
 
-class Links(TypedDict):
+class DomainEntries(TypedDict):
     """Every guest's entries in the hypervisors' rt_domains, and why some of those could not be read."""
 
-    of_guest: dict[str, list[Link]]
+    of_guest: dict[str, list[DomainEntry]]
     errors: list[str]
 
 
@@ -54,6 +57,14 @@ class Measurement(TypedDict, total=False):
     result: dict[str, Any]
 
 
+class RoleRun(TypedDict):
+    """The variables that one role had in a user's own play, with its parameters."""
+
+    concerns: list[str]
+    options: dict[str, Any]
+    secrets: dict[str, list[str]]
+
+
 class Scratch:
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder) / "quietcore"
@@ -63,7 +74,7 @@ class Scratch:
         return json.loads(path.read_bytes()) if path.exists() else None
 
     def _put(self, name: str, value: object) -> None:
-        write_text(self._folder / file_name(name), json.dumps(value))
+        write_text(self._folder / file_name(name), json.dumps(value, default=str))
 
     def run(self) -> Run:
         return self._get("run") or Run(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={})
@@ -83,12 +94,33 @@ class Scratch:
     def put_measurement(self, host: str, measurement: Measurement) -> None:
         self._put(f"measurement={host}", measurement)
 
-    def links(self) -> Links | None:
-        links: Links | None = self._get("links")
-        return links
+    def domain_entries(self) -> DomainEntries | None:
+        entries: DomainEntries | None = self._get("entries")
+        return entries
 
-    def put_links(self, links: Links) -> None:
-        self._put("links", links)
+    def put_domain_entries(self, entries: DomainEntries) -> None:
+        self._put("entries", entries)
+
+    def role_runs(self, host: str) -> list[RoleRun]:
+        """The oldest first."""
+        return self._get(f"roles={host}") or []
+
+    def put_role_runs(self, host: str, runs: list[RoleRun]) -> None:
+        self._put(f"roles={host}", runs)
+
+    def lacks_engine(self, host: str) -> bool:
+        return bool(self._get(f"lacks engine={host}"))
+
+    def put_lacks_engine(self, host: str, lacks: bool) -> None:
+        self._put(f"lacks engine={host}", lacks)
+
+    def first_to_say(self, text: str, host: str) -> str:
+        """The host that first came with this text. Forks race here, and only one of them can make the link."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path = self._folder / f"said={hashlib.sha256(os.fsencode(text)).hexdigest()}"
+        with suppress(FileExistsError):
+            path.symlink_to(host)
+        return os.readlink(path)
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -7,19 +7,24 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...module_utils._engine.requests import Message
+from ...module_utils._engine.messages import ContextFields, Details, Reply, Request, RequestName, Wanted
 from ...module_utils._errors import RtError
 from .._options import SPECS, Options, read_options, refuse
-from .._plan.durations import in_seconds
-from .._plan.loader import loader_choice
+from .._plan.input.durations import in_seconds
+from .._plan.model import MachineKind
+from .._plan.resolve.loader import loader_choice
 from .._report.files import host_folder, write_report
 from .._report.outcome import Outcome
 from .._secrets import Secrets
-from .scratch import Run, Scratch
+from . import earlier_roles
+from .scratch import RoleRun, Run, Scratch
 
-GROUPS = {"rt_guests": "guest", "rt_hypervisors": "hypervisor", "rt_hosts": "host"}
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+GROUPS: dict[str, MachineKind] = {"rt_guests": "guest", "rt_hypervisors": "hypervisor", "rt_hosts": "host"}
 _FOR_METRICS = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
 _FOR_REVERT = (
     *("rt_revert_confirm", "rt_fixture_root", "rt_sysroot", "rt_domain_uri", "rt_domain_shutdown_timeout"),
@@ -38,12 +43,16 @@ class UnreachableError(RtError):
     pass
 
 
-def _no_connection(_request: Message) -> Message:
+def _no_connection(_request: Request) -> Reply:
     raise RtError("this step runs on the controller alone.")
 
 
 @dataclass
 class Session:
+    """One task on one host."""
+
+    # Its name in dispatch.py, and the task's arguments.
+    step: str
     arguments: Mapping[str, Any]
     variables: Mapping[str, Any]
     render: Callable[[str], Any]
@@ -52,14 +61,17 @@ class Session:
     find_file: Callable[[str], str]
     say: Callable[[str], None]
     scratch: Scratch
-    send: Callable[[Message], Message] = _no_connection
-    # The same with its templates as they were written.
+    send: Callable[[Request], Reply] = _no_connection
+    # Another host's variable with its templates as they were written.
     raw_variable_of: Callable[[str, str], Any] = lambda _host, _name: None
     # The texts in a variable that come from a vault.
     secrets_in: Callable[[str], list[str]] = lambda _name: []
     # Raises where Ansible could not include that file.
     load_tasks: Callable[[str], None] = lambda _path: None
-    tags: set[str] = field(default_factory=set)
+    # Whether --tags and --skip-tags would let a task with this tag run, in the place of ours.
+    selected: Callable[[str], bool] = lambda _tag: True
+    # The variables that other roles of the play declare, which are no misspellings of ours.
+    foreign_names: Collection[str] = ()
     strategy: str = "linear"
     is_local: bool = False
     check_mode: bool = False
@@ -74,15 +86,27 @@ class Session:
     @cached_property
     def options(self) -> Options:
         """A mistake in a variable that a step has no use for must not keep a revert or a metric from happening."""
-        if self.arguments["do"] == "verdict":
+        if self.step == "verdict":
             only: Collection[str] = _FOR_METRICS
         else:
-            only = _FOR_REVERT if "revert" in (self.arguments["do"], self.outcome["action"]) else SPECS
-        return in_seconds(read_options(self.variables, self.render, only))
+            only = _FOR_REVERT if "revert" in (self.step, self.outcome["action"]) else SPECS
+        names = (name for name in self.variables if name in SPECS or name not in self.foreign_names)
+        options = in_seconds(read_options(names, self.render, only))
+        if self.step in ("prepare_measuring", "audit"):
+            return earlier_roles.for_checking(options, self.role_runs)
+        roles = self.arguments.get("roles")
+        return earlier_roles.for_tuning(options, self.role_runs, roles) if roles else options
+
+    @cached_property
+    def role_runs(self) -> list[RoleRun]:
+        return [] if self.playbook else self.scratch.role_runs(self.host)
 
     @cached_property
     def secrets(self) -> Secrets:
-        return {name: found for name in SPECS if name in self.variables and (found := self.secrets_in(name))}
+        secrets = {name: found for name in SPECS if name in self.variables and (found := self.secrets_in(name))}
+        for name, texts in (pair for run in self.role_runs for pair in run["secrets"].items()):
+            secrets[name] = list(dict.fromkeys([*secrets.get(name, ()), *texts]))
+        return secrets
 
     @cached_property
     def run(self) -> Run:
@@ -107,21 +131,29 @@ class Session:
         return host_folder(self.report_dir, self.host)
 
     @property
-    def machine_kind(self) -> str:
-        """Empty where neither the role nor the inventory says."""
+    def machine_kind(self) -> MachineKind | None:
+        """None where neither the role nor the inventory says."""
         by_group = (kind for group, kind in GROUPS.items() if group in self.variables.get("group_names", ()))
-        return str(self.arguments.get("machine") or next(by_group, ""))
+        return self.arguments.get("machine") or next(by_group, None)
 
-    def selected(self, tag: str) -> bool:
-        """Would a task with this tag, in the place of ours, be run?"""
-        tags = self.tags - {"always"} | {tag, "all", "tagged"}
-        return bool(tags & set(self.variables.get("ansible_run_tags", ["all"]))) and not tags & set(
-            self.variables.get("ansible_skip_tags", [])
-        )
+    def announce(self, text: str) -> None:
+        """Say what a long step is waiting for."""
+        self.say(f"{self.host}: {text}")
+
+    def fail(self, reason: str) -> None:
+        """Ansible prints a failed task's message twice, for each host. A playbook's summary gives the reason once."""
+        if self.step == "begin":
+            self.result.update(failed=True, msg=reason)
+        elif (verdict := self.outcome["verdict"]) and self.step == "verdict" and verdict["reason"] == reason:
+            self.result.update(failed=True, msg="failed, as the summary above says")
+        elif self.playbook:
+            self.result.update(failed=True, msg="failed, and the run goes on to its summary", reason=reason)
+        else:
+            self.result.update(failed=True, msg=f"{self.host}: {reason}")
 
     def warn(self, text: str) -> None:
         """At once, and again at the end."""
-        self.say(f"{self.host}: warning: {text}")
+        self.announce(f"warning: {text}")
         self.outcome["warnings"].append(text)
 
     def task_file(self, variable: str) -> str:
@@ -149,17 +181,26 @@ class Session:
             (self.folder / name).unlink(missing_ok=True)
 
     def _only_looks_or_reverts(self) -> bool:
-        return self.check_mode or self.arguments.get("do") == "plan" or self.outcome["action"] == "revert"
+        return self.check_mode or self.step == "plan" or self.outcome["action"] == "revert"
 
-    def try_ask(self, do: str, context: Mapping[str, Any] | None = None, **request: Any) -> Message:
-        """`context` overrides fields of the engine's Context."""
-        options, context = self.options, context or {}
+    def wanted_description(self) -> Wanted:
+        return Wanted(
+            domains=self.machine_kind == "hypervisor" or bool(self.options["rt_domains"]),
+            interfaces=bool(self.options["rt_network_interfaces"]),
+            other_writers=self.check_mode or self.step in ("plan", "after_reboot"),
+            boot=loader_choice(self.options),
+        )
+
+    def try_ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
+        """Send one request to the host's engine. `context` overrides fields of the engine's Context."""
+        options = self.options
+        context = context or {}
         if options["rt_sysroot"]:
             raise refuse(
                 "rt_sysroot", options["rt_sysroot"], "only plan works on a dump. Unset it to reach the real host."
             )
         acting = context.get("mode") != "audit"
-        shared = {
+        shared: ContextFields = {
             "allow_disruption": acting and options["rt_allow_disruption"],
             "allow_guest_restart": acting and options["rt_allow_guest_restart"],
             # Without consent the change counts as waiting, where a run that only looks should show it.
@@ -168,21 +209,17 @@ class Session:
             "uri": options["rt_domain_uri"],
             "shutdown_seconds": options["rt_domain_shutdown_timeout"],
         }
-        with_domains = self.machine_kind == "hypervisor" or bool(options["rt_domains"])
         reply = self.send(
             {
                 "do": do,
                 "root": options["rt_fixture_root"],
-                "describe": {
-                    "with_domains": with_domains,
-                    "with_interfaces": bool(options["rt_network_interfaces"]),
-                    "boot": loader_choice(options),
-                },
+                "describe": self.wanted_description(),
                 "context": {**shared, **context},
-                **request,
+                "rebooted": self.outcome["rebooted"],
+                **details,
             }
         )
-        if "root" not in request:
+        if "root" not in details:
             self.outcome["libvirt"] |= reply.get("libvirt", False)
         if workers := sorted(set(reply.get("relieved", ()))):
             self.outcome["warnings"].append(
@@ -193,8 +230,8 @@ class Session:
             self.result["changed"] = True
         return reply
 
-    def ask(self, do: str, context: Mapping[str, Any] | None = None, **request: Any) -> Message:
-        reply = self.try_ask(do, context, **request)
+    def ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
+        reply = self.try_ask(do, context, **details)
         if "error" in reply:
             raise RtError(reply["error"])
         return reply

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...module_utils._engine.items import Row, row_of
-from ...module_utils._engine.requests import Message
+from ...module_utils._engine.messages import Reply, Row, row_of
+from ...module_utils._machine.facts import Machine
 from ...module_utils._machine.host import DOCKER_MARK
 from ...module_utils._settings.model import PENDING, Finding, Setting
 
@@ -14,24 +14,32 @@ STRAY_MARK = (
 
 
 def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -> Row:
-    setting = Setting("standing", target, wanted, "", variable)
+    setting = Setting(kind="host", target=target, value=wanted, why="", variable=variable)
     return row_of(concern, setting, Finding(PENDING, wanted, note=note, needs="user"))
 
 
-def trial_rows(seen: Message) -> list[Row]:
+def trial_rows(seen: Reply) -> list[Row]:
     """What is live now would be gone after the next reboot."""
     note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
-    return [_waiting("boot", "trial boot", "rt_boot_trial", "kept", note)] if seen.get("trial") == "running" else []
+    return (
+        [_waiting("boot", "trial boot", variable="rt_boot_trial", wanted="kept", note=note)]
+        if seen.get("trial") == "running"
+        else []
+    )
 
 
-def guest_rows(seen: Message) -> list[Row]:
+def guest_rows(seen: Reply) -> list[Row]:
     note = "an interrupted run left it shut down, or kept from starting at boot. Run tune, which starts it"
     return [
-        _waiting("domain", f"guest {name}", "rt_allow_guest_restart", "running", note)
+        _waiting("domain", f"guest {name}", variable="rt_allow_guest_restart", wanted="running", note=note)
         for name in seen.get("left_down", ())
     ]
 
 
-def container_rows(seen: Message) -> list[Row]:
-    stray = seen["machine"]["stray_container_mark"]
-    return [_waiting("runtime", DOCKER_MARK, "rt_isolated_cpus", "absent", STRAY_MARK)] if stray else []
+def container_rows(machine: Machine) -> list[Row]:
+    stray = machine["stray_container_mark"]
+    return (
+        [_waiting("runtime", DOCKER_MARK, variable="rt_isolated_cpus", wanted="absent", note=STRAY_MARK)]
+        if stray
+        else []
+    )

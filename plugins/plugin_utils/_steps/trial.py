@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
-
-from ...module_utils._engine.requests import Message
-from ...module_utils._engine.state import TRIAL_TIMER
+from ...module_utils._engine.messages import Reply
 from ...module_utils._errors import RtError
 from .session import Session
 
@@ -15,20 +12,8 @@ _RETURNED = (
 )
 
 
-def watch(session: Session) -> bool:
-    """True if the coming reboot is a trial."""
-    seconds = session.options["rt_reboot_timeout"]
-    return session.ask("trial", step="watch", seconds=seconds).get("trial") == "staged"
-
-
-def unwatch(session: Session) -> None:
-    session.ask("trial", step="unwatch")
-
-
-def arrival_command(session: Session) -> str:
-    """Ansible ends a task for a whole batch before it starts the next. So the reboot itself stops each host's timer."""
-    root = session.options["rt_fixture_root"]
-    return f"{shlex.quote(f'{root}/stubs/systemctl') if root else 'systemctl'} stop {TRIAL_TIMER} || true"
+def clear_deadline(session: Session) -> None:
+    session.ask("trial", step="clear_deadline")
 
 
 def arrive(session: Session) -> None:
@@ -36,7 +21,7 @@ def arrive(session: Session) -> None:
         raise RtError(
             "the trial boot failed, and the host has returned to its old entry by itself. With the new kernel or "
             f"arguments it panicked, or could not be reached within {session.options['rt_reboot_timeout']} s. "
-            "See its console or `journalctl --boot=-1`, and mend the inventory."
+            "See its console or `journalctl --boot=-1`, and fix the inventory."
         )
 
 
@@ -47,7 +32,7 @@ def keep(session: Session) -> None:
         session.result["changed"] = True
 
 
-def follow(session: Session, seen: Message) -> None:
+def follow(session: Session, seen: Reply) -> None:
     """For a tune that finds a trial which someone else has booted, or which an interrupted run has left."""
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
 
-from ...module_utils._engine.items import Row
-from ...module_utils._engine.requests import Message
-from ...module_utils._engine.state import BOOTING
+from ...module_utils._engine.messages import ContextFields, Reply, Row
+from ...module_utils._engine.state import BOOTING, Plan
 from ...module_utils._errors import RtError
 from ...module_utils._settings.kernel_packages import PRO_TOKEN
 from ...module_utils._settings.model import DRIFT
 from .._options import refuse, within
-from .._plan.batches import batch_size
-from .._plan.limits import check_given_limits
-from .._program import DIGEST, ENCODED
+from .._plan.build import with_companions
+from .._plan.input.batches import batch_size
 from .._report.outcome import note_rows, waiting_for
-from . import inventory, planning, trial, verify
+from .._verify.limits import check_given_limits
+from . import earlier_roles, inventory, planning, trial, verify
+from .long_steps import announce_long_changes
 from .session import Session, UnreachableError
 
 # Applying can change the machine enough to change the plan, as when libvirt arrives or SMT comes back on.
@@ -28,27 +28,40 @@ IN_TURN = "in-turn"
 def tune(session: Session) -> None:
     """Everything but the domains, which come after the host's reboot and the user's own tasks."""
     outcome = session.outcome
+    if not session.playbook:
+        _remember_variables(session)
     check_rollout(session)
     if session.check_mode:
         planning.plan(session)
     elif concerns := planning.chosen_concerns(session):
-        outcome["action"], outcome["concerns"] = "tune", concerns
+        outcome["action"] = "tune"
+        outcome["concerns"] = concerns
         own_tasks = session.task_file("rt_domain_tasks")
-        whole, wait = not session.arguments.get("concerns"), inventory.require_hypervisor(session, "touched")
+        whole = not session.arguments.get("roles")
+        wait = inventory.require_hypervisor(session, "touched")
         seen = planning.survey(session, concerns, wait=wait)
         _check_later_steps(session, seen)
         in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)
         if whole:
             decide_reboot(session, in_turn)
         if "domain" in concerns and (own_tasks or outcome["reboot"] or _differs(outcome["rows"], later=[])):
-            session.result.update(more=True, domains=True, own_tasks=own_tasks)
-    elif session.selected("rt_reboot") and not session.arguments.get("concerns"):
+            session.result.update(domains=True, own_tasks=own_tasks)
+    elif session.selected("rt_reboot") and not session.arguments.get("roles"):
         pending(session)
     else:
         outcome["skipped"] = planning.NOTHING_CHOSEN
 
 
-def _check_later_steps(session: Session, seen: Message) -> None:
+def _remember_variables(session: Session) -> None:
+    """Also where tags leave this role out: a later rt_verify still has to know its parameters."""
+    concerns = with_companions(planning.offered_concerns(session), session.options)
+    # Only the latest role for a concern counts.
+    earlier = [run for run in session.role_runs if not set(run["concerns"]) <= set(concerns)]
+    run = earlier_roles.role_run(concerns, session.options, session.secrets)
+    session.scratch.put_role_runs(session.host, [*earlier, run])
+
+
+def _check_later_steps(session: Session, seen: Reply) -> None:
     """What the measuring steps would refuse must stop the first write."""
     if session.options["rt_reboot_verify"] or (session.playbook == "site" and session.selected("rt_verify")):
         inputs = planning.make_plan(session, seen, []).inputs
@@ -77,7 +90,7 @@ def _differs(rows: list[Row], later: Sequence[str]) -> bool:
 def converge(
     session: Session,
     later: Sequence[str],
-    seen: Message | None = None,
+    seen: Reply | None = None,
     hold_guests: bool = False,
     reboot_follows: bool = False,
 ) -> bool:
@@ -90,36 +103,51 @@ def converge(
     if on_its_own:
         trial.follow(session, seen)
     end_interrupted_turn(session, seen)
-    rows, changes = planning.stored_rows(seen, wanted), list[Row]()
+    rows = planning.stored_rows(seen, wanted)
+    changes = list[Row]()
     if rows is None or _differs(rows, later) or (on_its_own and seen.get("trial") == "held"):
-        for _round in range(_ROUNDS):
-            reply = apply(session, wanted.concerns, changes, later, hold_guests=hold_guests)
-            applied, rows, wanted = wanted, reply["rows"], planning.make_plan(session, reply, concerns)
+        for attempt in range(_ROUNDS):
+            if not attempt:
+                announce_long_changes(session, seen, wanted, later=later)
+            reply = apply(session, wanted.concerns, changes, later=later, context={"hold_guests": hold_guests})
+            applied = wanted
+            rows = reply["rows"]
+            wanted = planning.make_plan(session, reply, concerns)
             if wanted.concerns == applied.concerns:
                 break
     elif seen["unconfirmed"] and "network" in concerns:
         confirm_network(session)
-    if seen["owed"]:
-        start_owed_guests(session, rows or [], reboot_follows)
+    if seen["guests_to_restart"]:
+        restart_stopped_guests(session, rows or [], reboot_follows)
     if not changes and not planning.is_stored(seen, wanted):
         session.outcome["changed"].append("the stored plan")
         session.result["changed"] = True
-    planning.finish(session, wanted, rows or [], changes)
+    planning.finish(session, wanted, rows or [], changes=changes)
     if on_its_own and seen.get("trial") == "running" and not seen["in_turn"]:
         trial.keep(session)
     return bool(seen["in_turn"])
 
 
 def apply(
-    session: Session, plans: Mapping[str, object], changes: list[Row], later: Sequence[str] = (), **context: Any
-) -> Message:
-    attachments = {DIGEST: ENCODED} if plans.get("runtime") else {}
-    attachments.update(inventory.source_texts(session) if plans.get("domain") and not later else {})
+    session: Session,
+    plans: Mapping[str, Plan | None],
+    changes: list[Row],
+    *,
+    later: Sequence[str] = (),
+    context: ContextFields,
+) -> Reply:
+    """Have the host apply or revert these plans. What it changes is added to `changes`."""
+    attachments = inventory.source_texts(session) if plans.get("domain") and not later else {}
     if plans.get("kernel") and (token := session.options["rt_kernel_pro_token"]):
         attachments[PRO_TOKEN] = token
-    guard = {"program": DIGEST, "undo_seconds": session.options["rt_network_undo_timeout"]}
     try:
-        reply = session.try_ask("apply", {"attachments": attachments, **context}, plans=plans, later=later, **guard)
+        reply = session.try_ask(
+            "apply",
+            {"attachments": attachments, **context},
+            plans=plans,
+            later=later,
+            undo_seconds=session.options["rt_network_undo_timeout"],
+        )
     except UnreachableError as error:
         raise UnreachableError(
             f"{error} {_undone(session)}" if session.options["rt_network_interfaces"] else str(error)
@@ -148,7 +176,7 @@ def confirm_network(session: Session) -> None:
     if not in_time:
         raise RtError(
             f"the network change cut the controller off for {session.options['rt_network_undo_timeout']} s, and was "
-            "undone. Mend rt_network_interfaces, or raise rt_network_undo_timeout if the host is only slow."
+            "undone. Fix rt_network_interfaces, or raise rt_network_undo_timeout if the host is only slow."
         )
 
 
@@ -156,15 +184,15 @@ def _may_reboot(session: Session) -> bool:
     return bool(session.options["rt_allow_reboot"] and session.selected("rt_reboot") and not session.check_mode)
 
 
-def end_interrupted_turn(session: Session, seen: Message) -> None:
+def end_interrupted_turn(session: Session, seen: Reply) -> None:
     """A timer that is left from a reboot which never came would end the next boot, with nobody there to stop it."""
     if seen.get("trial_timed") and not session.check_mode:
-        trial.unwatch(session)
+        trial.clear_deadline(session)
         session.outcome["changed"].append("the timer of an interrupted trial boot")
         session.result["changed"] = True
 
 
-def start_owed_guests(session: Session, rows: list[Row], reboot_follows: bool) -> None:
+def restart_stopped_guests(session: Session, rows: list[Row], reboot_follows: bool) -> None:
     """Those that an earlier run shut down. They wait for a reboot that would only shut them down again."""
     consent = _may_reboot(session) and session.options["rt_allow_guest_restart"] and not session.is_local
     session.outcome["turn"]["guests_down"] = True
@@ -180,8 +208,10 @@ def start_guests(session: Session) -> None:
 
 def decide_reboot(session: Session, in_turn: bool) -> None:
     """A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for."""
-    outcome, options = session.outcome, session.options
-    allowed, needed = _may_reboot(session), bool(waiting_for(outcome["rows"], "reboot"))
+    outcome = session.outcome
+    options = session.options
+    allowed = _may_reboot(session)
+    needed = bool(waiting_for(outcome["rows"], "reboot"))
     if not in_turn and not session.check_mode:
         (session.folder / IN_TURN).unlink(missing_ok=True)
     if in_turn and not allowed:
@@ -205,21 +235,30 @@ def decide_reboot(session: Session, in_turn: bool) -> None:
             "that needs -e rt_allow_guest_restart=true as well"
         )
     else:
-        outcome["reboot"], outcome["turn"]["resumed"] = True, in_turn
-        session.result.update(more=True, reboot=True)
+        outcome["reboot"] = True
+        outcome["turn"]["resumed"] = in_turn
+        session.result.update(reboot=True)
 
 
 def pending(session: Session) -> None:
     """Ask the host's own state whether it needs a reboot. No other variable is needed for that."""
-    session.outcome["action"], session.outcome["concerns"] = "reboot", []
+    if not session.selected("rt_reboot"):
+        session.outcome["skipped"] = planning.NOTHING_CHOSEN
+        return
+    session.outcome["action"] = "reboot"
+    session.outcome["concerns"] = []
     check_rollout(session)
     if session.options["rt_reboot_verify"]:
         _check_later_steps(session, planning.survey(session, [], "audit"))
+    elif session.options["rt_isolated_cpus"] is not None and session.outcome["result"]["isolated_cpus"] is None:
+        # Only for rt_result, so a plan that cannot be made keeps no host from its reboot.
+        with suppress(RtError):
+            planning.make_plan(session, planning.survey(session, [], "audit"), [])
     reply = session.ask("compare", {"mode": "audit"})
     note_rows(session.outcome, reply["rows"])
     end_interrupted_turn(session, reply)
-    if reply["owed"] and not session.check_mode:
-        start_owed_guests(session, reply["rows"], reboot_follows=True)
+    if reply["guests_to_restart"] and not session.check_mode:
+        restart_stopped_guests(session, reply["rows"], reboot_follows=True)
     decide_reboot(session, reply["in_turn"])
     session.outcome["checked"] = True
 
@@ -228,7 +267,7 @@ def check_rollout(session: Session) -> None:
     """The rollout's variables are used late, and a mistake in them must stop the first write."""
     options = session.options
     batch_size(options["rt_serial"], 1)
-    within("rt_max_reboots", options["rt_max_reboots"] or 0, 0, 10**6)
+    within("rt_max_reboots", options["rt_max_reboots"] or 0, low=0, high=10**6)
     for variable in ("rt_reboot_drain_tasks", "rt_reboot_undrain_tasks"):
         session.task_file(variable)
     if _may_reboot(session) and session.strategy.endswith(("free", "host_pinned")):

@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...module_utils._engine.items import Row
+from ...module_utils._engine.messages import Details, Row
 from ...module_utils._errors import RtError
 from ...module_utils._measure.job import OWN_SLOT
 from ...module_utils._settings.model import PENDING
 from .._options import read_options, refuse
-from .._plan.inputs import Inputs
-from .._plan.limits import read_limits
-from .._plan.measurement import needs_peer, plan_measurement
-from .._plan.peer import peer_address
-from .._program import DIGEST, ENCODED
+from .._plan.model import Inputs
+from .._program import DIGEST
 from .._report import latency, lines
 from .._report.outcome import Unmeasured, not_live, note_rows
 from .._secrets import hide, hide_in_refusal
+from .._verify.limits import read_limits
+from .._verify.measurement import needs_peer, plan_measurement
+from .._verify.peer import peer_address
 from . import archive, inventory, planning, standing
 from .baseline import baseline_maxima, check_labels
 from .binaries import binaries
@@ -50,6 +50,7 @@ def note(session: Session, entries: Measurement) -> None:
 
 def _write_verdict(session: Session, reason: str, passed: bool | None = False) -> None:
     document = latency.blank(hide_in_refusal(reason, session.secrets), passed)
+    session.outcome["result"].update({"passed": passed, "max_us": None})
     session.write_report(latency.REPORT, {**document, **notebook(session).get("header", {})})
 
 
@@ -63,8 +64,13 @@ def reporting_failure(session: Session) -> Iterator[None]:
 
 
 def prepare(session: Session) -> None:
+    # A rollout's gate is asked for by rt_reboot_verify, whatever the tags.
+    if session.outcome["unfinished"] != "reboot" and not session.selected("rt_verify"):
+        _note_left_out(session)
+        return
     session.scratch.put_measurement(session.host, {})
-    session.outcome["measured"], session.outcome["unmeasured"] = "", None
+    session.outcome["measured"] = ""
+    session.outcome["unmeasured"] = None
     _write_verdict(session, "the measurement did not finish")
     with reporting_failure(session):
         _prepare(session)
@@ -86,7 +92,7 @@ def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> M
         session.task_file(f"rt_verify_{name}_tasks")
     architecture = inputs.machine["architecture"]
     digests = {tool: hashlib.sha256(content).hexdigest() for tool, content in binaries(session, architecture).items()}
-    job, helping = plan_measurement(inputs, limits, digests, _peer_address(session))
+    job, helping = plan_measurement(inputs, limits, binaries=digests, address=_peer_address(session))
     return Measurement(
         job=job,
         helpers={role: {"host": _helper(session, role), "job": part} for role, part in helping.items()},
@@ -96,7 +102,8 @@ def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> M
 
 
 def _prepare(session: Session) -> None:
-    outcome, options = session.outcome, session.options
+    outcome = session.outcome
+    options = session.options
     in_turn = outcome["unfinished"] == "reboot"
     outcome["action"] = outcome["action"] if in_turn else "verify"
     outcome["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
@@ -108,7 +115,7 @@ def _prepare(session: Session) -> None:
     seen = planning.survey(session, tuning, "audit")
     # A host that was tuned by single roles answers for those. One that was never tuned answers for all.
     tuned = [concern for concern in tuning if concern in seen["stored"] or concern in seen["recorded"]]
-    plan = planning.make_plan(session, seen, tuned or tuning)
+    plan = planning.plan_as_tuned(session, seen, tuned or tuning)
     header["machine"] = latency.machine_map(plan.inputs)
     note(session, {"header": header})
     book = plan_job(session, plan.inputs)
@@ -116,7 +123,7 @@ def _prepare(session: Session) -> None:
         return _not_measured(session, standing.STRAY_MARK)
     if seen["machine"]["container"] or session.check_mode:
         return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
-    note_rows(outcome, planning.compare(session, seen, plan, "audit") + standing.guest_rows(seen))
+    note_rows(outcome, planning.compare(session, seen, plan, mode="audit") + standing.guest_rows(seen))
     if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"])):
         note(session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}})
         raise RtError(f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}")
@@ -149,8 +156,8 @@ def _peer_address(session: Session) -> str:
 def _helper(session: Session, role: str) -> str:
     if role == "peer":
         return str(session.options["rt_verify_peer"])
-    if link := inventory.link_of(session):
-        return link["hypervisor"]
+    if entry := inventory.domain_entry_of(session):
+        return entry["hypervisor"]
     raise refuse(
         "rt_verify_load_on", "hypervisor", "no hypervisor's rt_domains names this host. Add it there, or use host."
     )
@@ -158,7 +165,8 @@ def _helper(session: Session, role: str) -> str:
 
 def _not_measured(session: Session, why: str, excused: bool = False, guests: list[str] | None = None) -> None:
     """A playbook's summary decides whether that fails. A role or a rollout has none, and cannot wait for guests."""
-    outcome, excused = session.outcome, excused or not session.options["rt_verify_gate"]
+    outcome = session.outcome
+    excused = excused or not session.options["rt_verify_gate"]
     outcome["unmeasured"] = Unmeasured(reason=why, excused=excused, guests=guests or [])
     has_summary = bool(session.playbook) and outcome["unfinished"] != "reboot"
     if not (excused or guests or has_summary):
@@ -166,31 +174,32 @@ def _not_measured(session: Session, why: str, excused: bool = False, guests: lis
     _write_verdict(session, f"not measured: {why}", None if excused or guests else False)
 
 
-def note_left_out(session: Session) -> None:
-    """In a playbook, whatever the tags. Without this record or a measurement, the host fails."""
+def _note_left_out(session: Session) -> None:
+    """In a playbook, a host with neither this record nor a measurement fails."""
     outcome = session.outcome
-    if not (outcome["measured"] or outcome["unmeasured"] or session.selected("rt_verify")):
+    reason = "--tags or --skip-tags leaves out rt_verify"
+    session.result.update(skipped=True, skip_reason=reason)
+    if not session.playbook:
+        outcome["skipped"] = reason
+    elif not (outcome["measured"] or outcome["unmeasured"]):
         gate = read_options(session.variables, session.render, only=["rt_verify_gate"])["rt_verify_gate"]
         excused = session.playbook == "site" or session.check_mode or not gate
-        outcome["unmeasured"] = Unmeasured(
-            reason="--tags or --skip-tags leaves out rt_verify", excused=excused, guests=[]
-        )
+        outcome["unmeasured"] = Unmeasured(reason=reason, excused=excused, guests=[])
 
 
-def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], **more: Any) -> dict[str, Any]:
-    request = {
+def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], *, place: Details) -> dict[str, Any]:
+    details: Details = {
         "step": "start",
         "job": job,
-        "program": ENCODED,
         "binaries": {tool: base64.b64encode(content).decode() for tool, content in files.items()},
         "cancel": session.options["rt_verify_cancel"],
         "header": {},
-        **more,
+        **place,
     }
-    reply = session.ask("measure", **request)
+    reply = session.ask("measure", **details)["measurement"]
     if "leftover" in reply:
         archive.keep_leftover(session, reply["leftover"])
-        reply = session.ask("measure", **request)
+        reply = session.ask("measure", **details)["measurement"]
     session.outcome["changed"] += [f"package {name}" for name in reply["installed"]]
     session.result["changed"] = bool(reply["installed"])
     return reply
@@ -200,5 +209,7 @@ def start(session: Session) -> None:
     book = notebook_with(session, "job")
     header = {**book["header"], "own_format": archive.own_format(session.options)}
     with reporting_failure(session):
-        reply = start_job(session, book["job"], binaries(session, book["architecture"]), slot=OWN_SLOT, header=header)
+        reply = start_job(
+            session, book["job"], binaries(session, book["architecture"]), place={"slot": OWN_SLOT, "header": header}
+        )
     note(session, {"began": reply["began"], "resumed": reply["resumed"]})

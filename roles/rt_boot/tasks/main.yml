@@ -1,11 +1,12 @@
 ---
+# README.md lists each setting, and the planner that decides it.
 - name: Set the kernel boot arguments
-  quietcore.linux._step:
-    do: tune
-    concerns: [boot]
-  tags: [rt_boot]
+  quietcore.linux.tune:
+    roles: [rt_boot]
+  tags: [always, "{{ ['rt_boot'] | difference(ansible_skip_tags) }}"]
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [rt_boot]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

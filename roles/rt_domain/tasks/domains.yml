@@ -3,7 +3,7 @@
   ignore_unreachable: false
   tags: [always]
   block:
-    - name: Run the user's own tasks
+    - name: Run the tasks of rt_domain_tasks
       ansible.builtin.include_tasks:
         file: "{{ __rt_domain_own_tasks }}"
         apply:
@@ -11,5 +11,5 @@
       when: __rt_domain_own_tasks | length > 0
 
     - name: Create and tune the domains
-      quietcore.linux._step:
-        do: tune_domains
+      quietcore.linux.tune:
+        stage: domains

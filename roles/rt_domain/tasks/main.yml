@@ -1,20 +1,21 @@
 ---
+# README.md lists each setting, and the planner that decides it.
 - name: Set up libvirt and KVM, and check the domains
-  quietcore.linux._step:
-    do: tune
-    concerns: [hugepages, kvm, domain]
+  quietcore.linux.tune:
+    roles: [rt_domain]
     machine: hypervisor
   register: __rt_domain_checked
-  tags: [rt_domain]
+  tags: [always, "{{ ['rt_domain'] | difference(ansible_skip_tags) }}"]
 
-- name: Set up the domains
+- name: Configure the domains if required
   ansible.builtin.include_tasks: domains.yml
   vars:
     __rt_domain_own_tasks: "{{ __rt_domain_checked.own_tasks }}"
   when: __rt_domain_checked.domains is defined
-  tags: [rt_domain]
+  tags: [always]
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [rt_domain]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

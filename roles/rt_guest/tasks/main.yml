@@ -7,7 +7,8 @@
   vars:
     __rt_host_machine: guest
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [always]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

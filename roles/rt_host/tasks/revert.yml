@@ -1,11 +1,13 @@
 ---
 - name: Put back what was found
-  quietcore.linux._step:
-    do: revert
+  quietcore.linux.revert:
   register: __rt_host_tuned
-  tags: [always]
+  tags:
+    - always
+    - "{{ ['rt_kernel', 'rt_boot', 'rt_power', 'rt_scheduler', 'rt_network'] | difference(ansible_skip_tags) }}"
+    - "{{ ['rt_irq', 'rt_memory', 'rt_workload', 'rt_domain', 'rt_reboot'] | difference(ansible_skip_tags) }}"
 
-- name: Go on where there is more to do
-  ansible.builtin.include_tasks: more.yml
-  when: __rt_host_tuned.more is defined
+- name: Reboot if required
+  ansible.builtin.include_tasks: reboot_and_domains.yml
+  when: __rt_host_tuned.reboot is defined
   tags: [always]

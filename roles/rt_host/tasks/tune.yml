@@ -1,13 +1,16 @@
 ---
-# One task covers all concerns, which is what makes a run cheap. It reads --tags and --skip-tags itself.
-- name: Apply what differs from the plan
-  quietcore.linux._step:
-    do: tune
-    machine: "{{ __rt_host_machine | default('') }}"
+# One task serves all roles, which is what makes a run cheap. It always starts, and leaves out each role whose tag
+# Ansible would not run. A skipped tag is taken off it, or --skip-tags for one role would skip them all.
+- name: Apply the settings that differ from the plan
+  quietcore.linux.tune:
+    machine: "{{ __rt_host_machine | default(omit) }}"
   register: __rt_host_tuned
-  tags: [always]
+  tags:
+    - always
+    - "{{ ['rt_kernel', 'rt_boot', 'rt_power', 'rt_scheduler', 'rt_network'] | difference(ansible_skip_tags) }}"
+    - "{{ ['rt_irq', 'rt_memory', 'rt_workload', 'rt_domain', 'rt_reboot'] | difference(ansible_skip_tags) }}"
 
-- name: Go on where there is more to do
-  ansible.builtin.include_tasks: more.yml
-  when: __rt_host_tuned.more is defined
+- name: Reboot and configure domains if required
+  ansible.builtin.include_tasks: reboot_and_domains.yml
+  when: __rt_host_tuned.reboot is defined or __rt_host_tuned.domains is defined
   tags: [always]

@@ -1,11 +1,12 @@
 ---
+# README.md lists each setting, and the planner that decides it.
 - name: Keep interrupts off the isolated CPUs
-  quietcore.linux._step:
-    do: tune
-    concerns: [irq]
-  tags: [rt_irq]
+  quietcore.linux.tune:
+    roles: [rt_irq]
+  tags: [always, "{{ ['rt_irq'] | difference(ansible_skip_tags) }}"]
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [rt_irq]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

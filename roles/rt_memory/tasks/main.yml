@@ -1,11 +1,12 @@
 ---
+# README.md lists each setting, and the planner that decides it.
 - name: Switch off swap and page merging
-  quietcore.linux._step:
-    do: tune
-    concerns: [memory, hugepages]
-  tags: [rt_memory]
+  quietcore.linux.tune:
+    roles: [rt_memory]
+  tags: [always, "{{ ['rt_memory'] | difference(ansible_skip_tags) }}"]
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [rt_memory]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

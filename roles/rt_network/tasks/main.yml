@@ -1,11 +1,12 @@
 ---
+# README.md lists each setting, and the planner that decides it.
 - name: Keep urgent packets from queueing behind others
-  quietcore.linux._step:
-    do: tune
-    concerns: [network]
-  tags: [rt_network]
+  quietcore.linux.tune:
+    roles: [rt_network]
+  tags: [always, "{{ ['rt_network'] | difference(ansible_skip_tags) }}"]
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [rt_network]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

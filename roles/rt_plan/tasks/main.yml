@@ -1,10 +1,6 @@
 ---
-- name: Work out what would change
-  quietcore.linux._step:
-    do: plan
-  tags: [always]
+- name: Plan
+  ansible.builtin.import_tasks: plan.yml
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [always]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_tasks: report.yml

@@ -1,11 +1,12 @@
 ---
+# README.md lists each setting, and the planner that decides it.
 - name: Stop power saving from adding latency
-  quietcore.linux._step:
-    do: tune
-    concerns: [power]
-  tags: [rt_power]
+  quietcore.linux.tune:
+    roles: [rt_power]
+  tags: [always, "{{ ['rt_power'] | difference(ansible_skip_tags) }}"]
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [rt_power]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

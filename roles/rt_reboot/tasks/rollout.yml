@@ -1,20 +1,20 @@
 ---
 - name: Give each host its turn
-  quietcore.linux._step:
-    do: queue
+  quietcore.linux._rollout:
+    step: queue
   run_once: true  # noqa: run-once[task]
   register: __rt_reboot_queue
   tags: [always]
 
 - name: Check that no earlier rollout has lost a host
-  quietcore.linux._step:
-    do: line_up
+  quietcore.linux._rollout:
+    step: line_up
   ignore_unreachable: false
   tags: [always]
 
 # Ansible runs includes that differ in their loop variable one after the other, in the order that they were reached.
 # That makes batches inside a role, where "serial" cannot be used; the throttle keeps them in order.
-- name: Line up
+- name: Reboot the hosts batch by batch
   throttle: 1
   tags: [always]
   block:

@@ -5,36 +5,36 @@
   tags: [always]
   block:
     - name: Check that the hosts before came back, and that this one can boot
-      quietcore.linux._step:
-        do: take_turn
-      register: __rt_reboot_go
+      quietcore.linux._rollout:
+        step: take_turn
+      register: __rt_reboot_plan
 
-    - name: Drain
+    - name: Run the tasks of rt_reboot_drain_tasks
       ansible.builtin.include_tasks:
-        file: "{{ __rt_reboot_go.drain }}"
+        file: "{{ __rt_reboot_plan.drain }}"
         apply:
           tags: [always]
-      when: __rt_reboot_go.drain | length > 0
+      when: __rt_reboot_plan.drain | length > 0
 
     - name: Reboot, unless only the end of an earlier turn is left
-      when: __rt_reboot_go.reboot
+      when: __rt_reboot_plan.reboot
       block:
         - name: Shut the running guests down, and make the next boot a trial
-          quietcore.linux._step:
-            do: before_reboot
+          quietcore.linux._rollout:
+            step: before_reboot
           register: __rt_reboot_ready
 
-        - name: Reboot
+        - name: Reboot, and wait for the host to return
           ansible.builtin.reboot:
             msg: Rebooting for real-time tuning
             reboot_timeout: "{{ __rt_reboot_ready.timeout }}"
-            reboot_command: "{{ __rt_reboot_go.reboot_command | default(omit) }}"
-            boot_time_command: "{{ __rt_reboot_go.boot_id_command }}"
+            reboot_command: "{{ __rt_reboot_ready.reboot_command | default(omit) }}"
+            boot_time_command: "{{ __rt_reboot_ready.boot_id_command }}"
             test_command: "{{ __rt_reboot_ready.arrival_command }}"
 
         - name: Check that everything is live, and start the guests again
-          quietcore.linux._step:
-            do: after_reboot
+          quietcore.linux._rollout:
+            step: after_reboot
 
     - name: Pass the latency gate
       ansible.builtin.include_role:
@@ -43,20 +43,20 @@
         rolespec_validate: false
         apply:
           tags: [always]
-      when: __rt_reboot_go.verify
+      when: __rt_reboot_plan.verify
 
-    - name: Undrain
+    - name: Run the tasks of rt_reboot_undrain_tasks
       ansible.builtin.include_tasks:
-        file: "{{ __rt_reboot_go.undrain }}"
+        file: "{{ __rt_reboot_plan.undrain }}"
         apply:
           tags: [always]
-      when: __rt_reboot_go.undrain | length > 0
+      when: __rt_reboot_plan.undrain | length > 0
 
-    - name: Let the next hosts go
-      quietcore.linux._step:
-        do: end_turn
+    - name: Keep the new boot entry, and let the next hosts reboot
+      quietcore.linux._rollout:
+        step: end_turn
 
   rescue:
     - name: Start the guests again, and stop the rollout
-      quietcore.linux._step:
-        do: abort_turn
+      quietcore.linux._rollout:
+        step: abort_turn

@@ -1,16 +1,18 @@
 ---
 - name: Verify
-  tags: [rt_verify]
   block:
     - name: Measure
       ansible.builtin.import_tasks: measure.yml
 
-    - name: Report
-      quietcore.linux._step:
-        do: report
-
   always:
-    - name: Write the page for all hosts
-      quietcore.linux._step:
-        do: page
+    - name: Show the result, and set rt_result
+      ansible.builtin.import_role:
+        name: quietcore.linux.rt_plan
+        tasks_from: report
+        rolespec_validate: false
+
+    - name: Write report.html for all hosts
+      quietcore.linux.measure:
+        stage: page
       run_once: true  # noqa: run-once[task]
+      tags: [always]

@@ -1,7 +1,7 @@
 ---
 - name: Measure
   block:
-    - name: Run the user's tasks before measuring
+    - name: Run the tasks of rt_verify_before_tasks
       ansible.builtin.include_tasks:
         file: "{{ __rt_verify_ready.before }}"
         apply:
@@ -9,47 +9,47 @@
           ignore_unreachable: false
       when: __rt_verify_ready.before | length > 0
 
-    - name: Start the peer's servers, or the hypervisor's load
-      quietcore.linux._step:
-        do: start_helper
-        role: "{{ __rt_verify_helper.role }}"
+    - name: Start peer servers and hypervisor load
+      quietcore.linux.measure:
+        stage: start_helper
+        helper: "{{ __rt_verify_helper.role }}"
       delegate_to: "{{ __rt_verify_helper.host }}"
       loop: "{{ __rt_verify_ready.helpers }}"
       loop_control:
         loop_var: __rt_verify_helper
 
     - name: Start measuring, or find the run that was started before
-      quietcore.linux._step:
-        do: start_measuring
+      quietcore.linux.measure:
+        stage: start
 
     - name: Wait for the result
-      quietcore.linux._step:
-        do: wait
+      quietcore.linux.measure:
+        stage: wait
 
-    - name: End them
-      quietcore.linux._step:
-        do: end_helper
-        role: "{{ __rt_verify_helper.role }}"
+    - name: Stop peer servers and hypervisor load
+      quietcore.linux.measure:
+        stage: stop_helper
+        helper: "{{ __rt_verify_helper.role }}"
       delegate_to: "{{ __rt_verify_helper.host }}"
       loop: "{{ __rt_verify_ready.helpers }}"
       loop_control:
         loop_var: __rt_verify_helper
 
     - name: Judge the result
-      quietcore.linux._step:
-        do: judge
+      quietcore.linux.measure:
+        stage: judge
 
   always:
-    - name: End those that a failure has left
-      quietcore.linux._step:
-        do: end_helper
-        role: "{{ __rt_verify_helper.role }}"
+    - name: Stop peer servers and hypervisor load after a failure
+      quietcore.linux.measure:
+        stage: stop_helper
+        helper: "{{ __rt_verify_helper.role }}"
       delegate_to: "{{ __rt_verify_helper.host }}"
       loop: "{{ __rt_verify_ready.helpers }}"
       loop_control:
         loop_var: __rt_verify_helper
 
-    - name: Run the user's tasks after measuring
+    - name: Run the tasks of rt_verify_after_tasks
       ansible.builtin.include_tasks:
         file: "{{ __rt_verify_ready.after }}"
         apply:

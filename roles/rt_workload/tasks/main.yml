@@ -1,11 +1,12 @@
 ---
+# README.md lists each setting, and the planner that decides it.
 - name: Give real-time services their CPUs and priorities
-  quietcore.linux._step:
-    do: tune
-    concerns: [workload]
-  tags: [rt_workload]
+  quietcore.linux.tune:
+    roles: [rt_workload]
+  tags: [always, "{{ ['rt_workload'] | difference(ansible_skip_tags) }}"]
 
-- name: Report
-  quietcore.linux._step:
-    do: report
-  tags: [rt_workload]
+- name: Show the result, and set rt_result
+  ansible.builtin.import_role:
+    name: quietcore.linux.rt_plan
+    tasks_from: report
+    rolespec_validate: false

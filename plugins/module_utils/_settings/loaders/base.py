@@ -36,7 +36,8 @@ class Loader:
     probes_disks: ClassVar[bool] = False
 
     def __init__(self, host: Host, options: Mapping[str, Any]) -> None:
-        self.host, self.options = host, options
+        self.host = host
+        self.options = options
 
     def present(self) -> bool:
         """Its files are there, which they may also be for a loader that is no longer used."""

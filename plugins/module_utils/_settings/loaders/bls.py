@@ -67,27 +67,36 @@ class Bls(GrubFamily):
     def _defaults(self) -> Place:
         """grub2-mkconfig makes the other places from this one."""
         pattern = r"""^GRUB_CMDLINE_LINUX=(["'])(?P<value>.*)\1"""
-        return Part(self.host, "/etc/default/grub", True, "GRUB_CMDLINE_LINUX", pattern)
+        return Part(host=self.host, path="/etc/default/grub", shared=True, label="GRUB_CMDLINE_LINUX", pattern=pattern)
 
     def argument_places(self) -> list[Place]:
         own = [place for entry in self._entries() for place in entry.places()]
         return [*own, self.variable("kernelopts", shared=True), template(self.host), self._defaults()]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-        entry, kernelopts = self._default(), self.variable("kernelopts", shared=True)
+        entry = self._default()
+        kernelopts = self.variable("kernelopts", shared=True)
         if entry is None or not entry.places():
             return {}
         places = [kernelopts, self._defaults(), template(self.host)]
         edits = {place: edit(line, add, remove) for place in places if (line := untuned(place)) is not None}
         if re.search(_KERNELOPTS, entry.value("options")):
             return {**edits, **entry.edits((), remove, untuned)} if kernelopts in edits else {}
-        return {**edits, **entry.edits(add, remove, untuned), **template_edits(entry, add, remove, untuned)}
+        return {
+            **edits,
+            **entry.edits(add, remove, untuned),
+            **template_edits(entry, add, remove=remove, untuned=untuned),
+        }
 
     def kernel_places(self) -> list[Place]:
         pattern = r"^UPDATEDEFAULT=(?P<value>\S*)"
-        return [self.variable("saved_entry"), Part(self.host, "/etc/sysconfig/kernel", False, "UPDATEDEFAULT", pattern)]
+        return [
+            self.variable("saved_entry"),
+            Part(host=self.host, path="/etc/sysconfig/kernel", shared=False, label="UPDATEDEFAULT", pattern=pattern),
+        ]
 
     def kernel_edits(self, release: str) -> Edits:
         """Left at yes, UPDATEDEFAULT would make each new kernel the default, untried."""
-        entry, (saved, update) = self._find(release), self.kernel_places()
+        entry = self._find(release)
+        (saved, update) = self.kernel_places()
         return {saved: entry.id, **({} if update.read() is None else {update: "no"})} if entry else {}

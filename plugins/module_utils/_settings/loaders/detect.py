@@ -21,7 +21,8 @@ from .u_boot_menu import UBootMenu
 LOADERS: dict[str, type[Loader]] = {
     loader.name: loader for loader in (Grub, Bls, SystemdBoot, UBootMenu, Extlinux, RaspberryPi, UBootEnv)
 }
-MANUAL, UNKNOWN = "manual", "unknown"
+MANUAL = "manual"
+UNKNOWN = "unknown"
 
 
 class Boot(TypedDict):
@@ -63,7 +64,8 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
         boot["loader"] = loader.name
         try:
             entry = loader.default_entry()
-            boot["arguments"], boot["no_trial"] = entry.arguments if entry else [], no_trial(loader)
+            boot["arguments"] = entry.arguments if entry else []
+            boot["no_trial"] = no_trial(loader)
         except RtError as error:
             boot["error"] = str(error)
     return boot

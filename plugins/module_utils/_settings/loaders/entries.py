@@ -42,7 +42,17 @@ class EntryFile:
 
     def places(self) -> list[Place]:
         lines = range(len(self.values("options")))
-        return [Part(self.host, self.path, True, f"options line {line + 1}", _OPTIONS, line) for line in lines]
+        return [
+            Part(
+                host=self.host,
+                path=self.path,
+                shared=True,
+                label=f"options line {line + 1}",
+                pattern=_OPTIONS,
+                index=line,
+            )
+            for line in lines
+        ]
 
     def edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         places = self.places()

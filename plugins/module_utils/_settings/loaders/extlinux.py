@@ -39,7 +39,9 @@ class Extlinux(UBoot):
 
     def menu(self) -> tuple[list[Label], list[Label]]:
         """All labels, and those that bear the default's name."""
-        labels, default, appends = list[Label](), "", 0
+        labels = list[Label]()
+        default = ""
+        appends = 0
         lines = (
             re.findall(r"^[ \t]*(\w+)[ \t]+([^\r\n]*)", self.host.read(self.path) or "", re.MULTILINE)
             if self.path
@@ -55,7 +57,14 @@ class Extlinux(UBoot):
             elif labels and key in ("linux", "kernel"):
                 labels[-1].kernel = value
             elif labels and key == "append":
-                labels[-1].append = Part(self.host, self.path, True, f"label {labels[-1].name}", _APPEND, appends)
+                labels[-1].append = Part(
+                    host=self.host,
+                    path=self.path,
+                    shared=True,
+                    label=f"label {labels[-1].name}",
+                    pattern=_APPEND,
+                    index=appends,
+                )
             appends += key == "append"
         named = [label for label in labels if label.name == default]
         return labels, named or [label for label in labels if label.name == labels[0].name]

@@ -54,7 +54,9 @@ class GrubFamily(Loader):
         return self.host.read(f"{self.folder}/grub.cfg") or ""
 
     def variable(self, name: str, shared: bool = False) -> GrubVariable:
-        return GrubVariable(self.host, f"{self.folder}/grubenv", shared, name, self.editor)
+        return GrubVariable(
+            host=self.host, path=f"{self.folder}/grubenv", shared=shared, variable=name, tool=self.editor
+        )
 
     def booted(self) -> bool:
         return self.named_its_image()
@@ -84,11 +86,12 @@ class GrubFamily(Loader):
         return _body(commands) or None
 
     def stage(self, known: str, extra: str | None) -> None:
-        mark, text = self.variable("quietcore_trial"), _menu_entry("last known to boot", "known", known)
+        mark = self.variable("quietcore_trial")
+        text = _menu_entry("last known to boot", "known", known)
         if extra is not None:
             commands = [extend(line, extra) if LINUX.match(line) else line for line in self.commands(None)]
             if not commands:
-                raise RtError("GRUB has no default Linux entry to try. Mend its configuration.")
+                raise RtError("GRUB has no default Linux entry to try. Fix its configuration.")
             text += _menu_entry("trial boot", "trial", _body(commands))
         elif mark.read():
             mark.write(None)

@@ -60,7 +60,8 @@ def default_item(config: str, saved: str | None) -> Item | None:
     choice = choices[-1] if choices else "0"
     if choice == "${saved_entry}":
         choice = saved or "0"
-    items, steps = parse_menu(config), choice.split(">")
+    items = parse_menu(config)
+    steps = choice.split(">")
     while items:
         step = steps.pop(0) if steps else "0"
         # Like GRUB, take the first item where the chosen one is gone.

@@ -38,7 +38,8 @@ def holds_edit(line: str, before: str, after: str) -> bool:
 
 def unedit(line: str, before: str, after: str) -> str:
     """Take the edit from `before` to `after` out of a line that someone else has changed since."""
-    ours, left = Counter(_added(before, after)), Counter(split_arguments(line))
+    ours = Counter(_added(before, after))
+    left = Counter(split_arguments(line))
 
     def unwanted(argument: str) -> bool:
         # Ours were added last.

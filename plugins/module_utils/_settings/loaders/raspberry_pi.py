@@ -41,7 +41,7 @@ class RaspberryPi(Loader):
     def argument_places(self) -> list[Place]:
         name = self._setting("cmdline", "cmdline.txt")
         path = f"{self._folder}/{'' if name.startswith('/') else self._setting('os_prefix', '')}{name.lstrip('/')}"
-        place = Part(self.host, path, True, "first line", r"\A(?P<value>[^\r\n]+)")
+        place = Part(host=self.host, path=path, shared=True, label="first line", pattern=r"\A(?P<value>[^\r\n]+)")
         return [place] if self._folder and place.read() else []
 
     def default_entry(self) -> Entry | None:

@@ -57,7 +57,8 @@ class SystemdBoot(Loader):
         return sorted(entries, key=rank)
 
     def _default(self) -> EntryFile | None:
-        entries, choices = self._entries(), (self._efi("LoaderEntryDefault"), self.kernel_places()[0].read() or "")
+        entries = self._entries()
+        choices = (self._efi("LoaderEntryDefault"), self.kernel_places()[0].read() or "")
         patterns = [self._efi("LoaderEntryLastBooted") if one == "@saved" else one.strip('"') for one in choices]
         chosen = [one for pattern in patterns for one in entries if fnmatch(f"{one.id}.conf".lower(), pattern.lower())]
         return next(iter(chosen + entries), None)
@@ -85,17 +86,27 @@ class SystemdBoot(Loader):
         entry = self._default()
         if entry is None or not entry.places():
             return {}
-        return {**entry.edits(add, remove, untuned), **template_edits(entry, add, remove, untuned)}
+        return {**entry.edits(add, remove, untuned), **template_edits(entry, add, remove=remove, untuned=untuned)}
 
     def kernel_places(self) -> list[Place]:
-        return [Part(self.host, f"{self._esp}/loader/loader.conf", False, "default", _DEFAULT, line="default {}")]
+        return [
+            Part(
+                host=self.host,
+                path=f"{self._esp}/loader/loader.conf",
+                shared=False,
+                label="default",
+                pattern=_DEFAULT,
+                line="default {}",
+            )
+        ]
 
     def kernel_edits(self, release: str) -> Edits:
         entry = self._find(release)
         return {self.kernel_places()[0]: f"{entry.id}.conf"} if entry and entry.release == release else {}
 
     def check(self) -> None:
-        entry, layout = self._default(), self.host.read("/etc/kernel/install.conf") or ""
+        entry = self._default()
+        layout = self.host.read("/etc/kernel/install.conf") or ""
         images = [path for mount in _MOUNTS for path in self.host.glob(f"{mount}/EFI/Linux/*.efi")]
         pinned = entry and self.kernel_places()[0].read() == f"{entry.id}.conf"
         if (
@@ -112,7 +123,8 @@ class SystemdBoot(Loader):
         return next((f"{rival} decides the default entry" for rival in self.rivals("")), "")
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        entry, words = self._find(release), (one for one in arguments if not one.startswith("initrd="))
+        entry = self._find(release)
+        words = (one for one in arguments if not one.startswith("initrd="))
         return _copy(entry, "last known to boot", join_arguments(words)) if entry else None
 
     def _remove(self, name: str) -> None:
@@ -124,7 +136,7 @@ class SystemdBoot(Loader):
     def stage(self, known: str, extra: str | None) -> None:
         """Of the two that match, "trial" sorts first until its one attempt is spent, and last from then on."""
         if (entry := self._default()) is None:
-            raise RtError("systemd-boot has no entry to try. Mend its configuration.")
+            raise RtError("systemd-boot has no entry to try. Fix its configuration.")
         folder = os.path.dirname(entry.path)
         self._remove("trial")
         self.host.replace(f"{folder}/quietcore-known.conf", known)

@@ -40,7 +40,8 @@ def _span(value: str) -> tuple[int, int]:
     """Of the arguments: those of the last `setenv bootargs`, inside any quotes around them, or else the whole value."""
     if not (commands := list(_SETENV.finditer(value))):
         return 0, len(value)
-    start, words = commands[-1].start("words"), commands[-1]["words"].rstrip()
+    start = commands[-1].start("words")
+    words = commands[-1]["words"].rstrip()
     quoted = bool(re.fullmatch(r""""[^"]*"|'[^']*'""", words))
     return start + quoted, start + len(words) - quoted
 
@@ -97,7 +98,7 @@ class UBootEnv(UBoot):
 
     @property
     def _place(self) -> Variable:
-        return Variable(self.host, _CONFIG, True, self.options["variable"])
+        return Variable(host=self.host, path=_CONFIG, shared=True, variable=self.options["variable"])
 
     def present(self) -> bool:
         return bool(self.options.get("variable"))
@@ -113,7 +114,8 @@ class UBootEnv(UBoot):
         return Entry("", [word for word in words if not word.startswith("$")])
 
     def check_arguments(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> None:
-        name, environment = self._place.variable, _environment(self.host)
+        name = self._place.variable
+        environment = _environment(self.host)
         setters = {one: found for one, value in environment.items() if (found := _SETENV.findall(value))}
         users = {one: words for one, found in setters.items() for words in found if name in _REFERENCE.findall(words)}
         rebuilt = not users and set(setters) & set(_scripts(environment))

@@ -26,12 +26,15 @@ class Marks(Kind):
     def _rules(self) -> Iterator[tuple[str, str, str]]:
         """The hook, the rule and a tag. The last rule that matches wins, so the first class goes last."""
         for rule in reversed(self.setting.value):
-            hook, match, identity = "postrouting", rule.get("match"), 0
+            hook = "postrouting"
+            match = rule.get("match")
+            identity = 0
             if "service" in rule:
                 group = systemd.properties(self.host, rule["service"], "ControlGroup")["ControlGroup"]
                 if not group or not self.host.exists(cgroups.ROOT + group):
                     continue
-                hook, match = "output", f'socket cgroupv2 level {group.count("/")} "{group[1:]}"'
+                hook = "output"
+                match = f'socket cgroupv2 level {group.count("/")} "{group[1:]}"'
                 # The kernel keeps the cgroup's number and not its name, and each start of a service makes a new one.
                 identity = os.stat(self.host.path(cgroups.ROOT + group)).st_ino
             if name := find_interface(self.host, rule["link"]):
@@ -47,7 +50,8 @@ class Marks(Kind):
         return sorted(re.sub(r'.* comment "(\w+)"$', r"\1", rule) for rule in rules)
 
     def compare(self) -> Finding:
-        tags, live = sorted(tag for _hook, _text, tag in self._rules()), self._live()
+        tags = sorted(tag for _hook, _text, tag in self._rules())
+        live = self._live()
         wanted = f"{len(tags)} rule(s) in the table {TABLE}"
         if live == tags:
             return Finding(OK, wanted, wanted)

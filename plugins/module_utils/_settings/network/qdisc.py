@@ -40,7 +40,8 @@ class Qdisc(OnLink):
         return self._root().endswith(f" {_ROOT}")
 
     def compare(self) -> Finding:
-        options, wanted = self.setting.options, self.setting.options["summary"]
+        options = self.setting.options
+        wanted = self.setting.options["summary"]
         if not self.interface:
             return self.absent(wanted)
         built = self.record.written("tree")[-1] if self.record.keys else {}

@@ -13,7 +13,8 @@ class Steering(OnLink, Values):
     """Options: the `file` in each queue's folder; and either the `cpus` to use, or those to `avoid` and no more."""
 
     def wanted(self) -> dict[str, str]:
-        options, folder = self.setting.options, f"{NET}/{self.interface}/queues/"
+        options = self.setting.options
+        folder = f"{NET}/{self.interface}/queues/"
         keys = [path.removeprefix(folder) for path in self.host.glob(f"{folder}*/{options['file']}")]
         if "cpus" in options:
             return dict.fromkeys(keys, options["cpus"] or "none")

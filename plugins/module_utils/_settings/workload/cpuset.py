@@ -26,7 +26,8 @@ class Cpuset(FileOwner):
         return "populated 1" in (self.host.read(f"{cgroups.ROOT}/{SLICE}/cgroup.events") or "")
 
     def compare(self) -> Finding:
-        wanted, actual = self.setting.value, self.host.read(self.path)
+        wanted = self.setting.value
+        actual = self.host.read(self.path)
         running = format_cpus(cgroups.partition_cpus(self.host)) or "no partition"
         if actual != self.text:
             if actual is not None and self._is_in_use() and not self.context.may_disrupt():
@@ -37,8 +38,8 @@ class Cpuset(FileOwner):
             return Finding(UNSUPPORTED, wanted, note="kernel-wide, so skipped in a container")
         if "invalid" in (state := self.host.value(PARTITION) or ""):
             note = f"the kernel says: {state}. No other top-level cgroup may list these CPUs in its AllowedCPUs="
-            return Finding(BLOCKED, wanted, running, wanted, note, conflict=True)
-        return Finding(OK if running == wanted else DRIFT, wanted, running, wanted)
+            return Finding(BLOCKED, wanted=wanted, running=running, stored=wanted, note=note, conflict=True)
+        return Finding(OK if running == wanted else DRIFT, wanted=wanted, running=running, stored=wanted)
 
     def check(self) -> None:
         if not self.host.in_container and not cgroups.has_cpusets(self.host):

@@ -30,18 +30,22 @@ class Driver(FileOwner):
     def compare(self) -> Finding:
         running = "loaded" if self._is_loaded() else "off"
         if (actual := self.host.read(self.path)) != self.text:
-            return Finding(DRIFT, "off", running, "allowed", diff=text_diff(self.path, actual, self.text))
+            return Finding(
+                DRIFT, wanted="off", running=running, stored="allowed", diff=text_diff(self.path, actual, self.text)
+            )
         if not self._is_loaded():
-            return Finding(OK, "off", running, "off")
+            return Finding(OK, wanted="off", running=running, stored="off")
         if self._is_built_in():
             note = "it is built into the kernel. Name its init function in initcall_blacklist=, by rt_boot_extra_args"
-            return Finding(BLOCKED, "off", running, "off", note, conflict=True)
+            return Finding(BLOCKED, wanted="off", running=running, stored="off", note=note, conflict=True)
         if refusal := self.context.refusals.get(self.setting.id):
-            return Finding(BLOCKED, "off", running, "off", refusal["unload"][1], conflict=True)
+            return Finding(
+                BLOCKED, wanted="off", running=running, stored="off", note=refusal["unload"][1], conflict=True
+            )
         if self.context.may_disrupt():
-            return Finding(DRIFT, "off", running, "off")
+            return Finding(DRIFT, wanted="off", running=running, stored="off")
         note = "unloaded at the next boot, or now with rt_allow_disruption"
-        return Finding(PENDING, "off", running, "off", note, needs="reboot")
+        return Finding(PENDING, wanted="off", running=running, stored="off", note=note, needs="reboot")
 
     def check(self) -> None:
         vital = {} if self.host.in_container else self.context.once("vital", lambda: vital_modules(self.host))

@@ -39,7 +39,8 @@ class Service(FileOwner):
     def _strays(self) -> Iterator[str]:
         options = self.setting.options
         for number in cgroups.thread_ids(self.host, self._state()["ControlGroup"]):
-            thread, cpus = read_thread(self.host, f"/proc/{number}"), allowed_cpus(self.host, f"/proc/{number}")
+            thread = read_thread(self.host, f"/proc/{number}")
+            cpus = allowed_cpus(self.host, f"/proc/{number}")
             if not thread or any(fnmatchcase(thread.name, pattern) for pattern in options["free_threads"]):
                 continue
             if not cpus <= kernel_cpus(options["cpus"]):
@@ -48,25 +49,26 @@ class Service(FileOwner):
                 yield f"thread {thread.name} ({number}) runs at {thread.policy} {thread.priority}"
 
     def compare(self) -> Finding:
-        options, actual = self.setting.options, self.host.read(self.path)
+        options = self.setting.options
+        actual = self.host.read(self.path)
         wanted = f"CPU {options['cpus']} {options['scheduling']}".strip()
         if actual != self.setting.value:
             stored = "no drop-in" if actual is None else "another drop-in"
             return Finding(DRIFT, wanted, stored=stored, diff=text_diff(self.path, actual, self.setting.value))
         if self._state()["LoadState"] == "not-found" and not self.host.in_container:
             note = "there is no such service. It gets its settings once it is installed; check the name"
-            return Finding(PENDING, wanted, "absent", wanted, note, needs="user")
+            return Finding(PENDING, wanted=wanted, running="absent", stored=wanted, note=note, needs="user")
         if self._is_outdated():
             if self.context.allow_disruption:
-                return Finding(DRIFT, wanted, "as it was started", wanted)
+                return Finding(DRIFT, wanted=wanted, running="as it was started", stored=wanted)
             note = "it still runs as it was started. Restart it, or run tune with -e rt_allow_disruption=true"
-            return Finding(PENDING, wanted, "as it was started", wanted, note, needs="user")
+            return Finding(PENDING, wanted=wanted, running="as it was started", stored=wanted, note=note, needs="user")
         if not self._state()["ControlGroup"]:
-            return Finding(OK, wanted, "stopped", wanted)
+            return Finding(OK, wanted=wanted, running="stopped", stored=wanted)
         if strays := summarise(self._strays()):
-            note = f"{strays}, and not {wanted}. We never move a thread: mend the program, or list it in free_threads"
-            return Finding(BLOCKED, wanted, strays, wanted, note, conflict=True)
-        return Finding(OK, wanted, wanted, wanted)
+            note = f"{strays}, and not {wanted}. We never move a thread: fix the program, or list it in free_threads"
+            return Finding(BLOCKED, wanted=wanted, running=strays, stored=wanted, note=note, conflict=True)
+        return Finding(OK, wanted=wanted, running=wanted, stored=wanted)
 
     def apply(self) -> None:
         if self.host.read(self.path) != self.setting.value:

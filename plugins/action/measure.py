@@ -1,0 +1,30 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Run one stage of a latency measurement."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from ..plugin_utils._steps.action import StepAction
+
+_STEPS = {
+    "prepare": "prepare_measuring",
+    "start_helper": "start_helper",
+    "start": "start_measuring",
+    "wait": "wait",
+    "stop_helper": "stop_helper",
+    "judge": "judge",
+    "page": "page",
+}
+
+
+class ActionModule(StepAction):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        "stage": {"type": "str", "choices": list(_STEPS), "required": True},
+        "helper": {"type": "str", "choices": ["peer", "hypervisor"]},
+    }
+
+    @staticmethod
+    def step_for(arguments: Mapping[str, Any]) -> str:
+        return _STEPS[arguments["stage"]]

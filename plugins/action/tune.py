@@ -1,0 +1,22 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Apply the settings that differ from the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from ..plugin_utils._plan.build import TUNING_ROLES
+from ..plugin_utils._steps.action import StepAction
+
+
+class ActionModule(StepAction):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        "roles": {"type": "list", "elements": "str", "choices": TUNING_ROLES},
+        "machine": {"type": "str", "choices": ["host", "hypervisor", "guest"]},
+        "stage": {"type": "str", "choices": ["settings", "domains"], "default": "settings"},
+    }
+
+    @staticmethod
+    def step_for(arguments: Mapping[str, Any]) -> str:
+        return "tune_domains" if arguments.get("stage") == "domains" else "tune"

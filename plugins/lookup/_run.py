@@ -1,0 +1,46 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: _run
+short_description: Internal, a step of a playbook that must run whatever is wrong with a host
+description:
+  - Ansible loads a host's connection before any action, and fails the task if a variable of that is wrong. A task's
+    loop is worked out before that, so the steps that keep the reports true are lookups. It can change in any release.
+author: quietcore.linux maintainers (!UNKNOWN)
+options:
+  _terms:
+    description: The step.
+    type: list
+    elements: str
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Use a playbook, not this lookup
+  ansible.builtin.import_playbook: quietcore.linux.audit
+"""
+
+RETURN = r"""
+_raw:
+  description: The step's problem, or the summary of the run, or nothing.
+  type: list
+  elements: raw
+"""
+
+from typing import Any
+
+from ansible.errors import AnsibleLookupError
+from ansible.plugins.lookup import LookupBase
+
+from ..plugin_utils._steps.ansible_side import new_session
+from ..plugin_utils._steps.dispatch import run_step
+
+
+class LookupModule(LookupBase):  # type: ignore[misc]
+    def run(self, terms: list[str], variables: Any = None, **_options: Any) -> list[Any]:
+        check_mode = bool(variables["ansible_check_mode"])
+        result = run_step(new_session(terms[0], variables, self._templar, arguments={}, check_mode=check_mode))
+        if result.get("failed") and terms[0] == "summary":
+            raise AnsibleLookupError(result["msg"])
+        return [result[key] for key in ("msg", "summary") if key in result]

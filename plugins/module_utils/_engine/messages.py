@@ -1,0 +1,171 @@
+"""What the controller and the engine say to each other, as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from .._machine.facts import Machine
+from .._machine.host import RebootCommands
+from .._machine.network import Interface
+from .._machine.other_writers import OtherWriters
+from .._settings.loaders.detect import Boot
+from .._settings.model import Diff, Finding, KindName, Mode, Need, Setting, State
+from .state import Plan
+from .virtualisation import Virtualisation
+
+RequestName = Literal["survey", "compare", "watch", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"]
+
+
+class Row(TypedDict):
+    """One setting with its finding. The fields are those of Setting and Finding."""
+
+    concern: str
+    kind: KindName
+    target: str
+    why: str
+    variable: str
+    state: State
+    wanted: str
+    running: str | None
+    stored: str | None
+    note: str
+    needs: Need
+    conflict: bool
+    diff: Diff | None
+    # It is no longer planned, and goes back to what was found.
+    reverting: bool
+    # This run has changed it, from that value.
+    changed: bool
+    was: str | None
+
+
+def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
+    return Row(
+        concern=concern,
+        kind=setting.kind,
+        target=setting.target,
+        why=setting.why,
+        variable=setting.variable,
+        state=finding.state,
+        wanted=finding.wanted,
+        running=finding.running,
+        stored=finding.stored,
+        note=finding.note,
+        needs=finding.needs,
+        conflict=finding.conflict,
+        diff=finding.diff,
+        reverting=False,
+        changed=False,
+        was=None,
+    )
+
+
+class ContextFields(TypedDict, total=False):
+    """Those fields of the engine's Context that the controller sets."""
+
+    mode: Mode
+    allow_disruption: bool
+    allow_guest_restart: bool
+    allow_uboot_env: bool
+    replace_tuned: bool
+    uri: str
+    shutdown_seconds: int
+    hold_guests: bool
+    attachments: dict[str, str]
+
+
+class Wanted(TypedDict):
+    """The costly parts of a description, which are read only where a plan needs them."""
+
+    domains: bool
+    interfaces: bool
+    other_writers: bool
+    # The user's choice of loader.
+    boot: Mapping[str, Any]
+
+
+class Details(TypedDict, total=False):
+    """The fields of a request that only some have."""
+
+    # A folder that stands for the machine.
+    root: str | None
+    # For a request of several steps, which one.
+    step: str
+    seconds: int
+    concerns: list[str]
+    # None reverts a concern.
+    plans: Mapping[str, Plan | None]
+    # The concerns that `apply` checks and stores, but only compares.
+    later: Sequence[str]
+    # How long a network change waits to be confirmed.
+    undo_seconds: int
+    # The hosts before this one in a rollout.
+    ahead: list[str]
+    # The file of metrics.
+    path: str
+    text: str
+    # For a watch.
+    cpus: list[int]
+    housekeeping: list[int]
+    # For a measurement: its place on the host, what to start there, and the part of a file to read.
+    slot: str
+    job: dict[str, Any]
+    binaries: dict[str, str]
+    header: dict[str, Any]
+    cancel: bool
+    name: str
+    offset: int
+
+
+class Request(Details):
+    do: RequestName
+    describe: Wanted
+    context: ContextFields
+    # This run has rebooted the host.
+    rebooted: bool
+
+
+class Description(TypedDict, total=False):
+    """All that a plan reads of a machine."""
+
+    machine: Machine
+    boot: Boot
+    virtualisation: Virtualisation
+    interfaces: dict[str, Interface]
+    other_writers: OtherWriters
+    # What stands before the machine's paths in a unit file.
+    root: str
+
+
+class Reply(Description, total=False):
+    error: str
+    rows: list[Row]
+    # The fingerprint of each concern's stored plan, and the concerns that have originals.
+    stored: dict[str, str]
+    recorded: list[str]
+    machine_kind: str
+    libvirt: bool
+    # Guests: those that this request started, that run, and that an earlier run has left shut down.
+    started: list[str]
+    running: list[str]
+    left_down: list[str]
+    guests_to_restart: bool
+    # The kernel threads for which a real-time thread was interrupted.
+    relieved: list[str]
+    # A rollout has left the host in its turn; the hosts that were ahead of it.
+    in_turn: bool
+    ahead_before: list[str]
+    reboot_commands: RebootCommands
+    # How a trial boot stands, whether it has a deadline, and whether it was just made the default.
+    trial: str
+    trial_timed: bool
+    kept: bool
+    # A network change waits to be confirmed; the confirmation came in time.
+    unconfirmed: bool
+    ballast: str
+    in_time: bool
+    # The answer of a measurement or a watch, which _measure/ defines.
+    measurement: dict[str, Any]
+    # A finished measurement that a revert has found.
+    leftover: dict[str, Any] | None

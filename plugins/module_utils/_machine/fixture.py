@@ -1,0 +1,89 @@
+"""Folders that stand for a machine: a test's fixture, or a copy of a real machine's files."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+from collections.abc import Collection
+
+from .._errors import RtError
+from .confinement import Confinement
+from .host import BOOT_ID, Host, RebootCommands
+
+
+class FixtureHost(Host):
+    """A root confines only paths. So its commands are those in `<root>/stubs`, and no system call is made for it."""
+
+    is_stand_in = True
+
+    def __init__(self, root: str) -> None:
+        if not (os.path.isabs(root) and os.path.isdir(root) and os.path.realpath(root) != "/"):
+            raise RtError(f"the root {root!r} must be the absolute path of an existing folder other than /.")
+        super().__init__()
+        self.root = root.rstrip("/")
+        self._confinement = Confinement(self.root, lambda: Host().surely_in_container)
+        self._resolved: dict[str, str] = {}
+
+    def path(self, path: str) -> str:
+        return self.root + self.resolve(path)
+
+    def resolve(self, path: str) -> str:
+        if path in self._resolved:
+            return self._resolved[path]
+        resolved = self._confinement.resolve(os.path.normpath(path)) or "/"
+        # No command makes a link there, and a large machine's knobs are each looked at several times.
+        if path.startswith(("/proc/", "/sys/")):
+            self._resolved[path] = resolved
+        return resolved
+
+    def _write_knob(self, descriptor: int, content: bytes) -> None:
+        """Here a knob is an ordinary file, which would keep the tail of a longer value."""
+        os.ftruncate(descriptor, os.write(descriptor, content))
+
+    @property
+    def search_path(self) -> str:
+        return f"{self.root}/stubs"
+
+    def set_affinity(self, thread: int, cpus: Collection[int]) -> None:
+        self.run("taskset", "--cpu-list", "--pid", ",".join(map(str, sorted(cpus))), str(thread))
+
+    def set_scheduler(self, thread: int, policy: str, priority: int) -> None:
+        self.run("chrt", f"--{policy}", "--pid", str(priority), str(thread))
+
+    def place_this_process(self, cpus: Collection[int], fifo_priority: int = 0) -> None:
+        """The process is a real one, and these CPUs are not."""
+
+    def can_start_units(self) -> bool:
+        return False
+
+    def owns_its_kernel(self) -> bool:
+        return False
+
+    def architecture(self) -> None:
+        return None
+
+    def engine_arguments(self) -> list[str]:
+        return [f"--root={self.root}"]
+
+    def reboot_commands(self) -> RebootCommands:
+        return RebootCommands(
+            reboot=f"{self.search_path}/reboot",
+            read_boot_id=f"cat {shlex.quote(self.root + BOOT_ID)}",
+            systemctl=shlex.quote(f"{self.search_path}/systemctl"),
+        )
+
+
+class Dump(FixtureHost):
+    """A copy of a real machine's files. Nothing in it is ever run, or connected to."""
+
+    is_live = False
+    is_stand_in = False
+
+    def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
+        raise RtError(f"{argv[0]} cannot be run for a copy of a machine.")
+
+
+def open_host(root: str | None) -> Host:
+    """The running machine, unless a root is given."""
+    return Host() if root is None else FixtureHost(root)

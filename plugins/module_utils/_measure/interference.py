@@ -1,0 +1,69 @@
+"""What else happened on the measured CPUs during a run. It reads counters, and starts nothing on those CPUs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from .._machine.host import Host
+from .._machine.interrupts import fired, read_interrupts
+from .._machine.threads import all_threads
+from .result import Run
+
+_SMI_COUNT = 0x34
+_TOOLS_OWN = re.compile(r"timerlat.*|hwlatd.*")
+_MOST_THREADS = 200
+
+
+class InterferenceSampler:
+    def __init__(self, host: Host, run: Run) -> None:
+        self._host = host
+        self._run = run
+        self._interrupts = read_interrupts(host, run["cpus"])
+        self._smis = self._smi_count()
+        self._times = {thread.id: self._run_time(folder) for _process, folder, thread in all_threads(host)}
+        self._ran = Counter[tuple[int, str, str, int]]()
+
+    def _run_time(self, folder: str) -> int:
+        return int((self._host.value(f"{folder}/schedstat") or "0").split()[0])
+
+    def _smi_count(self) -> int | None:
+        """Only Intel's CPUs count them, and only the msr module shows it. An SMI stops every CPU."""
+        with (
+            suppress(OSError),
+            open(self._host.path(f"/dev/cpu/{self._run['housekeeping'][0]}/msr"), "rb", buffering=0) as msr,
+        ):
+            return int.from_bytes(os.pread(msr.fileno(), 8, _SMI_COUNT)[:4], "little")
+        return None
+
+    def sample(self, tool_process: int) -> None:
+        """Threads are sampled, so one that starts and ends between two looks is missed."""
+        times = {}
+        for process, folder, thread in all_threads(self._host):
+            before = self._times.get(thread.id, 0)
+            times[thread.id] = before
+            if (
+                thread.cpu in self._run["cpus"]
+                and process not in (tool_process, os.getpid())
+                and not _TOOLS_OWN.fullmatch(thread.name)
+            ):
+                times[thread.id] = max(self._run_time(folder), before)
+                self._ran[thread.cpu, thread.name, thread.policy, thread.priority] += times[thread.id] - before
+        self._times = times
+        self._ran = Counter(dict((+self._ran).most_common(_MOST_THREADS * len(self._run["cpus"]))))
+
+    def results(self) -> dict[str, Any]:
+        interrupts = fired(self._interrupts, read_interrupts(self._host, self._run["cpus"]))
+        threads = [
+            {"cpu": cpu, "name": name, "policy": policy, "priority": priority, "us": nanoseconds // 1000}
+            for (cpu, name, policy, priority), nanoseconds in self._ran.most_common()
+        ]
+        smis = self._smi_count()
+        return {
+            "interrupts": interrupts,
+            "threads": threads,
+            "smis": None if smis is None or self._smis is None else smis - self._smis,
+        }

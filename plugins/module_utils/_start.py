@@ -1,0 +1,41 @@
+"""The first file of the engine's archive, as its __main__.py. It makes the others importable as `quietcore`."""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from zipfile import ZipFile
+
+
+class ArchiveImporter:
+    """Reads from bytes that were checked. Python's own zipimport needs a file, and compiles each module twice."""
+
+    def __init__(self, archive: ZipFile) -> None:
+        self._archive = archive
+        self._files = {
+            file.removesuffix(".py").removesuffix("/__init__").replace("/", "."): file for file in archive.namelist()
+        }
+
+    def find_spec(self, name: str, _path: object = None, _target: object = None) -> ModuleSpec | None:
+        if not name.startswith("quietcore") or name not in self._files:
+            return None
+        return ModuleSpec(name, self, is_package=self._files[name].endswith("__init__.py"))  # type: ignore[arg-type]
+
+    def create_module(self, _spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        file = self._files[module.__name__]
+        exec(compile(self._archive.read(file), file, "exec", dont_inherit=True), vars(module))
+
+
+def make_importable(archive: ZipFile) -> None:
+    sys.meta_path.insert(0, ArchiveImporter(archive))
+
+
+if __name__ == "__main__":
+    make_importable(ZipFile(sys.argv[0]))
+    from quietcore._engine.program import main  # type: ignore[import-not-found]
+
+    main()

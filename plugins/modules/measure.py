@@ -1,0 +1,39 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: measure
+short_description: Run one stage of a latency measurement
+description:
+  - The role rt_verify runs the stages in their order. A measurement goes on if the connection is lost.
+  - It reads the rt_ variables of the host. Follow it with M(quietcore.linux.report) to see what it found.
+author: quietcore.linux maintainers (!UNKNOWN)
+options:
+  stage:
+    description:
+      - V(prepare) checks that the tuning is live, V(start) starts the tools, and V(wait) waits for them.
+      - V(judge) writes latency.json, and fails over the limit. V(page) writes report.html for all hosts.
+      - V(start_helper) and V(stop_helper) are delegated to a peer, or to a guest's hypervisor.
+    type: str
+    choices: [prepare, start_helper, start, wait, stop_helper, judge, page]
+    required: true
+  helper:
+    description: The part that the delegated host plays.
+    type: str
+    choices: [peer, hypervisor]
+"""
+
+EXAMPLES = r"""
+- name: Measure, where no peer or hypervisor takes part
+  quietcore.linux.measure:
+    stage: "{{ item }}"
+  loop: [prepare, start, wait, judge]
+"""
+
+RETURN = r"""
+measure:
+  description: The other stages have something to measure, which they do not in check mode or a container.
+  type: bool
+  returned: from V(prepare), when that is so
+"""

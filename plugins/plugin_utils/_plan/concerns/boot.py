@@ -1,0 +1,87 @@
+"""Kernel boot arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....module_utils._machine.kernel import argument_key, argument_matches, join_arguments
+from ....module_utils._machine.topology import CPU
+from ....module_utils._settings.loaders.detect import MANUAL
+from ....module_utils._settings.model import Setting
+from ..._options import refuse
+from ..input.arguments import huge_pages_kib
+from ..input.sizes import spare_kib
+from ..model import Caution, Inputs, Planned
+from ..resolve.command_line import boot_arguments, isolating_arguments
+from ..resolve.loader import loader_options, manual_advice, no_trial
+
+# COMMAND_LINE_SIZE, which counts the final NUL. The kernel silently drops what lies beyond it.
+_LINE_LIMITS = {"armv7l": 1024, "armv6l": 1024, "riscv64": 1024, "s390x": 896}
+# The loader adds BOOT_IMAGE= with the kernel's path.
+_LOADER_SHARE = 80
+# At most what a trial boot adds.
+_TRIAL_SHARE = 150
+_CLOCKSOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
+
+
+def _check(inputs: Inputs, add: list[str], remove: list[str]) -> None:
+    foreign = [one for one in inputs.boot["arguments"] if one not in add and not argument_matches(one, remove)]
+    length = len(join_arguments(foreign + add)) + _LOADER_SHARE + (0 if no_trial(inputs) else _TRIAL_SHARE)
+    if length >= (limit := _LINE_LIMITS.get(inputs.machine["architecture"], 2048)):
+        variable = "rt_boot_extra_args" if inputs.options["rt_boot_extra_args"] else "rt_isolated_cpus"
+        problem = f"the command line would be too long: {length} characters, where this kernel takes {limit - 1}."
+        raise refuse(variable, inputs.options[variable], f"{problem} Use fewer arguments, or ranges of CPUs.")
+    memory = inputs.machine["memory_kib"]
+    pages = huge_pages_kib(add)
+    if memory and pages > spare_kib(memory):
+        problem = (
+            f"the huge pages take {pages // 1024} MiB, and this machine can spare {spare_kib(memory) // 1024} MiB."
+        )
+        raise refuse("rt_boot_extra_args", inputs.options["rt_boot_extra_args"], f"{problem} Ask for fewer.")
+
+
+def _clocksource(inputs: Inputs) -> Iterator[Setting]:
+    if inputs.kind == "guest" and inputs.x86:
+        accepted = ["tsc", "kvm-clock", "hyperv_clocksource_tsc_page"] if inputs.kvmclock else ["tsc"]
+        yield Setting(
+            kind="clocksource",
+            target=_CLOCKSOURCE,
+            value=accepted,
+            why="reading the clock must not leave the guest",
+            variable="rt_domains",
+        )
+
+
+def plan_boot(inputs: Inputs) -> Planned:
+    loader = loader_options(inputs)
+    (add, remove) = boot_arguments(inputs)
+    _check(inputs, add, remove)
+    if inputs.chosen("rt_boot_idle_poll", False, True) and any(len(core) > 1 for core in inputs.cpus.cores):
+        yield Caution("a polling CPU slows its SMT sibling. Consider rt_power_smt: false")
+    if add or remove:
+        why = "keep the scheduler, ticks, RCU callbacks and interrupts off the isolated CPUs"
+        advice = manual_advice(inputs, add, remove) if loader["loader"] == MANUAL else ""
+        target = " ".join(filter(None, (loader["loader"], loader["variable"], "boot arguments")))
+        yield Setting(
+            kind="boot",
+            target=target,
+            value=add,
+            why=why,
+            variable="rt_isolated_cpus",
+            options={**loader, "remove": remove, "advice": advice},
+        )
+    for key, name, config in (
+        ("isolcpus", "isolated", "CONFIG_CPU_ISOLATION"),
+        ("nohz_full", "nohz_full", "CONFIG_NO_HZ_FULL"),
+    ):
+        for argument in (one for one in isolating_arguments(inputs) if argument_key(one) == key):
+            options = {"argument": argument, "config": config}
+            yield Setting(
+                kind="effect",
+                target=f"{CPU}/{name}",
+                value=inputs.isolated,
+                why=f"prove that {key} took effect",
+                variable="rt_isolated_cpus",
+                options=options,
+            )
+    yield from _clocksource(inputs)

@@ -1,0 +1,102 @@
+"""The guests' definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+from ....module_utils._settings.domain import DomainOptions
+from ....module_utils._settings.model import Setting
+from ..._options import Options, within
+from ..input.sizes import size_kib
+from ..model import Caution, Guest, Inputs, Planned
+from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, realtime_vcpus, source_of
+from ..resolve.memory_pools import huge_page_pools
+from ..resolve.priorities import thread_priorities
+
+
+def _cachetune(guest: Guest, shares: list[Options]) -> list[dict[str, Any]]:
+    return [
+        {
+            "vcpus": guest.realtime_vcpus
+            if share["vcpus"] is None
+            else realtime_vcpus(guest.name, share["vcpus"], guest.vcpus),
+            "size_kib": size_kib(label(guest.name, "cachetune.size"), share["size"]),
+            "level": share["level"],
+            "cache_id": share["cache_id"],
+        }
+        for share in shares
+    ]
+
+
+def _has_cpus_of_its_own(inputs: Inputs, guest: Guest) -> bool:
+    cpus = set(guest.cpus)
+    shared = {*guest.emulator_cpus, *(cpu for other in inputs.guests if other is not guest for cpu in other.cpus)}
+    return len(cpus) == guest.vcpus and cpus <= inputs.cpus.isolated - shared
+
+
+def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> dict[str, Any]:
+    kvmclock = keeps_kvmclock(entry["kvmclock"], inputs.options["rt_profile"])
+    steady = {"constant_tsc", "nonstop_tsc"} <= set(inputs.machine["cpu_flags"])
+    priority = within(label(guest.name, "priority"), entry["priority"], low=1, high=99)
+    passthrough = entry["host_passthrough"] and domain_type == "kvm"
+    tuning = {
+        "vcpu_pins": {str(vcpu): cpu for vcpu, cpu in enumerate(guest.cpus)},
+        "emulator_cpus": guest.emulator_cpus,
+        "iothread_cpus": guest.emulator_cpus,
+        "realtime_vcpus": guest.realtime_vcpus,
+        "priority": priority,
+        "kvmclock": entry["kvmclock"] if kvmclock else False,
+        "native_tsc": True if not kvmclock and steady and domain_type == "kvm" else None,
+        "host_passthrough": passthrough or None,
+        # Without it a guest loads no idle driver, and each sleep is an exit and a wake-up through the host.
+        "dedicated_cpus": (entry["dedicated_cpus"] and passthrough and _has_cpus_of_its_own(inputs, guest)) or None,
+        "pmu": None if entry["pmu"] else False,
+        "balloon": None if entry["balloon"] else False,
+        "locked": entry["locked"] or None,
+        "merge_pages": False,
+        "page_kib": guest.page_kib if guest.page_kib or guest.found_page_kib else None,
+        "shared_memory": any(nic["vhost_user"] for nic in entry["nics"]) or None,
+        "hard_limit_kib": entry["hard_limit"] and size_kib(label(guest.name, "hard_limit"), entry["hard_limit"]),
+        "memory_nodes": guest.memory_nodes or None,
+        "cachetune": _cachetune(guest, entry["cachetune"]) or None,
+    }
+    return {name: value for name, value in tuning.items() if value is not None}
+
+
+def _priority_cautions(inputs: Inputs, guest: Guest, priority: int) -> Iterator[Caution]:
+    starved = [f"{name} at {its}" for name, its in thread_priorities(inputs).items() if its <= priority]
+    if guest.realtime_vcpus and starved:
+        problem = f"can starve {', '.join(starved)}, and hang the host. Keep it below them"
+        yield Caution(f"{label(guest.name, 'priority')}={priority} {problem}")
+
+
+def plan_domain(inputs: Inputs) -> Planned:
+    huge_page_pools(inputs)
+    entries = managed_entries(inputs.options)
+    stored = {one["target"]: Setting(**one) for one in inputs.virtualisation["planned"]}
+    for guest in inputs.guests:
+        target = f"domain {guest.name}"
+        entry = entries.get(guest.name)
+        if entry is None:
+            yield replace(stored[target], options={**stored[target].options, "unlisted": True, "source": {}})
+            continue
+        known = inputs.virtualisation["domains"].get(guest.name) or inputs.sources.get(guest.name)
+        domain_type = known["type"] if known else "qemu" if inputs.virtualisation["emulated"] else "kvm"
+        yield from _priority_cautions(inputs, guest, entry["priority"])
+        options = DomainOptions(
+            guest=asdict(guest),
+            layout=layout_of(guest),
+            autostart=entry["autostart"],
+            uri=inputs.options["rt_domain_uri"],
+            source=source_of(entry, guest, domain_type),
+        )
+        yield Setting(
+            kind="domain",
+            target=target,
+            value=_tuning(inputs, guest, entry=entry, domain_type=domain_type),
+            why="give each vCPU a quiet CPU",
+            variable="rt_domains",
+            options=options,
+        )

@@ -1,0 +1,92 @@
+"""Device interrupts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ....module_utils._machine.cpus import format_cpus, to_mask
+from ....module_utils._settings.file import HEADER
+from ....module_utils._settings.irqbalance import PINNED, UNIT
+from ....module_utils._settings.model import Setting
+from ..._options import refuse
+from ..model import Inputs, Planned
+from ..settings import sysfs, unit
+
+_POLICY = "/usr/local/lib/quietcore/irqbalance-policy"
+_POLICY_SCRIPT = f'#!/bin/sh\n{HEADER}if grep -qsx -- "$2" {PINNED}; then echo ban=true; fi\n'
+
+
+def _irqbalance(inputs: Inputs, banned: frozenset[int], selectors: list[dict[str, Any]]) -> Iterator[Setting]:
+    if inputs.options["rt_irq_balance"] == "off":
+        yield unit(UNIT, "off", variable="rt_irq_balance", why="leave interrupts where they are put")
+        return
+    if selectors:
+        why = "keep irqbalance from moving pinned interrupts"
+        yield Setting(
+            kind="file", target=_POLICY, value=_POLICY_SCRIPT, why=why, variable="rt_irq_pins", options={"mode": 0o755}
+        )
+        yield Setting(
+            kind="irqbalance_exemptions",
+            target="irqbalance exemptions",
+            value="pinned interrupts",
+            why=why,
+            variable="rt_irq_pins",
+            options={"pins": selectors},
+        )
+    if banned or selectors:
+        policy = {"policy": _POLICY} if selectors else {}
+        yield Setting(
+            kind="irqbalance",
+            target="irqbalance",
+            value=format_cpus(banned),
+            why="keep irqbalance off the isolated CPUs",
+            variable="rt_irq_balance",
+            options=policy,
+        )
+
+
+def plan_irq(inputs: Inputs) -> Planned:
+    options = inputs.options
+    cpus = inputs.cpus
+    spared = options["rt_irq_banned_cpus"]
+    banned = cpus.isolated.union(cpus.read("rt_irq_banned_cpus", spared) if spared not in (None, "", []) else ())
+    allowed = cpus.usable - banned
+    if not allowed:
+        raise refuse(
+            "rt_irq_banned_cpus", spared, f"no CPU is left for interrupts. Leave out one of {inputs.housekeeping}."
+        )
+    selectors = [pin.selector for pin in inputs.irq_pins]
+    # irqbalance comes first, or it would undo what follows.
+    yield from _irqbalance(inputs, banned, selectors)
+    if banned:
+        why = "start new interrupts on the housekeeping CPUs"
+        yield sysfs("/proc/irq/default_smp_affinity", to_mask(allowed), variable="rt_isolated_cpus", why=why, mask=True)
+        why = "keep devices from interrupting the isolated CPUs"
+        yield Setting(
+            kind="irq",
+            target="interrupts",
+            value=format_cpus(allowed),
+            why=why,
+            variable="rt_isolated_cpus",
+            options={"cpu_bound": True, "but": selectors},
+        )
+    for pin in inputs.irq_pins:
+        choice = {"cpu_bound": True, "only": pin.selector}
+        yield Setting(
+            kind="irq",
+            target=f"interrupts of {pin.title}",
+            value=pin.cpus,
+            why="serve pinned interrupts on their CPUs",
+            variable=pin.variable,
+            options=choice,
+        )
+        if pin.priority:
+            yield Setting(
+                kind="irq_thread",
+                target=f"IRQ threads of {pin.title}",
+                value=f"fifo {pin.priority}",
+                why="give their threads a priority",
+                variable=pin.variable,
+                options=choice,
+            )

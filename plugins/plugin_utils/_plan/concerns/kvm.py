@@ -1,0 +1,71 @@
+"""libvirt, QEMU and the KVM modules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ....module_utils._errors import RtError
+from ....module_utils._settings.model import Setting
+from ..._options import refuse
+from ..distributions import LIBVIRT
+from ..model import Caution, Inputs, Planned
+from ..settings import file, unit
+
+_OPTIONS = {"kvm.kvmclock_periodic_sync": 0}
+# Pause-loop exits only help where vCPUs share a CPU.
+_VENDOR_OPTIONS = {"GenuineIntel": {"kvm_intel.ple_gap": 0}, "AuthenticAMD": {"kvm_amd.pause_filter_count": 0}}
+
+
+def _check_virtualisation(inputs: Inputs) -> Iterator[Caution]:
+    if inputs.virtualisation["kvm"] or {"vmx", "svm"} & set(inputs.machine["cpu_flags"]) or inputs.machine["container"]:
+        return
+    problem = "this machine has no hardware virtualisation: there is no /dev/kvm, and no vmx or svm flag"
+    if not inputs.offline:
+        raise RtError(f"rt_domains: {problem}. Enable VT-x or AMD-V in its firmware, or put it in rt_hosts.")
+    if inputs.x86:
+        yield Caution("the dump shows no hardware virtualisation")
+
+
+def _module_options(inputs: Inputs) -> dict[str, str]:
+    defaults = {**_OPTIONS, **_VENDOR_OPTIONS.get(inputs.machine["cpu_vendor"], {})} if inputs.x86 else {}
+    options = {}
+    for name, value in {**defaults, **inputs.options["rt_domain_kvm_options"]}.items():
+        text = str(int(value) if isinstance(value, bool) else value)
+        if not re.fullmatch(r"kvm\w*\.\w+", str(name), re.ASCII) or not re.fullmatch(r"[\w.-]+", text, re.ASCII):
+            raise refuse(
+                f"rt_domain_kvm_options.{name}",
+                value,
+                "write module.parameter and one word, as in kvm.halt_poll_ns: 0.",
+            )
+        if value is not None:
+            options[name] = text
+    return options
+
+
+def plan_kvm(inputs: Inputs) -> Planned:
+    yield from _check_virtualisation(inputs)
+    architecture = inputs.machine["architecture"]
+    packages = [*LIBVIRT.packages, LIBVIRT.qemu.get(architecture, LIBVIRT.qemu[""])]
+    imaged = [entry for entry in inputs.options["rt_domains"] if entry["image"]]
+    packages += LIBVIRT.image_tools if imaged else ()
+    if any(entry["uefi"] for entry in imaged):
+        packages.append(LIBVIRT.uefi.get(architecture, LIBVIRT.uefi[""]))
+    yield Setting(
+        kind="packages", target="libvirt and QEMU", value=packages, why="run the guests", variable="rt_domains"
+    )
+    # The daemon leaves when it is idle, and its socket brings it back.
+    yield unit(LIBVIRT.socket, "on", variable="rt_domains", why="run the guests")
+    yield unit(LIBVIRT.service, "enabled", variable="rt_domains", why="start the guests at boot")
+    if options := _module_options(inputs):
+        why = "spare vCPUs needless exits and periodic work"
+        lines = "".join(f"options {name.replace('.', ' ')}={value}\n" for name, value in options.items())
+        yield file("/etc/modprobe.d/quietcore-kvm.conf", lines, variable="rt_domain_kvm_options", why=why)
+        for name, value in options.items():
+            yield Setting(
+                kind="module_option",
+                target=f"/sys/module/{name.replace('.', '/parameters/')}",
+                value=value,
+                why=why,
+                variable="rt_domain_kvm_options",
+            )

@@ -1,0 +1,158 @@
+"""Each interface's channels, offloads, queues and steering, and the marks that sort packets into classes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ....module_utils._machine.cpus import format_cpus, kernel_cpus
+from ....module_utils._settings.model import Setting
+from ....module_utils._settings.network.ethtool import OFFLOADS
+from ..._options import refuse
+from ..distributions import NETWORK_TOOLS
+from ..input.cpu_lists import is_word
+from ..model import Inputs, Link, Planned
+from ..resolve.engine import engine_command
+from ..resolve.links import VARIABLE
+from ..settings import file
+from .qdiscs import plan_qdiscs
+
+_COMMANDS = {"qdisc": "tc", "marks": "nft", "ethtool": "ethtool", "receive_filter": "ethtool"}
+_KEYS = {
+    "channels": "rx|tx|other|combined",
+    "coalesce": r"adaptive-[rt]x|[rt]x-(usecs|frames)(-irq|-low|-high)?|sample-interval|pkt-rate-(low|high)",
+    "offloads": r"[a-z][\w-]*",
+    "eee": "eee",
+}
+_SWITCH = {"on": "on", "true": "on", "yes": "on", "1": "on", "off": "off", "false": "off", "no": "off", "0": "off"}
+_SHORT = {long: short for short, long in OFFLOADS.items()}
+_MOST_FILTERS = 16
+
+
+def _ethtool(
+    link: Link, group: str, name: object, given: object, why: str = "set the interface up as the inventory says"
+) -> Setting:
+    key = str(name).strip().lower()
+    value = str(given).strip().lower()
+    key = _SHORT.get(key, key) if group == "offloads" else key.replace("_", "-")
+    if not re.fullmatch(_KEYS[group], key, re.ASCII):
+        raise refuse(f"{link.where}.{group}", name, "ethtool has no such setting there. See ethtool(8).")
+    is_switch = group in ("offloads", "eee") or key.startswith("adaptive")
+    if not (value in _SWITCH if is_switch else re.fullmatch(r"\d{1,9}", value, re.ASCII)):
+        raise refuse(f"{link.where}.{group}.{name}", given, "give on or off." if is_switch else "give a whole number.")
+    # Many drivers reset the link for all of these but coalescing.
+    options = {"link": link.name, "group": group, "key": key, "disruptive": group != "coalesce"}
+    target = f"{link.name} eee" if group == "eee" else f"{link.name} {group} {key}"
+    return Setting(
+        kind="ethtool",
+        target=target,
+        value=_SWITCH[value] if is_switch else str(int(value)),
+        why=why,
+        variable=VARIABLE,
+        options=options,
+    )
+
+
+def _device(link: Link) -> Iterator[Setting]:
+    for group in ("channels", "coalesce", "offloads"):
+        # A driver refuses a fixed delay for as long as it adapts it.
+        for name, value in sorted(link.entry[group].items(), key=lambda pair: "adaptive" not in str(pair[0]).lower()):
+            yield _ethtool(link, group, name=name, given=value)
+    if link.entry["eee"] is not None:
+        yield _ethtool(link, "eee", name="eee", given=link.entry["eee"])
+    for one in (one for one in link.classes if one.entry["receive_filter"]):
+        ports = [f"{protocol} {port}" for protocol, first, last in one.ports for port in range(first, last + 1)]
+        if one.queue is None or not 0 < len(ports) <= _MOST_FILTERS:
+            raise refuse(f"{one.where}.receive_filter", True, f"it needs a queue, and from 1 to {_MOST_FILTERS} ports.")
+        why = "receive the class's packets on its queue"
+        yield _ethtool(link, "offloads", name="ntuple", given=True, why=why)
+        options = {"link": link.name, "ports": ports}
+        yield Setting(
+            kind="receive_filter",
+            target=f"{link.name} filter {one.entry['name']}",
+            value=str(one.queue),
+            why=why,
+            variable=VARIABLE,
+            options=options,
+        )
+
+
+def _steering(inputs: Inputs, link: Link) -> Iterator[Setting]:
+    for name in ("rps_cpus", "xps_cpus"):
+        given = link.entry[name]
+        options = {"link": link.name, "file": name, "cpu_bound": True}
+        if given is not None:
+            cpus = "" if is_word(given, "none") else format_cpus(inputs.cpus.read(f"{link.where}.{name}", given))
+            stripped = kernel_cpus(cpus) & inputs.cpus.isolated
+            if name == "rps_cpus" and stripped and inputs.options["rt_isolation"] == "boot":
+                problem = f"the kernel steers no packet to CPU {format_cpus(stripped)}, which isolcpus has."
+                raise refuse(f"{link.where}.{name}", given, f"{problem} Choose from {inputs.housekeeping}.")
+            why = "set the interface up as the inventory says"
+            yield Setting(
+                kind="steering",
+                target=f"{link.name} {name}",
+                value=cpus or "none",
+                why=why,
+                variable=VARIABLE,
+                options={**options, "cpus": cpus},
+            )
+        elif inputs.isolated:
+            why = "keep other packets' work off the isolated CPUs"
+            options["avoid"] = inputs.isolated
+            yield Setting(
+                kind="steering",
+                target=f"{link.name} {name}",
+                value=f"not on {inputs.isolated}",
+                why=why,
+                variable=VARIABLE,
+                options=options,
+            )
+
+
+def _rules(link: Link) -> Iterator[dict[str, Any]]:
+    for one in link.classes:
+        rule = {"link": link.name, "priority": one.priority}
+        # Either end's port counts, so that replies are in the class too.
+        matches = [
+            f"{protocol} {end} {first}{f'-{last}' if last > first else ''}"
+            for protocol, first, last in one.ports
+            for end in ("sport", "dport")
+        ]
+        matches += [f"{family} dscp {value}" for value in one.dscp for family in ("ip", "ip6")]
+        yield from ({**rule, "match": match} for match in matches)
+        yield from ({**rule, "service": service} for service in one.services)
+
+
+def _marks(inputs: Inputs) -> Iterator[Setting]:
+    why = "sort the packets of programs that set no priority"
+    if rules := [rule for link in inputs.links for rule in _rules(link)]:
+        yield Setting(
+            kind="marks",
+            target="packet marks",
+            value=rules,
+            why=why,
+            variable=VARIABLE,
+            options={"summary": f"{len(rules)} rule(s)"},
+        )
+    for service in dict.fromkeys(rule["service"] for rule in rules if "service" in rule):
+        text = f"[Service]\nExecStartPre=-+{engine_command(inputs, 'mark')}\n"
+        yield file(f"/etc/systemd/system/{service}.d/quietcore-marks.conf", text, variable=VARIABLE, why=why)
+
+
+def plan_network(inputs: Inputs) -> Planned:
+    # Changing the channels, and then the qdisc, each reset the steering.
+    settings = [one for link in inputs.links for one in (*_device(link), *plan_qdiscs(link), *_steering(inputs, link))]
+    settings += _marks(inputs)
+    if commands := sorted({_COMMANDS[one.kind] for one in settings if one.kind in _COMMANDS}):
+        packages = [NETWORK_TOOLS[command] for command in commands]
+        options = {"commands": commands, "mib": 20}
+        yield Setting(
+            kind="packages",
+            target="network tools",
+            value=packages,
+            why="set up the interfaces",
+            variable=VARIABLE,
+            options=options,
+        )
+    yield from settings

@@ -1,0 +1,63 @@
+"""Frequency, idle states, turbo, SMT and PCIe power saving."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....module_utils._machine.cpus import format_cpus
+from ....module_utils._machine.topology import CPU
+from ....module_utils._settings.idle import FIRST_STATE, NO_LATENCY
+from ....module_utils._settings.model import Setting
+from ..._options import refuse, within
+from ..model import Inputs, Planned
+from ..settings import sysfs
+
+# The kernel's own. It loads one that is a module only when that is asked for, so a machine may not list them all.
+_GOVERNORS = ("performance", "powersave", "schedutil", "ondemand", "conservative", "userspace")
+
+
+def _idle_latency(inputs: Inputs, cpus: str) -> Iterator[Setting]:
+    variable = "rt_power_idle_latency_us"
+    latency = inputs.chosen(variable, FIRST_STATE, 0)
+    if latency == FIRST_STATE or within(variable, latency, low=-1, high=10**6) >= 0:
+        path = f"{CPU}/cpu{{cpu}}/power/pm_qos_resume_latency_us"
+        why = "keep out of deep idle states, which are slow to wake from"
+        yield Setting(
+            kind="idle_latency",
+            target=path,
+            value=str(latency or NO_LATENCY),
+            why=why,
+            variable=variable,
+            options={"cpus": cpus},
+        )
+
+
+def plan_power(inputs: Inputs) -> Planned:
+    options = inputs.options
+    everywhere = format_cpus(inputs.cpus.usable)
+    if not options["rt_power_smt"]:
+        why = "give each thread a whole core"
+        yield sysfs(
+            f"{CPU}/smt/control",
+            "off",
+            variable="rt_power_smt",
+            why=why,
+            disruptive=True,
+            also=["forceoff", "notsupported", "notimplemented"],
+        )
+    if (governor := options["rt_power_governor"].lower()) != "keep":
+        if governor not in (known := dict.fromkeys([*_GOVERNORS, *inputs.machine["governors"]])):
+            raise refuse(
+                "rt_power_governor", governor, f"there is no such governor. Choose from {', '.join(known)}, keep."
+            )
+        why = "set the frequency governor, since a change of speed stalls a CPU"
+        path = f"{CPU}/cpu{{cpu}}/cpufreq/scaling_governor"
+        yield sysfs(path, governor, variable="rt_power_governor", why=why, cpus=everywhere, on_event=True)
+    yield from _idle_latency(inputs, inputs.isolated or everywhere)
+    if not options["rt_power_turbo"]:
+        why = "keep the frequency steady"
+        yield sysfs(f"{CPU}/intel_pstate/no_turbo", 1, variable="rt_power_turbo", why=why, on_event=True)
+        yield sysfs(f"{CPU}/cpufreq/boost", 0, variable="rt_power_turbo", why=why, on_event=True)
+    if not inputs.chosen("rt_power_aspm", True, inputs.kind == "guest"):
+        why = "keep PCIe links awake"
+        yield sysfs("/sys/module/pcie_aspm/parameters/policy", "performance", variable="rt_power_aspm", why=why)

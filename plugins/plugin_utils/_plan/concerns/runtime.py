@@ -1,0 +1,89 @@
+"""The engine on the host, and the unit that applies the run-time settings at every boot."""
+
+from __future__ import annotations
+
+from ....module_utils._settings.model import Setting
+from ..._program import DIGEST, INSTALLED
+from ..model import Caution, Inputs, Planned
+from ..resolve.engine import engine_command, late_mounts, needed_paths
+from ..settings import own_unit
+
+# Every ordinary service, libvirt included, starts after basic.target. The rescue target does not want it.
+# Local file systems are mounted before sysinit.target. Waiting for any other before basic.target would make a cycle
+# with the network's service, which systemd may break by not starting that.
+_BOOT_UNIT = """\
+[Unit]
+Description=Apply the real-time settings that the kernel forgets
+DefaultDependencies=no
+After=sysinit.target
+Before=shutdown.target
+Conflicts=shutdown.target
+{order}
+ConditionKernelCommandLine=!quietcore.off
+
+[Service]
+Type=oneshot
+ExecStart={command}
+TimeoutStartSec=90
+
+[Install]
+WantedBy=basic.target
+"""
+
+# A NIC asks for its interrupts when its link is set up, which udev never hears of. So systemd listens to the kernel's
+# own link and device events, and nothing of ours has to stay running.
+_EVENT_SOCKET = """\
+[Unit]
+Description=Notice devices and links that have come or changed
+Before=quietcore.service
+ConditionKernelCommandLine=!quietcore.off
+
+[Socket]
+ListenNetlink=route 1
+ListenNetlink=kobject-uevent 1
+ReceiveBuffer=16M
+
+[Install]
+WantedBy=sockets.target
+"""
+_EVENT_UNIT = """\
+[Unit]
+Description=Apply the settings that a device has lost
+After=quietcore.service
+StartLimitIntervalSec=0
+
+[Service]
+Type=oneshot
+# Events come in bursts. This also bounds the cost on a host whose links change all the time.
+ExecStartPre=sleep 1
+ExecStart={command}
+TimeoutStartSec=300
+LogLevelMax=notice
+SyslogLevel=notice
+"""
+
+
+def plan_runtime(inputs: Inputs) -> Planned:
+    why = "apply the run-time settings again at every boot"
+    yield Setting(kind="program", target=INSTALLED, value=DIGEST, why=why, variable="rt_skip")
+    if inputs.systemd:
+        order = "Before=basic.target"
+        if late := late_mounts(inputs):
+            order = f"RequiresMountsFor={' '.join(needed_paths(inputs))}"
+            yield Caution(
+                f"{late[0]} is mounted late in a boot, so services start before the run-time settings are applied. "
+                "Give a real-time service After=quietcore.service"
+            )
+        yield from own_unit(
+            "quietcore.service",
+            _BOOT_UNIT.format(command=engine_command(inputs, "boot"), order=order),
+            state="enabled",
+            variable="rt_skip",
+            why=why,
+        )
+        why = "set interrupts, queues and the governor again after a late driver, a hot-plug or a late link"
+        text = _EVENT_UNIT.format(command=engine_command(inputs, "event"))
+        yield from own_unit("quietcore-devices.service", text, state=None, variable="rt_skip", why=why)
+        yield from own_unit("quietcore-devices.socket", _EVENT_SOCKET, state="on", variable="rt_skip", why=why)
+    else:
+        yield Caution(f"systemd is not running. Have your init run this at boot: {engine_command(inputs, 'boot')}")

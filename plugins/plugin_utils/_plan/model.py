@@ -1,0 +1,216 @@
+"""What every planner is given, and what it gives back. Nothing here changes once it is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from ...module_utils._domain.summary import Summary
+from ...module_utils._engine.virtualisation import Virtualisation
+from ...module_utils._machine.cpus import format_cpus
+from ...module_utils._machine.facts import Machine
+from ...module_utils._machine.other_writers import OtherWriters
+from ...module_utils._settings.loaders.detect import Boot
+from ...module_utils._settings.model import Setting
+from .._options import Options
+from .input.cpu_lists import read_cpus
+
+MachineKind = Literal["host", "hypervisor", "guest"]
+# How a CPU is used. A foreign vCPU belongs to a domain that we do not manage.
+Use = Literal[
+    "realtime vcpu", "vcpu", "emulator", "foreign realtime vcpu", "foreign vcpu", "service", "irq pin", "reserved"
+]
+
+
+class Caution(NamedTuple):
+    """Something that the user should know, and that stops nothing."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which CPUs are isolated, and which do the housekeeping."""
+
+    # The cores as they will be once tuned: with SMT off, each has one CPU.
+    cores: list[list[int]]
+    isolated: frozenset[int]
+    housekeeping: frozenset[int]
+    # Isolated CPUs that something else uses, such as DPDK.
+    reserved: frozenset[int]
+
+    @property
+    def usable(self) -> frozenset[int]:
+        return self.isolated | self.housekeeping
+
+    def read(self, variable: str, value: object) -> list[int]:
+        """A variable's CPUs, by number or by name."""
+        names = {"housekeeping": self.housekeeping, "isolated": self.isolated, "reserved": self.reserved}
+        return read_cpus(variable, value, self.usable, names=names)
+
+
+@dataclass(frozen=True)
+class Guest:
+    """Where a domain runs. The stored plan keeps these fields, which is how CPUs that `auto` chose stay its own."""
+
+    name: str
+    # One host CPU for each vCPU.
+    cpus: list[int]
+    vcpus: int
+    auto: bool
+    realtime_vcpus: list[int]
+    emulator_cpus: list[int]
+    memory_nodes: list[int]
+    memory_kib: int
+    page_kib: int
+    # The huge pages that it had before we tuned it.
+    found_page_kib: int
+    passthrough: bool
+
+    @property
+    def realtime_cpus(self) -> list[int]:
+        return [self.cpus[vcpu] for vcpu in self.realtime_vcpus]
+
+
+class Service(NamedTuple):
+    """An entry of rt_workload_services."""
+
+    cpus: frozenset[int]
+    # Empty, and 0, where the program sets its own.
+    policy: str
+    priority: int
+    entry: Options
+
+
+@dataclass(frozen=True)
+class TrafficClass:
+    # Its place in the variables, for messages.
+    where: str
+    entry: Options
+    priority: int
+    # Each is a protocol, a first and a last port.
+    ports: list[tuple[str, int, int]]
+    dscp: list[int]
+    services: list[str]
+    # Where its interrupt goes, if anywhere.
+    cpus: str
+    irq_priority: int
+    queue: int | None = None
+
+
+@dataclass(frozen=True)
+class Link:
+    """An entry of rt_network_interfaces."""
+
+    # Interface name or MAC address.
+    name: str
+    entry: Options
+    # Empty where the qdisc is left alone.
+    qdisc: str
+    queues: int
+    mtu: int
+    classes: list[TrafficClass]
+
+    @property
+    def where(self) -> str:
+        return f"rt_network_interfaces[{self.name}]"
+
+
+class IrqPin(NamedTuple):
+    """Interrupts that belong on certain CPUs: an entry of rt_irq_pins, or the queue of a traffic class."""
+
+    title: str
+    selector: dict[str, Any]
+    cpus: str
+    priority: int | None
+    variable: str
+
+
+class Claim(NamedTuple):
+    """Who uses which CPUs, and how."""
+
+    use: Use
+    cpus: frozenset[int]
+    # The name of the domain, service or pin.
+    owner: str
+    # The variable that makes the claim, and its value, for a refusal.
+    variable: str = ""
+    value: object = None
+    vcpu: int | None = None
+
+
+@dataclass(frozen=True)
+class BaseInputs:
+    """The variables and the machine, before anything is placed on it."""
+
+    options: Options
+    machine: Machine
+    boot: Boot
+    virtualisation: Virtualisation
+    other_writers: OtherWriters
+    # What stands before the machine's paths in a unit file.
+    root: str
+    kind: MachineKind
+    cpus: Layout
+    # The machine is a dump, so what it does not show is unknown, and no reason to refuse.
+    offline: bool
+    # The domains that the user's XML describes.
+    sources: Mapping[str, Summary]
+    # For a guest: whether its hypervisor leaves it kvmclock.
+    kvmclock: bool
+    # An audit reports on a host that tune would refuse.
+    auditing: bool
+
+    @property
+    def isolated(self) -> str:
+        return format_cpus(self.cpus.isolated)
+
+    @property
+    def housekeeping(self) -> str:
+        return format_cpus(self.cpus.housekeeping)
+
+    @property
+    def x86(self) -> bool:
+        return self.machine["architecture"] in ("x86_64", "i686", "i586")
+
+    @property
+    def systemd(self) -> bool:
+        return self.machine["init"] == "systemd" or self.machine["container"] or self.offline
+
+    def chosen(self, variable: str, standard: Any, aggressive: Any) -> Any:
+        """The variable, or else the profile's default for it."""
+        if self.options[variable] is not None:
+            return self.options[variable]
+        return aggressive if self.options["rt_profile"] == "aggressive" else standard
+
+
+@dataclass(frozen=True)
+class Inputs(BaseInputs):
+    """All that a planner may read."""
+
+    guests: list[Guest]
+    services: Mapping[str, Service]
+    links: list[Link]
+    irq_pins: list[IrqPin]
+    claims: list[Claim]
+    # Those about the layout and the claims, which concern every role.
+    cautions: list[Caution]
+
+    @property
+    def free_cpus(self) -> frozenset[int]:
+        return self.cpus.isolated.difference(*(claim.cpus for claim in self.claims))
+
+
+Planned = Iterator["Setting | Caution"]
+
+
+class Concern(NamedTuple):
+    """One part of the tuning, which is planned, stored on the host and reverted as a whole."""
+
+    planner: Callable[[Inputs], Planned]
+    # The roles that apply it, whose names are also its tags. With none, it comes along with the others.
+    roles: tuple[str, ...] = ()
+    # The kernel forgets some of it, so the engine has to run at each boot.
+    needs_engine: bool = True
+    hypervisors_only: bool = False

@@ -1,0 +1,82 @@
+"""The kernel arguments that the variables and the profile ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....module_utils._machine.kernel import argument_key, argument_matches, version_key
+from ..._options import refuse
+from ..input.arguments import extra_arguments, removed_arguments
+from ..model import Inputs
+
+_PSTATE = {"GenuineIntel": "intel_pstate=disable", "AuthenticAMD": "amd_pstate=disable"}
+_CPU_LISTS = {"isolcpus", "nohz_full", "rcu_nocbs", "irqaffinity"}
+
+
+def _iommu(inputs: Inputs) -> list[str]:
+    wanted = inputs.options["rt_domain_iommu"]
+    if wanted is False or (wanted is None and not any(guest.passthrough for guest in inputs.guests)):
+        return []
+    if not inputs.x86:
+        return ["iommu.passthrough=1"]
+    return ["intel_iommu=on", "iommu=pt"] if inputs.machine["cpu_vendor"] == "GenuineIntel" else ["iommu=pt"]
+
+
+def isolating_arguments(inputs: Inputs) -> Iterator[str]:
+    if not inputs.cpus.isolated or inputs.options["rt_isolation"] != "boot":
+        return
+    # A kernel before 5.6 throws the whole argument away over the flag that it does not know.
+    old = version_key(inputs.machine["kernel"]["release"] or "9.9")[:2] < [5, 6]
+    yield f"isolcpus={'' if old else 'managed_irq,'}domain,{inputs.isolated}"
+    if inputs.options["rt_boot_nohz_full"]:
+        yield f"nohz_full={inputs.isolated}"
+    yield f"rcu_nocbs={inputs.isolated}"
+    yield f"irqaffinity={inputs.housekeeping}"
+    yield "skew_tick=1"
+    # systemd-oomd does not start without pressure accounting.
+    if not inputs.machine["oomd"]:
+        yield "psi=0"
+
+
+def _hardware(inputs: Inputs) -> Iterator[str]:
+    machine = inputs.machine
+    guest = inputs.kind == "guest"
+    # Whoever isolates without boot arguments wants no reboot, so the standard profile then asks for none.
+    sparing = guest or inputs.options["rt_isolation"] != "boot"
+    if inputs.x86 and (mce := inputs.chosen("rt_boot_mce", "keep" if sparing else "ignore_ce", "off")) != "keep":
+        yield f"mce={mce}"
+    if inputs.chosen("rt_boot_idle_poll", False, True):
+        if inputs.x86:
+            yield from ["idle=poll"] if guest else ["idle=poll", "processor.max_cstate=1"]
+        elif machine["architecture"].startswith(("arm", "aarch64")):
+            yield "nohlt"
+    # From Ice Lake on, firmware may switch HWP on and offer no ACPI P-states: the argument is then ignored, or leaves
+    # no driver at all. GFNI came with that generation.
+    needs_pstate = machine["cpu_vendor"] == "GenuineIntel" and {"hwp", "gfni"} <= set(machine["cpu_flags"])
+    if (
+        not inputs.chosen("rt_boot_pstate", True, guest or needs_pstate)
+        and inputs.x86
+        and machine["cpu_vendor"] in _PSTATE
+    ):
+        yield _PSTATE[machine["cpu_vendor"]]
+    if not inputs.chosen("rt_power_aspm", True, guest):
+        yield "pcie_aspm.policy=performance"
+    steady = not sparing and {"constant_tsc", "nonstop_tsc"} <= set(machine["cpu_flags"])
+    if inputs.x86 and (tsc := inputs.chosen("rt_boot_tsc", "nowatchdog" if steady else "keep", "reliable")) != "keep":
+        yield f"tsc={tsc}"
+
+
+def boot_arguments(inputs: Inputs) -> tuple[list[str], list[str]]:
+    """The arguments to add, and those to take out of the existing line first."""
+    extra = extra_arguments(inputs.options["rt_boot_extra_args"])
+    removed = removed_arguments(inputs.options["rt_boot_remove_args"])
+    isolation = list(isolating_arguments(inputs))
+    if clash := [
+        one for one in extra + removed if argument_key(one) in _CPU_LISTS.intersection(map(argument_key, isolation))
+    ]:
+        variable = "rt_boot_extra_args" if clash[0] in extra else "rt_boot_remove_args"
+        raise refuse(variable, clash[0], "rt_isolated_cpus decides this argument. Take it off this list.")
+    theirs = [*map(argument_key, extra), *removed]
+    ours = [one for one in [*isolation, *_hardware(inputs), *_iommu(inputs)] if not argument_matches(one, theirs)]
+    # Of two isolcpus= the first wins, so ours replace any that are there.
+    return ours + extra, sorted({*(one.partition("=")[0] for one in ours), *removed})

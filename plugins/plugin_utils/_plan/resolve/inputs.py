@@ -1,0 +1,63 @@
+"""From the variables and a machine's description to what the planners read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ....module_utils._domain.summary import Summary
+from ....module_utils._engine.messages import Description
+from ..._options import Options, refuse
+from ..model import BaseInputs, Inputs, MachineKind
+from .claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
+from .guest import unmanaged_domains
+from .irq_pins import read_irq_pins
+from .layout import layout_cautions, read_layout
+from .links import read_links
+from .placement import place_guests, placement_cautions
+from .services import read_services, service_cautions
+
+
+def read_inputs(
+    options: Options,
+    seen: Description,
+    *,
+    kind: MachineKind,
+    sources: Mapping[str, Summary],
+    kvmclock: bool = True,
+    auditing: bool = False,
+) -> Inputs:
+    base = BaseInputs(
+        options=options,
+        machine=seen["machine"],
+        boot=seen["boot"],
+        virtualisation=seen["virtualisation"],
+        other_writers=seen["other_writers"],
+        root=seen["root"],
+        kind=kind,
+        cpus=read_layout(options, seen["machine"]),
+        offline=bool(options["rt_sysroot"]),
+        sources=sources,
+        kvmclock=kvmclock,
+        auditing=auditing,
+    )
+    if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
+        raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
+    services = read_services(base)
+    guests = place_guests(base, services)
+    links = read_links(base, seen["interfaces"], services)
+    irq_pins = read_irq_pins(base, links)
+    claims = [
+        *claims_of_others(base, unmanaged_domains(base, {guest.name for guest in guests})),
+        *claims_of_guests(guests),
+        *claims_of_services(services),
+        *claims_of_pins(irq_pins),
+    ]
+    cautions = [
+        *layout_cautions(base.cpus),
+        *service_cautions(base, services),
+        *placement_cautions(base, guests),
+        *check_claims(base, claims),
+    ]
+    return Inputs(
+        **vars(base), guests=guests, services=services, links=links, irq_pins=irq_pins, claims=claims, cautions=cautions
+    )

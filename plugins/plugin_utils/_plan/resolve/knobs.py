@@ -1,0 +1,85 @@
+"""The user's own sysctl and sysfs knobs, and the sysctl.d file that keeps a concern's sysctls."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from ....module_utils._machine.other_writers import sysctl_path
+from ....module_utils._settings.model import Setting
+from ..._options import Options, refuse
+from ..settings import file, sysctl, sysfs
+
+_WHY = "set the inventory's own knobs"
+_MASK = re.compile(r"/(cpumask|[rx]ps_cpus|xps_rxqs|rps_default_mask|flow_limit_cpu_bitmap)$")
+
+
+def owner(setting: Setting) -> str:
+    """A target always belongs to the same concern, so that no two of them keep an original for it."""
+    if setting.target.startswith(("vm.", "/sys/kernel/mm/")):
+        return "memory"
+    return "power" if setting.target.startswith(("/sys/devices/system/cpu/", "/sys/module/pcie_aspm/")) else "scheduler"
+
+
+def _as_mask(path: str, value: object) -> dict[str, bool]:
+    """The kernel pads a mask with zeros, so it is compared by its bits."""
+    is_mask = _MASK.search(path) and re.fullmatch(r"[0-9a-fA-F]+(,[0-9a-fA-F]+)*", str(value).strip())
+    return {"mask": True} if is_mask else {}
+
+
+def _text(variable: str, path: str, value: object) -> str:
+    # Up to 7, every base agrees.
+    if isinstance(value, int) and value > 7 and (_MASK.search(path) or "mask" in os.path.basename(path)):
+        problem = "YAML read this mask as a number, and takes one such as 00000030 for octal."
+        raise refuse(variable, value, f'{problem} Put it in quotes, as in "00000030".')
+    if isinstance(value, bool) or not isinstance(value, (str, int)):
+        raise refuse(
+            variable, value, 'YAML did not read this as a number or text. Write 0 or 1, or use quotes, as in "off".'
+        )
+    text = " ".join(str(value).split())
+    if not text or not text.isprintable() or "\n" in str(value).strip():
+        raise refuse(variable, value, "give the value on one line.")
+    return text
+
+
+def _sysctl_name(given: object) -> str:
+    path = sysctl_path(str(given).strip())
+    if not re.fullmatch(r"/proc/sys(/\w[\w.:@-]*){2,}", path, re.ASCII):
+        raise refuse(
+            "rt_sysctl", given, "this is not a sysctl's name. Write one such as kernel.hung_task_timeout_secs."
+        )
+    return path.removeprefix("/proc/sys/").translate(str.maketrans("./", "/."))
+
+
+def _sysfs_path(given: object) -> str:
+    path = os.path.normpath(str(given).strip())
+    if not path.startswith("/sys/") or not path.isprintable():
+        raise refuse("rt_sysfs", given, "this is not a path under /sys. Give one; * stands for any name.")
+    return path
+
+
+def users_knobs(options: Options) -> Iterator[Setting]:
+    """Of two spellings of a key the later counts, and null drops it, so that maps can be laid over each other."""
+    for name, value in {_sysctl_name(name): value for name, value in options["rt_sysctl"].items()}.items():
+        if value is not None:
+            path = sysctl_path(name)
+            yield sysctl(
+                name, _text(f"rt_sysctl.{name}", path, value), variable="rt_sysctl", why=_WHY, **_as_mask(path, value)
+            )
+    for path, value in {_sysfs_path(path): value for path, value in options["rt_sysfs"].items()}.items():
+        if value is not None:
+            yield sysfs(
+                path, _text(f"rt_sysfs[{path}]", path, value), variable="rt_sysfs", why=_WHY, **_as_mask(path, value)
+            )
+
+
+def sysctl_file(concern: str, settings: list[Setting]) -> Iterator[Setting]:
+    """The dash before each key keeps systemd-sysctl from failing on a kernel that lacks or refuses it."""
+    if lines := [f"-{setting.target} = {setting.value}\n" for setting in settings if setting.kind == "sysctl"]:
+        yield file(
+            f"/etc/sysctl.d/99-quietcore-{concern}.conf",
+            "".join(lines),
+            variable="rt_sysctl",
+            why="keep the sysctls after a reboot",
+        )

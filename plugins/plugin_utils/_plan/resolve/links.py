@@ -1,0 +1,189 @@
+"""Interfaces and their traffic classes, as the inventory describes them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ....module_utils._errors import RtError
+from ....module_utils._machine.cpus import format_cpus
+from ....module_utils._machine.network import NAME, Interface, names_of
+from ..._options import Options, refuse, within
+from ..input.names import as_mac, unit_name
+from ..model import BaseInputs, Link, Service, TrafficClass
+from .priorities import IRQ_PRIORITY
+
+VARIABLE = "rt_network_interfaces"
+MULTI_QUEUE = ("mqprio", "taprio")
+# What the kernel gives to ARP, neighbour discovery and any program that sets IP_TOS, as SSH does.
+_TAKEN_PRIORITIES = {0, 1, 2, 4, 6, 7}
+_PRIORITIES = (6, 5, 3, *range(8, 16))
+_DSCP = {
+    "ef": 46,
+    **{f"cs{n}": 8 * n for n in range(8)},
+    **{f"af{n}{d}": 8 * n + 2 * d for n in (1, 2, 3, 4) for d in (1, 2, 3)},
+}
+_SSH_DSCP = {0, 2, 4, _DSCP["cs1"], _DSCP["af21"], _DSCP["ef"]}
+_IRQ_PRIORITY = 85
+
+
+def _ports(variable: str, values: list[str]) -> list[tuple[str, int, int]]:
+    ports = []
+    for value in values:
+        text = value.lower()
+        protocols = re.findall("udp|tcp", text)
+        span = re.fullmatch(r"(\d{1,5})(?:[-:](\d{1,5}))?", re.sub(r"udp|tcp|[/ ]", "", text).strip(":"))
+        if not span or not 0 < int(span[1]) <= int(span[2] or span[1]) < 65536:
+            raise refuse(variable, value, "this is not a port. Write one such as 502, udp/319 or udp/7400-7500.")
+        ports += [(protocol, int(span[1]), int(span[2] or span[1])) for protocol in protocols or ("udp", "tcp")]
+    return ports
+
+
+def _dscp(variable: str, value: str) -> int:
+    text = value.strip().lower()
+    if text not in _DSCP and not (text.isdecimal() and int(text) < 64):
+        raise refuse(variable, value, "give a number from 0 to 63, or a name such as ef, cs6 or af41.")
+    return _DSCP[text] if text in _DSCP else int(text)
+
+
+def _interrupt(inputs: BaseInputs, where: str, entry: Options, *, services: Mapping[str, Service]) -> tuple[str, int]:
+    """The thread that brings a packet must outrank the one that waits for it, and the other queues' threads."""
+    cpus = frozenset[int]()
+    priority = _IRQ_PRIORITY
+    if entry["workload"]:
+        service = services.get(unit_name(f"{where}.workload", entry["workload"]))
+        if service is None:
+            raise refuse(
+                f"{where}.workload", entry["workload"], "it is not in rt_workload_services. Add it, or give cpus."
+            )
+        cpus = service.cpus
+        priority = max(priority, service.priority + 1)
+    if entry["cpus"] is not None:
+        cpus = frozenset(inputs.cpus.read(f"{where}.cpus", entry["cpus"]))
+    if entry["irq_priority"] is not None:
+        priority = within(f"{where}.irq_priority", entry["irq_priority"], low=IRQ_PRIORITY + 1, high=98)
+    return format_cpus(cpus), min(priority, 98)
+
+
+def _check_etf(one: TrafficClass) -> None:
+    caught = [f"priority {one.priority}"] if one.priority in _TAKEN_PRIORITIES else []
+    caught += ["port 22" for protocol, first, last in one.ports if protocol == "tcp" and first <= 22 <= last]
+    caught += [f"DSCP {value}" for value in one.dscp if value in _SSH_DSCP]
+    caught += [name for name in one.services if name.startswith(("ssh.", "sshd."))]
+    if caught:
+        raise RtError(
+            f"{one.where}.etf: etf drops every packet without a send time, and by {caught[0]} this class would carry "
+            "SSH or ARP. Give it priority 3, 5 or 8 to 15, and only the ports of programs that set SO_TXTIME."
+        )
+
+
+def _classes(
+    inputs: BaseInputs, link: str, entries: list[Options], *, services: Mapping[str, Service]
+) -> list[TrafficClass]:
+    given = [entry["priority"] for entry in entries if entry["priority"] is not None]
+    free = [priority for priority in _PRIORITIES if priority not in given]
+    classes = []
+    if len(entries) > len(_PRIORITIES) or len(set(given)) < len(given):
+        raise RtError(f"{link}.classes: give at most {len(_PRIORITIES)}, and each a priority of its own.")
+    for entry in entries:
+        where = f"{link}.classes[{entry['name']}]"
+        priority = entry["priority"]
+        if priority is None:
+            priority = next((one for one in free if not (entry["etf"] and one in _TAKEN_PRIORITIES)), 6)
+            free.remove(priority)
+        cpus, irq_priority = _interrupt(inputs, where, entry, services=services)
+        one = TrafficClass(
+            where=where,
+            entry=entry,
+            priority=within(f"{where}.priority", priority, low=1, high=15),
+            ports=_ports(f"{where}.ports", entry["ports"]),
+            dscp=[_dscp(f"{where}.dscp", value) for value in entry["dscp"]],
+            services=[unit_name(f"{where}.services", name) for name in entry["services"]],
+            cpus=cpus,
+            irq_priority=irq_priority,
+        )
+        if entry["etf"]:
+            _check_etf(one)
+        classes.append(one)
+    return classes
+
+
+def _qdisc(entry: Options, classes: list[TrafficClass], queues: int) -> str:
+    if entry["qdisc"] or entry["taprio"]:
+        return str(entry["qdisc"] or "taprio")
+    if any(one.entry["queue"] or one.entry["cbs"] or one.entry["etf"] for one in classes):
+        return "mqprio"
+    wants_a_queue = any(one.cpus or one.entry["queue"] is not None for one in classes)
+    if wants_a_queue and queues > 1 and entry["rate"] is None:
+        return "mqprio"
+    return "prio" if classes else "tbf" if entry["rate"] is not None else ""
+
+
+def _with_queues(link: Link) -> Link:
+    """Each class has one queue, by default the lowest free one. The rest of the traffic needs at least one more."""
+    if link.queues == 1:
+        raise refuse(
+            f"{link.where}.qdisc", link.qdisc, "it needs several transmit queues, and this interface has one. Use prio."
+        )
+    if len(link.classes) >= link.queues:
+        raise RtError(
+            f"{link.where}.classes: {len(link.classes)} classes and the rest of the traffic are more than its "
+            f"{link.queues} queues. Use fewer classes, more channels, or prio."
+        )
+    given = [
+        within(f"{one.where}.queue", one.entry["queue"], low=0, high=link.queues - 1)
+        for one in link.classes
+        if one.entry["queue"] is not None
+    ]
+    if len(set(given)) < len(given):
+        raise RtError(f"{link.where}.classes: two have the same queue. Give each its own.")
+    free = (queue for queue in range(link.queues) if queue not in given)
+    queues = [next(free) if one.entry["queue"] is None else one.entry["queue"] for one in link.classes]
+    return replace(link, classes=[replace(one, queue=queue) for one, queue in zip(link.classes, queues)])
+
+
+def _link(
+    inputs: BaseInputs, name: str, entry: Options, *, found: Interface | None, services: Mapping[str, Service]
+) -> Link:
+    where = f"{VARIABLE}[{name}]"
+    channels = {str(key).lower(): str(count) for key, count in entry["channels"].items()}
+    classes = _classes(inputs, where, entry["classes"], services=services)
+    asked = sum(int(channels[key]) for key in ("combined", "tx") if channels.get(key, "").strip().isdecimal())
+    # An interface that cannot be seen is taken to have the queues that its classes need.
+    needed = max([len(classes), *(one.entry["queue"] or 0 for one in classes)]) + 1
+    queues = asked or (found["queues"] if found else needed)
+    link = Link(
+        name=name,
+        entry=entry,
+        qdisc=_qdisc(entry, classes, queues),
+        queues=queues,
+        mtu=found["mtu"] if found else 1500,
+        classes=classes,
+    )
+    if link.qdisc in MULTI_QUEUE:
+        return _with_queues(link)
+    if sum(bool(one.cpus) for one in classes) > 1:
+        raise RtError(
+            f"{where}.classes: without queues of their own they share interrupts. Give only one of them CPUs."
+        )
+    return link
+
+
+def read_links(inputs: BaseInputs, interfaces: dict[str, Interface], services: Mapping[str, Service]) -> list[Link]:
+    links: dict[str, Link] = {}
+    for entry in inputs.options[VARIABLE]:
+        name = as_mac(entry["name"]) or entry["name"]
+        if not as_mac(name) and (not NAME.fullmatch(name) or name.isdecimal()):
+            raise refuse(f"{VARIABLE}[].name", name, "give an interface such as eth1, or its MAC address in quotes.")
+        found = names_of(name, interfaces)
+        if len(found) > 1:
+            raise refuse(f"{VARIABLE}[].name", name, f"{' and '.join(found)} both have it. Give the name.")
+        if not found and not (inputs.offline or inputs.auditing or inputs.machine["container"]):
+            raise refuse(
+                f"{VARIABLE}[].name", name, f"there is no such interface. Choose from {', '.join(interfaces)}."
+            )
+        if (key := found[0] if found else name) in links:
+            raise RtError(f"{VARIABLE}: {key} is named twice. Keep one entry.")
+        links[key] = _link(inputs, name, entry, found=interfaces.get(key), services=services)
+    return list(links.values())

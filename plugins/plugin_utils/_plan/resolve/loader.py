@@ -1,0 +1,88 @@
+"""Which boot loader to use, and what to tell the user where we cannot edit it."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from typing import Any
+
+from ....module_utils._errors import RtError
+from ....module_utils._machine.kernel import join_arguments
+from ....module_utils._settings.loaders.detect import LOADERS, MANUAL, UNKNOWN
+from ..._options import Options, refuse, within
+from ..model import BaseInputs
+
+
+def loader_choice(options: Options) -> dict[str, Any]:
+    """What a host needs to know to read its loader."""
+    named = options["rt_boot_loader"]
+    variable = options["rt_boot_uboot_variable"] or ""
+    if not re.fullmatch(r"\w[\w.-]*|", variable, re.ASCII) or (named == "u-boot-env" and not variable):
+        raise refuse("rt_boot_uboot_variable", variable, "name the variable that builds bootargs, such as setargs_mmc.")
+    return {"loader": named, "variable": variable}
+
+
+def boot_loader(inputs: BaseInputs) -> str:
+    named = inputs.options["rt_boot_loader"]
+    boot = inputs.boot
+    if named == MANUAL or boot["loader"] not in (*LOADERS, UNKNOWN):
+        return MANUAL
+    if boot["error"] and not inputs.offline:
+        raise RtError(boot["error"])
+    if boot["loader"] in LOADERS:
+        return boot["loader"]
+    if inputs.offline or (inputs.machine["container"] and named in ("auto", "grub") and not boot["plausible"]):
+        return str(named) if named != "auto" else "grub" if inputs.x86 or not inputs.offline else MANUAL
+    if inputs.auditing or inputs.machine["container"]:
+        return MANUAL
+    if named != "auto":
+        problem = f"its files are not there (found: {', '.join(boot['present']) or 'none'}). Choose another"
+    elif boot["plausible"]:
+        problem = f"{' or '.join(boot['plausible'])} may have booted this machine. Name the one that did"
+    elif boot["present"]:
+        problem = f"there are files of {' and '.join(boot['present'])}, but no sign of their use. Name the loader"
+    else:
+        problem = "no supported boot loader was found. For U-Boot's environment set rt_boot_uboot_variable"
+    raise refuse(
+        "rt_boot_loader", named, f"{problem}, or set rt_boot_loader: manual to have the arguments printed and checked."
+    )
+
+
+def loader_options(inputs: BaseInputs) -> dict[str, Any]:
+    name = boot_loader(inputs)
+    options = inputs.options
+    chosen = {**loader_choice(options), "loader": name, "trial": options["rt_boot_trial"]}
+    if name in ("extlinux", "u-boot-menu", "u-boot-env"):
+        chosen["max_line"] = within("rt_boot_uboot_max_line", options["rt_boot_uboot_max_line"], low=64, high=65536)
+        chosen["max_words"] = within("rt_boot_uboot_max_words", options["rt_boot_uboot_max_words"], low=1, high=4096)
+    return chosen
+
+
+def no_trial(inputs: BaseInputs) -> str:
+    """Why a change is not tried first. Empty where it is."""
+    if inputs.options["rt_boot_loader"] == MANUAL or inputs.boot["loader"] not in LOADERS:
+        return "the boot loader is not known" if inputs.offline else "we do not edit this machine's boot loader"
+    if inputs.machine["container"]:
+        return "a container does not boot"
+    return inputs.boot["no_trial"] if inputs.options["rt_boot_trial"] else "rt_boot_trial is off"
+
+
+def manual_advice(inputs: BaseInputs, add: list[str], remove: list[str]) -> str:
+    words = [join_arguments([one]) for one in add]
+    live = inputs.machine["kernel"]["cmdline"]
+    stale = [one for one in live if one not in add and (one in remove or one.partition("=")[0] in remove)]
+    if inputs.boot["loader"] == "rpm-ostree":
+        changes = [*(f"--delete-if-present={one}" for one in stale), *(f"--append-if-missing={one}" for one in words)]
+        return f"Run this, then reboot: {shlex.join(['rpm-ostree', 'kargs', *changes])}"
+    if inputs.boot["loader"] == "bootc":
+        return (
+            f"Put `kargs = {json.dumps(words)}` into /usr/lib/bootc/kargs.d/realtime.toml in the image, "
+            "then run: bootc upgrade --apply"
+        )
+    if inputs.boot["loader"] == "suse":
+        return (
+            f"Add `{' '.join(words)}` to GRUB_CMDLINE_LINUX_DEFAULT in /etc/default/grub, "
+            "then run this and reboot: update-bootloader"
+        )
+    return f"Boot the machine with: {' '.join(words)}"

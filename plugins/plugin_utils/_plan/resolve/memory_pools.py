@@ -1,0 +1,75 @@
+"""How many huge pages each NUMA node needs, and whether the guests' memory fits."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ....module_utils._errors import RtError
+from ..._options import Options, refuse, within
+from ..input.sizes import page_kib, spare_kib
+from ..model import Inputs
+from .guest import unmanaged_domains
+
+# (node, page size in KiB) → KiB. The node is -1 on a machine without NUMA; the size is 0 for ordinary pages.
+Pools = Counter[tuple[int, int]]
+
+
+def _nodes(inputs: Inputs) -> list[int]:
+    return [int(node) for node in inputs.machine["node_memory_kib"] or inputs.machine["numa_nodes"]] or [-1]
+
+
+def _listed(inputs: Inputs, variable: str, entries: list[Options]) -> Pools:
+    pools = Pools()
+    nodes = _nodes(inputs)
+    for index, entry in enumerate(entries):
+        size = page_kib(f"{variable}[{index}].size", entry["size"])
+        if entry["node"] not in (None, *nodes):
+            raise refuse(
+                f"{variable}[{index}].node",
+                entry["node"],
+                f"there is no such NUMA node. Choose from {nodes}, or leave it out.",
+            )
+        for node in nodes if entry["node"] is None else [entry["node"]]:
+            pools[node, size] += size * within(f"{variable}[{index}].count", entry["count"], low=0, high=10**8)
+    return pools
+
+
+def _needed(inputs: Inputs) -> Pools:
+    pools = _listed(inputs, "rt_reserved.hugepages", (inputs.options["rt_reserved"] or {}).get("hugepages", []))
+    for guest in inputs.guests:
+        _add(pools, guest.memory_kib, page=guest.page_kib, nodes=guest.memory_nodes or _nodes(inputs))
+    # Others' guests draw on the same pools.
+    for other in unmanaged_domains(inputs, {guest.name for guest in inputs.guests}).values():
+        if other["page_kib"] in {size for _node, size in pools if size}:
+            _add(pools, other["memory_kib"], page=other["page_kib"], nodes=other["memory_nodes"] or _nodes(inputs))
+    return pools
+
+
+def _add(pools: Pools, memory_kib: int, page: int, nodes: list[int]) -> None:
+    unit = page or 1
+    for node in nodes:
+        pools[node, page] += -(-memory_kib // (unit * len(nodes))) * unit
+
+
+def huge_page_pools(inputs: Inputs) -> Pools:
+    pools = _needed(inputs)
+    given = _listed(inputs, "rt_memory_hugepages", inputs.options["rt_memory_hugepages"])
+    for (node, size), kib in given.items():
+        if kib < pools[node, size]:
+            problem = f"node {node} gets {kib // size} pages of {size} KiB, and needs {pools[node, size] // size}"
+            raise RtError(
+                f"rt_memory_hugepages: {problem}: {(pools[node, size] - kib) // size} short. Ask for more, or unset it."
+            )
+        pools[node, size] = kib
+    sizes = inputs.machine["node_memory_kib"]
+    total = inputs.machine["memory_kib"]
+    limits = [(f"NUMA node {node}", size, {int(node)}) for node, size in sizes.items()]
+    for where, size, nodes in [*limits, *([("this machine", total, set(_nodes(inputs)))] if total else [])]:
+        asked = sum(kib for (node, _size), kib in pools.items() if node in nodes)
+        if asked > spare_kib(size):
+            raise RtError(
+                f"rt_domains, rt_reserved and rt_memory_hugepages take {asked // 1024} MiB of {where}, which can spare "
+                f"{spare_kib(size) // 1024} MiB: {-(-(asked - spare_kib(size)) // 1024)} MiB short. "
+                "Ask for less, or use another node."
+            )
+    return pools

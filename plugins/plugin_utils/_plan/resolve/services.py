@@ -1,0 +1,73 @@
+"""The entries of rt_workload_services."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ....module_utils._errors import RtError
+from ....module_utils._machine.cpus import format_cpus
+from ..._options import Options, refuse, within
+from ..input.names import unit_name
+from ..model import BaseInputs, Caution, Service
+from .priorities import IRQ_PRIORITY, thread_priorities
+
+
+def _check_starving(inputs: BaseInputs, where: str, service: Service) -> None:
+    priority = service.priority
+    entry = service.entry
+    lowest = min(thread_priorities(inputs).values(), default=1)
+    if priority == 99:
+        problem = "99 is for the kernel's own threads, which it would starve. Choose from 1 to 98."
+    elif priority >= IRQ_PRIORITY and service.cpus >= inputs.cpus.housekeeping:
+        problem = (
+            f"on all housekeeping CPUs it can starve every IRQ thread. Leave out a CPU, or go below {IRQ_PRIORITY}."
+        )
+    elif entry["polling"] and priority and not service.cpus <= inputs.cpus.isolated:
+        problem = "a service that never sleeps would starve the kernel's threads there. Give it isolated CPUs."
+    elif entry["polling"] and priority >= lowest:
+        problem = (
+            f"a service that never sleeps would starve the kernel's threads, the lowest of which has {lowest}. "
+            "Go below that, or raise rt_scheduler_thread_priorities."
+        )
+    else:
+        return
+    raise refuse(f"{where}.priority", priority, problem)
+
+
+def _service(inputs: BaseInputs, where: str, entry: Options) -> Service:
+    cpus = frozenset(inputs.cpus.read(f"{where}.cpus", entry["cpus"]))
+    given = entry["priority"]
+    policy = entry["policy"] or ("fifo" if given is not None else "")
+    if (policy in ("fifo", "rr")) != (given is not None):
+        raise refuse(f"{where}.policy", policy, "fifo and rr need a priority, and other takes none.")
+    service = Service(
+        cpus=cpus,
+        policy=policy,
+        priority=0 if given is None else within(f"{where}.priority", given, low=1, high=99),
+        entry=entry,
+    )
+    _check_starving(inputs, where, service)
+    if inputs.options["rt_isolation"] == "cpuset" and cpus & inputs.cpus.isolated and cpus & inputs.cpus.housekeeping:
+        raise refuse(
+            f"{where}.cpus", entry["cpus"], f"a service is inside the cpuset or outside. Keep to {inputs.isolated}."
+        )
+    return service
+
+
+def read_services(inputs: BaseInputs) -> dict[str, Service]:
+    services = {}
+    for entry in inputs.options["rt_workload_services"]:
+        name = unit_name("rt_workload_services[].name", entry["name"])
+        if name in services:
+            raise RtError(f"rt_workload_services: {name} is named twice. Keep one entry.")
+        services[name] = _service(inputs, f"rt_workload_services[{entry['name']}]", entry)
+    return services
+
+
+def service_cautions(inputs: BaseInputs, services: Mapping[str, Service]) -> Iterator[Caution]:
+    for service in services.values():
+        if service.priority and inputs.cpus.isolated and (exposed := service.cpus - inputs.cpus.isolated):
+            yield Caution(
+                f"rt_workload_services[{service.entry['name']}] runs on CPU {format_cpus(exposed)}, a housekeeping "
+                f"CPU, beside interrupts and all other work. The isolated CPUs are {inputs.isolated}"
+            )

@@ -1,0 +1,103 @@
+"""Changes in words: by role, with the reason for each, and the cost of each that gives something up."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.common.yaml import yaml_load
+
+from ...module_utils._engine.messages import Row
+from ...module_utils._machine.cpus import format_cpus, from_mask
+from ...module_utils._machine.kernel import argument_key, split_arguments
+from ...module_utils._settings.idle import FIRST_STATE, NO_LATENCY
+from ...module_utils._settings.values import summarise
+from .._plan.build import CONCERNS
+
+_OUR_MASKS = re.compile(r"/(default_smp_affinity|workqueue/cpumask|writeback/cpumask)$")
+_IDLE_LIMITS = {"0": "no limit", NO_LATENCY: "no latency at all", FIRST_STATE: "the first idle state"}
+# The last is what isolation is for, so it is not worth a line at each change.
+_NO_COST = ("None", "The housekeeping CPUs do")
+
+
+@cache
+def costs() -> dict[str, dict[str, Any]]:
+    return dict(yaml_load((Path(__file__).parent / "costs.yml").read_bytes()))
+
+
+def reason_and_cost(argument: str) -> tuple[str, str]:
+    """Of a boot argument. Both are empty for one of the user's own."""
+    known = costs()["arguments"]
+    reason, cost = known.get(argument) or known.get(argument_key(argument)) or ("", "")
+    return reason, cost
+
+
+def name_of(target: str) -> str:
+    """A setting's name, in a form that rt_skip also takes."""
+    return target.replace("{cpu}", "*")
+
+
+def in_words(row: Row, value: str | None) -> str:
+    """A value of this setting, where the kernel's own form says little."""
+    if value and row["kind"] == "idle_latency":
+        return _IDLE_LIMITS.get(value, f"{value} us" if value.isdigit() else value)
+    if value and _OUR_MASKS.search(row["target"]) and re.fullmatch(r"[0-9a-f,]+", value):
+        return f"CPU {format_cpus(from_mask(value))}"
+    return value or ""
+
+
+def actual_value(row: Row) -> str | None:
+    """Of the running and the stored value, the one that differs."""
+    return row["stored"] if row["running"] in (None, row["wanted"]) else row["running"]
+
+
+def role_of(row: Row) -> str:
+    concern = CONCERNS.get(row["concern"])
+    return concern.roles[0] if concern and concern.roles else "all roles"
+
+
+def _one_change(row: Row) -> str:
+    name = name_of(row["target"])
+    if row["reverting"] or row["kind"] in ("file", "program"):
+        return name
+    before = in_words(row, row["was"] if row["changed"] else actual_value(row))
+    after = in_words(row, row["wanted"])
+    note = "" if row["changed"] else row["note"]
+    if before == after:
+        return f"{name}: {note}" if note else name
+    # A list of every CPU's or interrupt's old value would bury the change. --diff has it.
+    change = f"{before} -> {after}" if 0 < len(before) <= 60 else after
+    return f"{name}: {change}{f', {note}' if note else ''}"
+
+
+def _costs_of(row: Row) -> list[str]:
+    if row["reverting"]:
+        return []
+    if row["kind"] != "boot":
+        cost = costs()["variables"].get(row["variable"], "")
+        return [] if cost.startswith(_NO_COST) else [cost]
+    had = split_arguments((row["was"] if row["changed"] else row["stored"]) or "")
+    added = [(one, reason_and_cost(one)[1]) for one in split_arguments(row["wanted"]) if one not in had]
+    return [
+        f"{cost.rstrip('.')} [{argument_key(one)}]" for one, cost in added if cost and not cost.startswith(_NO_COST)
+    ]
+
+
+def change_lines(rows: list[Row], verb: str) -> Iterator[tuple[str, str]]:
+    """Each is a heading and the text below it. Settings with one reason share a text, so that none is left out."""
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        groups.setdefault((role_of(row), "put back as it was found" if row["reverting"] else row["why"]), []).append(
+            row
+        )
+    told: set[tuple[str, str]] = set()
+    for (role, reason), members in groups.items():
+        lines = [f"{reason} ({summarise(map(_one_change, members), 20)})"]
+        for cost in (cost for row in members for cost in _costs_of(row)):
+            if cost and (role, cost) not in told:
+                told.add((role, cost))
+                lines.append(f"  cost: {cost}")
+        yield f"{role} {verb}:", "\n".join(lines)

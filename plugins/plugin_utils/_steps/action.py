@@ -1,0 +1,132 @@
+"""What all of the collection's actions share: each names a step, and this runs it for Ansible."""
+
+from __future__ import annotations
+
+import base64
+import json
+import zlib
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any, ClassVar, cast
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.parsing.dataloader import DataLoader
+from ansible.playbook.helpers import load_list_of_blocks
+from ansible.plugins.action import ActionBase
+
+from ...module_utils._engine.messages import Reply, Request
+from ...module_utils._errors import RtError
+from .._options import ROLES
+from .._program import DIGEST, INSTALLED, PROGRAM
+from .ansible_side import is_selected, new_session
+from .dispatch import run_step
+from .session import UnreachableError
+
+# From ansible-core 2.19, a task file's templates have to be marked as such.
+_AS_TASKS = (
+    {"trusted_as_template": True} if "trusted_as_template" in signature(DataLoader.load_from_file).parameters else {}
+)
+
+
+class StepAction(ActionBase):  # type: ignore[misc]
+    _requires_connection = False
+    # The task's options, as an argument spec. plugins/modules/ documents them.
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    @staticmethod
+    def step_for(arguments: Mapping[str, Any]) -> str:
+        """The step's name in dispatch.py."""
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        _checked, arguments = self.validate_argument_spec(self.ARGUMENTS)
+        self._variables = task_vars or {}
+        self._facts: dict[str, Any] = {}
+        inherited = self._inherited_tags()
+        self._session = new_session(
+            self.step_for(arguments),
+            self._variables,
+            self._templar,
+            arguments=arguments,
+            send=self._send,
+            load_tasks=self._load_tasks,
+            selected=lambda tag: is_selected({tag, *inherited}, self._variables),
+            foreign_names=self._variables_of_roles(),
+            strategy=str(self._task.get_play().strategy),
+            is_local=self._connection.transport == "local",
+            check_mode=bool(self._task.check_mode),
+            diff_mode=bool(self._task.diff),
+        )
+        result = run_step(self._session)
+        # This carries the discovered interpreter, which spares later tasks the search.
+        return {**result, "ansible_facts": self._facts} if self._facts else result
+
+    def _inherited_tags(self) -> set[str]:
+        """Those of the blocks, roles and play around this task.
+
+        Ansible does not hand on an include_role's own tags. Here they count, or --tags would pick the include and the
+        role would do nothing. Those that only let tags through to the role, ours and `always`, do not.
+        """
+        parent = self._task._parent
+        tags = set(parent.tags)
+        while parent is not None:
+            if not getattr(parent, "statically_loaded", True):
+                tags |= set(parent.tags) - {"always", *ROLES}
+            parent = parent._parent
+        return tags
+
+    def _variables_of_roles(self) -> set[str]:
+        """Ours declare none."""
+        roles = [*self._task.get_play().get_roles(), *(self._task.get_dep_chain() or ())]
+        return {name for role in roles for name in (*role.get_default_vars(), *role._role_vars)}
+
+    def _load_tasks(self, path: str) -> None:
+        """Parse a task file as include_tasks will, which is otherwise only when its turn has come."""
+        try:
+            tasks = self._loader.load_from_file(path, **_AS_TASKS) or []
+            if not isinstance(tasks, list):
+                raise RtError("it does not hold a list of tasks.")
+            play = self._task.get_play()
+            manager = self._task.get_variable_manager()
+            load_list_of_blocks(
+                tasks, play, parent_block=self._task._parent, variable_manager=manager, loader=self._loader
+            )
+        except AnsibleError as error:
+            raise RtError(str(error).partition("\n\n")[0]) from error
+
+    def _send(self, request: Request) -> Reply:
+        """The engine travels only to a host that has no copy of it."""
+        scratch = self._session.scratch
+        host = str(self._task.delegate_to or self._session.host)
+        lacked = scratch.lacks_engine(host)
+        # A role such as rt_boot installs no engine, so asking first would always cost a second run.
+        result = self._run_module(request, with_program=lacked or "runtime" not in request.get("concerns", ["runtime"]))
+        if "reply" not in result:
+            result = self._run_module(request, with_program=True)
+        if lacked == result["is_installed"]:
+            scratch.put_lacks_engine(host, not lacked)
+        return cast("Reply", json.loads(result["reply"]))
+
+    def _run_module(self, request: Request, with_program: bool) -> dict[str, Any]:
+        arguments = {
+            "request": base64.b64encode(json.dumps(request).encode()).decode(),
+            "digest": DIGEST,
+            "installed": (request.get("root") or "") + INSTALLED,
+        }
+        if with_program:
+            arguments["program"] = base64.b64encode(zlib.compress(PROGRAM, 1)).decode()
+        try:
+            result = self._execute_module("quietcore.linux._engine", arguments, task_vars=self._variables)
+        except AnsibleConnectionFailure as error:
+            raise UnreachableError(str(error)) from error
+        self._facts.update(result.get("ansible_facts", {}))
+        if "is_installed" in result:
+            return dict(result)
+        said = " ".join(str(result.get(key) or "") for key in ("msg", "module_stderr", "module_stdout")).strip()
+        if result.get("rc") == 127:
+            raise RtError(
+                "no Python was found. Install Python 3.9 or newer, or set ansible_python_interpreter. "
+                "Without it, plan still gives the boot arguments, from a copy of /proc and /sys in rt_sysroot."
+            )
+        raise RtError(said[-3000:])

@@ -1,0 +1,199 @@
+"""What verify runs: every tool under every scenario."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from ...module_utils._errors import RtError
+from ...module_utils._measure import custom, round_trip
+from ...module_utils._measure.result import Run
+from ...module_utils._measure.runner import GRACE_SECONDS
+from ...module_utils._measure.tools import TOOLS
+from .._options import Options, refuse, within
+from .._plan.distributions import MEASURING_TOOLS
+from .._plan.input.commands import pattern_with_group, words, words_with_placeholders
+from .._plan.input.cpu_lists import read_cpus
+from .._plan.input.durations import parse_duration
+from .._plan.model import Inputs
+from . import peer
+from .limits import Limits
+
+Job = dict[str, Any]
+IDLE = "idle"
+# {workers} becomes the number of CPUs that the load runs on.
+_LOADS = {
+    "cpu": "stress-ng --cpu {workers}",
+    "memory": "stress-ng --vm 2 --vm-bytes 20%",
+    "disk": "stress-ng --hdd 1 --hdd-bytes 256M --hdd-opts fsync",
+    "hackbench": "hackbench --groups {workers} --loops 2000000000",
+}
+_TRACERS = {"ftrace": "trace-cmd", "lttng": "lttng"}
+_MOST_RUNS = 100
+
+
+def _cpus(inputs: Inputs) -> list[int]:
+    reserved = inputs.cpus.reserved
+    given = inputs.options["rt_verify_cpus"]
+    if given is not None:
+        cpus = set(inputs.cpus.read("rt_verify_cpus", given))
+        if cpus & reserved:
+            raise refuse(
+                "rt_verify_cpus", given, "some of these are in rt_reserved, which is never measured. Leave them out."
+            )
+        return sorted(cpus)
+    pins = [set(domain["vcpu_cpus"]) for domain in inputs.virtualisation["running"].values()]
+    vcpu_cpus = {cpu for cpus in pins if not inputs.cpus.usable <= cpus for cpu in cpus}
+    return sorted((inputs.cpus.isolated or inputs.cpus.usable) - reserved - vcpu_cpus)
+
+
+def _loads(options: Options, scenarios: list[str], cpus: list[int], seconds: int, address: str) -> dict[str, Any]:
+    own = {str(name).lower(): command for name, command in options["rt_verify_loads"].items()}
+    loads = {}
+    for name in scenarios:
+        if name in own:
+            command = words(f"rt_verify_loads.{name}", own[name])
+            if not command or name == IDLE:
+                raise refuse(f"rt_verify_loads.{name}", own[name], "give a command, under another name than idle.")
+        elif name in _LOADS:
+            # stress-ng would otherwise stop after a day.
+            command = _LOADS[name].split() + (["--timeout", str(seconds)] if name != "hackbench" else [])
+        elif name in peer.TRAFFIC:
+            loads[name] = {**peer.traffic_load(options, name, address), "cpus": cpus}
+            continue
+        elif name == IDLE:
+            continue
+        else:
+            raise refuse(
+                "rt_verify_scenarios",
+                name,
+                f"choose from {', '.join([IDLE, *_LOADS, *peer.TRAFFIC, *own])}, or add it to rt_verify_loads.",
+            )
+        loads[name] = {"command": command, "cpus": cpus}
+    return loads
+
+
+def _own_arguments(options: Options) -> list[str]:
+    own = options["rt_verify_custom"]
+    if not own or bool(own["pattern"]) == bool(own["json_key"]):
+        raise RtError("rt_verify_custom: the tool custom needs a binary, and either a pattern or a json_key.")
+    if own["pattern"]:
+        pattern_with_group("rt_verify_custom.pattern", own["pattern"])
+    return words_with_placeholders("rt_verify_custom.arguments", own["arguments"], custom.PLACEHOLDERS)
+
+
+def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[Run]:
+    options = inputs.options
+    cpus = _cpus(inputs)
+    trace = inputs.options["rt_verify_trace"].replace("none", "")
+    if trace and not any(limit and TOOLS[tool].can_trace for tool, limit in limits.by_tool.items()):
+        raise refuse(
+            "rt_verify_trace", trace, "a trace ends at cyclictest's first excess, so it needs that tool and a limit."
+        )
+    runs = []
+    for scenario in scenarios:
+        for tool, limit in limits.by_tool.items():
+            traced = trace if TOOLS[tool].can_trace else ""
+            stops = limit and (traced or options["rt_verify_stop_on_excess"]) and TOOLS[tool].can_stop
+            runs.append(
+                Run(
+                    tool=tool,
+                    scenario=scenario,
+                    cpus=cpus,
+                    housekeeping=sorted(inputs.cpus.housekeeping),
+                    seconds=parse_duration("rt_verify_duration", options["rt_verify_duration"]),
+                    priority=within("rt_verify_priority", options["rt_verify_priority"], low=1, high=99),
+                    interval_us=within("rt_verify_interval_us", options["rt_verify_interval_us"], low=10, high=10**6),
+                    histogram_us=int(
+                        min(max(2 * (limit or 5000), 2 * max(limits.by_percentile.values(), default=0), 400), 20000)
+                    ),
+                    stop_us=max(math.floor(limit), 1) if stops and limit else None,
+                    trace=traced,
+                    arguments=_own_arguments(options) if tool == custom.NAME else [],
+                    trip={},
+                )
+            )
+    return runs
+
+
+def scenarios_of(options: Options) -> list[str]:
+    return list(dict.fromkeys(name.strip().lower() for name in options["rt_verify_scenarios"]))
+
+
+def needs_peer(options: Options) -> bool:
+    traffic = set(peer.TRAFFIC) - {str(name).lower() for name in options["rt_verify_loads"]}
+    return round_trip.NAME in options["rt_verify_tools"] or bool(traffic.intersection(scenarios_of(options)))
+
+
+def _packages_of(programs: Iterable[str]) -> dict[str, str]:
+    return {program: MEASURING_TOOLS[program] for program in programs if program in MEASURING_TOOLS}
+
+
+def _needs(loads: dict[str, Any]) -> dict[str, str]:
+    return _packages_of(load["command"][0] for load in loads.values())
+
+
+def _helping(loads: dict[str, Any], seconds: int, **more: Any) -> Job:
+    deadline = seconds + GRACE_SECONDS
+    return {
+        "runs": [],
+        "loads": loads,
+        "needs": _needs(loads),
+        "load_seconds": seconds,
+        "deadline_seconds": deadline,
+        **more,
+    }
+
+
+def plan_measurement(
+    inputs: Inputs, limits: Limits, binaries: dict[str, str], address: str
+) -> tuple[Job, dict[str, Job]]:
+    """The host's own job, and any for its "hypervisor" and its "peer". `binaries` has each file's digest."""
+    options = inputs.options
+    scenarios = scenarios_of(inputs.options)
+    if not 0 < len(scenarios) * len(limits.by_tool) <= _MOST_RUNS:
+        raise RtError(f"rt_verify_tools and rt_verify_scenarios must make from 1 to {_MOST_RUNS} runs together.")
+    runs = [
+        peer.as_round_trip(inputs, run, address) if run["tool"] == round_trip.NAME else run
+        for run in _runs(inputs, limits, scenarios)
+    ]
+    # A round trip pauses between its slices, and starts again after a loss.
+    deadline = sum(run["seconds"] * (2 if run["trip"] else 1) + 2 * GRACE_SECONDS for run in runs)
+    elsewhere = options["rt_verify_load_on"] == "hypervisor"
+    given = options["rt_verify_load_cpus"]
+    if given is not None and elsewhere:
+        # A name would stand for the hypervisor's CPUs, which the guest's plan does not know.
+        cpus = sorted(set(read_cpus("rt_verify_load_cpus", given, range(8192), names={})))
+    elif given is not None:
+        cpus = sorted(set(inputs.cpus.read("rt_verify_load_cpus", given)))
+    else:
+        cpus = [] if elsewhere else sorted(inputs.cpus.housekeeping)
+    # Another host's part has to outlast this one's job, however late that starts.
+    seconds = deadline + 5 * GRACE_SECONDS
+    helpers = {}
+    loads = _loads(options, scenarios, cpus=cpus, seconds=seconds + GRACE_SECONDS, address=address)
+    if address:
+        servers = peer.servers(options, scenarios, address=address, seconds=seconds)
+        claims = [cpu for server in servers.values() for cpu in server["cpus"]]
+        helpers["peer"] = _helping(servers, seconds, address=address, claims=claims, binaries=binaries)
+    if elsewhere and loads:
+        if len(scenarios) > 1 or scenarios[0] in peer.TRAFFIC:
+            problem = "a load on the hypervisor lasts for the whole measurement, and cannot be traffic."
+            raise refuse(
+                "rt_verify_scenarios",
+                scenarios,
+                f"{problem} Run one scenario at a time, each with its rt_verify_label.",
+            )
+        helpers["hypervisor"] = _helping(loads, seconds)
+        loads = {}
+    needs = {TOOLS[tool].program: TOOLS[tool].package for tool in limits.by_tool if tool not in binaries}
+    job = {
+        "runs": runs,
+        "binaries": binaries,
+        "allow_busy": options["rt_verify_allow_busy"],
+        "deadline_seconds": deadline,
+        "loads": loads,
+        "needs": {**needs, **_packages_of([_TRACERS.get(options["rt_verify_trace"], "")]), **_needs(loads)},
+    }
+    return job, helpers

@@ -1,0 +1,29 @@
+"""Percentiles from a histogram that may have overflowed."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import TypedDict
+
+from ...module_utils._measure.result import ThreadResult
+
+SHOWN = (50, 99, 99.9, 99.99, 99.999)
+
+
+class Percentile(TypedDict):
+    us: float
+    # It lies beyond the histogram's end, so it is at least this, and at most the maximum.
+    lower_bound: bool
+
+
+def percentile(thread: ThreadResult, share: float, histogram_us: int) -> Percentile | None:
+    if thread["histogram"] is None or not thread["samples"]:
+        return None
+    rank = math.ceil(Fraction(str(share)) * thread["samples"] / 100)
+    seen = 0
+    for us in sorted(thread["histogram"], key=int):
+        seen += thread["histogram"][us]
+        if seen >= rank:
+            return {"us": min(int(us), thread["max_us"]), "lower_bound": False}
+    return {"us": min(histogram_us, thread["max_us"]), "lower_bound": True}

@@ -1,0 +1,41 @@
+---
+# The source of this role's README, defaults/ and argument specs. Run `make docs` after a change.
+short_description: Keep interrupts off the isolated CPUs
+description: >-
+  Moves every movable interrupt and the default mask to the housekeeping CPUs, and lists those that cannot move.
+example: |
+  rt_isolated_cpus: 2-3
+  rt_irq_pins:
+    - {device: eth1, queue: 0, cpus: "isolated[0]", priority: 85}
+options:
+  rt_irq_balance:
+    type: str
+    default: ban
+    choices: [ban, "off"]
+    description: Where irqbalance is installed, ban the isolated CPUs in it, or stop and mask it.
+  rt_irq_banned_cpus:
+    type: raw
+    description: Housekeeping CPUs to keep free of interrupts as well.
+  rt_irq_pins:
+    type: list
+    default: []
+    elements: dict
+    description: >-
+      Interrupts that belong on certain CPUs, isolated or not. Where two entries name one, the later wins.
+    options:
+      device:
+        type: str
+        description: An interface, its MAC address, or a PCI address.
+      queue:
+        type: raw
+        description: The device's queues, such as V(0) or V(2-3). By default, all its interrupts.
+      name:
+        type: str
+        description: The name in /proc/interrupts; wildcards work.
+      cpus:
+        type: raw
+        required: true
+        description: The CPUs.
+      priority:
+        type: int
+        description: The FIFO priority of their threads. The kernel's own is 50.

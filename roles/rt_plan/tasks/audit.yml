@@ -1,0 +1,7 @@
+---
+- name: Compare each setting with the plan
+  quietcore.linux.audit:
+  tags:
+    - always
+    - "{{ ['rt_kernel', 'rt_boot', 'rt_power', 'rt_scheduler', 'rt_network'] | difference(ansible_skip_tags) }}"
+    - "{{ ['rt_irq', 'rt_memory', 'rt_workload', 'rt_domain'] | difference(ansible_skip_tags) }}"

@@ -1,0 +1,30 @@
+---
+# The source of this role's README, defaults/ and argument specs. Run `make docs` after a change.
+short_description: Stop power saving from adding latency
+description: >-
+  Sets the frequency governor, idle states, turbo, SMT and PCIe power saving.
+example: |
+  rt_isolated_cpus: 2-3
+  rt_power_turbo: false
+options:
+  rt_power_governor:
+    type: str
+    default: performance
+    description: The frequency governor of every CPU, or V(keep).
+  rt_power_idle_latency_us:
+    type: int
+    description: >-
+      The longest wake-up that idle states may cost on the isolated CPUs (on all, if none is isolated). 0 makes an
+      x86 CPU poll, and -1 leaves it alone. By profile, that of each CPU's first real idle state, or 0.
+  rt_power_turbo:
+    type: bool
+    default: true
+    description: Keep turbo frequencies.
+  rt_power_smt:
+    type: bool
+    default: true
+    description: >-
+      Keep SMT. Switching it off takes CPUs offline, so it waits for a reboot or for C(rt_allow_disruption).
+  rt_power_aspm:
+    type: bool
+    description: Keep PCIe link power saving. By profile, true or (on hosts) false.

@@ -1,0 +1,102 @@
+"""What a command or a play costs. The CPU time is that of the whole process tree, so it includes the hosts' side."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from fake.machine import FakeMachine
+
+WORK = Path(tempfile.mkdtemp())
+HERE = Path(__file__).parent
+ENVIRONMENT = {
+    "PATH": "/opt/ansible/bin:/usr/bin:/bin",
+    "LC_ALL": "C.UTF-8",
+    "HOME": str(WORK),
+    "ANSIBLE_COLLECTIONS_PATH": "/project/.collections",
+    "ANSIBLE_PIPELINING": "true",
+    "ANSIBLE_FORKS": "5",
+}
+TUNE = "quietcore.linux.tune"
+LOCAL = {"ansible_connection": "local"}
+# The container has no network but its loopback, on which each host has an address, and so a connection, of its own.
+SSH = {
+    "ansible_connection": "ssh",
+    "ansible_ssh_private_key_file": str(WORK / "key"),
+    "ansible_ssh_args": "-o ControlMaster=auto -o ControlPersist=2s -o StrictHostKeyChecking=no "
+    "-o UserKnownHostsFile=/dev/null -o KexAlgorithms=curve25519-sha256",
+}
+WITH_SERVER = f"""mkdir -p /run/sshd; [ -e key ] || ssh-keygen -q -t ed25519 -N '' -f key
+/usr/sbin/sshd -D -f /dev/null -h {WORK}/key -o AuthorizedKeysFile={WORK}/key.pub -o StrictModes=no & server=$!
+"$@"; status=$?; kill $server; exit $status"""
+
+
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+    largest_mb: float
+    output: str
+
+
+def cost(*argv, **environment):
+    started = time.monotonic()
+    done = subprocess.run(
+        ["python3", "-IS", HERE / "meter.py", *argv],
+        cwd=WORK,
+        env={**ENVIRONMENT, **environment},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        sys.exit(done.stdout[-3000:])
+    cpu, largest_mb = map(float, done.stdout.split()[-2:])
+    return Cost(cpu, time.monotonic() - started, largest_mb, done.stdout)
+
+
+def play(playbook, machine, hosts=1, *, connection=LOCAL, may_change=False, **environment):
+    """A run that changes nothing writes nothing, so all its hosts can share one fake machine."""
+    variables = {
+        **connection,
+        "ansible_become": False,
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "rt_fixture_root": str(machine.root),
+        "rt_isolated_cpus": "4-N",
+    }
+    members = {f"host{number}": {"ansible_host": f"127.0.1.{number + 1}"} for number in range(hosts)}
+    (WORK / "hosts.json").write_text(json.dumps({"rt_hosts": {"hosts": members, "vars": variables}}))
+    server = ["sh", "-c", WITH_SERVER, "sh"] if connection is SSH else []
+    spent = cost(*server, "ansible-playbook", "-i", "hosts.json", str(playbook), **environment)
+    if not may_change:
+        recap = re.findall(r" changed=(\d+) +unreachable=0 +failed=0", spent.output)
+        assert recap == ["0"] * hosts, spent.output[-3000:]
+        what = f"{Path(playbook).name:<22} {machine.root.name:<8} {connection['ansible_connection']:<5} {hosts:>3}"
+        print(f"{what} host(s): {spent.cpu:7.2f} CPU-s {spent.wall:7.2f} s {spent.largest_mb:4.0f} MB", flush=True)
+    return spent
+
+
+def settled(name, playbook, *, cpus, irqs, without_units=(), **environment):
+    """A fake machine that this playbook has nothing left to change on."""
+    interrupts = {number: f"lan{number // 64}-rx-{number % 64}" for number in range(irqs)}
+    machine = FakeMachine(WORK / name).create(cpus=cpus, irqs=interrupts, realtime=True)
+    set_priorities(machine)
+    for unit in without_units:
+        del machine[f"usr/lib/systemd/system/{unit}"]
+    play(playbook, machine, may_change=True, **environment)
+    machine.boot()
+    set_priorities(machine)
+    play(playbook, machine, may_change=True, **environment)
+    return machine
+
+
+def set_priorities(machine):
+    """Beforehand, since each would start a stand-in for chrt where a real host makes one system call."""
+    for cpu in range(4, machine.state["cpus"]):
+        machine.add_thread(5_000_000 + 2 * cpu, f"ksoftirqd/{cpu}", cpu, priority=2)
+        machine.add_thread(5_000_001 + 2 * cpu, f"rcuc/{cpu}", cpu, priority=3)
