@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -35,7 +36,11 @@ def make_importable(archive: ZipFile) -> None:
 
 
 if __name__ == "__main__":
+    # Loading the engine makes many objects and no garbage.
+    gc.disable()
     make_importable(ZipFile(sys.argv[0]))
     from quietcore._engine.program import main  # type: ignore[import-not-found]
 
+    gc.freeze()
+    gc.enable()
     main()

@@ -5,8 +5,8 @@ from graphlib import TopologicalSorter
 from typing import get_args
 
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import state
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import KindName
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS, kind_for
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import Context, Kind, KindName, Setting
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS
 from lab.places import PROJECT
 
@@ -56,3 +56,5 @@ def test_the_planning_code_imports_one_way_and_in_no_circle():
 def test_the_controller_and_the_hosts_agree_on_concerns_and_kinds():
     assert ["metrics", *CONCERNS] == list(state.CONCERNS)
     assert {*KINDS, "host"} == set(get_args(KindName))
+    for name in KINDS:
+        assert isinstance(kind_for(Context(None), Setting(name, "", "", "", ""), None), Kind)

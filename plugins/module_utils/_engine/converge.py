@@ -13,8 +13,8 @@ from .._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding, Settin
 from . import protection, state
 from .items import Item, Work, blaming_state, work_for
 from .ledger import fold_journals, recorded_concerns
-from .messages import Row
 from .overlaps import refuse_overlaps
+from .rows import Row
 from .state import Plan
 
 

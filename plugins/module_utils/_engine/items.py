@@ -11,14 +11,14 @@ from .._errors import WRONG_SHAPE, RtError
 from .._machine.cpus import format_cpus, kernel_cpus
 from .._machine.folders import ORIGINALS, PLANS
 from .._machine.threads import Thread
-from .._settings.kinds import KINDS
+from .._settings.kinds import kind_for
 from .._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding, Kind, Record, Setting
 from .._settings.values import summarise
 from . import protection, state
 from .ledger import Ledger
-from .messages import Row, row_of
 from .overlaps import give_way
 from .pollers import find_pollers, starves_the_kernel
+from .rows import Row, row_of
 from .state import CONCERNS, Plan
 
 
@@ -105,7 +105,7 @@ def work_for(context: Context, plans: Mapping[str, Plan | None]) -> Work:
     def item(concern: str, ledger: Ledger, setting: Setting, wanted: bool) -> Item:
         with blaming_state(concern, setting):
             now = protection.narrowed(setting, context.still_protected) if wanted else setting
-        kind = KINDS[setting.kind](context, now, ledger.record(setting))
+        kind = kind_for(context, now, ledger.record(setting))
         return Item(concern=concern, setting=setting, ledger=ledger, kind=kind, wanted=wanted, pollers=pollers)
 
     for concern in (name for name in CONCERNS if name in plans):
@@ -146,6 +146,6 @@ def _recognise(context: Context, concern: str, ledger: Ledger, wanted: list[Sett
             continue
         record = Record(ledger.record(setting).keys, save=lambda: None)
         with blaming_state(concern, setting):
-            record.remember(KINDS[setting.kind](context, setting, record).recognise(setting.id in stored))
+            record.remember(kind_for(context, setting, record).recognise(setting.id in stored))
         any_found |= bool(record.keys)
     return any_found

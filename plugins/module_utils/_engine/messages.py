@@ -10,55 +10,12 @@ from .._machine.host import RebootCommands
 from .._machine.network import Interface
 from .._machine.other_writers import OtherWriters
 from .._settings.loaders.detect import Boot
-from .._settings.model import Diff, Finding, KindName, Mode, Need, Setting, State
+from .._settings.model import Mode
+from .rows import Row
 from .state import Plan
 from .virtualisation import Virtualisation
 
 RequestName = Literal["survey", "compare", "watch", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"]
-
-
-class Row(TypedDict):
-    """One setting with its finding. The fields are those of Setting and Finding."""
-
-    concern: str
-    kind: KindName
-    target: str
-    why: str
-    variable: str
-    state: State
-    wanted: str
-    running: str | None
-    stored: str | None
-    note: str
-    needs: Need
-    conflict: bool
-    diff: Diff | None
-    # It is no longer planned, and goes back to what was found.
-    reverting: bool
-    # This run has changed it, from that value.
-    changed: bool
-    was: str | None
-
-
-def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
-    return Row(
-        concern=concern,
-        kind=setting.kind,
-        target=setting.target,
-        why=setting.why,
-        variable=setting.variable,
-        state=finding.state,
-        wanted=finding.wanted,
-        running=finding.running,
-        stored=finding.stored,
-        note=finding.note,
-        needs=finding.needs,
-        conflict=finding.conflict,
-        diff=finding.diff,
-        reverting=False,
-        changed=False,
-        was=None,
-    )
 
 
 class ContextFields(TypedDict, total=False):

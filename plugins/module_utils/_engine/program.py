@@ -7,7 +7,7 @@ import sys
 
 from .._errors import WRONG_SHAPE, RtError
 from .._machine.fixture import open_host
-from . import state, unattended, undo
+from . import state, unattended
 
 
 def main() -> None:
@@ -25,6 +25,8 @@ def main() -> None:
         elif arguments.command == "mark":
             unattended.renew_marks(host)
         elif arguments.command == "undo":
+            from . import undo
+
             undo.wait_and_undo(host, arguments.token, arguments.seconds)
         elif arguments.command in ("measure", "tidy"):
             from .._measure import folder, runner, tracing

@@ -16,9 +16,11 @@ from .._machine.locking import lock
 from .._machine.topology import online_cpus
 from .._settings.model import DRIFT, Context, Mode
 from .._settings.values import Values
-from . import converge, state, undo
+from . import converge, state
 from .items import work_for
 
+# All that these set is on disk.
+_NEVER_FORGOTTEN = ("metrics", "tuned", "runtime", *state.BOOTING, "domain")
 _SO_TIMESTAMP = 29
 _SOL_NETLINK = 270
 _NETLINK_NO_ENOBUFS = 5
@@ -32,8 +34,10 @@ def reapply(host: Host, mode: Mode) -> bool:
     in_place: dict[str, tuple[Any, list[str]]] = {}
     with lock(host):
         if mode == "boot" and host.exists(state.UNDO):
+            from . import undo
+
             undo.undo(host)
-        for concern in state.CONCERNS:
+        for concern in (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
             try:
                 faults += _reapply_concern(context, concern, in_place)
             except RtError as error:

@@ -20,17 +20,21 @@ DOCKER_MARK = "/.dockerenv"
 # These go with the next boot, where Docker's mark is an ordinary file that an image can bring along.
 _RUNTIME_MARKS = ("/run/.containerenv", "/run/systemd/container")
 _DRAFT_SUFFIX = ".quietcore-new"
+_KNOBS = ("/proc/irq/", "/proc/sys/", "/sys/devices/")
 _LARGEST_FILE_MIB = 256
 # These vouch for the old content, so the kernel makes them anew.
 _CONTENT_ATTRIBUTES = ("security.ima", "security.evm")
 POLICIES = {0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline"}
 
 
-def _read_up_to(descriptor: int, limit: int) -> bytes:
+def _read_up_to(descriptor: int, limit: int, is_knob: bool) -> bytes:
+    """The kernel gives a short knob whole, so it needs no second read to find its end."""
     chunks = []
     while limit > 0 and (chunk := os.read(descriptor, min(limit, 65536))):
         chunks.append(chunk)
         limit -= len(chunk)
+        if is_knob and chunk.endswith(b"\n") and len(chunk) < 1024:
+            break
     return b"".join(chunks)
 
 
@@ -121,7 +125,9 @@ class Host:
             # Not blocking, so that a pipe in a file's place cannot hang a run.
             descriptor = os.open(self.path(path), os.O_RDONLY | os.O_NONBLOCK)
             try:
-                data = _read_up_to(descriptor, _LARGEST_FILE_MIB * 2**20 if limit < 0 else limit)
+                data = _read_up_to(
+                    descriptor, _LARGEST_FILE_MIB * 2**20 if limit < 0 else limit, path.startswith(_KNOBS)
+                )
             finally:
                 os.close(descriptor)
         except (FileNotFoundError, NotADirectoryError, ProcessLookupError):

@@ -6,6 +6,7 @@ import errno
 import os
 import re
 import time
+from functools import cache
 
 from .._machine.cpus import format_cpus, kernel_cpus
 from .._machine.interrupts import read_interrupts
@@ -23,22 +24,26 @@ _MANAGED = "the kernel manages it"
 _SIGNS_OF_MANAGED = (_MANAGED, reason_for(errno.EIO), reason_for(errno.EPERM))
 
 
+@cache
+def _is_within(cpus: str, allowed: str) -> bool:
+    """Thousands of interrupts have the same few lists."""
+    return kernel_cpus(cpus) <= kernel_cpus(allowed)
+
+
 class Irq(PerInterrupt):
     def _file(self, key: str, name: str = "smp_affinity_list") -> str:
         return f"/proc/irq/{self.numbers()[key]}/{name}"
 
     def read(self, key: str) -> str | None:
-        return self.host.value(self._file(key)) if key in self.numbers() else None
+        number = self.numbers().get(key)
+        return number and self.host.value(f"/proc/irq/{number}/smp_affinity_list")
 
     def write(self, key: str, value: str) -> None:
         self.host.set_value(self._file(key), value)
 
-    def cpus(self, text: str) -> set[int]:
-        return self.context.once(f"cpus {text}", lambda: kernel_cpus(text))
-
     def matches(self, key: str, actual: str, wanted: str) -> bool:
         # Any part of the allowed set will do, which leaves irqbalance and drivers free to spread the load.
-        return self.cpus(actual) <= self.cpus(wanted)
+        return _is_within(actual, wanted)
 
     def refusal(self, key: str, wanted: str) -> str | None:
         if not os.stat(self.host.path(self._file(key))).st_mode & 0o200:
@@ -80,12 +85,12 @@ class Irq(PerInterrupt):
             return {}
         wanted = self.wanted()
         effective = {key: self.host.value(self._file(key, "effective_affinity_list")) or "" for key in keys}
-        return {key: cpus for key, cpus in effective.items() if not self.cpus(cpus) <= self.cpus(wanted[key])}
+        return {key: cpus for key, cpus in effective.items() if not _is_within(cpus, wanted[key])}
 
     def _still_firing(self, waiting: dict[str, str]) -> dict[str, str]:
         if not waiting:
             return {}
-        sampled = {cpu for cpus in waiting.values() for cpu in self.cpus(cpus)}
+        sampled = {cpu for cpus in waiting.values() for cpu in kernel_cpus(cpus)}
         before = read_interrupts(self.host, sampled)
         time.sleep(_SAMPLE_SECONDS)
         after = read_interrupts(self.host, sampled)
@@ -93,6 +98,10 @@ class Irq(PerInterrupt):
         for key, cpus in self._not_yet_moved(list(waiting)).items():
             old = before.get(self.numbers()[key])
             new = after.get(self.numbers()[key])
-            if old and new and (hit := [cpu for cpu in self.cpus(cpus) if new.counts.get(cpu) != old.counts.get(cpu)]):
+            if (
+                old
+                and new
+                and (hit := [cpu for cpu in kernel_cpus(cpus) if new.counts.get(cpu) != old.counts.get(cpu)])
+            ):
                 firing[key] = format_cpus(hit)
         return firing

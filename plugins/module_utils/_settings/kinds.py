@@ -2,78 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from importlib import import_module
 
-from .boot_arguments import BootArguments
-from .effect import Clocksource, Effect, FairServer
-from .file import File, Program
-from .hugepages import HugePages
-from .idle import IdleLatency
-from .irq import Irq
-from .irq_thread import IrqThread
-from .irqbalance import Irqbalance, IrqbalanceExemptions
-from .ksm import Ksm
-from .model import Context, Kind, Record, Setting
-from .module_option import ModuleOption
-from .packages import Packages
-from .rt_kernel import RtKernel
-from .swap import Fstab, Swap
-from .sysctl import Sysctl
-from .sysfs import Sysfs
-from .systemd_affinity import SystemdAffinity
-from .thread import KernelThread
-from .tuned import Tuned
-from .unit import Unit
-from .unlisted_threads import UnlistedThreads
+from .model import Context, Kind, KindName, Record, Setting
 
-
-def _domain(context: Context, setting: Setting, record: Record) -> Kind:
-    from .domain import Domain
-
-    return Domain(context, setting, record)
-
-
-def _network(context: Context, setting: Setting, record: Record) -> Kind:
-    from .network.kinds import KINDS
-
-    return KINDS[setting.kind](context, setting, record)
-
-
-def _workload(context: Context, setting: Setting, record: Record) -> Kind:
-    from .workload.kinds import KINDS
-
-    return KINDS[setting.kind](context, setting, record)
-
-
-KINDS: dict[str, Callable[[Context, Setting, Record], Kind]] = {
-    **dict.fromkeys(("ethtool", "marks", "qdisc", "receive_filter", "steering"), _network),
-    **dict.fromkeys(("cpuset", "cpuset_controller", "driver", "service"), _workload),
-    "boot": BootArguments,
-    "clocksource": Clocksource,
-    "domain": _domain,
-    "effect": Effect,
-    "fair_server": FairServer,
-    "file": File,
-    "fstab": Fstab,
-    "hugepages": HugePages,
-    "idle_latency": IdleLatency,
-    "irq": Irq,
-    "irqbalance": Irqbalance,
-    "irqbalance_exemptions": IrqbalanceExemptions,
-    "irq_thread": IrqThread,
-    "kernel": RtKernel,
-    "ksm": Ksm,
-    "module_option": ModuleOption,
-    "packages": Packages,
-    "program": Program,
-    "strangers": UnlistedThreads,
-    "swap": Swap,
-    "sysctl": Sysctl,
-    "sysfs": Sysfs,
-    "systemd_affinity": SystemdAffinity,
-    "thread": KernelThread,
-    "tuned": Tuned,
-    "unit": Unit,
+# Each one's module and class. The engine is compiled at every run, so a module is loaded only when a plan needs it.
+KINDS: dict[KindName, tuple[str, str]] = {
+    "boot": ("boot_arguments", "BootArguments"),
+    "clocksource": ("effect", "Clocksource"),
+    "cpuset": ("workload.cpuset", "Cpuset"),
+    "cpuset_controller": ("workload.controller", "CpusetController"),
+    "domain": ("domain", "Domain"),
+    "driver": ("workload.driver", "Driver"),
+    "effect": ("effect", "Effect"),
+    "ethtool": ("network.ethtool", "Ethtool"),
+    "fair_server": ("effect", "FairServer"),
+    "file": ("file", "File"),
+    "fstab": ("swap", "Fstab"),
+    "hugepages": ("hugepages", "HugePages"),
+    "idle_latency": ("idle", "IdleLatency"),
+    "irq": ("irq", "Irq"),
+    "irq_thread": ("irq_thread", "IrqThread"),
+    "irqbalance": ("irqbalance", "Irqbalance"),
+    "irqbalance_exemptions": ("irqbalance", "IrqbalanceExemptions"),
+    "kernel": ("rt_kernel", "RtKernel"),
+    "ksm": ("ksm", "Ksm"),
+    "marks": ("network.marks", "Marks"),
+    "module_option": ("module_option", "ModuleOption"),
+    "packages": ("packages", "Packages"),
+    "program": ("file", "Program"),
+    "qdisc": ("network.qdisc", "Qdisc"),
+    "receive_filter": ("network.ethtool", "ReceiveFilter"),
+    "service": ("workload.service", "Service"),
+    "steering": ("network.steering", "Steering"),
+    "strangers": ("unlisted_threads", "UnlistedThreads"),
+    "swap": ("swap", "Swap"),
+    "sysctl": ("sysctl", "Sysctl"),
+    "sysfs": ("sysfs", "Sysfs"),
+    "systemd_affinity": ("systemd_affinity", "SystemdAffinity"),
+    "thread": ("thread", "KernelThread"),
+    "tuned": ("tuned", "Tuned"),
+    "unit": ("unit", "Unit"),
 }
 # These prove or report something, and write nothing of their own.
 ONLY_READ = ("effect", "fair_server", "clocksource", "module_option", "strangers", "systemd_affinity")
+
+
+def kind_for(context: Context, setting: Setting, record: Record) -> Kind:
+    module, name = KINDS[setting.kind]
+    kind: type[Kind] = getattr(import_module(f".{module}", __package__), name)
+    return kind(context, setting, record)

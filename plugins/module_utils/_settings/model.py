@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, TypedDict, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, TypedDict, TypeVar
 
 from .._errors import RtError
 from .._machine import systemd
@@ -137,13 +137,14 @@ class Context:
     units_changed: bool = False
     # CPUs that the plan gives to housekeeping, but that the running kernel or a workload still has to itself.
     still_protected: frozenset[int] = frozenset()
-    _readings: dict[str, object] = field(default_factory=dict)
+    _readings: dict[str, Any] = field(default_factory=dict)
 
     def once(self, name: str, read: Callable[[], T]) -> T:
         """Share a costly reading between settings, until something is changed."""
         if name not in self._readings:
             self._readings[name] = read()
-        return cast("T", self._readings[name])
+        reading: T = self._readings[name]
+        return reading
 
     def may_disrupt(self, was_live: bool = False) -> bool:
         """Nothing runs yet at boot, and a device that has lost a setting has just been reset anyway."""

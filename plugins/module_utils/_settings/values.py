@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding, Kind
@@ -40,6 +40,8 @@ class Values(Kind):
     overridden: frozenset[str] = frozenset()
     # That of the last comparison. Every `apply` comes straight after one.
     _surveyed = Survey({}, {}, {})
+    # What `apply` has just read back, which the comparison after it need not read again.
+    _read_back: Mapping[str, str] = {}
 
     def wanted(self) -> dict[str, str]:
         raise NotImplementedError
@@ -75,9 +77,11 @@ class Values(Kind):
 
     def survey(self) -> Survey:
         found, wrong, refused = self._surveyed = Survey({}, {}, {})
+        read_back = self._read_back
+        self._read_back = {}
         for key, wanted in self._still_wanted().items():
             try:
-                actual = self.read(key)
+                actual = read_back.get(key) or self.read(key)
             except OSError as error:
                 found[key] = UNREADABLE
                 refused[key] = reason_for(error.errno)
@@ -148,21 +152,26 @@ class Values(Kind):
         first_time = wrong.keys() - self.record.keys.keys()
         untouched = []
         self.record.remember({key: (actual, wanted[key]) for key, actual in wrong.items()})
+        read_back: dict[str, str] = {}
         for key, actual in wrong.items():
-            if reason := self._attempt(key, wanted[key]):
+            if reason := self._attempt(key, wanted[key], read_back):
                 self.context.refusals.setdefault(self.setting.id, {})[key] = [wanted[key], reason]
                 if key in first_time and self.read(key) == actual:
                     untouched.append(key)
         # What the kernel would not let us change has nothing to be put back.
         self.record.forget(untouched)
+        self._read_back = read_back
 
-    def _attempt(self, key: str, value: str) -> str | None:
+    def _attempt(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
+        """Write one key, and note what it holds then. Gives the reason where that is not the value."""
         try:
             self.write(key, value)
         except OSError as error:
             return reason_for(error.errno)
-        actual = self.read(key)
-        return None if actual is None or self.matches(key, actual, value) else f"the kernel kept {actual}"
+        if (actual := self.read(key)) is None:
+            return None
+        read_back[key] = actual
+        return None if self.matches(key, actual, value) else f"the kernel kept {actual}"
 
     def revert(self) -> Finding:
         theirs, stuck = self._restore(list(self.record.keys))
@@ -182,7 +191,7 @@ class Values(Kind):
                 continue
             if not any(self.matches(key, actual, value) for value in self.record.written(key)):
                 theirs[key] = actual
-            elif reason := self._attempt(key, original):
+            elif reason := self._attempt(key, original, {}):
                 stuck[key] = f"{actual} ({reason})"
         return theirs, stuck
 

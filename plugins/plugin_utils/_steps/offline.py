@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ...module_utils._engine.messages import Description, Row, row_of
+from ...module_utils._engine.messages import Description
 from ...module_utils._engine.requests import describe
+from ...module_utils._engine.rows import Row, row_of
 from ...module_utils._errors import RtError
 from ...module_utils._machine.fixture import Dump
 from ...module_utils._machine.kernel import argument_matches, join_arguments

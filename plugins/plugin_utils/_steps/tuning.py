@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ...module_utils._engine.messages import ContextFields, Reply, Row
+from ...module_utils._engine.messages import ContextFields, Reply
+from ...module_utils._engine.rows import Row
 from ...module_utils._engine.state import BOOTING, Plan
 from ...module_utils._errors import RtError
 from ...module_utils._settings.kernel_packages import PRO_TOKEN
