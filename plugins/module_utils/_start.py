@@ -10,7 +10,10 @@ from zipfile import ZipFile
 
 
 class ArchiveImporter:
-    """Reads from bytes that were checked. Python's own zipimport needs a file, and compiles each module twice."""
+    """Imports the engine from its archive.
+
+    Reads from bytes that were checked. Python's own zipimport needs a file, and compiles each module twice.
+    """
 
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive

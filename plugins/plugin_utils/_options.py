@@ -49,7 +49,9 @@ def within(variable: str, value: float, low: float, high: float) -> Any:
 
 
 def read_options(names: Iterable[str], render: Callable[[str], Any], only: Collection[str] = SPECS) -> Options:
-    """All are checked, whichever role runs, so that a later role's mistake stops an earlier role's changes.
+    """Read and check the host's variables.
+
+    All are checked, whichever role runs, so that a later role's mistake stops an earlier role's changes.
 
     Those outside `only` are not even read, and have their defaults.
     """
@@ -76,7 +78,10 @@ def bounded(variable: str, value: Any) -> Any:
 
 
 def _refuse_near_miss(name: str, value: object, meant: str) -> None:
-    """Unless it is a registered result, or its value shows that it is for something else."""
+    """Refuse a misspelt variable.
+
+    Unless it is a registered result, or its value shows that it is for something else.
+    """
     spec = SPECS[meant]
     if isinstance(value, Mapping) and value.keys() & {"changed", "failed", "skipped"}:
         return
@@ -109,7 +114,10 @@ def _meant(name: str) -> str | None:
 
 
 def validate(specs: Mapping[str, Mapping[str, Any]], given: Mapping[str, Any], where: str = "") -> Options:
-    """`where` leads the names in messages, for the keys of a nested value."""
+    """Check values against their specs, and fill in the defaults.
+
+    `where` leads the names in messages, for the keys of a nested value.
+    """
     for name in set(given) - set(specs):
         close = difflib.get_close_matches(str(name), specs, n=1)
         advice = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(specs)}."

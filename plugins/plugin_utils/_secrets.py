@@ -13,7 +13,7 @@ Secrets = Mapping[str, list[str]]
 
 
 def hide(text: str, secrets: Secrets) -> str:
-    """Whole values, and the words of one that is a list of boot arguments or the like."""
+    """Mask the secrets in a text. Whole values, and the words of one that is a list of boot arguments or the like."""
     pieces = {piece for values in secrets.values() for value in values for piece in (value.strip(), *value.split())}
     for piece in sorted(pieces, key=len, reverse=True):
         if len(piece) >= _SHORTEST:
@@ -22,7 +22,10 @@ def hide(text: str, secrets: Secrets) -> str:
 
 
 def hide_in_refusal(text: str, secrets: Secrets) -> str:
-    """A refusal can also quote a part of its variable's value, cut short, escaped or in lower case."""
+    """Mask the secrets in an error message.
+
+    A refusal can also quote a part of its variable's value, cut short, escaped or in lower case.
+    """
     for variable in (variable for variable in secrets if variable in text):
         words = {word.lower() for value in secrets[variable] for word in re.findall(r"\w+", value)}
 

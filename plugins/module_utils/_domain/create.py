@@ -56,7 +56,10 @@ def make_seed(host: Host, path: str, name: str, texts: Mapping[str, str]) -> Non
 
 
 def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Document:
-    """virt-install only writes the XML, so that the guest can be tuned before it first starts."""
+    """The XML of a new guest.
+
+    virt-install only writes the XML, so that the guest can be tuned before it first starts.
+    """
     disk, seed = map(host.path, disk_paths(name))
     printed = host.run(
         *["virt-install", f"--connect={uri}", f"--name={name}", f"--virt-type={source['type']}"],

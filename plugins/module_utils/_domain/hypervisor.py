@@ -69,7 +69,7 @@ class Hypervisor:
         self._call(name, "setAutostart", int(enabled))
 
     def stored(self, name: str) -> Document:
-        """Without its passwords, so not to be defined again."""
+        """A domain's definition. Without its passwords, so not to be defined again."""
         return Document(self._call(name, "XMLDesc", self._libvirt.VIR_DOMAIN_XML_INACTIVE))
 
     def live(self, name: str) -> Document | None:
@@ -90,7 +90,10 @@ class Hypervisor:
         self.define(document)
 
     def pin_live(self, name: str, slots: Mapping[str, str]) -> None:
-        """QEMU's own threads go first, to be out of the way of a FIFO vCPU that takes their CPU."""
+        """Move a running domain's threads.
+
+        QEMU's own threads go first, to be out of the way of a FIFO vCPU that takes their CPU.
+        """
         pins = Document(
             f"<domain><cputune>{''.join(slots[slot] for slot in slots if can_pin_live(slot))}</cputune></domain>"
         )
@@ -112,7 +115,7 @@ class Hypervisor:
                 raise
 
     def shut_down(self, names: Sequence[str], seconds: int) -> list[str]:
-        """Ask, never force. Returns those that still run at the end."""
+        """Shut domains down, and wait for them. Ask, never force. Returns those that still run at the end."""
         deadline = time.monotonic() + seconds
         asked = float("-inf")
         while (running := [name for name in names if self.is_running(name)]) and time.monotonic() < deadline:

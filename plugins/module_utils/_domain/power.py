@@ -32,7 +32,10 @@ def _save(host: Host, start: Iterable[str], autostart: Iterable[str]) -> None:
 
 
 def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int, for_reboot: bool = False) -> None:
-    """If one does not shut down in time, the others are started again."""
+    """Shut guests down, and note them for starting again.
+
+    If one does not shut down in time, the others are started again.
+    """
     if transient := [name for name in names if not hypervisor.is_persistent(name)]:
         raise RtError(
             f"domain {', '.join(transient)} is transient, so it could not be started again. "

@@ -63,7 +63,10 @@ def _vcpus(document: Document, option: str, value: object) -> list[int]:
 
 
 def check_starvation(document: Document) -> None:
-    """A FIFO vCPU that spins never lets another thread have its CPU, and that hangs the guest."""
+    """Refuse pins that put another thread on a real-time vCPU's CPU.
+
+    A FIFO vCPU that spins never lets another thread have its CPU, and that hangs the guest.
+    """
     realtime = realtime_vcpus(document)
     owners = dict[int, int]()
     for vcpu in realtime:

@@ -19,7 +19,10 @@ from .state import Plan
 
 
 def compare(context: Context, plans: Mapping[str, Plan | None]) -> list[Row]:
-    """Reads only. Outside an audit it also raises whatever would stop an apply."""
+    """Compare each setting of these plans with the machine.
+
+    Reads only. Outside an audit it also raises whatever would stop an apply.
+    """
     work = work_for(context, plans)
     compared = [(item, item.compare()) for item in work.items]
     if context.mode != "audit":
@@ -30,7 +33,10 @@ def compare(context: Context, plans: Mapping[str, Plan | None]) -> list[Row]:
 
 
 def _note_stored(context: Context, compared: list[tuple[Item, Finding]]) -> None:
-    """What the kernel forgets is stored in the plan that the boot-time run reads."""
+    """For an audit, add what the next boot will set to each finding.
+
+    What the kernel forgets is stored in the plan that the boot-time run reads.
+    """
     stored = {
         Setting(**one).id: one["value"] for plan in state.load_plans(context.host).values() for one in plan["settings"]
     }
@@ -62,7 +68,9 @@ def apply(
     later: Sequence[str] = (),
     before_writing: Callable[[set[str]], None] | None = None,
 ) -> None:
-    """Appends to `rows` as it goes, so that a failure still shows what was changed before it.
+    """Store these plans, and apply or revert what differs.
+
+    Appends to `rows` as it goes, so that a failure still shows what was changed before it.
 
     The concerns in `later` are checked and stored, but only compared. `before_writing` is told those that will change.
     """

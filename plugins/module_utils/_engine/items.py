@@ -24,7 +24,10 @@ from .state import CONCERNS, Plan
 
 @contextmanager
 def blaming_state(concern: str, setting: Setting) -> Iterator[None]:
-    """Only a setting's own kind knows what its stored value must look like, and finds out by using it."""
+    """Turn an error from a damaged state file into a message that names the file.
+
+    Only a setting's own kind knows what its stored value must look like, and finds out by using it.
+    """
     try:
         yield
     except WRONG_SHAPE as error:
@@ -74,7 +77,7 @@ class Item:
         return replace(finding, state=PENDING, needs="user", note=note, diff=None)
 
     def row(self, finding: Finding, before: Finding | None = None) -> Row:
-        """`before` is what an applied setting looked like."""
+        """The row that reports a finding. `before` is what an applied setting looked like."""
         row = row_of(self.concern, self.setting, finding)
         row["reverting"] = not self.wanted
         if before:
@@ -96,7 +99,7 @@ class Work:
 
 
 def work_for(context: Context, plans: Mapping[str, Plan | None]) -> Work:
-    """A concern whose plan is None is reverted."""
+    """List the settings to revert and to apply for these plans. A concern whose plan is None is reverted."""
     host = context.host
     work = Work([], _protect(context, plans), [])
     unwanted: list[Item] = []

@@ -37,7 +37,10 @@ class Ledger:
                 self._keys[setting.id] = keys
 
     def _journal_entries(self) -> list[dict[str, Any]]:
-        """A last line without its end was cut short, so the write that it guards never took place."""
+        """The entries that a run has appended.
+
+        A last line without its end was cut short, so the write that it guards never took place.
+        """
         lines = (self._host.read(self._journal) or "").split("\n")[:-1]
         with state.reading(self._journal, _REMEDY):
             entries = [json.loads(line) for line in lines]
@@ -69,7 +72,10 @@ class Ledger:
             self.save()
 
     def save(self) -> None:
-        """The journal of a run that was killed goes first: read after our newer file, it would take entries back."""
+        """Write the originals to disk.
+
+        The journal of a run that was killed goes first: read after our newer file, it would take entries back.
+        """
         if not self._may_append and self._host.exists(self._journal):
             Ledger(self._host, self._concern).write_whole()
         self.write_whole()
@@ -87,7 +93,7 @@ class Ledger:
 
 
 def fold_journals(host: Host) -> None:
-    """Under the lock, at the end of a run."""
+    """Merge each journal into its file of originals. Under the lock, at the end of a run."""
     for name in host.names(ORIGINALS):
         if name.endswith(".journal"):
             Ledger(host, name.removesuffix(".journal")).write_whole()

@@ -32,14 +32,20 @@ def _shared_knobs(kinds: list[tuple[str, Kind]]) -> Iterator[tuple[str, _Use, _U
 
 
 def give_way(kinds: list[tuple[str, Kind]]) -> None:
-    """Within a concern, the user's knobs come last, and override ours."""
+    """Leave each knob that two settings reach to the later one.
+
+    Within a concern, the user's knobs come last, and override ours.
+    """
     for _path, earlier, later in _shared_knobs(kinds):
         if earlier.concern == later.concern:
             earlier.kind.overridden |= {earlier.key}
 
 
 def refuse_overlaps(kinds: list[tuple[str, Kind]]) -> None:
-    """Concerns are applied apart, so one cannot give way to another."""
+    """Refuse a knob that two concerns would set to different values.
+
+    Concerns are applied apart, so one cannot give way to another.
+    """
     for path, earlier, later in _shared_knobs(kinds):
         users, ours = sorted((earlier.kind, later.kind), key=lambda kind: kind.setting.variable != "rt_sysfs")
         if earlier.concern != later.concern and users.setting.value != ours.setting.value:

@@ -23,7 +23,10 @@ def find_pollers(host: Host) -> list[Thread]:
 
 
 def starves_the_kernel(host: Host, poller: Thread) -> bool:
-    """RT throttling and the fair server each give the kernel's threads their turn, but a brief server takes seconds."""
+    """Whether this thread keeps the kernel's own threads off its CPU.
+
+    RT throttling and the fair server each give the kernel's threads their turn, but a brief server takes seconds.
+    """
     if host.value("/proc/sys/kernel/sched_rt_runtime_us") != "-1":
         return False
     try:

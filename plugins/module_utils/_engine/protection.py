@@ -36,7 +36,10 @@ class Protection(NamedTuple):
 
 
 def _isolated_before(host: Host) -> set[int]:
-    """By the stored plans, or by an earlier one of this boot. Format 1 has them only in the threads' settings."""
+    """The CPUs that we have isolated earlier.
+
+    By the stored plans, or by an earlier one of this boot. Format 1 has them only in the threads' settings.
+    """
     lists = [host.value(_HELD)]
     for plan in state.load_plans(host, CONCERNS).values():
         lists += [
@@ -47,7 +50,10 @@ def _isolated_before(host: Host) -> set[int]:
 
 
 def remember(context: Context, plans: Mapping[str, object]) -> None:
-    """Before the plans that name these CPUs are replaced. A reboot ends every workload, and takes this along."""
+    """Note the CPUs that stay protected in this boot.
+
+    Before the plans that name these CPUs are replaced. A reboot ends every workload, and takes this along.
+    """
     listed = format_cpus(context.still_protected)
     if listed and listed != context.host.value(_HELD):
         context.host.replace(_HELD, listed)

@@ -19,14 +19,20 @@ _TURN_SECONDS = 0.05
 
 
 def look(host: Host) -> dict[Thread, Switches]:
-    """Empty, and cheap, unless a worker is waiting for its CPU."""
+    """The threads that run or wait, with their counts of switches.
+
+    Empty, and cheap, unless a worker is waiting for its CPU.
+    """
     if not any(one.state == "R" and one.policy == "other" for one in kernel_threads(host)):
         return {}
     return {one: switches(host, folder) for _process, folder, one in all_threads(host) if one.state in "RD"}
 
 
 def relieve(host: Host, before: dict[Thread, Switches], after: dict[Thread, Switches]) -> list[str]:
-    """Only while some thread is stuck in the kernel. Names the workers that got a turn."""
+    """Give starved kernel workers a brief turn.
+
+    Only while some thread is stuck in the kernel. Names the workers that got a turn.
+    """
     if not any(one.state == "D" and before.get(one) == count for one, count in after.items()):
         return []
     workers = [one for one in starved(before, after) if one.policy == "other"]

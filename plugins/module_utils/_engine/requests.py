@@ -175,7 +175,7 @@ def _turn(context: Context, request: Request, reply: Reply) -> None:
 
 
 def _metrics(context: Context, request: Request, _reply: Reply) -> None:
-    """Recorded like any file of ours, so that revert takes it away."""
+    """Write the file of metrics. Recorded like any file of ours, so that revert takes it away."""
     with lock(context.host):
         setting = Setting(
             kind="file", target=request["path"], value="", why="publish the last result", variable="rt_prometheus_dir"

@@ -32,7 +32,10 @@ def _record(host: Host) -> dict[str, Any]:
 
 
 def status(host: Host) -> str:
-    """Empty; "held" during a change; "staged" until the next boot; then "running" or, on the old entry, "returned"."""
+    """How the trial boot stands.
+
+    Empty; "held" during a change; "staged" until the next boot; then "running" or, on the old entry, "returned".
+    """
     if not (record := _record(host)):
         return ""
     if not record["armed"]:
@@ -72,7 +75,10 @@ def _stage(loader: Loader, extra: str | None) -> None:
 
 
 def hold(host: Host, plans: Mapping[str, state.Plan | None]) -> None:
-    """Before the first write to the loader."""
+    """Make the running boot the default, so that half a change is never booted.
+
+    Before the first write to the loader.
+    """
     if loader := _wanted(host, plans):
         _stage(loader, None)
 
@@ -84,7 +90,10 @@ def _findings(host: Host) -> tuple[bool, bool]:
 
 
 def offer(host: Host) -> None:
-    """After the last write. Whoever reboots the host next gets the trial, with no timer, since no play waits for it."""
+    """Make the next boot a trial of the change.
+
+    After the last write. Whoever reboots the host next gets the trial, with no timer, since no play waits for it.
+    """
     loader = _wanted(host, {})
     record = _record(host)
     if record and loader is None:
@@ -98,7 +107,10 @@ def offer(host: Host) -> None:
 
 
 def set_deadline(host: Host, seconds: int) -> None:
-    """Just before a reboot that the controller waits for."""
+    """Make the next boot a trial that ends by itself unless we reach it.
+
+    Just before a reboot that the controller waits for.
+    """
     if (loader := _wanted(host, {})) and (_findings(host)[0] or _record(host)):
         units = {
             _TIMER: f"{_UNIT}[Timer]\nOnBootSec={seconds}\nAccuracySec=1\n",
@@ -118,7 +130,10 @@ def is_timed(host: Host) -> bool:
 
 
 def clear_deadline(host: Host) -> None:
-    """The reboot did not take place. Nobody would stop the timer after a later one."""
+    """Take the timer off the coming trial.
+
+    The reboot did not take place. Nobody would stop the timer after a later one.
+    """
     if is_timed(host):
         if loader := _wanted(host, {}):
             _stage(loader, f"{TRIAL_MARK}=unwatched {_ARGUMENTS}")
@@ -131,7 +146,10 @@ def _remove_timer(host: Host) -> None:
 
 
 def _check_clearing(host: Host) -> None:
-    """Our entry and our mark are on the loader's partition, which may not be mounted."""
+    """Refuse to end a trial whose entry cannot be reached.
+
+    Our entry and our mark are on the loader's partition, which may not be mounted.
+    """
     if (record := _record(host)) and not LOADERS[record["loader"]](host, {}).can_unstage():
         problem = f"the {record['loader']} configuration, which holds a trial boot, cannot be read"
         raise out_of_reach(problem, "Mount /boot and the EFI partition")

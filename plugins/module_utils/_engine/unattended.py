@@ -79,7 +79,10 @@ def _reapply_concern(context: Context, concern: str, in_place: dict[str, tuple[A
 
 
 def renew_marks(host: Host) -> None:
-    """For a service that is starting. This takes no lock, since a tune that holds it may be waiting for that start."""
+    """Load the packet marks again.
+
+    For a service that is starting. This takes no lock, since a tune that holds it may be waiting for that start.
+    """
     from .._settings.network.marks import Marks
 
     for item in work_for(Context(host, "event"), {"network": state.load_plan(host, "network")}).items:
@@ -95,7 +98,10 @@ def drain_events() -> None:
 
 
 def drain(events: socket.socket) -> None:
-    """Lost events do not matter, since a run looks at everything. But systemd gives up a socket that reports them."""
+    """Read and drop every waiting event.
+
+    Lost events do not matter, since a run looks at everything. But systemd gives up a socket that reports them.
+    """
     events.setsockopt(_SOL_NETLINK, _NETLINK_NO_ENOBUFS, 1)
     with suppress(BlockingIOError):
         while True:

@@ -26,7 +26,10 @@ def _read(host: Host) -> dict[str, Any]:
 
 
 def arm(host: Host, program: bytes, seconds: int) -> None:
-    """Under the lock, before the first write. After several changes with no confirmation, the oldest plan holds."""
+    """Start the timer that undoes a network change.
+
+    Under the lock, before the first write. After several changes with no confirmation, the oldest plan holds.
+    """
     token = os.urandom(8).hex()
     record = {"format_version": state.FORMAT_VERSION, "plan": state.load_plan(host, "network"), **_read(host)}
     host.replace(state.UNDO, json.dumps({**record, "token": token}), 0o600)
@@ -36,7 +39,7 @@ def arm(host: Host, program: bytes, seconds: int) -> None:
 
 
 def confirm(host: Host) -> bool:
-    """False where it comes too late."""
+    """Keep the network change. False where it comes too late."""
     with lock(host):
         in_time = host.exists(state.UNDO)
         for path in (state.UNDO, _PROGRAM):
@@ -45,7 +48,10 @@ def confirm(host: Host) -> bool:
 
 
 def wait_and_undo(host: Host, token: str, seconds: int) -> None:
-    """The time counts from the end of the run that made the change, however long that takes."""
+    """Undo the network change, unless it is confirmed in time.
+
+    The time counts from the end of the run that made the change, however long that takes.
+    """
     deadline = None
     while _read(host).get("token") == token:
         with suppress(BusyError), lock(host):
@@ -56,7 +62,10 @@ def wait_and_undo(host: Host, token: str, seconds: int) -> None:
 
 
 def undo(host: Host) -> None:
-    """Under the lock. What has run with consent may be taken back without it."""
+    """Go back to the network plan from before the change.
+
+    Under the lock. What has run with consent may be taken back without it.
+    """
     context = Context(host, allow_disruption=True)
     plan = _read(host)["plan"]
     state.save_plan(host, "network", plan)

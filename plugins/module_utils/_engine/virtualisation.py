@@ -42,7 +42,10 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], with_do
 
 
 def _nic_nodes(host: Host) -> dict[str, int]:
-    """-1 where a NIC belongs to no node. A virtio NIC's node is that of the PCI device above it."""
+    """Each NIC's NUMA node.
+
+    -1 where a NIC belongs to no node. A virtio NIC's node is that of the PCI device above it.
+    """
     nodes = {}
     for name in host.names("/sys/class/net"):
         folders = host.resolve(f"/sys/class/net/{name}").split("/")

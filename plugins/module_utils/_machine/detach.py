@@ -15,7 +15,10 @@ def engine_words(host: Host, program: str, *words: str) -> list[str]:
 
 
 def detach(host: Host, name: str, argv: list[str], log: str, properties: Sequence[str] = ()) -> None:
-    """`properties` hold where systemd runs. Its unit, unlike a child of ours, survives the end of a login session."""
+    """Start a command in the background.
+
+    `properties` hold where systemd runs. Its unit, unlike a child of ours, survives the end of a login session.
+    """
     if host.can_start_units():
         options = (f"--property={one}" for one in (f"StandardOutput=append:{log}", *properties))
         host.run("systemd-run", "--quiet", "--collect", f"--unit=quietcore-{name}-{os.getpid()}", *options, "--", *argv)

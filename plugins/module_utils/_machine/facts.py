@@ -56,6 +56,6 @@ def read_machine(host: Host) -> Machine:
 
 
 def _python() -> str:
-    """The unversioned name survives an upgrade of the distribution."""
+    """The interpreter for our units. The unversioned name survives an upgrade of the distribution."""
     real = os.path.realpath(sys.executable)
     return "/usr/bin/python3" if os.path.realpath("/usr/bin/python3") == real else real

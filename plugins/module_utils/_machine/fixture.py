@@ -13,7 +13,10 @@ from .host import BOOT_ID, Host, RebootCommands
 
 
 class FixtureHost(Host):
-    """A root confines only paths. So its commands are those in `<root>/stubs`, and no system call is made for it."""
+    """A folder that stands for a machine in a test.
+
+    A root confines only paths. So its commands are those in `<root>/stubs`, and no system call is made for it.
+    """
 
     is_stand_in = True
 

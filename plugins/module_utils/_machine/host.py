@@ -28,7 +28,10 @@ POLICIES = {0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline"
 
 
 def _read_up_to(descriptor: int, limit: int, is_knob: bool) -> bytes:
-    """The kernel gives a short knob whole, so it needs no second read to find its end."""
+    """Read to the end of a file, or to the limit.
+
+    The kernel gives a short knob whole, so it needs no second read to find its end.
+    """
     chunks = []
     while limit > 0 and (chunk := os.read(descriptor, min(limit, 65536))):
         chunks.append(chunk)
@@ -39,7 +42,10 @@ def _read_up_to(descriptor: int, limit: int, is_knob: bool) -> bytes:
 
 
 def _copy_metadata(source: str, descriptor: int) -> None:
-    """The owner, the mode, and extended attributes such as the SELinux label and the ACL."""
+    """Give a new file the metadata of the old one.
+
+    The owner, the mode, and extended attributes such as the SELinux label and the ACL.
+    """
     old = os.stat(source)
     os.fchown(descriptor, old.st_uid, old.st_gid)
     try:
@@ -80,7 +86,7 @@ class Host:
 
     @cached_property
     def in_container(self) -> bool:
-        """Any sign is enough to keep us from kernel-wide writes."""
+        """Whether this may be a container. Any sign is enough to keep us from kernel-wide writes."""
         return self.exists(DOCKER_MARK) or self.surely_in_container
 
     @cached_property
@@ -120,7 +126,7 @@ class Host:
         return os.path.realpath(path)
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
-        """None only where the file is absent. One that cannot be read raises."""
+        """A file's content. None only where the file is absent. One that cannot be read raises."""
         try:
             # Not blocking, so that a pipe in a file's place cannot hang a run.
             descriptor = os.open(self.path(path), os.O_RDONLY | os.O_NONBLOCK)
@@ -174,7 +180,10 @@ class Host:
         return [] if self.exists(folder) else [folder, *self.missing_folders(os.path.dirname(folder))]
 
     def require_ordinary_file(self, path: str) -> None:
-        """A link to /dev/null masks a unit or a drop-in. Writing through it would replace the device."""
+        """Refuse a path that is not an ordinary file.
+
+        A link to /dev/null masks a unit or a drop-in. Writing through it would replace the device.
+        """
         target = self.resolve(path)
         on_disk = self.path(path)
         if os.path.dirname(target) == "/dev" or (os.path.exists(on_disk) and not os.path.isfile(on_disk)):
@@ -211,7 +220,7 @@ class Host:
         self._sync(os.path.dirname(target))
 
     def append(self, path: str, text: str) -> None:
-        """Durably, to a file that only root reads."""
+        """Add text to the end of a file. Durably, to a file that only root reads."""
         self.writes += 1
         is_new = not self.exists(path)
         with open(os.open(self.path(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
@@ -222,7 +231,7 @@ class Host:
             self._sync(os.path.dirname(self.path(path)))
 
     def remove(self, path: str) -> None:
-        """The opposite of `replace` for a file that was absent, so a link to it stays."""
+        """Delete a file. The opposite of `replace` for a file that was absent, so a link to it stays."""
         self.require_ordinary_file(path)
         self.writes += 1
         target = self.root + self.resolve(path)
@@ -345,7 +354,10 @@ class Host:
         os.sched_setscheduler(thread, getattr(os, f"SCHED_{policy.upper()}"), os.sched_param(priority))
 
     def place_this_process(self, cpus: Collection[int], fifo_priority: int = 0) -> None:
-        """With no `cpus` it keeps those that it has, and with priority 0 its policy."""
+        """Move the calling process to these CPUs, at this priority.
+
+        With no `cpus` it keeps those that it has, and with priority 0 its policy.
+        """
         if cpus:
             self.set_affinity(0, cpus)
         if fifo_priority:
@@ -360,7 +372,7 @@ class Host:
         return not self.in_container
 
     def architecture(self) -> str | None:
-        """None where only its files can tell."""
+        """The machine's architecture, as uname gives it. None where only its files can tell."""
         return os.uname().machine
 
     def engine_arguments(self) -> list[str]:

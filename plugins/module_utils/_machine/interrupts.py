@@ -24,7 +24,10 @@ class Interrupt(NamedTuple):
 
 
 def read_interrupts(host: Host, cpus: Collection[int] = ()) -> dict[str, Interrupt]:
-    """With the counts of `cpus` only: on a large machine the table has a million cells."""
+    """Every row of /proc/interrupts, by its label.
+
+    With the counts of `cpus` only: on a large machine the table has a million cells.
+    """
     lines = host.lines("/proc/interrupts")
     columns = [int(cpu) for cpu in re.findall(r"CPU(\d+)", next(lines, ""))]
     wanted = {cpu: index for index, cpu in enumerate(columns) if cpu in cpus}

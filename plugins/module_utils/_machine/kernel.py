@@ -36,7 +36,7 @@ def built_realtime(host: Host, release: str) -> bool:
 
 
 def installed_releases(host: Host) -> list[str]:
-    """Oldest first."""
+    """The releases of the kernels in /boot. Oldest first."""
     return sorted((path.removeprefix("/boot/vmlinuz-") for path in host.glob("/boot/vmlinuz-*")), key=version_key)
 
 
@@ -49,7 +49,7 @@ def boot_id(host: Host) -> str:
 
 
 def live_arguments(host: Host) -> list[str]:
-    """Without those of a trial boot."""
+    """The running kernel's arguments. Without those of a trial boot."""
     line = host.value("/proc/cmdline") or ""
     return split_arguments(re.sub(rf" {re.escape(TRIAL_MARK)}=.*?(?= --( |$)|$)", "", line))
 
@@ -64,12 +64,15 @@ def join_arguments(arguments: Iterable[str]) -> str:
 
 
 def argument_key(argument: str) -> str:
-    """To the kernel, hyphens and underscores in a name are the same."""
+    """An argument's name. To the kernel, hyphens and underscores in a name are the same."""
     return argument.partition("=")[0].replace("-", "_")
 
 
 def argument_matches(argument: str, patterns: Iterable[str]) -> bool:
-    """A pattern is a name, which covers all its values, or one exact `name=value`."""
+    """Whether one of the patterns covers this argument.
+
+    A pattern is a name, which covers all its values, or one exact `name=value`.
+    """
     return any(
         argument == pattern if "=" in pattern else argument_key(argument) == argument_key(pattern)
         for pattern in patterns

@@ -11,7 +11,10 @@ _LATE_OPTIONS = {"_netdev", "nofail", "noauto", "x-systemd.automount"}
 
 
 def late_mounts(host: Host) -> list[str]:
-    """Those that need the network, or that local-fs.target does not wait for. The root is always there."""
+    """The mount points that a boot does not wait for.
+
+    Those that need the network, or that local-fs.target does not wait for. The root is always there.
+    """
     rows = [line.split() for path in ("/etc/fstab", "/proc/mounts") for line in host.lines(path)]
     return sorted(
         {

@@ -51,5 +51,5 @@ def find_interface(host: Host, link: str) -> str | None:
 
 
 def own_addresses(host: Host) -> set[str]:
-    """IPv4 only."""
+    """The addresses of this machine. IPv4 only."""
     return set(re.findall(r"([\d.]+)\s+/32 host LOCAL", host.read("/proc/net/fib_trie") or ""))

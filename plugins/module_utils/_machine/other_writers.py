@@ -36,7 +36,10 @@ _LARGEST_SCRIPT = 256 * 1024
 
 
 class OtherWriter(TypedDict):
-    """A line can hold a secret, so only what it sets is taken from it."""
+    """One line that sets something that we may set too.
+
+    A line can hold a secret, so only what it sets is taken from it.
+    """
 
     source: Source
     path: str
@@ -51,7 +54,10 @@ OtherWriters = list[OtherWriter]
 
 
 def sysctl_path(name: str) -> str:
-    """Where the first separator is a dot, dots and slashes trade places, as in `net.ipv4.conf.eth0/7.forwarding`."""
+    """The file of a sysctl.
+
+    Where the first separator is a dot, dots and slashes trade places, as in `net.ipv4.conf.eth0/7.forwarding`.
+    """
     if "/" not in name.partition(".")[0]:
         name = name.translate(str.maketrans("./", "/."))
     return f"/proc/sys/{name.lstrip('/')}"
@@ -69,7 +75,10 @@ def sysctl_lines(host: Host) -> Iterator[OtherWriter]:
 
 
 def _lines(host: Host, path: str) -> list[tuple[int, str]]:
-    """Those of a file that is not ours, without comments. One that cannot be read, such as a folder, has none."""
+    """A file's lines, with their numbers.
+
+    Those of a file that is not ours, without comments. One that cannot be read, such as a folder, has none.
+    """
     with suppress(OSError):
         text = "" if "quietcore" in os.path.basename(path) else host.read(path, _LARGEST_SCRIPT) or ""
         # Our block in a shared file is its last.
@@ -88,7 +97,10 @@ def _knobs_in(line: str) -> Iterator[str]:
 
 
 def _scripts(host: Host) -> Iterator[OtherWriter]:
-    """Also follows the administrator's own scripts that those files start."""
+    """The lines that write a knob, in the files that a boot runs.
+
+    Also follows the administrator's own scripts that those files start.
+    """
     paths = [path for pattern in _STARTED_AT_BOOT for path in host.glob(pattern)]
     seen = set()
     for path in paths:
@@ -119,7 +131,10 @@ def _assignments(host: Host, source: Source, patterns: Collection[str], names: C
 
 
 def read_other_writers(host: Host, our_arguments: Collection[str]) -> OtherWriters:
-    """Some loaders keep the arguments that we added in the administrator's own line."""
+    """Every such line of this machine.
+
+    Some loaders keep the arguments that we added in the administrator's own line.
+    """
     arguments = _assignments(host, "boot loader", patterns=_LOADER_FILES, names=ISOLATING_ARGUMENTS)
     masks = _assignments(
         host,

@@ -14,7 +14,7 @@ _RPM_NAMES = {"rt-tests": "/usr/bin/cyclictest", "lttng-tools": "/usr/bin/lttng"
 
 
 class Manager:
-    """That of a host which has none that we know."""
+    """A package manager. That of a host which has none that we know."""
 
     kernels: ClassVar[tuple[str, ...]] = ()
 
@@ -65,7 +65,10 @@ class Apt(Manager):
         self.host.run("dpkg", "--purge", "--force-remove-reinstreq", "--", *packages)
 
     def _finish_interrupted(self) -> None:
-        """apt refuses to work after a power cut until dpkg has replayed its journal."""
+        """Finish an installation that was cut short.
+
+        apt refuses to work after a power cut until dpkg has replayed its journal.
+        """
         if any(re.fullmatch(r"\d+", name) for name in self.host.names("/var/lib/dpkg/updates")):
             self.host.run("dpkg", "--configure", "--pending", check=False)
 

@@ -31,14 +31,17 @@ def is_running(host: Host) -> bool:
 
 
 def unit_files(host: Host, unit: str) -> list[str]:
-    """The strongest first. A mask counts, and so does the template of an instance such as getty@tty1.service."""
+    """The files that define a unit.
+
+    The strongest first. A mask counts, and so does the template of an instance such as getty@tty1.service.
+    """
     names = dict.fromkeys((unit, re.sub(r"@.*(?=\.)", "@", unit)))
     paths = (f"{folder}/{name}" for name in names for folder in UNIT_FOLDERS)
     return [path for path in paths if host.is_link(path) or host.exists(path)]
 
 
 def is_in_use(host: Host, unit: str) -> bool:
-    """Enabled or running, and not masked. Only files are read, so that a dump answers too."""
+    """Whether a unit is in use. Enabled or running, and not masked. Only files are read, so that a dump answers too."""
     files = unit_files(host, unit)
     if not files or not host.read(files[0]):
         return False
@@ -62,7 +65,7 @@ def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
 
 
 def properties(host: Host, unit: str, *names: str) -> dict[str, str]:
-    """Each is empty where systemd does not run."""
+    """Some of a unit's properties. Each is empty where systemd does not run."""
     shown = (
         host.run("systemctl", "show", f"--property={','.join(names)}", "--", unit).stdout if is_running(host) else ""
     )

@@ -23,7 +23,7 @@ class Thread(NamedTuple):
 
 
 def read_thread(host: Host, folder: str) -> Thread | None:
-    """None for a thread that has ended."""
+    """The thread in a folder of /proc. None for a thread that has ended."""
     stat = host.read(f"{folder}/stat")
     if not stat:
         return None
@@ -53,7 +53,7 @@ def kernel_threads(host: Host) -> Iterator[Thread]:
 
 
 def all_threads(host: Host) -> Iterator[tuple[int, str, Thread]]:
-    """Each with its process's id and its folder."""
+    """Every thread of the machine. Each with its process's id and its folder."""
     for process in filter(str.isdigit, host.names("/proc")):
         for name in host.names(f"/proc/{process}/task"):
             folder = f"/proc/{process}/task/{name}"
@@ -67,7 +67,7 @@ def allowed_cpus(host: Host, folder: str) -> set[int]:
 
 
 def parent_of(host: Host, process: str) -> str:
-    """Gives 0 above the first process."""
+    """The id of a process's parent. Gives 0 above the first process."""
     listed = re.search(r"^PPid:\s*(\d+)", host.read(f"/proc/{process}/status") or "", re.MULTILINE)
     return listed[1] if listed else "0"
 

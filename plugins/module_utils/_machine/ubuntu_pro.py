@@ -38,7 +38,10 @@ def check(host: Host, has_token: bool) -> None:
 
 
 def enable(host: Host, token: str, variant: str) -> None:
-    """Installs the kernel too. The token goes through a file, since anyone can read a command line."""
+    """Attach the machine, and switch its real-time kernel on.
+
+    Installs the kernel too. The token goes through a file, since anyone can read a command line.
+    """
     if not _status(host)[0]:
         host.replace(_TOKEN_FILE, json.dumps({"token": token}), 0o600)
         try:

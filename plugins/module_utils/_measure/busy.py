@@ -23,7 +23,10 @@ def _workloads(host: Host, cpus: set[int], housekeeping: set[int]) -> Iterator[t
 
 
 def priority_below_workloads(host: Host, job: dict[str, Any]) -> int | None:
-    """None where the CPUs are free."""
+    """The highest priority at which a tool leaves the workloads on its CPUs undisturbed.
+
+    None where the CPUs are free.
+    """
     runs = job["runs"]
     cpus = {*job.get("claims", ()), *(cpu for run in runs for cpu in run["cpus"])}
     housekeeping = set(runs[0]["housekeeping"]) if runs else online_cpus(host) - cpus

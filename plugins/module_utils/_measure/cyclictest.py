@@ -71,7 +71,10 @@ def parse(text: str) -> Result:
 
 
 def _require_one_run(lines: list[re.Match[str]]) -> None:
-    """Within a run, a thread keeps its id once it has one, and neither its count nor its maximum ever falls."""
+    """Refuse a log of several runs.
+
+    Within a run, a thread keeps its id once it has one, and neither its count nor its maximum ever falls.
+    """
     latest: dict[str, re.Match[str]] = {}
     for line in lines:
         before = latest.get(line["thread"], line)
@@ -133,7 +136,10 @@ def _from_footer(text: str) -> list[ThreadResult]:
 
 
 def _from_frames(text: str, lines: list[re.Match[str]]) -> list[ThreadResult]:
-    """Without -q, the lines of all threads are printed again and again. The last frame counts."""
+    """Read the table that cyclictest prints.
+
+    Without -q, the lines of all threads are printed again and again. The last frame counts.
+    """
     if not lines:
         return []
     last = lines[-1]
@@ -160,7 +166,7 @@ def _from_frames(text: str, lines: list[re.Match[str]]) -> list[ThreadResult]:
 
 
 def in_nanoseconds(result: Result) -> Result:
-    """The text that -N gives looks like any other."""
+    """Read a result's figures as nanoseconds. The text that -N gives looks like any other."""
 
     def scaled(value: float | None) -> float | None:
         return None if value is None else number(value, 1000)

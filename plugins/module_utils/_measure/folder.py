@@ -15,7 +15,10 @@ JOBS = f"{ORIGINALS}/measurement"
 
 
 class Folder:
-    """A host has one measurement of its own, and on a hypervisor a load for each guest that asks."""
+    """Where one job keeps its files on the host.
+
+    A host has one measurement of its own, and on a hypervisor a load for each guest that asks.
+    """
 
     def __init__(self, host: Host, slot: str) -> None:
         self.host = host
@@ -33,7 +36,10 @@ class Folder:
             raise RtError(f"{self.path}/{name}.json is damaged. Delete that folder, and measure again.") from error
 
     def finished_runs(self) -> list[dict[str, Any]]:
-        """Each is saved as it ends, so that a reboot or a kill in a later one does not take it along."""
+        """The runs of this job that have ended.
+
+        Each is saved as it ends, so that a reboot or a kill in a later one does not take it along.
+        """
         return list(takewhile(bool, (self.load(f"run-{index}") for index in count())))
 
     def save(self, name: str, document: dict[str, Any]) -> None:

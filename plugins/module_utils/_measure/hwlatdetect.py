@@ -18,7 +18,10 @@ def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
 
 
 def _unvisited(run: Run, command: list[str], online: list[int]) -> list[str]:
-    """The kernel's tracer samples one CPU a second. It starts on the first, and moves on before each sample."""
+    """Name the CPUs that the run was too short to visit.
+
+    The kernel's tracer samples one CPU a second. It starts on the first, and moves on before each sample.
+    """
     walk = run["cpus"] if any(word.startswith("--cpu-list") for word in command) else online
     unvisited = format_cpus(set(run["cpus"]).difference([*walk[1:], *walk[:1]][: run["seconds"]]))
     reason = f"it samples one CPU a second, and had {run['seconds']} s. Raise rt_verify_duration"
@@ -26,7 +29,10 @@ def _unvisited(run: Run, command: list[str], online: list[int]) -> list[str]:
 
 
 def parse(text: str) -> Result:
-    """It gives no figure for each CPU, and none at all where it saw nothing over its threshold."""
+    """Read hwlatdetect's output.
+
+    It gives no figure for each CPU, and none at all where it saw nothing over its threshold.
+    """
     require_one(_NAME, _RESULT, text)
     found = re.search(r"Max Latency: +(?:(\d+)us|Below threshold)\s+Samples recorded:", text)
     if not found:

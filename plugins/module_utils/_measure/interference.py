@@ -31,7 +31,10 @@ class InterferenceSampler:
         return int((self._host.value(f"{folder}/schedstat") or "0").split()[0])
 
     def _smi_count(self) -> int | None:
-        """Only Intel's CPUs count them, and only the msr module shows it. An SMI stops every CPU."""
+        """The system management interrupts so far.
+
+        Only Intel's CPUs count them, and only the msr module shows it. An SMI stops every CPU.
+        """
         with (
             suppress(OSError),
             open(self._host.path(f"/dev/cpu/{self._run['housekeeping'][0]}/msr"), "rb", buffering=0) as msr,
@@ -40,7 +43,10 @@ class InterferenceSampler:
         return None
 
     def sample(self, tool_process: int) -> None:
-        """Threads are sampled, so one that starts and ends between two looks is missed."""
+        """Note which threads have run on the measured CPUs since the last sample.
+
+        Threads are sampled, so one that starts and ends between two looks is missed.
+        """
         times = {}
         for process, folder, thread in all_threads(self._host):
             before = self._times.get(thread.id, 0)

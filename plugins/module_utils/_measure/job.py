@@ -45,7 +45,10 @@ def answer(host: Host, request: Mapping[str, Any], program: bytes) -> Message:
 
 
 def end_all(host: Host) -> Message | None:
-    """For a revert. Gives this host's own results, which stay until the controller has them."""
+    """Stop every measurement and load.
+
+    For a revert. Gives this host's own results, which stay until the controller has them.
+    """
     with lock(host):
         for slot in host.names(JOBS):
             if slot != OWN_SLOT:

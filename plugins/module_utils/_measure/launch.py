@@ -14,14 +14,17 @@ from .folder import Folder
 
 
 def is_confined(host: Host, cpus: Collection[int]) -> bool:
-    """A process that wants these CPUs has to enter the cpuset, and then has no others."""
+    """Whether these CPUs are all inside our cpuset.
+
+    A process that wants these CPUs has to enter the cpuset, and then has no others.
+    """
     return bool(cpus) and set(cpus) <= cgroups.partition_cpus(host)
 
 
 def launch(
     folder: Folder, argv: list[str], cpus: Collection[int], priority: int, output: int
 ) -> subprocess.Popen[bytes]:
-    """With no `cpus` it keeps ours, and with priority 0 the normal policy."""
+    """Start a tool or a load. With no `cpus` it keeps ours, and with priority 0 the normal policy."""
     host = folder.host
     confined = is_confined(host, cpus) and host.can_start_units()
     if confined:

@@ -19,7 +19,10 @@ from .launch import launch
 
 
 class Load:
-    """Also a server that another host's measurement needs. A wish has a `command`, `cpus` and perhaps a `priority`."""
+    """A process that loads the machine while a tool measures.
+
+    Also a server that another host's measurement needs. A wish has a `command`, `cpus` and perhaps a `priority`.
+    """
 
     def __init__(self, folder: Folder, name: str, wish: dict[str, Any]) -> None:
         host = folder.host

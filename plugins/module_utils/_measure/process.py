@@ -66,13 +66,16 @@ class ToolProcess:
             raise RtError(f"{self.name} printed more than the limit of {OUTPUT_LIMIT_MIB} MiB")
 
     def ask_for_status(self) -> None:
-        """cyclictest answers SIGUSR1 from its main thread. Until it catches that signal, it would die of it."""
+        """Have the tool print its figures so far.
+
+        cyclictest answers SIGUSR1 from its main thread. Until it catches that signal, it would die of it.
+        """
         caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{self.process.pid}/status").read_text(errors="replace"))
         if self.name == "cyclictest" and caught and int(caught[1], 16) >> (signal.SIGUSR1 - 1) & 1:
             self.process.send_signal(signal.SIGUSR1)
 
     def stop(self) -> None:
-        """On SIGINT, the tools that use a kernel tracer switch it off."""
+        """End the tool. On SIGINT, the tools that use a kernel tracer switch it off."""
         for number in (signal.SIGINT, signal.SIGKILL):
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, number)

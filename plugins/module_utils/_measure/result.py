@@ -101,7 +101,7 @@ def several_runs(what: str) -> RtError:
 
 
 def require_one(tool: str, pattern: str, text: str) -> None:
-    """`pattern` matches once in the output of a run."""
+    """Refuse a log of several runs. `pattern` matches once in the output of a run."""
     if len(re.findall(pattern, text, re.MULTILINE)) > 1:
         raise several_runs(f"of {tool}")
 
@@ -114,5 +114,8 @@ def threads_in(tool: str, document: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def known(usage: str, options: dict[str, list[str]]) -> list[str]:
-    """Given an option that it lacks, a tool may print its help and exit 0; so newer ones are looked up in that help."""
+    """Those of these options that the tool's help lists.
+
+    Given an option that it lacks, a tool may print its help and exit 0; so newer ones are looked up in that help.
+    """
     return [word for option, words in options.items() if option in usage for word in words]

@@ -33,7 +33,7 @@ def recognise(text: str) -> str:
 
 
 def parse(tool: str | None, text: str, **own_format: Any) -> Result:
-    """`own_format` is for the user's own binary."""
+    """Read a tool's output. `own_format` is for the user's own binary."""
     if len(text) > OUTPUT_LIMIT_MIB * 2**20:
         raise RtError(f"the output is over the limit of {OUTPUT_LIMIT_MIB} MiB.")
     text = re.sub(r"\r\n?", "\n", _TERMINAL_CODES.sub("", text.removeprefix("\ufeff")))

@@ -62,7 +62,7 @@ def keep(folder: Folder, run: Run) -> str:
 
 
 def tidy(folder: Folder) -> None:
-    """Safe to call at any time, and from any process."""
+    """Stop any tracing that a run has started. Safe to call at any time, and from any process."""
     tracer = folder.load("tracer")
     if tracer.get("boot_id") == boot_id(folder.host):
         folder.host.run(

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 
 class Block(NamedTuple):
-    """It brings its own leading newline, so that a file without a final one gets its exact bytes back."""
+    """Our lines in a file, between two marks.
+
+    It brings its own leading newline, so that a file without a final one gets its exact bytes back.
+    """
 
     begin: str
     end: str

@@ -45,7 +45,10 @@ class BootArguments(BootFileOwner):
         return earlier | {*self.setting.value, *self.setting.options["remove"]}
 
     def _ours(self, arguments: list[str]) -> str:
-        """Firmware adds and rewrites arguments, so no others can be compared."""
+        """The arguments that we manage, as one line.
+
+        Firmware adds and rewrites arguments, so no others can be compared.
+        """
         patterns = self._patterns()
         return join_arguments(one for one in arguments if argument_matches(one, patterns)) or "none"
 
@@ -87,12 +90,18 @@ class BootArguments(BootFileOwner):
         return finding
 
     def _line_diff(self, arguments: list[str]) -> Diff | None:
-        """None where only the loader's files change, and not the line that they give."""
+        """The kernel's command line before and after.
+
+        None where only the loader's files change, and not the line that they give.
+        """
         after = [one for one in arguments if not argument_matches(one, self._patterns())] + self.setting.value
         return None if sorted(after) == sorted(arguments) else command_line_diff(arguments, after)
 
     def applied_diff(self, expected: Diff) -> Diff:
-        """An argument that we had taken out may have come back, and the loader decides the order."""
+        """The diff with the line that the loader now has.
+
+        An argument that we had taken out may have come back, and the loader decides the order.
+        """
         entry = self.loader.default_entry() if expected["after_header"] == _LINE else None
         return {**expected, "after": f"{join_arguments(entry.arguments)}\n"} if entry else expected
 

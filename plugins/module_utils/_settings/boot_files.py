@@ -20,7 +20,10 @@ _PLACE = "place "
 
 
 class BootFileOwner(Kind):
-    """The record holds, for each place, the folders made for it, and pairs of its value without and with us."""
+    """A setting that edits a boot loader's files.
+
+    The record holds, for each place, the folders made for it, and pairs of its value without and with us.
+    """
 
     @cached_property
     def loader(self) -> Loader:
@@ -58,7 +61,10 @@ class BootFileOwner(Kind):
             place.check()
 
     def write(self, edits: Edits, others: Sequence[Place] = ()) -> None:
-        """`others` are noted as they are, so that what they held before us is never taken for ours."""
+        """Record the originals, then write the edits.
+
+        `others` are noted as they are, so that what they held before us is never taken for ours.
+        """
         untouched = [place for place in others if _PLACE + place.name not in self.record.keys and place.shared]
         pairs = {place: [value, value] for place in untouched if (value := place.read()) == self.untuned(place)}
         pairs.update({place: [self.untuned(place), value] for place, value in edits.items()})
@@ -71,7 +77,10 @@ class BootFileOwner(Kind):
         _store(edits)
 
     def install(self, edits: Edits, fault: Callable[[Entry], str], others: Sequence[Place] = ()) -> None:
-        """Judge the entry that results, never a tool's exit status. `fault` says what is wrong with an entry."""
+        """Write the edits and generate the menu, or put everything back.
+
+        Judge the entry that results, never a tool's exit status. `fault` says what is wrong with an entry.
+        """
         previous = {place: place.read() for place in edits}
         names = ", ".join(place.name for place in edits)
         try:
@@ -141,7 +150,10 @@ class BootFileOwner(Kind):
         )
 
     def uninstall(self, places: Sequence[Place]) -> str:
-        """Names what stays because someone else has changed it. Safe to repeat after an interruption."""
+        """Put the originals back.
+
+        Names what stays because someone else has changed it. Safe to repeat after an interruption.
+        """
         keys = [key for key in self.record.keys if key.startswith(_PLACE)]
         if not keys:
             return ""

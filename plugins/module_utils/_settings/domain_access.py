@@ -13,7 +13,7 @@ from .model import Context
 
 
 def connect(context: Context) -> Hypervisor | None:
-    """None until libvirt and its binding are installed."""
+    """The connection to libvirt. None until libvirt and its binding are installed."""
     if context.hypervisor is None and is_present(context.host):
         with suppress(NoBindingError):
             context.hypervisor = Hypervisor(context.uri)

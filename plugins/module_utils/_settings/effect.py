@@ -8,7 +8,10 @@ from .model import BLOCKED, OK, PENDING, UNSUPPORTED, Finding, Kind
 
 
 class Effect(Kind):
-    """The target lists CPUs. Options: the `argument` that fills it, and the kernel `config` that it needs."""
+    """Checks that a boot argument has filled one of the kernel's lists.
+
+    The target lists CPUs. Options: the `argument` that fills it, and the kernel `config` that it needs.
+    """
 
     kernel_wide = True
 
@@ -52,7 +55,10 @@ class FairServer(Kind):
 
 
 class Clocksource(Kind):
-    """The value lists those that will do. Any other leaves the guest at each reading of the clock."""
+    """Checks a guest's clocksource.
+
+    The value lists those that will do. Any other leaves the guest at each reading of the clock.
+    """
 
     kernel_wide = True
 

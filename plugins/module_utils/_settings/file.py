@@ -25,7 +25,7 @@ def text_diff(path: str, before: str | None, after: str | None) -> Diff:
 
 
 def is_ours(text: str | None) -> bool:
-    """The header stands first, or in a script below the interpreter's line."""
+    """Whether we wrote this text. The header stands first, or in a script below the interpreter's line."""
     return text is not None and HEADER in text.splitlines(keepends=True)[:2]
 
 
@@ -66,7 +66,10 @@ class FileOwner(Kind):
             raise out_of_reach(f"the folder of {self.path} is missing", f"Mount or create {gone[0]}")
 
     def take_back(self) -> bool:
-        """False where someone else has edited or masked the file, which then stays."""
+        """Put back the file that was found, or remove ours.
+
+        False where someone else has edited or masked the file, which then stays.
+        """
         path = self.path
         if path not in self.record.keys:
             return True
@@ -85,7 +88,7 @@ class FileOwner(Kind):
 
 
 class File(FileOwner):
-    """Options: `mode`; `restart`, a unit to restart if it is running."""
+    """A file with our content. Options: `mode`; `restart`, a unit to restart if it is running."""
 
     def compare(self) -> Finding:
         actual = self.host.read(self.setting.target)
@@ -119,7 +122,10 @@ class Program(File):
         return text is not None and "quietcore/_engine/program.py" in text
 
     def _danger(self) -> str:
-        """Root runs the program at every boot, and does what the stored plans say."""
+        """Say so if another user could change what root runs.
+
+        Root runs the program at every boot, and does what the stored plans say.
+        """
         path = next(filter(None, map(self.host.open_to_others, (self.setting.target, PLANS, ORIGINALS))), None)
         return f"another user can change {path}, and so what root runs at boot" if path else ""
 

@@ -16,7 +16,10 @@ _USUAL_LATENCY_US = 3
 
 
 class IdleLatency(Sysfs):
-    """The value is the knob's own, or FIRST_STATE for the least that lets each CPU sleep rather than poll."""
+    """The longest wake-up that a CPU's idle states may cost.
+
+    The value is the knob's own, or FIRST_STATE for the least that lets each CPU sleep rather than poll.
+    """
 
     on_event = True
 

@@ -26,7 +26,7 @@ _SIGNS_OF_MANAGED = (_MANAGED, reason_for(errno.EIO), reason_for(errno.EPERM))
 
 @cache
 def _is_within(cpus: str, allowed: str) -> bool:
-    """Thousands of interrupts have the same few lists."""
+    """Whether a CPU list lies within another. Thousands of interrupts have the same few lists."""
     return kernel_cpus(cpus) <= kernel_cpus(allowed)
 
 

@@ -17,7 +17,10 @@ Index = dict["int | str | None", list[str]]
 
 
 class PerInterrupt(Values):
-    """Keys are handlers' names, since numbers change when a driver reloads or the machine reboots."""
+    """A setting with a value for each interrupt.
+
+    Keys are handlers' names, since numbers change when a driver reloads or the machine reboots.
+    """
 
     on_event = True
     self_contained = True
@@ -73,7 +76,10 @@ class PerInterrupt(Values):
         return {key: selector for selector in selectors for key in self.select(selector)}
 
     def chosen(self) -> list[str]:
-        """Those of the option `only` that no later pin has; or else all, less those of the selectors in `but`."""
+        """The interrupts that this setting is for.
+
+        Those of the option `only` that no later pin has; or else all, less those of the selectors in `but`.
+        """
 
         def choose() -> list[str]:
             if only := self.setting.options.get("only"):

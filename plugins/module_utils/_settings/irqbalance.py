@@ -18,7 +18,7 @@ _BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
 
 
 class Irqbalance(Kind):
-    """Our block stands last in the file, since the last assignment wins."""
+    """The CPUs that irqbalance must leave alone. Our block stands last in the file, since the last assignment wins."""
 
     # It may still ban CPUs that only the last boot isolated.
     at_boot = True

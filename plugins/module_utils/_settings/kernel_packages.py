@@ -28,7 +28,10 @@ class KernelSource(TypedDict):
 
 
 class KernelPackages(Kind):
-    """Options: `packages`, `headers`, `repository`; `pro`, the variant of Ubuntu Pro's kernel, and `has_token`."""
+    """Installs and removes a kernel's packages.
+
+    Options: `packages`, `headers`, `repository`; `pro`, the variant of Ubuntu Pro's kernel, and `has_token`.
+    """
 
     @property
     def _manager(self) -> packages.Manager:
@@ -39,7 +42,10 @@ class KernelPackages(Kind):
         return sorted(self._manager.states([*self._manager.kernels, *named]))
 
     def unfinished(self, release: str) -> bool:
-        """A package whose installation was cut short has its kernel in /boot, but perhaps no initrd."""
+        """Whether a kernel's installation is incomplete.
+
+        A package whose installation was cut short has its kernel in /boot, but perhaps no initrd.
+        """
         names = self._manager.of_release(release, headers=False)
         return bool(names) and any(state != "installed" for state in self._manager.states(names).values())
 
@@ -81,7 +87,7 @@ class KernelPackages(Kind):
         return _BEFORE in self.record.keys and self.record.written(_BEFORE)[-1] == boot_id(self.host)
 
     def install_packages(self, release: str | None) -> None:
-        """`release` is the kernel that is there already, but not whole."""
+        """Install the kernel, or complete it. `release` is the kernel that is there already, but not whole."""
         options = self.setting.options
         dkms = bool(self._dkms_modules())
         if release is not None:

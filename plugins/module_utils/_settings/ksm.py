@@ -11,7 +11,10 @@ _UNMERGE = "2"
 
 
 class Ksm(Values):
-    """Stopping it leaves pages merged, and each faults on its next write; so it is off only once none is."""
+    """Kernel samepage merging.
+
+    Stopping it leaves pages merged, and each faults on its next write; so it is off only once none is.
+    """
 
     def wanted(self) -> dict[str, str]:
         return {f"{_KSM}/run": _UNMERGE}

@@ -147,7 +147,10 @@ class Context:
         return reading
 
     def may_disrupt(self, was_live: bool = False) -> bool:
-        """Nothing runs yet at boot, and a device that has lost a setting has just been reset anyway."""
+        """Whether a change may interrupt running work.
+
+        Nothing runs yet at boot, and a device that has lost a setting has just been reset anyway.
+        """
         return self.allow_disruption or self.mode == "boot" or (self.mode == "event" and was_live)
 
     def changed(self) -> None:

@@ -7,7 +7,10 @@ from .model import DRIFT, OK, UNSUPPORTED, Finding, Kind
 
 
 class Packages(Kind):
-    """Options: `commands`, which will do however they were installed; `mib`, the room that installing takes."""
+    """Packages that must be installed.
+
+    Options: `commands`, which will do however they were installed; `mib`, the room that installing takes.
+    """
 
     def compare(self) -> Finding:
         wanted = ", ".join(self.setting.value)

@@ -19,7 +19,10 @@ _SWAP_LINE = re.compile(r"^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap(?:\s|$))", re.M
 
 
 class Fstab(Kind):
-    """Each swap line becomes a marked comment, so taking the mark away gives back the same bytes."""
+    """Keeps swap out of /etc/fstab.
+
+    Each swap line becomes a marked comment, so taking the mark away gives back the same bytes.
+    """
 
     def compare(self) -> Finding:
         text = self.host.read(self.setting.target) or ""

@@ -30,7 +30,7 @@ def stored_sysctls(host: Host) -> StoredSysctls:
 
 
 class Sysctl(Sysfs):
-    """Options: `first_number`, for a row of numbers of which we set only the first."""
+    """One sysctl. Options: `first_number`, for a row of numbers of which we set only the first."""
 
     self_contained = True
 

@@ -13,7 +13,9 @@ _FOR_EVERY_CPU = re.compile(
 
 
 class Sysfs(Values):
-    """Options: `mask` compares hexadecimal CPU masks; `also` lists other readings that are as good as the value.
+    """One knob, or one for each CPU or match of a pattern.
+
+    Options: `mask` compares hexadecimal CPU masks; `also` lists other readings that are as good as the value.
 
     With `on_event` the knob can come late, with its driver. With `unless_hidden` it does not apply under lockdown.
     """
@@ -31,7 +33,10 @@ class Sysfs(Values):
         return {path: path for path in self.wanted()}
 
     def read(self, key: str) -> str | None:
-        """Exactly as it stands, since it may have to be written back. Of `always [madvise] never`, the choice."""
+        """A knob's value.
+
+        Exactly as it stands, since it may have to be written back. Of `always [madvise] never`, the choice.
+        """
         try:
             text = self.host.read(key)
         except PermissionError:

@@ -16,7 +16,7 @@ _RELEASED = "released in boot"
 
 
 class SystemdAffinity(Kind):
-    """The value lists the CPUs. Option: the kind of `isolation`."""
+    """The CPUs on which systemd starts services. The value lists the CPUs. Option: the kind of `isolation`."""
 
     def _narrowing(self) -> str | None:
         """Keeps new services off the CPUs that are still protected."""

@@ -13,7 +13,10 @@ from .model import DRIFT, KEPT, OK, UNSUPPORTED, Finding, Kind, out_of_reach
 
 class Unit(Kind):
     def state(self) -> UnitState | None:
-        """All planned units are read in one call, and after that each alone, so many changes cost no more each."""
+        """How the unit stands.
+
+        All planned units are read in one call, and after that each alone, so many changes cost no more each.
+        """
         name = self.setting.target
         if not self.host.writes:
             planned = self.context.once(

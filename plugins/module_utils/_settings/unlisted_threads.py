@@ -15,7 +15,10 @@ _MOST = 20
 
 
 class UnlistedThreads(Kind):
-    """Options: the `cpus` to look at, all that are `isolated`, and the `units` that belong there."""
+    """Reports the threads that have no business on isolated CPUs.
+
+    Options: the `cpus` to look at, all that are `isolated`, and the `units` that belong there.
+    """
 
     kernel_wide = True
 

@@ -32,7 +32,7 @@ def summarise(items: Iterable[str], limit: int = 6) -> str:
 
 
 class Values(Kind):
-    """Option: `disruptive` waits for consent or the next boot."""
+    """A setting that is a set of keys, each with a value. Option: `disruptive` waits for consent or the next boot."""
 
     at_boot = True
     kernel_wide = True
@@ -54,7 +54,7 @@ class Values(Kind):
         return {key: value for key, value in self.wanted().items() if key not in self.overridden}
 
     def read(self, key: str) -> str | None:
-        """None where the key does not exist."""
+        """A key's value. None where the key does not exist."""
         raise NotImplementedError
 
     def write(self, key: str, value: str) -> None:
@@ -181,7 +181,10 @@ class Values(Kind):
         return Finding(KEPT, note="; ".join(notes), needs="reboot" if stuck else "") if notes else Finding(OK)
 
     def _restore(self, keys: list[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """Gives the values that stay: those that someone else has set, and those that the kernel holds on to."""
+        """Put back the originals of these keys.
+
+        Gives the values that stay: those that someone else has set, and those that the kernel holds on to.
+        """
         theirs = {}
         stuck = {}
         for key in keys:

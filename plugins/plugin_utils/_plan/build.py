@@ -90,7 +90,7 @@ def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
 
 
 def _run_planner(inputs: Inputs, concern: str) -> tuple[list[Setting], list[Caution]]:
-    """The user's own knobs come last, and replace ours."""
+    """One concern's settings and cautions. The user's own knobs come last, and replace ours."""
     yielded = list(CONCERNS[concern].planner(inputs))
     yielded += (knob for knob in knobs.users_knobs(inputs.options) if knobs.owner(knob) == concern)
     settings = {one.id: one for one in yielded if isinstance(one, Setting)}
@@ -116,7 +116,10 @@ def _unmatched_skips(inputs: Inputs, targets: list[str]) -> list[str]:
 
 
 def _cautions_on_skips(inputs: Inputs) -> Iterator[Caution]:
-    """Not a refusal: one inventory serves machines whose plans differ. Other roles' settings count as matches."""
+    """Name each pattern of rt_skip that matches nothing.
+
+    Not a refusal: one inventory serves machines whose plans differ. Other roles' settings count as matches.
+    """
     targets: list[str] = []
     for concern in CONCERNS:
         with suppress(RtError):

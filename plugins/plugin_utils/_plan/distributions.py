@@ -20,7 +20,10 @@ class Libvirt(NamedTuple):
 
 
 class Family(NamedTuple):
-    """In a package's or a repository's name, {release}, {flavour}, {major} and {architecture} are filled in."""
+    """Where a family of distributions has its RT kernel.
+
+    In a package's or a repository's name, {release}, {flavour}, {major} and {architecture} are filled in.
+    """
 
     # The RT kernel and its headers: the newest, and one certain release.
     kernel: str

@@ -29,7 +29,7 @@ def costs() -> dict[str, dict[str, Any]]:
 
 
 def reason_and_cost(argument: str) -> tuple[str, str]:
-    """Of a boot argument. Both are empty for one of the user's own."""
+    """Why we set a boot argument, and what it costs. Of a boot argument. Both are empty for one of the user's own."""
     known = costs()["arguments"]
     reason, cost = known.get(argument) or known.get(argument_key(argument)) or ("", "")
     return reason, cost
@@ -87,7 +87,10 @@ def _costs_of(row: Row) -> list[str]:
 
 
 def change_lines(rows: list[Row], verb: str) -> Iterator[tuple[str, str]]:
-    """Each is a heading and the text below it. Settings with one reason share a text, so that none is left out."""
+    """Say what these rows change.
+
+    Each is a heading and the text below it. Settings with one reason share a text, so that none is left out.
+    """
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
         groups.setdefault((role_of(row), "put back as it was found" if row["reverting"] else row["why"]), []).append(

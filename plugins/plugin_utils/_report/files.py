@@ -39,7 +39,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_report(path: Path, document: Mapping[str, object], check_mode: bool = False) -> bool:
-    """Check mode replaces no real run's report. False where one stood in the way."""
+    """Write a JSON report. Check mode replaces no real run's report. False where one stood in the way."""
     if check_mode and path.exists() and not path.read_bytes().startswith(_CHECK_MODE_START):
         return False
     head = {"format_version": FORMAT_VERSION, **({"check_mode": True} if check_mode else {})}

@@ -19,7 +19,10 @@ _WORDS = {True: "PASSED", False: "FAILED", None: "NOT JUDGED"}
 
 
 def _fault_groups(verdicts: Mapping[str, Verdict]) -> list[dict[str, Any]]:
-    """Faults are the same if they differ only in the host's name or address, or in measured figures."""
+    """Group the hosts that failed in the same way.
+
+    Faults are the same if they differ only in the host's name or address, or in measured figures.
+    """
     groups: dict[str, dict[str, Any]] = {}
     for host, verdict in verdicts.items():
         if verdict["passed"] is False:
@@ -79,7 +82,7 @@ def host_lines(outcomes: Outcomes) -> list[str]:
 
 
 def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
-    """An error stands in its host's own lines, so it is not repeated here."""
+    """The table of statuses that ends a run. An error stands in its host's own lines, so it is not repeated here."""
     hosts = summary["hosts"]
     rows = []
     for group in summary["faults"]:

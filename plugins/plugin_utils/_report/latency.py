@@ -59,7 +59,7 @@ def new_folder(host_folder: Path, document: Document) -> Path:
 
 
 def make_latest(host_folder: Path, run_folder: Path, label: str) -> None:
-    """The label's run before it moves into the history."""
+    """Make a run the latest of its label. The label's run before it moves into the history."""
     latest = label_folder(host_folder, label)
     if latest.exists():
         latest.rename(new_folder(host_folder, read(latest / REPORT) or {"began": "unknown", "label": label}))
@@ -70,7 +70,7 @@ def make_latest(host_folder: Path, run_folder: Path, label: str) -> None:
 
 
 def read(path: Path) -> Document | None:
-    """None for a file that is absent, damaged or of a newer format."""
+    """Read a latency.json. None for a file that is absent, damaged or of a newer format."""
     try:
         document = dict(json.loads(path.read_bytes()))
         needed = {"passed", "reasons", *(("label", "began") if document["runs"] else ())}
@@ -81,6 +81,6 @@ def read(path: Path) -> Document | None:
 
 
 def labelled(host_folder: Path) -> list[Document]:
-    """The newest first."""
+    """The latest run of each label. The newest first."""
     found = filter(None, map(read, host_folder.glob(f"runs/*/{REPORT}")))
     return sorted((one for one in found if one["runs"]), key=lambda document: str(document["began"]), reverse=True)

@@ -7,7 +7,7 @@ from .outcome import Outcome, waiting_for
 
 
 def metrics(playbook: str, outcome: Outcome, passed: bool | None, now: float) -> str:
-    """Label values are our own fixed words, never a user's or a host's text."""
+    """The text of a host's file of metrics. Label values are our own fixed words, never a user's or a host's text."""
     rows = outcome["rows"]
     counts = {
         f',state="{state}"': sum(row["state"] == state for row in rows)

@@ -99,7 +99,7 @@ def _host_view(report_dir: Path, host: str, fault: str) -> Document:
 
 
 def render_page(report_dir: Path, faults: Mapping[str, str]) -> str:
-    """`faults` has every host of the run, with what failed on it, if anything."""
+    """The text of report.html. `faults` has every host of the run, with what failed on it, if anything."""
     hosts = [_host_view(report_dir, host, fault) for host, fault in faults.items()]
     order = list(_VERDICTS.values())
     hosts.sort(

@@ -18,7 +18,10 @@ _NO_RECORD = (
 
 
 def fault_of(outcome: Outcome) -> str:
-    """A host that Ansible dropped on the way has recorded no error, only a step that never ended."""
+    """Why a host has failed, if it has.
+
+    A host that Ansible dropped on the way has recorded no error, only a step that never ended.
+    """
     fault = outcome["error"] or (f"lost during its {outcome['unfinished']}" if outcome["unfinished"] else "")
     if fault and outcome["turn"]["guests_down"]:
         return f"{fault.rstrip('.')}. Guests that we shut down are still off; the next tune starts them."
@@ -69,7 +72,7 @@ def verdict_on(host: str, outcomes: Outcomes, playbook: str) -> Verdict:
 
 
 def run_passed(verdicts: list[Verdict]) -> bool | None:
-    """None where no host failed, but not all that count have passed."""
+    """The verdict on the whole run. None where no host failed, but not all that count have passed."""
     if not verdicts or any(verdict["passed"] is False for verdict in verdicts):
         return False
     counting = [verdict["passed"] for verdict in verdicts if not verdict["exempt"]]

@@ -63,7 +63,9 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return {**result, "ansible_facts": self._facts} if self._facts else result
 
     def _inherited_tags(self) -> set[str]:
-        """Those of the blocks, roles and play around this task.
+        """The tags that this task inherits.
+
+        Those of the blocks, roles and play around this task.
 
         Ansible does not hand on an include_role's own tags. Here they count, or --tags would pick the include and the
         role would do nothing. Those that only let tags through to the role, ours and `always`, do not.
@@ -77,7 +79,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return tags
 
     def _variables_of_roles(self) -> set[str]:
-        """Ours declare none."""
+        """The names in the defaults and vars of the play's roles. Ours declare none."""
         roles = [*self._task.get_play().get_roles(), *(self._task.get_dep_chain() or ())]
         return {name for role in roles for name in (*role.get_default_vars(), *role._role_vars)}
 
@@ -96,7 +98,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
             raise RtError(str(error).partition("\n\n")[0]) from error
 
     def _send(self, request: Request) -> Reply:
-        """The engine travels only to a host that has no copy of it."""
+        """Have the host's engine answer a request. The engine travels only to a host that has no copy of it."""
         scratch = self._session.scratch
         host = str(self._task.delegate_to or self._session.host)
         lacked = scratch.lacks_engine(host)

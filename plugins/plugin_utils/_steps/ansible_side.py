@@ -42,7 +42,10 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def say(text: str) -> None:
-    """Past the callback, which may hide tasks that are ok. One that prints JSON keeps standard output to itself."""
+    """Print a line at once.
+
+    Past the callback, which may hide tasks that are ok. One that prints JSON keeps standard output to itself.
+    """
     Display().display(_CONTROL_CHARACTERS.sub("?", text), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)
 
 
@@ -72,7 +75,10 @@ class Variables:
         return raw.get(name) if isinstance(raw, Mapping) else None
 
     def secrets_in(self, name: str) -> list[str]:
-        """Follows templates to the variables that they name. Those named vault_… count as encrypted."""
+        """The texts in a variable that come from a vault.
+
+        Follows templates to the variables that they name. Those named vault_… count as encrypted.
+        """
         found = list[str]()
         names = [name]
         for one in names:
@@ -94,7 +100,10 @@ class Variables:
         return found
 
     def find_file(self, name: str) -> str:
-        """Ansible's own search starts in the collection's playbooks, where the user's files are not."""
+        """Look for a user's file on the controller.
+
+        Ansible's own search starts in the collection's playbooks, where the user's files are not.
+        """
         folders = [os.getcwd(), self._variables.get("inventory_dir"), *self._variables.get("ansible_search_path", [])]
         places = [os.path.join(folder, below, name) for folder in filter(None, folders) for below in ("", "files")]
         return next(filter(os.path.isfile, places), name)

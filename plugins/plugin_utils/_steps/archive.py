@@ -26,7 +26,10 @@ def own_format(options: Options) -> dict[str, Any]:
 
 
 def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Verdict]) -> Path:
-    """Every name is made here: nothing that a host says decides where a file goes."""
+    """Keep a measurement and its raw output in a new folder.
+
+    Every name is made here: nothing that a host says decides where a file goes.
+    """
     folder = latency.new_folder(session.folder, document)
     for (run, raw), verdict in zip(pairs, verdicts):
         stem = file_name(f"{run['tool']}-{run['scenario']}")[:200]

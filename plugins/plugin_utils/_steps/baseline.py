@@ -22,7 +22,7 @@ def check_labels(options: Options) -> None:
 
 
 def baseline_maxima(session: Session, runs: list[Run], cpus_are_final: bool) -> dict[str, float]:
-    """By each run's name. Empty without a baseline."""
+    """The maxima of the baseline. By each run's name. Empty without a baseline."""
     if not (label := session.options[_VARIABLE]):
         return {}
     document = latency.read(latency.label_folder(session.folder, label) / latency.REPORT)

@@ -15,14 +15,14 @@ from .._verify.limits import read_limits
 from . import archive
 from .scratch import Measurement
 from .session import Session, UnreachableError
-from .verify import faults_of, note, notebook_with
+from .verify import faults_of, measurement_with, update_measurement
 
 _POLL_SECONDS = 30
 _RECONNECT_SECONDS = 600
 
 
 def wait(session: Session) -> None:
-    runs = notebook_with(session, "began")["job"]["runs"]
+    runs = measurement_with(session, "began")["job"]["runs"]
     heard = time.monotonic()
     while True:
         try:
@@ -33,7 +33,7 @@ def wait(session: Session) -> None:
             time.sleep(5)
             continue
         if "result" in reply:
-            return note(session, {"result": reply["result"]})
+            return update_measurement(session, {"result": reply["result"]})
         heard = time.monotonic()
         if progress := reply["progress"]:
             index = int(progress["run"])
@@ -47,35 +47,37 @@ def wait(session: Session) -> None:
 
 
 def judge(session: Session) -> None:
-    book = notebook_with(session, "result")
+    measurement = measurement_with(session, "result")
     options = session.options
     outcome = session.outcome
     limits = read_limits(options)
     own_format = archive.own_format(options)
-    pairs = list(zip(book["job"]["runs"], book["result"]["runs"]))
+    pairs = list(zip(measurement["job"]["runs"], measurement["result"]["runs"]))
     verdicts = [gate.judge(run, raw, limits=limits, own_format=own_format) for run, raw in pairs]
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
     doubts = [
-        *filter(None, (book["result"]["fault"], *map(_helpers_fault, book["helpers"].values()))),
+        *filter(None, (measurement["result"]["fault"], *map(_helpers_fault, measurement["helpers"].values()))),
         *(doubt for one in verdicts for doubt in one.doubts),
     ]
     excesses = [excess for verdict in verdicts for excess in verdict.excesses]
-    if len(pairs) < len(book["job"]["runs"]) and not doubts and not excesses:
-        doubts.append(f"only {len(pairs)} of {len(book['job']['runs'])} runs took place")
-    if book["baseline"]:
+    if len(pairs) < len(measurement["job"]["runs"]) and not doubts and not excesses:
+        doubts.append(f"only {len(pairs)} of {len(measurement['job']['runs'])} runs took place")
+    if measurement["baseline"]:
         percent = options["rt_verify_max_regression_percent"]
-        excesses += gate.regressions(runs, book["baseline"], label=options["rt_verify_baseline"], percent=percent)
+        excesses += gate.regressions(
+            runs, measurement["baseline"], label=options["rt_verify_baseline"], percent=percent
+        )
     reasons = doubts + (excesses if options["rt_verify_gate"] else [])
     if excesses:
         # Something may have changed a setting while the tool ran.
-        note_rows(outcome, session.ask("compare", {"mode": "audit"}, plans=book["plans"])["rows"])
+        note_rows(outcome, session.ask("compare", {"mode": "audit"}, plans=measurement["plans"])["rows"])
     document: latency.Document = {
         "passed": False if reasons else options["rt_verify_gate"] or None,
         "reasons": reasons,
         "max_us": latency.worst_of(runs),
-        **book["header"],
-        "began": book["began"],
-        "notes": _notes(book, runs),
+        **measurement["header"],
+        "began": measurement["began"],
+        "notes": _notes(measurement, runs),
         "not_live": faults_of(outcome["rows"]),
         "runs": runs,
     }
@@ -113,9 +115,9 @@ def _figure(run: dict[str, Any]) -> str:
     return f"{run['tool']} ({run['scenario']}): {worst}" + (f", limit {run['limit_us']} us" if run["limit_us"] else "")
 
 
-def _notes(book: Measurement, runs: list[dict[str, Any]]) -> list[str]:
-    notes = [f"this is the run that began at {book['began']}, found again"] if book["resumed"] else []
-    asked = {run["tool"]: run["priority"] for run in book["job"]["runs"]}
+def _notes(measurement: Measurement, runs: list[dict[str, Any]]) -> list[str]:
+    notes = [f"this is the run that began at {measurement['began']}, found again"] if measurement["resumed"] else []
+    asked = {run["tool"]: run["priority"] for run in measurement["job"]["runs"]}
     if lowered := [run["priority"] for run in runs if run["priority"] < asked[run["tool"]]]:
         notes.append(f"measured below a running workload, at priority {lowered[0]}, so the figures include its time")
     for run in runs:
@@ -123,7 +125,7 @@ def _notes(book: Measurement, runs: list[dict[str, Any]]) -> list[str]:
         if without_it not in notes and not any(word.startswith(option) for word in run["command"]):
             notes.append(without_it)
     words = {"hypervisor": "the load ran on the hypervisor", "peer": "the peer was"}
-    return notes + [f"{words[role]} {helper['host']}" for role, helper in book["helpers"].items()]
+    return notes + [f"{words[role]} {helper['host']}" for role, helper in measurement["helpers"].items()]
 
 
 def _explanation(document: latency.Document) -> str:

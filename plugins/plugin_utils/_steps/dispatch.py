@@ -75,7 +75,10 @@ def run_step(session: Session) -> dict[str, Any]:
 
 
 def _hide_secrets(session: Session) -> None:
-    """In all that is printed or summed up. plan.json and audit.json hold the settings as the host does."""
+    """Mask values from a vault.
+
+    In all that is printed or summed up. plan.json and audit.json hold the settings as the host does.
+    """
     if not (secrets := session.secrets):
         return
     outcome = session.outcome

@@ -22,7 +22,7 @@ _DEFAULTS = in_seconds({name: spec.get("default") for name, spec in SPECS.items(
 
 
 def _without_passwords(options: Options) -> dict[str, Any]:
-    """A plan asks only whether these are set."""
+    """The variables without those that can hold a password. A plan asks only whether these are set."""
     domains = [
         {**entry, **{key: entry[key] and "set" for key in ("user_data", "network_config")}}
         for entry in options["rt_domains"]
@@ -47,7 +47,10 @@ def _taken_over(options: Options, runs: list[RoleRun], names: Collection[str]) -
 
 
 def for_tuning(options: Options, runs: list[RoleRun], roles: Collection[str]) -> Options:
-    """A role's own variables, and the shared ones, are always as it was given them."""
+    """Add the variables of other roles that those were given.
+
+    A role's own variables, and the shared ones, are always as it was given them.
+    """
     own = {name for role in (*roles, SHARED_ROLE) for name in ROLES[role]["options"]}
     return _taken_over(options, runs, [name for name in _OF_ROLES if name not in own])
 

@@ -10,7 +10,7 @@ from ...module_utils._errors import RtError
 from ...module_utils._measure import round_trip
 from .binaries import binaries
 from .session import Session, UnreachableError
-from .verify import note, notebook, reporting_failure, start_job
+from .verify import measurement_of, reporting_failure, start_job, update_measurement
 
 
 def _place(session: Session, helper: dict[str, Any]) -> Details:
@@ -19,14 +19,14 @@ def _place(session: Session, helper: dict[str, Any]) -> Details:
 
 
 def _update(session: Session, **entries: Any) -> None:
-    helpers = notebook(session)["helpers"]
+    helpers = measurement_of(session)["helpers"]
     role = session.arguments["helper"]
-    note(session, {"helpers": {**helpers, role: {**helpers[role], **entries}}})
+    update_measurement(session, {"helpers": {**helpers, role: {**helpers[role], **entries}}})
 
 
 def start(session: Session) -> None:
     role = session.arguments["helper"]
-    helper = notebook(session)["helpers"][role]
+    helper = measurement_of(session)["helpers"][role]
     place = _place(session, helper)
     with reporting_failure(session):
         try:
@@ -42,13 +42,16 @@ def start(session: Session) -> None:
 
 
 def stop(session: Session) -> None:
-    """Also runs after a failure, unless the measurement may still be going on."""
-    book = notebook(session)
-    helper = book["helpers"][session.arguments["helper"]]
-    if "resumed" not in helper or "fault" in helper or ("began" in book and "result" not in book):
+    """Stop a peer's servers, or a hypervisor's load.
+
+    Also runs after a failure, unless the measurement may still be going on.
+    """
+    measurement = measurement_of(session)
+    helper = measurement["helpers"][session.arguments["helper"]]
+    if "resumed" not in helper or "fault" in helper or ("began" in measurement and "result" not in measurement):
         return
     details: Details = {**_place(session, helper), "step": "clear"}
     fault = session.ask("measure", **details)["measurement"].get("result", {}).get("fault", "")
-    if book.get("resumed") and not helper["resumed"]:
+    if measurement.get("resumed") and not helper["resumed"]:
         fault = "the load was not running when the measurement began"
     _update(session, fault=fault and f"on {helper['host']}, {fault}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -22,10 +23,15 @@ _SIZE_LIMIT = 2**20
 _SEED_FILES = {"user_data": "user-data", "network_config": "network-config"}
 
 
+def xml_path(session: Session, entry: Options) -> str:
+    """An entry's `xml`, with the absolute path where it names a file."""
+    return str(entry["xml"]) if entry["xml"].startswith("<") else os.path.abspath(session.find_file(entry["xml"]))
+
+
 def xml_of(session: Session, entry: Options) -> str:
     if entry["xml"].startswith("<"):
         return str(entry["xml"])
-    path = Path(session.find_file(entry["xml"]))
+    path = Path(xml_path(session, entry))
     if not path.is_file() or path.stat().st_size > _SIZE_LIMIT:
         raise refuse(
             label(entry["name"], "xml"),
@@ -107,7 +113,10 @@ def _all_entries(session: Session) -> DomainEntries:
 
 
 def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
-    """Where a template in the list fails, its entries may still say plainly which guests they are."""
+    """Another host's rt_domains.
+
+    Where a template in the list fails, its entries may still say plainly which guests they are.
+    """
     try:
         listed = session.variable_of(hypervisor, "rt_domains")
     except RtError:
@@ -119,7 +128,10 @@ def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
 
 
 def _entries_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.DomainEntry]]:
-    """Only the linking keys are read: a mistake in an entry fails its hypervisor, and with that its own guests."""
+    """A hypervisor's entries, each with its guest's name in the inventory.
+
+    Only the linking keys are read: a mistake in an entry fails its hypervisor, and with that its own guests.
+    """
     keys = ("name", "host", "state", "kvmclock", "realtime_vcpus")
     specs = {key: SPECS["rt_domains"]["options"][key] for key in keys}
     profile = ""

@@ -48,7 +48,7 @@ def _diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
 
 
 def rows_of(session: Session, plan: HostPlan) -> list[Row]:
-    """A copy need not hold every knob, so each setting is listed, and none is compared."""
+    """The rows of an offline plan. A copy need not hold every knob, so each setting is listed, and none is compared."""
     rows = []
     for concern, part in plan.concerns.items():
         for setting in (Setting(**one) for one in part["settings"] if one["kind"] not in ONLY_READ):

@@ -29,13 +29,15 @@ NOTHING_CHOSEN = "--tags and --skip-tags leave nothing to do"
 def suitable_concerns(session: Session) -> list[str]:
     """All that this kind of machine has, without those that come along with them."""
     hypervisor = session.machine_kind == "hypervisor"
-    if session.options["rt_domains"] and session.machine_kind == "host":
+    # One that only an earlier role was given has been dealt with by that role.
+    has_domains = session.options["rt_domains"] and "rt_domains" in session.variables
+    if has_domains and session.machine_kind == "host":
         raise RtError(
             "rt_domains is set, but this is no hypervisor. "
             "Put it in the group rt_hypervisors, or use the role rt_hypervisor."
         )
     groups = session.variables.get("group_names", ())
-    if session.options["rt_domains"] and session.machine_kind == "guest" and "rt_hypervisors" in groups:
+    if has_domains and session.machine_kind == "guest" and "rt_hypervisors" in groups:
         raise RtError(
             "rt_domains is set, but this host is in rt_guests as well as rt_hypervisors, and a guest gets no domains. "
             "Keep it in one of the two groups."
@@ -97,7 +99,10 @@ def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostP
 
 
 def plan_as_tuned(session: Session, seen: Description, concerns: list[str]) -> HostPlan:
-    """For a check. What an earlier role of this play has tuned is planned with the variables that it had."""
+    """Make the plan that a check holds the host to.
+
+    For a check. What an earlier role of this play has tuned is planned with the variables that it had.
+    """
     plan = make_plan(session, seen, concerns)
     for run in session.role_runs:
         its_concerns = [name for name in run["concerns"] if name in concerns]

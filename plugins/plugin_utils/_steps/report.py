@@ -41,7 +41,10 @@ def _members(session: Session) -> list[str]:
 
 
 def _report_dirs(session: Session, hosts: list[str]) -> dict[str, list[str]]:
-    """Should hosts differ in rt_report_dir, each folder gets the summary, so that none keeps an old one."""
+    """Each folder of reports, with its hosts.
+
+    Should hosts differ in rt_report_dir, each folder gets the summary, so that none keeps an old one.
+    """
 
     def in_inventory(host: str) -> Path:
         try:
@@ -71,7 +74,10 @@ def _withdraw(session: Session, folder: Path, hosts: list[str]) -> None:
 
 
 def _open_run(session: Session) -> Run:
-    """Old reports go first, so that a run that is cut short leaves none that says it passed."""
+    """Start the record of a run.
+
+    Old reports go first, so that a run that is cut short leaves none that says it passed.
+    """
     hosts = _members(session)
     folders = _report_dirs(session, hosts)
     run = Run(playbook=_named_playbook(session), ended=False, members=hosts, report_dirs=folders, batches=[], turns={})
@@ -82,7 +88,7 @@ def _open_run(session: Session) -> Run:
 
 
 def begin(session: Session) -> None:
-    """Run once."""
+    """Start a playbook's run, for all hosts. Run once."""
     session.scratch.clear()
     run = _open_run(session)
     if not run["members"]:
@@ -111,7 +117,7 @@ def failure_of_task(session: Session) -> str:
 
 
 def report(session: Session) -> None:
-    """After a role in a user's own play. What another host has just said is not said again."""
+    """Print a host's outcome. After a role in a user's own play. What another host has just said is not said again."""
     outcome = session.outcome
     if outcome["skipped"] or not outcome["action"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"] or "nothing was done")
@@ -140,7 +146,10 @@ def _write_page(folder: Path, faults: dict[str, str]) -> None:
 
 
 def page(session: Session) -> None:
-    """Run once, by the role in a user's own play. A host that never came to the role keeps no old pass on it."""
+    """Write report.html.
+
+    Run once, by the role in a user's own play. A host that never came to the role keeps no old pass on it.
+    """
     faults = {}
     for host in session.variables["ansible_play_hosts_all"]:
         outcome = session.scratch.outcome(host)
@@ -165,7 +174,7 @@ def _write_latency(session: Session, run: Run, hosts: dict[str, Any]) -> None:
 
 
 def summary(session: Session) -> None:
-    """Run once."""
+    """Give the verdicts, and write the reports for all hosts. Run once."""
     run = session.run if session.playbook else _open_run(session)
     outcomes = {host: session.scratch.outcome(host) for host in run["members"]}
     for host, outcome in outcomes.items():

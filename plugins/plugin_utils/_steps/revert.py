@@ -47,7 +47,7 @@ def revert(session: Session) -> None:
 
 
 def put_back(session: Session, context: ContextFields | None = None) -> bool:
-    """True if the host is still in its turn of an earlier rollout."""
+    """Revert the chosen concerns. True if the host is still in its turn of an earlier rollout."""
     changes: list[Row] = []
     rebooted = session.outcome["rebooted"]
     # What still needs something keeps its record, and so is found again.

@@ -18,7 +18,10 @@ from .session import Session
 
 
 def queue(session: Session) -> None:
-    """Run once, for all hosts that are due. Batches carry on from those of earlier plays."""
+    """Sort the hosts into batches.
+
+    Run once, for all hosts that are due. Batches carry on from those of earlier plays.
+    """
     hosts = list(session.variables["ansible_play_batch"])
     options = session.options
     run = session.run
@@ -48,7 +51,10 @@ def _missing_hosts(session: Session) -> set[str]:
 
 
 def line_up(session: Session) -> None:
-    """A host that is lost in its turn cannot say so to the next run. So those behind it remember, and the reports."""
+    """Refuse to reboot behind a host that was lost.
+
+    A host that is lost in its turn cannot say so to the next run. So those behind it remember, and the reports.
+    """
     outcome = session.outcome
     run = session.run
     turn = run["turns"].get(session.host)
@@ -134,7 +140,10 @@ def before_reboot(session: Session) -> None:
 
 
 def after_reboot(session: Session) -> None:
-    """A new kernel has other knobs, so plan again. What is still pending now, no second reboot will fix."""
+    """Check that the tuning is live.
+
+    A new kernel has other knobs, so plan again. What is still pending now, no second reboot will fix.
+    """
     outcome = session.outcome
     outcome["rebooted"] = True
     try:
@@ -171,7 +180,10 @@ def end_turn(session: Session) -> None:
 
 
 def abort_turn(session: Session) -> None:
-    """After any failure in a turn, as when the reboot is refused. A host that can still be reached runs as before."""
+    """Stop the rollout, and start the host's guests again.
+
+    After any failure in a turn, as when the reboot is refused. A host that can still be reached runs as before.
+    """
     outcome = session.outcome
     outcome["error"] = outcome["error"] or report.failure_of_task(session)
     with suppress(RtError):

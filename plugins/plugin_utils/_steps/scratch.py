@@ -102,7 +102,7 @@ class Scratch:
         self._put("entries", entries)
 
     def role_runs(self, host: str) -> list[RoleRun]:
-        """The oldest first."""
+        """The roles that have tuned this host in this run. The oldest first."""
         return self._get(f"roles={host}") or []
 
     def put_role_runs(self, host: str, runs: list[RoleRun]) -> None:

@@ -85,7 +85,10 @@ class Session:
 
     @cached_property
     def options(self) -> Options:
-        """A mistake in a variable that a step has no use for must not keep a revert or a metric from happening."""
+        """The host's checked variables.
+
+        A mistake in a variable that a step has no use for must not keep a revert or a metric from happening.
+        """
         if self.step == "verdict":
             only: Collection[str] = _FOR_METRICS
         else:
@@ -123,7 +126,10 @@ class Session:
 
     @cached_property
     def report_dir(self) -> Path:
-        """Read by itself, so that a mistake in another variable cannot keep an old report alive."""
+        """The folder of reports.
+
+        Read by itself, so that a mistake in another variable cannot keep an old report alive.
+        """
         return report_dir_from(self.render("rt_report_dir") if "rt_report_dir" in self.variables else None)
 
     @property
@@ -132,7 +138,7 @@ class Session:
 
     @property
     def machine_kind(self) -> MachineKind | None:
-        """None where neither the role nor the inventory says."""
+        """Whether this is a host, a hypervisor or a guest. None where neither the role nor the inventory says."""
         by_group = (kind for group, kind in GROUPS.items() if group in self.variables.get("group_names", ()))
         return self.arguments.get("machine") or next(by_group, None)
 
@@ -141,8 +147,11 @@ class Session:
         self.say(f"{self.host}: {text}")
 
     def fail(self, reason: str) -> None:
-        """Ansible prints a failed task's message twice, for each host. A playbook's summary gives the reason once."""
-        if self.step == "begin":
+        """Fail the task.
+
+        Ansible prints a failed task's message twice, for each host. A playbook's summary gives the reason once.
+        """
+        if self.step in ("begin", "summary"):
             self.result.update(failed=True, msg=reason)
         elif (verdict := self.outcome["verdict"]) and self.step == "verdict" and verdict["reason"] == reason:
             self.result.update(failed=True, msg="failed, as the summary above says")
@@ -152,7 +161,7 @@ class Session:
             self.result.update(failed=True, msg=f"{self.host}: {reason}")
 
     def warn(self, text: str) -> None:
-        """At once, and again at the end."""
+        """Print a warning. At once, and again at the end."""
         self.announce(f"warning: {text}")
         self.outcome["warnings"].append(text)
 

@@ -20,7 +20,7 @@ def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -
 
 
 def trial_rows(seen: Reply) -> list[Row]:
-    """What is live now would be gone after the next reboot."""
+    """Report a trial boot that is not yet kept. What is live now would be gone after the next reboot."""
     note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
     return (
         [_waiting("boot", "trial boot", variable="rt_boot_trial", wanted="kept", note=note)]

@@ -26,14 +26,17 @@ def arrive(session: Session) -> None:
 
 
 def keep(session: Session) -> None:
-    """The host looks once more that all is live."""
+    """Make the trial the default boot entry. The host looks once more that all is live."""
     if session.ask("trial", step="keep")["kept"]:
         session.outcome["changed"].append("the default boot entry")
         session.result["changed"] = True
 
 
 def follow(session: Session, seen: Reply) -> None:
-    """For a tune that finds a trial which someone else has booted, or which an interrupted run has left."""
+    """Stop a running trial's timer, or say that one was not kept.
+
+    For a tune that finds a trial which someone else has booted, or which an interrupted run has left.
+    """
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:

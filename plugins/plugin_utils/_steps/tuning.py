@@ -27,7 +27,10 @@ IN_TURN = "in-turn"
 
 
 def tune(session: Session) -> None:
-    """Everything but the domains, which come after the host's reboot and the user's own tasks."""
+    """Apply the settings that differ.
+
+    Everything but the domains, which come after the host's reboot and the user's own tasks.
+    """
     outcome = session.outcome
     if not session.playbook:
         _remember_variables(session)
@@ -54,16 +57,26 @@ def tune(session: Session) -> None:
 
 
 def _remember_variables(session: Session) -> None:
-    """Also where tags leave this role out: a later rt_verify still has to know its parameters."""
+    """Keep this role's variables for the roles after it.
+
+    Also where tags leave this role out: a later rt_verify still has to know its parameters.
+    """
     concerns = with_companions(planning.offered_concerns(session), session.options)
     # Only the latest role for a concern counts.
     earlier = [run for run in session.role_runs if not set(run["concerns"]) <= set(concerns)]
-    run = earlier_roles.role_run(concerns, session.options, session.secrets)
+    # A later role looks for files in other folders.
+    domains = [
+        {**entry, "xml": entry["xml"] and inventory.xml_path(session, entry)} for entry in session.options["rt_domains"]
+    ]
+    run = earlier_roles.role_run(concerns, {**session.options, "rt_domains": domains}, session.secrets)
     session.scratch.put_role_runs(session.host, [*earlier, run])
 
 
 def _check_later_steps(session: Session, seen: Reply) -> None:
-    """What the measuring steps would refuse must stop the first write."""
+    """Check the variables of a measurement that is still to come.
+
+    What the measuring steps would refuse must stop the first write.
+    """
     if session.options["rt_reboot_verify"] or (session.playbook == "site" and session.selected("rt_verify")):
         inputs = planning.make_plan(session, seen, []).inputs
         # Guests that are yet to be created or moved change which CPUs are measured.
@@ -95,7 +108,7 @@ def converge(
     hold_guests: bool = False,
     reboot_follows: bool = False,
 ) -> bool:
-    """True if the host is still in its turn of an earlier rollout."""
+    """Plan and apply until the host has its plan. True if the host is still in its turn of an earlier rollout."""
     concerns = session.outcome["concerns"]
     seen = seen or planning.survey(session, concerns)
     # In a rollout, the trial is kept only at the end of the host's turn.
@@ -169,7 +182,10 @@ def _undone(session: Session) -> str:
 
 
 def confirm_network(session: Session) -> None:
-    """That this request arrives is the proof that the change has not cut us off."""
+    """Tell the host to keep a network change.
+
+    That this request arrives is the proof that the change has not cut us off.
+    """
     try:
         in_time = session.ask("confirm")["in_time"]
     except UnreachableError as error:
@@ -186,7 +202,10 @@ def _may_reboot(session: Session) -> bool:
 
 
 def end_interrupted_turn(session: Session, seen: Reply) -> None:
-    """A timer that is left from a reboot which never came would end the next boot, with nobody there to stop it."""
+    """Take the timer off a trial that no play waits for.
+
+    A timer that is left from a reboot which never came would end the next boot, with nobody there to stop it.
+    """
     if seen.get("trial_timed") and not session.check_mode:
         trial.clear_deadline(session)
         session.outcome["changed"].append("the timer of an interrupted trial boot")
@@ -194,7 +213,10 @@ def end_interrupted_turn(session: Session, seen: Reply) -> None:
 
 
 def restart_stopped_guests(session: Session, rows: list[Row], reboot_follows: bool) -> None:
-    """Those that an earlier run shut down. They wait for a reboot that would only shut them down again."""
+    """Start the guests that are still down.
+
+    Those that an earlier run shut down. They wait for a reboot that would only shut them down again.
+    """
     consent = _may_reboot(session) and session.options["rt_allow_guest_restart"] and not session.is_local
     session.outcome["turn"]["guests_down"] = True
     if not (reboot_follows and consent and waiting_for(rows, "reboot")):
@@ -208,7 +230,10 @@ def start_guests(session: Session) -> None:
 
 
 def decide_reboot(session: Session, in_turn: bool) -> None:
-    """A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for."""
+    """Note whether the host takes part in the rollout.
+
+    A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for.
+    """
     outcome = session.outcome
     options = session.options
     allowed = _may_reboot(session)
@@ -265,7 +290,10 @@ def pending(session: Session) -> None:
 
 
 def check_rollout(session: Session) -> None:
-    """The rollout's variables are used late, and a mistake in them must stop the first write."""
+    """Check the variables of a rollout.
+
+    The rollout's variables are used late, and a mistake in them must stop the first write.
+    """
     options = session.options
     batch_size(options["rt_serial"], 1)
     within("rt_max_reboots", options["rt_max_reboots"] or 0, low=0, high=10**6)

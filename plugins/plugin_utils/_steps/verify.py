@@ -34,25 +34,25 @@ ALL_RESERVED = (
 )
 
 
-def notebook(session: Session) -> Measurement:
-    """Empty where nothing is to be measured."""
+def measurement_of(session: Session) -> Measurement:
+    """What the measuring steps have found so far. Empty where nothing is to be measured."""
     return session.scratch.measurement(session.host)
 
 
-def notebook_with(session: Session, entry: str) -> Measurement:
-    if entry not in (book := notebook(session)):
+def measurement_with(session: Session, entry: str) -> Measurement:
+    if entry not in (measurement := measurement_of(session)):
         raise RtError("not measured, because a task before this one was left out.")
-    return book
+    return measurement
 
 
-def note(session: Session, entries: Measurement) -> None:
-    session.scratch.put_measurement(session.host, {**notebook(session), **entries})
+def update_measurement(session: Session, entries: Measurement) -> None:
+    session.scratch.put_measurement(session.host, {**measurement_of(session), **entries})
 
 
 def _write_verdict(session: Session, reason: str, passed: bool | None = False) -> None:
     document = latency.blank(hide_in_refusal(reason, session.secrets), passed)
     session.outcome["result"].update({"passed": passed, "max_us": None})
-    session.write_report(latency.REPORT, {**document, **notebook(session).get("header", {})})
+    session.write_report(latency.REPORT, {**document, **measurement_of(session).get("header", {})})
 
 
 @contextmanager
@@ -109,7 +109,7 @@ def _prepare(session: Session) -> None:
     outcome["action"] = outcome["action"] if in_turn else "verify"
     outcome["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
     header = {"label": options["rt_verify_label"], "limit_us": outcome["limit_us"]}
-    note(session, {"header": header})
+    update_measurement(session, {"header": header})
     inventory.require_hypervisor(session, "measured")
     # In a rollout, the domains come after the gate.
     tuning = [concern for concern in planning.suitable_concerns(session) if not (in_turn and concern == "domain")]
@@ -118,26 +118,28 @@ def _prepare(session: Session) -> None:
     tuned = [concern for concern in tuning if concern in seen["stored"] or concern in seen["recorded"]]
     plan = planning.plan_as_tuned(session, seen, tuned or tuning)
     header["machine"] = latency.machine_map(plan.inputs)
-    note(session, {"header": header})
-    book = plan_job(session, plan.inputs)
+    update_measurement(session, {"header": header})
+    measurement = plan_job(session, plan.inputs)
     if seen["machine"]["stray_container_mark"] and not session.check_mode:
         return _not_measured(session, standing.STRAY_MARK)
     if seen["machine"]["container"] or session.check_mode:
         return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
     note_rows(outcome, planning.compare(session, seen, plan, mode="audit") + standing.guest_rows(seen))
     if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"])):
-        note(session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}})
+        update_measurement(
+            session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}}
+        )
         raise RtError(f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}")
-    if not all(run["cpus"] for run in book["job"]["runs"]):
+    if not all(run["cpus"] for run in measurement["job"]["runs"]):
         return _not_measured(session, ALL_RESERVED, guests=inventory.guests_of(session))
-    if book["job"]["loads"] and seen["machine"]["watchdog"]:
+    if measurement["job"]["loads"] and seen["machine"]["watchdog"]:
         session.warn("a watchdog is active, and can reboot this host if the load starves its daemon. We never touch it")
     # A run is found again only while the tuning and the engine are the ones that it began with.
-    book["job"]["tuning"] = [DIGEST, seen["stored"]]
-    note(session, {**book, "plans": plan.concerns})
+    measurement["job"]["tuning"] = [DIGEST, seen["stored"]]
+    update_measurement(session, {**measurement, "plans": plan.concerns})
     session.result.update(
         measure=True,
-        helpers=[{"role": role, "host": one["host"]} for role, one in book["helpers"].items()],
+        helpers=[{"role": role, "host": one["host"]} for role, one in measurement["helpers"].items()],
         **{name: session.task_file(f"rt_verify_{name}_tasks") for name in ("before", "after")},
     )
     outcome["unfinished"] = outcome["unfinished"] or "measurement"
@@ -145,7 +147,10 @@ def _prepare(session: Session) -> None:
 
 
 def _peer_address(session: Session) -> str:
-    """Traffic goes only to a host of the inventory, which checks that the address is its own."""
+    """The address that a round trip or traffic goes to.
+
+    Traffic goes only to a host of the inventory, which checks that the address is its own.
+    """
     if not needs_peer(session.options):
         return ""
     peer = session.options["rt_verify_peer"]
@@ -165,7 +170,10 @@ def _helper(session: Session, role: str) -> str:
 
 
 def _not_measured(session: Session, why: str, excused: bool = False, guests: list[str] | None = None) -> None:
-    """A playbook's summary decides whether that fails. A role or a rollout has none, and cannot wait for guests."""
+    """Note why the host is not measured.
+
+    A playbook's summary decides whether that fails. A role or a rollout has none, and cannot wait for guests.
+    """
     outcome = session.outcome
     excused = excused or not session.options["rt_verify_gate"]
     outcome["unmeasured"] = Unmeasured(reason=why, excused=excused, guests=guests or [])
@@ -176,7 +184,10 @@ def _not_measured(session: Session, why: str, excused: bool = False, guests: lis
 
 
 def _note_left_out(session: Session) -> None:
-    """In a playbook, a host with neither this record nor a measurement fails."""
+    """Note that tags have left the measurement out.
+
+    In a playbook, a host with neither this record nor a measurement fails.
+    """
     outcome = session.outcome
     reason = "--tags or --skip-tags leaves out rt_verify"
     session.result.update(skipped=True, skip_reason=reason)
@@ -207,10 +218,13 @@ def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], *,
 
 
 def start(session: Session) -> None:
-    book = notebook_with(session, "job")
-    header = {**book["header"], "own_format": archive.own_format(session.options)}
+    measurement = measurement_with(session, "job")
+    header = {**measurement["header"], "own_format": archive.own_format(session.options)}
     with reporting_failure(session):
         reply = start_job(
-            session, book["job"], binaries(session, book["architecture"]), place={"slot": OWN_SLOT, "header": header}
+            session,
+            measurement["job"],
+            binaries(session, measurement["architecture"]),
+            place={"slot": OWN_SLOT, "header": header},
         )
-    note(session, {"began": reply["began"], "resumed": reply["resumed"]})
+    update_measurement(session, {"began": reply["began"], "resumed": reply["resumed"]})

@@ -16,7 +16,7 @@ _LONGEST_SECONDS = 600
 
 
 def watch_seconds(options: Options) -> int:
-    """0 for no watch."""
+    """How long audit watches. 0 for no watch."""
     given = options["rt_audit_watch"]
     limit = options["rt_audit_max_interruptions"]
     within("rt_audit_max_interruptions", limit or 0, low=0, high=10**9)

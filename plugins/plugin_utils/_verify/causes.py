@@ -30,7 +30,10 @@ def _thread_remedy(name: str) -> str:
 def _ranked(
     cpu: int, interference: Mapping[str, Any], priority: int, own_wakeups: int, spike_us: float
 ) -> Iterator[tuple[int, int, str, str, str]]:
-    """Only threads have a time, so kinds are ranked by how long they can hold the CPU, then each by its amount."""
+    """Each possible cause on a CPU, with its rank.
+
+    Only threads have a time, so kinds are ranked by how long they can hold the CPU, then each by its amount.
+    """
     for thread in (thread for thread in interference["threads"] if thread["cpu"] == cpu and thread["us"]):
         outranks = thread["policy"] == "deadline" or thread["priority"] >= priority
         what = f"thread {thread['name']} ({thread['policy']} {thread['priority']}) ran for {thread['us'] / 1000:.1f} ms"

@@ -183,7 +183,7 @@ def _percentile_excesses(result: Result, limits: Mapping[float, float], histogra
 
 
 def regressions(runs: list[dict[str, Any]], before: Mapping[str, float], label: str, percent: float) -> Iterator[str]:
-    """`before` has the baseline's maxima, by `run_name`."""
+    """Name each run that is worse than its baseline. `before` has the baseline's maxima, by `run_name`."""
     for run in runs:
         old = before[run_name(run)]
         if (run["max_us"] or 0) > old * (1 + percent / 100):

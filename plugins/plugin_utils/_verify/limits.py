@@ -15,7 +15,7 @@ from .peer import trip_options
 
 
 class Limits(NamedTuple):
-    """All in microseconds. A tool has none only where the gate is off."""
+    """What a measurement must stay within. All in microseconds. A tool has none only where the gate is off."""
 
     by_tool: dict[str, float | None]
     by_percentile: dict[float, float]
@@ -61,7 +61,10 @@ def _figures(options: Options, maximum: object) -> dict[str, float]:
 
 
 def _refuse_unused(options: Options, by_tool: Mapping[str, object]) -> None:
-    """A limit that nothing is held against would look like one that was kept."""
+    """Refuse a limit for a tool that is not run.
+
+    A limit that nothing is held against would look like one that was kept.
+    """
     advice = "Add it to rt_verify_tools, or remove the limit."
     for tool in by_tool.keys() - options["rt_verify_tools"]:
         raise refuse("rt_verify_limits_us", tool, f"this tool is not run. {advice}")

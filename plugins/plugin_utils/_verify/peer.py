@@ -48,7 +48,10 @@ def _fill(options: Options, key: str, address: str, seconds: int) -> list[str]:
 
 
 def as_round_trip(inputs: Inputs, run: Run, address: str) -> Run:
-    """On an isolated CPU where there is one, and else wherever the scheduler puts it."""
+    """Make a run into a round trip to the peer.
+
+    On an isolated CPU where there is one, and else wherever the scheduler puts it.
+    """
     trip = trip_options(inputs.options)
     own = None
     cpus = run["cpus"][:1] if inputs.cpus.isolated or inputs.options["rt_verify_cpus"] is not None else run["cpus"]
@@ -81,7 +84,10 @@ def as_round_trip(inputs: Inputs, run: Run, address: str) -> Run:
 
 
 def traffic_load(options: Options, name: str, address: str) -> dict[str, Any]:
-    """Each direction has a server of its own, which is then never still busy with the scenario before."""
+    """The load that sends or receives traffic.
+
+    Each direction has a server of its own, which is then never still busy with the scenario before.
+    """
     rate = bit_rate("rt_verify_traffic_rate", options["rt_verify_traffic_rate"])
     port = _port(options, 1 + TRAFFIC.index(name))
     command = (

@@ -61,7 +61,7 @@ class Loader:
         return []
 
     def kernel_edits(self, release: str) -> Edits:
-        """Empty where the loader has no entry for that kernel."""
+        """The edits that make this kernel the default. Empty where the loader has no entry for that kernel."""
         return {}
 
     def check(self) -> None:

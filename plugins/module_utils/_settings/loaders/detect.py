@@ -52,7 +52,10 @@ def no_trial(loader: Loader) -> str:
 
 
 def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
-    """`options` holds the user's choice as `loader`, and the loaders' own options."""
+    """Find the boot loader, and read its default entry.
+
+    `options` holds the user's choice as `loader`, and the loaders' own options.
+    """
     present = {name: loader for name, kind in LOADERS.items() if (loader := kind(host, options)).present()}
     plausible = [name for name, loader in present.items() if host.in_container or loader.booted()]
     boot = Boot(loader=UNKNOWN, present=list(present), plausible=plausible, arguments=[], no_trial="", error="")

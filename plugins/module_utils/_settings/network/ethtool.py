@@ -80,7 +80,7 @@ class ByEthtool(OnLink, Values):
 
 
 class Ethtool(ByEthtool):
-    """Options: the `group` and the `key` in it."""
+    """One of a NIC's settings that ethtool changes. Options: the `group` and the `key` in it."""
 
     def wanted(self) -> dict[str, str]:
         return {self.setting.options["key"]: self.setting.value}
@@ -95,7 +95,10 @@ class Ethtool(ByEthtool):
 
 
 class ReceiveFilter(ByEthtool):
-    """The value is the queue for IPv4 packets to the option `ports`, which are such as "udp 319"."""
+    """A NIC's filter that steers ports to one queue.
+
+    The value is the queue for IPv4 packets to the option `ports`, which are such as "udp 319".
+    """
 
     def wanted(self) -> dict[str, str]:
         return dict.fromkeys(self.setting.options["ports"], self.setting.value)

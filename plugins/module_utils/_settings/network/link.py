@@ -7,7 +7,10 @@ from ..model import PENDING, Finding, Kind
 
 
 class OnLink(Kind):
-    """The option `link` is a name or a MAC address. It is looked up at each run, since names can change."""
+    """A setting of one interface.
+
+    The option `link` is a name or a MAC address. It is looked up at each run, since names can change.
+    """
 
     at_boot = True
     on_event = True

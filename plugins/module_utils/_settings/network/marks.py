@@ -17,7 +17,10 @@ _WIPE = f"add table {TABLE}\ndelete table {TABLE}\n"
 
 
 class Marks(Kind):
-    """The value lists rules, each with a `link`, a `priority`, and an nft `match` or a `service`."""
+    """The nftables rules that give packets their priority.
+
+    The value lists rules, each with a `link`, a `priority`, and an nft `match` or a `service`.
+    """
 
     at_boot = True
     on_event = True

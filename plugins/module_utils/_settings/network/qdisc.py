@@ -17,7 +17,9 @@ _PASSING = re.compile(r"refcnt \d+|base-time 0 cycle-time 0 cycle-time-extension
 
 
 class Qdisc(OnLink):
-    """The value has tc's words for each qdisc, parents first. Options: `summary`, the `queues` needed, `disruptive`.
+    """An interface's tree of qdiscs.
+
+    The value has tc's words for each qdisc, parents first. Options: `summary`, the `queues` needed, `disruptive`.
 
     The kernel rounds rates and tc prints each kind in its own way, so the tree is not compared with those words. It is
     compared with how it read back when it was built from them.

@@ -10,7 +10,10 @@ from .link import OnLink
 
 
 class Steering(OnLink, Values):
-    """Options: the `file` in each queue's folder; and either the `cpus` to use, or those to `avoid` and no more."""
+    """The CPUs that an interface steers its packets to.
+
+    Options: the `file` in each queue's folder; and either the `cpus` to use, or those to `avoid` and no more.
+    """
 
     def wanted(self) -> dict[str, str]:
         options = self.setting.options

@@ -40,7 +40,10 @@ def switching_on(host: Host) -> Iterator[None]:
 
 
 class CpusetController(Kind):
-    """Nothing is recorded, since switching it off would lose the pins too. It goes with the next reboot."""
+    """Switches the cpuset controller on.
+
+    Nothing is recorded, since switching it off would lose the pins too. It goes with the next reboot.
+    """
 
     at_boot = True
     kernel_wide = True

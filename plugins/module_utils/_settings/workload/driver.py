@@ -9,7 +9,10 @@ from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, Finding
 
 
 class Driver(FileOwner):
-    """The value is the module. The initramfs may load it all the same, so the boot-time run unloads it."""
+    """A kernel module that must not be loaded.
+
+    The value is the module. The initramfs may load it all the same, so the boot-time run unloads it.
+    """
 
     at_boot = True
 

@@ -17,7 +17,10 @@ _OUTDATED = "outdated run"
 
 
 class Service(FileOwner):
-    """The value is the drop-in. Options: `unit`, `cpus`, any `scheduling` that we set, and `free_threads`."""
+    """A systemd service with its CPUs and priority.
+
+    The value is the drop-in. Options: `unit`, `cpus`, any `scheduling` that we set, and `free_threads`.
+    """
 
     @property
     def path(self) -> str:

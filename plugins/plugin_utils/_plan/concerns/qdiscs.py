@@ -42,7 +42,7 @@ def _tbf(tree: _Tree, parent: str, link: Link, where: str, given: object) -> str
 
 
 def _priority_map(link: Link, numbers: list[int]) -> list[int]:
-    """`numbers` has each class's band, and last that of the rest."""
+    """The band of each of the 16 packet priorities. `numbers` has each class's band, and last that of the rest."""
     by_priority = {one.priority: number for one, number in zip(link.classes, numbers)}
     return [by_priority.get(priority, numbers[-1]) for priority in range(16)]
 

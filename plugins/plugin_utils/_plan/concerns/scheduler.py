@@ -58,7 +58,10 @@ def _throttling(inputs: Inputs) -> Iterator[Setting]:
 
 
 def _holds_cpusets(inputs: Inputs) -> bool:
-    """It widens the affinity of later services, which only isolated CPUs can afford. No probe tells kernels apart."""
+    """Whether to switch the cpuset controller on at boot.
+
+    It widens the affinity of later services, which only isolated CPUs can afford. No probe tells kernels apart.
+    """
     if (chosen := inputs.options["rt_scheduler_hold_cpusets"]) is not None:
         return bool(chosen) and inputs.systemd
     forgetful = version_key(inputs.machine["kernel"]["release"] or "9.9")[:2] < [6, 2]

@@ -62,7 +62,10 @@ def _read_all(variable: str, value: object) -> list[str]:
 
 
 def _without_separators(variable: str, line: str) -> Iterator[str]:
-    """People part arguments by commas too. One inside a value, or inside quotes, belongs to it."""
+    """Split a line into arguments.
+
+    People part arguments by commas too. One inside a value, or inside quotes, belongs to it.
+    """
     words = re.findall(WORD, line)
     for word, following in zip(words, [*words[1:], ""]):
         if word.endswith(",") and following[:1].isdigit():

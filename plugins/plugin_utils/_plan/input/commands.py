@@ -10,7 +10,7 @@ from ..._options import refuse
 
 
 def words(variable: str, command: object) -> list[str]:
-    """A string is split as a shell would, but no shell runs it."""
+    """A command as a list of words. A string is split as a shell would, but no shell runs it."""
     try:
         return [str(word) for word in command] if isinstance(command, list) else shlex.split(str(command or ""))
     except ValueError as error:
@@ -18,7 +18,10 @@ def words(variable: str, command: object) -> list[str]:
 
 
 def words_with_placeholders(variable: str, command: object, known: Collection[str]) -> list[str]:
-    """A misspelt one would reach the program as it stands, which may then end at once."""
+    """A command's words, with every placeholder checked.
+
+    A misspelt one would reach the program as it stands, which may then end at once.
+    """
 
     def tidy(found: re.Match[str]) -> str:
         if found[1].lower() not in known:

@@ -9,7 +9,7 @@ from .cpu_lists import is_word
 
 
 def size_kib(variable: str, value: object) -> int:
-    """Units are binary, however they are spelt. A bare number is MiB."""
+    """A size of memory, in KiB. Units are binary, however they are spelt. A bare number is MiB."""
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *(?:([kmgt])i?b?)?", str(value).strip().lower(), re.ASCII)
     if not match or float(match[1]) == 0:
         raise refuse(variable, value, "this is not a size. Write one such as 512M or 4G.")
@@ -17,7 +17,7 @@ def size_kib(variable: str, value: object) -> int:
 
 
 def page_kib(variable: str, value: object) -> int:
-    """0 for no huge pages."""
+    """The size of a huge page, in KiB. 0 for no huge pages."""
     if value is False or any(is_word(value, word) for word in ("none", "false", "no", "off")):
         return 0
     size = 2048 if value is True else size_kib(variable, value)
@@ -32,7 +32,10 @@ def spare_kib(total_kib: int) -> int:
 
 
 def bit_rate(variable: str, value: object) -> int:
-    """Units are decimal. To tc, mbps means megabytes, and to most people megabits, so it is refused."""
+    """A rate, in bits a second.
+
+    Units are decimal. To tc, mbps means megabytes, and to most people megabits, so it is refused.
+    """
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *(?:([kmg])(?:bits?(?:/s)?)?|bits?(?:/s)?)", str(value).strip().lower())
     rate = round(float(match[1]) * 1000 ** " kmg".index(match[2] or " ")) if match else 0
     if not 8 <= rate <= 10**12:

@@ -77,7 +77,10 @@ def words_of(parameters: Parameters) -> list[str]:
 
 
 def renumber_gates(variable: str, parameters: Parameters, names: list[str], numbers: list[int]) -> Parameters:
-    """Bit n of a gate mask is the nth class as listed. `numbers` has the one that the kernel knows it by."""
+    """Check a gate schedule, and put its masks into the kernel's order.
+
+    Bit n of a gate mask is the nth class as listed. `numbers` has the one that the kernel knows it by.
+    """
     entries = [value.split() for key, value in parameters if key == "sched-entry"]
     masks = [int(entry[1], 16) for entry in entries]
     total = sum(int(entry[2]) for entry in entries)

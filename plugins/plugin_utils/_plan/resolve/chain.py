@@ -31,7 +31,10 @@ def _check(guest_host: str, isolated: frozenset[int], hypervisor: str, domain: s
 
 
 def check_from_hypervisor(hypervisor: str, guest: Guest, guest_host: str, value: object) -> None:
-    """`value` is the guest's rt_isolated_cpus. Only the guest knows what `auto` isolates, so it checks that."""
+    """Refuse a guest whose isolated CPUs are not real-time vCPUs.
+
+    `value` is the guest's rt_isolated_cpus. Only the guest knows what `auto` isolates, so it checks that.
+    """
     if value is not None and not is_word(value, "none") and not is_word(value, "auto"):
         isolated = frozenset(read_cpus(f"rt_isolated_cpus of {guest_host}", value, range(guest.vcpus), names={}))
         _check(guest_host, isolated, hypervisor=hypervisor, domain=guest.name, realtime=guest.realtime_vcpus)

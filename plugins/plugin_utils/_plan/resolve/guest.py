@@ -61,7 +61,10 @@ def realtime_vcpus(name: str, value: object, count: int) -> list[int]:
 
 
 def read_guest(entry: Options, known: Summary | None, *, before: Guest | None, layout: Layout) -> Guest:
-    """`known` is the domain, or else its XML. The CPUs of `auto`, and those that follow from the CPUs, come later."""
+    """Complete an entry of rt_domains.
+
+    `known` is the domain, or else its XML. The CPUs of `auto`, and those that follow from the CPUs, come later.
+    """
     name = entry["name"]
     auto = is_word(entry["cpus"], "auto")
     if entry["cpus"] is None:

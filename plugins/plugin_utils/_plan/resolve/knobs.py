@@ -16,7 +16,10 @@ _MASK = re.compile(r"/(cpumask|[rx]ps_cpus|xps_rxqs|rps_default_mask|flow_limit_
 
 
 def owner(setting: Setting) -> str:
-    """A target always belongs to the same concern, so that no two of them keep an original for it."""
+    """The concern that a knob belongs to.
+
+    A target always belongs to the same concern, so that no two of them keep an original for it.
+    """
     if setting.target.startswith(("vm.", "/sys/kernel/mm/")):
         return "memory"
     return "power" if setting.target.startswith(("/sys/devices/system/cpu/", "/sys/module/pcie_aspm/")) else "scheduler"
@@ -60,7 +63,10 @@ def _sysfs_path(given: object) -> str:
 
 
 def users_knobs(options: Options) -> Iterator[Setting]:
-    """Of two spellings of a key the later counts, and null drops it, so that maps can be laid over each other."""
+    """The settings of rt_sysctl and rt_sysfs.
+
+    Of two spellings of a key the later counts, and null drops it, so that maps can be laid over each other.
+    """
     for name, value in {_sysctl_name(name): value for name, value in options["rt_sysctl"].items()}.items():
         if value is not None:
             path = sysctl_path(name)
@@ -75,7 +81,10 @@ def users_knobs(options: Options) -> Iterator[Setting]:
 
 
 def sysctl_file(concern: str, settings: list[Setting]) -> Iterator[Setting]:
-    """The dash before each key keeps systemd-sysctl from failing on a kernel that lacks or refuses it."""
+    """The sysctl.d file for a concern's sysctls.
+
+    The dash before each key keeps systemd-sysctl from failing on a kernel that lacks or refuses it.
+    """
     if lines := [f"-{setting.target} = {setting.value}\n" for setting in settings if setting.kind == "sysctl"]:
         yield file(
             f"/etc/sysctl.d/99-quietcore-{concern}.conf",

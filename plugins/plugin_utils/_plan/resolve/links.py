@@ -48,7 +48,10 @@ def _dscp(variable: str, value: str) -> int:
 
 
 def _interrupt(inputs: BaseInputs, where: str, entry: Options, *, services: Mapping[str, Service]) -> tuple[str, int]:
-    """The thread that brings a packet must outrank the one that waits for it, and the other queues' threads."""
+    """The CPUs and the priority of a class's interrupt.
+
+    The thread that brings a packet must outrank the one that waits for it, and the other queues' threads.
+    """
     cpus = frozenset[int]()
     priority = _IRQ_PRIORITY
     if entry["workload"]:
@@ -121,7 +124,10 @@ def _qdisc(entry: Options, classes: list[TrafficClass], queues: int) -> str:
 
 
 def _with_queues(link: Link) -> Link:
-    """Each class has one queue, by default the lowest free one. The rest of the traffic needs at least one more."""
+    """Give each class its transmit queue.
+
+    Each class has one queue, by default the lowest free one. The rest of the traffic needs at least one more.
+    """
     if link.queues == 1:
         raise refuse(
             f"{link.where}.qdisc", link.qdisc, "it needs several transmit queues, and this interface has one. Use prio."
