@@ -1,11 +1,13 @@
 """`make bench-settings`: what each default buys. One at a time is left out of `standard`, or another is added.
 
 The collection tunes the machine, and its `verify` gives the commands. They are then run by hand, which is far quicker.
+Arguments choose rows by their titles, as in `python -m latency.study "without tsc" "without psi"`.
 """
 
 import json
 import shlex
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -42,7 +44,8 @@ KNOBS = {
 
 def by_hand(runs, first):
     """A script that prints a line of JSON for each run."""
-    lines = [f"({first}) > /dev/null", "cd /var/tmp"]
+    # A load that is killed leaves a folder behind, whose name the same load can want again after a reboot.
+    lines = [f"({first}) > /dev/null", "cd $(mktemp -d -p /var/tmp)"]
     for run in runs:
         tool = [word for word in run["command"] if not word.startswith("--json")]
         lines += [
@@ -80,35 +83,37 @@ def chain(name, runs, knobs, boots):
 
     results = {}
     with counted.running(name):
-        trace(name, runs)
+        if name == NAME:
+            trace(name, runs)
         for title in knobs:
             results[title] = measure(name, title, runs, KNOBS[title], "systemctl start quietcore.service")
-        vms.sh(name, f"cp {GRUB} /root/grub; {prepare(boots[0])}")
+        vms.sh(name, f"cp {GRUB} /root/grub; {prepare(boots[0]) if boots else ''}")
     for title, following in pairwise([*boots, None]):
         with counted.running(name):
             results[title] = measure(name, title, runs, then=prepare(following) if following else "true")
     return results
 
 
-def main():
+def main(only):
+    knobs, boots = ([title for title in titles if title in only or not only] for titles in (KNOBS, BOOTS))
     names, standard = (NAME, f"{NAME}2"), SETUPS["standard"]
     try:
         with machine.prepared(NAME, standard), ThreadPoolExecutor(len(names)) as pool:
             shutil.copy(RUN / f"{NAME}.qcow2", RUN / f"{names[1]}.qcow2")
             runs = machine.measure(NAME, standard, seed=1)["standard"]
             say(f"by verify: {summarise(runs)}")
-            shares = ((name, runs, list(KNOBS)[half::2], list(BOOTS)[half::2]) for half, name in enumerate(names))
+            shares = ((name, runs, knobs[half::2], boots[half::2]) for half, name in enumerate(names))
             results = {
                 title: one for part in pool.map(lambda share: chain(*share), shares) for title, one in part.items()
             }
     finally:
         vms.destroy(names[1])
     print("| Counted µs | Mean | 99% | 99.9% | Maximum |\n|---|---|---|---|---|")
-    for title in (*KNOBS, *BOOTS):
+    for title in (*knobs, *boots):
         print(f"| {title} | {' | '.join(str(results[title][name]) for name in ('mean', 'p99', 'p99.9', 'max'))} |")
     print(counted.CAVEAT)
     print(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
