@@ -53,8 +53,10 @@ def fleet():
     baseline, *_runs = each_further(HERE / "baseline.yml", classic, 1, 3)
     ping, *_runs = each_further(HERE / "ping.yml", small, 1, 40)
     audit, *_runs = each_further("quietcore.linux.audit", small, 1, 40)
-    ours, twenty, many = each_further(TUNE, small, 20, 200)
-    ssh_ping, *_runs = each_further(HERE / "ping.yml", small, 1, 40, SSH)
+    ours, *_runs = each_further(TUNE, small, 1, 40)
+    _slope, twenty, many = each_further(TUNE, small, 20, 200)
+    # Ansible's own cost for a host grows with the inventory, so both sides of a ratio get the same hosts.
+    ssh_ping, *_runs = each_further(HERE / "ping.yml", small, 20, 200, SSH)
     ssh, ssh_twenty, ssh_many = each_further(TUNE, small, 20, 200, SSH)
     large = settled("large", TUNE, **LARGE)
     grown = play(TUNE, large, 20)

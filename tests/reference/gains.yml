@@ -1,14 +1,18 @@
 ---
 # What is known of each default's gain, by its variable or boot argument. A test fails when one is missing here.
-Counted: [rt_kernel_install, rt_scheduler_fair_server_runtime_us]
-Interruptions: [nohz_full, psi]
+Counted: [psi, rt_kernel_install, rt_scheduler_fair_server_runtime_us]
+Interruptions: [nohz_full]
 None seen:
+  - irqaffinity
+  - isolcpus
+  - rcu_nocbs
   - rt_memory_stat_interval
   - rt_scheduler_thread_priorities
   - rt_scheduler_throttling
   - rt_scheduler_timer_migration
   - rt_scheduler_watchdog
   - rt_scheduler_workqueues
+  - tsc
 Hardware:
   - idle
   - intel_pstate
@@ -23,9 +27,6 @@ Hardware:
   - rt_scheduler_numa_balancing
   - skew_tick
 Not by itself:
-  - irqaffinity
-  - isolcpus
-  - rcu_nocbs
   - rt_domains
   - rt_irq_balance
   - rt_isolated_cpus
@@ -35,5 +36,4 @@ Not by itself:
   - rt_scheduler_hold_cpusets
   - rt_scheduler_hold_timestamping
   - rt_scheduler_systemd_affinity
-  - tsc
 "": [rt_skip, rt_tuned]

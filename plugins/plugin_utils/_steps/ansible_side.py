@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from ansible import constants
@@ -111,10 +112,18 @@ class Variables:
 
 def is_selected(tags: Collection[str], variables: Mapping[str, Any]) -> bool:
     """Ansible's own answer to whether a task with these tags would run."""
+    run_tags = frozenset(variables.get("ansible_run_tags", ["all"]))
+    skip_tags = frozenset(variables.get("ansible_skip_tags", ()))
+    # All tags that the command line does not name count alike, so most runs ask only once.
+    named = frozenset(tags) & (run_tags | skip_tags | {"always", "never"})
+    return _would_run(named | {"any other"}, run_tags, skip_tags)
+
+
+@cache
+def _would_run(tags: frozenset[str], run_tags: frozenset[str], skip_tags: frozenset[str]) -> bool:
     task = Task(block=Block(play=Play()))
     task.tags = list(tags)
-    run_tags = set(variables.get("ansible_run_tags", ["all"]))
-    return bool(task.evaluate_tags(run_tags, set(variables.get("ansible_skip_tags", ())), {}))
+    return bool(task.evaluate_tags(set(run_tags), set(skip_tags), {}))
 
 
 def new_session(step: str, variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
