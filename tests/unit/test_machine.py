@@ -42,6 +42,8 @@ def test_real_machines_read_as_lscpu_reads_them_and_plan_offline(path, tmp_path,
 def test_real_interrupt_tables(path, machine):
     machine["proc/interrupts"] = text = path.read_text()
     interrupts = read_interrupts(FixtureHost(str(machine.root)), range(200))
+    without_counts = read_interrupts(FixtureHost(str(machine.root)))
+    assert [one[:2] for one in without_counts.values()] == [one[:2] for one in interrupts.values()]
     rows = re.findall(r"^ *(\d+):(.*)", text, re.MULTILINE)
     assert [label for label, interrupt in interrupts.items() if interrupt.is_device] == [label for label, _rest in rows]
     for label, rest in rows:

@@ -11,6 +11,7 @@ from .host import Host
 
 # What stands between the counts and the handlers' names: the chip, then its line and trigger in one of three layouts.
 _CHIP = re.compile(r"\S+(?:\s+\d+-\w+|\s+(?:0x)?[0-9a-f]+\s+(?:Level|Edge)(?:\s+-\w+)?)?\s*")
+_COLUMN_WIDTH = 11
 
 
 class Interrupt(NamedTuple):
@@ -32,12 +33,16 @@ def read_interrupts(host: Host, cpus: Collection[int] = ()) -> dict[str, Interru
     columns = [int(cpu) for cpu in re.findall(r"CPU(\d+)", next(lines, ""))]
     wanted = {cpu: index for index, cpu in enumerate(columns) if cpu in cpus}
     interrupts = {}
+    end = _COLUMN_WIDTH * len(columns)
     for line in lines:
         label, _colon, row = line.strip().partition(":")
-        cells = row.split(None, len(columns))
+        # The kernel's columns have one width, so where no count is wanted, all but the last can be stepped over.
+        is_stepped = not wanted and row[end - 1 : end].isdigit() and row[end : end + 1] == " "
+        count = 1 if is_stepped else len(columns)
+        cells = (row[end - _COLUMN_WIDTH :] if is_stepped else row).split(None, count)
         # Rows such as ERR have one count for the whole machine.
-        if len(cells) >= len(columns) and cells[len(columns) - 1].isdigit():
-            rest = "".join(cells[len(columns) :])
+        if len(cells) >= count and cells[count - 1].isdigit():
+            rest = "".join(cells[count:])
             name = _CHIP.sub("", rest, count=1) if label.isdigit() else rest
             interrupts[label] = Interrupt(label, name, {cpu: int(cells[index]) for cpu, index in wanted.items()})
     return interrupts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 
 from .._machine.topology import CPU
 from .model import OK, UNSUPPORTED, Finding
@@ -27,6 +28,10 @@ class IdleLatency(Sysfs):
         return self.host.value(f"{CPU}/cpuidle/current_driver")
 
     def wanted(self) -> dict[str, str]:
+        return self._limits
+
+    @cached_property
+    def _limits(self) -> dict[str, str]:
         wanted = super().wanted()
         if self.setting.value != FIRST_STATE:
             return wanted

@@ -26,10 +26,16 @@ class KernelThread(Values):
         return self.setting.target != _BOOSTER and super().protects_a_cpu_still(key)
 
     def read(self, key: str) -> str | None:
-        known = self.threads().get(key)
-        thread = known and read_thread(self.host, f"/proc/{known.id}")
+        thread = self.threads().get(key)
         return f"{thread.policy} {thread.priority}" if thread else None
 
     def write(self, key: str, value: str) -> None:
         policy, priority = value.split()
-        self.host.set_scheduler(self.threads()[key].id, policy, int(priority))
+        thread_id = self.threads()[key].id
+        try:
+            self.host.set_scheduler(thread_id, policy, int(priority))
+        finally:
+            # Only this thread has changed, so the shared reading of the others still holds.
+            del self.threads()[key]
+            if thread := read_thread(self.host, f"/proc/{thread_id}"):
+                self.threads()[key] = thread
