@@ -10,7 +10,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 IMAGE_PACKAGES := python3-venv git openssh-client mmdebstrap apt-utils debian-archive-keyring
 VM_PACKAGES := $(IMAGE_PACKAGES) qemu-system-x86 qemu-utils seabios e2fsprogs fdisk trace-cmd babeltrace2 \
   ovmf dosfstools qemu-system-arm u-boot-qemu u-boot-tools cpio kmod
-TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf
+TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf cpio
 
 define apt
 	@if [ "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(1) 2>&1 | sort -u)" != installed ]; then \

@@ -22,6 +22,7 @@ RPM_VERSION = "5.14.0-427.el9_4.x86_64"
 KERNEL_OF = {
     "linux-image-rt-amd64": REALTIME,
     "linux-image-rt-arm64": "6.1.0-9-rt-arm64",
+    "linux-image-rpi-v8-rt": "6.12.9+rpt-rpi-v8-rt",
     "ubuntu-realtime": "6.8.1-3-realtime",
     "linux-raspi-realtime": "6.8.0-2-raspi-realtime",
 }
@@ -37,6 +38,10 @@ def systemctl(machine, arguments):
     if verb == "show" and "ControlGroup" in arguments[1]:
         known = {"LoadState": "not-found", **machine.state.get("services", {}).get(names[0], {})}
         return "".join(f"{key}={value}\n" for key, value in known.items())
+    if verb == "is-system-running":
+        return machine.state.get("system", "running")
+    if verb == "start" and names[0] in machine.state.get("broken_units", ()):
+        raise FailedError(f"Job for {names[0]} failed.")
     if verb == "try-restart" and names[0] in (services := machine.state.get("services", {})):
         services[names[0]]["InvocationID"] += "+"
         machine.update(services=services)
@@ -108,6 +113,36 @@ def dpkg_query(machine, arguments):
     )
 
 
+def _unpack_modules(machine, package):
+    """The state's "offered" has the packages of further drivers, each with its kernel and its modules."""
+    if offer := machine.state.get("offered", {}).get(package):
+        machine.add_modules(*offer)
+
+
+def apt_cache(machine, arguments):
+    return f"Package: {arguments[-1]}\nFilename: pool/x.deb\n" * (arguments[-1] in machine.state.get("offered", {}))
+
+
+def kernel_install(machine, arguments):
+    machine[f"boot/initramfs-{arguments[1]}.img"] = "initrd"
+    return ""
+
+
+def run_parts(machine, arguments):
+    if not machine.state.get("boot_is_full"):
+        machine[f"boot/initrd.img-{arguments[1].partition('=')[2]}"] = "initrd"
+    return ""
+
+
+def subscription_manager(machine, arguments):
+    machine["etc/yum.repos.d/redhat.repo"] = re.sub(
+        rf"(?s)(\[{arguments[1].partition('=')[2]}\].*?enabled = ).",
+        rf"\g<1>{int('--enable' in arguments[1])}",
+        machine["etc/yum.repos.d/redhat.repo"],
+    )
+    return ""
+
+
 def apt_get(machine, arguments):
     if "install" not in arguments or "--download-only" in arguments:
         return ""
@@ -115,6 +150,7 @@ def apt_get(machine, arguments):
         name = given.rpartition("/")[2].partition("_")[0]
         if name.startswith("linux-image-") or name in KERNEL_OF:
             machine.install_kernel(KERNEL_OF.get(name, name.removeprefix("linux-image-")))
+        _unpack_modules(machine, name)
         machine.update(packages={**machine.state["packages"], name: "installed"})
     return ""
 
@@ -125,6 +161,7 @@ def dpkg(machine, arguments):
         for path in machine.root.glob(f"boot/*-{name.removeprefix('linux-image-')}"):
             if path.name.partition("-")[2] == name.removeprefix("linux-image-"):
                 path.unlink()
+        (machine.root / f"boot/initramfs-{name.removeprefix('linux-image-')}.img").unlink(missing_ok=True)
         for path in machine.root.glob(f"boot/efi/loader/entries/7a-{name.removeprefix('linux-image-')}.conf"):
             path.unlink()
         for generator in ("update-grub", "u-boot-update"):
@@ -134,6 +171,11 @@ def dpkg(machine, arguments):
 
 
 def dnf(machine, arguments):
+    if "repoquery" in arguments:
+        is_hidden = "-kvm-" in arguments[-1] and "nfv" not in arguments[1]
+        return arguments[-1] * (arguments[-1] in machine.state.get("offered", {}) and not is_hidden)
+    for name in arguments:
+        _unpack_modules(machine, name)
     if "kernel-rt" in arguments:
         if f"--enablerepo={machine.state['repository']}" not in arguments:
             raise FailedError("Error: Unable to find a match: kernel-rt")
@@ -160,6 +202,7 @@ def pro(machine, arguments):
         attributes = {
             "is_attached": state["attached"],
             "enabled_services": [{"name": one} for one in state["services"]],
+            "services": [{"name": "realtime-kernel", "incompatible_with": [{"name": "a-future-one"}]}],
         }
         return json.dumps({"data": {"attributes": attributes}, "result": "success"})
     if arguments[0] == "attach":

@@ -7,8 +7,16 @@ import re
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
+from unittest import mock
 
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, unattended, undo
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import (
+    keeper,
+    kernel_updates,
+    requests,
+    unattended,
+    undo,
+)
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from ansible_collections.quietcore.linux.plugins.plugin_utils._program import PROGRAM
@@ -164,6 +172,22 @@ class Driver:
 
     def event(self):
         assert unattended.reapply(FixtureHost(str(self.machine.root)), "event")
+
+    def wait_for_keeper(self):
+        """Its unit's start, on a clock that only its pauses advance. Gives the seconds that it took."""
+        pauses = []
+        with mock.patch.object(keeper, "time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses))):
+            keeper.watch(FixtureHost(str(self.machine.root)))
+        return sum(pauses)
+
+    def shut_down(self):
+        self.machine.update(system="stopping")
+        keeper.at_shutdown(FixtureHost(str(self.machine.root)))
+        self.machine.update(system="running")
+
+    def after_packages(self):
+        """What the package manager's hook has systemd run."""
+        kernel_updates.select_update(FixtureHost(str(self.machine.root)))
 
     def revert(self):
         """With as many reboots as it asks for, and none of the inventory's variables."""

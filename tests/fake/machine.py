@@ -152,6 +152,20 @@ class FakeMachine:
         self[f"boot/config-{release}"] = "CONFIG_PREEMPT_RT=y" if re.search(_RT, release) else "CONFIG_PREEMPT=y"
         self.update(packages={**self.state["packages"], f"linux-image-{release}": "installed"})
 
+    def add_modules(self, release, names):
+        path = f"usr/lib/modules/{release}/modules.dep"
+        listed = self[path].splitlines() if (self.root / path).exists() else []
+        self[path] = "\n".join(dict.fromkeys([*listed, *(f"kernel/{name}.ko.xz:" for name in names)]))
+
+    def add_device(self, link, driver):
+        """A PCI device whose driver is a loaded module. `link` is its place under sys/class."""
+        folder = f"sys/devices/pci0000:00/{driver}.0"
+        self[f"sys/module/{driver}/initstate"] = "live"
+        self[f"{folder}/{link}/uevent"] = ""
+        self.link(f"{folder}/driver/module", f"sys/module/{driver}")
+        self.link(f"{folder}/{link}/device", folder)
+        self.link(f"sys/class/{link}", f"{folder}/{link}")
+
     def _topology(self, cpus, threads, nodes):
         cores = cpus // threads
         self[f"{CPU}/online"] = self[f"{CPU}/present"] = f"0-{cpus - 1}"

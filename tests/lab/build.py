@@ -6,7 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import board
+from . import bls, board
+from .layouts import ESP_SECTOR, LAYOUTS
 from .places import run, say
 from .qemu import accelerator
 from .recipes import RECIPES
@@ -23,20 +24,6 @@ mount -o remount,rw /
     echo {DONE}
 )
 {SHUT_DOWN}"""
-LOADERS = {
-    "bios": "grub-install /dev/vda; update-grub",
-    # The ordinary kernel is made the default.
-    "uefi": """export SYSTEMD_RELAX_ESP_CHECKS=1
-    mount /boot/efi
-    bootctl install --no-variables
-    for release in $(ls /lib/modules); do kernel-install add $release /boot/vmlinuz-$release; done
-    echo default $(ls /boot/efi/loader/entries | grep -v -- -rt-) > /boot/efi/loader/loader.conf
-    umount /boot/efi""",
-}
-PARTITIONS = {
-    "bios": "start=2048,size=7G,type=83,bootable\nsize=256M,type=82\n",
-    "uefi": "label: gpt\nstart=2048,size=7G,type=L\nsize=256M,type=S\nstart=15206400,size=256M,type=U\n",
-}
 
 
 def bootstrap(recipe, work):
@@ -49,6 +36,8 @@ def bootstrap(recipe, work):
             '--customize-hook=chroot "$1" apt-get install -y --download-only -o Dir::Cache::archives=/srv/repo '
             + recipe.offered,
         ]
+    if recipe.downloads:
+        hooks.append(f'--customize-hook=chroot "$1" sh -ec {shlex.quote(recipe.downloads)}')
     run(
         "mmdebstrap",
         "--mode=root",
@@ -76,14 +65,14 @@ def tsc_khz():
     return round(float(re.search(r"cpu MHz\s*: (\S+)", Path("/proc/cpuinfo").read_text())[1]) * 1000)
 
 
-def make_disk(root, work, output, firmware):
+def make_disk(root, work, output, layout):
     disk = work / "disk.raw"
-    put(root, {"firstboot": FIRST_BOOT.format(LOADERS[firmware])})
+    put(root, {"firstboot": FIRST_BOOT.format(layout.first_boot)})
     run("truncate", "-s", "8G", disk)
-    run("sfdisk", "-q", disk, input=PARTITIONS[firmware], text=True)
+    run("sfdisk", "-q", disk, input=layout.partitions, text=True)
     run("mke2fs", "-q", "-t", "ext4", "-L", "root", "-E", "offset=1048576", "-d", root, disk, "7G")
-    if firmware == "uefi":
-        run("mkfs.vfat", "-F", "32", "-s", "1", "--offset", "15206400", disk, 256 * 1024)
+    if layout.has_esp:
+        run("mkfs.vfat", "-F", "32", "-s", "1", "--offset", ESP_SECTOR, disk, 256 * 1024)
     say("booting it once to install its loader")
     boot_once(
         Path(output).with_suffix(".console"),
@@ -108,12 +97,14 @@ def main(name, output, public_key):
         put(root, {path: text.replace(" tsc_early_khz=@TSC_KHZ@", khz) for path, text in recipe.files.items()})
         put(root, {"etc/lab.pub": public_key})
         run("chroot", root, "sh", "-ec", recipe.script)
+        if recipe.firmware == "bls":
+            bls.add_grub(root, work)
         offer_packages(root)
         (root / "usr/sbin/policy-rc.d").unlink(missing_ok=True)
         if name == "container":
             run("tar", "-C", root, "-cf", output, ".")
         else:
-            make_disk(root, work, output, recipe.firmware)
+            make_disk(root, work, output, LAYOUTS[recipe.firmware])
 
 
 if __name__ == "__main__":

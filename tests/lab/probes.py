@@ -78,3 +78,12 @@ def assert_tuned(name):
         name, "cd /proc/$(systemctl show -P MainPID quietcore-hold); grep -x sleep comm; readlink fd/3"
     )
     assert sh(name, "systemctl --failed --no-legend") == ""
+
+
+def booted(name):
+    """The release, then the arguments."""
+    return sh(name, "uname -r; cat /proc/cmdline").split()
+
+
+def watchdog_state(name):
+    return sh(name, "cat /sys/class/watchdog/watchdog0/state")

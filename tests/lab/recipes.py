@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+from . import bls
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -11,8 +13,10 @@ class Recipe:
     # Packages that are not installed, but wait in a file: repository for a test to install.
     offered: str = ""
     suite: str = "bookworm"
-    # What starts the loader: "bios" for GRUB, "uefi" for systemd-boot, or "u-boot" on an arm64 board.
+    # How it boots: one of the LAYOUTS in layouts.py, or "u-boot" on an arm64 board.
     firmware: str = "bios"
+    # Commands that run in the new root while it can still download.
+    downloads: str = ""
 
 
 UNWANTED_DOCS = [f"/usr/share/{name}/*" for name in ("doc", "man", "info", "locale")]
@@ -20,7 +24,7 @@ UNWANTED_DOCS = [f"/usr/share/{name}/*" for name in ("doc", "man", "info", "loca
 _UNWANTED_FOLDERS = (
     "sound drivers/gpu drivers/media drivers/net/wireless drivers/net/ethernet drivers/net/usb drivers/usb "
     "drivers/infiniband drivers/staging drivers/iio drivers/hwmon drivers/comedi drivers/hid drivers/isdn "
-    "drivers/bluetooth drivers/platform drivers/input drivers/scsi drivers/md drivers/mtd net/wireless "
+    "drivers/bluetooth drivers/platform drivers/input drivers/scsi drivers/mtd net/wireless "
     "net/mac80211 net/bluetooth net/sunrpc fs/xfs fs/btrfs fs/ocfs2 fs/nfs fs/nfsd fs/smb fs/ceph fs/f2fs"
 )
 UNWANTED_DRIVERS = [f"*/lib/modules/*/kernel/{folder}/*" for folder in _UNWANTED_FOLDERS.split()]
@@ -83,6 +87,16 @@ LIBVIRT = "libvirt-daemon-system libvirt-clients python3-libvirt qemu-system-x86
 # A machine with a NIC of this address is a nested guest, on its hypervisor's bridge.
 GUEST_MAC = "52:54:00:00:03:02"
 QEMU_AS_ROOT = 'security_driver = "none"\nuser = "root"\ngroup = "root"\n'
+
+BOTH_KERNELS = "linux-image-amd64 linux-image-rt-amd64"
+ESP = "/dev/vda3 /boot/efi vfat umask=077 0 0\n"
+# With the argument lab.hang, an initrd never ends.
+HANG = {
+    "etc/initramfs-tools/scripts/init-top/hang": """#!/bin/sh
+if [ "$1" != prereqs ] && grep -qw lab.hang /proc/cmdline; then echo 'lab: hanging'; sleep 99999; fi
+"""
+}
+NEW_INITRDS = "update-initramfs -u -k all\n"
 
 RECIPES = {
     "container": Recipe(
@@ -168,15 +182,42 @@ systemctl disable lttng-sessiond
         },
         script=SCRIPT + "systemctl disable tuned\n",
     ),
+    "trial": Recipe(
+        SYSTEM + BOTH_KERNELS, files={**FILES, **HANG, "etc/default/grub": ORDINARY_FIRST}, script=SCRIPT + NEW_INITRDS
+    ),
     "uefi": Recipe(
-        SYSTEM.replace("grub-pc", "systemd-boot") + "linux-image-amd64 linux-image-rt-amd64",
+        SYSTEM.replace("grub-pc", "systemd-boot") + BOTH_KERNELS,
         files={
             **WITHOUT_GRUB,
-            "etc/fstab": FILES["etc/fstab"] + "/dev/vda3 /boot/efi vfat umask=077 0 0\n",
+            **HANG,
+            "etc/fstab": FILES["etc/fstab"] + ESP,
             "etc/kernel/cmdline": f"root=LABEL=root ro console=ttyS0 {ARGUMENTS} tsc_early_khz=@TSC_KHZ@ loglevel=6\n",
         },
-        script=SCRIPT + "systemd-machine-id-setup; mkdir /boot/efi\n",
+        script=SCRIPT + NEW_INITRDS + "systemd-machine-id-setup; mkdir /boot/efi\n",
         firmware="uefi",
+    ),
+    "secure": Recipe(
+        SYSTEM.replace("grub-pc", "grub-efi-amd64 grub-efi-amd64-signed shim-signed lvm2") + BOTH_KERNELS,
+        files={
+            **FILES,
+            "etc/fstab": FILES["etc/fstab"]
+            + "/dev/mapper/lab-boot /boot ext4 x-systemd.device-timeout=600 0 0\n"
+            + ESP,
+            "etc/default/grub": ORDINARY_FIRST.replace("GRUB_TERMINAL=serial", "GRUB_TERMINAL=console"),
+        },
+        script=SCRIPT + "mkdir -p /boot/efi\n",
+        firmware="secure",
+    ),
+    "bls": Recipe(
+        SYSTEM.replace("initramfs-tools", "initramfs-tools-core").replace("grub-pc", "grub2-common") + bls.PACKAGES,
+        files={
+            **WITHOUT_GRUB,
+            **bls.files(f"root=LABEL=root ro console=ttyS0 {ARGUMENTS} tsc_early_khz=@TSC_KHZ@ loglevel=6"),
+            "etc/fstab": FILES["etc/fstab"] + "LABEL=boot /boot ext4 defaults 0 0\n",
+        },
+        script=SCRIPT + bls.SCRIPT,
+        firmware="bls",
+        downloads=bls.DOWNLOADS,
     ),
     "board": Recipe(
         SYSTEM.replace("grub-pc", "u-boot-menu") + "linux-image-rt-arm64 libubootenv-tool rt-tests busybox",

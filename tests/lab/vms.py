@@ -46,6 +46,7 @@ class Machine:
     guest_image: str = ""
     # For a board: U-Boot runs a script from its environment, and not extlinux.conf.
     by_environment: bool = False
+    has_watchdog: bool = False
 
 
 # A scenario starts the machine of its own name, and owns those whose names begin with it.
@@ -61,8 +62,10 @@ MACHINES = {
     "network-peer": Machine("network", memory_mib=768, cpus=1, peer="network"),
     "nested": Machine("hypervisor", memory_mib=4096, guest_image="guest"),
     "noise": Machine("noise", cpus=5, multiqueue_nics=2, looped=True),
-    "trial": Machine("network", memory_mib=1024, cpus=2),
-    "trial-uefi": Machine("uefi", memory_mib=1024, cpus=2),
+    "trial": Machine("trial", memory_mib=1024, cpus=2, has_watchdog=True),
+    "trial-uefi": Machine("uefi", memory_mib=1024, cpus=2, has_watchdog=True),
+    "trial-secure": Machine("secure", memory_mib=1024, cpus=2, has_watchdog=True),
+    "bls": Machine("bls", memory_mib=1024, cpus=2, has_watchdog=True),
     "board": Machine("board", memory_mib=512, cpus=2),
     "board-env": Machine("board", memory_mib=512, cpus=2, by_environment=True),
 }
@@ -149,12 +152,17 @@ def start(name):
 def platform(machine, stem):
     firmware = RECIPES[machine.image].firmware
     # With a thread for each emulated CPU, OVMF now and then spins for ever after a reset, before any loader starts.
-    pc = [*emulator(), *accelerator("single" if firmware == "uefi" else "multi"), "-M", "q35"]
+    pc = [*emulator(), *accelerator("single" if firmware in ("uefi", "secure") else "multi"), "-M", "q35"]
+    pc += ["-device", "i6300esb"] if machine.has_watchdog else []
     if firmware == "u-boot":
         return [*board.QEMU, *board.flash(stem, machine.by_environment)]
-    if firmware == "uefi":
-        shutil.copy("/usr/share/OVMF/OVMF_VARS_4M.fd", f"{stem}.variables")
-        flashes = ("/usr/share/OVMF/OVMF_CODE_4M.fd,readonly=on", f"{stem}.variables")
+    if firmware == "secure":
+        pc += ["-M", "smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"]
+    if firmware in ("uefi", "secure"):
+        # The first has Secure Boot on, with Microsoft's keys.
+        build = "4M.ms" if firmware == "secure" else "4M"
+        shutil.copy(f"/usr/share/OVMF/OVMF_VARS_{build}.fd", f"{stem}.variables")
+        flashes = (f"/usr/share/OVMF/OVMF_CODE_{build}.fd,readonly=on", f"{stem}.variables")
         return [*pc, *(word for one in flashes for word in ("-drive", f"if=pflash,format=raw,file={one}"))]
     return pc
 
@@ -218,3 +226,7 @@ def only(name):
         create(name)
     ssh(name, "systemctl is-system-running --wait")
     return name
+
+
+def console(name):
+    return (RUN / f"{name}.log").read_text(errors="replace")

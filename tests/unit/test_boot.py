@@ -205,7 +205,9 @@ def test_a_version_pins_the_kernel(rt, machine):
 def test_a_vendors_rt_kernel_is_left_alone(rt, machine):
     machine["proc/sys/kernel/osrelease"], machine["proc/sys/kernel/version"] = "5.15.1-acme", "#1 PREEMPT_RT"
     machine.add_kernel(REALTIME)
-    assert rt.tune("kernel").outcome["changed"] == ["the stored plan"]
+    before = machine["boot/grub/grub.cfg"]
+    rt.tune("kernel")
+    assert (machine["boot/grub/grub.cfg"], machine.calls("apt-get")) == (before, [])
 
 
 def test_no_known_rt_package(rt, machine):

@@ -68,11 +68,12 @@ def test_the_diff_has_each_domains_xml_and_none_of_its_secrets(rt, machine, virt
 
 def test_long_steps_say_what_they_wait_for(rt, virt):
     virt.define("a", running=True)
+    rt.machine.use_loader("grub")
     rt.walk("rt_hypervisor", rt_allow_reboot=True, rt_allow_guest_restart=True)
     assert rt.said[:3] == [
         "node1: installing linux-image-rt-amd64 unless it is there. This can take some minutes.",
         "node1: waiting up to 300 s for its guests to shut down",
-        "node1: rebooting, and waiting up to 900 s for it to return",
+        "node1: rebooting on trial, and waiting up to 2700 s for it to return",
     ]
     rt.said.clear()
     rt.tune()

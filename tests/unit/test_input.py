@@ -150,7 +150,7 @@ def test_guests_get_no_hardware_arguments(rt, profile, more):
 
 
 def test_a_kernel_before_5_6_gets_no_flag_that_it_would_choke_on(rt, machine):
-    machine["proc/sys/kernel/osrelease"] = "5.4.61-rt37"
+    machine["proc/sys/kernel/osrelease"], machine["proc/sys/kernel/version"] = "5.4.61-rt37", "#1 PREEMPT_RT"
     rt.step("plan")
     assert rt.report("plan")["boot_args"][0] == "isolcpus=domain,5-7"
 

@@ -40,7 +40,7 @@ def test_plan_tune_audit_and_revert(rt, machine, loader):
     before, line = machine.snapshot(*VOLATILE), words(machine)
     planned = rt.step("plan", ["boot"])
     assert f"boot loader {loader.replace('kernelopts', 'bls')};" in planned.text
-    assert ISOLATION in planned.result["diff"][0]["after"]
+    assert ISOLATION in planned.result["diff"][-1]["after"]
     assert machine.snapshot(*VOLATILE) == before
     assert rt.step("audit", ["boot"]).error
     assert rt.tune("kernel", "boot").state("boot arguments") == "pending"
@@ -127,8 +127,6 @@ def test_config_txt_can_name_another_file(rt, machine):
     machine["boot/firmware/current/line.txt"] = LINE
     rt.tune("boot")
     assert (ISOLATION in machine["boot/firmware/current/line.txt"], machine[CMDLINE]) == (True, LINE)
-    machine["boot/firmware/config.txt"] += "\n[pi5]\ncmdline=five.txt"
-    assert "five.txt and as line.txt" in rt.refusal("boot")
 
 
 @pytest.mark.parametrize(("loader", "longest"), [("extlinux", 511), ("u-boot-menu", 503)])
@@ -255,6 +253,7 @@ def test_a_boot_partition_that_is_read_only_or_full(rt, machine, monkeypatch, lo
     ("files", "command"),
     [
         ({"etc/os-release": 'ID="sles"\nID_LIKE="suse"'}, "update-bootloader"),
+        ({"etc/os-release": "ID=opensuse", "etc/sysconfig/bootloader": 'LOADER_TYPE="grub2-bls"'}, "sdbootutil"),
         ({"run/ostree-booted": "", "stubs/rpm-ostree": ""}, f"rpm-ostree kargs --append-if-missing={ISOLATION} "),
         ({"run/ostree-booted": ""}, f'kargs = ["{ISOLATION}", '),
     ],

@@ -13,6 +13,7 @@ small = pytest.mark.parametrize("machine", [{"cpus": 2, "irqs": {61: "lan7"}}], 
 def ubuntu(machine, version="24.04", **pro):
     machine["etc/os-release"] = f'ID=ubuntu\nVERSION_ID="{version}"'
     machine.add_command("pro")
+    machine.add_command("apt-cache")
     machine.update(pro={"attached": False, "services": [], "token": TOKEN, **pro})
 
 
@@ -34,9 +35,17 @@ def test_ubuntu_pro_is_attached_without_showing_or_keeping_the_token(rt, machine
     )
 
 
-def test_livepatch_is_not_switched_off_unasked(rt, machine):
-    ubuntu(machine, attached=True, services=["livepatch"])
-    assert "pro disable livepatch" in rt.refusal()
+@pytest.mark.parametrize("service", ["livepatch", "fips", "fips-updates", "a-future-one"])
+def test_no_service_of_ubuntu_pro_is_switched_off_unasked(rt, machine, service):
+    ubuntu(machine, attached=True, services=["esm-apps", service])
+    assert f"`pro disable {service}`" in rt.refusal()
+
+
+@pytest.mark.parametrize("version", ["22.04", "25.10"])
+def test_a_pi_is_refused_where_ubuntu_has_no_variant_for_it(rt, machine, version):
+    machine.use_loader("raspberry-pi")
+    ubuntu(machine, version)
+    assert "no RT kernel for a Raspberry Pi" in rt.refusal(rt_kernel_pro_token=TOKEN)
 
 
 def test_a_recent_ubuntu_needs_no_pro(rt, machine):

@@ -107,6 +107,6 @@ def test_the_cpuset_controller_waits_for_the_boot_and_keeps_the_pins(rt, machine
     ],
 )
 def test_where_it_is_held(rt, machine, pinned, variables, release, held):
-    machine["proc/sys/kernel/osrelease"] = release
+    machine.install_kernel(release)
     rt.tune("scheduler", rt_allow_disruption=True, **variables)
     assert (bool(machine.calls("systemctl set-property")), pinned()) == (held, "6")

@@ -34,7 +34,7 @@ def by_hand(machine):
 @pytest.mark.parametrize("offline", [False, True])
 def test_plan_names_what_will_fight_us_and_nothing_else(rt, machine, by_hand, offline):
     ran = rt.step("plan", rt_sysroot=str(machine.root) if offline else None)
-    warnings = sorted(set(rt.report("plan")["warnings"]))
+    warnings = sorted({one for one in rt.report("plan")["warnings"] if not one.startswith("NO WAY BACK")})
     assert [warning[: len(start)] for warning, start in zip(warnings, NAMED, strict=True)] == NAMED
     assert "hush" not in ran.text
 

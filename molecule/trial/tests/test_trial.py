@@ -1,53 +1,84 @@
-"""Trial boots under the real GRUB, and the real systemd-boot on UEFI. The tests run in order."""
+"""Trial boots under GRUB on BIOS, systemd-boot, and GRUB with Secure Boot and /boot on LVM. The tests run in order."""
 
 from pathlib import Path
 
 import pytest
 from lab import plays, probes, vms
-from lab.places import RUN
+from lab.probes import booted
 
 first = {}
+RUN_TIME = """cat /proc/irq/default_smp_affinity /proc/irq/*/smp_affinity_list /proc/sys/kernel/sched_rt_runtime_us \\
+    /proc/sys/kernel/watchdog; grep Cpus_allowed_list /proc/1/status; grep -c /dev /proc/swaps || true"""
+LATE_SWAP = (
+    "[Service]\\nExecStart=sh -c \\047sleep 5; swapon /dev/vda2\\047\\n[Install]\\nWantedBy=multi-user.target\\n"
+)
 
 
-@pytest.fixture(scope="module", params=["trial", "trial-uefi"])
+@pytest.fixture(scope="module", params=["trial", "trial-uefi", "trial-secure"])
 def name(request):
-    first.update(boot=booted(vms.only(request.param)), files=probes.file_tree(request.param))
+    vms.only(request.param)
+    first.update(
+        boot=booted(request.param), files=probes.file_tree(request.param), knobs=vms.sh(request.param, RUN_TIME)
+    )
     assert "-rt-" not in first["boot"][0]
     return request.param
+
+
+def only_on(name, *names):
+    if name not in names:
+        pytest.skip("another machine shows this")
 
 
 def run(playbook, name, **options):
     return plays.play(playbook, Path(__file__).parents[1] / "inventory", "--limit", name, **options)
 
 
-def booted(name):
-    return vms.sh(name, "uname -r; cat /proc/cmdline").split()
+def has_returned(played):
+    return (played.status, "has returned to its old entry" in played) == (2, True)
 
 
-def console(name):
-    return (RUN / f"{name}.log").read_text(errors="replace")
-
-
-def test_a_panic_returns_to_the_old_entry(name):
-    played = run("tune", name, rt_allow_reboot=True, rt_boot_extra_args="rdinit=/usr/bin/false")
-    assert (played.status, "has returned to its old entry" in played) == (2, True)
-    assert console(name).count("Kernel panic") == 1
-    assert booted(name) == first["boot"]
+def test_a_panic_returns_to_the_old_entry_and_the_old_tuning(name):
+    assert has_returned(run("tune", name, rt_allow_reboot=True, rt_boot_extra_args="rdinit=/usr/bin/false"))
+    assert vms.console(name).count("Kernel panic") == 1
+    vms.ssh(name, "systemctl is-system-running --wait")
+    assert (booted(name), vms.sh(name, RUN_TIME)) == (first["boot"], first["knobs"])
+    assert "it was abandoned" in run("audit", name)
 
 
 def test_a_boot_without_a_network_returns_to_the_old_entry(name):
+    only_on(name, "trial")
     blind = "module_blacklist=virtio_net"
-    played = run("tune", name, rt_allow_reboot=True, rt_boot_extra_args=blind, rt_reboot_timeout=150)
-    assert (played.status, "has returned to its old entry" in played) == (2, True)
+    assert has_returned(run("tune", name, rt_allow_reboot=True, rt_boot_extra_args=blind, rt_reboot_timeout=150))
     assert blind in vms.sh(name, "journalctl --boot=-1 --dmesg")
-    assert (console(name).count("Kernel panic"), booted(name)) == (1, first["boot"])
+    assert (vms.console(name).count("Kernel panic"), booted(name)) == (1, first["boot"])
+
+
+def test_a_hang_in_the_initrd_returns_by_the_watchdog(name):
+    only_on(name, "trial", "trial-uefi")
+    assert has_returned(run("tune", name, rt_allow_reboot=True, rt_boot_extra_args="lab.hang", rt_reboot_timeout=150))
+    assert [vms.console(name).count(words) for words in ("lab: hanging", "Kernel panic")] == [1, 1]
+    assert (booted(name), probes.watchdog_state(name)) == (first["boot"], "inactive")
+
+
+def test_a_kernel_that_secure_boot_turns_down_does_not_leave_grub_at_its_menu(name):
+    only_on(name, "trial-secure")
+    assert vms.sh(name, "findmnt -no SOURCE /boot; dmesg | grep -o 'Secure boot enabled'").splitlines() == [
+        "/dev/mapper/lab-boot",
+        "Secure boot enabled",
+    ]
+    assert run("tune", name).status == 0
+    image = "$(ls /boot/vmlinuz-*-rt-*)"
+    vms.sh(name, f"cp {image} /root/signed; printf tampered | dd of={image} bs=1 seek=4000000 conv=notrunc; sync")
+    vms.reboot(name)
+    vms.sh(name, f"cp /root/signed {image}")
+    assert ("bad shim signature" in vms.console(name), booted(name)) == (True, first["boot"])
 
 
 def test_a_good_change_is_kept(name):
     assert run("tune", name, rt_allow_reboot=True).status == 0
-    assert (
-        vms.sh(name, "cat /proc/sys/kernel/panic; systemctl is-active quietcore-trial.timer || true") == "0\ninactive"
-    )
+    assert "Started quietcore-watchdog.service" in vms.sh(name, "journalctl --boot --unit quietcore-watchdog")
+    after = vms.sh(name, "cat /proc/sys/kernel/panic; systemctl is-active quietcore-trial.timer || true")
+    assert (after, probes.watchdog_state(name)) == ("0\ninactive", "inactive")
     vms.reboot(name)
     release, *arguments = booted(name)
     assert ("-rt-" in release, "nohz_full=1" in arguments, "panic=10" in arguments) == (True, True, False)
@@ -58,3 +89,18 @@ def test_revert_gives_the_same_files_and_the_same_boot(name):
     assert run("revert", name, rt_revert_confirm=True, rt_allow_reboot=True).status == 0
     assert booted(name) == first["boot"]
     assert {line for line in probes.file_tree(name) ^ first["files"] if "random-seed" not in line} == set()
+
+
+def test_after_a_tune_without_consent_two_reboots_by_hand_are_both_tuned(name):
+    only_on(name, "trial")
+    vms.sh(name, f"printf '{LATE_SWAP}' > /etc/systemd/system/late.service; systemctl enable late")
+    assert run("tune", name).status == 0
+    for is_the_trial in (True, False):
+        vms.reboot(name)
+        release, *arguments = booted(name)
+        assert ("-rt-" in release, "nohz_full=1" in arguments, "panic=10" in arguments) == (True, True, is_the_trial)
+        assert vms.sh(name, "cat /proc/sys/kernel/sched_rt_runtime_us") == "-1"
+        assert probes.watchdog_state(name) == ("active" if is_the_trial else "inactive")
+    assert "kept this trial boot" in vms.sh(name, "journalctl --boot=-1 --unit quietcore-trial-keeper")
+    vms.wait_for_ssh(name, "sudo journalctl --boot --unit quietcore-devices | grep -q 'set swap to off'", seconds=60)
+    assert run("audit", name).status == 0

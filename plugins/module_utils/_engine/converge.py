@@ -106,6 +106,7 @@ def tidy(host: Host) -> None:
     for folder in (PLANS, ORIGINALS):
         host.discard_drafts(folder)
         host.remove_if_empty(folder)
+    host.remove_emptied_folders()
 
 
 def converge(context: Context, item: Item, found: Finding | None = None) -> Row:

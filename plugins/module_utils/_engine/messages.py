@@ -118,6 +118,9 @@ class Reply(Description, total=False):
     trial: str
     trial_timed: bool
     kept: bool
+    # A play had set this trial up; why a trial that none watched did not keep itself.
+    trial_watched: bool
+    trial_fault: str
     # A network change waits to be confirmed; the confirmation came in time.
     unconfirmed: bool
     ballast: str

@@ -12,7 +12,23 @@ from . import state, unattended
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Started by the units of quietcore.linux.")
-    parser.add_argument("command", choices=["boot", "event", "hold", "mark", "undo", "measure", "tidy"])
+    parser.add_argument(
+        "command",
+        choices=[
+            "boot",
+            "event",
+            "hold",
+            "mark",
+            "undo",
+            "measure",
+            "tidy",
+            "listen",
+            "watch-trial",
+            "end-trial",
+            "await-packages",
+            "update-kernel",
+        ],
+    )
     parser.add_argument("--root")
     parser.add_argument("--slot")
     parser.add_argument("--token")
@@ -24,6 +40,16 @@ def main() -> None:
             unattended.hold(host)
         elif arguments.command == "mark":
             unattended.renew_marks(host)
+        elif arguments.command == "listen":
+            unattended.listen(host)
+        elif arguments.command in ("watch-trial", "end-trial"):
+            from . import keeper
+
+            (keeper.watch if arguments.command == "watch-trial" else keeper.at_shutdown)(host)
+        elif arguments.command in ("await-packages", "update-kernel"):
+            from .kernel_updates import select_update, wait_for_packages
+
+            (wait_for_packages if arguments.command == "await-packages" else select_update)(host)
         elif arguments.command == "undo":
             from . import undo
 

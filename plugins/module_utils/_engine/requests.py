@@ -16,6 +16,7 @@ from .._errors import WRONG_SHAPE, RtError
 from .._machine.facts import read_machine
 from .._machine.fixture import open_host
 from .._machine.folders import ORIGINALS
+from .._machine.kernel import trial_mark
 from .._machine.locking import lock
 from .._machine.network import read_interfaces
 from .._machine.other_writers import read_other_writers
@@ -76,6 +77,8 @@ def answer(request: Request, program: bytes) -> Reply:
             from . import trial
 
             reply.update({"trial": trial.status(host), "trial_timed": trial.is_timed(host)})
+            reply["trial_fault"] = trial.read_record(host).get("fault", "")
+            reply["trial_watched"] = trial_mark(host) == "watched"
     except RtError as error:
         reply["error"] = str(error)
     except PermissionError as error:
@@ -109,13 +112,15 @@ def _compare(context: Context, request: Request, reply: Reply) -> None:
 
 
 def _apply(context: Context, request: Request, reply: Reply) -> None:
-    from . import trial
+    from . import fallback, trial
 
     reply["rows"] = []
 
     def guard(changing: set[str]) -> None:
         if changing.intersection(state.BOOTING):
             trial.hold(context.host, request["plans"])
+        fallback.note_replaced(context.host, request["plans"])
+        trial.end_fallback(context.host)
         if "network" in changing and request["plans"]["network"] and not context.host.in_container:
             from . import undo
 
@@ -154,6 +159,8 @@ def _trial(context: Context, request: Request, reply: Reply) -> None:
             reply["reboot_commands"] = context.host.reboot_commands()
         elif request["step"] == "clear_deadline":
             trial.clear_deadline(context.host)
+        elif request["step"] == "offer_again":
+            trial.offer_again(context.host)
         else:
             reply["kept"] = trial.keep(context.host)
 

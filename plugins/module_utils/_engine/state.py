@@ -21,7 +21,8 @@ AHEAD = f"{RUN}/hosts-ahead.json"
 UNDO = f"{ORIGINALS}/network.undo"
 # The boot to return to, until the new one has been kept.
 TRIAL = f"{ORIGINALS}/boot.trial"
-TRIAL_TIMER = "quietcore-trial.timer"
+# This boot has returned from a trial, and runs the old tuning.
+FALLEN_BACK = f"{RUN}/fallen-back"
 BOOTING = ("kernel", "boot")
 _SET_AT_BOOT = f"{RUN}/set-at-boot.json"
 _REFUSALS = f"{RUN}/refusals.json"

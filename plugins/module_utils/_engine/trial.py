@@ -1,4 +1,4 @@
-"""A new kernel or new arguments are booted once, and become the default only when the controller says so.
+"""A new kernel or new arguments are booted once, and become the default only when that boot has passed.
 
 The loader's own configuration holds the change from the start. Until it is kept, an entry of ours, made from the boot
 that is running, overrides that default. Everything here runs under the lock.
@@ -6,29 +6,35 @@ that is running, overrides that default. Everything here runs under the lock.
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from .._machine import systemd
 from .._machine.folders import ORIGINALS
 from .._machine.host import Host
-from .._machine.kernel import TRIAL_MARK, boot_id, read_kernel
+from .._machine.kernel import boot_id, read_kernel, trial_mark
 from .._settings.file import HEADER
-from .._settings.loaders.base import Loader
+from .._settings.loaders.base import TRIAL_TIMER, Loader, Trial, trial_arguments
 from .._settings.loaders.detect import LOADERS, no_trial
 from .._settings.model import DRIFT, Context, out_of_reach
-from . import converge, state
+from . import converge, fallback, state, trial_watchdog
+from .trial_network import read_network
 
-_TIMER = state.TRIAL_TIMER
 _SERVICE = "quietcore-trial.service"
-# These make a panic, and a failure in either kind of initrd, end in a reboot.
-_ARGUMENTS = "panic=10 rd.shell=0 rd.emergency=reboot"
 _UNIT = "[Unit]\nDescription=Leave an unreached trial boot\nDefaultDependencies=no\nIgnoreOnIsolate=yes\n"
+# How long the initrd of a trial may take where no play has set a deadline.
+_UNWATCHED_SECONDS = 900
 
 
-def _record(host: Host) -> dict[str, Any]:
+def read_record(host: Host) -> dict[str, Any]:
+    """A record in format 1 can lack all but these three fields and `known`."""
     types = {"loader": str, "boot_id": str, "armed": bool}
     return state.load_document(host, state.TRIAL, remedy="Delete it, and run tune again.", types=types) or {}
+
+
+def add_to_record(host: Host, **fields: object) -> None:
+    state.save_document(host, state.TRIAL, document={**read_record(host), **fields}, mode=0o600)
 
 
 def status(host: Host) -> str:
@@ -36,18 +42,27 @@ def status(host: Host) -> str:
 
     Empty; "held" during a change; "staged" until the next boot; then "running" or, on the old entry, "returned".
     """
-    if not (record := _record(host)):
+    if not (record := read_record(host)):
         return ""
     if not record["armed"]:
         return "held"
     if record["boot_id"] == boot_id(host):
         return "staged"
-    return "running" if _mark(host) else "returned"
+    return "running" if trial_mark(host) else "returned"
 
 
-def _mark(host: Host) -> str:
-    words = (host.value("/proc/cmdline") or "").split()
-    return next((word.partition("=")[2] for word in words if word.startswith(f"{TRIAL_MARK}=")), "")
+def has_fallen_back(host: Host) -> bool:
+    """This boot has the old entry, although the change was written before it began."""
+    record = read_record(host)
+    return "plans" in record and record["boot_id"] != boot_id(host) and not trial_mark(host)
+
+
+def end_fallback(host: Host) -> None:
+    """A tune is about to apply the new plans again."""
+    if host.exists(state.FALLEN_BACK):
+        host.remove(state.FALLEN_BACK)
+        if read_record(host):
+            add_to_record(host, late_ones_restored=False)
 
 
 def _wanted(host: Host, plans: Mapping[str, state.Plan | None]) -> Loader | None:
@@ -60,18 +75,52 @@ def _wanted(host: Host, plans: Mapping[str, state.Plan | None]) -> Loader | None
     return None if no_trial(loader) else loader
 
 
-def _stage(loader: Loader, extra: str | None) -> None:
+def is_possible(host: Host) -> bool:
+    return _wanted(host, {}) is not None
+
+
+def _hold(loader: Loader, boot: state.Plan | None = None) -> None:
+    """`boot` is the plan of the arguments that is about to be applied."""
     host = loader.host
-    kernel = read_kernel(loader.host)
+    kernel = read_kernel(host)
+    earlier = read_record(host)
     # A boot that is itself on trial is not yet known to be good.
-    known = (_mark(host) and _record(host).get("known")) or loader.entry_like(
-        kernel["release"] or "", kernel["cmdline"]
-    )
-    record = {"loader": loader.name, "known": known, "boot_id": boot_id(host), "armed": extra is not None}
-    state.save_document(host, state.TRIAL, document={**record, "armed": False}, mode=0o600)
-    loader.stage(str(known), extra)
-    if extra is not None:
-        state.save_document(host, state.TRIAL, document=record, mode=0o600)
+    known = (trial_mark(host) and earlier.get("known")) or loader.entry_like(kernel["release"] or "", kernel["cmdline"])
+    old_plans = earlier.get("plans") or fallback.stored_plans(host)
+    if (began_in := earlier.get("began_in", boot_id(host))) == boot_id(host):
+        old_plans.update(fallback.replaced_plans(host, boot))
+    record = {
+        "loader": loader.name,
+        "options": {"variable": loader.options.get("variable", "")},
+        "known": known,
+        "plans": old_plans,
+        "began_in": began_in,
+        "network": earlier["network"] if trial_mark(host) and "network" in earlier else read_network(host),
+        "boot_id": boot_id(host),
+        "armed": False,
+    }
+    state.save_document(host, state.TRIAL, document=record, mode=0o600)
+    loader.stage(str(known), None)
+
+
+def _with_watchdog(loader: Loader, arguments: str, seconds: int) -> Trial:
+    entry = loader.default_entry()
+    if not (entry and loader.options.get("watchdog") and loader.takes_another_initrd()):
+        return Trial(arguments)
+    init = ["/init", *(one.removeprefix("rdinit=") for one in entry.arguments if one.startswith("rdinit="))][-1]
+    if not (initrd := trial_watchdog.initrd(loader.host, entry.release, init=shlex.quote(init), seconds=seconds)):
+        return Trial(arguments)
+    trial_watchdog.install_unit(loader.host)
+    return Trial(f"{arguments} {trial_watchdog.ARGUMENTS}", initrd)
+
+
+def _arm(loader: Loader, deadline: int | None = None) -> None:
+    """Make the next boot the trial. With a deadline, a play is watching."""
+    host = loader.host
+    _hold(loader)
+    arguments = trial_arguments(watched=deadline is not None, timed=deadline is not None and systemd.is_running(host))
+    loader.stage(read_record(host)["known"], _with_watchdog(loader, arguments, deadline or _UNWATCHED_SECONDS))
+    add_to_record(host, armed=True, watched=deadline is not None)
 
 
 def hold(host: Host, plans: Mapping[str, state.Plan | None]) -> None:
@@ -80,7 +129,7 @@ def hold(host: Host, plans: Mapping[str, state.Plan | None]) -> None:
     Before the first write to the loader.
     """
     if loader := _wanted(host, plans):
-        _stage(loader, None)
+        _hold(loader, plans.get("boot"))
 
 
 def _findings(host: Host) -> tuple[bool, bool]:
@@ -95,15 +144,21 @@ def offer(host: Host) -> None:
     After the last write. Whoever reboots the host next gets the trial, with no timer, since no play waits for it.
     """
     loader = _wanted(host, {})
-    record = _record(host)
+    record = read_record(host)
     if record and loader is None:
         _clear(host)
     elif loader and record and not record["armed"]:
         waiting, wrong = _findings(host)
         if waiting and not wrong:
-            _stage(loader, f"{TRIAL_MARK}=unwatched {_ARGUMENTS}")
+            _arm(loader)
         elif not wrong:
             _clear(host)
+
+
+def offer_again(host: Host) -> None:
+    """Give a change whose trial was abandoned another one."""
+    hold(host, {})
+    offer(host)
 
 
 def set_deadline(host: Host, seconds: int) -> None:
@@ -111,22 +166,22 @@ def set_deadline(host: Host, seconds: int) -> None:
 
     Just before a reboot that the controller waits for.
     """
-    if (loader := _wanted(host, {})) and (_findings(host)[0] or _record(host)):
+    if (loader := _wanted(host, {})) and (_findings(host)[0] or read_record(host)):
         units = {
-            _TIMER: f"{_UNIT}[Timer]\nOnBootSec={seconds}\nAccuracySec=1\n",
+            TRIAL_TIMER: f"{_UNIT}[Timer]\nOnBootSec={seconds}\nAccuracySec=1\n",
             _SERVICE: f"{_UNIT}SuccessAction=reboot\n[Service]\nType=oneshot\nExecStart=true\n",
         }
-        hold(host, {})
-        if timed := systemd.is_running(host):
+        _hold(loader)
+        if systemd.is_running(host):
             for name, text in units.items():
                 host.replace(f"/etc/systemd/system/{name}", HEADER + text)
-        how = f"watched systemd.wants={_TIMER}" if timed else "unwatched"
-        _stage(loader, f"{TRIAL_MARK}={how} {_ARGUMENTS}")
+        _arm(loader, seconds)
 
 
 def is_timed(host: Host) -> bool:
-    """The next boot would start the timer."""
-    return status(host) == "staged" and host.exists(f"/etc/systemd/system/{_TIMER}")
+    """The next boot is a trial that expects a play to reach it."""
+    has_timer = host.exists(f"/etc/systemd/system/{TRIAL_TIMER}")
+    return status(host) == "staged" and bool(read_record(host).get("watched", has_timer))
 
 
 def clear_deadline(host: Host) -> None:
@@ -136,13 +191,17 @@ def clear_deadline(host: Host) -> None:
     """
     if is_timed(host):
         if loader := _wanted(host, {}):
-            _stage(loader, f"{TRIAL_MARK}=unwatched {_ARGUMENTS}")
+            _arm(loader)
         _remove_timer(host)
 
 
 def _remove_timer(host: Host) -> None:
-    for name in (_TIMER, _SERVICE):
+    for name in (TRIAL_TIMER, _SERVICE):
         host.remove(f"/etc/systemd/system/{name}")
+
+
+def _loader_of(host: Host, record: Mapping[str, Any]) -> Loader:
+    return LOADERS[record["loader"]](host, record.get("options", {}))
 
 
 def _check_clearing(host: Host) -> None:
@@ -150,14 +209,14 @@ def _check_clearing(host: Host) -> None:
 
     Our entry and our mark are on the loader's partition, which may not be mounted.
     """
-    if (record := _record(host)) and not LOADERS[record["loader"]](host, {}).can_unstage():
+    if (record := read_record(host)) and not _loader_of(host, record).can_unstage():
         problem = f"the {record['loader']} configuration, which holds a trial boot, cannot be read"
         raise out_of_reach(problem, "Mount /boot and the EFI partition")
 
 
 def reached(host: Host) -> None:
-    if _mark(host) == "watched" and host.exists(f"/etc/systemd/system/{_TIMER}"):
-        host.run("systemctl", "stop", _TIMER)
+    if trial_mark(host) == "watched" and host.exists(f"/etc/systemd/system/{TRIAL_TIMER}"):
+        host.run("systemctl", "stop", TRIAL_TIMER)
 
 
 def keep(host: Host) -> bool:
@@ -169,9 +228,10 @@ def keep(host: Host) -> bool:
 def _clear(host: Host) -> None:
     reached(host)
     _check_clearing(host)
-    LOADERS[_record(host)["loader"]](host, {}).unstage()
+    _loader_of(host, read_record(host)).unstage()
+    trial_watchdog.remove_unit(host)
     _remove_timer(host)
-    if _mark(host) and host.value("/proc/sys/kernel/panic") == "10":
+    if trial_mark(host) and host.value("/proc/sys/kernel/panic") == "10":
         own = [one.removeprefix("panic=") for one in read_kernel(host)["cmdline"] if one.startswith("panic=")]
         host.set_value("/proc/sys/kernel/panic", own[-1] if own else "0")
     host.remove(state.TRIAL)

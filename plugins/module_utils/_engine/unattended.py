@@ -6,6 +6,7 @@ import errno
 import os
 import socket
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ from .._settings.model import DRIFT, Context, Mode
 from .._settings.values import Values
 from . import converge, state
 from .items import work_for
+from .state import Plan
 
 # All that these set is on disk.
 _NEVER_FORGOTTEN = ("metrics", "tuned", "runtime", *state.BOOTING, "domain")
@@ -25,6 +27,9 @@ _SO_TIMESTAMP = 29
 _SOL_NETLINK = 270
 _NETLINK_NO_ENOBUFS = 5
 _FIRST_DESCRIPTOR = 3
+# The netlink families.
+_ROUTES = 0
+_DEVICE_EVENTS = 15
 
 
 def reapply(host: Host, mode: Mode) -> bool:
@@ -37,9 +42,19 @@ def reapply(host: Host, mode: Mode) -> bool:
             from . import undo
 
             undo.undo(host)
+        old = None
+        try:
+            old = _old_plans(host, mode) if host.exists(state.TRIAL) else None
+        except RtError as error:
+            faults.append(str(error))
+        if old is not None and mode == "boot":
+            from . import fallback
+
+            faults += fallback.restore(context, old)
         for concern in (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
             try:
-                faults += _reapply_concern(context, concern, in_place)
+                plan = state.load_plan(host, concern) if old is None else old.get(concern)
+                faults += _reapply_concern(context, concern, plan, in_place=in_place) if plan else []
             except RtError as error:
                 faults.append(str(error))
         if mode == "boot" and in_place:
@@ -50,11 +65,21 @@ def reapply(host: Host, mode: Mode) -> bool:
     return not faults
 
 
-def _reapply_concern(context: Context, concern: str, in_place: dict[str, tuple[Any, list[str]]]) -> list[str]:
+def _old_plans(host: Host, mode: Mode) -> Mapping[str, Plan | None] | None:
+    """Those that hold in a boot which has returned from a trial, until the next tune."""
+    from . import fallback, trial
+
+    if not trial.has_fallen_back(host):
+        return None
+    if mode == "boot":
+        host.replace(state.FALLEN_BACK, "")
+    return fallback.early_plans(host, trial.read_record(host)) if host.exists(state.FALLEN_BACK) else None
+
+
+def _reapply_concern(
+    context: Context, concern: str, plan: Plan, *, in_place: dict[str, tuple[Any, list[str]]]
+) -> list[str]:
     """Gives the faults, and adds the knobs that now hold their value to `in_place`."""
-    plan = state.load_plan(context.host, concern)
-    if plan is None:
-        return []
     faults = []
     for item in work_for(context, {concern: plan}).items:
         setting = item.setting
@@ -95,6 +120,23 @@ def drain_events() -> None:
     for descriptor in range(_FIRST_DESCRIPTOR, _FIRST_DESCRIPTOR + int(os.environ.get("LISTEN_FDS", "0"))):
         with socket.socket(fileno=descriptor) as events:
             drain(events)
+
+
+def listen(host: Host) -> None:
+    """Start a run after each link or device event.
+
+    For hosts with SELinux, whose policy does not let systemd open these sockets for us.
+    """
+    import select
+
+    sockets = [socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, family) for family in (_ROUTES, _DEVICE_EVENTS)]
+    for events in sockets:
+        events.bind((0, 1))
+    while True:
+        for events in sockets:
+            drain(events)
+        host.run("systemctl", "start", "--", "quietcore-devices.service", check=False)
+        select.select(sockets, [], [])
 
 
 def drain(events: socket.socket) -> None:

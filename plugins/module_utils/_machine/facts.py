@@ -30,6 +30,8 @@ class Machine(Topology):
     late_mounts: list[str]
     # systemd-oomd is enabled, or runs.
     oomd: bool
+    # SELinux is on, or will be after the next boot.
+    selinux: bool
     python: str
     # A hardware watchdog is armed, or the daemon that feeds one runs.
     watchdog: bool
@@ -49,6 +51,8 @@ def read_machine(host: Host) -> Machine:
         "governors": (host.value(f"{CPU}/cpu0/cpufreq/scaling_available_governors") or "").split(),
         "late_mounts": late_mounts(host),
         "oomd": systemd.is_in_use(host, "systemd-oomd.service"),
+        "selinux": host.exists("/sys/fs/selinux/enforce")
+        or bool(re.search(r"(?im)^SELINUX=\W?(enforcing|permissive)", host.read("/etc/selinux/config") or "")),
         "python": _python(),
         "watchdog": host.exists("/run/watchdog.pid")
         or any(host.value(path) == "active" for path in host.glob("/sys/class/watchdog/*/state")),

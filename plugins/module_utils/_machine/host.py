@@ -83,6 +83,8 @@ class Host:
 
     def __init__(self) -> None:
         self.writes = 0
+        # Folders of ours that still held something. A later step of the same run may empty them.
+        self._occupied_folders: set[str] = set()
 
     @cached_property
     def in_container(self) -> bool:
@@ -270,8 +272,14 @@ class Host:
             self._sync(os.path.dirname(self.path(path)))
 
     def remove_if_empty(self, folder: str) -> None:
-        with suppress(OSError):
+        try:
             os.rmdir(self._entry(folder))
+        except OSError:
+            self._occupied_folders.add(folder)
+
+    def remove_emptied_folders(self) -> None:
+        for folder in sorted(self._occupied_folders, reverse=True):
+            self.remove_if_empty(folder)
 
     def remove_tree(self, folder: str) -> None:
         with suppress(FileNotFoundError):

@@ -37,7 +37,14 @@ def built_realtime(host: Host, release: str) -> bool:
 
 def installed_releases(host: Host) -> list[str]:
     """The releases of the kernels in /boot. Oldest first."""
-    return sorted((path.removeprefix("/boot/vmlinuz-") for path in host.glob("/boot/vmlinuz-*")), key=version_key)
+    return sorted((path.removeprefix("/boot/vmlinuz-") for path in host.glob("/boot/vmlinuz-*")), key=release_order)
+
+
+def release_order(release: str) -> list[tuple[int, int, str]]:
+    """A key that sorts releases as rpm does: a number outranks a word, and a tilde is less than the end."""
+    parts = re.findall(r"(\d+)|([A-Za-z]+)|~", release)
+    ranks = [(2, int(number), "") if number else (1 if word else -1, 0, word) for number, word in parts]
+    return [*ranks, (0, 0, "")]
 
 
 def version_key(release: str) -> list[int]:
@@ -50,8 +57,17 @@ def boot_id(host: Host) -> str:
 
 def live_arguments(host: Host) -> list[str]:
     """The running kernel's arguments. Without those of a trial boot."""
-    line = host.value("/proc/cmdline") or ""
-    return split_arguments(re.sub(rf" {re.escape(TRIAL_MARK)}=.*?(?= --( |$)|$)", "", line))
+    return split_arguments(without_trial(host.value("/proc/cmdline") or ""))
+
+
+def without_trial(line: str) -> str:
+    return re.sub(rf' "?{re.escape(TRIAL_MARK)}=.*?(?= --( |$)|$)', "", line)
+
+
+def trial_mark(host: Host) -> str:
+    """Whether this boot is a "watched" or an "unwatched" trial. Empty where it is none."""
+    words = (host.value("/proc/cmdline") or "").split()
+    return next((word.partition("=")[2] for word in words if word.startswith(f"{TRIAL_MARK}=")), "")
 
 
 def split_arguments(line: str) -> list[str]:

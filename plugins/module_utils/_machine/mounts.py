@@ -1,13 +1,20 @@
-"""The file systems that are not there early in a boot."""
+"""The mounted file systems, and those that are not there early in a boot."""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from .host import Host
 
 _NETWORK = re.compile(r"(fuse\.)?(nfs4?|cifs|smb3|smbfs|ceph|glusterfs|sshfs|afs|davfs|lustre|ocfs2|gfs2?|autofs)")
 _LATE_OPTIONS = {"_netdev", "nofail", "noauto", "x-systemd.automount"}
+
+
+class Mount(NamedTuple):
+    device: str
+    point: str
+    kind: str
 
 
 def late_mounts(host: Host) -> list[str]:
@@ -24,3 +31,15 @@ def late_mounts(host: Host) -> list[str]:
             if _NETWORK.fullmatch(row[2]) or _LATE_OPTIONS.intersection(row[3].split(","))
         }
     )
+
+
+def mounted(host: Host) -> dict[str, Mount]:
+    """What is on top at each mount point."""
+    rows = (line.split() for line in host.lines("/proc/mounts"))
+    return {row[1]: Mount(device=row[0], point=row[1], kind=row[2]) for row in rows if len(row) > 2}
+
+
+def mount_of(host: Host, path: str) -> Mount:
+    resolved = host.resolve(path)
+    above = (mount for point, mount in mounted(host).items() if f"{resolved}/".startswith(f"{point.rstrip('/')}/"))
+    return max(above, key=lambda mount: len(mount.point), default=Mount(device="", point="/", kind=""))

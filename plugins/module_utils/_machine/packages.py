@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from typing import ClassVar
@@ -17,6 +18,8 @@ class Manager:
     """A package manager. That of a host which has none that we know."""
 
     kernels: ClassVar[tuple[str, ...]] = ()
+    # The files that it locks while it works.
+    locks: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, host: Host) -> None:
         self.host = host
@@ -29,6 +32,17 @@ class Manager:
         """The packages that an installed kernel needs to be whole."""
         return []
 
+    def offers(self, package: str, repository: str) -> bool:
+        return False
+
+    def make_initrd(self, release: str) -> None:
+        """Run again what follows a kernel's installation."""
+
+    def is_busy(self) -> bool:
+        """Only looks, since taking a lock for even a moment could fail somebody's command."""
+        held = set(re.findall(r" [0-9a-f]+:[0-9a-f]+:(\d+) ", self.host.read("/proc/locks") or ""))
+        return any(str(os.stat(self.host.path(lock)).st_ino) in held for lock in self.locks if self.host.exists(lock))
+
     def install(self, packages: Sequence[str], repository: str = "") -> None:
         raise RtError(f"cannot install {', '.join(packages)} without apt or dnf. Install them by hand.")
 
@@ -38,6 +52,7 @@ class Manager:
 
 class Apt(Manager):
     kernels = ("linux-image-*", "linux-headers-*", "linux-modules-*", "linux-*realtime*", "ubuntu-realtime")
+    locks = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 
     def states(self, patterns: Sequence[str]) -> dict[str, str]:
         listing = self.host.run(
@@ -52,6 +67,13 @@ class Apt(Manager):
 
     def of_release(self, release: str, headers: bool) -> list[str]:
         return [f"linux-image-{release}", *([f"linux-headers-{release}"] if headers else [])]
+
+    def offers(self, package: str, repository: str) -> bool:
+        return "\nFilename: " in self.host.run("apt-cache", "show", "--", package, check=False).stdout
+
+    def make_initrd(self, release: str) -> None:
+        arguments = (f"--arg={release}", f"--arg=/boot/vmlinuz-{release}")
+        self.host.run("run-parts", "--exit-on-error", *arguments, "/etc/kernel/postinst.d")
 
     def install(self, packages: Sequence[str], repository: str = "") -> None:
         self._finish_interrupted()
@@ -75,6 +97,7 @@ class Apt(Manager):
 
 class Dnf(Manager):
     kernels = ("kernel*",)
+    locks = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
 
     def states(self, patterns: Sequence[str]) -> dict[str, str]:
         """Several versions of a kernel share one name, so the names here carry the version."""
@@ -84,10 +107,21 @@ class Dnf(Manager):
     def of_release(self, release: str, headers: bool) -> list[str]:
         return [f"kernel-devel-uname-r = {release}"] if headers else []
 
+    def _dnf(self, repository: str, *words: str) -> str:
+        """`repository` has the ids, parted by commas, of those that are switched on for this one command."""
+        return self.host.run(
+            "dnf", "--assumeyes", *([f"--enablerepo={repository}"] if repository else []), *words
+        ).stdout
+
+    def offers(self, package: str, repository: str) -> bool:
+        return bool(self._dnf(repository, "--quiet", "repoquery", package).strip())
+
+    def make_initrd(self, release: str) -> None:
+        self.host.run("kernel-install", "add", release, f"/lib/modules/{release}/vmlinuz")
+
     def install(self, packages: Sequence[str], repository: str = "") -> None:
-        """The repository is switched on for this one command."""
-        options = [f"--enablerepo={repository}"] if repository else []
-        self.host.run("dnf", "--assumeyes", *options, "install", *(_RPM_NAMES.get(name, name) for name in packages))
+        if packages:
+            self._dnf(repository, "install", *(_RPM_NAMES.get(name, name) for name in packages))
 
     def purge(self, packages: Sequence[str]) -> None:
         self.host.run("rpm", "--erase", "--", *packages)

@@ -30,11 +30,19 @@ def check(host: Host, has_token: bool) -> None:
             "this Ubuntu's RT kernel needs Ubuntu Pro. Attach the machine, set rt_kernel_pro_token from a vault, "
             "or name your own rt_kernel_packages."
         )
-    if "livepatch" in services:
+    if SERVICE not in services and (clashing := sorted(services & _incompatible(host))):
         raise RtError(
-            "Livepatch does not work with the real-time kernel, and we switch no security service off. "
-            "Run `pro disable livepatch` if you can do without it."
+            f"Ubuntu Pro would switch {' and '.join(clashing)} off for the real-time kernel, and we switch no security "
+            f"service off. Run `pro disable {' '.join(clashing)}` if you can do without."
         )
+
+
+def _incompatible(host: Host) -> set[str]:
+    """The services that enabling the kernel would disable without asking. Older clients cannot list them."""
+    asked = host.run("pro", "api", "u.pro.services.dependencies.v1", check=False)
+    listed = [] if asked.returncode else json.loads(asked.stdout)["data"]["attributes"].get("services", [])
+    theirs = (other["name"] for one in listed if one["name"] == SERVICE for other in one["incompatible_with"])
+    return {"livepatch", "fips", "fips-updates", "fips-preview", *theirs}
 
 
 def enable(host: Host, token: str, variant: str) -> None:

@@ -24,5 +24,9 @@ class Block(NamedTuple):
 
         return re.sub(rf"\n{re.escape(self.begin)}\n.*?{re.escape(self.end)}(\n|\Z)", gap, text, flags=re.DOTALL)
 
+    def lines_in(self, text: str) -> str | None:
+        block = re.search(rf"\n{re.escape(self.begin)}\n(.*?){re.escape(self.end)}(\n|\Z)", text, re.DOTALL)
+        return block[1] if block else None
+
     def added_to(self, text: str, lines: str) -> str:
         return f"{self.taken_from(text)}\n{self.begin}\n{lines}{self.end}\n"

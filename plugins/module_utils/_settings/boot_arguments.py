@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import RtError
-from .._machine.kernel import argument_key, argument_matches, join_arguments, live_arguments
+from .._machine.kernel import argument_matches, join_arguments, live_arguments, split_arguments
+from .argument_rules import clashing_page_count, fault_of_line, in_plain_order, overrides
 from .boot_files import BootFileOwner
 from .file import text_diff
 from .loaders.base import Edits, Entry
@@ -14,8 +15,6 @@ from .loaders.detect import MANUAL
 from .loaders.lines import unedit
 from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding
 
-# Arguments that add up when they are repeated. For most others, the last one wins.
-_CUMULATIVE = {"console", "hugepagesz", "hugepages", "memmap", "dyndbg", "video", "mem", "modprobe.blacklist"}
 _TOUCHED = "argument "
 _LINE = "kernel command line"
 
@@ -24,25 +23,23 @@ def command_line_diff(before: list[str], after: list[str]) -> Diff:
     return text_diff(_LINE, f"{join_arguments(before)}\n", f"{join_arguments(after)}\n")
 
 
+def _is_same_line(one: str, other: str) -> bool:
+    """The kernel's own arguments may be in any order that has the same effect."""
+    parts = [f" {line} ".partition(" -- ") for line in (one, other)]
+    first, second = ((in_plain_order(split_arguments(own)), for_init.split()) for own, _dashes, for_init in parts)
+    return first == second
+
+
 class BootArguments(BootFileOwner):
     def _fault(self, arguments: list[str]) -> str:
-        wanted: list[str] = self.setting.value
-        remaining = iter(arguments)
-        if not all(argument in remaining for argument in wanted):
-            return f"it lacks {join_arguments([one for one in wanted if one not in arguments] or wanted)}"
-        unwanted = [one for one in arguments if argument_matches(one, self.setting.options["remove"])]
-        if extra := [one for one in unwanted if unwanted.count(one) > wanted.count(one)]:
-            return f"it also has {join_arguments(extra)}"
-        last = {argument_key(one): one for one in arguments}
-        ours = {argument_key(one): one for one in wanted if argument_key(one) not in _CUMULATIVE}
-        if later := [last[key] for key, one in ours.items() if last[key] != one]:
-            return f"a later {join_arguments(later)} overrides ours"
-        return ""
+        return fault_of_line(arguments, self.setting.value, self.setting.options["remove"])
+
+    def _touched(self) -> set[str]:
+        return {key.removeprefix(_TOUCHED) for key in self.record.keys if key.startswith(_TOUCHED)}
 
     def _patterns(self) -> set[str]:
         """What we set or remove, now or earlier: a dropped argument stays live until the next boot."""
-        earlier = {key.removeprefix(_TOUCHED) for key in self.record.keys if key.startswith(_TOUCHED)}
-        return earlier | {*self.setting.value, *self.setting.options["remove"]}
+        return self._touched() | {*self.setting.value, *self.setting.options["remove"]}
 
     def _ours(self, arguments: list[str]) -> str:
         """The arguments that we manage, as one line.
@@ -53,7 +50,12 @@ class BootArguments(BootFileOwner):
         return join_arguments(one for one in arguments if argument_matches(one, patterns)) or "none"
 
     def _edits(self) -> Edits:
-        return self.loader.argument_edits(self.setting.value, self.setting.options["remove"], self.untuned)
+        edits = self.loader.argument_edits(self.setting.value, self.setting.options["remove"], self.untuned)
+        for place in (place for place in edits if place.shared):
+            # Other tools put what they add after ours.
+            if (line := place.read()) and _is_same_line(line, edits[place]):
+                edits[place] = line
+        return edits
 
     def compare(self) -> Finding:
         wanted = join_arguments(self.setting.value)
@@ -79,7 +81,7 @@ class BootArguments(BootFileOwner):
         elif self.host.in_container:
             finding.state = UNSUPPORTED
             finding.note = "written, but a container does not boot"
-        elif finding.running != finding.stored:
+        elif not _is_same_line(finding.running or "", finding.stored or ""):
             finding.state = PENDING
             finding.needs = "reboot"
         if finding.state == DRIFT and (consent := self.loader.withheld()):
@@ -117,12 +119,41 @@ class BootArguments(BootFileOwner):
         return self.host.in_container and not self.loader.present()
 
     def check(self) -> None:
+        # A TuneD profile that is about to be replaced takes its arguments along.
+        self._check(with_variables=not self.context.replace_tuned)
+
+    def _check(self, with_variables: bool) -> None:
         self.check_places(edits := self._edits())
         self.loader.check_arguments(self.setting.value, self.setting.options["remove"], edits)
+        if entry := self.loader.default_entry():
+            self._check_huge_pages(entry.arguments)
+            if with_variables:
+                self._check_variables(entry)
+
+    def _check_huge_pages(self, arguments: list[str]) -> None:
+        gone = [*self.setting.options["remove"], *(one for one in self._touched() if one.startswith("hugepages="))]
+        line = [one for one in arguments if not argument_matches(one, gone)]
+        if clash := clashing_page_count(line + self.setting.value, self.setting.value):
+            raise RtError(
+                f"rt_boot_extra_args: the command line would be ambiguous: {clash}. "
+                "Put the old hugepagesz= and hugepages=, with their values, into rt_boot_remove_args."
+            )
+
+    def _check_variables(self, entry: Entry) -> None:
+        """Refuse where a variable of GRUB's, which is not ours to edit, has an argument that defeats ours."""
+        for name, words in entry.variables.items():
+            if theirs := [one for one in words if overrides(one, self.setting.value, self.setting.options["remove"])]:
+                profile = self.host.value("/etc/tuned/active_profile") if name == "tuned_params" else ""
+                owner = f"TuneD's profile {profile}" if profile else "something else"
+                remedy = "Choose a profile without it" if profile else "Take it out of that variable"
+                raise RtError(
+                    f"{owner} puts {join_arguments(theirs)} on the command line through GRUB's ${name}, against ours. "
+                    f"{remedy}, or have the same value in rt_boot_extra_args."
+                )
 
     def apply(self) -> None:
         # Another kernel, and with it another entry, may have become the default since the first check.
-        self.check()
+        self._check(with_variables=True)
         self.record.remember({_TOUCHED + pattern: (None, None) for pattern in self._patterns()})
         if self._only_writes():
             self.write(self._edits())
@@ -154,6 +185,6 @@ class BootArguments(BootFileOwner):
             return Finding(KEPT, stored=f"{kept} was edited by someone else")
         entry = self.loader.default_entry()
         running = self._ours(live_arguments(self.host))
-        if entry and not self.host.in_container and running != self._ours(entry.arguments):
+        if entry and not self.host.in_container and not _is_same_line(running, self._ours(entry.arguments)):
             return Finding(PENDING, self._ours(entry.arguments), running, needs="reboot")
         return Finding(OK)

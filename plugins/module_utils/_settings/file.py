@@ -43,7 +43,7 @@ class FileOwner(Kind):
         if not self._is_our_work(text := self.host.read(self.path)):
             return {}
         folder = os.path.dirname(self.path)
-        made_for_it = folder.endswith(("/quietcore", ".service.d", "/system.conf.d"))
+        made_for_it = folder.endswith(("/quietcore", ".service.d", "/system.conf.d", "/swap.d"))
         return {self.path: ({"text": None, "folders": [folder] if made_for_it else []}, digest(text))}
 
     def check(self) -> None:

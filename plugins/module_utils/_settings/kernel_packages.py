@@ -25,12 +25,17 @@ class KernelSource(TypedDict):
     repository: str
     # The variant to ask Ubuntu Pro for. None where that is not needed.
     pro: str | None
+    # Packages with further drivers, for where they exist. In their names, {release} stands for the kernel's.
+    extras: list[str]
+    # The dnf repository that some of those are in, and the end of a release that their names lack.
+    extra_repository: str
+    release_suffix: str
 
 
 class KernelPackages(Kind):
     """Installs and removes a kernel's packages.
 
-    Options: `packages`, `headers`, `repository`; `pro`, the variant of Ubuntu Pro's kernel, and `has_token`.
+    Options: those of KernelSource, and `has_token`. A plan in format 1 can lack the last three of KernelSource.
     """
 
     @property
@@ -60,6 +65,8 @@ class KernelPackages(Kind):
         return sorted(modules)
 
     def check_packages(self) -> None:
+        from .._machine import secure_boot
+
         options = self.setting.options
         if not options["packages"]:
             raise RtError(
@@ -70,6 +77,12 @@ class KernelPackages(Kind):
             raise RtError("there is no apt or dnf to install rt_kernel_packages with. Set rt_kernel_install: false.")
         if absent := [name for name in options["packages"] if name[0] == "/" and not self.host.exists(name)]:
             raise RtError(f"rt_kernel_packages={absent[0]!r}: the host has no such file. Copy it there first.")
+        if secure_boot.is_enforced(self.host):
+            for name in (one for one in options["packages"] if secure_boot.holds_unsigned_kernel(self.host, one)):
+                raise RtError(
+                    f"rt_kernel_packages={name!r}: its kernel has no signature, and Secure Boot is on. "
+                    "Use the distribution's kernel, or sign yours with a key that this machine trusts."
+                )
         if options["pro"] is not None:
             ubuntu_pro.check(self.host, options["has_token"])
         self.host.require_room("/boot", 100 * 1024)
@@ -97,6 +110,21 @@ class KernelPackages(Kind):
             self.record.remember({_PRO: (False, True)})
             ubuntu_pro.enable(self.host, self.context.attachments.get(PRO_TOKEN, ""), options["pro"])
         self._manager.install(options["packages"] + (options["headers"] if dkms else []), options["repository"])
+
+    def install_extras(self, release: str) -> None:
+        """Install the packages into which the distribution has moved some of this kernel's drivers."""
+        from .repository import find_repository
+
+        options = self.setting.options
+        if not options.get("extras"):
+            return
+        extra_repository = (
+            options["extra_repository"] if find_repository(self.host, options["extra_repository"]) else ""
+        )
+        repository = ",".join(filter(None, (options["repository"], extra_repository)))
+        names = [name.format(release=release.removesuffix(options["release_suffix"])) for name in options["extras"]]
+        if offered := [name for name in names if self._manager.offers(name, repository)]:
+            self._manager.install(offered, repository)
 
     def release_before(self) -> str:
         return str(self.record.original(_BEFORE)["release"])

@@ -33,6 +33,7 @@ KINDS: dict[KindName, tuple[str, str]] = {
     "program": ("file", "Program"),
     "qdisc": ("network.qdisc", "Qdisc"),
     "receive_filter": ("network.ethtool", "ReceiveFilter"),
+    "repository": ("repository", "Repository"),
     "service": ("workload.service", "Service"),
     "steering": ("network.steering", "Steering"),
     "strangers": ("unlisted_threads", "UnlistedThreads"),

@@ -31,8 +31,8 @@ Mode = Literal["tune", "audit", "boot", "event"]
 KindName = Literal[
     "boot", "clocksource", "cpuset", "cpuset_controller", "domain", "driver", "effect", "ethtool", "fair_server",
     "file", "fstab", "hugepages", "idle_latency", "irq", "irq_thread", "irqbalance", "irqbalance_exemptions", "kernel",
-    "ksm", "marks", "module_option", "packages", "program", "qdisc", "receive_filter", "service", "steering",
-    "strangers", "swap", "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "host",
+    "ksm", "marks", "module_option", "packages", "program", "qdisc", "receive_filter", "repository", "service",
+    "steering", "strangers", "swap", "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "host",
 ]  # fmt: skip
 
 T = TypeVar("T")
@@ -135,6 +135,8 @@ class Context:
     # Setting id → key → [the value, why the kernel refused it], for this boot.
     refusals: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     units_changed: bool = False
+    # Unit → why it did not start in this run.
+    failed_helpers: dict[str, str] = field(default_factory=dict)
     # CPUs that the plan gives to housekeeping, but that the running kernel or a workload still has to itself.
     still_protected: frozenset[int] = frozenset()
     _readings: dict[str, Any] = field(default_factory=dict)

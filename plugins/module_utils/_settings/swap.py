@@ -15,6 +15,8 @@ from .model import DRIFT, KEPT, OK, Finding, Kind, Need, out_of_reach
 _MARK = "#quietcore-swap-off# "
 _COMMENTED = {"swap lines": ("active", "commented")}
 _FAILED_IN = "(failed in boot)"
+# Swap that comes this early is a service's doing. Any later is an administrator's, and stays until the next tune.
+_BOOT_SECONDS = 600
 _SWAP_LINE = re.compile(r"^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap(?:\s|$))", re.MULTILINE)
 
 
@@ -62,6 +64,7 @@ class Fstab(Kind):
 
 class Swap(Kind):
     at_boot = True
+    on_event = True
     kernel_wide = True
 
     def _active(self) -> dict[str, tuple[int, int]]:
@@ -74,6 +77,9 @@ class Swap(Kind):
 
     def compare(self) -> Finding:
         active = self._active()
+        uptime = float((self.host.value("/proc/uptime") or "0").split()[0])
+        if self.context.mode == "event" and uptime > _BOOT_SECONDS:
+            return Finding(OK, "off")
         return Finding(DRIFT if active else OK, "off", ", ".join(active) or "off")
 
     def check(self) -> None:

@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from .._machine.host import Host
+from .._machine.kernel import read_kernel
 from .._machine.other_writers import OtherWriter, sysctl_lines, sysctl_path
-from .model import OK, Finding
+from .model import DRIFT, OK, PENDING, Finding
 from .sysfs import Sysfs
 
 
@@ -30,7 +31,11 @@ def stored_sysctls(host: Host) -> StoredSysctls:
 
 
 class Sysctl(Sysfs):
-    """One sysctl. Options: `first_number`, for a row of numbers of which we set only the first."""
+    """One sysctl.
+
+    Options: `first_number`, for a row of numbers of which we set only the first; `realtime_only`, for one that is not
+    set while an ordinary kernel runs.
+    """
 
     self_contained = True
 
@@ -48,8 +53,21 @@ class Sysctl(Sysfs):
             path = path.replace("/proc/sys/kernel/sched_", "/sys/kernel/debug/sched/")
         return {path: self.setting.value}
 
+    def _waits_for_the_rt_kernel(self) -> bool:
+        return bool(self.setting.options.get("realtime_only")) and not read_kernel(self.host)["realtime"]
+
+    def apply(self) -> None:
+        if self._waits_for_the_rt_kernel():
+            # In that kernel's boot, sysctl.d sets it before we could see the original.
+            self.record.remember({key: (found, self.setting.value) for key, found in self._surveyed.wrong.items()})
+        else:
+            super().apply()
+
     def compare(self) -> Finding:
         finding = super().compare()
+        if finding.state == DRIFT and self.record.keys and self._waits_for_the_rt_kernel():
+            # The kernel's own finding says what this waits for.
+            finding.state = PENDING
         path = sysctl_path(self.setting.target)
         stored = self.context.once("sysctl.d", lambda: stored_sysctls(self.host))
         # A line that names the key beats a pattern, wherever it stands.

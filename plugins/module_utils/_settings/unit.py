@@ -1,14 +1,18 @@
-"""A systemd unit that is `on` (enabled and running), `enabled` (for the next boot), or `off` (masked and stopped)."""
+"""A systemd unit that is `on` (enabled and running), `enabled` (for the next boot), or `off` (masked and stopped).
+
+Option: `is_helper`, for a unit of ours whose failure must not stop the tuning.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+from .._errors import RtError
 from .._machine import systemd
 from .._machine.systemd import UnitState
 from .file import is_ours
-from .model import DRIFT, KEPT, OK, UNSUPPORTED, Finding, Kind, out_of_reach
+from .model import BLOCKED, DRIFT, KEPT, OK, UNSUPPORTED, Finding, Kind, out_of_reach
 
 
 class Unit(Kind):
@@ -43,6 +47,9 @@ class Unit(Kind):
         state = self.state()
         if not systemd.is_running(self.host):
             return Finding(UNSUPPORTED if wanted != "off" else OK, wanted, note="systemd is not running")
+        if failure := self.context.failed_helpers.get(self.setting.target):
+            note = f"it does not start, so nothing can {self.setting.why}: {failure}"
+            return Finding(BLOCKED, wanted, "stopped", note=note, conflict=True)
         if state is None:
             return Finding(OK if wanted == "off" else DRIFT, wanted, stored="not installed")
         stored = state.file_state == self._wanted_file_state() or (state.file_state, self._wanted_file_state()) == (
@@ -65,7 +72,12 @@ class Unit(Kind):
         state = self.state() or UnitState("disabled", False)
         wanted = UnitState(self._wanted_file_state(), self._wanted_active(state))
         self.record.remember({"state": (list(state), wanted.file_state)})
-        self._move(state, wanted)
+        try:
+            self._move(state, wanted)
+        except RtError as error:
+            if not self.setting.options.get("is_helper"):
+                raise
+            self.context.failed_helpers[self.setting.target] = " ".join(str(error).split())
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
         """Nobody else enables a unit that we wrote."""
@@ -94,6 +106,8 @@ class Unit(Kind):
         return Finding(OK)
 
     def _move(self, state: UnitState, wanted: UnitState) -> None:
+        # Most units wait for the boot-time run, so that cannot wait for them.
+        without_waiting = ["--no-block"] if self.context.mode == "boot" else []
         verbs = []
         if state.active and not wanted.active:
             verbs.append("stop")
@@ -101,10 +115,10 @@ class Unit(Kind):
             verbs += ["unmask"] if state.file_state == "masked" else []
             verbs += {"enabled": ["enable"], "disabled": ["disable"], "masked": ["mask"]}.get(wanted.file_state, [])
         for verb in verbs:
-            self.host.run("systemctl", verb, "--no-reload", "--", self.setting.target)
+            self.host.run("systemctl", verb, "--no-reload", *without_waiting, "--", self.setting.target)
             self.host.writes += 1
             self.context.units_changed |= verb != "stop"
         # systemd shows a mask only after it has read its files again.
         self.context.reload_units()
         if wanted.active and not state.active:
-            self.host.run("systemctl", "start", "--", self.setting.target)
+            self.host.run("systemctl", "start", *without_waiting, "--", self.setting.target)

@@ -40,7 +40,7 @@ class Values(Kind):
     overridden: frozenset[str] = frozenset()
     # That of the last comparison. Every `apply` comes straight after one.
     _surveyed = Survey({}, {}, {})
-    # What `apply` has just read back, which the comparison after it need not read again.
+    # What `apply` has just read back. In a boot, where nothing else runs yet, the next comparison takes that.
     _read_back: Mapping[str, str] = {}
 
     def wanted(self) -> dict[str, str]:
@@ -160,7 +160,7 @@ class Values(Kind):
                     untouched.append(key)
         # What the kernel would not let us change has nothing to be put back.
         self.record.forget(untouched)
-        self._read_back = read_back
+        self._read_back = read_back if self.context.mode == "boot" else {}
 
     def _attempt(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
         """Write one key, and note what it holds then. Gives the reason where that is not the value."""

@@ -36,8 +36,8 @@ from .resolve.takeover import takeover_cautions
 CONCERNS = {
     "tuned": Concern(plan_tuned),
     "runtime": Concern(plan_runtime),
-    "kernel": Concern(plan_kernel, roles=("rt_kernel",), needs_engine=False),
-    "boot": Concern(plan_boot, roles=("rt_boot",), needs_engine=False),
+    "kernel": Concern(plan_kernel, roles=("rt_kernel",)),
+    "boot": Concern(plan_boot, roles=("rt_boot",)),
     "power": Concern(plan_power, roles=("rt_power",)),
     "scheduler": Concern(plan_scheduler, roles=("rt_scheduler",)),
     "network": Concern(plan_network, roles=("rt_network",)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...module_utils._machine.facts import Machine
 
@@ -36,11 +36,18 @@ class Family(NamedTuple):
     own_kernels: str = ""
     # In place of `kernel`, on a Raspberry Pi.
     raspberry_pi_kernel: str = ""
+    without_raspberry_pi: tuple[str, ...] = ()
+    # The RT kernel's version of Linux, by the distribution's major version.
+    linux: Mapping[str, str] = {}
+    # Packages with further drivers, and with KVM. They are installed where they exist.
+    extras: tuple[str, ...] = ()
+    kvm: tuple[str, ...] = ()
     # The first version that has an RT kernel, and the first that has it without Ubuntu Pro.
     since: tuple[int, ...] = ()
     free_since: tuple[int, ...] = ()
-    # The repository to switch on while installing.
+    # The repository that has the kernel, and that which has its KVM.
     repository: str = ""
+    kvm_repository: str = ""
     # The end of a release, as uname prints it, that its package's name lacks.
     release_suffix: str = ""
 
@@ -69,9 +76,32 @@ _RHEL_REBUILD = Family(
     headers="kernel-rt-devel",
     kernel_of_release="kernel-rt-{release}",
     headers_of_release="kernel-rt-devel-{release}",
+    linux={"8": "4.18", "9": "5.14", "10": "6.12"},
+    extras=("kernel-rt-modules-extra-{release}",),
+    # Until 9.6 and 10.0. It has a guest's ptp_kvm too.
+    kvm=("kernel-rt-kvm-{release}",),
     repository="rt",
+    kvm_repository="nfv",
     release_suffix="+rt",
 )
+_RASPBERRY_PI_OS = Family(
+    kernel="linux-image-{flavour}",
+    headers="linux-headers-{flavour}",
+    kernel_of_release="linux-image-{release}",
+    headers_of_release="linux-headers-{release}",
+    flavours={"aarch64": "rpi-v8-rt"},
+    raspberry_pi_kernel="linux-image-{flavour}",
+)
+# RHEL's kernels with 64K pages, for ARM servers, have packages of their own.
+_RHEL_64K: dict[str, Any] = {
+    "kernel": "kernel-rt-64k",
+    "headers": "kernel-rt-64k-devel",
+    "kernel_of_release": "kernel-rt-64k-{release}",
+    "headers_of_release": "kernel-rt-64k-devel-{release}",
+    "extras": ("kernel-rt-64k-modules-extra-{release}",),
+    "kvm": (),
+    "release_suffix": "+rt-64k",
+}
 # By the ID of /etc/os-release.
 _FAMILIES = {
     "debian": Family(
@@ -81,6 +111,7 @@ _FAMILIES = {
         headers_of_release="linux-headers-{release}",
         flavours={"x86_64": "rt-amd64", "aarch64": "rt-arm64", "armv7l": "rt-armmp", "i686": "rt-686-pae"},
         own_kernels=r"-(arm64|armmp|armmp-lpae)$",
+        linux={"11": "5.10", "12": "6.1", "13": "6.12"},
     ),
     "ubuntu": Family(
         kernel="ubuntu-realtime",
@@ -90,13 +121,23 @@ _FAMILIES = {
         own_kernels=r"-(generic|realtime)",
         # The generic kernel leaves a Raspberry Pi unusable.
         raspberry_pi_kernel="linux-raspi-realtime",
+        without_raspberry_pi=("22.04", "25.10"),
+        linux={"22": "5.15", "24": "6.8"},
+        extras=("linux-modules-extra-{release}",),
         since=(22, 4),
         free_since=(25, 10),
     ),
-    "rhel": _RHEL_REBUILD._replace(repository="rhel-{major}-for-{architecture}-rt-rpms"),
+    "rhel": _RHEL_REBUILD._replace(
+        repository="rhel-{major}-for-{architecture}-rt-rpms", kvm_repository="rhel-{major}-for-{architecture}-nfv-rpms"
+    ),
     **dict.fromkeys(("almalinux", "rocky", "centos"), _RHEL_REBUILD),
 }
 
 
 def family_of(machine: Machine) -> Family | None:
-    return _FAMILIES.get(machine["distribution"])
+    release = machine["kernel"]["release"] or ""
+    # Its 64-bit edition calls itself Debian.
+    if machine["distribution"] in ("debian", "raspbian") and "-rpi-" in release:
+        return _RASPBERRY_PI_OS
+    family = _FAMILIES.get(machine["distribution"])
+    return family._replace(**_RHEL_64K) if family and family.repository and release.endswith("64k") else family

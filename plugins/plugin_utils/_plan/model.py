@@ -161,6 +161,8 @@ class BaseInputs:
     kvmclock: bool
     # An audit reports on a host that tune would refuse.
     auditing: bool
+    # This plan has rt_kernel's share, so the next boot may start a kernel that is not yet installed.
+    plans_kernel: bool
 
     @property
     def isolated(self) -> str:
@@ -211,6 +213,6 @@ class Concern(NamedTuple):
     planner: Callable[[Inputs], Planned]
     # The roles that apply it, whose names are also its tags. With none, it comes along with the others.
     roles: tuple[str, ...] = ()
-    # The kernel forgets some of it, so the engine has to run at each boot.
+    # The engine has to run at each boot: to set what the kernel forgets, or to keep a trial.
     needs_engine: bool = True
     hypervisors_only: bool = False

@@ -31,4 +31,11 @@ def own_unit(name: str, text: str, state: str | None, variable: str, why: str) -
         f"/etc/systemd/system/{name}", text, variable=variable, why=why, **({"restart": name} if state == "on" else {})
     )
     if state:
-        yield unit(name, state, variable=variable, why=why)
+        yield Setting(
+            kind="unit", target=name, value=state, why=why, variable=variable, options={"is_helper": state == "on"}
+        )
+
+
+def script(path: str, text: str, variable: str, why: str) -> Setting:
+    value = f"#!/bin/sh\n{HEADER}{text}"
+    return Setting(kind="file", target=path, value=value, why=why, variable=variable, options={"mode": 0o755})

@@ -108,7 +108,8 @@ def _next(outcome: Outcome) -> str:
         boots = any(row["concern"] in ("kernel", "boot") and row["state"] in (DRIFT, PENDING, UNKNOWN) for row in rows)
         return f"run {command}" + (f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots else "")
     if waiting_for(rows, "reboot"):
-        return f"run {playbook} with -e rt_allow_reboot=true, or reboot the host yourself and run it again{guests}"
+        again = " and run it again" if playbook == "revert" or outcome["libvirt"] else ""
+        return f"run {playbook} with -e rt_allow_reboot=true, or reboot the host yourself{again}{guests}"
     if waiting_for(rows, "restart"):
         return f"run {playbook} with -e rt_allow_guest_restart=true, or shut the guest down and start it yourself"
     if any(row["conflict"] for row in rows):

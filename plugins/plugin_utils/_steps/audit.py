@@ -24,7 +24,7 @@ def audit(session: Session) -> None:
     seen = planning.survey(session, concerns, "audit")
     plan = planning.plan_as_tuned(session, seen, concerns)
     rows = planning.compare(session, seen, plan, mode="audit")
-    rows += standing.trial_rows(seen) if "boot" in concerns else []
+    rows += standing.trial_rows(seen) if {"kernel", "boot"} & set(concerns) else []
     rows += standing.guest_rows(seen) + standing.container_rows(seen["machine"])
     note_rows(session.outcome, rows)
     faults = not_live(rows)

@@ -71,6 +71,7 @@ def _plan_with(session: Session, seen: Description, concerns: list[str], *, opti
         kind=kind,
         sources=inventory.xml_summaries(session, options),
         kvmclock=entry["kvmclock"] if entry else True,
+        plans_kernel="kernel" in concerns,
         auditing=outcome["action"] in ("audit", "verify"),
     )
     inventory.check_chain(session, inputs, entry)

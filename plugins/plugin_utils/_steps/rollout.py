@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ...module_utils._engine.state import TRIAL_TIMER
 from ...module_utils._errors import RtError
+from ...module_utils._settings.loaders.base import TRIAL_TIMER
 from ...module_utils._settings.model import DRIFT
 from ...module_utils._settings.values import summarise
 from .._plan.input.batches import batch_size, plan_batches
@@ -134,6 +134,9 @@ def before_reboot(session: Session) -> None:
         arrival_command=f"{commands['systemctl']} stop {TRIAL_TIMER} || true" if turn["on_trial"] else "whoami",
         **({"reboot_command": commands["reboot"]} if commands["reboot"] else {}),
     )
+    is_other_kernel = any(row["kind"] == "kernel" for row in waiting_for(session.outcome["rows"], "reboot"))
+    if is_other_kernel and not turn["on_trial"] and session.outcome["action"] != "revert":
+        session.announce("NO WAY BACK: it gets another kernel with no trial boot. If that fails, you need its console")
     session.announce(
         f"rebooting{' on trial' if turn['on_trial'] else ''}, and waiting up to {timeout} s for it to return"
     )

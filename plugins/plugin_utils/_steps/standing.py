@@ -7,6 +7,7 @@ from ...module_utils._engine.rows import Row, row_of
 from ...module_utils._machine.facts import Machine
 from ...module_utils._machine.host import DOCKER_MARK
 from ...module_utils._settings.model import PENDING, Finding, Setting
+from . import trial
 
 STRAY_MARK = (
     f"{DOCKER_MARK} says that this is a container, so kernel-wide settings are skipped. But the kernel's own threads "
@@ -20,13 +21,18 @@ def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -
 
 
 def trial_rows(seen: Reply) -> list[Row]:
-    """Report a trial boot that is not yet kept. What is live now would be gone after the next reboot."""
-    note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
-    return (
-        [_waiting("boot", "trial boot", variable="rt_boot_trial", wanted="kept", note=note)]
-        if seen.get("trial") == "running"
-        else []
-    )
+    """Report a trial boot that was abandoned, or is not yet kept. What is live now would be gone after a reboot."""
+    if seen.get("trial") == "returned":
+        note = f"it was abandoned: {trial.returned(seen)}"
+    elif seen.get("trial") != "running":
+        return []
+    elif seen["trial_fault"]:
+        note = f"this boot has not kept itself, because {seen['trial_fault']}. The next one returns to the old entry"
+    elif seen["trial_watched"]:
+        note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
+    else:
+        note = "this boot is on trial. It keeps itself within five minutes, or at once when you run tune"
+    return [_waiting("boot", "trial boot", variable="rt_boot_trial", wanted="kept", note=note)]
 
 
 def guest_rows(seen: Reply) -> list[Row]:

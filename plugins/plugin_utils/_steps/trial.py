@@ -7,9 +7,13 @@ from ...module_utils._errors import RtError
 from .session import Session
 
 _RETURNED = (
-    "an earlier trial boot was not kept, so the host is on its old entry and stays there. "
+    "an earlier trial boot was not kept{why}, so the host is on its old entry and stays there. "
     "Run tune with -e rt_allow_reboot=true to try again, or with -e rt_boot_trial=false to do without a trial"
 )
+
+
+def returned(seen: Reply) -> str:
+    return _RETURNED.format(why=f" ({seen['trial_fault']})" if seen["trial_fault"] else "")
 
 
 def clear_deadline(session: Session) -> None:
@@ -32,6 +36,12 @@ def keep(session: Session) -> None:
         session.result["changed"] = True
 
 
+def offer_again(session: Session, seen: Reply) -> None:
+    """Where this run may reboot but cannot, as under ansible-pull, have the host's next boot try once more."""
+    if seen.get("trial") == "returned" and session.options["rt_allow_reboot"] and session.is_local:
+        session.ask("trial", step="offer_again")
+
+
 def follow(session: Session, seen: Reply) -> None:
     """Stop a running trial's timer, or say that one was not kept.
 
@@ -40,4 +50,4 @@ def follow(session: Session, seen: Reply) -> None:
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:
-        session.outcome["warnings"].append(_RETURNED)
+        session.outcome["warnings"].append(returned(seen))

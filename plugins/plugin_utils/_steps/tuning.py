@@ -139,6 +139,8 @@ def converge(
     planning.finish(session, wanted, rows or [], changes=changes)
     if on_its_own and seen.get("trial") == "running" and not seen["in_turn"]:
         trial.keep(session)
+    if on_its_own:
+        trial.offer_again(session, seen)
     return bool(seen["in_turn"])
 
 

@@ -12,8 +12,16 @@
 # rt_boot_loader: "auto"
 
 # Boot a new kernel or new arguments once, and make them the default only when the host has come back and passed its
-# checks. It needs GRUB or systemd-boot.
+# checks. U-Boot needs `rt_boot_uboot_boot_count` for that.
 # rt_boot_trial: true
+
+# During a trial under GRUB or systemd-boot, arm a hardware watchdog that nobody else uses, so that a boot which hangs
+# is reset.
+# rt_boot_trial_watchdog: true
+
+# Says that the board's U-Boot was built with `CONFIG_BOOTCOUNT_ENV`, which Linux cannot see. Changes then get a trial
+# boot, for which U-Boot's environment is written, also when no play runs.
+# rt_boot_uboot_boot_count: false
 
 # The variable of U-Boot's environment that builds `bootargs`, such as `setargs_mmc`. Setting it selects the loader
 # `u-boot-env`, and writing it needs `rt_allow_uboot_env`.

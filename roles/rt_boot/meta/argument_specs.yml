@@ -22,7 +22,19 @@ argument_specs:
         type: bool
         default: true
         description: Boot a new kernel or new arguments once, and make them the default only
-          when the host has come back and passed its checks. It needs GRUB or systemd-boot.
+          when the host has come back and passed its checks. U-Boot needs C(rt_boot_uboot_boot_count)
+          for that.
+      rt_boot_trial_watchdog:
+        type: bool
+        default: true
+        description: During a trial under GRUB or systemd-boot, arm a hardware watchdog that
+          nobody else uses, so that a boot which hangs is reset.
+      rt_boot_uboot_boot_count:
+        type: bool
+        default: false
+        description: Says that the board's U-Boot was built with C(CONFIG_BOOTCOUNT_ENV), which
+          Linux cannot see. Changes then get a trial boot, for which U-Boot's environment is
+          written, also when no play runs.
       rt_boot_uboot_variable:
         type: str
         description: The variable of U-Boot's environment that builds C(bootargs), such as V(setargs_mmc).

@@ -126,7 +126,19 @@ argument_specs:
         type: bool
         default: true
         description: Boot a new kernel or new arguments once, and make them the default only
-          when the host has come back and passed its checks. It needs GRUB or systemd-boot.
+          when the host has come back and passed its checks. U-Boot needs C(rt_boot_uboot_boot_count)
+          for that.
+      rt_boot_trial_watchdog:
+        type: bool
+        default: true
+        description: During a trial under GRUB or systemd-boot, arm a hardware watchdog that
+          nobody else uses, so that a boot which hangs is reset.
+      rt_boot_uboot_boot_count:
+        type: bool
+        default: false
+        description: Says that the board's U-Boot was built with C(CONFIG_BOOTCOUNT_ENV), which
+          Linux cannot see. Changes then get a trial boot, for which U-Boot's environment is
+          written, also when no play runs.
       rt_boot_uboot_variable:
         type: str
         description: The variable of U-Boot's environment that builds C(bootargs), such as V(setargs_mmc).
@@ -224,8 +236,14 @@ argument_specs:
           paths of files on the host. By default, those of Debian, Ubuntu or the RHEL family.'
       rt_kernel_repository:
         type: str
-        description: The dnf repository to switch on while installing. By default, the distribution's
-          real-time one.
+        description: The dnf repository that has the kernel. It stays switched on, so that updates
+          arrive, unless C(rt_kernel_version) is set. By default, the distribution's real-time
+          one.
+      rt_kernel_ignored_drivers:
+        type: list
+        elements: str
+        description: Modules that the host uses now, and that a new kernel may lack, such as
+          that of a NIC which you can do without.
       rt_kernel_pro_token:
         type: str
         description: Attaches Ubuntu before 25.10 to Ubuntu Pro, which its RT kernel needs.

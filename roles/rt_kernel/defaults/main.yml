@@ -16,8 +16,12 @@
 # of Debian, Ubuntu or the RHEL family.
 # rt_kernel_packages: []
 
-# The dnf repository to switch on while installing. By default, the distribution's real-time one.
+# The dnf repository that has the kernel. It stays switched on, so that updates arrive, unless `rt_kernel_version` is
+# set. By default, the distribution's real-time one.
 # rt_kernel_repository:
+
+# Modules that the host uses now, and that a new kernel may lack, such as that of a NIC which you can do without.
+# rt_kernel_ignored_drivers: []
 
 # Attaches Ubuntu before 25.10 to Ubuntu Pro, which its RT kernel needs. It is never logged or stored by us.
 # rt_kernel_pro_token:

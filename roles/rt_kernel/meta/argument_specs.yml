@@ -4,8 +4,9 @@
 argument_specs:
   main:
     short_description: Install the PREEMPT_RT kernel and make it the default
-    description: Installs nothing where an RT kernel is already there, and never upgrades one.
-      Where DKMS is used, the old kernel stays the default until every module has built.
+    description: Installs nothing where an RT kernel is already there. No kernel becomes the
+      default unless it can run the machine, and one that the package manager brings later gets
+      its trial at the next boot.
     options:
       rt_isolated_cpus:
         type: raw
@@ -27,8 +28,14 @@ argument_specs:
           paths of files on the host. By default, those of Debian, Ubuntu or the RHEL family.'
       rt_kernel_repository:
         type: str
-        description: The dnf repository to switch on while installing. By default, the distribution's
-          real-time one.
+        description: The dnf repository that has the kernel. It stays switched on, so that updates
+          arrive, unless C(rt_kernel_version) is set. By default, the distribution's real-time
+          one.
+      rt_kernel_ignored_drivers:
+        type: list
+        elements: str
+        description: Modules that the host uses now, and that a new kernel may lack, such as
+          that of a NIC which you can do without.
       rt_kernel_pro_token:
         type: str
         description: Attaches Ubuntu before 25.10 to Ubuntu Pro, which its RT kernel needs.
@@ -163,6 +170,12 @@ argument_specs:
         type: str
         description: See the role rt_boot.
       rt_boot_trial:
+        type: bool
+        description: See the role rt_boot.
+      rt_boot_trial_watchdog:
+        type: bool
+        description: See the role rt_boot.
+      rt_boot_uboot_boot_count:
         type: bool
         description: See the role rt_boot.
       rt_boot_uboot_variable:

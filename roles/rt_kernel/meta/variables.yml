@@ -2,9 +2,16 @@
 # The source of this role's README, defaults/ and argument specs. Run `make docs` after a change.
 short_description: Install the PREEMPT_RT kernel and make it the default
 description: >-
-  Installs nothing where an RT kernel is already there, and never upgrades one. Where DKMS is used, the old kernel
-  stays the default until every module has built.
-also_reads: [rt_boot_loader, rt_boot_trial, rt_boot_uboot_variable, rt_boot_uboot_max_line, rt_boot_uboot_max_words]
+  Installs nothing where an RT kernel is already there. No kernel becomes the default unless it can run the machine,
+  and one that the package manager brings later gets its trial at the next boot.
+also_reads:
+  - rt_boot_loader
+  - rt_boot_trial
+  - rt_boot_trial_watchdog
+  - rt_boot_uboot_boot_count
+  - rt_boot_uboot_variable
+  - rt_boot_uboot_max_line
+  - rt_boot_uboot_max_words
 example: |
   rt_isolated_cpus: 2-3
   rt_kernel_version: 6.1.0-50-rt-amd64
@@ -28,7 +35,14 @@ options:
   rt_kernel_repository:
     type: str
     description: >-
-      The dnf repository to switch on while installing. By default, the distribution's real-time one.
+      The dnf repository that has the kernel. It stays switched on, so that updates arrive, unless
+      C(rt_kernel_version) is set. By default, the distribution's real-time one.
+  rt_kernel_ignored_drivers:
+    type: list
+    elements: str
+    default: []
+    description: >-
+      Modules that the host uses now, and that a new kernel may lack, such as that of a NIC which you can do without.
   rt_kernel_pro_token:
     type: str
     description: >-

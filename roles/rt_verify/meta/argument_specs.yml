@@ -343,6 +343,12 @@ argument_specs:
       rt_boot_trial:
         type: bool
         description: See the role rt_boot.
+      rt_boot_trial_watchdog:
+        type: bool
+        description: See the role rt_boot.
+      rt_boot_uboot_boot_count:
+        type: bool
+        description: See the role rt_boot.
       rt_boot_uboot_variable:
         type: str
         description: See the role rt_boot.
@@ -414,6 +420,9 @@ argument_specs:
         description: See the role rt_kernel.
       rt_kernel_repository:
         type: str
+        description: See the role rt_kernel.
+      rt_kernel_ignored_drivers:
+        type: list
         description: See the role rt_kernel.
       rt_kernel_pro_token:
         type: str

@@ -8,13 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 
 from ..._errors import RtError
 from ..._machine.host import Host
-from ..._machine.kernel import live_arguments
+from ..._machine.kernel import TRIAL_MARK, live_arguments
 from .lines import edit
 from .places import Place
 
 Edits = dict[Place, str]
 # Gives what a place would hold without us.
 Untuned = Callable[[Place], "str | None"]
+TRIAL_TIMER = "quietcore-trial.timer"
 
 
 class Entry(NamedTuple):
@@ -22,6 +23,22 @@ class Entry(NamedTuple):
 
     release: str
     arguments: list[str]
+    # Those among them that come from a variable that we do not edit, by its name.
+    variables: Mapping[str, list[str]] = {}
+
+
+class Trial(NamedTuple):
+    """What a trial boot has, and the loader's own default entry has not."""
+
+    arguments: str
+    # A cpio archive to unpack before the entry's initrd.
+    initrd: bytes = b""
+
+
+def trial_arguments(*, watched: bool, timed: bool) -> str:
+    """The last three make a panic, and a failure in either kind of initrd, end in a reboot."""
+    mark = f"{TRIAL_MARK}={'watched' if watched else 'unwatched'}"
+    return f"{mark}{f' systemd.wants={TRIAL_TIMER}' if timed else ''} panic=10 rd.shell=0 rd.emergency=reboot"
 
 
 class Loader:
@@ -56,6 +73,19 @@ class Loader:
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         return {place: edit(untuned(place) or "", add, remove) for place in self.argument_places()}
+
+    def chooses_kernel(self) -> bool:
+        """Whether, on this machine, we can say which kernel boots."""
+        return self.lists_kernels
+
+    def pin_obstacle(self) -> str:
+        """Why the loader would ignore our choice of a kernel."""
+        return ""
+
+    def has_initrd(self, release: str) -> bool:
+        return any(
+            self.host.read_bytes(f"/boot/{name}", 1) for name in (f"initrd.img-{release}", f"initramfs-{release}.img")
+        )
 
     def kernel_places(self) -> list[Place]:
         return []
@@ -98,8 +128,12 @@ class Loader:
         """The text of an entry for that kernel with just those arguments."""
         raise NotImplementedError
 
-    def stage(self, known: str, extra: str | None) -> None:
-        """Make the entry `known` the default. With `extra`, the next boot alone is the usual default plus those."""
+    def takes_another_initrd(self) -> bool:
+        """Whether the default entry has an initrd, before which a trial can put its own."""
+        return False
+
+    def stage(self, known: str, trial: Trial | None) -> None:
+        """Make the entry `known` the default. With `trial`, the next boot alone is the usual default plus that."""
         raise NotImplementedError
 
     def can_unstage(self) -> bool:

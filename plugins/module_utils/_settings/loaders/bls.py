@@ -5,17 +5,26 @@ The places are those that grubby edits. It is not used, since it cannot repeat a
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 
-from ..._machine.kernel import split_arguments
+from . import shell
 from .base import Edits, Entry, Untuned
-from .entries import EntryFile, newest_first, read_entries, template, template_edits
+from .entries import EntryFile, newest_first, own_entry, read_entries, template, template_edits
 from .grub_family import GrubFamily
+from .grub_menu import SAVED, default_choice
+from .grub_words import expand
 from .lines import edit
-from .places import Part, Place
+from .places import OWN_BLOCK, Lines, Part, Place
 
 _KERNELOPTS = r"\$(?:kernelopts\b|\{kernelopts\})"
+_DEFAULTS = "/etc/default/grub"
+_ASSIGNMENT = r"""^GRUB_CMDLINE_LINUX=(["'])(?P<value>.*)\1"""
+
+
+def _on_boot_partition(path: str) -> str:
+    return f"($root){path}" if path.startswith("/") else path
 
 
 class Bls(GrubFamily):
@@ -26,9 +35,17 @@ class Bls(GrubFamily):
     @property
     def folder(self) -> str:
         """On UEFI, RHEL 8 keeps the real configuration where later versions keep a stub that must not be touched."""
-        on_esp = self.host.glob("/boot/efi/EFI/*/grub.cfg") if self.host.exists("/sys/firmware/efi") else []
-        real = [path.removesuffix("/grub.cfg") for path in on_esp if "blscfg" in (self.host.read(path) or "")]
-        return real[0] if real else "/boot/grub2"
+        if not self.host.exists("/sys/firmware/efi"):
+            return "/boot/grub2"
+        if self.host.is_link("/etc/grub2-efi.cfg"):
+            on_esp = [self.host.resolve("/etc/grub2-efi.cfg")]
+        else:
+            # A conversion from another distribution can leave its folder behind.
+            name = re.findall(r"""^ID=["']?(\w+)""", self.host.read("/etc/os-release") or "", re.MULTILINE)
+            own = f"/boot/efi/EFI/{''.join(name).replace('rhel', 'redhat')}/grub.cfg"
+            on_esp = [own] if self.host.exists(own) else self.host.glob("/boot/efi/EFI/*/grub.cfg")
+        real = [path for path in on_esp if "blscfg" in (self.host.read(path) or "")]
+        return os.path.dirname(real[0]) if real and len(on_esp) == 1 else "/boot/grub2"
 
     def present(self) -> bool:
         return self.host.exists("/boot/grub2") and "blscfg" in self.config and bool(self._entries())
@@ -38,48 +55,88 @@ class Bls(GrubFamily):
 
     def _default(self) -> EntryFile | None:
         entries = self._entries()
-        choices = re.findall(r'^[ \t]*set default="(?!\$\{next_entry)(.*)"', self.config, re.MULTILINE)
-        choice = choices[-1] if choices and choices[-1] != "${saved_entry}" else self.variable("saved_entry").read()
+        choice = (
+            self.variable("saved_entry").read() if default_choice(self.config) == SAVED else default_choice(self.config)
+        )
         chosen = [one for index, one in enumerate(entries) if choice in (str(index), one.id, one.value("title"))]
         return next(iter(chosen + entries), None)
 
     def _find(self, release: str) -> EntryFile | None:
-        return next((one for one in self._entries() if one.release == release and not one.is_rescue), None)
+        variables = self.variables
+        entries = [one for one in self._entries() if one.release == release]
+        return own_entry(entries, self._default(), lambda one: expand(one.value("options"), variables)[0])
 
     def default_entry(self) -> Entry | None:
         if (entry := self._default()) is None:
             return None
-        line = re.sub(_KERNELOPTS, lambda _match: self.variable("kernelopts").read() or "", entry.value("options"))
-        return Entry(entry.release, [word for word in split_arguments(line) if not word.startswith("$")])
+        words, given = expand(entry.value("options"), self.variables)
+        return Entry(entry.release, words, {name: value for name, value in given.items() if name != "kernelopts"})
+
+    def has_initrd(self, release: str) -> bool:
+        return entry.has_initrd() if (entry := self._find(release)) else super().has_initrd(release)
 
     def commands(self, release: str | None) -> list[str]:
+        """As blscfg makes them. The files that the environment names are beside the entry's own."""
         if (entry := self._default() if release is None else self._find(release)) is None:
             return []
-        initrds = " ".join(f"($root){path}" if path[0] == "/" else path for path in entry.value("initrd").split())
+        variables = self.variables
+        folder = os.path.dirname(entry.value("linux"))
+        initrds = entry.value("initrd").split()
+        early = [os.path.join(folder, name.lstrip("/")) for name in variables.get("early_initrd", "").split()]
+        tree = variables.get("devicetree", "").lstrip("/")
+        tree = entry.value("devicetree") or (tree and os.path.join(folder, tree))
         return [
             "load_video",
             "set gfxpayload=keep",
             "insmod gzio",
             f"linux ($root){entry.value('linux')} {entry.value('options')}",
-            *([f"initrd {initrds}"] if initrds else []),
+            *([f"initrd {' '.join(map(_on_boot_partition, early + initrds))}"] if initrds else []),
+            *([f"devicetree {_on_boot_partition(tree)}"] if tree else []),
         ]
 
-    def _defaults(self) -> Place:
-        """grub2-mkconfig makes the other places from this one."""
-        pattern = r"""^GRUB_CMDLINE_LINUX=(["'])(?P<value>.*)\1"""
-        return Part(host=self.host, path="/etc/default/grub", shared=True, label="GRUB_CMDLINE_LINUX", pattern=pattern)
+    def _assignment(self) -> Place:
+        return Part(host=self.host, path=_DEFAULTS, shared=True, label="GRUB_CMDLINE_LINUX", pattern=_ASSIGNMENT)
+
+    def _defaults_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
+        """grub2-mkconfig makes the other places from this file, which is a shell script.
+
+        One plain assignment is edited, as grubby does. Anything else is left to the shell, and our lines follow it.
+        """
+        if (text := self.host.read(_DEFAULTS)) is None:
+            return {}
+        assignment = self._assignment()
+        ours = Lines(self.host, _DEFAULTS)
+        line = untuned(assignment)
+        code = [one for one in OWN_BLOCK.taken_from(text).splitlines() if not one.lstrip().startswith("#")]
+        relevant = [one for one in code if re.search(r"GRUB_CMDLINE_LINUX(_DEFAULT)?\b|^\s*(\.|source)\s", one)]
+        is_plain = len(relevant) == 1 and re.fullmatch(r"""\w+=("[^"$`\\]*"|'[^']*')\s*""", relevant[0])
+        if line is not None and is_plain and ours.read() is None:
+            return {assignment: edit(line, add, remove)}
+        script = [
+            *shell.removal(remove, "GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT"),
+            shell.addition(add, "GRUB_CMDLINE_LINUX"),
+        ]
+        # Indented, since grubby replaces every line that starts with the variable's name.
+        return {**({} if line is None else {assignment: line}), ours: "".join(f"  {one}\n" for one in script)}
 
     def argument_places(self) -> list[Place]:
         own = [place for entry in self._entries() for place in entry.places()]
-        return [*own, self.variable("kernelopts", shared=True), template(self.host), self._defaults()]
+        return [
+            *own,
+            self.variable("kernelopts", shared=True),
+            template(self.host),
+            self._assignment(),
+            Lines(self.host, _DEFAULTS),
+        ]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         entry = self._default()
         kernelopts = self.variable("kernelopts", shared=True)
         if entry is None or not entry.places():
             return {}
-        places = [kernelopts, self._defaults(), template(self.host)]
+        places = [kernelopts, template(self.host)]
         edits = {place: edit(line, add, remove) for place in places if (line := untuned(place)) is not None}
+        edits |= self._defaults_edits(add, remove, untuned)
         if re.search(_KERNELOPTS, entry.value("options")):
             return {**edits, **entry.edits((), remove, untuned)} if kernelopts in edits else {}
         return {
@@ -87,6 +144,23 @@ class Bls(GrubFamily):
             **entry.edits(add, remove, untuned),
             **template_edits(entry, add, remove=remove, untuned=untuned),
         }
+
+    def pin_obstacle(self) -> str:
+        lines = (self.host.read(_DEFAULTS) or "").splitlines()
+        found = {
+            number: re.match(r"""\s*(?:export\s+)?GRUB_DEFAULT=["']?(\w*)""", line)
+            for number, line in enumerate(lines, 1)
+        }
+        number, value = [(0, ""), *((number, match[1]) for number, match in found.items() if match)][-1]
+        if default_choice(self.config) == SAVED and (value == "saved" or not number):
+            return ""
+        where = (
+            f"{_DEFAULTS}:{number} has {lines[number - 1].strip()}" if number else f"{_DEFAULTS} has no GRUB_DEFAULT"
+        )
+        return (
+            f"{where if value != 'saved' else 'grub.cfg is out of date'}, so GRUB would not keep to the RT kernel. "
+            f"Have GRUB_DEFAULT=saved there, and run grub2-mkconfig -o {self.folder}/grub.cfg"
+        )
 
     def kernel_places(self) -> list[Place]:
         pattern = r"^UPDATEDEFAULT=(?P<value>\S*)"

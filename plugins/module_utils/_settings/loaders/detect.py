@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from ..._errors import RtError
 from ..._machine.host import Host
-from ..._machine.kernel import read_kernel
+from ..._machine.kernel import built_realtime, installed_releases, read_kernel
 from .base import Loader
 from .bls import Bls
 from .extlinux import Extlinux
@@ -32,6 +32,10 @@ class Boot(TypedDict):
     present: list[str]
     plausible: list[str]
     arguments: list[str]
+    # The default entry's kernel, where the entry tells; whether that is real-time; and whether we can choose another.
+    release: str
+    realtime: bool
+    chooses_kernel: bool
     # Why a change cannot be tried first. Empty where it can.
     no_trial: str
     # Why the loader cannot be read.
@@ -41,7 +45,10 @@ class Boot(TypedDict):
 def _managed(host: Host) -> str:
     if host.exists("/run/ostree-booted"):
         return "rpm-ostree" if host.which("rpm-ostree") else "bootc"
-    return "suse" if re.search(r"^ID(_LIKE)?=.*suse", host.read("/etc/os-release") or "", re.MULTILINE) else ""
+    if not re.search(r"^ID(_LIKE)?=.*suse", host.read("/etc/os-release") or "", re.MULTILINE):
+        return ""
+    settings = host.read("/etc/sysconfig/bootloader") or ""
+    return "sdbootutil" if re.search(r"^LOADER_TYPE=\W?(systemd-boot|grub2-bls)", settings, re.MULTILINE) else "suse"
 
 
 def no_trial(loader: Loader) -> str:
@@ -58,7 +65,17 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
     """
     present = {name: loader for name, kind in LOADERS.items() if (loader := kind(host, options)).present()}
     plausible = [name for name, loader in present.items() if host.in_container or loader.booted()]
-    boot = Boot(loader=UNKNOWN, present=list(present), plausible=plausible, arguments=[], no_trial="", error="")
+    boot = Boot(
+        loader=UNKNOWN,
+        present=list(present),
+        plausible=plausible,
+        arguments=[],
+        release="",
+        realtime=False,
+        chooses_kernel=False,
+        no_trial="",
+        error="",
+    )
     named = UBootEnv.name if UBootEnv.name in present and options.get("loader") == "auto" else options.get("loader")
     if managed := _managed(host):
         boot["loader"] = managed
@@ -68,6 +85,9 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
         try:
             entry = loader.default_entry()
             boot["arguments"] = entry.arguments if entry else []
+            boot["release"] = entry.release if entry and entry.release in installed_releases(host) else ""
+            boot["realtime"] = built_realtime(host, boot["release"])
+            boot["chooses_kernel"] = loader.chooses_kernel()
             boot["no_trial"] = no_trial(loader)
         except RtError as error:
             boot["error"] = str(error)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..._machine.host import Host
+from ..._machine.kernel import argument_key, live_arguments
 from .base import Edits, Untuned, release_in
 from .lines import edit
 from .places import Part, Place
@@ -40,6 +41,15 @@ class EntryFile:
     def is_rescue(self) -> bool:
         return bool(re.search("rescue|recovery|fallback", self.id))
 
+    def has_initrd(self) -> bool:
+        """Its paths start at its own partition, or with /boot where that is none. GRUB fills in those with a $."""
+        top = self.path.partition("/loader/entries/")[0]
+        names = [name for name in self.value("initrd").split() if not name.startswith("$")]
+        return bool(names) and all(
+            self.host.read_bytes(f"{top}/{name}", 1) or self.host.read_bytes(f"/boot/{name.rpartition('/boot/')[2]}", 1)
+            for name in names
+        )
+
     def places(self) -> list[Place]:
         lines = range(len(self.values("options")))
         return [
@@ -63,6 +73,23 @@ def read_entries(host: Host, *folders: str) -> list[EntryFile]:
     """Those of a trial boot are left out."""
     paths = [path for folder in folders for path in host.glob(f"{folder}/loader/entries/*.conf")]
     return [EntryFile(host, path, host.read(path) or "") for path in paths if "/quietcore-" not in path]
+
+
+def _root(arguments: Sequence[str]) -> list[str]:
+    return sorted({one for one in arguments if argument_key(one) in ("root", "rootflags")})
+
+
+def own_entry(
+    entries: Sequence[EntryFile], default: EntryFile | None, arguments_of: Callable[[EntryFile], Sequence[str]]
+) -> EntryFile | None:
+    """Of one kernel's entries, the one that starts this system. A snapshot's has the same version, and another root."""
+    ours = [
+        one
+        for one in entries
+        if not one.is_rescue and (one.host.in_container or _root(arguments_of(one)) == _root(live_arguments(one.host)))
+    ]
+    # kernel-install names an entry by the machine's id and the release. Other tools put more between the two.
+    return min(ours, key=lambda one: (one != default, len(one.id)), default=None)
 
 
 def template(host: Host) -> Place:

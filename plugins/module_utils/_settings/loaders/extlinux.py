@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._errors import RtError
-from ..._machine.kernel import split_arguments
-from .base import Edits, Entry, Untuned, release_in
-from .lines import edit
+from ..._machine.kernel import join_arguments, split_arguments
+from . import u_boot_count
+from .base import Edits, Entry, Trial, Untuned, release_in
+from .lines import edit, extend
 from .places import Part, Place
 from .u_boot import UBoot
 
 _PATHS = ("/boot/extlinux/extlinux.conf", "/boot/firmware/extlinux/extlinux.conf", "/extlinux/extlinux.conf")
 _APPEND = r"^[ \t]*append[ \t]+(?P<value>[^\r\n]*)"
+_FILE_KEYS = (
+    "linux",
+    "kernel",
+    "initrd",
+    "fdt",
+    "fdtdir",
+    "fdtoverlays",
+    "devicetree",
+    "devicetreedir",
+    "devicetree-overlay",
+)
+# U-Boot's standard boot scripts take the menu's path from this variable.
+_MENU_VARIABLE = "boot_syslinux_conf"
 
 
 @dataclass
@@ -22,6 +37,12 @@ class Label:
     name: str
     kernel: str = ""
     append: Place | None = None
+    # Those of its lines that name a file to load.
+    files: str = ""
+
+
+def _menu_of(label: Label, title: str, line: str) -> str:
+    return f"default quietcore\nlabel quietcore\n  menu label quietcore: {title}\n{label.files}  append {line}\n"
 
 
 class Extlinux(UBoot):
@@ -43,7 +64,7 @@ class Extlinux(UBoot):
         default = ""
         appends = 0
         lines = (
-            re.findall(r"^[ \t]*(\w+)[ \t]+([^\r\n]*)", self.host.read(self.path) or "", re.MULTILINE)
+            re.findall(r"^[ \t]*([\w-]+)[ \t]+([^\r\n]*)", self.host.read(self.path) or "", re.MULTILINE)
             if self.path
             else []
         )
@@ -65,6 +86,8 @@ class Extlinux(UBoot):
                     pattern=_APPEND,
                     index=appends,
                 )
+            if labels and key in _FILE_KEYS:
+                labels[-1].files += f"  {key} {value}\n"
             appends += key == "append"
         named = [label for label in labels if label.name == default]
         return labels, named or [label for label in labels if label.name == labels[0].name]
@@ -90,7 +113,40 @@ class Extlinux(UBoot):
 
     def check_arguments(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> None:
         super().check_arguments(add, remove, edits)
-        self.check_length(self.longest_line(add, remove, edits))
+        self.check_length(extend(self.longest_line(add, remove, edits), self.longest_trial()))
 
     def longest_line(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> str:
         return max(edits.values(), key=len)
+
+    def trial_obstacle(self) -> str:
+        if obstacle := super().trial_obstacle():
+            return obstacle
+        is_read = (u_boot_count.value_before(self.host, _MENU_VARIABLE) or "").endswith("extlinux/extlinux.conf")
+        return "" if is_read else f"U-Boot's environment does not name extlinux.conf in {_MENU_VARIABLE}"
+
+    def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
+        labels, defaults = self.menu()
+        own = [one for one in defaults + labels if release_in(one.kernel) == release]
+        found = own or [one for one in defaults if not release_in(one.kernel)]
+        return _menu_of(found[0], "last known to boot", join_arguments(arguments)) if found else None
+
+    def _own_menu(self, name: str) -> tuple[str, str]:
+        """The path of one of our two menus: as Linux sees it, and as U-Boot does."""
+        theirs = (self.path, u_boot_count.value_before(self.host, _MENU_VARIABLE) or "")
+        here, there = (f"{os.path.dirname(path)}/quietcore-{name}.conf" for path in theirs)
+        return here, there
+
+    def stage(self, known: str, trial: Trial | None) -> None:
+        here, there = self._own_menu("known")
+        self.host.replace(here, known)
+        u_boot_count.hold(self.host, _MENU_VARIABLE, there)
+        if trial:
+            here, there = self._own_menu("trial")
+            line = extend(self.default_line(), trial.arguments)
+            self.host.replace(here, _menu_of(self.menu()[1][0], "trial boot", line))
+            u_boot_count.allow_one_boot(self.host, _MENU_VARIABLE, there)
+
+    def unstage(self) -> None:
+        u_boot_count.release(self.host, _MENU_VARIABLE, u_boot_count.value_before(self.host, _MENU_VARIABLE))
+        for name in ("trial", "known"):
+            self.host.remove(self._own_menu(name)[0])

@@ -29,10 +29,10 @@ class Grub(GrubFamily):
         return self.host.exists(_CONFIG) and self.host.which("update-grub") is not None
 
     def _default(self) -> Item | None:
-        return default_item(self.config, self.variable("saved_entry").read())
+        return default_item(self.config, self.variables)
 
     def _find(self, release: str) -> tuple[str, Item | None]:
-        for path, item in walk(parse_menu(self.config)):
+        for path, item in walk(parse_menu(self.config, {})):
             if item.entry and item.entry.release == release and f"{release}-advanced" in item.id:
                 return path, item
         return "", None
@@ -52,8 +52,7 @@ class Grub(GrubFamily):
         """Only the normal entries get our arguments, which leaves the recovery entries as a way back in."""
         text = shell.script(
             *shell.removal(remove, "GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT"),
-            # The text is parsed twice, by the shell and then by GRUB, whose single quotes work the same way.
-            f'GRUB_CMDLINE_LINUX_DEFAULT="${{GRUB_CMDLINE_LINUX_DEFAULT-}} "{shlex.quote(shlex.join(add))}',
+            shell.addition(add, "GRUB_CMDLINE_LINUX_DEFAULT"),
         )
         return dict.fromkeys(self.argument_places(), text)
 

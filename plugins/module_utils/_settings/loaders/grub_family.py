@@ -7,22 +7,14 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from ..._errors import RtError
-from .base import Loader, sealed
-from .grub_menu import LINUX
+from .base import Loader, Trial, sealed
+from .grub_mark import Mark
+from .grub_menu import INITRD, LINUX
+from .grub_words import read_variables
 from .lines import extend
 from .places import GrubVariable, set_block
 
-# The trial is booted only once GRUB has cleared its mark, so it cannot come twice. A grub-reboot of the user's wins.
-_CHOICE = """\
-if [ "${boot_once}" != true ]; then
-  set fallback=0
-  set default=quietcore-known
-  if [ "${quietcore_trial}" ]; then
-    set quietcore_trial=
-    if save_env quietcore_trial; then set default=quietcore-trial; fi
-  fi
-fi
-"""
+_TRIAL_INITRD = "quietcore-trial.img"
 # These would write the choice, or Ubuntu's own second attempt, into the environment.
 _REMEMBERING = ("savedefault", "recordfail", "initrdfail")
 
@@ -35,6 +27,21 @@ def _body(commands: Sequence[str]) -> str:
     # With this set, a Ubuntu cloud image takes its initrd at once, rather than after a first panic.
     first = ["set initrdfail=1"] if "initrdfail" in commands else []
     return "".join(f"  {line}\n" for line in (*first, *commands) if line and line not in _REMEMBERING)
+
+
+def _trial_body(commands: Sequence[str], trial: Trial, known: str) -> str:
+    """Where GRUB cannot load the trial, it would wait at its menu for ever. So the entry goes on as the known one."""
+    lines = ["set quietcore_failed="]
+    for command in commands:
+        if LINUX.match(command):
+            lines.append(extend(command, trial.arguments))
+        elif (initrd := INITRD.match(command)) and trial.initrd:
+            lines.append(f"{initrd[0]} ${{prefix}}/{_TRIAL_INITRD}{command[initrd.end() :]}")
+        else:
+            lines.append(command)
+        if LINUX.match(command) or INITRD.match(command):
+            lines.append("if [ $? != 0 ]; then set quietcore_failed=1; fi")
+    return f'{_body(lines)}  if [ "${{quietcore_failed}}" ]; then\n{known}  fi\n'
 
 
 class GrubFamily(Loader):
@@ -53,6 +60,14 @@ class GrubFamily(Loader):
     def config(self) -> str:
         return self.host.read(f"{self.folder}/grub.cfg") or ""
 
+    @property
+    def variables(self) -> dict[str, str]:
+        return read_variables(self.config, self.host.read(f"{self.folder}/grubenv") or "")
+
+    @property
+    def _mark(self) -> Mark:
+        return Mark(self.host, f"{self.folder}/grubenv", self.editor)
+
     def variable(self, name: str, shared: bool = False) -> GrubVariable:
         return GrubVariable(
             host=self.host, path=f"{self.folder}/grubenv", shared=shared, variable=name, tool=self.editor
@@ -67,42 +82,34 @@ class GrubFamily(Loader):
         self.host.require_room(self.folder, 1024)
 
     def trial_obstacle(self) -> str:
-        environment = f"{self.folder}/grubenv"
-        if not (self.host.exists(environment) and self.host.which(self.editor)):
-            return f"{environment} or {self.editor} is missing"
-        if "custom.cfg" not in self.config:
-            return "grub.cfg does not read custom.cfg"
-        path = self.host.resolve(environment)
-        mounts = [words for line in self.host.lines("/proc/mounts") if len(words := line.split()) > 2]
-        above = [words for words in mounts if path.startswith(words[1].rstrip("/") + "/")]
-        device, _point, kind = max(reversed(above), key=lambda words: len(words[1]), default=["", "", ""])[:3]
-        if kind in ("btrfs", "zfs") or device.startswith(("/dev/mapper/", "/dev/dm-", "/dev/md")):
-            return f"GRUB cannot clear a one-time entry on LVM, RAID, LUKS, Btrfs or ZFS, and /boot is on {device}"
-        return ""
+        return self._mark.obstacle() or ("" if "custom.cfg" in self.config else "grub.cfg does not read custom.cfg")
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
         words = shlex.join(argument for argument in arguments if not argument.startswith("BOOT_IMAGE="))
         commands = [f"{linux[0]} {words}" if (linux := LINUX.match(line)) else line for line in self.commands(release)]
         return _body(commands) or None
 
-    def stage(self, known: str, extra: str | None) -> None:
-        mark = self.variable("quietcore_trial")
+    def takes_another_initrd(self) -> bool:
+        return any(map(INITRD.match, self.commands(None)))
+
+    def stage(self, known: str, trial: Trial | None) -> None:
         text = _menu_entry("last known to boot", "known", known)
-        if extra is not None:
-            commands = [extend(line, extra) if LINUX.match(line) else line for line in self.commands(None)]
-            if not commands:
+        self._mark.clear()
+        self.host.remove(f"{self.folder}/{_TRIAL_INITRD}")
+        if trial:
+            if not (commands := self.commands(None)):
                 raise RtError("GRUB has no default Linux entry to try. Fix its configuration.")
-            text += _menu_entry("trial boot", "trial", _body(commands))
-        elif mark.read():
-            mark.write(None)
-        set_block(self.host, f"{self.folder}/custom.cfg", text + _CHOICE)
-        if extra is not None:
-            mark.write("1")
+            text += _menu_entry("trial boot", "trial", _trial_body(commands, trial, known))
+            if trial.initrd:
+                self.host.replace(f"{self.folder}/{_TRIAL_INITRD}", trial.initrd)
+        set_block(self.host, f"{self.folder}/custom.cfg", text + self._mark.script())
+        if trial:
+            self._mark.set()
 
     def can_unstage(self) -> bool:
         return self.present() and self.host.exists(f"{self.folder}/grubenv")
 
     def unstage(self) -> None:
         set_block(self.host, f"{self.folder}/custom.cfg", None)
-        if (mark := self.variable("quietcore_trial")).read() is not None:
-            mark.write(None)
+        self._mark.clear()
+        self.host.remove(f"{self.folder}/{_TRIAL_INITRD}")

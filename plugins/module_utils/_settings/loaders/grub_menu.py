@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from .base import Entry, release_in
+from .grub_words import expand, split_words
 
 LINUX = re.compile(r"linux(efi|16)?\s+\S+")
+INITRD = re.compile(r"initrd(efi|16)?(?=\s)")
+SAVED = "${saved_entry}"
 
 
 @dataclass
@@ -21,17 +23,10 @@ class Item:
     commands: list[str] = field(default_factory=list)
 
 
-def _words(line: str) -> list[str]:
-    try:
-        return shlex.split(line)
-    except ValueError:
-        return []
-
-
-def parse_menu(config: str) -> list[Item]:
+def parse_menu(config: str, variables: Mapping[str, str]) -> list[Item]:
     stack = [Item()]
     for line in map(str.strip, config.splitlines()):
-        if line.startswith(("menuentry ", "submenu ")) and len(words := _words(line)) > 2:
+        if line.startswith(("menuentry ", "submenu ")) and len(words := split_words(line)) > 2:
             ids = [after for word, after in zip(words, words[1:]) if word in ("$menuentry_id_option", "--id")]
             stack.append(Item(words[1], ids[0] if ids else ""))
             stack[-2].children.append(stack[-1])
@@ -41,8 +36,9 @@ def parse_menu(config: str) -> list[Item]:
             stack.pop()
         else:
             stack[-1].commands.append(line)
-            if LINUX.match(line) and stack[-1].entry is None and len(words := _words(line)) > 1:
-                stack[-1].entry = Entry(release_in(words[1]), [word for word in words[2:] if not word.startswith("$")])
+            if LINUX.match(line) and stack[-1].entry is None:
+                words, given = expand(line, variables)
+                stack[-1].entry = Entry(release_in(words[1]), words[2:], given) if len(words) > 1 else None
     return stack[0].children
 
 
@@ -53,14 +49,17 @@ def walk(items: list[Item], prefix: str = "") -> Iterator[tuple[str, Item]]:
         yield from walk(item.children, f"{prefix}{item.id}>")
 
 
-def default_item(config: str, saved: str | None) -> Item | None:
-    choices = [
-        value for value in re.findall(r'^[ \t]*set default="(.*)"', config, re.MULTILINE) if "next_entry" not in value
-    ]
-    choice = choices[-1] if choices else "0"
-    if choice == "${saved_entry}":
-        choice = saved or "0"
-    items = parse_menu(config)
+def default_choice(config: str) -> str:
+    """What grub.cfg sets `default` to, in a boot for which no one-time entry was asked."""
+    choices = re.findall(r'^[ \t]*set default="(?!\$\{next_entry)(.*)"', config, re.MULTILINE)
+    return str(choices[-1]) if choices else "0"
+
+
+def default_item(config: str, variables: Mapping[str, str]) -> Item | None:
+    choice = default_choice(config)
+    if choice == SAVED:
+        choice = variables.get("saved_entry") or "0"
+    items = parse_menu(config, variables)
     steps = choice.split(">")
     while items:
         step = steps.pop(0) if steps else "0"

@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from ..._machine.host import Host
 from ..blocks import Block
 
+OWN_BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
+TRIAL_BLOCK = Block("# Begin of quietcore.linux's trial boot", "# End of quietcore.linux's trial boot")
+
 
 @dataclass(frozen=True)
 class Place:
@@ -69,6 +72,10 @@ class Part(Place):
         super().write(text or None)
 
 
+def grub_environment(text: str) -> dict[str, str]:
+    return {name: re.sub(r"\\(.)", r"\1", value) for name, value in re.findall(r"^(\w+)=(.*)", text, re.MULTILINE)}
+
+
 @dataclass(frozen=True)
 class GrubVariable(Place):
     """GRUB writes this file block by block while it boots, so only its own tool may touch it."""
@@ -81,8 +88,7 @@ class GrubVariable(Place):
         return f"{self.path} ({self.variable})"
 
     def read(self) -> str | None:
-        match = re.search(rf"^{self.variable}=(.*)", super().read() or "", re.MULTILINE)
-        return re.sub(r"\\(.)", r"\1", match[1]) if match else None
+        return grub_environment(super().read() or "").get(self.variable)
 
     def write(self, value: str | None) -> None:
         words = ("unset", self.variable) if value is None else ("set", f"{self.variable}={value}")
@@ -95,13 +101,29 @@ class GrubVariable(Place):
         super().check()
 
 
-_BLOCK = Block("# Begin of quietcore.linux's trial boot", "# End of quietcore.linux's trial boot")
+@dataclass(frozen=True)
+class Lines(Place):
+    """A block of ours at the end of someone else's file. Only that of a trial boot comes after it."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} (our lines)"
+
+    def read(self) -> str | None:
+        return OWN_BLOCK.lines_in(super().read() or "")
+
+    def write(self, value: str | None) -> None:
+        text = super().read() or ""
+        trial = TRIAL_BLOCK.lines_in(text)
+        text = OWN_BLOCK.taken_from(TRIAL_BLOCK.taken_from(text))
+        text = OWN_BLOCK.added_to(text, value) if value else text
+        super().write((TRIAL_BLOCK.added_to(text, trial) if trial else text) or None)
 
 
 def set_block(host: Host, path: str, text: str | None) -> None:
     """Keep our lines at the end of someone else's file."""
     before = host.read(path) or ""
-    after = _BLOCK.added_to(before, text) if text else _BLOCK.taken_from(before)
+    after = TRIAL_BLOCK.added_to(before, text) if text else TRIAL_BLOCK.taken_from(before)
     host.discard_drafts(os.path.dirname(host.resolve(path)))
     if after != before:
         Place(host, path).write(after or None)

@@ -29,6 +29,11 @@ def removal(remove: Sequence[str], *variables: str) -> list[str]:
     ]
 
 
+def addition(add: Sequence[str], variable: str) -> str:
+    """The text is parsed twice, by the shell and then by GRUB, whose single quotes work the same way."""
+    return f'{variable}="${{{variable}-}} "{shlex.quote(shlex.join(add))}'
+
+
 def _pattern(argument: str) -> str:
     name, equals, value = argument.partition("=")
     name = re.sub(r"[-_]", "[-_]", name).replace(".", "[.]")

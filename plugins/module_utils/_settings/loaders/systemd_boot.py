@@ -9,8 +9,8 @@ from fnmatch import fnmatch
 
 from ..._errors import RtError
 from ..._machine.kernel import join_arguments, read_kernel, split_arguments
-from .base import Edits, Entry, Loader, Untuned, sealed
-from .entries import EntryFile, newest_first, read_entries, template, template_edits
+from .base import Edits, Entry, Loader, Trial, Untuned, sealed
+from .entries import EntryFile, newest_first, own_entry, read_entries, template, template_edits
 from .lines import extend
 from .places import Part, Place, set_block
 
@@ -19,12 +19,13 @@ _EFI_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c
 _DEFAULT = r"^[ \t]*default[ \t]+(?![ \t]|quietcore-)(?P<value>[^\r\n]*?)[ \t]*(\r?\n|\Z)"
 # Where the kernel has EFI variables, this service would make the trial's entry a lasting one.
 _NO_BLESSING = "systemd.mask=systemd-bless-boot.service"
+_TRIAL_INITRD = "/loader/quietcore-trial.img"
 
 
-def _copy(entry: EntryFile, title: str, options: str) -> str:
+def _copy(entry: EntryFile, title: str, options: str, first: str = "") -> str:
     keys = ("linux", "initrd", "devicetree", "devicetree-overlay", "architecture")
     lines = [f"{key} {value}\n" for key in keys for value in entry.values(key)]
-    return f"title quietcore: {title}\n{''.join(lines)}options {options}\n"
+    return f"title quietcore: {title}\n{first}{''.join(lines)}options {options}\n"
 
 
 class SystemdBoot(Loader):
@@ -72,7 +73,10 @@ class SystemdBoot(Loader):
                 one for one in entries if f"initrd={one.value('initrd').replace('/', chr(92))}" in running["cmdline"]
             ]
             found = ours if release == running["release"] else []
-        return found[0] if found else None
+        return own_entry(found, self._default(), lambda one: split_arguments(one.value("options")))
+
+    def has_initrd(self, release: str) -> bool:
+        return entry.has_initrd() if (entry := self._find(release)) else super().has_initrd(release)
 
     def default_entry(self) -> Entry | None:
         entry = self._default()
@@ -132,8 +136,13 @@ class SystemdBoot(Loader):
             self.host.discard_drafts(f"{mount}/loader/entries")
             for path in self.host.glob(f"{mount}/loader/entries/quietcore-{name}*.conf"):
                 self.host.remove(path)
+            if self.host.exists(mount + _TRIAL_INITRD):
+                self.host.remove(mount + _TRIAL_INITRD)
 
-    def stage(self, known: str, extra: str | None) -> None:
+    def takes_another_initrd(self) -> bool:
+        return bool((entry := self._default()) and entry.value("initrd"))
+
+    def stage(self, known: str, trial: Trial | None) -> None:
         """Of the two that match, "trial" sorts first until its one attempt is spent, and last from then on."""
         if (entry := self._default()) is None:
             raise RtError("systemd-boot has no entry to try. Fix its configuration.")
@@ -141,9 +150,12 @@ class SystemdBoot(Loader):
         self._remove("trial")
         self.host.replace(f"{folder}/quietcore-known.conf", known)
         set_block(self.host, f"{self._esp}/loader/loader.conf", "default quietcore-*\n")
-        if extra is not None:
-            options = extend(entry.value("options"), f"{extra} {_NO_BLESSING}")
-            self.host.replace(f"{folder}/quietcore-trial+1.conf", _copy(entry, "trial boot", options))
+        if trial:
+            if trial.initrd:
+                self.host.replace(folder.removesuffix("/loader/entries") + _TRIAL_INITRD, trial.initrd)
+            options = extend(entry.value("options"), f"{trial.arguments} {_NO_BLESSING}")
+            text = _copy(entry, "trial boot", options, first=f"initrd {_TRIAL_INITRD}\n" if trial.initrd else "")
+            self.host.replace(f"{folder}/quietcore-trial+1.conf", text)
 
     def unstage(self) -> None:
         self._remove("trial")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..._errors import RtError
-from .base import Loader
+from . import u_boot_count
+from .base import Loader, trial_arguments
 
 DEVICE_TREE = "/sys/firmware/devicetree/base"
 _VERSION = f"{DEVICE_TREE}/chosen/u-boot,version"
@@ -23,7 +24,14 @@ class UBoot(Loader):
         return self.host.exists(DEVICE_TREE) and not self.named_its_image() and not is_pi_firmware(self)
 
     def trial_obstacle(self) -> str:
-        return "U-Boot cannot boot an entry just once"
+        if not self.options.get("boot_count"):
+            return "U-Boot cannot boot an entry just once without a boot count: see rt_boot_uboot_boot_count"
+        return u_boot_count.obstacle(self.host)
+
+    def longest_trial(self) -> str:
+        """The most that a trial adds to the arguments. U-Boot's limits hold for that boot too."""
+        has_trial = self.options.get("trial") and self.options.get("boot_count")
+        return trial_arguments(watched=True, timed=True) if has_trial else ""
 
     def check_length(self, line: str) -> None:
         if (length := len(line.encode(errors="surrogateescape"))) > (limit := self.options["max_line"]):

@@ -8,32 +8,17 @@ from dataclasses import dataclass
 
 from ..._errors import RtError
 from ..._machine.folders import ORIGINALS
-from ..._machine.host import Host
-from ..._machine.kernel import WORD, split_arguments
-from .base import Edits, Entry
+from ..._machine.kernel import WORD, split_arguments, without_trial
+from . import u_boot_count
+from .base import Edits, Entry, Trial
+from .lines import extend
 from .places import Place
 from .u_boot import UBoot
+from .u_boot_variables import CONFIG, listing, read_environment, set_variable
 
 BACKUP = f"{ORIGINALS}/u-boot-env.txt"
-_CONFIG = "/etc/fw_env.config"
 _SETENV = re.compile(r"""\b(?:setenv|env[ \t]+set)[ \t]+bootargs[ \t]+(?P<words>(?:"[^"]*"|'[^']*'|[^;&|"'\n])+)""")
 _REFERENCE = re.compile(r"\$\{?(\w+)\}?")
-
-
-def _listing(host: Host) -> str:
-    """A tool that cannot read the environment falls back on defaults, exits with 0, and would then store them."""
-    done = host.run("fw_printenv", check=False)
-    if done.returncode or done.stderr.strip() or not done.stdout:
-        raise RtError(
-            f"fw_printenv cannot read U-Boot's environment ({done.stderr.strip() or done.returncode}), "
-            f"and a write could wipe it. Check the device, offset and size in {_CONFIG}. "
-            "A new board needs `saveenv` in U-Boot once."
-        )
-    return done.stdout
-
-
-def _environment(host: Host) -> dict[str, str]:
-    return dict(re.findall(r"^([^\s=]+)=(.*)", _listing(host), re.MULTILINE))
 
 
 def _span(value: str) -> tuple[int, int]:
@@ -49,6 +34,17 @@ def _span(value: str) -> tuple[int, int]:
 def _with_arguments(value: str, arguments: str) -> str:
     start, end = _span(value)
     return value[:start] + arguments + value[end:]
+
+
+def _arguments(value: str) -> str:
+    return without_trial(value[slice(*_span(value))])
+
+
+def _with_trial(value: str, arguments: str) -> str:
+    """With a trial's arguments in place of any earlier one's. In quotes, they are one word to `setenv`."""
+    start = _span(value)[0]
+    is_bare = start > 0 and value[start - 1] not in "\"'"
+    return _with_arguments(value, extend(_arguments(value), f'"{arguments}"' if is_bare and arguments else arguments))
 
 
 def _expand(text: str, environment: dict[str, str]) -> str:
@@ -74,19 +70,14 @@ class Variable(Place):
         return f"U-Boot's {self.variable}"
 
     def read(self) -> str | None:
-        value = _environment(self.host).get(self.variable)
-        return None if value is None else value[slice(*_span(value))]
+        value = read_environment(self.host).get(self.variable)
+        return None if value is None else _arguments(value)
 
     def write(self, value: str | None) -> None:
-        before = _environment(self.host)
         if not self.host.exists(BACKUP):
-            self.host.replace(BACKUP, _listing(self.host), 0o600)
-        wanted = {**before, self.variable: _with_arguments(before[self.variable], value or "")}
-        self.host.run("fw_setenv", "--", self.variable, wanted[self.variable])
-        self.host.run("sync")
-        self.host.writes += 1
-        if _environment(self.host) != wanted:
-            raise RtError(f"fw_setenv did not store what it was given. Before any reboot, restore it from {BACKUP}.")
+            self.host.replace(BACKUP, self.host.read(u_boot_count.BEFORE_TRIAL) or listing(self.host), 0o600)
+        whole = _with_arguments(read_environment(self.host)[self.variable], value or "")
+        set_variable(self.host, self.variable, whole, backup=BACKUP)
 
     def check(self) -> None:
         self.host.locate("fw_setenv")
@@ -98,7 +89,7 @@ class UBootEnv(UBoot):
 
     @property
     def _place(self) -> Variable:
-        return Variable(host=self.host, path=_CONFIG, shared=True, variable=self.options["variable"])
+        return Variable(host=self.host, path=CONFIG, shared=True, variable=self.options["variable"])
 
     def present(self) -> bool:
         return bool(self.options.get("variable"))
@@ -107,15 +98,15 @@ class UBootEnv(UBoot):
         return [] if self._place.read() is None else [self._place]
 
     def default_entry(self) -> Entry | None:
-        environment = _environment(self.host)
+        environment = read_environment(self.host)
         if (value := environment.get(self._place.variable)) is None:
             return None
-        words = split_arguments(_expand(value[slice(*_span(value))], environment))
+        words = split_arguments(_expand(_arguments(value), environment))
         return Entry("", [word for word in words if not word.startswith("$")])
 
     def check_arguments(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> None:
         name = self._place.variable
-        environment = _environment(self.host)
+        environment = read_environment(self.host)
         setters = {one: found for one, value in environment.items() if (found := _SETENV.findall(value))}
         users = {one: words for one, found in setters.items() for words in found if name in _REFERENCE.findall(words)}
         rebuilt = not users and set(setters) & set(_scripts(environment))
@@ -127,7 +118,7 @@ class UBootEnv(UBoot):
                 f"Name the one that does: {', '.join(sorted(rebuilt or setters)) or 'perhaps bootargs'}."
             )
         super().check_arguments(add, remove, edits)
-        environment[name] = _with_arguments(environment[name], edits[self._place])
+        environment[name] = _with_trial(_with_arguments(environment[name], edits[self._place]), self.longest_trial())
         lines = _SETENV.findall(environment[name])[-1:] or list(users.values())
         for line in (_expand(one, environment) for one in lines):
             self._check_words(line)
@@ -140,6 +131,27 @@ class UBootEnv(UBoot):
                 "its prompt. Put double quotes around them all in the environment, use fewer, or raise the limit "
                 "to two below this U-Boot's CONFIG_SYS_MAXARGS."
             )
+
+    def _whole_value(self) -> str:
+        return read_environment(self.host).get(self._place.variable, "")
+
+    def trial_obstacle(self) -> str:
+        if obstacle := super().trial_obstacle():
+            return obstacle
+        is_usable = self._place.variable != "bootcmd" and not re.search(r"['\\]", self._whole_value())
+        return "" if is_usable else f"altbootcmd cannot set {self._place.variable} back, as it is written"
+
+    def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
+        return u_boot_count.known_value(self.host) or self._whole_value() or None
+
+    def stage(self, known: str, trial: Trial | None) -> None:
+        name = self._place.variable
+        u_boot_count.hold(self.host, name, known)
+        if trial:
+            u_boot_count.allow_one_boot(self.host, name, _with_trial(self._whole_value(), trial.arguments))
+
+    def unstage(self) -> None:
+        u_boot_count.release(self.host, self._place.variable, _with_trial(self._whole_value(), ""))
 
     def withheld(self) -> str:
         return "" if self.options["allow_uboot_env"] else "rt_allow_uboot_env"

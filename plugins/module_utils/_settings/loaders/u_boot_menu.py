@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
+from ..._errors import RtError
 from ..._machine.kernel import join_arguments
 from . import shell
 from .base import Edits, Untuned, release_in
@@ -56,6 +57,14 @@ class UBootMenu(Extlinux):
         return dict.fromkeys(self.kernel_places(), text)
 
     def check(self) -> None:
+        scripts = [
+            self.host.read(path) or "" for path in ("/usr/sbin/u-boot-update", "/usr/share/u-boot-menu/read-config")
+        ]
+        if any(scripts) and not any("conf.d" in script for script in scripts):
+            raise RtError(
+                "this u-boot-menu is older than 4.2.0, and reads no drop-ins. Upgrade it, or set "
+                "rt_boot_loader: manual and put the printed arguments into U_BOOT_PARAMETERS in /etc/default/u-boot."
+            )
         self.host.require_room("/boot/extlinux")
 
     def generate(self) -> None:

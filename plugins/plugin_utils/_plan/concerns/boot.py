@@ -20,7 +20,7 @@ _LINE_LIMITS = {"armv7l": 1024, "armv6l": 1024, "riscv64": 1024, "s390x": 896}
 # The loader adds BOOT_IMAGE= with the kernel's path.
 _LOADER_SHARE = 80
 # At most what a trial boot adds.
-_TRIAL_SHARE = 150
+_TRIAL_SHARE = 250
 _CLOCKSOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 

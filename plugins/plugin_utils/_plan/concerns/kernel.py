@@ -1,4 +1,4 @@
-"""The PREEMPT_RT kernel."""
+"""The PREEMPT_RT kernel, and its updates."""
 
 from __future__ import annotations
 
@@ -10,8 +10,25 @@ from ....module_utils._settings.loaders.detect import LOADERS
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Family, family_of
-from ..model import Inputs, Planned
-from ..resolve.loader import loader_options
+from ..model import Caution, Inputs, Planned
+from ..resolve.engine import engine_command, needed_paths
+from ..resolve.loader import loader_options, no_trial
+from ..resolve.next_kernel import next_kernel
+from ..settings import own_unit, script
+
+_UPDATE = "quietcore-kernel-update.service"
+# The work is done once the waiting has ended, so also where a reboot ends it. The reboot waits for that.
+_UPDATE_UNIT = """\
+[Unit]
+Description=Give a newly installed RT kernel its trial boot
+RequiresMountsFor={paths}
+
+[Service]
+ExecStart={wait}
+ExecStopPost={select}
+TimeoutStopSec=600
+"""
+_START_UPDATE = f"if [ -d /run/systemd/system ]; then systemctl start --no-block {_UPDATE} || true; fi\n"
 
 
 def _own_packages(names: list[str]) -> list[str]:
@@ -26,6 +43,10 @@ def _is_raspberry_pi(inputs: Inputs, family: Family) -> bool:
     return bool(family.raspberry_pi_kernel) and inputs.machine["model"].startswith("Raspberry Pi")
 
 
+def _lacks_a_pi_variant(inputs: Inputs, family: Family) -> bool:
+    return _is_raspberry_pi(inputs, family) and inputs.machine["distribution_version"] in family.without_raspberry_pi
+
+
 def _suits(inputs: Inputs, family: Family, *, release: str, loader: str) -> bool:
     """Whether this machine can be expected to boot the distribution's RT kernel."""
     machine = inputs.machine
@@ -36,6 +57,7 @@ def _suits(inputs: Inputs, family: Family, *, release: str, loader: str) -> bool
     return bool(
         (release or not family.flavours or machine["architecture"] in family.flavours)
         and tuple(version_key(machine["distribution_version"])) >= family.since
+        and not _lacks_a_pi_variant(inputs, family)
         and (not runs_a_vendors or _is_raspberry_pi(inputs, family))
         and (can_choose or (loader == "raspberry-pi" and family.raspberry_pi_kernel))
     )
@@ -53,12 +75,53 @@ def _from_distribution(inputs: Inputs, family: Family, release: str) -> KernelSo
     newest = family.raspberry_pi_kernel if is_pi else family.kernel
     headers = family.headers_of_release if release else family.headers
     needs_pro = tuple(version_key(machine["distribution_version"])) < family.free_since
+    has_kvm = inputs.kind != "host"
     return KernelSource(
         packages=[(family.kernel_of_release if release else newest).format(**names)],
         headers=[headers.format(**names)] if headers else [],
         repository=family.repository.format(**names),
         pro=("raspi" if is_pi else "") if needs_pro else None,
+        extras=[*family.extras, *(family.kvm if has_kvm else ())],
+        extra_repository=family.kvm_repository.format(**names) if has_kvm else "",
+        release_suffix=family.release_suffix,
     )
+
+
+def _repositories(source: KernelSource) -> Planned:
+    """dnf looks for updates only in those that are switched on."""
+    for name in filter(None, dict.fromkeys((source["repository"], source["extra_repository"]))):
+        yield Setting(
+            kind="repository",
+            target=name,
+            value="on",
+            why="let the RT kernel's updates arrive",
+            variable="rt_kernel_install",
+            options={"is_optional": name != source["repository"]},
+        )
+
+
+def _updates(inputs: Inputs, loader: str) -> Planned:
+    why = "let the RT kernel's updates arrive"
+    text = _UPDATE_UNIT.format(
+        paths=" ".join(needed_paths(inputs)),
+        wait=engine_command(inputs, "await-packages"),
+        select=engine_command(inputs, "update-kernel"),
+    )
+    yield from own_unit(_UPDATE, text, state=None, variable="rt_kernel_install", why=why)
+    uses_entry_files = loader in ("bls", "systemd-boot")
+    hook = "install.d/99-quietcore.install" if uses_entry_files else "postinst.d/zzz-quietcore"
+    yield script(f"/etc/kernel/{hook}", _START_UPDATE, variable="rt_kernel_install", why=why)
+
+
+def _no_way_back(inputs: Inputs) -> Planned:
+    reason = no_trial(inputs) or (
+        "" if inputs.boot["chooses_kernel"] else "its package replaces the kernel that boots now"
+    )
+    if reason and not (next_kernel(inputs).is_the_running_one or inputs.offline):
+        yield Caution(
+            f"NO WAY BACK: the next boot starts another kernel with no trial, because {reason}. "
+            "If that kernel fails, only the host's console can bring it back"
+        )
 
 
 def plan_kernel(inputs: Inputs) -> Planned:
@@ -77,15 +140,45 @@ def plan_kernel(inputs: Inputs) -> Planned:
     if release and flavour and not options["rt_kernel_packages"] and "rt" not in release:
         release += f"-{flavour}"
     loader = loader_options(inputs)
-    source = KernelSource(packages=_own_packages(options["rt_kernel_packages"]), headers=[], repository="", pro=None)
+    source = KernelSource(
+        packages=_own_packages(options["rt_kernel_packages"]),
+        headers=[],
+        repository="",
+        pro=None,
+        extras=[],
+        extra_repository="",
+        release_suffix="",
+    )
     if family and not source["packages"] and _suits(inputs, family, release=release, loader=loader["loader"]):
         source = _from_distribution(inputs, family, release)
+    if (
+        family
+        and not source["packages"]
+        and _lacks_a_pi_variant(inputs, family)
+        and not (inputs.auditing or machine["kernel"]["realtime"])
+    ):
+        advice = "Name your own in rt_kernel_packages, upgrade, or set it to false."
+        raise refuse("rt_kernel_install", True, f"this version has no RT kernel for a Raspberry Pi. {advice}")
     source["repository"] = repository or source["repository"]
+    if not release:
+        yield from _repositories(source)
     yield Setting(
         kind="kernel",
         target=f"{loader['loader']} default kernel",
         value=release,
         why="let real-time threads pre-empt almost all of the kernel",
         variable="rt_kernel_install",
-        options={**loader, **source, "has_token": bool(options["rt_kernel_pro_token"])},
+        options={
+            **loader,
+            **source,
+            "has_token": bool(options["rt_kernel_pro_token"]),
+            # Elsewhere, KVM is built into the kernel.
+            "runs_guests": inputs.kind == "hypervisor" and inputs.x86,
+            "ignored_drivers": sorted(name.replace("-", "_") for name in options["rt_kernel_ignored_drivers"]),
+        },
     )
+    if loader["loader"] in LOADERS:
+        yield from _no_way_back(inputs)
+        can_choose = inputs.boot["chooses_kernel"] or LOADERS[loader["loader"]].lists_kernels
+        if can_choose and inputs.systemd and not release:
+            yield from _updates(inputs, loader["loader"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....module_utils._settings.model import Setting
 from ..model import Inputs, Planned
-from ..settings import sysctl, sysfs, unit
+from ..settings import file, sysctl, sysfs, unit
 
 # swap.target pulls in the swap that systemd finds by itself: GPT partitions, zram-generator and .swap units.
 _SWAP_UNITS = ("swap.target", "zramswap.service", "zram-config.service", "dphys-swapfile.service")
@@ -31,6 +31,11 @@ def plan_memory(inputs: Inputs) -> Planned:
         yield from (
             unit(name, "off", variable="rt_memory_swap", why="keep swap off after a reboot") for name in _SWAP_UNITS
         )
+        if inputs.systemd:
+            # systemd makes a unit of any swap that appears, whoever has switched it on.
+            text = "[Unit]\nWants=quietcore-devices.service\n"
+            path = "/etc/systemd/system/swap.d/quietcore.conf"
+            yield file(path, text, variable="rt_memory_swap", why="keep swap off after a reboot")
     if not options["rt_memory_ksm"]:
         yield from (
             unit(name, "off", variable="rt_memory_ksm", why="keep page merging off")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ....module_utils._engine.state import TRIAL
 from ....module_utils._settings.model import Setting
 from ..._program import DIGEST, INSTALLED
 from ..model import Caution, Inputs, Planned
@@ -50,6 +51,7 @@ _EVENT_UNIT = """\
 [Unit]
 Description=Apply the settings that a device has lost
 After=quietcore.service
+ConditionKernelCommandLine=!quietcore.off
 StartLimitIntervalSec=0
 
 [Service]
@@ -60,6 +62,37 @@ ExecStart={command}
 TimeoutStartSec=300
 LogLevelMax=notice
 SyslogLevel=notice
+"""
+# Red Hat's SELinux policy lets systemd open no netlink socket for a service, so there the engine listens itself.
+_LISTENER_UNIT = """\
+[Unit]
+Description=Notice devices and links that have come or changed
+After=quietcore.service
+ConditionKernelCommandLine=!quietcore.off
+
+[Service]
+ExecStart={command}
+Restart=on-failure
+
+[Install]
+WantedBy=multi-user.target
+"""
+# It is stopped before the network is, and then has a last look at the trial.
+_KEEPER_UNIT = """\
+[Unit]
+Description=Keep a trial boot that works, or finish the return from one that did not
+After=quietcore.service network.target libvirtd.service virtqemud.service tuned.service
+RequiresMountsFor={paths}
+ConditionPathExists={record}
+
+[Service]
+RemainAfterExit=yes
+ExecStart={watch}
+ExecStop={end}
+TimeoutStopSec=180
+
+[Install]
+WantedBy=multi-user.target
 """
 
 
@@ -84,6 +117,19 @@ def plan_runtime(inputs: Inputs) -> Planned:
         why = "set interrupts, queues and the governor again after a late driver, a hot-plug or a late link"
         text = _EVENT_UNIT.format(command=engine_command(inputs, "event"))
         yield from own_unit("quietcore-devices.service", text, state=None, variable="rt_skip", why=why)
-        yield from own_unit("quietcore-devices.socket", _EVENT_SOCKET, state="on", variable="rt_skip", why=why)
+        if inputs.machine["selinux"]:
+            text = _LISTENER_UNIT.format(command=engine_command(inputs, "listen"))
+            yield from own_unit("quietcore-listen.service", text, state="on", variable="rt_skip", why=why)
+        else:
+            yield from own_unit("quietcore-devices.socket", _EVENT_SOCKET, state="on", variable="rt_skip", why=why)
+        text = _KEEPER_UNIT.format(
+            paths=" ".join(needed_paths(inputs)),
+            record=inputs.root + TRIAL,
+            watch=engine_command(inputs, "watch-trial"),
+            end=engine_command(inputs, "end-trial"),
+        )
+        why = "keep a trial boot that no play is watching"
+        yield from own_unit("quietcore-trial-keeper.service", text, state="enabled", variable="rt_skip", why=why)
     else:
-        yield Caution(f"systemd is not running. Have your init run this at boot: {engine_command(inputs, 'boot')}")
+        commands = f"{engine_command(inputs, 'boot')}; {engine_command(inputs, 'watch-trial')} &"
+        yield Caution(f"systemd is not running. Have your init run this at boot: {commands}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils._machine.cpus import to_mask
-from ....module_utils._machine.kernel import version_key
 from ....module_utils._settings.model import Setting
 from ..._options import within
 from ..model import Inputs, Planned
 from ..resolve.engine import engine_command, late_mounts
+from ..resolve.next_kernel import next_kernel
 from ..resolve.priorities import thread_priorities
 from ..settings import file, own_unit, sysctl, sysfs
 
@@ -46,9 +46,14 @@ def _brief_fair_server(inputs: Inputs) -> Iterator[Setting]:
 def _throttling(inputs: Inputs) -> Iterator[Setting]:
     throttling = inputs.options["rt_scheduler_throttling"]
     # On an ordinary kernel, throttling is all that saves a CPU from a runaway FIFO task.
-    if throttling is False or (throttling is None and inputs.machine["kernel"]["realtime"]):
+    is_realtime = inputs.machine["kernel"]["realtime"] or next_kernel(inputs).is_realtime
+    if throttling is False or (throttling is None and is_realtime):
         yield sysctl(
-            "kernel.sched_rt_runtime_us", -1, variable="rt_scheduler_throttling", why="switch RT throttling off"
+            "kernel.sched_rt_runtime_us",
+            -1,
+            variable="rt_scheduler_throttling",
+            why="switch RT throttling off",
+            realtime_only=throttling is None,
         )
         if inputs.options["rt_scheduler_fair_server"] and inputs.cpus.isolated:
             yield from _brief_fair_server(inputs)
@@ -64,7 +69,7 @@ def _holds_cpusets(inputs: Inputs) -> bool:
     """
     if (chosen := inputs.options["rt_scheduler_hold_cpusets"]) is not None:
         return bool(chosen) and inputs.systemd
-    forgetful = version_key(inputs.machine["kernel"]["release"] or "9.9")[:2] < [6, 2]
+    forgetful = next_kernel(inputs).version < [6, 2]
     pinned = bool(inputs.services or inputs.options["rt_domains"])
     return forgetful and pinned and inputs.systemd and inputs.options["rt_isolation"] == "boot"
 

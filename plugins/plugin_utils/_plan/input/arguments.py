@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import WORD, argument_key, split_arguments
+from ....module_utils._settings.argument_rules import page_counts
 from ..._options import refuse
 
 # GRUB puts a backslash before quotes and backslashes, so those cannot reach the kernel as they were written.
@@ -27,7 +28,6 @@ _VITAL = {
 }
 # Well beyond any kernel's command line, whose own limit is checked once the line is whole.
 _MOST_CHARACTERS = 8192
-_UNITS = {"": 1 / 1024, "K": 1, "M": 1024, "G": 1024**2}
 
 
 def extra_arguments(value: object) -> list[str]:
@@ -93,13 +93,7 @@ def _read(variable: str, value: object) -> Iterator[str]:
 
 
 def huge_pages_kib(arguments: list[str]) -> int:
-    """The memory that `hugepages=` sets aside. Each count belongs to the size named before it."""
-    size = 2048.0
-    total = 0.0
-    for argument in arguments:
-        name, _equals, value = argument.partition("=")
-        if name in ("hugepagesz", "default_hugepagesz") and (match := re.fullmatch(r"(\d+)([KMG]?)B?", value.upper())):
-            size = int(match[1]) * _UNITS[match[2]]
-        elif name == "hugepages":
-            total += size * sum(int(count) for count in re.findall(r"(\d+)(?:,|$)", value))
-    return int(total)
+    """The memory that `hugepages=` sets aside."""
+    return sum(
+        size * int(count) for size, value in page_counts(arguments) for count in re.findall(r"(\d+)(?:,|$)", value)
+    )

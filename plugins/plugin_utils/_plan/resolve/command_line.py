@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._machine.kernel import argument_key, argument_matches, version_key
+from ....module_utils._machine.kernel import argument_key, argument_matches
 from ..._options import refuse
 from ..input.arguments import extra_arguments, removed_arguments
 from ..model import Inputs
+from .next_kernel import next_kernel
 
 _PSTATE = {"GenuineIntel": "intel_pstate=disable", "AuthenticAMD": "amd_pstate=disable"}
 _CPU_LISTS = {"isolcpus", "nohz_full", "rcu_nocbs", "irqaffinity"}
@@ -26,7 +27,7 @@ def isolating_arguments(inputs: Inputs) -> Iterator[str]:
     if not inputs.cpus.isolated or inputs.options["rt_isolation"] != "boot":
         return
     # A kernel before 5.6 throws the whole argument away over the flag that it does not know.
-    old = version_key(inputs.machine["kernel"]["release"] or "9.9")[:2] < [5, 6]
+    old = next_kernel(inputs).version < [5, 6]
     yield f"isolcpus={'' if old else 'managed_irq,'}domain,{inputs.isolated}"
     if inputs.options["rt_boot_nohz_full"]:
         yield f"nohz_full={inputs.isolated}"

@@ -25,6 +25,7 @@ def read_inputs(
     sources: Mapping[str, Summary],
     kvmclock: bool = True,
     auditing: bool = False,
+    plans_kernel: bool = False,
 ) -> Inputs:
     base = BaseInputs(
         options=options,
@@ -39,6 +40,7 @@ def read_inputs(
         sources=sources,
         kvmclock=kvmclock,
         auditing=auditing,
+        plans_kernel=plans_kernel,
     )
     if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
         raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")

@@ -20,7 +20,7 @@ def loader_choice(options: Options) -> dict[str, Any]:
     variable = options["rt_boot_uboot_variable"] or ""
     if not re.fullmatch(r"\w[\w.-]*|", variable, re.ASCII) or (named == "u-boot-env" and not variable):
         raise refuse("rt_boot_uboot_variable", variable, "name the variable that builds bootargs, such as setargs_mmc.")
-    return {"loader": named, "variable": variable}
+    return {"loader": named, "variable": variable, "boot_count": options["rt_boot_uboot_boot_count"]}
 
 
 def boot_loader(inputs: BaseInputs) -> str:
@@ -53,6 +53,7 @@ def loader_options(inputs: BaseInputs) -> dict[str, Any]:
     name = boot_loader(inputs)
     options = inputs.options
     chosen = {**loader_choice(options), "loader": name, "trial": options["rt_boot_trial"]}
+    chosen["watchdog"] = options["rt_boot_trial_watchdog"]
     if name in ("extlinux", "u-boot-menu", "u-boot-env"):
         chosen["max_line"] = within("rt_boot_uboot_max_line", options["rt_boot_uboot_max_line"], low=64, high=65536)
         chosen["max_words"] = within("rt_boot_uboot_max_words", options["rt_boot_uboot_max_words"], low=1, high=4096)
@@ -79,6 +80,10 @@ def manual_advice(inputs: BaseInputs, add: list[str], remove: list[str]) -> str:
         return (
             f"Put `kargs = {json.dumps(words)}` into /usr/lib/bootc/kargs.d/realtime.toml in the image, "
             "then run: bootc upgrade --apply"
+        )
+    if inputs.boot["loader"] == "sdbootutil":
+        return (
+            f"Add `{' '.join(words)}` to /etc/kernel/cmdline, then run this and reboot: sdbootutil update-all-entries"
         )
     if inputs.boot["loader"] == "suse":
         return (

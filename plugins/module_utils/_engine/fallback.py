@@ -1,0 +1,100 @@
+"""A boot that returns from a trial has the old kernel arguments, so it gets the old tuning with them.
+
+The stored plans stay the new ones, which the next trial needs. The trial's record holds the old.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from .._errors import RtError
+from .._machine.cpus import kernel_cpus
+from .._machine.folders import RUN
+from .._machine.host import Host
+from .._machine.topology import CPU
+from .._settings.model import DRIFT, Context
+from . import converge, state
+from .items import Item, work_for
+from .state import Plan
+
+Plans = Mapping[str, "Plan | None"]
+# These need TuneD or libvirt, which do not yet run early in a boot.
+LATE = ("tuned", "domain")
+_NEVER_RESTORED = ("metrics", "runtime", *state.BOOTING)
+_REPLACED = f"{RUN}/replaced-plans.json"
+
+
+def _replaced(host: Host) -> dict[str, Plan | None]:
+    with state.reading(_REPLACED, "Delete it."):
+        return dict(json.loads(host.read(_REPLACED) or "{}"))
+
+
+def _fits_this_boot(host: Host, plan: Plan | None) -> bool:
+    isolated = plan and plan["isolated"]
+    return isolated is None or kernel_cpus(str(isolated)) == kernel_cpus(host.value(f"{CPU}/isolated"))
+
+
+def note_replaced(host: Host, plans: Plans) -> None:
+    """Keep each plan that gives way to one for other CPUs than this boot isolates.
+
+    A role can come before rt_boot, and its old plan would then be gone when the trial begins.
+    """
+    replaced = _replaced(host)
+    news = {
+        name: state.load_plan(host, name)
+        for name in plans
+        if name not in replaced and not _fits_this_boot(host, plans[name])
+    }
+    if news and not host.in_container:
+        host.replace(_REPLACED, json.dumps({**replaced, **news}), 0o600)
+
+
+def stored_plans(host: Host) -> dict[str, Plan | None]:
+    return {name: state.load_plan(host, name) for name in state.CONCERNS if name not in _NEVER_RESTORED}
+
+
+def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
+    """Those that suit this boot and were replaced during it, where the next boot is to isolate other CPUs."""
+    isolated = [one["value"] for one in (boot["settings"] if boot else []) if one["target"] == f"{CPU}/isolated"]
+    if not isolated or kernel_cpus(isolated[0]) == kernel_cpus(host.value(f"{CPU}/isolated")):
+        return {}
+    return {name: plan for name, plan in _replaced(host).items() if _fits_this_boot(host, plan)}
+
+
+def early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
+    """Guests start before their old definitions can be put back, so in that one boot they keep their new pages."""
+    old = record["plans"]
+    keeps_pages = not record.get("late_ones_restored") and old.get("domain") != state.load_plan(host, "domain")
+    plans = {name: plan for name, plan in old.items() if name not in LATE}
+    return {**plans, "hugepages": state.load_plan(host, "hugepages")} if keeps_pages else plans
+
+
+def late_plans(record: Mapping[str, Any]) -> Plans:
+    return {name: plan for name, plan in record["plans"].items() if name in LATE}
+
+
+def _is_left_alone(item: Item) -> bool:
+    """No guest is created, and one that waits for its first start goes on waiting."""
+    if item.setting.kind == "domain":
+        return "(unstarted)" in item.kind.record.keys or item.compare().stored == "absent"
+    return item.setting.kind == "packages" or (item.concern == "tuned" and item.wanted)
+
+
+def restore(context: Context, plans: Plans) -> list[str]:
+    """Bring the host in line with the old plans, under the lock. Gives what could not be."""
+    faults = []
+    for item in work_for(context, plans).items:
+        try:
+            if not _is_left_alone(item) and (found := item.compare()).state == DRIFT:
+                (item.kind.check if item.wanted else item.kind.check_revert)()
+                converge.converge(context, item, found)
+        except (RtError, OSError) as error:
+            faults.append(f"{item.setting.target}: {error}")
+    with suppress(RtError):
+        context.reload_units()
+    state.save_refusals(context.host, context.refusals)
+    converge.tidy(context.host)
+    return faults

@@ -1,0 +1,105 @@
+"""What becomes of a trial boot that no play is watching. quietcore-trial-keeper.service runs this."""
+
+from __future__ import annotations
+
+import time
+
+from .._errors import RtError
+from .._machine.folders import RUN
+from .._machine.host import Host
+from .._machine.kernel import trial_mark
+from .._machine.locking import lock
+from .._settings.model import DRIFT, Context
+from . import fallback, state, trial, trial_watchdog
+from .items import work_for
+from .trial_network import network_fault
+
+# A boot has to last this long. One that is still not in order by the second figure is not kept.
+STEADY_SECONDS = 60
+LONGEST_SECONDS = 240
+_PAUSE_SECONDS = 10
+# The last look found the trial in order.
+_IN_ORDER = f"{RUN}/trial-in-order"
+_NOT_THE_BOOTS = ("metrics", "tuned", "runtime", "kvm", "domain")
+
+
+def _is_due(host: Host) -> bool:
+    return trial.status(host) == "running" and trial_mark(host) == "unwatched"
+
+
+def _tuning_fault(host: Host) -> str:
+    """The first setting that is not live, of those that a boot brings."""
+    plans = state.load_plans(host, [name for name in state.CONCERNS if name not in _NOT_THE_BOOTS])
+    for item in work_for(Context(host, "audit", allow_uboot_env=True), plans).items:
+        if item.wanted and (item.kind.at_boot or item.concern in state.BOOTING):
+            found = item.compare()
+            if found.state == DRIFT or found.conflict or found.needs == "reboot":
+                return (
+                    f"{item.setting.target} is not live ({found.note or f'it is {found.running}, not {found.wanted}'})"
+                )
+    return ""
+
+
+def _fault(host: Host) -> str:
+    network = trial.read_record(host).get("network")
+    try:
+        return (network_fault(host, network) if network else "") or _tuning_fault(host)
+    except (RtError, OSError) as error:
+        return str(error)
+
+
+def _decide(host: Host, fault: str) -> None:
+    """Under the lock."""
+    if not fault and trial.keep(host):
+        print("kept this trial boot: it is now the default")
+        return
+    fault = fault or "its boot arguments or its kernel are not live"
+    trial.add_to_record(host, fault=fault)
+    trial_watchdog.disarm(host)
+    print(f"this trial boot is NOT kept, and the next boot returns to the old entry: {fault}")
+
+
+def _finish_falling_back(host: Host) -> None:
+    record = trial.read_record(host)
+    print(f"a trial boot was abandoned, and the old tuning is back: {record.get('fault') or 'see the boot before'}")
+    plans = fallback.late_plans(record)
+    known = [plans.get("domain"), state.load_plan(host, "domain")]
+    uris = [one["options"]["uri"] for plan in known if plan for one in plan["settings"] if "uri" in one["options"]]
+    # Guests have only just started, so moving their threads disturbs nothing yet.
+    context = Context(host, "event", allow_disruption=True, hold_guests=True, uri=next(iter(uris), Context.uri))
+    faults = fallback.restore(context, plans)
+    trial.add_to_record(host, late_ones_restored=not faults)
+    for fault in faults:
+        print(fault)
+
+
+def watch(host: Host) -> None:
+    """From the start of a boot."""
+    with lock(host):
+        if host.exists(state.FALLEN_BACK) and trial.has_fallen_back(host):
+            _finish_falling_back(host)
+    started = time.monotonic()
+    while _is_due(host):
+        with lock(host):
+            if not _is_due(host):
+                return
+            fault = _fault(host)
+            if time.monotonic() - started >= (LONGEST_SECONDS if fault else STEADY_SECONDS):
+                host.remove(_IN_ORDER)
+                _decide(host, fault)
+                return
+            if fault:
+                host.remove(_IN_ORDER)
+            elif not host.exists(_IN_ORDER):
+                host.replace(_IN_ORDER, "")
+        time.sleep(_PAUSE_SECONDS)
+
+
+def at_shutdown(host: Host) -> None:
+    """A trial that is in order, and is ended in an orderly way, is kept however short it was."""
+    # A revert stops the unit too, and holds the lock meanwhile.
+    if not _is_due(host) or "stopping" not in host.run("systemctl", "is-system-running", check=False).stdout:
+        return
+    with lock(host):
+        if _is_due(host):
+            _decide(host, "" if host.exists(_IN_ORDER) else _fault(host))

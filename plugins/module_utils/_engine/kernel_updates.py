@@ -1,0 +1,36 @@
+"""A newer RT kernel from the package manager gets its trial. quietcore-kernel-update.service runs this."""
+
+from __future__ import annotations
+
+import time
+
+from .._machine import packages
+from .._machine.host import Host
+from .._machine.locking import lock
+from .._settings.model import Context
+from .._settings.rt_kernel import RtKernel
+from . import converge, state, trial
+from .items import work_for
+
+
+def wait_for_packages(host: Host) -> None:
+    """A kernel's own hooks run before its initrd, its further drivers and its DKMS modules are sure to be there."""
+    while packages.manager(host).is_busy():
+        time.sleep(2)
+
+
+def select_update(host: Host) -> None:
+    context = Context(host, "event")
+    with lock(host):
+        plans = state.load_plans(host, state.BOOTING)
+        kinds = (item.kind for item in work_for(context, plans).items if item.wanted)
+        kernel = next((kind for kind in kinds if isinstance(kind, RtKernel)), None)
+        if kernel is None or not (release := kernel.update()):
+            return
+        if kernel.setting.options["trial"] and not trial.is_possible(host):
+            print(f"{release} is not made the default, since this host has no trial boot. Run tune for that.")
+            return
+    converge.apply(context, plans, rows=[], before_writing=lambda _changing: trial.hold(host, plans))
+    with lock(host):
+        trial.offer(host)
+    print(f"the next boot starts {release}")

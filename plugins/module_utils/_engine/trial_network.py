@@ -1,0 +1,49 @@
+"""Whether a trial boot has the network that the boot before it had."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from .._machine.host import Host
+from .._machine.network import NET
+from .._machine.routes import connection_interfaces, routes
+
+
+class Network(TypedDict):
+    has_default_route: bool
+    # The interfaces that are up and have a route, and those among them by which the host was reached.
+    working: list[str]
+    vital: list[str]
+
+
+def _working_routes(host: Host) -> list[tuple[str, bool]]:
+    """Some drivers never say "up", but only "unknown"."""
+    return [route for route in routes(host) if host.value(f"{NET}/{route[0]}/operstate") in ("up", "unknown")]
+
+
+def _leads_outside(host: Host, name: str) -> bool:
+    """A bridge for guests or containers alone does not."""
+    lower = (path.rpartition("/lower_")[2] for path in host.glob(f"{NET}/{name}/lower_*"))
+    return host.exists(f"{NET}/{name}/device") or any(_leads_outside(host, one) for one in lower)
+
+
+def read_network(host: Host) -> Network:
+    found = _working_routes(host)
+    names = {name for name, _is_default in found}
+    return Network(
+        has_default_route=any(is_default for _name, is_default in found),
+        working=sorted(name for name in names if _leads_outside(host, name)),
+        vital=sorted(names & connection_interfaces(host)),
+    )
+
+
+def network_fault(host: Host, before: Network) -> str:
+    now = read_network(host)
+    if before["has_default_route"] and not now["has_default_route"]:
+        return "it has no default route"
+    working = {name for name, _is_default in _working_routes(host)}
+    for name in (name for name in before["vital"] if name not in working):
+        # Another kernel can give an interface another name.
+        if host.exists(f"{NET}/{name}") or not now["has_default_route"]:
+            return f"{name} is down, or has no address"
+    return "no interface is up with an address" if before["working"] and not now["working"] else ""
