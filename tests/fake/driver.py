@@ -165,6 +165,9 @@ class Driver:
 
     def reboot(self):
         self.machine.boot()
+        self.boot_run()
+
+    def boot_run(self):
         assert unattended.reapply(FixtureHost(str(self.machine.root)), "boot")
 
     def roll(self, **variables):

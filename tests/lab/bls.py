@@ -98,7 +98,7 @@ for deb in $(ls /srv/debs/*.deb | sort -V); do
     release=$(ls /srv/one/lib/modules); tree=/srv/trees/$release
     depmod -b /srv/one $release
     modules=$(modprobe -d /srv/one -S $release -a --show-depends {_MODULES} |
-        sed -n "s,^insmod .*/$release/,,p" | sort -u)
+        sed -n "s,^insmod .*/$release/,,p" | cut -d " " -f 1 | sort -u)
     mkdir $tree
     (cd /srv/one/lib/modules/$release; cp --parents -t $tree $modules modules.builtin* modules.order)
     cp /srv/one/boot/vmlinuz-* $tree/vmlinuz; cp /srv/one/boot/config-* $tree/config
@@ -134,5 +134,7 @@ FIRST_BOOT = """mkfs.ext4 -q -L boot /dev/vda3
 
 def add_grub(root, work):
     """Debian 12's GRUB reads no entry files. That of Debian 14 does."""
-    run("mmdebstrap", "--quiet", "--mode=root", "--variant=extract", "--include=grub-pc-bin", "forky", work / "grub")
+    # Its index, which is still checked against its signature, is valid for only a week, and a mirror may lag by more.
+    options = ["--quiet", "--mode=root", "--variant=extract", '--aptopt=Acquire::Check-Valid-Until "false"']
+    run("mmdebstrap", *options, "--include=grub-pc-bin", "forky", work / "grub")
     run("cp", "-r", work / "grub/usr/lib/grub/i386-pc", root / "opt/grub")

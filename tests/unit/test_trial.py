@@ -241,6 +241,16 @@ def test_a_free_watchdog_is_armed_for_the_trial_alone(rt, machine, watchdog):
     assert not [path for path in machine.snapshot(*VOLATILE) if re.search("quietcore-(watchdog|trial.img)", path)]
 
 
+@pytest.mark.parametrize("is_on_a_bus", [True, False])
+def test_a_watchdog_that_names_no_device_is_used_unless_it_is_software(rt, machine, watchdog, is_on_a_bus):
+    (machine.root / "sys/class/watchdog/watchdog0/device").unlink()
+    machine[f"usr/lib/modules/{ORDINARY}/modules.dep"] = "kernel/drivers/watchdog/acme_wdt.ko.xz:"
+    if is_on_a_bus:
+        machine["sys/module/acme_wdt/drivers/pci:acme/bind"] = ""
+    rt.tune("boot")
+    assert ("rdinit=/quietcore/init" in machine.next_line()) == is_on_a_bus
+
+
 @pytest.mark.parametrize(
     ("path", "text"),
     [

@@ -121,6 +121,22 @@ def test_falling_back_from_the_first_tuning_leaves_an_untuned_host(rt, machine):
     assert not [path for path in tuning(machine) if "sysctl.d/" in path or "system.conf.d" in path]
 
 
+@pytest.mark.parametrize(("earlier", "wanted"), [("2-3", "0,1,4,5,6,7"), (None, "0,1,2,3,4,5,6,7")])
+def test_falling_back_moves_the_services_that_have_already_started(rt, machine, earlier, wanted):
+    if earlier:
+        rt.settle(rt_isolated_cpus=earlier)
+    rt.tune(rt_isolated_cpus="5-7")
+    machine.boot()
+    machine.boot()
+    machine["proc/1/status"] = "Cpus_allowed_list:\t0-4"
+    for number, cpus in ((6_000_001, "0-4"), (6_000_002, "2")):
+        machine.add_thread(number, "service", 0, kernel=False)
+        machine[f"proc/{number}/task/{number}/status"] = f"Cpus_allowed_list:\t{cpus}"
+    machine.add_command("taskset")
+    rt.boot_run()
+    assert machine.calls("taskset") == [f"taskset --cpu-list --pid {wanted} 6000001"]
+
+
 def test_falling_back_puts_a_guest_on_its_old_cpus(rt, machine, virt):
     virt.define("vnf1", vcpus=2)
     rt.settle(rt_isolated_cpus="2-3", rt_domains=[{"name": "vnf1", "cpus": "isolated"}])

@@ -8,7 +8,8 @@ from lab.probes import booted
 
 first = {}
 RUN_TIME = """cat /proc/irq/default_smp_affinity /proc/irq/*/smp_affinity_list /proc/sys/kernel/sched_rt_runtime_us \\
-    /proc/sys/kernel/watchdog; grep Cpus_allowed_list /proc/1/status; grep -c /dev /proc/swaps || true"""
+    /proc/sys/kernel/watchdog; grep Cpus_allowed_list /proc/1/status; systemctl --failed --no-legend
+    grep -c /dev /proc/swaps || true"""
 LATE_SWAP = (
     "[Service]\\nExecStart=sh -c \\047sleep 5; swapon /dev/vda2\\047\\n[Install]\\nWantedBy=multi-user.target\\n"
 )

@@ -14,7 +14,8 @@ from .._errors import RtError
 from .._machine.cpus import kernel_cpus
 from .._machine.folders import RUN
 from .._machine.host import Host
-from .._machine.topology import CPU
+from .._machine.threads import all_threads, allowed_cpus
+from .._machine.topology import CPU, online_cpus
 from .._settings.model import DRIFT, Context
 from . import converge, state
 from .items import Item, work_for
@@ -97,4 +98,25 @@ def restore(context: Context, plans: Plans) -> list[str]:
         context.reload_units()
     state.save_refusals(context.host, context.refusals)
     converge.tidy(context.host)
+    return faults
+
+
+def _service_cpus(plan: Plan | None) -> set[int]:
+    settings = plan["settings"] if plan else []
+    return next((kernel_cpus(one["value"]) for one in settings if one["kind"] == "systemd_affinity"), set())
+
+
+def restore_at_boot(context: Context, plans: Plans) -> list[str]:
+    """systemd has by now read the new CPUs of services, and has passed them on to what it started."""
+    host = context.host
+    started_on = allowed_cpus(host, "/proc/1")
+    faults = restore(context, plans)
+    wanted = _service_cpus(plans.get("scheduler")) or online_cpus(host) - kernel_cpus(host.value(f"{CPU}/isolated"))
+    if started_on != wanted and started_on == _service_cpus(state.load_plan(host, "scheduler")) != set():
+        # The second round finds what was started during the first.
+        for _round in range(2):
+            for _process, folder, thread in all_threads(host):
+                if not thread.in_kernel and allowed_cpus(host, folder) == started_on:
+                    with suppress(ProcessLookupError):
+                        host.set_affinity(thread.id, wanted)
     return faults

@@ -66,8 +66,12 @@ def _drivers(host: Host, release: str) -> list[str]:
     is_for_ever |= b"CONFIG_WATCHDOG_NOWAYOUT=y" in (host.read_bytes(f"/boot/config-{release}") or b"")
     if not is_free or is_for_ever or host.exists("/run/watchdog.pid"):
         return []
-    hardware = (one for one in watchdogs if host.exists(f"{one}/device/driver/module"))
-    return next((list(dict.fromkeys(drivers_beneath(host, f"{one}/device"))) for one in hardware), [])
+    for one in watchdogs:
+        if host.exists(f"{one}/device/driver/module"):
+            return list(dict.fromkeys(drivers_beneath(host, f"{one}/device")))
+    # Some drivers do not name their device. That they are on a bus tells them from the software watchdog.
+    known = (name for name, files in module_files(host, release).items() if "/drivers/watchdog/" in files[0])
+    return [name for name in known if watchdogs and host.names(f"/sys/module/{name}/drivers")][:1]
 
 
 def _cpio(files: Mapping[str, tuple[int, bytes]]) -> bytes:

@@ -50,7 +50,7 @@ def reapply(host: Host, mode: Mode) -> bool:
         if old is not None and mode == "boot":
             from . import fallback
 
-            faults += fallback.restore(context, old)
+            faults += fallback.restore_at_boot(context, old)
         for concern in (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
             try:
                 plan = state.load_plan(host, concern) if old is None else old.get(concern)

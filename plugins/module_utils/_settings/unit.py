@@ -109,7 +109,13 @@ class Unit(Kind):
         # Most units wait for the boot-time run, so that cannot wait for them.
         without_waiting = ["--no-block"] if self.context.mode == "boot" else []
         verbs = []
-        if state.active and not wanted.active:
+        # Early in a boot, a service that does not run yet may be waiting to start.
+        may_start = (
+            self.context.mode == "boot"
+            and self.setting.target.endswith(".service")
+            and state.file_state == "enabled" != wanted.file_state
+        )
+        if (state.active or may_start) and not wanted.active:
             verbs.append("stop")
         if state.file_state != wanted.file_state:
             verbs += ["unmask"] if state.file_state == "masked" else []
