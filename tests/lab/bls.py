@@ -70,7 +70,7 @@ blscfg
 if [ -f "${prefix}/custom.cfg" ]; then source "${prefix}/custom.cfg"; fi
 """
 _REPOSITORY = "[rt]\nname=Real time\nbaseurl=file:///srv/rt\nenabled=0\ngpgcheck=0\nmetadata_expire=0\n"
-_MODULES = "virtio_pci virtio_blk virtio_net virtio_rng ext4 crc32c_generic i6300esb dummy autofs4"
+_MODULES = "virtio_pci virtio_blk virtio_net virtio_rng ext4 crc32c_generic i6300esb dummy autofs4 binfmt_misc"
 
 
 def files(line):

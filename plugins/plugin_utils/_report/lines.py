@@ -15,7 +15,7 @@ from .._plan.build import HostPlan
 from .._plan.resolve.guest import layout_of
 from .._plan.resolve.loader import no_trial
 from .changes import actual_value, change_lines, in_words, name_of
-from .outcome import Outcome, waiting_for
+from .outcome import Outcome, has_changed, waiting_for
 from .verdict import fault_of
 
 _MOST_DRIFT = 10
@@ -114,7 +114,7 @@ def _next(outcome: Outcome) -> str:
         return f"run {playbook} with -e rt_allow_guest_restart=true, or shut the guest down and start it yourself"
     if any(row["conflict"] for row in rows):
         return "remove the cause of each conflict, then run quietcore.linux.tune"
-    if outcome["action"] == "tune" and outcome["changed"] and not waiting_for(rows, "user"):
+    if outcome["action"] == "tune" and has_changed(outcome) and not waiting_for(rows, "user"):
         return "run quietcore.linux.verify to measure"
     return ""
 
@@ -131,13 +131,16 @@ def _changes(outcome: Outcome) -> Iterator[Statement]:
     settings = {row["target"] for row in outcome["changes"]}
     if others := [name for name in outcome["changed"] if name not in settings]:
         yield Statement("", f"changed {', '.join(others)}")
-    if outcome["action"] in ("tune", "revert") and not outcome["changed"] and not outcome["error"]:
+    if outcome["action"] in ("tune", "revert") and not has_changed(outcome) and not outcome["error"]:
         yield Statement("", "changed nothing")
 
 
 def statements(outcome: Outcome) -> list[Statement]:
     layout = outcome["layout"] if outcome["action"] == "plan" else outcome["layout"][:1]
     rest = ["rebooted once"] if outcome["rebooted"] else []
+    rest += (
+        ["ended its turn in an interrupted rollout"] if outcome["turn"]["resumed"] and outcome["turns_ended"] else []
+    )
     rest += [*_findings(outcome), *(f"warning: {warning}" for warning in outcome["warnings"]), *outcome["latency"]]
     rest += [f"latency not measured: {outcome['unmeasured']['reason']}"] if outcome["unmeasured"] else []
     rest += [f"FAILED: {fault_of(outcome)}"] if outcome["error"] else []

@@ -176,3 +176,8 @@ def not_live(rows: list[Row]) -> list[Row]:
 
 def waiting_for(rows: list[Row], need: Need) -> list[Row]:
     return [row for row in rows if row["state"] == PENDING and row["needs"] == need]
+
+
+def has_changed(outcome: Outcome) -> bool:
+    """A turn in a rollout reboots or undrains the host, even where every setting was stored already."""
+    return bool(outcome["changed"] or outcome["turns_ended"])

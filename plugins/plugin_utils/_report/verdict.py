@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...module_utils._settings.model import DRIFT, PENDING
-from .outcome import Outcome, Status, Verdict, not_live
+from .outcome import Outcome, Status, Verdict, has_changed, not_live
 
 MEASURING_PLAYBOOKS = ("verify", "site")
 Outcomes = Mapping[str, Outcome]
@@ -65,7 +65,7 @@ def verdict_on(host: str, outcomes: Outcomes, playbook: str) -> Verdict:
             return _verdict("skipped", None, outcome["skipped"], exempt=True)
         return _verdict("failed", False, _NO_RECORD.format("checked"))
     waits = any(row["state"] in (PENDING, DRIFT) or row["conflict"] for row in outcome["rows"])
-    status: Status = "pending" if waits else "changed" if outcome["changed"] else "ok"
+    status: Status = "pending" if waits else "changed" if has_changed(outcome) else "ok"
     if playbook in MEASURING_PLAYBOOKS and outcome["measured"] == "unjudged":
         return _verdict(status, None, "measured, and not judged: rt_verify_gate is off")
     return _verdict(status, True)
