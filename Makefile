@@ -22,9 +22,14 @@ define molecule
 	trap 'python -m lab down $(2)' EXIT; python -m lab image $(2) && molecule --base-config .config/molecule/config.yml test -s $(1)
 endef
 
-.PHONY: test lint unit containers test-vm demo bench bench-fair-server bench-latency bench-noise bench-settings test-matrix docs test-tools vm-tools
+.PHONY: test beside-containers lint unit containers test-vm demo bench bench-fair-server bench-latency bench-noise bench-settings test-matrix docs test-tools vm-tools
 
-test: lint unit containers
+# The containers keep about one core busy, and take longest, so the rest runs beside them and gives way.
+test: test-tools
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=recurse containers beside-containers
+
+beside-containers:
+	@nice $(MAKE) --no-print-directory --jobs=1 lint unit
 
 lint: test-tools
 	yamllint --strict .

@@ -116,6 +116,7 @@ def start_sleeper(name):
         "run",
         "--detach",
         "--replace",
+        "--stop-timeout=0",
         "--name",
         name,
         *run_options(Path(_NAMED_CGROUP).is_dir()),

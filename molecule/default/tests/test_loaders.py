@@ -82,7 +82,7 @@ def test_kernel_install(play):
         f"""mkdir -p /sysroot/sys/firmware/efi /boot/efi/EFI/systemd /boot/efi/loader/entries
         printf 'BOOT_ROOT=/boot/efi\\nlayout=bls\\n' > /etc/kernel/install.conf
         echo 0123456789abcdef0123456789abcdef > /etc/machine-id
-        echo root=LABEL=r quiet > /etc/kernel/cmdline
+        echo root=LABEL=r quiet | tee /etc/kernel/cmdline > /sysroot/proc/cmdline
         {add("6.1.0-9-amd64")}; {add("6.1.0-9-rt-amd64")}"""
     )
     assert play("tune").status == 0
