@@ -93,7 +93,7 @@ ESP = "/dev/vda3 /boot/efi vfat umask=077 0 0\n"
 # With the argument lab.hang, an initrd never ends.
 HANG = {
     "etc/initramfs-tools/scripts/init-top/hang": """#!/bin/sh
-if [ "$1" != prereqs ] && grep -qw lab.hang /proc/cmdline; then echo 'lab: hanging'; sleep 99999; fi
+case "$1: $(cat /proc/cmdline) " in :*" lab.hang "*) echo 'lab: hanging'; sleep 99999; esac
 """
 }
 NEW_INITRDS = "update-initramfs -u -k all\n"
