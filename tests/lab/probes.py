@@ -87,3 +87,8 @@ def booted(name):
 
 def watchdog_state(name):
     return sh(name, "cat /sys/class/watchdog/watchdog0/state")
+
+
+def has_fed_the_watchdog(name):
+    """The unit starts before the journal does, so only its end is filed under its name."""
+    return "quietcore-watchdog.service: Deactivated successfully" in sh(name, "journalctl --boot -u quietcore-watchdog")

@@ -33,7 +33,7 @@ def test_tune_installs_and_keeps_the_rt_kernel():
     assert run("tune", rt_allow_reboot=True).status == 0
     release, *arguments = first["tuned"] = booted(NAME)
     assert ("-rt-" in release, "nohz_full=1" in arguments, probes.watchdog_state(NAME)) == (True, True, "inactive")
-    assert "Started quietcore-watchdog.service" in vms.sh(NAME, "journalctl --boot --unit quietcore-watchdog")
+    assert (probes.has_fed_the_watchdog(NAME), vms.sh(NAME, "systemctl --failed --no-legend")) == (True, "")
 
 
 def test_with_selinux_configured_the_engine_listens_for_links_itself():

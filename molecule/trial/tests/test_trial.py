@@ -77,7 +77,7 @@ def test_a_kernel_that_secure_boot_turns_down_does_not_leave_grub_at_its_menu(na
 
 def test_a_good_change_is_kept(name):
     assert run("tune", name, rt_allow_reboot=True).status == 0
-    assert "Started quietcore-watchdog.service" in vms.sh(name, "journalctl --boot --unit quietcore-watchdog")
+    assert probes.has_fed_the_watchdog(name)
     after = vms.sh(name, "cat /proc/sys/kernel/panic; systemctl is-active quietcore-trial.timer || true")
     assert (after, probes.watchdog_state(name)) == ("0\ninactive", "inactive")
     vms.reboot(name)

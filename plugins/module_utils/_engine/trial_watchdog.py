@@ -50,7 +50,7 @@ StartLimitIntervalSec=0
 
 [Service]
 # A V just before it is closed disarms it.
-ExecStart=sh -c 'exec 3> /dev/watchdog; trap "printf V >&3; exit" TERM; \
+ExecStart=sh -c 'exec 3> /dev/watchdog; trap "printf V >&3; exit 0" TERM; \
 while :; do echo >&3; sleep {_FEEDING_SECONDS}; done'
 Restart=on-failure
 RestartSec=1
