@@ -141,6 +141,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._domain.edit import tune_domain
 from ..module_utils._errors import RtError
+from ..module_utils._machine.host import Host
+from ..module_utils._machine.topology import meminfo
 
 _SHARE = {
     "vcpus": {"type": "raw", "required": True},
@@ -170,7 +172,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 def main() -> None:
     module = AnsibleModule(ARGUMENTS, supports_check_mode=True)
     try:
-        module.exit_json(**tune_domain(module.params, module.check_mode))
+        lacks_2m_mount = meminfo(Host()).get("Hugepagesize", 2048) != 2048
+        module.exit_json(**tune_domain({**module.params, "lacks_2m_mount": lacks_2m_mount}, module.check_mode))
     except RtError as error:
         module.fail_json(msg=str(error))
 

@@ -176,6 +176,8 @@ def dnf(machine, arguments):
         return arguments[-1] * (arguments[-1] in machine.state.get("offered", {}) and not is_hidden)
     for name in arguments:
         _unpack_modules(machine, name)
+        if name.startswith(("libvirt-", "python3-", "qemu-")):
+            machine.update(rpms=[*machine.state["rpms"], f"{name}-1.0-1.el9.x86_64"])
     if "kernel-rt" in arguments:
         if f"--enablerepo={machine.state['repository']}" not in arguments:
             raise FailedError("Error: Unable to find a match: kernel-rt")

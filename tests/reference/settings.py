@@ -48,7 +48,13 @@ _NO_DEFAULTS = ("on request", "with `cpuset`")
 def describe_example():
     with tempfile.TemporaryDirectory() as folder:
         FakeMachine(f"{folder}/root").create(realtime=True)
-        wanted = {"domains": True, "interfaces": True, "other_writers": False, "boot": {"loader": "auto"}}
+        wanted = {
+            "domains": True,
+            "cache_levels": [3],
+            "interfaces": True,
+            "other_writers": False,
+            "boot": {"loader": "auto"},
+        }
         seen = describe(Context(Dump(f"{folder}/root")), wanted)
     return {**seen, "root": "", "machine": {**seen["machine"], "python": "/usr/bin/python3"}}
 

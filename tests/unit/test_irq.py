@@ -64,6 +64,9 @@ def test_a_virtio_nic_is_found_by_its_pci_device(rt, machine):
         ("eth7-1", "eth7", 1),
         ("eth7", "eth7", None),
         ("nvme0q3", "0000:3e:00.0", 3),
+        ("eth0:rx-2", "eth0", 2),
+        ("eth0:safety-ce", "eth0", None),
+        ("irdma-0000:3b:00.0-CEQ-3", "0000:3b:00.0", None),
     ],
 )
 def test_queue_numbers(name, device, queue):
@@ -131,3 +134,33 @@ def test_an_audit_of_a_real_machine_that_we_never_tuned_blames_no_managed_irq(rt
     row = next(row for row in rt.report("audit")["settings"] if row["target"] == "interrupts")
     assert "nvme0q58" in row["note"]
     assert row["state"] == "blocked"
+
+
+@pytest.mark.parametrize(
+    ("row", "name"),
+    [
+        ("BRCM STB PCIe MSI 524288 Edge      xhci_hcd", "xhci_hcd"),
+        ("Hyper-V PCIe MSI 134250496-edge      mlx5_comp0@pci:0001:00:02.0", "mlx5_comp0@*"),
+        ("GICv2 158 Level     mmc1, mmc0", "mmc0"),
+        ("GICv2 158 Level     mmc1, mmc0", "mmc1, mmc0"),
+        ("IO-APIC  16-fasteoi   ehci_hcd:usb1, i801_smbus", "i801*"),
+    ],
+)
+def test_a_pin_by_name_finds_each_handler_behind_any_chip(rt, machine, row, name):
+    machine["proc/interrupts"] = machine["proc/interrupts"].replace("PCI-MSI 61-edge      lan7-rx-0", row)
+    rt.tune("irq", rt_irq_pins=[{"name": name, "cpus": 2}])
+    assert cpus(machine, 61, 62) == ["2", "0-4"]
+
+
+@pytest.mark.parametrize(
+    ("driver", "names"), [("igb", ["enp3s0", "enp3s0-TxRx-0"]), ("tg3", ["enp3s0-tx-0", "enp3s0-rx-1"])]
+)
+def test_the_first_queue_of_a_pci_device_is_not_its_link_interrupt(rt, machine, driver, names):
+    device = "sys/bus/pci/devices/0000:03:00.0"
+    for path in (f"{device}/msi_irqs/30", f"{device}/msi_irqs/31", f"{device}/net/enp3s0/uevent"):
+        machine[path] = ""
+    machine[f"sys/bus/pci/drivers/{driver}/bind"] = ""
+    machine.link(f"{device}/driver", f"sys/bus/pci/drivers/{driver}")
+    machine.set_irqs(dict(zip((30, 31), names, strict=True)))
+    rt.tune("irq", rt_irq_pins=[{"device": "0000:03:00.0", "queue": 0, "cpus": 7}])
+    assert cpus(machine, 30, 31) == ["0-4", "7"]

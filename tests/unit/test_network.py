@@ -1,3 +1,4 @@
+import errno
 import json
 import zlib
 
@@ -216,3 +217,17 @@ def test_a_confirmed_change_stays(rt, machine):
     undo.wait_and_undo(FixtureHost(str(machine.root)), rt.undoers[0][4].removeprefix("--token="), 0)
     rt.reboot()
     assert machine.state["lan7"]["qdiscs"] == built
+
+
+@pytest.mark.parametrize("entry", [{}, {"xps_cpus": "1"}])
+def test_a_queue_in_no_class_has_no_xps_to_read(rt, machine, monkeypatch, entry):
+    read = FixtureHost.read_bytes
+
+    def as_the_kernel(host, path, limit=-1):
+        if path.endswith("tx-0/xps_cpus"):
+            raise OSError(errno.EINVAL, "Invalid argument")
+        return read(host, path, limit)
+
+    monkeypatch.setattr(FixtureHost, "read_bytes", as_the_kernel)
+    rt.settle(**link(classes=[{**CONTROL, "queue": 1}], **entry))
+    assert not rt.step("audit").error

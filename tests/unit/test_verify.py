@@ -219,3 +219,11 @@ def test_labels_keep_runs_apart_and_a_regression_fails(rt, machine):
 def test_bad_input_starts_nothing(rt, machine, variables):
     assert next(iter(variables)) in rt.verify(**variables).error
     assert (machine.calls("cyclictest"), rt.report("latency")["passed"]) == ([], False)
+
+
+def test_timerlat_is_refused_a_period_that_the_kernel_would_not_take(rt):
+    rt.settle()
+    assert (
+        "rt_verify_interval_us"
+        in rt.verify(rt_verify_tools="rtla-timerlat", rt_verify_interval_us=99, rt_max_latency_us=40).error
+    )

@@ -205,7 +205,8 @@ def _memory(document: Document, tuning: Tuning) -> Slots:
         size = tuning["page_kib"]
         yield "memoryBacking/hugepages", element("hugepages", element("page", size=size, unit="KiB")) if size else ""
         # Only the default size has a hugetlbfs mount; memfd needs none.
-        if size not in (0, 2048) and document.attribute("memoryBacking/source", "type") in ("", "memfd"):
+        has_mount = size == 2048 and not tuning.get("lacks_2m_mount")
+        if size and not has_mount and document.attribute("memoryBacking/source", "type") in ("", "memfd"):
             yield "memoryBacking/source", element("source", type="memfd")
         if size and document.find("devices/interface[type=vhostuser]"):
             yield "memoryBacking/access", element("access", mode="shared")
@@ -215,7 +216,10 @@ def _memory(document: Document, tuning: Tuning) -> Slots:
         yield "memtune/hard_limit", element("hard_limit", str(tuning["hard_limit_kib"]), unit="KiB")
     if "memory_nodes" in tuning:
         mode = "restrictive" if document.attribute("numatune/memory", "mode") == "restrictive" else "strict"
-        yield (
-            "numatune/memory",
-            element("memory", mode=mode, nodeset=format_cpus(cpus_in("memory_nodes", tuning["memory_nodes"]))),
-        )
+        nodes = set(cpus_in("memory_nodes", tuning["memory_nodes"]))
+        yield "numatune/memory", element("memory", mode=mode, nodeset=format_cpus(nodes))
+        # Each of these decides for one of the guest's own nodes, whatever the element above says.
+        for cell in document.find("numatune/memnode"):
+            attributes = dict(cell.attributes.items())
+            attributes["nodeset"] = format_cpus(nodes.intersection(cpuset(cell.getAttribute("nodeset"))) or nodes)
+            yield f"numatune/memnode[cellid={cell.getAttribute('cellid')}]", element("memnode", **attributes)

@@ -130,7 +130,8 @@ def _apply(context: Context, item: Item, before: Finding) -> Row:
         )
     before.diff = before.diff and item.kind.applied_diff(before.diff)
     # A write that the kernel turned down changed nothing.
-    untouched = after.state not in (OK, PENDING) and after.running in (None, before.running) and not before.diff
+    is_as_before = item.kind.was_turned_down or after.running in (None, before.running)
+    untouched = after.state not in (OK, PENDING) and is_as_before and not before.diff
     return item.row(after, None if untouched else before)
 
 

@@ -36,6 +36,8 @@ class Wanted(TypedDict):
     """The costly parts of a description, which are read only where a plan needs them."""
 
     domains: bool
+    # The levels whose caches a guest is to get a share of.
+    cache_levels: list[int]
     interfaces: bool
     other_writers: bool
     # The user's choice of loader.
@@ -91,6 +93,10 @@ class Description(TypedDict, total=False):
     virtualisation: Virtualisation
     interfaces: dict[str, Interface]
     other_writers: OtherWriters
+    # How many interrupts can be moved to the housekeeping CPUs.
+    movable_interrupts: int
+    # The CPUs that its stored plans isolate, or else its running kernel.
+    isolated_so_far: list[int]
     # What stands before the machine's paths in a unit file.
     root: str
 

@@ -35,12 +35,9 @@ class Protection(NamedTuple):
     finding: Finding | None = None
 
 
-def _isolated_before(host: Host) -> set[int]:
-    """The CPUs that we have isolated earlier.
-
-    By the stored plans, or by an earlier one of this boot. Format 1 has them only in the threads' settings.
-    """
-    lists = [host.value(_HELD)]
+def isolated_by_plans(host: Host) -> set[int]:
+    """The CPUs that the stored plans isolate. Format 1 has them only in the threads' settings."""
+    lists = []
     for plan in state.load_plans(host, CONCERNS).values():
         lists += [
             plan["isolated"],
@@ -76,7 +73,7 @@ def find_protection(context: Context, isolated: set[int]) -> Protection:
     if host.in_container:
         return Protection()
     by_kernel = kernel_cpus(host.value(f"{CPU}/isolated")) | kernel_cpus(host.value(f"{CPU}/nohz_full"))
-    shielded = by_kernel | _isolated_before(host)
+    shielded = by_kernel | isolated_by_plans(host) | kernel_cpus(host.value(_HELD))
     leaving = shielded - isolated
     workloads = _workloads(host, leaving, shielded | isolated) if leaving else {}
     cpus = (by_kernel - isolated).union(*(() if context.allow_disruption else workloads.values()))

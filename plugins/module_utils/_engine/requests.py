@@ -13,17 +13,20 @@ from typing import cast
 
 from .._domain.presence import has_guests_to_restart, is_present
 from .._errors import WRONG_SHAPE, RtError
+from .._machine.cpus import kernel_cpus
 from .._machine.facts import read_machine
 from .._machine.fixture import open_host
 from .._machine.folders import ORIGINALS
+from .._machine.interrupts import count_movable, read_interrupts
 from .._machine.kernel import trial_mark
 from .._machine.locking import lock
 from .._machine.network import read_interfaces
 from .._machine.other_writers import read_other_writers
+from .._machine.topology import CPU
 from .._settings.file import File
 from .._settings.loaders.detect import read_boot
 from .._settings.model import Context, Setting
-from . import converge, state
+from . import converge, protection, state
 from .ledger import Ledger, recorded_concerns
 from .messages import Description, Reply, Request, Wanted
 from .virtualisation import read_virtualisation
@@ -42,9 +45,13 @@ def describe(context: Context, wanted: Wanted) -> Description:
     return Description(
         machine=read_machine(host),
         boot=read_boot(host, wanted["boot"]),
-        virtualisation=read_virtualisation(context, planned, wanted["domains"] or bool(planned)),
+        virtualisation=read_virtualisation(
+            context, planned, wanted["domains"] or bool(planned), wanted["cache_levels"]
+        ),
         interfaces=read_interfaces(host) if wanted["interfaces"] else {},
         other_writers=read_other_writers(host, _planned_arguments(context)) if wanted["other_writers"] else [],
+        movable_interrupts=count_movable(context.once("interrupts", lambda: read_interrupts(host))),
+        isolated_so_far=sorted(protection.isolated_by_plans(host) or kernel_cpus(host.value(f"{CPU}/isolated"))),
         root=host.root,
     )
 

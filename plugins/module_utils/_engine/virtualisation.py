@@ -5,11 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from .._domain.presence import is_present
+from .._machine import systemd
 from .._machine.host import Host
+from .._machine.topology import cache_ids
 from .._settings.model import Context
 
 if TYPE_CHECKING:
     from .._domain.summary import Summary
+
+_DAEMONS = ("libvirtd", "virtqemud")
 
 
 class Virtualisation(TypedDict):
@@ -17,6 +21,10 @@ class Virtualisation(TypedDict):
     # A test machine has no KVM, so its guests are emulated.
     emulated: bool
     nic_nodes: dict[str, int]
+    # A cache's level → CPU → the id of its cache.
+    cache_ids: dict[str, dict[str, int]]
+    # The sockets that are enabled or listen, of libvirtd and of the modular virtqemud.
+    daemons: list[str]
     domains: dict[str, Summary]
     # The running domains, as they run.
     running: dict[str, Summary]
@@ -24,12 +32,16 @@ class Virtualisation(TypedDict):
     planned: list[dict[str, Any]]
 
 
-def read_virtualisation(context: Context, planned: list[dict[str, Any]], with_domains: bool) -> Virtualisation:
+def read_virtualisation(
+    context: Context, planned: list[dict[str, Any]], with_domains: bool, cache_levels: list[int]
+) -> Virtualisation:
     has_kvm = context.host.exists("/dev/kvm")
     facts = Virtualisation(
         kvm=has_kvm,
         emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
         nic_nodes=_nic_nodes(context.host) if with_domains else {},
+        cache_ids={str(level): cache_ids(context.host, level) for level in cache_levels},
+        daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
         domains={},
         running={},
         planned=planned,

@@ -51,6 +51,7 @@ class Manager:
 
 
 class Apt(Manager):
+    query_command = "dpkg-query"
     kernels = ("linux-image-*", "linux-headers-*", "linux-modules-*", "linux-*realtime*", "ubuntu-realtime")
     locks = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 
@@ -96,6 +97,7 @@ class Apt(Manager):
 
 
 class Dnf(Manager):
+    query_command = "rpm"
     kernels = ("kernel*",)
     locks = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
 
@@ -103,6 +105,10 @@ class Dnf(Manager):
         """Several versions of a kernel share one name, so the names here carry the version."""
         listing = self.host.run("rpm", "--query", "--all", "--queryformat=%{NVRA}\\n", "--", *patterns)
         return dict.fromkeys(listing.stdout.split(), "installed")
+
+    def missing(self, packages: Sequence[str]) -> list[str]:
+        installed = {package.rsplit("-", 2)[0] for package in self.states(packages)}
+        return [name for name in packages if name not in installed]
 
     def of_release(self, release: str, headers: bool) -> list[str]:
         return [f"kernel-devel-uname-r = {release}"] if headers else []

@@ -19,6 +19,9 @@ _ARCHITECTURES = {
     "s390x": r"IBM/S390",
     "riscv64": r"^isa\s*: rv64",
 }
+X86 = ("x86_64", "i686", "i586")
+# The flaws of a CPU for which an argument such as mitigations=auto,nosmt switches SMT off.
+SMT_FLAWS = ("l1tf", "mds", "tsx_async_abort", "mmio_stale_data", "retbleed")
 _INTERESTING_FLAGS = {"constant_tsc", "nonstop_tsc", "vmx", "svm", "hypervisor", "pdpe1gb", "hwp", "gfni"}
 
 
@@ -33,6 +36,11 @@ class Topology(TypedDict):
     cpu_flags: list[str]
     memory_kib: int | None
     node_memory_kib: dict[str, int]
+    # The sizes that the running kernel has pools for, and its default, which is the one with a hugetlbfs mount.
+    huge_pages_kib: list[int]
+    default_huge_page_kib: int | None
+    # Those of SMT_FLAWS that the kernel does not rule out.
+    smt_flaws: list[str]
 
 
 def online_cpus(host: Host) -> set[int]:
@@ -46,6 +54,7 @@ def read_topology(host: Host) -> Topology:
     online = online_cpus(host)
     # The first entry is enough, and on older x86 kernels each further one interrupts its CPU.
     cpuinfo = host.read("/proc/cpuinfo", 4096) or ""
+    memory = meminfo(host)
     return {
         "online_cpus": sorted(online),
         "present_cpus": sorted(kernel_cpus(host.value(f"{CPU}/present")) | online),
@@ -55,13 +64,46 @@ def read_topology(host: Host) -> Topology:
         "architecture": host.architecture() or _architecture(cpuinfo),
         "cpu_vendor": _field(cpuinfo, "vendor_id"),
         "cpu_flags": sorted(_INTERESTING_FLAGS.intersection(_field(cpuinfo, "flags").split())),
-        "memory_kib": meminfo(host).get("MemTotal"),
+        "memory_kib": memory.get("MemTotal"),
         "node_memory_kib": {
             node: total
             for node in _node_numbers(host)
             if (total := meminfo(host, f"{NODE}/node{node}").get("MemTotal"))
         },
+        "huge_pages_kib": _huge_page_sizes(host),
+        "default_huge_page_kib": memory.get("Hugepagesize"),
+        "smt_flaws": [flaw for flaw in SMT_FLAWS if _may_cost_smt(host, flaw)],
     }
+
+
+def is_x86(host: Host) -> bool:
+    return (host.architecture() or _architecture(host.read("/proc/cpuinfo", 4096) or "")) in X86
+
+
+def _huge_page_sizes(host: Host) -> list[int]:
+    folders = ["/sys/kernel/mm", *(f"{NODE}/node{node}" for node in _node_numbers(host))]
+    names = next(filter(None, (host.names(f"{folder}/hugepages") for folder in folders)), [])
+    return sorted(int(size) for name in names for size in re.findall(r"^hugepages-(\d+)kB$", name))
+
+
+def _may_cost_smt(host: Host, flaw: str) -> bool:
+    state = host.value(f"{CPU}/vulnerabilities/{flaw}")
+    if state is None:
+        # A kernel that lists flaws, but not this one, has no mitigation for it.
+        return not host.exists(f"{CPU}/vulnerabilities")
+    # Only CPUs that cannot protect their siblings in another way lose SMT over Retbleed.
+    return "SMT vulnerable" in state if flaw == "retbleed" else state != "Not affected"
+
+
+def cache_ids(host: Host, level: int) -> dict[str, int]:
+    """The id of each CPU's cache of this level, as resctrl and libvirt number them."""
+    ids: dict[str, int] = {}
+    for cpu in sorted(online_cpus(host)):
+        for index in host.glob(f"{CPU}/cpu{cpu}/cache/index*") if str(cpu) not in ids else ():
+            if host.value(f"{index}/level") == str(level) and (number := host.value(f"{index}/id")):
+                sharing = kernel_cpus(host.value(f"{index}/shared_cpu_list")) | {cpu}
+                ids.update(dict.fromkeys(map(str, sharing), int(number)))
+    return ids
 
 
 def meminfo(host: Host, folder: str = "/proc") -> dict[str, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, TypedDict, cast
 
-from .._domain import create, power
+from .._domain import cache, create, power
 from .._domain.document import Document, element, same
 from .._domain.hypervisor import can_pin_live
 from .._domain.tuning import Tuning, differences, wanted_slots, xml_before_and_after
@@ -150,6 +150,7 @@ class Domain(Kind):
         self.context.forget(self.setting.target)
         if not self._exists():
             self._create()
+        self._require_cache()
         self._edit(self._changes(hypervisor.stored(self.name), self.setting.value))
         if _UNSTARTED in self.record.keys:
             if self.context.hold_guests:
@@ -165,6 +166,12 @@ class Domain(Kind):
         if not self._behind(self.setting.value):
             wanted = wanted_slots(hypervisor.stored(self.name), self.setting.value)
             self.record.forget([slot for slot in self._recorded_slots() if slot not in wanted])
+
+    def _require_cache(self) -> None:
+        """Not in `check`, since the user's rt_domain_tasks may be what makes room."""
+        for share in () if self.host.in_container else self.setting.value.get("cachetune", ()):
+            if shortage := cache.shortage(self.host, share):
+                raise RtError(f"rt_domains[{self.name}].cachetune: it would not start, since {shortage}.")
 
     def _create(self) -> None:
         source = self.options["source"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from .model import BLOCKED, PENDING, Finding
 from .sysfs import Sysfs
 
+_SHORT_AT_BOOT = "even at boot"
+
 
 class HugePages(Sysfs):
     def read(self, key: str) -> str | None:
@@ -22,13 +24,23 @@ class HugePages(Sysfs):
         # The kernel gives what it can find, and a revert must know that number as ours too.
         self.record.remember({key: (None, self.read(key))})
 
+    def _attempt(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
+        reason = super()._attempt(key, value, read_back)
+        return _SHORT_AT_BOOT if reason and self.context.mode == "boot" else reason
+
     def compare(self) -> Finding:
         finding = super().compare()
-        if finding.state == BLOCKED:
+        if finding.state != BLOCKED:
+            return finding
+        finding.note = f"only {finding.running} of {finding.wanted} pages were free in one piece"
+        if _SHORT_AT_BOOT in self._surveyed.refused.values():
+            finding.note += (
+                ", even at boot, so a reboot does not help. Ask for fewer, or have the kernel set them aside first, "
+                "with hugepagesz= and hugepages= in rt_boot_extra_args"
+            )
+        else:
+            finding.note += "; they are taken early at boot"
             finding.state = PENDING
             finding.needs = "reboot"
             finding.conflict = False
-            finding.note = (
-                f"only {finding.running} of {finding.wanted} pages were free in one piece; they are taken early at boot"
-            )
         return finding

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import errno
 import os
-import re
 import time
 from functools import cache
 
 from .._machine.cpus import format_cpus, kernel_cpus
-from .._machine.interrupts import read_interrupts
+from .._machine.interrupts import USUALLY_FIXED, VECTORS_PER_CPU, read_interrupts
+from .._machine.topology import is_x86
 from .irq_choice import PerInterrupt
 from .model import BLOCKED, DRIFT, OK, PENDING, Finding
 from .values import reason_for, summarise
 
-# On older kernels only a write tells that an interrupt cannot move. An audit writes nothing, so it goes by these names.
-_USUALLY_FIXED = re.compile(
-    r"(timer|cascade|arch_timer|arm-pmu|nvme\d+q[1-9]\d*|virtio\d+-req.*|(megasas|mpt\dsas|mpi3mr).*|irq \d+)(#\d+)?"
-)
 _SAMPLE_SECONDS = 0.5
 _MANAGED = "the kernel manages it"
 # What a write to such an interrupt gives. Any other refusal, as for want of vectors, is a conflict.
 _SIGNS_OF_MANAGED = (_MANAGED, reason_for(errno.EIO), reason_for(errno.EPERM))
+_NO_VECTOR = reason_for(errno.ENOSPC)
+_MORE_VECTORS = "those CPUs have no interrupt vector left. Give them more CPUs, or the NICs fewer channels"
 
 
 @cache
@@ -31,6 +29,12 @@ def _is_within(cpus: str, allowed: str) -> bool:
 
 
 class Irq(PerInterrupt):
+    _has_tried = False
+
+    def apply(self) -> None:
+        self._has_tried = True
+        super().apply()
+
     def _file(self, key: str, name: str = "smp_affinity_list") -> str:
         return f"/proc/irq/{self.numbers()[key]}/{name}"
 
@@ -49,7 +53,11 @@ class Irq(PerInterrupt):
         if not os.stat(self.host.path(self._file(key))).st_mode & 0o200:
             return _MANAGED
         untried = self.context.mode == "audit" and self.setting.id not in self.context.refusals
-        return _MANAGED if untried and _USUALLY_FIXED.fullmatch(key) else super().refusal(key, wanted)
+        if untried and USUALLY_FIXED.fullmatch(key):
+            return _MANAGED
+        reason = super().refusal(key, wanted)
+        # Vectors come free, so each run that may write tries once more.
+        return None if reason == _NO_VECTOR and not self._has_tried and self.context.mode != "audit" else reason
 
     def describe(self, values: dict[str, str]) -> str:
         return summarise(self._label(key, cpus) for key, cpus in values.items())
@@ -69,20 +77,31 @@ class Irq(PerInterrupt):
         if pin and not self.select(self.setting.options["only"]):
             note = "no such interrupt exists now; it is pinned when it appears. Check the name, the driver and the link"
             return Finding(PENDING, wanted, "absent", note=note, needs="user")
-        waiting = self._not_yet_moved([key for key in found if key not in refused])
+        movable = [key for key in found if key not in refused]
+        is_short = self._is_short_of_vectors(len(movable))
+        waiting = self._not_yet_moved(movable) if is_short or self.context.mode == "audit" else {}
+        # With no vector on the allowed CPUs, the kernel takes any CPU, and the mask does not show it.
+        if is_short:
+            refused = {**refused, **dict.fromkeys(waiting, _NO_VECTOR)}
+            found = {**found, **waiting}
+            waiting = {}
         if firing := self._still_firing(waiting):
             return Finding(DRIFT, wanted, self.describe(firing), note="set correctly, yet still firing there")
         notes = [f"moves at its next interrupt: {self.describe(waiting)}"] if waiting else []
         if refused:
             notes.insert(0, "cannot move: " + ", ".join(self._label(key, found[key]) for key in refused))
         reasons = sorted(set(refused.values()).difference(_SIGNS_OF_MANAGED))
+        notes += [_MORE_VECTORS if reason == _NO_VECTOR else reason for reason in reasons]
         running = f"{len(found) - len(refused)} of {len(found)} IRQs in place"
         conflict = bool(reasons or (pin and refused))
-        return Finding(BLOCKED if refused else OK, wanted, running, note="; ".join(notes + reasons), conflict=conflict)
+        return Finding(BLOCKED if refused else OK, wanted, running, note="; ".join(notes), conflict=conflict)
+
+    def _is_short_of_vectors(self, count: int) -> bool:
+        """Runs that systemd starts report to nobody, so they do not look."""
+        is_over = count > VECTORS_PER_CPU * len(kernel_cpus(self.setting.value))
+        return is_over and self.context.mode not in ("boot", "event") and is_x86(self.host)
 
     def _not_yet_moved(self, keys: list[str]) -> dict[str, str]:
-        if self.context.mode != "audit":
-            return {}
         wanted = self.wanted()
         effective = {key: self.host.value(self._file(key, "effective_affinity_list")) or "" for key in keys}
         return {key: cpus for key, cpus in effective.items() if not _is_within(cpus, wanted[key])}

@@ -7,13 +7,18 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from .._machine.interrupts import Interrupt, device_interrupts, queue_of, read_interrupts
+from .._machine.interrupts import Interrupt, device_interrupts, device_queues, handlers_in, read_interrupts
 from .._machine.network import MAC, find_interface
 from .values import Values
 
 Selector = Mapping[str, Any]
 # Keys, by their queue or by their handler's name.
 Index = dict["int | str | None", list[str]]
+
+
+def _ways_to_name(key: str) -> set[str]:
+    name = key.partition("#")[0]
+    return {name, *handlers_in(name)}
 
 
 class PerInterrupt(Values):
@@ -50,11 +55,13 @@ class PerInterrupt(Values):
         if device:
             numbers = device_interrupts(self.host, device, self.interrupts())
             names = {key: name for key, name in names.items() if self.numbers()[key] in numbers}
+        queues = device_queues(self.host, device, names.values()) if device else {}
         index: Index = {None: list(names)}
         for key, name in names.items():
-            index.setdefault(name, []).append(key)
+            for handler in _ways_to_name(key):
+                index.setdefault(handler, []).append(key)
             # A device with a single interrupt has its only queue on it.
-            if device and (queue := 0 if len(names) == 1 else queue_of(name, device)) is not None:
+            if device and (queue := 0 if len(names) == 1 else queues[name]) is not None:
                 index.setdefault(queue, []).append(key)
         return index
 
@@ -68,7 +75,8 @@ class PerInterrupt(Values):
                 return []
         index = self.context.once(f"irqs of {device}", lambda: self._index(device))
         groups = selector["queues"] or [None if set(pattern) & set("*?[") else pattern]
-        return [key for group in groups for key in index.get(group, []) if fnmatchcase(key.partition("#")[0], pattern)]
+        keys = (key for group in groups for key in index.get(group, []))
+        return [key for key in keys if any(fnmatchcase(name, pattern) for name in _ways_to_name(key))]
 
     def _owners(self) -> dict[str, Selector]:
         """Each pinned key's selector. Where two name it, the later one has it."""

@@ -179,6 +179,8 @@ class Kind:
     kernel_wide: ClassVar[bool] = False
     # Changing it leaves other settings' shared readings true, so a run of many need not take those again each time.
     self_contained: ClassVar[bool] = False
+    # The kernel took none of the writes of the last `apply`.
+    was_turned_down = False
 
     def __init__(self, context: Context, setting: Setting, record: Record) -> None:
         self.context = context

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from .._machine.packages import Apt
+from .._machine.packages import Apt, Dnf
 from .model import DRIFT, OK, UNSUPPORTED, Finding, Kind
 
 
 class Packages(Kind):
     """Packages that must be installed.
 
-    Options: `commands`, which will do however they were installed; `mib`, the room that installing takes.
+    Options: `commands`, which will do however they were installed; `mib`, the room that installing takes;
+    `by_dnf`, where the names are not Debian's.
     """
+
+    @property
+    def _manager(self) -> Apt | Dnf:
+        return (Dnf if self.setting.options.get("by_dnf") else Apt)(self.host)
 
     def compare(self) -> Finding:
         wanted = ", ".join(self.setting.value)
         if (commands := self.setting.options.get("commands")) and all(map(self.host.which, commands)):
             return Finding(OK, wanted, stored=wanted)
-        if not self.host.which("dpkg-query"):
-            return Finding(UNSUPPORTED, wanted, note="only Debian's packages are known; install their like yourself")
-        if absent := Apt(self.host).missing(self.setting.value):
+        if not self.host.which(self._manager.query_command):
+            return Finding(UNSUPPORTED, wanted, note="their names here are not known; install their like yourself")
+        if absent := self._manager.missing(self.setting.value):
             return Finding(DRIFT, wanted, stored=f"without {', '.join(absent)}")
         return Finding(OK, wanted, stored=wanted)
 
@@ -30,5 +35,4 @@ class Packages(Kind):
         return True
 
     def apply(self) -> None:
-        apt = Apt(self.host)
-        apt.install(apt.missing(self.setting.value))
+        self._manager.install(self._manager.missing(self.setting.value))

@@ -156,10 +156,11 @@ class Values(Kind):
         for key, actual in wrong.items():
             if reason := self._attempt(key, wanted[key], read_back):
                 self.context.refusals.setdefault(self.setting.id, {})[key] = [wanted[key], reason]
-                if key in first_time and self.read(key) == actual:
+                if self.read(key) == actual:
                     untouched.append(key)
+        self.was_turned_down = bool(wrong) and len(untouched) == len(wrong) and not dropped
         # What the kernel would not let us change has nothing to be put back.
-        self.record.forget(untouched)
+        self.record.forget([key for key in untouched if key in first_time])
         self._read_back = read_back if self.context.mode == "boot" else {}
 
     def _attempt(self, key: str, value: str, read_back: dict[str, str]) -> str | None:

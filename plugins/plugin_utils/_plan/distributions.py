@@ -15,8 +15,9 @@ class Libvirt(NamedTuple):
     uefi: Mapping[str, str]
     # What makes a guest from an image.
     image_tools: tuple[str, ...]
-    socket: str
-    service: str
+    by_dnf: bool = False
+    # The modular daemons that its packages bring beside virtqemud. Empty where it has libvirtd by default.
+    helper_daemons: tuple[str, ...] = ()
 
 
 class Family(NamedTuple):
@@ -52,14 +53,19 @@ class Family(NamedTuple):
     release_suffix: str = ""
 
 
-# The engine installs these only where there is dpkg, and elsewhere says that the user has to.
-LIBVIRT = Libvirt(
+_DEBIAN_LIBVIRT = Libvirt(
     packages=("libvirt-daemon-system", "libvirt-clients", "python3-libvirt", "qemu-utils"),
     qemu={"x86_64": "qemu-system-x86", "aarch64": "qemu-system-arm", "ppc64le": "qemu-system-ppc", "": "qemu-system"},
     uefi={"x86_64": "ovmf", "i686": "ovmf", "i586": "ovmf", "": "qemu-efi-aarch64"},
     image_tools=("virtinst", "xorriso"),
-    socket="libvirtd.socket",
-    service="libvirtd.service",
+)
+_RHEL_LIBVIRT = Libvirt(
+    packages=("libvirt-client", "python3-libvirt", "qemu-img"),
+    qemu={"": "libvirt-daemon-kvm"},
+    uefi={"x86_64": "edk2-ovmf", "": "edk2-aarch64"},
+    image_tools=("virt-install", "xorriso"),
+    by_dnf=True,
+    helper_daemons=("virtnetworkd", "virtnodedevd", "virtstoraged"),
 )
 NETWORK_TOOLS = {"tc": "iproute2", "nft": "nftables", "ethtool": "ethtool"}
 MEASURING_TOOLS = {
@@ -141,3 +147,12 @@ def family_of(machine: Machine) -> Family | None:
         return _RASPBERRY_PI_OS
     family = _FAMILIES.get(machine["distribution"])
     return family._replace(**_RHEL_64K) if family and family.repository and release.endswith("64k") else family
+
+
+def libvirt_of(machine: Machine) -> Libvirt:
+    """A host that has neither dpkg nor dnf is told to install their like."""
+    family = family_of(machine)
+    if machine["distribution"] != "fedora" and not (family and family.repository):
+        return _DEBIAN_LIBVIRT
+    is_monolithic = machine["distribution_version"].partition(".")[0] == "8"
+    return _RHEL_LIBVIRT._replace(helper_daemons=()) if is_monolithic else _RHEL_LIBVIRT

@@ -11,6 +11,7 @@ from ...module_utils._engine.virtualisation import Virtualisation
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.facts import Machine
 from ...module_utils._machine.other_writers import OtherWriters
+from ...module_utils._machine.topology import X86
 from ...module_utils._settings.loaders.detect import Boot
 from ...module_utils._settings.model import Setting
 from .._options import Options
@@ -174,7 +175,7 @@ class BaseInputs:
 
     @property
     def x86(self) -> bool:
-        return self.machine["architecture"] in ("x86_64", "i686", "i586")
+        return self.machine["architecture"] in X86
 
     @property
     def systemd(self) -> bool:

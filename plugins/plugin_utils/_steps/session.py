@@ -195,6 +195,9 @@ class Session:
     def wanted_description(self) -> Wanted:
         return Wanted(
             domains=self.machine_kind == "hypervisor" or bool(self.options["rt_domains"]),
+            cache_levels=sorted(
+                {share["level"] for entry in self.options["rt_domains"] for share in entry["cachetune"]}
+            ),
             interfaces=bool(self.options["rt_network_interfaces"]),
             other_writers=self.check_mode or self.step in ("plan", "after_reboot"),
             boot=loader_choice(self.options),

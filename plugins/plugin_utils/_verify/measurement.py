@@ -104,7 +104,12 @@ def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[Run]:
                     housekeeping=sorted(inputs.cpus.housekeeping),
                     seconds=parse_duration("rt_verify_duration", options["rt_verify_duration"]),
                     priority=within("rt_verify_priority", options["rt_verify_priority"], low=1, high=99),
-                    interval_us=within("rt_verify_interval_us", options["rt_verify_interval_us"], low=10, high=10**6),
+                    interval_us=within(
+                        "rt_verify_interval_us",
+                        options["rt_verify_interval_us"],
+                        low=100 if tool == "rtla-timerlat" else 10,
+                        high=10**6,
+                    ),
                     histogram_us=int(
                         min(max(2 * (limit or 5000), 2 * max(limits.by_percentile.values(), default=0), 400), 20000)
                     ),

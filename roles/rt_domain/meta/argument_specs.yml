@@ -84,7 +84,8 @@ argument_specs:
           cachetune:
             type: list
             elements: dict
-            description: Shares of the cache, which need resctrl on the host.
+            description: Shares of the cache, which need resctrl mounted, and ways that its
+              default group does not hold.
             options:
               size:
                 type: raw
@@ -99,8 +100,7 @@ argument_specs:
                 description: The cache's level.
               cache_id:
                 type: int
-                default: 0
-                description: The host's cache.
+                description: The host's cache. By default, each one that those vCPUs run on.
           autostart:
             type: bool
             description: Start it when the host boots. By default true for a guest that we create,
@@ -198,9 +198,10 @@ argument_specs:
           V(affinity).'
       rt_housekeeping_cores:
         type: int
-        default: 1
         description: For V(auto), the whole cores that each NUMA node keeps for the system.
-          The boot CPU's core is always one of them, and little cores come next.
+          The boot CPU's core is always one of them, and little cores come next. By default
+          one, or on x86 as many as have vectors for all interrupts, at 190 a CPU. A host keeps
+          the number that it was first tuned with.
       rt_profile:
         type: str
         default: standard

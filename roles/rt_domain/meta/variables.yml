@@ -85,7 +85,7 @@ options:
         type: list
         default: []
         elements: dict
-        description: Shares of the cache, which need resctrl on the host.
+        description: Shares of the cache, which need resctrl mounted, and ways that its default group does not hold.
         options:
           size:
             type: raw
@@ -100,8 +100,7 @@ options:
             description: The cache's level.
           cache_id:
             type: int
-            default: 0
-            description: The host's cache.
+            description: The host's cache. By default, each one that those vCPUs run on.
       autostart:
         type: bool
         description: >-

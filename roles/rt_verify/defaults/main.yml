@@ -18,7 +18,7 @@
 # The FIFO priority of the measuring threads.
 # rt_verify_priority: 95
 
-# The period of the measuring threads.
+# The period of the measuring threads. At least 10, or 100 for rtla-timerlat.
 # rt_verify_interval_us: 200
 
 # A cyclictest on the controller, to run in place of the distribution's, or a map of one for each architecture. At

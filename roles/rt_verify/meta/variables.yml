@@ -29,7 +29,7 @@ options:
   rt_verify_interval_us:
     type: int
     default: 200
-    description: The period of the measuring threads.
+    description: The period of the measuring threads. At least 10, or 100 for rtla-timerlat.
   rt_verify_binary:
     type: raw
     description: >-

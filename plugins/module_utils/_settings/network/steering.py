@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+
 from ..._machine.cpus import format_cpus, from_mask, kernel_cpus, to_mask
 from ..._machine.network import NET
 from ..model import OK, UNSUPPORTED, Finding
@@ -27,7 +29,13 @@ class Steering(OnLink, Values):
         return {key: f"{NET}/{self.interface}/queues/{key}" for key in self.wanted()}
 
     def read(self, key: str) -> str | None:
-        mask = self.host.value(f"{NET}/{self.interface}/queues/{key}")
+        try:
+            mask = self.host.value(f"{NET}/{self.interface}/queues/{key}")
+        except OSError as error:
+            # A queue that is in no traffic class sends nothing, and has no XPS.
+            if error.errno == errno.EINVAL:
+                return None
+            raise
         return None if mask is None else format_cpus(from_mask(mask)) or "none"
 
     def write(self, key: str, value: str) -> None:

@@ -6,28 +6,30 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
+from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._settings.domain import DomainOptions
 from ....module_utils._settings.model import Setting
-from ..._options import Options, within
+from ..._options import Options, refuse, within
 from ..input.sizes import size_kib
 from ..model import Caution, Guest, Inputs, Planned
 from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, realtime_vcpus, source_of
-from ..resolve.memory_pools import huge_page_pools
+from ..resolve.memory_pools import has_mount_for_2m_pages, huge_page_pools
 from ..resolve.priorities import thread_priorities
 
 
-def _cachetune(guest: Guest, shares: list[Options]) -> list[dict[str, Any]]:
-    return [
-        {
-            "vcpus": guest.realtime_vcpus
-            if share["vcpus"] is None
-            else realtime_vcpus(guest.name, share["vcpus"], guest.vcpus),
-            "size_kib": size_kib(label(guest.name, "cachetune.size"), share["size"]),
-            "level": share["level"],
-            "cache_id": share["cache_id"],
-        }
-        for share in shares
-    ]
+def _cachetune(inputs: Inputs, guest: Guest, shares: list[Options]) -> Iterator[dict[str, Any]]:
+    """Each share is taken from every cache that its vCPUs run on."""
+    for share in shares:
+        given = share["vcpus"]
+        vcpus = guest.realtime_vcpus if given is None else realtime_vcpus(guest.name, given, guest.vcpus)
+        ids = inputs.virtualisation["cache_ids"].get(str(share["level"]), {})
+        used = sorted({ids[cpu] for vcpu in vcpus if (cpu := str(guest.cpus[vcpu])) in ids})
+        if used and share["cache_id"] not in (None, *used):
+            problem = f"its vCPUs run on the cache with id {format_cpus(used)}. Leave cache_id out."
+            raise refuse(label(guest.name, "cachetune.cache_id"), share["cache_id"], problem)
+        size = size_kib(label(guest.name, "cachetune.size"), share["size"])
+        for cache_id in (used or [0]) if share["cache_id"] is None else [share["cache_id"]]:
+            yield {"vcpus": vcpus, "size_kib": size, "level": share["level"], "cache_id": cache_id}
 
 
 def _has_cpus_of_its_own(inputs: Inputs, guest: Guest) -> bool:
@@ -57,10 +59,11 @@ def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> d
         "locked": entry["locked"] or None,
         "merge_pages": False,
         "page_kib": guest.page_kib if guest.page_kib or guest.found_page_kib else None,
+        "lacks_2m_mount": (guest.page_kib == 2048 and not has_mount_for_2m_pages(inputs)) or None,
         "shared_memory": any(nic["vhost_user"] for nic in entry["nics"]) or None,
         "hard_limit_kib": entry["hard_limit"] and size_kib(label(guest.name, "hard_limit"), entry["hard_limit"]),
         "memory_nodes": guest.memory_nodes or None,
-        "cachetune": _cachetune(guest, entry["cachetune"]) or None,
+        "cachetune": list(_cachetune(inputs, guest, entry["cachetune"])) or None,
     }
     return {name: value for name, value in tuning.items() if value is not None}
 

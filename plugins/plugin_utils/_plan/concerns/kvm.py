@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ....module_utils._errors import RtError
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
-from ..distributions import LIBVIRT
+from ..distributions import Libvirt, libvirt_of
 from ..model import Caution, Inputs, Planned
 from ..settings import file, unit
 
@@ -43,20 +43,35 @@ def _module_options(inputs: Inputs) -> dict[str, str]:
     return options
 
 
+def _daemons(inputs: Inputs, libvirt: Libvirt) -> Iterator[Setting]:
+    """The kind that the host has stays: systemd stops the modular daemons when libvirtd starts, and the reverse."""
+    in_use = inputs.virtualisation["daemons"]
+    is_modular = "virtqemud" in in_use if in_use else bool(libvirt.helper_daemons)
+    daemon, *helpers = ("virtqemud", *libvirt.helper_daemons) if is_modular else ("libvirtd",)
+    # A daemon leaves when it is idle, and its socket brings it back.
+    for name in (daemon, *helpers):
+        yield unit(f"{name}.socket", "on", variable="rt_domains", why="run the guests")
+    yield unit(f"{daemon}.service", "enabled", variable="rt_domains", why="start the guests at boot")
+
+
 def plan_kvm(inputs: Inputs) -> Planned:
     yield from _check_virtualisation(inputs)
+    libvirt = libvirt_of(inputs.machine)
     architecture = inputs.machine["architecture"]
-    packages = [*LIBVIRT.packages, LIBVIRT.qemu.get(architecture, LIBVIRT.qemu[""])]
+    packages = [*libvirt.packages, libvirt.qemu.get(architecture, libvirt.qemu[""])]
     imaged = [entry for entry in inputs.options["rt_domains"] if entry["image"]]
-    packages += LIBVIRT.image_tools if imaged else ()
+    packages += libvirt.image_tools if imaged else ()
     if any(entry["uefi"] for entry in imaged):
-        packages.append(LIBVIRT.uefi.get(architecture, LIBVIRT.uefi[""]))
+        packages.append(libvirt.uefi.get(architecture, libvirt.uefi[""]))
     yield Setting(
-        kind="packages", target="libvirt and QEMU", value=packages, why="run the guests", variable="rt_domains"
+        kind="packages",
+        target="libvirt and QEMU",
+        value=packages,
+        why="run the guests",
+        variable="rt_domains",
+        options={"by_dnf": True} if libvirt.by_dnf else {},
     )
-    # The daemon leaves when it is idle, and its socket brings it back.
-    yield unit(LIBVIRT.socket, "on", variable="rt_domains", why="run the guests")
-    yield unit(LIBVIRT.service, "enabled", variable="rt_domains", why="start the guests at boot")
+    yield from _daemons(inputs, libvirt)
     if options := _module_options(inputs):
         why = "spare vCPUs needless exits and periodic work"
         lines = "".join(f"options {name.replace('.', ' ')}={value}\n" for name, value in options.items())

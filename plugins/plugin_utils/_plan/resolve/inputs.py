@@ -35,7 +35,7 @@ def read_inputs(
         other_writers=seen["other_writers"],
         root=seen["root"],
         kind=kind,
-        cpus=read_layout(options, seen["machine"]),
+        cpus=read_layout(options, seen),
         offline=bool(options["rt_sysroot"]),
         sources=sources,
         kvmclock=kvmclock,
@@ -55,7 +55,7 @@ def read_inputs(
         *claims_of_pins(irq_pins),
     ]
     cautions = [
-        *layout_cautions(base.cpus),
+        *layout_cautions(base.cpus, seen),
         *service_cautions(base, services),
         *placement_cautions(base, guests),
         *check_claims(base, claims),

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ....module_utils._engine.messages import Description
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.facts import Machine
+from ....module_utils._machine.interrupts import VECTORS_PER_CPU
+from ....module_utils._machine.topology import SMT_FLAWS, X86
 from ..._options import Options, refuse, within
 from ..input.arguments import extra_arguments
 from ..input.cpu_lists import ISOLATED_VARIABLE, is_word, read_cpus, what_can_be_isolated
 from ..model import Caution, Layout
 
 
-def read_layout(options: Options, machine: Machine) -> Layout:
+def read_layout(options: Options, seen: Description) -> Layout:
+    machine = seen["machine"]
     value = options[ISOLATED_VARIABLE]
-    housekeeping_cores = options["rt_housekeeping_cores"]
-    smt = options["rt_power_smt"] and not {"nosmt", "nosmt=force"} & set(extra_arguments(options["rt_boot_extra_args"]))
-    cores = machine["cores"] if smt else [core[:1] for core in machine["cores"]]
+    cores = machine["cores"] if _keeps_smt(options, machine) else [core[:1] for core in machine["cores"]]
     usable = frozenset(cpu for core in cores for cpu in core)
     if value is None:
         raise RtError(
@@ -27,7 +29,8 @@ def read_layout(options: Options, machine: Machine) -> Layout:
     if is_word(value, "none"):
         isolated: frozenset[int] = frozenset()
     elif is_word(value, "auto"):
-        isolated = usable - _kept(cores, within("rt_housekeeping_cores", housekeeping_cores, low=1, high=8192), machine)
+        housekeeping_cores = _housekeeping_cores(options, seen, cores)
+        isolated = usable - _kept(cores, housekeeping_cores, machine)
         if not isolated:
             problem = (
                 f"keeping {housekeeping_cores} core(s) a NUMA node leaves "
@@ -45,6 +48,44 @@ def read_layout(options: Options, machine: Machine) -> Layout:
     return Layout(cores=cores, isolated=isolated, housekeeping=usable - isolated, reserved=reserved)
 
 
+def _keeps_smt(options: Options, machine: Machine) -> bool:
+    """An argument such as mitigations=auto,nosmt switches SMT off only on a CPU that has one of the flaws."""
+    for argument in extra_arguments(options["rt_boot_extra_args"]):
+        name, _equals, value = argument.partition("=")
+        flaws = SMT_FLAWS if name == "mitigations" else [name]
+        asks = "nosmt" in value.split(",") or (name == "l1tf" and value.startswith("full"))
+        # Where it is live already, the CPUs that are online tell what the kernel has made of it.
+        is_due = asks and argument not in (machine["kernel"]["cmdline"] or [])
+        if name == "nosmt" or (is_due and set(flaws) & set(machine["smt_flaws"])):
+            return False
+    return bool(options["rt_power_smt"])
+
+
+def _cpus_for_interrupts(seen: Description) -> int:
+    """How many CPUs it takes to give each movable interrupt a vector. Only x86 has such a limit."""
+    return -(-seen["movable_interrupts"] // VECTORS_PER_CPU) if seen["machine"]["architecture"] in X86 else 0
+
+
+def _housekeeping_cores(options: Options, seen: Description, cores: list[list[int]]) -> int:
+    """For `auto`, on each node. Interrupts come and go with links, so a host keeps the number that it has."""
+    if (given := options["rt_housekeeping_cores"]) is not None:
+        return within("rt_housekeeping_cores", int(given), low=1, high=8192)
+    so_far = set(seen["isolated_so_far"])
+    usable = {cpu for core in cores for cpu in core}
+    enough = []
+    for count in range(1, len(cores) + 1):
+        kept = _kept(cores, count, seen["machine"])
+        if kept == usable:
+            break
+        if usable - kept == so_far:
+            return count
+        if len(kept) >= _cpus_for_interrupts(seen):
+            enough.append(count)
+            if not kept.isdisjoint(so_far) or not so_far:
+                break
+    return min(enough, default=1)
+
+
 def _reserved(value: object, isolated: frozenset[int], usable: frozenset[int]) -> frozenset[int]:
     if value in (None, "", []):
         return frozenset()
@@ -56,7 +97,13 @@ def _reserved(value: object, isolated: frozenset[int], usable: frozenset[int]) -
     return cpus
 
 
-def layout_cautions(cpus: Layout) -> Iterator[Caution]:
+def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
+    if cpus.isolated and (needed := _cpus_for_interrupts(seen)) > len(cpus.housekeeping):
+        yield Caution(
+            f"its {seen['movable_interrupts']} interrupts need the vectors of {needed} CPUs, and it has "
+            f"{len(cpus.housekeeping)} for housekeeping, so some stay on isolated CPUs. "
+            "Isolate fewer, as with rt_housekeeping_cores, or give the NICs fewer channels"
+        )
     if split := [core for core in cpus.cores if cpus.isolated & set(core) and cpus.housekeeping & set(core)]:
         cores = "; ".join(map(format_cpus, split[:4]))
         yield Caution(

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 
 from ....module_utils._errors import RtError
+from ....module_utils._settings.argument_rules import page_counts
 from ..._options import Options, refuse, within
+from ..input.arguments import extra_arguments
 from ..input.sizes import page_kib, spare_kib
 from ..model import Inputs
-from .guest import unmanaged_domains
+from .guest import label, unmanaged_domains
 
 # (node, page size in KiB) → KiB. The node is -1 on a machine without NUMA; the size is 0 for ordinary pages.
 Pools = Counter[tuple[int, int]]
@@ -18,11 +20,38 @@ def _nodes(inputs: Inputs) -> list[int]:
     return [int(node) for node in inputs.machine["node_memory_kib"] or inputs.machine["numa_nodes"]] or [-1]
 
 
+def _sizes_named(arguments: list[str], *names: str) -> list[int]:
+    """The page sizes in these of the kernel's arguments."""
+    named = [one for one in arguments if one.partition("=")[0] in names]
+    return [size for one in named for size, _count in page_counts([one, "hugepages="])]
+
+
+def has_mount_for_2m_pages(inputs: Inputs) -> bool:
+    """Whether 2M is the default size, now and after the next boot. Only that size has a hugetlbfs mount."""
+    arguments = [*inputs.boot["arguments"], *extra_arguments(inputs.options["rt_boot_extra_args"])]
+    return {inputs.machine["default_huge_page_kib"] or 2048, *_sizes_named(arguments, "default_hugepagesz")} == {2048}
+
+
+def _require_size(inputs: Inputs, variable: str, size: int) -> None:
+    """Some kernels have a pool of the largest size only where an argument names it."""
+    sizes = inputs.machine["huge_pages_kib"]
+    arguments = extra_arguments(inputs.options["rt_boot_extra_args"])
+    is_unknown = inputs.machine["container"] or (inputs.offline and not sizes)
+    if size and not is_unknown and size not in (*sizes, *_sizes_named(arguments, "hugepagesz", "default_hugepagesz")):
+        choices = ", ".join([*map(_in_words, sizes), "none"])
+        raise refuse(variable, _in_words(size), f"this machine has no huge pages of that size. Choose from {choices}.")
+
+
+def _in_words(kib: int) -> str:
+    return f"{kib // 1024**2}G" if kib >= 1024**2 else f"{kib // 1024}M" if kib >= 1024 else f"{kib}K"
+
+
 def _listed(inputs: Inputs, variable: str, entries: list[Options]) -> Pools:
     pools = Pools()
     nodes = _nodes(inputs)
     for index, entry in enumerate(entries):
         size = page_kib(f"{variable}[{index}].size", entry["size"])
+        _require_size(inputs, f"{variable}[{index}].size", size)
         if entry["node"] not in (None, *nodes):
             raise refuse(
                 f"{variable}[{index}].node",
@@ -37,6 +66,7 @@ def _listed(inputs: Inputs, variable: str, entries: list[Options]) -> Pools:
 def _needed(inputs: Inputs) -> Pools:
     pools = _listed(inputs, "rt_reserved.hugepages", (inputs.options["rt_reserved"] or {}).get("hugepages", []))
     for guest in inputs.guests:
+        _require_size(inputs, label(guest.name, "hugepages"), guest.page_kib)
         _add(pools, guest.memory_kib, page=guest.page_kib, nodes=guest.memory_nodes or _nodes(inputs))
     # Others' guests draw on the same pools.
     for other in unmanaged_domains(inputs, {guest.name for guest in inputs.guests}).values():

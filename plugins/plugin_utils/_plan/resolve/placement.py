@@ -81,7 +81,8 @@ def _allocate(
         used = sum(other.memory_kib for other in guests if other.cpus and nodes.get(other.cpus[0]) == node)
         return total is None or used + guest.memory_kib <= spare_kib(total)
 
-    return free[max(fitting, key=has_memory)][:needed]
+    # CPUs that belong to no node come last, since a guest on them has no memory to be near.
+    return free[max(fitting, key=lambda node: (bool(node) and has_memory(node), not node))][:needed]
 
 
 def _node_near(inputs: BaseInputs, guest: Guest, nic: str | None) -> str | None:
