@@ -50,6 +50,7 @@ def describe_example():
         FakeMachine(f"{folder}/root").create(realtime=True)
         wanted = {
             "domains": True,
+            "pci_devices": True,
             "cache_levels": [3],
             "interfaces": True,
             "other_writers": False,

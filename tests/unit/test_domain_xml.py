@@ -37,6 +37,7 @@ OURS = (
         "/features/kvm/hint-dedicated",
         "/devices/memballoon",
         "/numatune/memory",
+        "/numatune/memnode",
     ),
 )
 

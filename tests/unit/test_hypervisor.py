@@ -61,7 +61,7 @@ def test_a_no_change_tune_of_fifty_domains_is_one_request(rt, virt):
         ([{**VNF, "emulator_cpus": "6"}], "starve QEMU. Choose from the housekeeping CPUs: 0-4"),
         ([{**VNF, "realtime_vcpus": [4]}], "no vCPU 4"),
         ([{**VNF, "cpus": "5-7"}], "3 CPU(s) for 2 vCPU(s)"),
-        ([auto("big", 5)], "there are 3: 2 short"),
+        ([auto("big", 5)], "there are 3: 1 short"),
         ([auto("big", memory="20G")], "5120 MiB short"),
         ([VNF, VNF], "vnf is named 2 times"),
         ([{**VNF, "kvmclok": False}], "Did you mean kvmclock?"),
@@ -173,7 +173,8 @@ def test_an_existing_disk_is_never_overwritten(rt, virt, machine):
     assert "never overwritten" in rt.refusal(rt_domains=[auto("new", memory="1G", image="/etc/fstab")])
 
 
-def test_passthrough_brings_the_iommu_arguments(rt, virt):
+def test_passthrough_brings_the_iommu_arguments(rt, virt, machine):
+    machine["sys/bus/pci/devices/0000:3b:02.0/numa_node"] = 0
     rt.step("plan", rt_domains=[auto("new", memory="1G", image="/etc/fstab", nics=[{"sriov": "0000:3B:02.0"}])])
     assert rt.report("plan")["boot_args"][-2:] == ["intel_iommu=on", "iommu=pt"]
 

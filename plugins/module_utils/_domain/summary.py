@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
 from .._errors import RtError
@@ -23,7 +23,8 @@ class Summary(TypedDict):
     cpus: list[int]
     realtime_cpus: list[int]
     vcpu_cpus: list[int]
-    passthrough: bool
+    # The addresses of the host's PCI devices that it is given.
+    devices: list[str]
 
 
 def thread_count(document: Document, tag: str) -> int:
@@ -49,7 +50,9 @@ def summarise_domain(document: Document) -> Summary:
     try:
         return _summarise(document)
     except ValueError as error:
-        raise RtError("the XML's <vcpu>, <memory> or <page> is not a whole number with a known unit.") from error
+        raise RtError(
+            "the XML's <vcpu>, <memory>, <page> or <address> is not a whole number with a known unit."
+        ) from error
 
 
 def _summarise(document: Document) -> Summary:
@@ -79,7 +82,14 @@ def _summarise(document: Document) -> Summary:
         "cpus": sorted(running_vcpus.union(cpuset(",".join(helpers)))),
         "realtime_cpus": sorted(cpus_of(realtime_vcpus(document))),
         "vcpu_cpus": sorted(running_vcpus),
-        "passthrough": bool(
-            document.find("devices/hostdev[type=pci]") or document.find("devices/interface[type=hostdev]")
-        ),
+        "devices": sorted(_devices(document)),
     }
+
+
+def _devices(document: Document) -> Iterator[str]:
+    for kind in ("hostdev[type=pci]", "interface[type=hostdev]"):
+        for address in document.find(f"devices/{kind}/source/address"):
+            parts = (address.getAttribute(name) or "0" for name in ("domain", "bus", "slot", "function"))
+            # libvirt reads these as C does.
+            numbers = (int(part, 16 if "x" in part.lower() else 8 if part[0] == "0" else 10) for part in parts)
+            yield "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)

@@ -38,6 +38,7 @@ class Wanted(TypedDict):
     domains: bool
     # The levels whose caches a guest is to get a share of.
     cache_levels: list[int]
+    pci_devices: bool
     interfaces: bool
     other_writers: bool
     # The user's choice of loader.

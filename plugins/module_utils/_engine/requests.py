@@ -45,9 +45,7 @@ def describe(context: Context, wanted: Wanted) -> Description:
     return Description(
         machine=read_machine(host),
         boot=read_boot(host, wanted["boot"]),
-        virtualisation=read_virtualisation(
-            context, planned, wanted["domains"] or bool(planned), wanted["cache_levels"]
-        ),
+        virtualisation=read_virtualisation(context, planned, wanted),
         interfaces=read_interfaces(host) if wanted["interfaces"] else {},
         other_writers=read_other_writers(host, _planned_arguments(context)) if wanted["other_writers"] else [],
         movable_interrupts=count_movable(context.once("interrupts", lambda: read_interrupts(host))),

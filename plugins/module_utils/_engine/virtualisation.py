@@ -12,6 +12,8 @@ from .._settings.model import Context
 
 if TYPE_CHECKING:
     from .._domain.summary import Summary
+    from .._machine.pci import PciDevice
+    from .messages import Wanted
 
 _DAEMONS = ("libvirtd", "virtqemud")
 
@@ -21,6 +23,8 @@ class Virtualisation(TypedDict):
     # A test machine has no KVM, so its guests are emulated.
     emulated: bool
     nic_nodes: dict[str, int]
+    # Read only where a guest has one, or may get one.
+    pci_devices: dict[str, PciDevice]
     # A cache's level → CPU → the id of its cache.
     cache_ids: dict[str, dict[str, int]]
     # The sockets that are enabled or listen, of libvirtd and of the modular virtqemud.
@@ -32,15 +36,15 @@ class Virtualisation(TypedDict):
     planned: list[dict[str, Any]]
 
 
-def read_virtualisation(
-    context: Context, planned: list[dict[str, Any]], with_domains: bool, cache_levels: list[int]
-) -> Virtualisation:
+def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted: Wanted) -> Virtualisation:
+    with_domains = wanted["domains"] or bool(planned)
     has_kvm = context.host.exists("/dev/kvm")
     facts = Virtualisation(
         kvm=has_kvm,
         emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
-        nic_nodes=_nic_nodes(context.host) if with_domains else {},
-        cache_ids={str(level): cache_ids(context.host, level) for level in cache_levels},
+        nic_nodes=_nic_nodes(context.host) if with_domains or wanted["interfaces"] else {},
+        pci_devices={},
+        cache_ids={str(level): cache_ids(context.host, level) for level in wanted["cache_levels"]},
         daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
         domains={},
         running={},
@@ -50,6 +54,10 @@ def read_virtualisation(
         from .._settings.domain_access import summaries
 
         facts["domains"], facts["running"] = summaries(context)
+    if wanted["pci_devices"] or any(summary["devices"] for summary in facts["domains"].values()):
+        from .._machine.pci import read_pci_devices
+
+        facts["pci_devices"] = read_pci_devices(context.host)
     return facts
 
 

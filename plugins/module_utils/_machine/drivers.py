@@ -14,9 +14,8 @@ _SYSTEM_MOUNTS = ("/", "/usr", "/var", "/boot", "/boot/efi", "/boot/firmware")
 _STACKED = {"dm": "dm_mod", "md": "md_mod"}
 
 
-def vital_drivers(host: Host) -> dict[str, str]:
-    """Those of the system's disks and file systems, and of our connection. Each has what needs it."""
-    vital = {one.kind: f"the disk of {point}" for point, one in mounted(host).items() if point in _SYSTEM_MOUNTS}
+def _system_mounts(host: Host) -> Iterator[tuple[str, str, list[str]]]:
+    """Each one's place, its file system, and its disk's folders under /sys."""
     for line in host.lines("/proc/self/mountinfo"):
         front, _dash, back = line.partition(" - ")
         number = front.split()[2]
@@ -25,10 +24,21 @@ def vital_drivers(host: Host) -> dict[str, str]:
         if point in _SYSTEM_MOUNTS:
             # btrfs reports a made-up device number, and /dev/root is no device's name.
             disks = (f"/sys/dev/block/{number}", f"/sys/class/block/{os.path.basename(host.resolve(source))}")
-            modules = [kind, *(module for disk in filter(host.exists, disks) for module in drivers_beneath(host, disk))]
-            vital.update(dict.fromkeys(modules, f"the disk of {point}"))
-    for name in connection_interfaces(host):
-        vital.update(dict.fromkeys(drivers_beneath(host, f"{NET}/{name}"), f"our own connection, over {name},"))
+            yield point, kind, list(filter(host.exists, disks))
+
+
+def vital_devices(host: Host) -> dict[str, str]:
+    """The folders under /sys of the system's disks and of our connection. Each has what needs it."""
+    vital = {disk: f"the disk of {point}" for point, _kind, disks in _system_mounts(host) for disk in disks}
+    return {**vital, **{f"{NET}/{name}": f"our own connection, over {name}," for name in connection_interfaces(host)}}
+
+
+def vital_drivers(host: Host) -> dict[str, str]:
+    """Those of the vital devices, and of the system's file systems. Each has what needs it."""
+    vital = {one.kind: f"the disk of {point}" for point, one in mounted(host).items() if point in _SYSTEM_MOUNTS}
+    vital.update({kind: f"the disk of {point}" for point, kind, _disks in _system_mounts(host)})
+    for device, user in vital_devices(host).items():
+        vital.update(dict.fromkeys(drivers_beneath(host, device), user))
     return vital
 
 
@@ -46,14 +56,20 @@ def vital_modules(host: Host) -> dict[str, str]:
     return vital
 
 
+def parts_of(host: Host, device: str) -> Iterator[str]:
+    """A device's own folder, and those of the devices that it is made of, as a bond or a RAID is."""
+    yield (folder := host.resolve(device))
+    for part in host.glob(f"{folder}/slaves/*") + host.glob(f"{folder}/lower_*"):
+        yield from parts_of(host, part)
+
+
 def drivers_beneath(host: Host, device: str) -> Iterator[str]:
     """The drivers of a device, of the buses above it, and of the devices that it is made of."""
-    folder = host.resolve(device)
-    names = host.names(folder)
-    yield from (module for name, module in _STACKED.items() if name in names)
-    for part in host.glob(f"{folder}/slaves/*") + host.glob(f"{folder}/lower_*"):
-        yield from drivers_beneath(host, part)
-    while folder.startswith("/sys/devices/"):
-        if host.exists(f"{folder}/driver/module"):
-            yield os.path.basename(host.resolve(f"{folder}/driver/module"))
-        folder = os.path.dirname(folder)
+    for part in parts_of(host, device):
+        names = host.names(part)
+        yield from (module for name, module in _STACKED.items() if name in names)
+        folder = part
+        while folder.startswith("/sys/devices/"):
+            if host.exists(f"{folder}/driver/module"):
+                yield os.path.basename(host.resolve(f"{folder}/driver/module"))
+            folder = os.path.dirname(folder)

@@ -198,7 +198,11 @@ class Session:
             cache_levels=sorted(
                 {share["level"] for entry in self.options["rt_domains"] for share in entry["cachetune"]}
             ),
-            interfaces=bool(self.options["rt_network_interfaces"]),
+            pci_devices=any(
+                entry["xml"] or any(nic["pci"] or nic["sriov"] for nic in entry["nics"])
+                for entry in self.options["rt_domains"]
+            ),
+            interfaces=bool(self.options["rt_network_interfaces"] or (self.options["rt_reserved"] or {}).get("near")),
             other_writers=self.check_mode or self.step in ("plan", "after_reboot"),
             boot=loader_choice(self.options),
         )

@@ -39,6 +39,7 @@ argument_specs:
           near:
             type: str
             description: For V(auto), an interface of the hypervisor whose NUMA node to use.
+              By default, its devices' node.
           realtime_vcpus:
             type: raw
             description: The vCPUs that run with the FIFO policy. By default, all but vCPU 0.
@@ -259,6 +260,13 @@ argument_specs:
           cpus:
             type: raw
             description: Isolated CPUs.
+          cores:
+            type: int
+            description: In place of cpus, so many whole isolated cores. They are the last ones,
+              and are in C(rt_result).
+          near:
+            type: str
+            description: An interface, on whose NUMA node those cores are.
           hugepages:
             type: list
             elements: dict

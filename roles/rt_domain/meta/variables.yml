@@ -37,7 +37,7 @@ options:
         description: The number of vCPUs, for V(auto) while the domain is absent.
       near:
         type: str
-        description: For V(auto), an interface of the hypervisor whose NUMA node to use.
+        description: For V(auto), an interface of the hypervisor whose NUMA node to use. By default, its devices' node.
       realtime_vcpus:
         type: raw
         description: The vCPUs that run with the FIFO policy. By default, all but vCPU 0.

@@ -142,6 +142,13 @@ argument_specs:
           cpus:
             type: raw
             description: Isolated CPUs.
+          cores:
+            type: int
+            description: In place of cpus, so many whole isolated cores. They are the last ones,
+              and are in C(rt_result).
+          near:
+            type: str
+            description: An interface, on whose NUMA node those cores are.
           hugepages:
             type: list
             elements: dict

@@ -33,6 +33,13 @@ _REFUSED: tuple[tuple[tuple[Use, ...], tuple[Use, ...], str], ...] = (
         "CPU {cpus} runs a real-time vCPU of {other.owner}, which we do not manage. Choose other CPUs.",
     ),
     (("service",), _VCPUS, "CPU {cpus} runs a vCPU. Choose another."),
+    (("service", "irq pin"), ("reserved",), "CPU {cpus} is in rt_reserved. Choose from {not_reserved}."),
+    (
+        ("irq pin",),
+        ("realtime vcpu",),
+        "CPU {cpus} runs real-time vCPU {other.vcpu}{of_other}, which only that guest's own devices may interrupt. "
+        "Choose from the housekeeping CPUs: {housekeeping}.",
+    ),
 )
 
 
@@ -75,13 +82,26 @@ def claims_of_services(services: Mapping[str, Service]) -> Iterator[Claim]:
         yield Claim(use="service", cpus=service.cpus, owner=name, variable=variable, value=service.entry["cpus"])
 
 
-def claims_of_pins(pins: Iterable[IrqPin]) -> Iterator[Claim]:
-    return (Claim("irq pin", frozenset(kernel_cpus(pin.cpus)), pin.title) for pin in pins)
+def claims_of_pins(pins: Iterable[IrqPin], devices: Mapping[str, list[str]]) -> Iterator[Claim]:
+    """A pin that names a device of a guest's is that guest's claim."""
+    for pin in pins:
+        owners = (name for name, addresses in devices.items() if any(one in pin.title for one in addresses))
+        yield Claim(
+            use="irq pin",
+            cpus=frozenset(kernel_cpus(pin.cpus)),
+            owner=next(owners, f"the pin of {pin.title}"),
+            variable=f"{pin.variable}[{pin.title}].cpus",
+            value=pin.cpus,
+        )
 
 
 def _first_claims(claims: list[Claim], uses: tuple[Use, ...]) -> dict[int, Claim]:
     """Each CPU that has one of these uses, with the first claim of that kind on it."""
     return {cpu: claim for claim in reversed(claims) if claim.use in uses for cpu in claim.cpus}
+
+
+def _may_share(claim: Claim, holder: Claim) -> bool:
+    return holder is claim or (claim.use == "irq pin" and claim.owner == holder.owner)
 
 
 def check_claims(inputs: BaseInputs, claims: list[Claim]) -> list[Caution]:
@@ -91,7 +111,7 @@ def check_claims(inputs: BaseInputs, claims: list[Claim]) -> list[Caution]:
         for claim in (claim for claim in claims if claim.use in uses):
             # Housekeeping CPUs are there to be shared, so a service may meet an ordinary vCPU on one.
             cpus = claim.cpus & inputs.cpus.isolated if claim.use == "service" else claim.cpus
-            if shared := sorted(cpu for cpu in cpus if holders.get(cpu, claim) is not claim):
+            if shared := sorted(cpu for cpu in cpus if not _may_share(claim, holders.get(cpu, claim))):
                 other = holders[shared[0]]
                 problem = message.format(
                     cpus=format_cpus(cpu for cpu in shared if holders[cpu] is other),

@@ -100,7 +100,7 @@ def read_guest(entry: Options, known: Summary | None, *, before: Guest | None, l
             f"{memory} KiB of memory is no whole number of {page} KiB pages. Change its memory, or set hugepages: none."
         )
         raise refuse(label(name, "hugepages"), entry["hugepages"] or f"{page}K", problem)
-    passthrough = bool(known and known["passthrough"]) or any(nic["pci"] or nic["sriov"] for nic in entry["nics"])
+    passthrough = bool(known and known["devices"]) or any(nic["pci"] or nic["sriov"] for nic in entry["nics"])
     return Guest(
         name=name,
         cpus=cpus,
@@ -141,11 +141,11 @@ def source_of(entry: Options, guest: Guest, domain_type: str) -> dict[str, Any]:
         "type": domain_type,
         "vcpus": guest.vcpus,
         "memory_kib": guest.memory_kib,
-        "nics": [_nic(label(name, f"nics[{index}]"), nic) for index, nic in enumerate(entry["nics"])],
+        "nics": [read_nic(label(name, f"nics[{index}]"), nic) for index, nic in enumerate(entry["nics"])],
     }
 
 
-def _nic(where: str, nic: Mapping[str, Any]) -> dict[str, Any]:
+def read_nic(where: str, nic: Mapping[str, Any]) -> dict[str, Any]:
     if sum(bool(nic[kind]) for kind in _NIC_TYPES) != 1:
         raise RtError(f"{where}: give exactly one of {', '.join(_NIC_TYPES)}.")
     tidy = {**nic, **{key: nic[key].lower() for key in ("pci", "sriov") if nic[key]}}

@@ -9,6 +9,7 @@ from ....module_utils._engine.messages import Description
 from ..._options import Options, refuse
 from ..model import BaseInputs, Inputs, MachineKind
 from .claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
+from .devices import check_devices, devices_of_guests
 from .guest import unmanaged_domains
 from .irq_pins import read_irq_pins
 from .layout import layout_cautions, read_layout
@@ -45,19 +46,22 @@ def read_inputs(
     if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
         raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
     services = read_services(base)
-    guests = place_guests(base, services)
+    devices = devices_of_guests(base)
+    device_cautions = list(check_devices(base, devices))
+    guests = place_guests(base, services, devices)
     links = read_links(base, seen["interfaces"], services)
     irq_pins = read_irq_pins(base, links)
     claims = [
         *claims_of_others(base, unmanaged_domains(base, {guest.name for guest in guests})),
         *claims_of_guests(guests),
         *claims_of_services(services),
-        *claims_of_pins(irq_pins),
+        *claims_of_pins(irq_pins, devices),
     ]
     cautions = [
         *layout_cautions(base.cpus, seen),
         *service_cautions(base, services),
-        *placement_cautions(base, guests),
+        *device_cautions,
+        *placement_cautions(base, guests, devices),
         *check_claims(base, claims),
     ]
     return Inputs(

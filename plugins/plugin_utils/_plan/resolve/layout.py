@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils._engine.messages import Description
+from ....module_utils._engine.virtualisation import Virtualisation
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.facts import Machine
@@ -44,7 +45,10 @@ def read_layout(options: Options, seen: Description) -> Layout:
     if min(usable) in isolated:
         problem = f"CPU {min(usable)} is the boot CPU, which the kernel needs for housekeeping."
         raise refuse(ISOLATED_VARIABLE, value, f"{problem} {what_can_be_isolated(usable)}")
-    reserved = _reserved((options["rt_reserved"] or {}).get("cpus"), isolated, usable)
+    if (options["rt_reserved"] or {}).get("cores") is None:
+        reserved = _reserved_cpus(options["rt_reserved"] or {}, isolated, usable)
+    else:
+        reserved = _reserved_cores(options, seen, [core for core in cores if isolated.issuperset(core)])
     return Layout(cores=cores, isolated=isolated, housekeeping=usable - isolated, reserved=reserved)
 
 
@@ -69,7 +73,7 @@ def _cpus_for_interrupts(seen: Description) -> int:
 def _housekeeping_cores(options: Options, seen: Description, cores: list[list[int]]) -> int:
     """For `auto`, on each node. Interrupts come and go with links, so a host keeps the number that it has."""
     if (given := options["rt_housekeeping_cores"]) is not None:
-        return within("rt_housekeeping_cores", int(given), low=1, high=8192)
+        return int(within("rt_housekeeping_cores", given, low=1, high=8192))
     so_far = set(seen["isolated_so_far"])
     usable = {cpu for core in cores for cpu in core}
     enough = []
@@ -86,7 +90,32 @@ def _housekeeping_cores(options: Options, seen: Description, cores: list[list[in
     return min(enough, default=1)
 
 
-def _reserved(value: object, isolated: frozenset[int], usable: frozenset[int]) -> frozenset[int]:
+def _reserved_cores(options: Options, seen: Description, cores: list[list[int]]) -> frozenset[int]:
+    """The last isolated cores of one node. Guests are placed from the first, so these stay as guests come and go."""
+    entry = options["rt_reserved"]
+    if entry["cpus"] is not None:
+        raise refuse("rt_reserved.cpus", entry["cpus"], "cores is given too. Keep one of them.")
+    count = within("rt_reserved.cores", entry["cores"], low=0, high=8192)
+    machine = seen["machine"]
+    node = node_near(
+        "rt_reserved.near", entry["near"], machine, seen["virtualisation"], offline=bool(options["rt_sysroot"])
+    )
+    nodes = node_of(machine)
+    ranked = sorted((core for core in cores if node in (None, nodes.get(core[0]))), reverse=True)
+    ranked.sort(key=lambda core: core[0] in machine["little_cpus"])
+    if len(ranked) < count:
+        where = f"NUMA node {node}" if node else "this machine"
+        problem = (
+            f"{where} has {len(ranked)} isolated core(s): {count - len(ranked)} short. Isolate more, or ask for fewer."
+        )
+        raise refuse("rt_reserved.cores", count, problem)
+    return frozenset(cpu for core in ranked[:count] for cpu in core)
+
+
+def _reserved_cpus(entry: Options, isolated: frozenset[int], usable: frozenset[int]) -> frozenset[int]:
+    if entry.get("near"):
+        raise refuse("rt_reserved.near", entry["near"], "it says where cores are taken. Give cores, or remove it.")
+    value = entry.get("cpus")
     if value in (None, "", []):
         return frozenset()
     names = {"housekeeping": usable - isolated, "isolated": isolated}
@@ -109,6 +138,16 @@ def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
         yield Caution(
             f"rt_isolated_cpus splits the SMT core of CPUs {cores}, so housekeeping slows them. Isolate whole cores"
         )
+
+
+def node_near(
+    variable: str, nic: str | None, machine: Machine, virtualisation: Virtualisation, *, offline: bool
+) -> str | None:
+    """An interface's NUMA node. None where it has none, or none is named."""
+    nics = virtualisation["nic_nodes"]
+    if nic and nic not in nics and (nics or not offline):
+        raise refuse(variable, nic, f"there is no such interface. Choose from {', '.join(nics)}.")
+    return str(nics[nic]) if nic in nics and str(nics[nic]) in machine["numa_nodes"] else None
 
 
 def node_of(machine: Machine) -> dict[int, str]:
