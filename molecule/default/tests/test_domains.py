@@ -53,6 +53,7 @@ def test_rt_domain_creates_a_guest_from_an_image_with_every_kind_of_nic():
         "nics": nics,
         "user_data": {"password": "dummy2"},
     }
+    kvm.check_output("cd /sysroot/sys; mkdir -p bus/pci/devices/0000:3b:02.0 bus/pci/devices/0000:3b:00.1")
     # The new IOMMU arguments leave a reboot pending, which keeps the guest from being started.
     roles = [{"ansible.builtin.import_role": {"name": "quietcore.linux.rt_hypervisor"}}]
     played = run(roles, "--diff", rt_domains=[domain], rt_allow_reboot=False)
