@@ -15,8 +15,8 @@ def summarise(runs):
     for thread in threads:
         counts.update({int(us): count for us, count in thread["histogram"].items()})
         counts[HISTOGRAM_END] += thread["samples"] - sum(thread["histogram"].values())
-    total, values = counts.total(), sorted(counts)
-    reached = dict(zip(values, accumulate(map(counts.get, values)), strict=True))
+    total, values = sum(counts.values()), sorted(counts)
+    reached = dict(zip(values, accumulate(map(counts.get, values))))
     return {
         "samples": total,
         "mean": round(fmean([one["avg_us"] for one in threads], [one["samples"] for one in threads]), 1),

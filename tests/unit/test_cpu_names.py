@@ -34,10 +34,11 @@ def test_a_filter_names_what_it_cannot_use(arguments, cause):
     ],
 )
 def test_names_stand_for_this_hosts_cpus(rt, machine, given, cpus):
-    pins = [{"name": "lan1", "cpus": given}]
-    machine["proc/irq/70/smp_affinity_list"] = "0-7"
-    rt.tune("irq", rt_isolated_cpus="7,3,5-6", rt_reserved={"cpus": "isolated[3]"}, rt_irq_pins=pins)
-    assert machine["proc/irq/70/smp_affinity_list"] == cpus
+    add_interface(machine, "lan7")
+    links = [{"name": "lan7", "xps_cpus": given}]
+    rt.tune("network", rt_isolated_cpus="7,3,5-6", rt_reserved={"cpus": "isolated[3]"}, rt_network_interfaces=links)
+    bits = int(machine["sys/class/net/lan7/queues/tx-0/xps_cpus"], 16)
+    assert cpu_ranges([cpu for cpu in range(8) if bits >> cpu & 1]) == cpus
 
 
 @pytest.mark.parametrize(

@@ -161,6 +161,6 @@ def test_the_first_queue_of_a_pci_device_is_not_its_link_interrupt(rt, machine, 
         machine[path] = ""
     machine[f"sys/bus/pci/drivers/{driver}/bind"] = ""
     machine.link(f"{device}/driver", f"sys/bus/pci/drivers/{driver}")
-    machine.set_irqs(dict(zip((30, 31), names, strict=True)))
+    machine.set_irqs(dict(enumerate(names, 30)))
     rt.tune("irq", rt_irq_pins=[{"device": "0000:03:00.0", "queue": 0, "cpus": 7}])
     assert cpus(machine, 30, 31) == ["0-4", "7"]

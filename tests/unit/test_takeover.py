@@ -35,7 +35,8 @@ def by_hand(machine):
 def test_plan_names_what_will_fight_us_and_nothing_else(rt, machine, by_hand, offline):
     ran = rt.step("plan", rt_sysroot=str(machine.root) if offline else None)
     warnings = sorted({one for one in rt.report("plan")["warnings"] if not one.startswith("NO WAY BACK")})
-    assert [warning[: len(start)] for warning, start in zip(warnings, NAMED, strict=True)] == NAMED
+    assert len(warnings) == len(NAMED)
+    assert [warning[: len(start)] for warning, start in zip(warnings, NAMED)] == NAMED
     assert "hush" not in ran.text
 
 
