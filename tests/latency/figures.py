@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from itertools import accumulate
-from statistics import fmean
 
 # That of `verify`, for the demo's limit.
 HISTOGRAM_END = 400
@@ -19,7 +18,7 @@ def summarise(runs):
     reached = dict(zip(values, accumulate(map(counts.get, values))))
     return {
         "samples": total,
-        "mean": round(fmean([one["avg_us"] for one in threads], [one["samples"] for one in threads]), 1),
+        "mean": round(sum(one["avg_us"] * one["samples"] for one in threads) / total, 1),
         **{
             name: next(us for us in values if reached[us] >= math.ceil(total * per_mille / 1000))
             for name, per_mille in (("p99", 990), ("p99.9", 999))
