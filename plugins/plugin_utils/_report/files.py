@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -33,7 +33,7 @@ def host_folder(report_dir: Path, host: str) -> Path:
 
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}")
+    draft = path.with_name(f".{path.name[:100]}.{threading.get_native_id()}")
     draft.write_text(text, encoding="utf-8", errors="replace")
     draft.replace(path)
 
