@@ -1,4 +1,6 @@
 import errno
+import os
+from fnmatch import fnmatchcase
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
@@ -29,12 +31,21 @@ def virt(rt, machine):
 
 
 @pytest.fixture
-def lockdown(monkeypatch):
+def unreadable(monkeypatch):
+    """Has the kernel refuse to read the paths that match a pattern."""
     read = Host.read_bytes
 
-    def locked(host, path, limit=-1):
-        if path.startswith("/sys/kernel/debug"):
-            raise PermissionError(errno.EPERM, "locked down")
-        return read(host, path, limit)
+    def refuse(pattern, code):
+        def refusing(host, path, limit=-1):
+            if fnmatchcase(path, pattern):
+                raise OSError(code, os.strerror(code))
+            return read(host, path, limit)
 
-    monkeypatch.setattr(Host, "read_bytes", locked)
+        monkeypatch.setattr(Host, "read_bytes", refusing)
+
+    return refuse
+
+
+@pytest.fixture
+def lockdown(unreadable):
+    unreadable("/sys/kernel/debug*", errno.EPERM)

@@ -220,14 +220,7 @@ def test_a_confirmed_change_stays(rt, machine):
 
 
 @pytest.mark.parametrize("entry", [{}, {"xps_cpus": "1"}])
-def test_a_queue_in_no_class_has_no_xps_to_read(rt, machine, monkeypatch, entry):
-    read = FixtureHost.read_bytes
-
-    def as_the_kernel(host, path, limit=-1):
-        if path.endswith("tx-0/xps_cpus"):
-            raise OSError(errno.EINVAL, "Invalid argument")
-        return read(host, path, limit)
-
-    monkeypatch.setattr(FixtureHost, "read_bytes", as_the_kernel)
+def test_a_queue_in_no_class_has_no_xps_to_read(rt, unreadable, entry):
+    unreadable("*/tx-0/xps_cpus", errno.EINVAL)
     rt.settle(**link(classes=[{**CONTROL, "queue": 1}], **entry))
     assert not rt.step("audit").error

@@ -18,3 +18,8 @@ def as_mac(text: str) -> str | None:
     digits = re.sub(r"[:.-]", "", text.lower())
     is_mac = re.fullmatch(r"[0-9a-f]{12}", digits) and re.fullmatch(r"(\w\w[:-]){5}\w\w|(\w{4}\.){2}\w{4}", text)
     return ":".join(re.findall("..", digits)) if is_mac else None
+
+
+def with_pci_domain(address: str) -> str:
+    """A valid PCI address as the kernel writes it. People leave out the domain where it is 0."""
+    return ("" if address.count(":") == 2 else "0000:") + address.lower()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils._errors import RtError
+from ..input.names import with_pci_domain
 from ..model import BaseInputs, Caution
 from .guest import label, managed_entries, read_nic, unmanaged_domains
 
@@ -18,9 +19,9 @@ def devices_of_guests(inputs: BaseInputs) -> Devices:
     devices = {}
     for name, entry in managed_entries(inputs.options).items():
         nics = (read_nic(label(name, f"nics[{index}]"), nic) for index, nic in enumerate(entry["nics"]))
-        given = [address for nic in nics if (address := nic["pci"] or nic["sriov"])]
+        given = [with_pci_domain(address) for nic in nics if (address := nic["pci"] or nic["sriov"])]
         known = inputs.virtualisation["domains"].get(name) or inputs.sources.get(name)
-        devices[name] = known["devices"] if known else [one if one.count(":") == 2 else f"0000:{one}" for one in given]
+        devices[name] = known["devices"] if known else given
     return devices
 
 

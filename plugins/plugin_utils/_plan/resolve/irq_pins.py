@@ -11,7 +11,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.network import NAME
 from ..._options import Options, refuse, within
-from ..input.names import as_mac
+from ..input.names import as_mac, with_pci_domain
 from ..model import BaseInputs, IrqPin, Link
 
 
@@ -21,8 +21,8 @@ def _pin(inputs: BaseInputs, index: int, entry: Options) -> IrqPin:
     queue = entry["queue"]
     if not device and (not entry["name"] or queue is not None):
         raise RtError(f"{where}: give a device, with or without a queue, or a name.")
-    if address := PCI_ADDRESS.fullmatch(device.lower()):
-        device = ("" if address[1] else "0000:") + device.lower()
+    if PCI_ADDRESS.fullmatch(device.lower()):
+        device = with_pci_domain(device)
     elif mac := as_mac(device):
         device = mac
     elif device and not NAME.fullmatch(device):
