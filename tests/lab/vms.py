@@ -1,5 +1,6 @@
 """Disposable virtual machines with no way out: they are reached by SSH on a loopback port."""
 
+import contextlib
 import os
 import select
 import shlex
@@ -135,11 +136,28 @@ def new_disk(name):
     run("qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", base, RUN / f"{name}.qcow2")
 
 
+def _survives_first_boot(name):
+    """The emulator now and then ends, or leaves a CPU without timer interrupts, in the first seconds of a boot."""
+    for _look in range(20):
+        if not process_id(name) or "detected stalls" in console(name):
+            return False
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            if not ssh(name, "true", timeout=10).returncode:
+                break
+        time.sleep(1)
+    return True
+
+
 def create(name):
-    destroy(name)
-    for one in with_peer(name):
-        new_disk(one)
-        power_on(one)
+    """Nothing of ours is on a new disk, so a first boot that fails says nothing about us, and is tried again."""
+    for _attempt in range(3):
+        destroy(name)
+        for one in with_peer(name):
+            new_disk(one)
+            power_on(one)
+        if all(map(_survives_first_boot, with_peer(name))):
+            break
+        say(f"the emulator failed in the first boot of {name}")
     for one in with_peer(name):
         wait_for_ssh(one)
 
