@@ -21,6 +21,7 @@
     - role: quietcore.linux.rt_irq
       rt_irq_banned_cpus: 1
     - quietcore.linux.rt_network
+    - role: quietcore.linux.rt_clock
     - role: quietcore.linux.rt_workload
       rt_workload_services:
         - {name: prometheus, cpus: 6, priority: 80, memlock: 64M}

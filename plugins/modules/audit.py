@@ -14,7 +14,8 @@ options:
     description: The roles whose settings to cover. By default, all that suit the machine.
     type: list
     elements: str
-    choices: [rt_kernel, rt_boot, rt_power, rt_scheduler, rt_network, rt_irq, rt_memory, rt_workload, rt_domain]
+    choices:
+      [rt_kernel, rt_boot, rt_power, rt_scheduler, rt_network, rt_irq, rt_memory, rt_clock, rt_workload, rt_domain]
 """
 
 EXAMPLES = r"""

@@ -17,6 +17,7 @@ from .loaders import (  # noqa: F401 - found by name
 )
 from .machine import REALTIME, FakeMachine
 from .network import ethtool, nft, tc  # noqa: F401 - found by name
+from .sriov import ip  # noqa: F401 - found by name
 
 RPM_VERSION = "5.14.0-427.el9_4.x86_64"
 KERNEL_OF = {
@@ -254,6 +255,16 @@ def modprobe(machine, arguments):
     else:
         machine[f"sys/module/{arguments[-1]}/initstate"] = "live"
     return ""
+
+
+def udevadm(machine, _arguments):
+    if "sys/module/ptp_kvm" in machine and "host_clock_ns" in machine.state:
+        machine["dev/ptp_kvm"] = machine.state["host_clock_ns"]
+    return ""
+
+
+def chronyc(machine, _arguments):
+    return f"484F5354,{machine.state.get('chrony_source', 'HOST')},1,1798614152.1,0.0\n"
 
 
 def tuned_adm(machine, arguments):

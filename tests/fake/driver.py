@@ -26,7 +26,7 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.dispatch im
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.scratch import Scratch
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session
 
-from . import commands, tasks
+from . import commands, sriov, tasks
 
 # A finding that sets a value against itself tells the reader nothing.
 NO_DIFFERENCE = re.compile(r": (?:is )?(.+)(?: -> |, should be )\1(?: [(\[]|[,;] )")
@@ -66,6 +66,9 @@ class Driver:
             assert host.root, "a test reached the real machine"
             if path in self.refused:
                 raise OSError(self.refused[path], os.strerror(self.refused[path]))
+            if path.endswith("/sriov_numvfs"):
+                sriov.set_count(machine, int(value))
+                vars(host)["_resolved"].clear()
             set_value(host, path, value)
 
         monkeypatch.setattr(Host, "set_value", refusing)

@@ -250,6 +250,7 @@ class FakeMachine:
         for node in self.root.glob("sys/devices/system/node/node*"):
             for size in (2048, 1048576):
                 self[f"{node.relative_to(self.root)}/hugepages/hugepages-{size}kB/nr_hugepages"] = 0
+        self["sys/kernel/tracing/tracing_cpumask"], self["sys/kernel/tracing/current_tracer"] = mask(cpus), "nop"
         self.set_irqs(self.state["irqs"])
         for folder in ("run/quietcore", "sys/fs/cgroup/system.slice/system-quietcore.slice"):
             shutil.rmtree(self.root / folder, ignore_errors=True)

@@ -37,11 +37,24 @@ def tc(machine, arguments):
 
 
 def nft(machine, arguments):
+    """The state has the rules of the inet table as "rules", and those of the other as "bridge rules"."""
+    keys = {"inet": "rules", "bridge": "bridge rules"}
     if arguments[0] == "list":
-        rules = machine.state.get("rules")
+        rules = machine.state.get(keys[arguments[2]])
         return "" if rules is None else "table {\n" + "".join(f"\t\t{rule}\n" for rule in rules)
-    machine.update(rules=re.findall(r"add rule inet quietcore (.*)", arguments[0]) if "chain" in arguments[0] else None)
+    for family in re.findall(r"delete table (\w+)", arguments[0]):
+        rules = re.findall(rf"add rule {family} quietcore (.*)", arguments[0])
+        machine.update(**{keys[family]: rules if f"add chain {family}" in arguments[0] else None})
     return ""
+
+
+def _spread(device):
+    weights = device.get("weights") or [1] * int(device["combined"])
+    used = [queue for queue, weight in enumerate(weights) if weight]
+    entries = " ".join(str(used[index % len(used)]) for index in range(24))
+    return (
+        f"RX flow hash indirection table with {device['combined']} RX ring(s):\n    0: {entries}\nRSS hash key:\n01:02"
+    )
 
 
 def ethtool(machine, arguments):
@@ -53,6 +66,7 @@ def ethtool(machine, arguments):
         "--show-coalesce": f"Adaptive RX: off  TX: n/a\nrx-usecs: {device['rx-usecs']}\nrx-usecs-irq: 0",
         "--show-features": "Features:" + "".join(f"\n{long}: {device[short]}" for short, long in FEATURES.items()),
         "--show-eee": f"\tEEE status: {'enabled - active' if device['eee'] == 'on' else 'disabled'}",
+        "--show-rxfh-indir": _spread(device),
         "--show-ntuple": "".join(
             f"Filter: {port}\n\tRule Type: UDP over IPv4\n\tDest port: {port} mask: 0x0\n\tAction: Direct to "
             f"queue {queue}\n"
@@ -61,7 +75,9 @@ def ethtool(machine, arguments):
     }
     if switch in shown:
         return shown[switch]
-    if words[0] == "delete":
+    if switch == "--set-rxfh-indir":
+        device["weights"] = list(map(int, words[1:]))
+    elif words[0] == "delete":
         del device["filters"][words[1]]
     elif words[0] == "flow-type":
         device["filters"][words[3]] = words[5]

@@ -255,3 +255,28 @@ RECIPES["counted-hypervisor"] = replace(
         "[Network]\nAddress=192.0.2.1/24\nConfigureWithoutCarrier=yes\nLinkLocalAddressing=no\n",
     },
 )
+# The hypervisor's second igb port is the far end of the first one's cable, on VLAN 100.
+RECIPES["sriov"] = replace(
+    RECIPES["hypervisor"],
+    packages=f"{RECIPES['hypervisor'].packages} iputils-ping nftables ethtool",
+    files={
+        **RECIPES["hypervisor"].files,
+        "etc/systemd/network/far.netdev": "[NetDev]\nName=far\nKind=vlan\n[VLAN]\nId=100\n",
+        "etc/systemd/network/far.network": "[Match]\nName=far\n"
+        "[Network]\nAddress=192.0.2.1/24\nLinkLocalAddressing=no\n",
+        "etc/systemd/network/20-port.network": "[Match]\nMACAddress=52:54:00:00:04:02\nDriver=igb\n"
+        "[Network]\nVLAN=far\nLinkLocalAddressing=no\n",
+    },
+    script=SCRIPT + "echo virtio_net >> /etc/initramfs-tools/modules; update-initramfs -u -k all\n",
+)
+# It boots inside that one many times, so it has no cloud-init.
+RECIPES["sriov-guest"] = Recipe(
+    SYSTEM + "linux-image-rt-amd64 rt-tests chrony",
+    files={
+        **FILES,
+        "etc/default/grub": FILES["etc/default/grub"].replace(ARGUMENTS, f"{ARGUMENTS} pci=noearly iommu=off"),
+        "etc/systemd/network/10-lab.network": "[Match]\nDriver=igbvf\n"
+        "[Network]\nAddress=192.0.2.2/24\nLinkLocalAddressing=no\n",
+    },
+    script=SCRIPT + "sed -i /^pool/d /etc/chrony/chrony.conf\n",
+)

@@ -48,6 +48,8 @@ class Machine:
     # For a board: U-Boot runs a script from its environment, and not extlinux.conf.
     by_environment: bool = False
     has_watchdog: bool = False
+    # An IOMMU, and two igb ports with SR-IOV, joined by a cable.
+    has_sriov: bool = False
 
 
 # A scenario starts the machine of its own name, and owns those whose names begin with it.
@@ -62,6 +64,7 @@ MACHINES = {
     "network": Machine("network", multiqueue_nics=2, peer="network-peer"),
     "network-peer": Machine("network", memory_mib=768, cpus=1, peer="network"),
     "nested": Machine("hypervisor", memory_mib=4096, guest_image="guest"),
+    "sriov": Machine("sriov", memory_mib=3072, cpus=3, guest_image="sriov-guest", has_sriov=True),
     "noise": Machine("noise", cpus=5, multiqueue_nics=2, looped=True),
     "trial": Machine("trial", memory_mib=1024, cpus=2, has_watchdog=True),
     "trial-uefi": Machine("uefi", memory_mib=1024, cpus=2, has_watchdog=True),
@@ -172,6 +175,7 @@ def platform(machine, stem):
     # With a thread for each emulated CPU, OVMF now and then spins for ever after a reset, before any loader starts.
     pc = [*emulator(), *accelerator("single" if firmware in ("uefi", "secure") else "multi"), "-M", "q35"]
     pc += ["-device", "i6300esb"] if machine.has_watchdog else []
+    pc += ["-device", "intel-iommu,intremap=on,caching-mode=on"] if machine.has_sriov else []
     if firmware == "u-boot":
         return [*board.QEMU, *board.flash(stem, machine.by_environment)]
     if firmware == "secure":
@@ -195,6 +199,10 @@ def power_on(name, own_platform=None):
     for number in range(1, machine.multiqueue_nics + 1):
         devices += ["-netdev", f"hubport,id=n{number},hubid={1 if machine.looped else number}"]
         devices += ["-device", f"vmxnet3,netdev=n{number},romfile=,mac=52:54:00:00:01:0{number}"]
+    for number in (1, 2) if machine.has_sriov else ():
+        devices += ["-device", f"pcie-root-port,id=slot{number},chassis={number}"]
+        devices += ["-netdev", f"hubport,id=cable{number},hubid=0"]
+        devices += ["-device", f"igb,bus=slot{number},netdev=cable{number},romfile=,mac=52:54:00:00:04:0{number}"]
     if machine.guest_image:
         devices += ["-drive", f"file={image(machine.guest_image)},format=raw,if=virtio,readonly=on"]
         hosts += f"Host {name}-guest\n  HostName 192.0.2.2\n  ProxyJump {name}\n  ConnectTimeout 180\n"

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from fake import sriov
 from fake.machine import FakeMachine
 from lab import plays
 from lab.places import PROJECT
@@ -115,11 +116,18 @@ def test_ansible_doc_reads_every_role_and_plugin():
         assert sorted(json.loads(shown.stdout)) == names
 
 
-def test_the_nfv_example_plans_offline(tmp_path):
-    FakeMachine(tmp_path / "dump").create(cpus=16)
-    assert plays.play("plan", PROJECT / "inventories/nfv", cwd=tmp_path, rt_sysroot="dump").status == 0
-    assert report(tmp_path, "nfv1", "plan")["domains"]["vnf1"]["cpus"] == [1, 2, 3, 4]
-    assert report(tmp_path, "nfv2", "plan")["domains"]["vnf2"]["cpus"] == [2, 3, 4]
+def test_the_nfv_example_plans_offline_for_two_server_models(tmp_path):
+    sriov.add_port(FakeMachine(tmp_path / "edge1").create(cpus=16, threads=2), name="enp81s0f0")
+    sriov.add_port(FakeMachine(tmp_path / "core1").create(cpus=32, threads=2, nodes=2), node=1, name="ens2f0np0")
+    for guest in ("edge1-du", "core1-du"):
+        FakeMachine(tmp_path / guest).create(cpus=4)
+    played = plays.play("plan", PROJECT / "inventories/nfv", cwd=tmp_path, rt_sysroot="{{ inventory_hostname }}")
+    assert played.status == 0
+    plans = [report(tmp_path, host, "plan") for host in ("edge1", "core1")]
+    assert [(plan["domains"]["du"]["cpus"], plan["reserved_cpus"]) for plan in plans] == [
+        ([1, 2, 3, 4], [7, 15]),
+        ([9, 10, 11, 12], [15, 31]),
+    ]
 
 
 def test_a_slice_reports_only_its_own_hosts_even_if_all_fail(play, tmp_path):

@@ -110,3 +110,15 @@ def test_an_iommu_group_goes_to_a_guest_whole(rt, machine, plan):
     machine.link(f"sys/bus/pci/devices/{TWIN}/iommu_group", "sys/kernel/iommu_groups/0")
     assert f"IOMMU group with {TWIN}, which the host's ice uses" in rt.refusal(rt_domains=[guest("a", NIC)])
     assert plan(guest("a", NIC, TWIN)) == {"a": [9, 10, 11, 12]}
+
+
+@pytest.mark.parametrize(
+    ("cpu", "fault"), [(15, ""), (14, "poll on CPU 14, which is not reserved. Set pmd-cpu-mask to 0x80008000")]
+)
+def test_audit_holds_the_poll_threads_of_open_vswitch_against_the_reserved_cpus(rt, machine, cpu, fault):
+    rt.settle(rt_reserved={"cores": 1, "near": "lan0"})
+    machine["run/openvswitch/ovs-vswitchd.pid"] = 6_000_000
+    machine.add_thread(6_000_000, f"pmd-c{cpu}/id:7", cpu, kernel=False)
+    ran = rt.step("audit")
+    assert bool(ran.error) == bool(fault)
+    assert (fault or "none polls on the reserved CPU 31") in ran.text

@@ -324,3 +324,18 @@ def test_a_tuned_guest_is_not_measured_once_its_hypervisor_has_failed(rt):
     rt.settle()
     assert rt.step("tune", inventory_hostname="h", rt_isolated_cpus=0).error
     assert "not measured, because its hypervisor h failed" in rt.verify().error
+
+
+def test_a_run_that_reboots_the_host_and_changes_a_domain_restarts_that_guest_once(rt, virt, monkeypatch):
+    virt.define("vnf", running=True).setAutostart(1)
+    starts = []
+    start = Hypervisor.start
+    monkeypatch.setattr(Hypervisor, "start", lambda self, name: (starts.append(name), start(self, name)))
+    reboot = rt.reboot
+    at_boot = []
+    monkeypatch.setattr(rt, "reboot", lambda: (at_boot.append(virt["vnf"].autostart()), reboot()))
+    ran = rt.walk("rt_hypervisor", rt_domains=[VNF], rt_allow_reboot=True, rt_allow_guest_restart=True)
+    assert not ran.error
+    assert (at_boot, starts, virt["vnf"].autostart()) == ([0], ["vnf"], 1)
+    assert "<vcpupin vcpu='1' cpuset='6'/>" in virt["vnf"].XMLDesc(0)
+    assert "domain vnf" in ran.outcome["changed"]

@@ -113,7 +113,7 @@ def test_a_move_that_waits_is_drift_only_if_the_irq_still_fires_there(rt, machin
     ("pin", "cause"),
     [
         ({"cpus": 1}, "give a device"),
-        ({"device": "lan7"}, "cpus is missing"),
+        ({"device": "lan7"}, "give either cpus"),
         ({"device": "../x", "cpus": 1}, "an interface"),
         ({"device": "lan7", "cpus": 9}, "absent"),
     ],

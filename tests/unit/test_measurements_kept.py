@@ -97,14 +97,21 @@ def test_a_custom_tool_that_exits_at_once_never_passes(rt, machine, arguments, w
     assert words in rt.verify(rt_verify_tools="custom", rt_verify_custom=own, rt_verify_duration="12h").error
 
 
-@pytest.mark.parametrize(
-    ("options", "cpus", "unvisited"), [("--cpu-list", "5-7", "5,7"), ("--cpu-list", "6", None), ("", "6", "6")]
-)
-def test_hwlatdetect_must_have_time_for_every_cpu(rt, machine, options, cpus, unvisited):
-    program(
-        machine,
-        "hwlatdetect",
-        f"[ $1 = --help ] && echo '{options}' && exit; sleep 1; echo '{outputs.hwlatdetect([3])}'",
-    )
+@pytest.mark.parametrize(("cpus", "unvisited"), [("5-7", "5,7"), ("6", None)])
+def test_hwlatdetect_must_have_time_for_every_cpu(rt, machine, cpus, unvisited):
+    program(machine, "hwlatdetect", f"sleep 1; echo '{outputs.hwlatdetect([3])}'")
     error = rt.verify(rt_verify_tools="hwlatdetect", rt_verify_cpus=cpus).error
     assert f"never visited CPU {unvisited}:" in error if unvisited else not error
+
+
+@pytest.mark.parametrize("machine", [{"cpus": 40}], indirect=True)
+def test_hwlatdetect_is_confined_beyond_cpu_31_and_leaves_no_tracer_when_it_crashes(rt, machine):
+    tracing = machine.root / "sys/kernel/tracing"
+    program(machine, "hwlatdetect", f"cd {tracing}; echo hwlat > current_tracer; cat tracing_cpumask; exit 1")
+    assert (
+        "exited with status 1: 00000002,00000000" in rt.verify(rt_verify_tools="hwlatdetect", rt_verify_cpus=33).error
+    )
+    assert [machine[f"sys/kernel/tracing/{name}"] for name in ("current_tracer", "tracing_cpumask")] == [
+        "nop",
+        "ff,ffffffff",
+    ]

@@ -154,6 +154,42 @@ def test_what_resets_a_link_waits_for_consent_also_at_an_event_and_then_stays(rt
     assert [machine.state["lan7"][key] for key in ("combined", "eee", "rx-usecs", "qdiscs")] == ["4", "on", "3", []]
 
 
+def test_a_queue_on_an_isolated_cpu_is_the_highest_and_gets_no_other_flows(rt, machine):
+    def spread():
+        return [bool(weight) for weight in machine.state["lan7"]["weights"]]
+
+    ran = rt.tune("network", **link(classes=[{**CONTROL, "cpus": 6}, {"name": "video"}]))
+    assert "queues 1@0 2@1 1@3" in machine.state["lan7"]["qdiscs"][0]
+    assert spread() == [True, True, True, False]
+    assert "unless you add receive_filter" in ran.text
+    assert not rt.tune("network", **link(classes=[{**CONTROL, "cpus": 6}, {"name": "video"}])).changed
+    assert "ARP" in rt.tune("network", **link(classes=[{**CONTROL, "cpus": 6, "queue": 0}])).text
+    assert spread() == [False, True, True, True]
+    rt.revert()
+    assert spread() == []
+
+
+def test_a_nic_that_cannot_filter_by_port_is_a_conflict(rt, machine):
+    rt.settle(**link(classes=[{**CONTROL, "cpus": 6, "queue": 1, "receive_filter": True}]))
+    assert not rt.step("audit").error
+    machine.update(lan7={**machine.state["lan7"], "ntuple": "off [fixed]"})
+    assert "cannot filter by port" in rt.step("audit").text
+
+
+def test_marks_follow_the_vlans_and_bridges_on_top_of_an_interface(rt, machine):
+    def marked(table):
+        return sorted({rule.split('"')[1] for rule in machine.state.get(table) or ()})
+
+    rt.tune("network", **link(classes=[CONTROL]))
+    assert (marked("rules"), marked("bridge rules")) == (["lan7"], [])
+    for path in ("lan7/upper_lan7.5", "lan7.5/upper_br0", "lan7.5/brport"):
+        machine[f"sys/class/net/{path}/uevent"] = ""
+    rt.event()
+    assert (marked("rules"), marked("bridge rules")) == (["br0", "lan7", "lan7.5"], ["lan7.5"])
+    rt.revert()
+    assert (machine.state["rules"], machine.state["bridge rules"]) == (None, None)
+
+
 def test_a_receive_filter_steers_ports_to_the_queue(rt, machine):
     rt.tune("network", **link(classes=[{**CONTROL, "queue": 2, "receive_filter": True}]), rt_allow_disruption=True)
     assert machine.state["lan7"]["filters"] == {"319": "2"}

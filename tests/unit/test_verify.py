@@ -38,7 +38,7 @@ def test_each_tool_has_its_own_limit(rt, machine):
     stub(
         machine,
         "hwlatdetect",
-        f"[ $1 = --help ] && echo --cpu-list && exit; sleep 3; echo '{outputs.hwlatdetect([30])}'",
+        f"sleep 3; echo '{outputs.hwlatdetect([30])}'",
     )
     own = {
         "binary": {"amd64": stub(machine, "mine", 'sleep 3; echo "on $1: worst 90000 ns"'), "arm64": "absent"},

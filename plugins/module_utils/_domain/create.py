@@ -71,7 +71,7 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
     document = Document(printed.stdout)
     document.put("devices/interface", "".join(_interface(nic) for nic in source["nics"] if not nic["pci"]))
     hostdevs = (
-        element("hostdev", _pci_source(nic["pci"]), mode="subsystem", type="pci", managed="yes")
+        element("hostdev", pci_source(nic["pci"]), mode="subsystem", type="pci", managed="yes")
         for nic in source["nics"]
         if nic["pci"]
     )
@@ -79,16 +79,20 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
     return document
 
 
-def _pci_source(address: str, kind: str | None = None) -> str:
+def pci_source(address: str, kind: str | None = None) -> str:
     domain, bus, slot, function = (f"0x{part or 0}" for part in PCI_ADDRESS.findall(address)[0])
     return element("source", element("address", type=kind, domain=domain, bus=bus, slot=slot, function=function))
 
 
+def mac_and_vlan(nic: Mapping[str, Any]) -> str:
+    mac = element("mac", address=nic["mac"]) if nic["mac"] else ""
+    return mac + (element("vlan", element("tag", id=nic["vlan"])) if nic["vlan"] else "")
+
+
 def _interface(nic: Mapping[str, Any]) -> str:
-    inside = element("mac", address=nic["mac"]) if nic["mac"] else ""
-    inside += element("vlan", element("tag", id=nic["vlan"])) if nic["vlan"] else ""
+    inside = mac_and_vlan(nic)
     if nic["sriov"]:
-        return element("interface", inside + _pci_source(nic["sriov"], "pci"), type="hostdev", managed="yes")
+        return element("interface", inside + pci_source(nic["sriov"], "pci"), type="hostdev", managed="yes")
     inside += element("model", type="virtio") + (element("driver", queues=nic["queues"]) if nic["queues"] else "")
     if nic["bridge"]:
         return element("interface", inside + element("source", bridge=nic["bridge"]), type="bridge")

@@ -1,7 +1,8 @@
 """A domain's XML, edited one slot at a time so that all the rest stays as it is.
 
 A slot is named by a path from the root: `cputune/emulatorpin` is those elements, `clock/timer[name=tsc]` is the ones
-with that attribute, and `cpu@` is that element's attributes. Its value is XML text, empty where nothing is there.
+with that attribute, `devices/hostdev[host_device=0000:3b:00.0]` is the one for that PCI device of the host's, and
+`cpu@` is that element's attributes. Its value is XML text, empty where nothing is there.
 minidom is used because it keeps namespace prefixes and comments.
 """
 
@@ -58,6 +59,22 @@ def to_bytes(size: str, unit: str) -> int:
     return int(int(size) * (1000 if power and unit[1:] == "b" else 1024) ** power)
 
 
+def host_device(node: Element) -> str:
+    """The address of the host's PCI device that a hostdev or an interface stands for. Empty for any other."""
+    sources = (child for child in children(node) if child.tagName == "source")
+    addresses = [child for source in sources for child in children(source) if child.tagName == "address"]
+    if not addresses or node.getAttribute("type") not in ("pci", "hostdev"):
+        return ""
+    parts = (addresses[0].getAttribute(name) or "0" for name in ("domain", "bus", "slot", "function"))
+    # libvirt reads these as C does.
+    numbers = (int(part, 16 if "x" in part.lower() else 8 if part[0] == "0" else 10) for part in parts)
+    return "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)
+
+
+def _attribute(node: Element, name: str) -> str:
+    return host_device(node) if name == "host_device" else node.getAttribute(name)
+
+
 def _fragments(value: str) -> list[Element]:
     return list(children(_parse(f"<slot>{value}</slot>")))
 
@@ -85,7 +102,9 @@ def _meaning(node: Element) -> tuple[object, ...]:
     if node.tagName == "cachetune":
         # libvirt names the allocation while the domain runs.
         attributes.pop("id", None)
-    return node.tagName, sorted(attributes.items()), text_of(node), sorted(map(repr, map(_meaning, children(node))))
+    # libvirt adds these to an interface while the domain runs.
+    inside = [one for one in children(node) if node.tagName != "interface" or one.tagName not in ("alias", "driver")]
+    return node.tagName, sorted(attributes.items()), text_of(node), sorted(map(repr, map(_meaning, inside)))
 
 
 def same(first: str, second: str) -> bool:
@@ -112,7 +131,7 @@ class Document:
                 child
                 for parent in found
                 for child in children(parent)
-                if child.tagName == tag and (not name or child.getAttribute(name) == value)
+                if child.tagName == tag and (not name or _attribute(child, name) == value)
             ]
         return found
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from .._errors import RtError
 from .._machine.host import Host
@@ -31,8 +31,8 @@ def _save(host: Host, start: Iterable[str], autostart: Iterable[str]) -> None:
     host.replace(STOPPED_GUESTS, json.dumps(document), 0o600)
 
 
-def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int, for_reboot: bool = False) -> None:
-    """Shut guests down, and note them for starting again.
+def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int, held: Sequence[str] = ()) -> None:
+    """Shut guests down, and note them for starting again. Those in `held` do not start by themselves until then.
 
     If one does not shut down in time, the others are started again.
     """
@@ -41,8 +41,6 @@ def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int,
             f"domain {', '.join(transient)} is transient, so it could not be started again. "
             "Define it, or stop it yourself."
         )
-    # A reboot would also start those that someone has stopped on purpose.
-    held = [name for name in hypervisor.names() if for_reboot and name not in names and hypervisor.autostart(name)]
     stopped = _load(host)
     if names or held:
         _save(host, {*stopped["start"], *names}, {*stopped["autostart"], *held})
@@ -59,13 +57,14 @@ def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int,
         )
 
 
-def start_again(host: Host, hypervisor: Hypervisor) -> list[str]:
+def start_again(host: Host, hypervisor: Hypervisor, prepare: Callable[[str], None] = lambda _name: None) -> list[str]:
     stopped = _load(host)
     faults = []
     names = [name for name in stopped["start"] if hypervisor.has(name)]
     for name in set(stopped["autostart"]).intersection(hypervisor.names()):
         hypervisor.set_autostart(name, True)
     for name in names:
+        prepare(name)
         try:
             hypervisor.start(name)
         except RtError as error:

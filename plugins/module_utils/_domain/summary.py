@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
 from .._errors import RtError
-from .document import Document, cpuset, to_bytes
+from .document import Document, cpuset, host_device, to_bytes
 
 MOST_VCPUS = 4096
 
@@ -87,9 +87,4 @@ def _summarise(document: Document) -> Summary:
 
 
 def _devices(document: Document) -> Iterator[str]:
-    for kind in ("hostdev[type=pci]", "interface[type=hostdev]"):
-        for address in document.find(f"devices/{kind}/source/address"):
-            parts = (address.getAttribute(name) or "0" for name in ("domain", "bus", "slot", "function"))
-            # libvirt reads these as C does.
-            numbers = (int(part, 16 if "x" in part.lower() else 8 if part[0] == "0" else 10) for part in parts)
-            yield "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)
+    return filter(None, map(host_device, document.find("devices/hostdev") + document.find("devices/interface")))

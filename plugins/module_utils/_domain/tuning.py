@@ -9,7 +9,8 @@ from typing import Any
 
 from .._errors import RtError
 from .._machine.cpus import format_cpus, parse_cpus
-from .document import Document, cpuset, element, same
+from .create import mac_and_vlan, pci_source
+from .document import Document, children, cpuset, element, same
 from .summary import realtime_vcpus, thread_count, vcpu_count, vcpu_cpus
 
 Tuning = Mapping[str, Any]
@@ -18,7 +19,9 @@ Slots = Iterator[tuple[str, str]]
 
 def wanted_slots(document: Document, tuning: Tuning) -> dict[str, str]:
     given = {name: value for name, value in tuning.items() if value is not None}
-    return dict(slot for part in (_pins, _scheduling, _clocks, _hardware, _memory) for slot in part(document, given))
+    return dict(
+        slot for part in (_pins, _scheduling, _clocks, _hardware, _memory, _nics) for slot in part(document, given)
+    )
 
 
 def differences(document: Document, tuning: Tuning) -> dict[str, tuple[str, str]]:
@@ -223,3 +226,17 @@ def _memory(document: Document, tuning: Tuning) -> Slots:
             attributes = dict(cell.attributes.items())
             attributes["nodeset"] = format_cpus(nodes.intersection(cpuset(cell.getAttribute("nodeset"))) or nodes)
             yield f"numatune/memnode[cellid={cell.getAttribute('cellid')}]", element("memnode", **attributes)
+
+
+def _nics(document: Document, tuning: Tuning) -> Slots:
+    """The virtual functions from pools. One that the domain has already keeps its other elements, such as its MAC."""
+    for nic in tuning.get("nics", ()):
+        choice = f"[host_device={nic['address']}]"
+        found = document.find(f"devices/interface{choice}")
+        replaced = ("vlan", "mac") if nic["mac"] else ("vlan",)
+        kept = "".join(child.toxml() for node in found for child in children(node) if child.tagName not in replaced)
+        attributes = document.attributes(f"devices/interface{choice}") or {"type": "hostdev", "managed": "yes"}
+        inside = (kept or pci_source(nic["address"], "pci")) + mac_and_vlan(nic)
+        # A plain hostdev can have no VLAN.
+        yield f"devices/hostdev{choice}", ""
+        yield f"devices/interface{choice}", element("interface", inside, **attributes)

@@ -66,11 +66,11 @@ def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
 
 
 def early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
-    """Guests start before their old definitions can be put back, so in that one boot they keep their new pages."""
+    """Guests start before their old definitions can be put back, so in that boot they keep their pages and VFs."""
     old = record["plans"]
     keeps_pages = not record.get("late_ones_restored") and old.get("domain") != state.load_plan(host, "domain")
     plans = {name: plan for name, plan in old.items() if name not in LATE}
-    return {**plans, "hugepages": state.load_plan(host, "hugepages")} if keeps_pages else plans
+    return {**plans, **{name: state.load_plan(host, name) for name in ("hugepages", "sriov") if keeps_pages}}
 
 
 def late_plans(record: Mapping[str, Any]) -> Plans:

@@ -62,6 +62,8 @@ class Details(TypedDict, total=False):
     undo_seconds: int
     # The hosts before this one in a rollout.
     ahead: list[str]
+    # The domains that get a new definition while a reboot has them shut down.
+    changing: list[str]
     # The file of metrics.
     path: str
     text: str

@@ -23,6 +23,8 @@ def main() -> None:
             "measure",
             "tidy",
             "listen",
+            "make-functions",
+            "watch-guest-irqs",
             "watch-trial",
             "end-trial",
             "await-packages",
@@ -42,6 +44,10 @@ def main() -> None:
             unattended.renew_marks(host)
         elif arguments.command == "listen":
             unattended.listen(host)
+        elif arguments.command in ("make-functions", "watch-guest-irqs"):
+            from .guest_devices import make_functions, watch_interrupts
+
+            sys.exit(0 if (make_functions if arguments.command == "make-functions" else watch_interrupts)(host) else 1)
         elif arguments.command in ("watch-trial", "end-trial"):
             from . import keeper
 

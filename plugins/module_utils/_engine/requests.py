@@ -201,8 +201,10 @@ def _guests(context: Context, request: Request, reply: Reply) -> None:
 
     if request["step"] == "list":
         reply["running"] = guests.running(context)
+    elif request["step"] == "stop":
+        guests.stop(context, request["changing"])
     else:
-        {"stop": guests.stop, "start": guests.start}[request["step"]](context)
+        reply["rows"] = guests.start(context, request["changing"])
 
 
 def _measure(context: Context, request: Request, reply: Reply) -> None:

@@ -22,7 +22,7 @@ from .items import work_for
 from .state import Plan
 
 # All that these set is on disk.
-_NEVER_FORGOTTEN = ("metrics", "tuned", "runtime", *state.BOOTING, "domain")
+_NEVER_FORGOTTEN = ("metrics", "tuned", "runtime", *state.BOOTING, "clock", "domain")
 _SO_TIMESTAMP = 29
 _SOL_NETLINK = 270
 _NETLINK_NO_ENOBUFS = 5
@@ -32,9 +32,12 @@ _ROUTES = 0
 _DEVICE_EVENTS = 15
 
 
-def reapply(host: Host, mode: Mode) -> bool:
-    """Apply the stored run-time settings. One that fails does not stop the others; False says that any did."""
-    context = Context(host, mode)
+def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = False) -> bool:
+    """Apply the stored run-time settings, or `only` one concern's.
+
+    One that fails does not stop the others; False says that any did.
+    """
+    context = Context(host, mode, allow_disruption=allow_disruption)
     faults = []
     in_place: dict[str, tuple[Any, list[str]]] = {}
     with lock(host):
@@ -51,7 +54,7 @@ def reapply(host: Host, mode: Mode) -> bool:
             from . import fallback
 
             faults += fallback.restore_at_boot(context, old)
-        for concern in (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
+        for concern in [only] if only else (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
             try:
                 plan = state.load_plan(host, concern) if old is None else old.get(concern)
                 faults += _reapply_concern(context, concern, plan, in_place=in_place) if plan else []

@@ -13,6 +13,7 @@ from .._settings.model import Context
 if TYPE_CHECKING:
     from .._domain.summary import Summary
     from .._machine.pci import PciDevice
+    from .._machine.sriov import Port
     from .messages import Wanted
 
 _DAEMONS = ("libvirtd", "virtqemud")
@@ -25,6 +26,7 @@ class Virtualisation(TypedDict):
     nic_nodes: dict[str, int]
     # Read only where a guest has one, or may get one.
     pci_devices: dict[str, PciDevice]
+    ports: list[Port]
     # A cache's level → CPU → the id of its cache.
     cache_ids: dict[str, dict[str, int]]
     # The sockets that are enabled or listen, of libvirtd and of the modular virtqemud.
@@ -44,6 +46,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
         nic_nodes=_nic_nodes(context.host) if with_domains or wanted["interfaces"] else {},
         pci_devices={},
+        ports=[],
         cache_ids={str(level): cache_ids(context.host, level) for level in wanted["cache_levels"]},
         daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
         domains={},
@@ -56,8 +59,10 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         facts["domains"], facts["running"] = summaries(context)
     if wanted["pci_devices"] or any(summary["devices"] for summary in facts["domains"].values()):
         from .._machine.pci import read_pci_devices
+        from .._machine.sriov import read_ports
 
         facts["pci_devices"] = read_pci_devices(context.host)
+        facts["ports"] = read_ports(context.host)
     return facts
 
 

@@ -57,6 +57,10 @@ class FixtureHost(Host):
     def place_this_process(self, cpus: Collection[int], fifo_priority: int = 0) -> None:
         """The process is a real one, and these CPUs are not."""
 
+    def clock_offset_ns(self, device: str) -> int:
+        """Here the device is a file that holds the offset."""
+        return int(self.value(device) or 0)
+
     def can_start_units(self) -> bool:
         return False
 

@@ -7,6 +7,7 @@ import glob
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -370,6 +371,14 @@ class Host:
             self.set_affinity(0, cpus)
         if fifo_priority:
             self.set_scheduler(0, "fifo", fifo_priority)
+
+    def clock_offset_ns(self, device: str) -> int:
+        """How far the system's clock is ahead of a PTP clock, by the quickest of a few readings."""
+        with open(device, "rb") as file:
+            clock = ~file.fileno() << 3 | 3
+            readings = [(time.time_ns(), time.clock_gettime_ns(clock), time.time_ns()) for _reading in range(20)]
+        before, theirs, after = min(readings, key=lambda reading: reading[2] - reading[0])
+        return (before + after) // 2 - theirs
 
     def can_start_units(self) -> bool:
         """Whether systemd-run starts a process of ours."""

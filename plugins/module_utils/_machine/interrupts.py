@@ -97,6 +97,9 @@ def device_queues(host: Host, device: str, names: Collection[str]) -> dict[str, 
 
 def queue_of(name: str, *own_names: str) -> int | None:
     """The queue in a name such as eth0-TxRx-3, virtio1-input.3 or mlx5_comp3@pci:…. None for a control interrupt."""
+    # Only the guest knows the queues of its device, so there the vector stands for one.
+    if vector := re.match(r"vfio-msix?\[(\d+)\]", name):
+        return int(vector[1])
     rest = name.partition("@")[0]
     for own_name in sorted(own_names, key=len, reverse=True):
         rest = rest.replace(own_name, "")

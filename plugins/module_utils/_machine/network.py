@@ -24,6 +24,10 @@ def transmit_queues(host: Host, name: str) -> int:
     return sum(queue.startswith("tx-") for queue in host.names(f"{NET}/{name}/queues"))
 
 
+def is_up(host: Host, name: str) -> bool:
+    return bool(int(host.value(f"{NET}/{name}/flags") or "0", 16) & 1)
+
+
 def read_interfaces(host: Host) -> dict[str, Interface]:
     return {
         name: Interface(
@@ -48,6 +52,13 @@ def find_interface(host: Host, link: str) -> str | None:
     if MAC.fullmatch(link):
         return next(iter(names_of(link, read_interfaces(host))), None)
     return link if host.exists(f"{NET}/{link}") else None
+
+
+def with_those_on_top(host: Host, name: str) -> list[str]:
+    """An interface, and the VLANs, bonds and bridges that send through it."""
+    uppers = (entry.removeprefix("upper_") for entry in host.names(f"{NET}/{name}") if entry.startswith("upper_"))
+    above = (one for upper in filter(NAME.fullmatch, uppers) for one in with_those_on_top(host, upper))
+    return list(dict.fromkeys([name, *above]))
 
 
 def own_addresses(host: Host) -> set[str]:

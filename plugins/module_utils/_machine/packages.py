@@ -81,7 +81,9 @@ class Apt(Manager):
         # Package lists that are stale or absent are the usual reason for a first failure.
         if self.host.run(*_APT, "install", "--download-only", "--fix-broken", "--", *packages, check=False).returncode:
             self.host.run(*_APT, "update", check=False)
-        self.host.run(*_APT, "install", "--fix-broken", "--no-remove", "--", *packages)
+        # Debian lets a machine have one time daemon, so chrony takes the place of any other.
+        care = () if list(packages) == ["chrony"] else ("--fix-broken", "--no-remove")
+        self.host.run(*_APT, "install", *care, "--", *packages)
 
     def purge(self, packages: Sequence[str]) -> None:
         self._finish_interrupted()

@@ -9,7 +9,7 @@ from typing import TypedDict
 from .drivers import parts_of, vital_devices
 from .host import Host
 
-_DEVICES = "/sys/bus/pci/devices"
+DEVICES = "/sys/bus/pci/devices"
 _ADDRESS = re.compile(r"/([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])(?=/|$)")
 
 
@@ -23,7 +23,7 @@ class PciDevice(TypedDict):
     needed_for: str
 
 
-def _linked_name(host: Host, path: str) -> str:
+def linked_name(host: Host, path: str) -> str:
     return os.path.basename(host.resolve(path)) if host.exists(path) else ""
 
 
@@ -37,10 +37,10 @@ def read_pci_devices(host: Host) -> dict[str, PciDevice]:
     }
     return {
         address: PciDevice(
-            node=int(host.value(f"{_DEVICES}/{address}/numa_node") or -1),
-            driver=_linked_name(host, f"{_DEVICES}/{address}/driver"),
-            iommu_group=_linked_name(host, f"{_DEVICES}/{address}/iommu_group"),
+            node=int(host.value(f"{DEVICES}/{address}/numa_node") or -1),
+            driver=linked_name(host, f"{DEVICES}/{address}/driver"),
+            iommu_group=linked_name(host, f"{DEVICES}/{address}/iommu_group"),
             needed_for=needed.get(address, ""),
         )
-        for address in host.names(_DEVICES)
+        for address in host.names(DEVICES)
     }

@@ -5,24 +5,23 @@ from __future__ import annotations
 import re
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, Tool, cut_off, known, require_one
+from .result import Result, Run, Tool, cut_off, require_one
 
 _NAME = "hwlatdetect"
 _RESULT = r"^[ \t]*Max Latency:"
 
 
-def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
+def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
     # With a hard limit that nothing reaches, a non-zero exit can only mean a crash.
-    always = [f"--duration={run['seconds']}", "--threshold=1", "--hardlimit=1000000000"]
-    return always + known(usage, {"--cpu-list": [f"--cpu-list={format_cpus(run['cpus'])}"]})
+    return [f"--duration={run['seconds']}", "--threshold=1", "--hardlimit=1000000000"]
 
 
-def _unvisited(run: Run, command: list[str], online: list[int]) -> list[str]:
+def _unvisited(run: Run) -> list[str]:
     """Name the CPUs that the run was too short to visit.
 
     The kernel's tracer samples one CPU a second. It starts on the first, and moves on before each sample.
     """
-    walk = run["cpus"] if any(word.startswith("--cpu-list") for word in command) else online
+    walk = run["cpus"]
     unvisited = format_cpus(set(run["cpus"]).difference([*walk[1:], *walk[:1]][: run["seconds"]]))
     reason = f"it samples one CPU a second, and had {run['seconds']} s. Raise rt_verify_duration"
     return [f"hwlatdetect never visited CPU {unvisited}: {reason}"] if unvisited else []
@@ -43,11 +42,12 @@ def parse(text: str) -> Result:
 TOOL = Tool(
     program=_NAME,
     package="rt-tests",
-    help_arguments=("--help",),
+    help_arguments=None,
     arguments=arguments,
     parse=parse,
     mark=f"hwlatdetect|{_RESULT}",
     result_mark=_RESULT,
     doubts=_unvisited,
-    wanted_option=("--cpu-list", "this hwlatdetect cannot be given CPUs, so it sampled all of them"),
+    # Its own --cpu-list is absent from old versions, and fails from CPU 32 up in most others.
+    kernel_tracer="hwlat",
 )

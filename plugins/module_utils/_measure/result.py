@@ -73,8 +73,11 @@ class Tool(NamedTuple):
     result_on_stderr: bool = False
     # What to add where it has ended too early.
     advice_when_short: str = ""
-    # From the run, its command and the online CPUs: why a whole result may still not be trusted.
-    doubts: Callable[[Run, list[str], list[int]], list[str]] = lambda _run, _command, _online: []
+    # Why a whole result of this run may still not be trusted.
+    doubts: Callable[[Run], list[str]] = lambda _run: []
+    shortest_interval_us: int = 10
+    # The kernel's tracer that does its work, which we confine to the measured CPUs.
+    kernel_tracer: str = ""
     # An option that older versions lack, and what a run without it means.
     wanted_option: tuple[str, str] = ("", "")
 

@@ -12,7 +12,6 @@ from itertools import groupby
 from typing import Any, NoReturn
 
 from .._errors import RtError
-from .._machine.topology import online_cpus
 from . import custom, round_trip, tracing
 from .folder import Folder
 from .interference import InterferenceSampler
@@ -94,6 +93,8 @@ def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load 
     try:
         if run["trace"]:
             tracing.start(folder, run)
+        if tracer := TOOLS[run["tool"]].kernel_tracer:
+            tracing.confine(folder, tracer, run["cpus"])
         sampler = InterferenceSampler(host, run)
         tool = ToolProcess(folder, argv, cpus)
         try:
@@ -117,7 +118,6 @@ def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load 
         "err": tool.err.decode(errors="replace"),
         "json": host.read(f"{folder.path}/{index}.json") or "",
         "trace": trace,
-        "online_cpus": sorted(online_cpus(host)),
         "witness": sampler.results(),
     }
 

@@ -110,4 +110,5 @@ TOOL = Tool(
     periodic=True,
     longest_histogram_us=20_000,
     can_stop=True,
+    shortest_interval_us=100,
 )

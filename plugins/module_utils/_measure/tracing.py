@@ -12,13 +12,13 @@ from .result import Run
 
 _SESSION = "quietcore"
 _TRACEFS = "/sys/kernel/tracing"
+_MASK = f"{_TRACEFS}/tracing_cpumask"
+_TRACER = f"{_TRACEFS}/current_tracer"
 
 
 def start(folder: Folder, run: Run) -> None:
     host = folder.host
-    if run["trace"] == "ftrace" and (
-        host.value(f"{_TRACEFS}/set_event") or host.value(f"{_TRACEFS}/current_tracer") not in (None, "nop")
-    ):
+    if run["trace"] == "ftrace" and (host.value(f"{_TRACEFS}/set_event") or host.value(_TRACER) not in (None, "nop")):
         raise RtError("rt_verify_trace: ftrace is in use by something else. End that, or use lttng")
     folder.save("tracer", {"kind": run["trace"], "boot_id": boot_id(host)})
     if run["trace"] == "ftrace":
@@ -47,6 +47,17 @@ def start(folder: Folder, run: Run) -> None:
         host.run("lttng", "start", _SESSION)
 
 
+def confine(folder: Folder, tracer: str, cpus: list[int]) -> None:
+    """Have a tracer that a tool is about to select work on these CPUs alone."""
+    host = folder.host
+    if (mask := host.value(_MASK)) is None:
+        raise RtError(f"the {tracer} tracer needs {_TRACEFS}. Mount tracefs there")
+    if (current := host.value(_TRACER)) != "nop":
+        raise RtError(f"the {tracer} tracer cannot run while something else uses {current}. End that")
+    folder.save("tracer", {"kind": tracer, "boot_id": boot_id(host), "mask": mask})
+    host.set_value(_MASK, to_mask(cpus))
+
+
 def keep(folder: Folder, run: Run) -> str:
     """The name of the file that now holds the trace."""
     host = folder.host
@@ -64,7 +75,12 @@ def keep(folder: Folder, run: Run) -> str:
 def tidy(folder: Folder) -> None:
     """Stop any tracing that a run has started. Safe to call at any time, and from any process."""
     tracer = folder.load("tracer")
-    if tracer.get("boot_id") == boot_id(folder.host):
+    is_of_this_boot = tracer.get("boot_id") == boot_id(folder.host)
+    if is_of_this_boot and "mask" in tracer:
+        # A tool that has crashed leaves its tracer selected.
+        folder.host.set_value(_TRACER, "nop")
+        folder.host.set_value(_MASK, tracer["mask"])
+    elif is_of_this_boot:
         folder.host.run(
             *(("trace-cmd", "reset") if tracer["kind"] == "ftrace" else ("lttng", "destroy", _SESSION)), check=False
         )

@@ -11,9 +11,12 @@ from .._domain.hypervisor import can_pin_live
 from .._domain.tuning import Tuning, differences, wanted_slots, xml_before_and_after
 from .._errors import RtError
 from .._machine.folders import ORIGINALS
+from .._machine.pci import DEVICES
+from .._machine.sriov import address_of
 from .domain_access import connect, documents, require
 from .file import text_diff
 from .model import DRIFT, KEPT, OK, PENDING, Diff, Finding, Kind, Setting, State, out_of_reach
+from .network.functions import ports_of
 from .values import summarise
 
 # Record keys that are no slots of the XML.
@@ -65,11 +68,36 @@ class Domain(Kind):
     def _recorded_slots(self) -> list[str]:
         return [key for key in self.record.keys if not key.startswith("(")]
 
+    def _address_of(self, function: dict[str, Any]) -> str:
+        """That of a virtual function. Empty until it exists and has an IOMMU, without which no guest would start."""
+        address = address_of(ports_of(self.context), function["pf"], function["number"])
+        return address if address and self.host.exists(f"{DEVICES}/{address}/iommu_group") else ""
+
+    def _functions(self) -> list[dict[str, Any]]:
+        return [] if self.host.in_container else list(self.options["guest"].get("functions", ()))
+
+    def _awaited_functions(self) -> str:
+        return summarise(f"VF {one['number']} of {one['pf']}" for one in self._functions() if not self._address_of(one))
+
+    @property
+    def tuning(self) -> Tuning:
+        nics = [{**one, "address": address} for one in self._functions() if (address := self._address_of(one))]
+        return {**self.setting.value, "nics": nics}
+
+    def _dropped_slots(self, document: Document, tuning: Tuning) -> list[str]:
+        """Those that we once set, and no longer ask for. A VF that is away for now keeps its place."""
+        wanted = wanted_slots(document, tuning)
+        keeps_nics = bool(tuning) and bool(self._awaited_functions())
+        return [
+            slot
+            for slot in self._recorded_slots()
+            if slot not in wanted and not (keeps_nics and "host_device=" in slot)
+        ]
+
     def _changes(self, document: Document, tuning: Tuning) -> dict[str, tuple[str, str]]:
         """What differs from the tuning, and the slots that we once set and no longer ask for."""
-        wanted = wanted_slots(document, tuning)
         changes = differences(document, tuning)
-        for slot in (slot for slot in self._recorded_slots() if slot not in wanted):
+        for slot in self._dropped_slots(document, tuning):
             actual = document.get(slot)
             original = self.record.original(slot)
             if not same(actual, original) and any(same(actual, value) for value in self.record.written(slot)):
@@ -97,7 +125,7 @@ class Domain(Kind):
             )
         stored, live = documents(self.context, self.name)
         running = "running" if live else "shut off"
-        if changes := self._changes(stored, self.setting.value):
+        if changes := self._changes(stored, self.tuning):
             return Finding(
                 DRIFT,
                 wanted=wanted,
@@ -105,6 +133,9 @@ class Domain(Kind):
                 stored=f"other {_names(changes)}",
                 diff=text_diff(self.setting.target, *xml_before_and_after(self.name, changes)),
             )
+        if awaited := self._awaited_functions():
+            note = f"it waits for {awaited}, and for the host's IOMMU, which the firmware must have switched on"
+            return Finding(PENDING, wanted=wanted, running=running, stored=wanted, note=note, needs="user")
         if _UNSTARTED in self.record.keys:
             if self.context.hold_guests:
                 return Finding(
@@ -118,7 +149,7 @@ class Domain(Kind):
             return Finding(DRIFT, wanted=wanted, running="never started", stored=wanted)
         if self._autostart_differs():
             return Finding(DRIFT, wanted=wanted, running=None, stored="other autostart")
-        if behind := self._changes(live, self.setting.value) if live else {}:
+        if behind := self._changes(live, self.tuning) if live else {}:
             state: State = DRIFT if self._live_work(behind) else PENDING
             return Finding(state, wanted=wanted, running=f"other {_names(behind)}", stored=wanted, needs="restart")
         unlisted = (
@@ -151,7 +182,9 @@ class Domain(Kind):
         if not self._exists():
             self._create()
         self._require_cache()
-        self._edit(self._changes(hypervisor.stored(self.name), self.setting.value))
+        self._edit(self._changes(hypervisor.stored(self.name), self.tuning))
+        if self._awaited_functions():
+            return
         if _UNSTARTED in self.record.keys:
             if self.context.hold_guests:
                 return
@@ -162,10 +195,9 @@ class Domain(Kind):
         if self._autostart_differs():
             self.record.remember({_AUTOSTART: (hypervisor.autostart(self.name), self.options["autostart"])})
             hypervisor.set_autostart(self.name, bool(self.options["autostart"]))
-        self._catch_up(self.setting.value)
-        if not self._behind(self.setting.value):
-            wanted = wanted_slots(hypervisor.stored(self.name), self.setting.value)
-            self.record.forget([slot for slot in self._recorded_slots() if slot not in wanted])
+        self._catch_up(self.tuning)
+        if not self._behind(self.tuning):
+            self.record.forget(self._dropped_slots(hypervisor.stored(self.name), self.tuning))
 
     def _require_cache(self) -> None:
         """Not in `check`, since the user's rt_domain_tasks may be what makes room."""

@@ -75,6 +75,8 @@ class Irq(PerInterrupt):
         if self._dropped():
             return Finding(DRIFT, wanted, note="some of its interrupts now belong to another setting")
         if pin and not self.select(self.setting.options["only"]):
+            if self.setting.options["only"].get("of_guest"):
+                return Finding(OK, wanted, "absent", note="they are pinned once the guest's driver asks for them")
             note = "no such interrupt exists now; it is pinned when it appears. Check the name, the driver and the link"
             return Finding(PENDING, wanted, "absent", note=note, needs="user")
         movable = [key for key in found if key not in refused]

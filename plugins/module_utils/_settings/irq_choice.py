@@ -69,14 +69,23 @@ class PerInterrupt(Values):
         """The keys that one entry of rt_irq_pins names."""
         device = selector["device"]
         pattern = selector["name"] or "*"
-        if MAC.fullmatch(mac := device):
+        if "function" in selector:
+            from .._machine.sriov import address_of
+            from .network.functions import ports_of
+
+            if not (device := address_of(ports_of(self.context), device, selector["function"])):
+                return []
+        elif MAC.fullmatch(mac := device):
             device = self.context.once(f"link {mac}", lambda: find_interface(self.host, mac) or "")
             if not device:
                 return []
         index = self.context.once(f"irqs of {device}", lambda: self._index(device))
         groups = selector["queues"] or [None if set(pattern) & set("*?[") else pattern]
         keys = (key for group in groups for key in index.get(group, []))
-        return [key for key in keys if any(fnmatchcase(name, pattern) for name in _ways_to_name(key))]
+        # The brackets in a name such as vfio-msix[0](…) are no pattern.
+        return [
+            key for key in keys if any(name == pattern or fnmatchcase(name, pattern) for name in _ways_to_name(key))
+        ]
 
     def _owners(self) -> dict[str, Selector]:
         """Each pinned key's selector. Where two name it, the later one has it."""

@@ -19,6 +19,9 @@ KINDS: dict[KindName, tuple[str, str]] = {
     "fair_server": ("effect", "FairServer"),
     "file": ("file", "File"),
     "fstab": ("swap", "Fstab"),
+    "function_count": ("network.functions", "FunctionCount"),
+    "function_flag": ("network.functions", "FunctionFlag"),
+    "host_clock": ("host_clock", "HostClock"),
     "hugepages": ("hugepages", "HugePages"),
     "idle_latency": ("idle", "IdleLatency"),
     "irq": ("irq", "Irq"),
@@ -30,9 +33,11 @@ KINDS: dict[KindName, tuple[str, str]] = {
     "marks": ("network.marks", "Marks"),
     "module_option": ("module_option", "ModuleOption"),
     "packages": ("packages", "Packages"),
+    "poll_threads": ("poll_threads", "PollThreads"),
     "program": ("file", "Program"),
     "qdisc": ("network.qdisc", "Qdisc"),
     "receive_filter": ("network.ethtool", "ReceiveFilter"),
+    "receive_spread": ("network.ethtool", "ReceiveSpread"),
     "repository": ("repository", "Repository"),
     "service": ("workload.service", "Service"),
     "steering": ("network.steering", "Steering"),
@@ -46,7 +51,7 @@ KINDS: dict[KindName, tuple[str, str]] = {
     "unit": ("unit", "Unit"),
 }
 # These prove or report something, and write nothing of their own.
-ONLY_READ = ("effect", "fair_server", "clocksource", "module_option", "strangers", "systemd_affinity")
+ONLY_READ = ("effect", "fair_server", "clocksource", "module_option", "poll_threads", "strangers", "systemd_affinity")
 
 
 def kind_for(context: Context, setting: Setting, record: Record) -> Kind:

@@ -30,9 +30,10 @@ Mode = Literal["tune", "audit", "boot", "event"]
 # Stored plans hold these names. kinds.py has the code for each but the last, which is a finding about the whole host.
 KindName = Literal[
     "boot", "clocksource", "cpuset", "cpuset_controller", "domain", "driver", "effect", "ethtool", "fair_server",
-    "file", "fstab", "hugepages", "idle_latency", "irq", "irq_thread", "irqbalance", "irqbalance_exemptions", "kernel",
-    "ksm", "marks", "module_option", "packages", "program", "qdisc", "receive_filter", "repository", "service",
-    "steering", "strangers", "swap", "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "host",
+    "file", "fstab", "function_count", "function_flag", "host_clock", "hugepages", "idle_latency", "irq", "irq_thread",
+    "irqbalance", "irqbalance_exemptions", "kernel", "ksm", "marks", "module_option", "packages", "poll_threads",
+    "program", "qdisc", "receive_filter", "receive_spread", "repository", "service", "steering", "strangers", "swap",
+    "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "host",
 ]  # fmt: skip
 
 T = TypeVar("T")

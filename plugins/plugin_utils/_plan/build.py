@@ -15,6 +15,7 @@ from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.model import Setting
 from .._options import Options
 from .concerns.boot import plan_boot
+from .concerns.clock import plan_clock
 from .concerns.domain import plan_domain
 from .concerns.hugepages import plan_hugepages
 from .concerns.irq import plan_irq
@@ -25,6 +26,7 @@ from .concerns.network import plan_network
 from .concerns.power import plan_power
 from .concerns.runtime import plan_runtime
 from .concerns.scheduler import plan_scheduler
+from .concerns.sriov import plan_sriov
 from .concerns.tuned import plan_tuned
 from .concerns.workload import plan_workload
 from .model import Caution, Concern, Inputs
@@ -40,11 +42,13 @@ CONCERNS = {
     "boot": Concern(plan_boot, roles=("rt_boot",)),
     "power": Concern(plan_power, roles=("rt_power",)),
     "scheduler": Concern(plan_scheduler, roles=("rt_scheduler",)),
+    "sriov": Concern(plan_sriov, roles=("rt_network", "rt_domain")),
     "network": Concern(plan_network, roles=("rt_network",)),
     "irq": Concern(plan_irq, roles=("rt_irq",)),
     "memory": Concern(plan_memory, roles=("rt_memory",)),
     # A domain cannot start without its huge pages, so either role brings them.
     "hugepages": Concern(plan_hugepages, roles=("rt_memory", "rt_domain")),
+    "clock": Concern(plan_clock, roles=("rt_clock",), needs_engine=False),
     "workload": Concern(plan_workload, roles=("rt_workload",)),
     "kvm": Concern(plan_kvm, roles=("rt_domain",), needs_engine=False, hypervisors_only=True),
     "domain": Concern(plan_domain, roles=("rt_domain",), needs_engine=False, hypervisors_only=True),

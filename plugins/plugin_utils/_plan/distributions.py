@@ -20,6 +20,13 @@ class Libvirt(NamedTuple):
     helper_daemons: tuple[str, ...] = ()
 
 
+class Chrony(NamedTuple):
+    unit: str
+    # Where our line goes.
+    file: str
+    by_dnf: bool
+
+
 class Family(NamedTuple):
     """Where a family of distributions has its RT kernel.
 
@@ -67,7 +74,7 @@ _RHEL_LIBVIRT = Libvirt(
     by_dnf=True,
     helper_daemons=("virtnetworkd", "virtnodedevd", "virtstoraged"),
 )
-NETWORK_TOOLS = {"tc": "iproute2", "nft": "nftables", "ethtool": "ethtool"}
+NETWORK_TOOLS = {"ip": "iproute2", "tc": "iproute2", "nft": "nftables", "ethtool": "ethtool"}
 MEASURING_TOOLS = {
     "stress-ng": "stress-ng",
     "hackbench": "rt-tests",
@@ -149,10 +156,20 @@ def family_of(machine: Machine) -> Family | None:
     return family._replace(**_RHEL_64K) if family and family.repository and release.endswith("64k") else family
 
 
+def _has_dnf(machine: Machine) -> bool:
+    family = family_of(machine)
+    return machine["distribution"] == "fedora" or bool(family and family.repository)
+
+
+def chrony_of(machine: Machine) -> Chrony:
+    if _has_dnf(machine):
+        return Chrony(unit="chronyd.service", file="/etc/chrony.conf", by_dnf=True)
+    return Chrony(unit="chrony.service", file="/etc/chrony/conf.d/quietcore.conf", by_dnf=False)
+
+
 def libvirt_of(machine: Machine) -> Libvirt:
     """A host that has neither dpkg nor dnf is told to install their like."""
-    family = family_of(machine)
-    if machine["distribution"] != "fedora" and not (family and family.repository):
+    if not _has_dnf(machine):
         return _DEBIAN_LIBVIRT
     is_monolithic = machine["distribution_version"].partition(".")[0] == "8"
     return _RHEL_LIBVIRT._replace(helper_daemons=()) if is_monolithic else _RHEL_LIBVIRT

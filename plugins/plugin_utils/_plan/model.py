@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from ...module_utils._domain.summary import Summary
 from ...module_utils._engine.virtualisation import Virtualisation
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.facts import Machine
 from ...module_utils._machine.other_writers import OtherWriters
+from ...module_utils._machine.sriov import Port
 from ...module_utils._machine.topology import X86
 from ...module_utils._settings.loaders.detect import Boot
 from ...module_utils._settings.model import Setting
@@ -51,6 +52,28 @@ class Layout:
         return read_cpus(variable, value, self.usable, names=names)
 
 
+class Pool(NamedTuple):
+    """An entry of rt_sriov."""
+
+    # Its port's interface, MAC address or PCI address.
+    pf: str
+    least: int
+    # None where the machine does not show it.
+    port: Port | None
+
+
+class Function(TypedDict):
+    """The virtual function that a guest's NIC has from a pool. The last four are None where they are not given."""
+
+    pool: str
+    pf: str
+    number: int
+    mac: str | None
+    vlan: int | None
+    trust: bool | None
+    spoofchk: bool | None
+
+
 @dataclass(frozen=True)
 class Guest:
     """Where a domain runs. The stored plan keeps these fields, which is how CPUs that `auto` chose stay its own."""
@@ -68,6 +91,7 @@ class Guest:
     # The huge pages that it had before we tuned it.
     found_page_kib: int
     passthrough: bool
+    functions: list[Function] = field(default_factory=list)
 
     @property
     def realtime_cpus(self) -> list[int]:
@@ -126,6 +150,8 @@ class IrqPin(NamedTuple):
     cpus: str
     priority: int | None
     variable: str
+    # The domain whose device they belong to.
+    guest: str = ""
 
 
 class Claim(NamedTuple):
@@ -154,6 +180,7 @@ class BaseInputs:
     root: str
     kind: MachineKind
     cpus: Layout
+    pools: Mapping[str, Pool]
     # The machine is a dump, so what it does not show is unknown, and no reason to refuse.
     offline: bool
     # The domains that the user's XML describes.

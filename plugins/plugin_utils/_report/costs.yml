@@ -3,6 +3,7 @@
 variables:
   rt_domain_kvm_options: Guests that share a CPU waste more time spinning on locks
   rt_domains: The guest's CPUs and memory cannot be shared, swapped or merged; it can migrate only to the same CPU model
+  rt_guest_clock: chrony replaces any other time daemon, and stays after a revert
   rt_irq_balance: Interrupts are balanced over fewer CPUs, or with `off` not at all
   rt_irq_pins: A pinned interrupt disturbs whatever else runs on its CPU
   rt_isolated_cpus: The housekeeping CPUs do all other work
@@ -34,6 +35,7 @@ variables:
   rt_scheduler_watchdog: A lockup is no longer reported, and no longer causes a panic
   rt_scheduler_workqueues: The housekeeping CPUs do that work
   rt_skip: A Python run of under a second at boot, and after each link or device event
+  rt_sriov: "The port is brought up, and its guests cannot migrate. Security: a trusted VF can read the port's traffic."
   rt_tuned: TuneD's other tuning goes with its profile
   rt_workload_drivers_off: The device is gone
   rt_workload_groups: "Security: these users can hang a CPU and lock all memory"

@@ -13,6 +13,7 @@ from ...module_utils._domain.document import Document
 from ...module_utils._domain.summary import Summary, summarise_domain
 from ...module_utils._errors import RtError
 from .._options import SPECS, Options, refuse, validate
+from .._plan.input.cpu_lists import is_word
 from .._plan.model import Inputs
 from .._plan.resolve import chain
 from .._plan.resolve.guest import keeps_kvmclock, label, managed_entries
@@ -164,6 +165,9 @@ def check_chain(session: Session, inputs: Inputs, own_entry: chain.DomainEntry |
             chain.check_from_hypervisor(
                 session.host, guest, guest_host=host, value=session.variable_of(host, "rt_isolated_cpus")
             )
+            has_kvmclock = keeps_kvmclock(entries[guest.name]["kvmclock"], inputs.options["rt_profile"])
+            if not has_kvmclock and is_word(session.variable_of(host, "rt_guest_clock"), "host"):
+                raise chain.without_kvmclock(f"rt_guest_clock of {host}")
 
 
 def require_hypervisor(session: Session, work: str) -> bool:
@@ -175,7 +179,8 @@ def require_hypervisor(session: Session, work: str) -> bool:
     if outcome["error"] or outcome["unfinished"] == "reboot":
         raise RtError(f"not {work}, because its hypervisor {domain['hypervisor']} failed.")
     for row in outcome["rows"]:
-        if row["target"] == f"domain {domain['domain']}" and row["state"] == "pending" and row["needs"] != "restart":
+        is_down = row["state"] == "pending" and row["needs"] != "restart" and row["running"] != "running"
+        if row["target"] == f"domain {domain['domain']}" and is_down:
             raise RtError(f"not reached, because its domain on {domain['hypervisor']} is pending: {row['note']}.")
     return domain["domain"] in outcome["started"]
 

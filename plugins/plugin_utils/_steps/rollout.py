@@ -121,7 +121,8 @@ def before_reboot(session: Session) -> None:
     options = session.options
     if session.outcome["libvirt"]:
         session.announce(f"waiting up to {options['rt_domain_shutdown_timeout']} s for its guests to shut down")
-        turn["guests_down"] = session.ask("guests", step="stop")["guests_to_restart"]
+        changing = tuning.changing_domains(session, session.outcome["rows"])
+        turn["guests_down"] = session.ask("guests", step="stop", changing=changing)["guests_to_restart"]
     reply = session.ask("trial", step="set_deadline", seconds=options["rt_reboot_timeout"])
     commands = reply["reboot_commands"]
     turn["on_trial"] = reply.get("trial") == "staged"

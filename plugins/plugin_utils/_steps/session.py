@@ -198,7 +198,8 @@ class Session:
             cache_levels=sorted(
                 {share["level"] for entry in self.options["rt_domains"] for share in entry["cachetune"]}
             ),
-            pci_devices=any(
+            pci_devices=bool(self.options["rt_sriov"])
+            or any(
                 entry["xml"] or any(nic["pci"] or nic["sriov"] for nic in entry["nics"])
                 for entry in self.options["rt_domains"]
             ),

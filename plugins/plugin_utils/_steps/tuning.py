@@ -14,7 +14,7 @@ from ...module_utils._settings.model import DRIFT
 from .._options import refuse, within
 from .._plan.build import with_companions
 from .._plan.input.batches import batch_size
-from .._report.outcome import note_rows, waiting_for
+from .._report.outcome import not_live, note_rows, waiting_for
 from .._verify.limits import check_given_limits
 from . import earlier_roles, inventory, planning, trial, verify
 from .long_steps import announce_long_changes
@@ -222,13 +222,28 @@ def restart_stopped_guests(session: Session, rows: list[Row], reboot_follows: bo
     consent = _may_reboot(session) and session.options["rt_allow_guest_restart"] and not session.is_local
     session.outcome["turn"]["guests_down"] = True
     if not (reboot_follows and consent and waiting_for(rows, "reboot")):
-        start_guests(session)
+        is_ready = session.outcome["rebooted"] and all(row["concern"] == "domain" for row in not_live(rows))
+        start_guests(session, changing_domains(session, rows) if is_ready else [])
 
 
-def start_guests(session: Session) -> None:
-    if session.outcome["turn"]["guests_down"]:
-        session.ask("guests", step="start")
-        session.outcome["turn"]["guests_down"] = False
+def changing_domains(session: Session, rows: list[Row]) -> list[str]:
+    """Those to change while the host's reboot has them shut down.
+
+    None with a gate in the rollout, which measures the isolated CPUs before guests move onto them.
+    """
+    if session.outcome["action"] != "tune" or session.options["rt_reboot_verify"]:
+        return []
+    behind = (row for row in not_live(rows) if row["kind"] == "domain" and row["needs"] != "restart")
+    return [row["target"].removeprefix("domain ") for row in behind]
+
+
+def start_guests(session: Session, changing: Sequence[str] = ()) -> None:
+    outcome = session.outcome
+    if outcome["turn"]["guests_down"]:
+        if changes := session.ask("guests", step="start", changing=list(changing))["rows"]:
+            note_rows(outcome, outcome["rows"] + changes)
+            planning.show_diff(session, changes)
+        outcome["turn"]["guests_down"] = False
 
 
 def decide_reboot(session: Session, in_turn: bool) -> None:

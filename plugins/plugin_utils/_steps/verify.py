@@ -125,6 +125,9 @@ def _prepare(session: Session) -> None:
     if seen["machine"]["container"] or session.check_mode:
         return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
     note_rows(outcome, planning.compare(session, seen, plan, mode="audit") + standing.guest_rows(seen))
+    for row in (row for row in outcome["rows"] if row["kind"] == "host_clock" and row["running"]):
+        header["clock_offset_us"] = float(str(row["running"]).removesuffix(" us"))
+        update_measurement(session, {"header": header})
     if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"])):
         update_measurement(
             session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}}

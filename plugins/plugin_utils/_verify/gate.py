@@ -144,8 +144,7 @@ def _doubts(run: Run, raw: Raw, result: Result) -> Iterator[str]:
     if raw["elapsed"] < run["seconds"] * 0.95 or raw["stopped_early"]:
         advice = tools.TOOLS[tool].advice_when_short
         yield f"{tool} ran for only {raw['elapsed']:.1f} s of {run['seconds']} s{advice}"
-    online = raw.get("online_cpus") or sorted({*run["cpus"], *run.get("housekeeping", ())})
-    yield from tools.TOOLS[tool].doubts(run, raw.get("command", []), online)
+    yield from tools.TOOLS[tool].doubts(run)
     for thread in result["threads"]:
         samples = thread["samples"]
         if samples == 0:

@@ -107,7 +107,7 @@ def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[Run]:
                     interval_us=within(
                         "rt_verify_interval_us",
                         options["rt_verify_interval_us"],
-                        low=100 if tool == "rtla-timerlat" else 10,
+                        low=TOOLS[tool].shortest_interval_us,
                         high=10**6,
                     ),
                     histogram_us=int(

@@ -38,8 +38,8 @@ argument_specs:
             description: The number of vCPUs, for V(auto) while the domain is absent.
           near:
             type: str
-            description: For V(auto), an interface of the hypervisor whose NUMA node to use.
-              By default, its devices' node.
+            description: For V(auto), a pool or an interface whose NUMA node to use. By default,
+              its devices' node.
           realtime_vcpus:
             type: raw
             description: The vCPUs that run with the FIFO policy. By default, all but vCPU 0.
@@ -55,6 +55,10 @@ argument_specs:
             type: bool
             description: When false, kvmclock goes and the TSC is passed through, which blocks
               migration. By profile, true or false.
+          invariant_tsc:
+            type: bool
+            description: Pass the TSC through, which blocks migration. By default, only where
+              kvmclock goes.
           host_passthrough:
             type: bool
             default: true
@@ -139,8 +143,9 @@ argument_specs:
           nics:
             type: list
             elements: dict
-            description: The NICs of a guest from an image. Each has one of bridge, pci, sriov
-              and vhost_user.
+            description: Its NICs, each with one of bridge, pci, sriov and vhost_user. One from
+              a pool also applies to a domain that exists. The others are only for creating
+              a guest from an image.
             options:
               bridge:
                 type: str
@@ -150,7 +155,7 @@ argument_specs:
                 description: The PCI address of a device to pass through.
               sriov:
                 type: str
-                description: The PCI address of a virtual function.
+                description: A pool of O(rt_sriov), or the PCI address of a virtual function.
               vhost_user:
                 type: str
                 description: The path of a vhost-user socket.
@@ -164,6 +169,14 @@ argument_specs:
               vlan:
                 type: int
                 description: Its VLAN, for a virtual function.
+              trust:
+                type: bool
+                description: Let a VF from a pool change its MAC address and be promiscuous.
+                  By default as it is.
+              spoofchk:
+                type: bool
+                description: Have the NIC drop what a VF from a pool sends from another MAC
+                  address. By default as it is.
               queues:
                 type: int
                 description: The queues of a virtio NIC.
@@ -266,7 +279,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -322,6 +336,9 @@ argument_specs:
       rt_irq_pins:
         type: list
         description: See the role rt_irq.
+      rt_sriov:
+        type: dict
+        description: See the role rt_network.
       rt_memory_hugepages:
         type: list
         description: See the role rt_memory.

@@ -37,7 +37,7 @@ options:
         description: The number of vCPUs, for V(auto) while the domain is absent.
       near:
         type: str
-        description: For V(auto), an interface of the hypervisor whose NUMA node to use. By default, its devices' node.
+        description: For V(auto), a pool or an interface whose NUMA node to use. By default, its devices' node.
       realtime_vcpus:
         type: raw
         description: The vCPUs that run with the FIFO policy. By default, all but vCPU 0.
@@ -53,6 +53,9 @@ options:
         description: >-
           When false, kvmclock goes and the TSC is passed through, which blocks migration. By profile, true or
           false.
+      invariant_tsc:
+        type: bool
+        description: Pass the TSC through, which blocks migration. By default, only where kvmclock goes.
       host_passthrough:
         type: bool
         default: true
@@ -136,7 +139,9 @@ options:
         type: list
         default: []
         elements: dict
-        description: The NICs of a guest from an image. Each has one of bridge, pci, sriov and vhost_user.
+        description: >-
+          Its NICs, each with one of bridge, pci, sriov and vhost_user. One from a pool also applies to a domain that
+          exists. The others are only for creating a guest from an image.
         options:
           bridge:
             type: str
@@ -146,7 +151,7 @@ options:
             description: The PCI address of a device to pass through.
           sriov:
             type: str
-            description: The PCI address of a virtual function.
+            description: A pool of O(rt_sriov), or the PCI address of a virtual function.
           vhost_user:
             type: str
             description: The path of a vhost-user socket.
@@ -161,6 +166,12 @@ options:
           vlan:
             type: int
             description: Its VLAN, for a virtual function.
+          trust:
+            type: bool
+            description: Let a VF from a pool change its MAC address and be promiscuous. By default as it is.
+          spoofchk:
+            type: bool
+            description: Have the NIC drop what a VF from a pool sends from another MAC address. By default as it is.
           queues:
             type: int
             description: The queues of a virtio NIC.

@@ -85,7 +85,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -190,6 +191,11 @@ argument_specs:
         type: bool
         description: Keep Intel's or AMD's own frequency driver. By profile, true or false;
           true in guests, and from Intel's Ice Lake on.
+      rt_guest_clock:
+        type: str
+        default: keep
+        description: 'V(host) gives a KVM guest its hypervisor''s time, and verify reports the
+          offset. The domain needs kvmclock. Choices: V(keep), V(host).'
       rt_domains:
         type: list
         description: See the role rt_domain.
@@ -290,6 +296,11 @@ argument_specs:
         default: 2m
         description: The time after which a network change undoes itself, unless the controller
           has got through again.
+      rt_sriov:
+        type: dict
+        description: Pools of virtual functions, by a name of your choice. Each has C(pf), its
+          port's interface, MAC address or PCI address, and C(vfs), the least number. Null drops
+          one.
       rt_power_governor:
         type: str
         default: performance

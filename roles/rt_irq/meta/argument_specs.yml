@@ -28,16 +28,23 @@ argument_specs:
           device:
             type: str
             description: An interface, its MAC address, or a PCI address.
+          guest:
+            type: str
+            description: In place of a device, a domain of O(rt_domains), for the interrupts
+              of its VFs and PCI devices.
           queue:
             type: raw
-            description: The device's queues, such as V(0) or V(2-3). By default, all its interrupts.
+            description: The device's queues, such as V(0) or V(2-3), or a guest's vectors.
+              By default, all its interrupts.
           name:
             type: str
             description: The name in /proc/interrupts; wildcards work.
           cpus:
             type: raw
-            required: true
             description: The CPUs.
+          vcpus:
+            type: raw
+            description: In place of cpus, those that run these vCPUs of the guest.
           priority:
             type: int
             description: The FIFO priority of their threads. The kernel's own is 50.
@@ -116,7 +123,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -171,6 +179,9 @@ argument_specs:
         description: See the role rt_workload.
       rt_network_interfaces:
         type: list
+        description: See the role rt_network.
+      rt_sriov:
+        type: dict
         description: See the role rt_network.
     examples: "- hosts: plc1\n  become: true\n  roles:\n    - role: quietcore.linux.rt_irq\n\
       \      rt_isolated_cpus: 2-3\n      rt_irq_pins:\n        - {device: eth1, queue: 0, cpus:\

@@ -26,16 +26,21 @@ options:
       device:
         type: str
         description: An interface, its MAC address, or a PCI address.
+      guest:
+        type: str
+        description: In place of a device, a domain of O(rt_domains), for the interrupts of its VFs and PCI devices.
       queue:
         type: raw
-        description: The device's queues, such as V(0) or V(2-3). By default, all its interrupts.
+        description: The device's queues, such as V(0) or V(2-3), or a guest's vectors. By default, all its interrupts.
       name:
         type: str
         description: The name in /proc/interrupts; wildcards work.
       cpus:
         type: raw
-        required: true
         description: The CPUs.
+      vcpus:
+        type: raw
+        description: In place of cpus, those that run these vCPUs of the guest.
       priority:
         type: int
         description: The FIFO priority of their threads. The kernel's own is 50.

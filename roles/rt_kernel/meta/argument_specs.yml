@@ -115,7 +115,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -174,6 +175,9 @@ argument_specs:
       rt_irq_pins:
         type: list
         description: See the role rt_irq.
+      rt_sriov:
+        type: dict
+        description: See the role rt_network.
       rt_boot_loader:
         type: str
         description: See the role rt_boot.

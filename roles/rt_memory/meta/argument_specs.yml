@@ -125,7 +125,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -184,6 +185,9 @@ argument_specs:
       rt_irq_pins:
         type: list
         description: See the role rt_irq.
+      rt_sriov:
+        type: dict
+        description: See the role rt_network.
     examples: "- hosts: plc1\n  become: true\n  roles:\n    - role: quietcore.linux.rt_memory\n\
       \      rt_isolated_cpus: 2-3\n      rt_memory_hugepages:\n        - {size: 2M, count:\
       \ 512}\n"

@@ -12,4 +12,8 @@
 # The time after which a network change undoes itself, unless the controller has got through again.
 # rt_network_undo_timeout: "2m"
 
+# Pools of virtual functions, by a name of your choice. Each has `pf`, its port's interface, MAC address or PCI
+# address, and `vfs`, the least number. Null drops one.
+# rt_sriov: {}
+
 # This role also takes the shared ones of rt_plan.

@@ -63,7 +63,8 @@ argument_specs:
                 description: Mark the packets of these systemd services.
               queue:
                 type: int
-                description: Its transmit queue. By default the lowest free one.
+                description: Its queue. By default the lowest free one, or the highest where
+                  it gets no other flows.
               receive_filter:
                 type: bool
                 default: false
@@ -113,6 +114,11 @@ argument_specs:
         default: 2m
         description: The time after which a network change undoes itself, unless the controller
           has got through again.
+      rt_sriov:
+        type: dict
+        description: Pools of virtual functions, by a name of your choice. Each has C(pf), its
+          port's interface, MAC address or PCI address, and C(vfs), the least number. Null drops
+          one.
       rt_isolation:
         type: str
         default: boot
@@ -188,7 +194,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict

@@ -69,7 +69,7 @@ options:
             description: Mark the packets of these systemd services.
           queue:
             type: int
-            description: Its transmit queue. By default the lowest free one.
+            description: Its queue. By default the lowest free one, or the highest where it gets no other flows.
           receive_filter:
             type: bool
             default: false
@@ -119,3 +119,9 @@ options:
     default: 2m
     description: >-
       The time after which a network change undoes itself, unless the controller has got through again.
+  rt_sriov:
+    type: dict
+    default: {}
+    description: >-
+      Pools of virtual functions, by a name of your choice. Each has C(pf), its port's interface, MAC address or PCI
+      address, and C(vfs), the least number. Null drops one.

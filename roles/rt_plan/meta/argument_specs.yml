@@ -86,7 +86,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -166,6 +167,9 @@ argument_specs:
       rt_boot_pstate:
         type: bool
         description: See the role rt_boot.
+      rt_guest_clock:
+        type: str
+        description: See the role rt_clock.
       rt_domains:
         type: list
         description: See the role rt_domain.
@@ -237,6 +241,9 @@ argument_specs:
         description: See the role rt_network.
       rt_network_undo_timeout:
         type: raw
+        description: See the role rt_network.
+      rt_sriov:
+        type: dict
         description: See the role rt_network.
       rt_power_governor:
         type: str

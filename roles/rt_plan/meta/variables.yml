@@ -91,7 +91,7 @@ options:
         description: In place of cpus, so many whole isolated cores. They are the last ones, and are in C(rt_result).
       near:
         type: str
-        description: An interface, on whose NUMA node those cores are.
+        description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores are.
       hugepages:
         type: list
         elements: dict

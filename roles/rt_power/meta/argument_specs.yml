@@ -106,7 +106,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -162,5 +163,8 @@ argument_specs:
       rt_irq_pins:
         type: list
         description: See the role rt_irq.
+      rt_sriov:
+        type: dict
+        description: See the role rt_network.
     examples: "- hosts: plc1\n  become: true\n  roles:\n    - role: quietcore.linux.rt_power\n\
       \      rt_isolated_cpus: 2-3\n      rt_power_turbo: false\n"

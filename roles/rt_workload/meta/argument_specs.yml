@@ -147,7 +147,8 @@ argument_specs:
               and are in C(rt_result).
           near:
             type: str
-            description: An interface, on whose NUMA node those cores are.
+            description: A pool of O(rt_sriov) or an interface, on whose NUMA node those cores
+              are.
           hugepages:
             type: list
             elements: dict
@@ -203,6 +204,9 @@ argument_specs:
       rt_irq_pins:
         type: list
         description: See the role rt_irq.
+      rt_sriov:
+        type: dict
+        description: See the role rt_network.
     examples: "- hosts: plc1\n  become: true\n  roles:\n    - role: quietcore.linux.rt_workload\n\
       \      rt_isolated_cpus: 2-3\n      rt_workload_services:\n        - {name: robot, cpus:\
       \ \"isolated[0]\", priority: 80}\n"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import errno
 import re
 
-from ..._machine.network import NET
-from ..model import DRIFT, Finding
+from ..._machine.cpus import format_cpus
+from ..._machine.network import is_up
+from ..model import BLOCKED, DRIFT, PENDING, UNSUPPORTED, Finding
 from ..values import Values
 from .link import OnLink
 
@@ -75,8 +76,7 @@ class ByEthtool(OnLink, Values):
         return bool(self.setting.options.get("disruptive"))
 
     def must_wait(self) -> bool:
-        is_up = int(self.host.value(f"{NET}/{self.interface}/flags") or "0", 16) & 1
-        return bool(is_up) and super().must_wait()
+        return is_up(self.host, self.interface) and super().must_wait()
 
 
 class Ethtool(ByEthtool):
@@ -115,9 +115,55 @@ class ReceiveFilter(ByEthtool):
         found = self._filter(key)
         return found[2] if found else "any"
 
+    def compare(self) -> Finding:
+        finding = super().compare()
+        if finding.state != UNSUPPORTED:
+            return finding
+        if re.search(r"(?m)ntuple-filters: off$", self.ethtool("--show-features")):
+            # The finding of that offload says what this waits for.
+            return Finding(PENDING, finding.wanted, "any")
+        note = "this NIC cannot filter by port. Remove receive_filter"
+        return Finding(BLOCKED, finding.wanted, "any", note=note, conflict=True)
+
     def write(self, key: str, value: str) -> None:
         protocol, port = key.split()
         if found := self._filter(key):
             self.change("--config-ntuple", "delete", found[1])
         if value != "any":
             self.change("--config-ntuple", "flow-type", f"{protocol}4", "dst-port", port, "action", value)
+
+
+class ReceiveSpread(ByEthtool):
+    """The table by which a NIC spreads all other flows over its queues (RSS). Option: the queues to `avoid`.
+
+    It is read and written as each queue's share of the table.
+    """
+
+    def read(self, key: str) -> str | None:
+        shown = self.ethtool("--show-rxfh-indir").partition("RSS hash key")[0]
+        queues = re.search(r"with (\d+) RX ring", shown)
+        entries = " ".join(re.findall(r"(?m)^ *\d+:(.*)", shown)).split()
+        if not queues or not entries:
+            return None
+        return " ".join(str(entries.count(str(queue))) for queue in range(int(queues[1])))
+
+    def wanted(self) -> dict[str, str]:
+        shares = (self.read("shares") or "").split()
+        avoid = self.setting.options["avoid"]
+        kept = ["0" if queue in avoid else share for queue, share in enumerate(shares)]
+        if set(kept) == {"0"}:
+            kept = ["0" if queue in avoid else "1" for queue in range(len(shares))]
+        return {"shares": " ".join(kept)}
+
+    def matches(self, key: str, actual: str, wanted: str) -> bool:
+        return [share == "0" for share in actual.split()] == [share == "0" for share in wanted.split()]
+
+    def describe(self, values: dict[str, str]) -> str:
+        used = (queue for shares in values.values() for queue, share in enumerate(shares.split()) if share != "0")
+        return f"queue {format_cpus(used)}"
+
+    def write(self, key: str, value: str) -> None:
+        shares = list(map(int, value.split()))
+        # Only its own default table lets a driver change the number of channels later.
+        is_even = min(shares) > 0 and max(shares) - min(shares) <= 1
+        self.change("--set-rxfh-indir", *(["default"] if is_even else ["weight", *value.split()]))

@@ -1,19 +1,31 @@
-"""Our own nftables table, which gives packets their priority."""
+"""Our own nftables tables, which give packets their priority."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ..._machine import cgroups, systemd
-from ..._machine.network import find_interface
+from ..._machine.network import NET, find_interface, with_those_on_top
 from ..file import digest
 from ..model import DRIFT, OK, Finding, Kind
 
 TABLE = "inet quietcore"
-# Adding it first makes the deletion work where there is none. nft runs a whole script as one transaction.
-_WIPE = f"add table {TABLE}\ndelete table {TABLE}\n"
+# For what a bridge forwards, such as guests' packets, which never pass the first.
+_BRIDGE_TABLE = "bridge quietcore"
+_CHAINS = {TABLE: ("output", "postrouting"), _BRIDGE_TABLE: ("postrouting",)}
+# That of the chains that change packets.
+_MANGLE = -150
+
+
+class Rule(NamedTuple):
+    table: str
+    hook: str
+    text: str
+    # It stands in the rule's comment, since nft prints a rule in other words than it takes.
+    tag: str
 
 
 class Marks(Kind):
@@ -26,56 +38,78 @@ class Marks(Kind):
     on_event = True
     kernel_wide = True
 
-    def _rules(self) -> Iterator[tuple[str, str, str]]:
-        """The hook, the rule and a tag. The last rule that matches wins, so the first class goes last."""
-        for rule in reversed(self.setting.value):
-            hook = "postrouting"
-            match = rule.get("match")
-            identity = 0
-            if "service" in rule:
-                group = systemd.properties(self.host, rule["service"], "ControlGroup")["ControlGroup"]
-                if not group or not self.host.exists(cgroups.ROOT + group):
-                    continue
-                hook = "output"
-                match = f'socket cgroupv2 level {group.count("/")} "{group[1:]}"'
-                # The kernel keeps the cgroup's number and not its name, and each start of a service makes a new one.
-                identity = os.stat(self.host.path(cgroups.ROOT + group)).st_ino
-            if name := find_interface(self.host, rule["link"]):
-                text = f'oifname "{name}" {match} counter meta priority set 0:{rule["priority"]:x}'
-                yield hook, text, str(digest(f"{text} {identity}"))[:16]
+    def _rules_of(self, rule: dict[str, Any]) -> Iterator[Rule]:
+        hook = "postrouting"
+        match = rule.get("match")
+        identity = 0
+        if "service" in rule:
+            group = systemd.properties(self.host, rule["service"], "ControlGroup")["ControlGroup"]
+            if not group or not self.host.exists(cgroups.ROOT + group):
+                return
+            hook = "output"
+            match = f'socket cgroupv2 level {group.count("/")} "{group[1:]}"'
+            # The kernel keeps the cgroup's number and not its name, and each start of a service makes a new one.
+            identity = os.stat(self.host.path(cgroups.ROOT + group)).st_ino
+        link = find_interface(self.host, rule["link"])
+        # A packet keeps its priority on its way down from a VLAN, a bond or a bridge.
+        for name in with_those_on_top(self.host, link) if link else ():
+            text = f'oifname "{name}" {match} counter meta priority set 0:{rule["priority"]:x}'
+            tag = str(digest(f"{text} {identity}"))[:16]
+            yield Rule(TABLE, hook, text, tag)
+            if "match" in rule and self.host.exists(f"{NET}/{name}/brport"):
+                yield Rule(_BRIDGE_TABLE, hook, text, tag)
 
-    def _live(self) -> list[str] | None:
-        """Each rule's tag. None without a table."""
-        listed = self.host.which("nft") and self.host.run("nft", "list", "table", *TABLE.split(), check=False).stdout
-        if not listed:
-            return None
-        rules = [line for line in listed.splitlines() if line.startswith("\t\t") and " hook " not in line]
-        return sorted(re.sub(r'.* comment "(\w+)"$', r"\1", rule) for rule in rules)
+    def _rules(self) -> list[Rule]:
+        """The last rule that matches wins, so the first class goes last."""
+        return [one for rule in reversed(self.setting.value) for one in self._rules_of(rule)]
+
+    def _live(self) -> dict[str, list[str]]:
+        """Each of our tables that exists, with the tags of its rules."""
+        live = {}
+        for table in _CHAINS if self.host.which("nft") else ():
+            if listed := self.host.run("nft", "list", "table", *table.split(), check=False).stdout:
+                rules = [line for line in listed.splitlines() if line.startswith("\t\t") and " hook " not in line]
+                live[table] = sorted(re.sub(r'.* comment "(\w+)"$', r"\1", rule) for rule in rules)
+        return live
+
+    @staticmethod
+    def _tags(rules: list[Rule]) -> dict[str, list[str]]:
+        tables = dict.fromkeys([TABLE, *(rule.table for rule in rules)])
+        return {table: sorted(rule.tag for rule in rules if rule.table == table) for table in tables}
 
     def compare(self) -> Finding:
-        tags = sorted(tag for _hook, _text, tag in self._rules())
+        rules = self._rules()
         live = self._live()
-        wanted = f"{len(tags)} rule(s) in the table {TABLE}"
-        if live == tags:
+        wanted = f"{len(rules)} rule(s) in the table quietcore"
+        if live == self._tags(rules):
             return Finding(OK, wanted, wanted)
-        return Finding(DRIFT, wanted, "no table" if live is None else f"{len(live)} other rule(s)")
+        return Finding(DRIFT, wanted, f"{sum(map(len, live.values()))} other rule(s)" if live else "no table")
 
     def apply(self) -> None:
         self.record.remember({TABLE: (None, "ours")})
         self.load()
 
+    def _replace(self, tables: list[str], commands: list[str]) -> None:
+        """nft runs a whole script as one transaction. Adding a table first lets the deletion always work."""
+        wipes = [f"{verb} table {one}" for one in dict.fromkeys([*self._live(), *tables]) for verb in ("add", "delete")]
+        if wipes:
+            self.host.run("nft", "\n".join([*wipes, *(f"add table {table}" for table in tables), *commands]))
+
     def load(self) -> None:
+        rules = self._rules()
+        tables = list(self._tags(rules))
         chains = [
-            f"add chain {TABLE} {hook} {{ type filter hook {hook} priority mangle; }}"
-            for hook in ("output", "postrouting")
+            f"add chain {table} {hook} {{ type filter hook {hook} priority {_MANGLE}; }}"
+            for table in tables
+            for hook in _CHAINS[table]
         ]
-        rules = [f'add rule {TABLE} {hook} {text} comment "{tag}"' for hook, text, tag in self._rules()]
-        self.host.run("nft", _WIPE + "\n".join([f"add table {TABLE}", *chains, *rules]))
+        self._replace(
+            tables, chains + [f'add rule {one.table} {one.hook} {one.text} comment "{one.tag}"' for one in rules]
+        )
 
     def check_revert(self) -> None:
         self.host.locate("nft")
 
     def revert(self) -> Finding:
-        if self._live() is not None:
-            self.host.run("nft", _WIPE)
+        self._replace([], [])
         return Finding(OK)

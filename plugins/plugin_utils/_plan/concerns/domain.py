@@ -40,6 +40,7 @@ def _has_cpus_of_its_own(inputs: Inputs, guest: Guest) -> bool:
 
 def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> dict[str, Any]:
     kvmclock = keeps_kvmclock(entry["kvmclock"], inputs.options["rt_profile"])
+    wants_tsc = not kvmclock if entry["invariant_tsc"] is None else entry["invariant_tsc"]
     steady = {"constant_tsc", "nonstop_tsc"} <= set(inputs.machine["cpu_flags"])
     priority = within(label(guest.name, "priority"), entry["priority"], low=1, high=99)
     passthrough = entry["host_passthrough"] and domain_type == "kvm"
@@ -50,7 +51,7 @@ def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> d
         "realtime_vcpus": guest.realtime_vcpus,
         "priority": priority,
         "kvmclock": entry["kvmclock"] if kvmclock else False,
-        "native_tsc": True if not kvmclock and steady and domain_type == "kvm" else None,
+        "native_tsc": (wants_tsc and steady and domain_type == "kvm") or None,
         "host_passthrough": passthrough or None,
         # Without it a guest loads no idle driver, and each sleep is an exit and a wake-up through the host.
         "dedicated_cpus": (entry["dedicated_cpus"] and passthrough and _has_cpus_of_its_own(inputs, guest)) or None,

@@ -12,13 +12,19 @@ from ....module_utils._settings.network.ethtool import OFFLOADS
 from ..._options import refuse
 from ..distributions import NETWORK_TOOLS
 from ..input.cpu_lists import is_word
-from ..model import Inputs, Link, Planned
+from ..model import Caution, Inputs, Link, Planned
 from ..resolve.engine import engine_command
-from ..resolve.links import VARIABLE
+from ..resolve.links import VARIABLE, has_own_receive_queue
 from ..settings import file
 from .qdiscs import plan_qdiscs
 
-_COMMANDS = {"qdisc": "tc", "marks": "nft", "ethtool": "ethtool", "receive_filter": "ethtool"}
+_COMMANDS = {
+    "qdisc": "tc",
+    "marks": "nft",
+    "ethtool": "ethtool",
+    "receive_filter": "ethtool",
+    "receive_spread": "ethtool",
+}
 _KEYS = {
     "channels": "rx|tx|other|combined",
     "coalesce": r"adaptive-[rt]x|[rt]x-(usecs|frames)(-irq|-low|-high)?|sample-interval|pkt-rate-(low|high)",
@@ -75,6 +81,32 @@ def _device(link: Link) -> Iterator[Setting]:
             why=why,
             variable=VARIABLE,
             options=options,
+        )
+
+
+def _other_flows(inputs: Inputs, link: Link) -> Planned:
+    """Keep all other traffic off the queues whose interrupts go to isolated CPUs."""
+    for one in link.classes:
+        if not (cpus := format_cpus(kernel_cpus(one.cpus) & inputs.cpus.isolated)):
+            continue
+        if one.queue is None:
+            yield Caution(f"{one.where} has no queue of its own, so all traffic of {link.name} interrupts CPU {cpus}")
+        elif not one.entry["receive_filter"]:
+            yield Caution(
+                f"{one.where} only sends by its queue. What it receives is served on the housekeeping CPUs, "
+                "unless you add receive_filter"
+            )
+        if one.queue == 0:
+            yield Caution(f"{one.where} has queue 0, where most NICs put ARP and the like. That interrupts CPU {cpus}")
+    if avoid := [one.queue for one in link.classes if one.queue is not None and has_own_receive_queue(inputs, one)]:
+        # The name has the queues, so that a class which moves gives its old one back.
+        yield Setting(
+            kind="receive_spread",
+            target=f"{link.name} RSS without queue {format_cpus(avoid)}",
+            value=f"not queue {format_cpus(avoid)}",
+            why="keep other flows off the queues of the classes",
+            variable=VARIABLE,
+            options={"link": link.name, "avoid": avoid},
         )
 
 
@@ -142,9 +174,14 @@ def _marks(inputs: Inputs) -> Iterator[Setting]:
 
 def plan_network(inputs: Inputs) -> Planned:
     # Changing the channels, and then the qdisc, each reset the steering.
-    settings = [one for link in inputs.links for one in (*_device(link), *plan_qdiscs(link), *_steering(inputs, link))]
-    settings += _marks(inputs)
-    if commands := sorted({_COMMANDS[one.kind] for one in settings if one.kind in _COMMANDS}):
+    planned = [
+        one
+        for link in inputs.links
+        for one in (*_device(link), *plan_qdiscs(link), *_other_flows(inputs, link), *_steering(inputs, link))
+    ]
+    planned += _marks(inputs)
+    kinds = {one.kind for one in planned if isinstance(one, Setting)}
+    if commands := sorted({command for kind, command in _COMMANDS.items() if kind in kinds}):
         packages = [NETWORK_TOOLS[command] for command in commands]
         options = {"commands": commands, "mib": 20}
         yield Setting(
@@ -155,4 +192,4 @@ def plan_network(inputs: Inputs) -> Planned:
             variable=VARIABLE,
             options=options,
         )
-    yield from settings
+    yield from planned

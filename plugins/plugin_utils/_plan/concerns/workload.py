@@ -115,3 +115,11 @@ def plan_workload(inputs: Inputs) -> Planned:
             variable="rt_workload_services",
             options=options,
         )
+    if inputs.cpus.reserved:
+        yield Setting(
+            kind="poll_threads",
+            target="the poll threads of Open vSwitch",
+            value=format_cpus(inputs.cpus.reserved),
+            why="prove that DPDK polls on the CPUs that are kept for it",
+            variable="rt_reserved",
+        )

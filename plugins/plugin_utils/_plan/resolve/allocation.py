@@ -13,7 +13,7 @@ from ..input.sizes import spare_kib
 from ..model import BaseInputs, Guest
 from .claims import claims_of_guests
 from .guest import label
-from .layout import node_of
+from .nodes import node_of
 
 
 def allocate(

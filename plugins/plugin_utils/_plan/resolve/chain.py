@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
+from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ..._options import refuse
 from ..input.cpu_lists import is_word, read_cpus
@@ -43,3 +44,11 @@ def check_from_hypervisor(hypervisor: str, guest: Guest, guest_host: str, value:
 def check_from_guest(inputs: Inputs, guest_host: str, entry: DomainEntry) -> None:
     realtime = realtime_vcpus(entry["domain"], entry["realtime_vcpus"], max(inputs.machine["present_cpus"]) + 1)
     _check(guest_host, inputs.cpus.isolated, hypervisor=entry["hypervisor"], domain=entry["domain"], realtime=realtime)
+
+
+def without_kvmclock(variable: str) -> RtError:
+    problem = (
+        "it needs kvmclock, which kvmclock: false or the aggressive profile takes from its domain. "
+        "For an invariant TSC beside it, give the domain kvmclock: true and invariant_tsc: true."
+    )
+    return refuse(variable, "host", problem)

@@ -82,14 +82,13 @@ def claims_of_services(services: Mapping[str, Service]) -> Iterator[Claim]:
         yield Claim(use="service", cpus=service.cpus, owner=name, variable=variable, value=service.entry["cpus"])
 
 
-def claims_of_pins(pins: Iterable[IrqPin], devices: Mapping[str, list[str]]) -> Iterator[Claim]:
+def claims_of_pins(pins: Iterable[IrqPin]) -> Iterator[Claim]:
     """A pin that names a device of a guest's is that guest's claim."""
     for pin in pins:
-        owners = (name for name, addresses in devices.items() if any(one in pin.title for one in addresses))
         yield Claim(
             use="irq pin",
             cpus=frozenset(kernel_cpus(pin.cpus)),
-            owner=next(owners, f"the pin of {pin.title}"),
+            owner=pin.guest or f"the pin of {pin.title}",
             variable=f"{pin.variable}[{pin.title}].cpus",
             value=pin.cpus,
         )

@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ....module_utils._errors import RtError
-from ..input.names import with_pci_domain
-from ..model import BaseInputs, Caution
-from .guest import label, managed_entries, read_nic, unmanaged_domains
+from ....module_utils._machine.sriov import address_of, find_port
+from ..._options import Options
+from ..model import BaseInputs, Caution, Function
+from .guest import addresses_in, managed_entries, unmanaged_domains
 
 # vfio takes a device only where the others of its IOMMU group have one of these drivers, or none.
 _HARMLESS_DRIVERS = ("", "vfio-pci", "pci-stub", "pcieport")
 Devices = dict[str, list[str]]
 
 
-def devices_of_guests(inputs: BaseInputs) -> Devices:
-    """Those of each entry of rt_domains: as its domain has them, or else as it is to be created."""
+def named_devices(inputs: BaseInputs, entry: Options) -> list[str]:
+    """Those of an entry of rt_domains: as its domain has them, or else as it is to be created."""
+    known = inputs.virtualisation["domains"].get(entry["name"]) or inputs.sources.get(entry["name"])
+    return known["devices"] if known else addresses_in(entry)
+
+
+def addresses_of(inputs: BaseInputs, functions: list[Function]) -> list[str]:
+    """Of those among these VFs that exist."""
+    ports = inputs.virtualisation["ports"]
+    return list(filter(None, (address_of(ports, one["pf"], one["number"]) for one in functions)))
+
+
+def devices_of_guests(inputs: BaseInputs, functions: Mapping[str, list[Function]]) -> Devices:
     devices = {}
     for name, entry in managed_entries(inputs.options).items():
-        nics = (read_nic(label(name, f"nics[{index}]"), nic) for index, nic in enumerate(entry["nics"]))
-        given = [with_pci_domain(address) for nic in nics if (address := nic["pci"] or nic["sriov"])]
-        known = inputs.virtualisation["domains"].get(name) or inputs.sources.get(name)
-        devices[name] = known["devices"] if known else given
+        named = named_devices(inputs, entry)
+        devices[name] = named + [one for one in addresses_of(inputs, functions[name]) if one not in named]
     return devices
 
 
-def nodes_of(inputs: BaseInputs, addresses: list[str]) -> list[str]:
-    """The NUMA nodes of these devices. That with the most of them is first."""
+def nodes_of(inputs: BaseInputs, addresses: list[str], functions: list[Function]) -> list[str]:
+    """The NUMA nodes of these devices, and of the ports of these VFs. That with the most of them is first."""
     found = inputs.virtualisation["pci_devices"]
-    nodes = [str(found[address]["node"]) for address in addresses if address in found]
+    ports = filter(None, (find_port(inputs.virtualisation["ports"], one["pf"]) for one in functions))
+    every = [*addresses, *(port["address"] for port in ports if not port["functions"])]
+    nodes = [str(found[address]["node"]) for address in every if address in found]
     return sorted(
         dict.fromkeys(filter(inputs.machine["numa_nodes"].__contains__, nodes)), key=nodes.count, reverse=True
     )
@@ -37,10 +49,11 @@ def nodes_of(inputs: BaseInputs, addresses: list[str]) -> list[str]:
 def check_devices(inputs: BaseInputs, devices: Devices) -> Iterator[Caution]:
     """Refuses a device that a guest cannot have. One that exists is only held to sharing none with another of ours."""
     others = {one: name for name, other in unmanaged_domains(inputs, devices).items() for one in other["devices"]}
-    owners: dict[str, str] = {}
+    owners = {pool.port["address"]: f"the pool {name}" for name, pool in inputs.pools.items() if pool.port}
     for name, addresses in devices.items():
-        is_new = name not in inputs.virtualisation["domains"]
+        domain = inputs.virtualisation["domains"].get(name)
         for address in addresses:
+            is_new = domain is None or address not in domain["devices"]
             where = f"rt_domains[{name}]: the device {address}"
             if owner := owners.get(address) or (is_new and others.get(address)):
                 raise RtError(f"{where} is given to {owner} already. Give each guest its own.")

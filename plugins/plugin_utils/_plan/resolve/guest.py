@@ -14,6 +14,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ..._options import Options, refuse, within
 from ..input.cpu_lists import is_word
+from ..input.names import with_pci_domain
 from ..input.sizes import page_kib, size_kib
 from ..model import BaseInputs, Guest, Layout
 
@@ -44,9 +45,10 @@ def keeps_kvmclock(given: bool | None, profile: str) -> bool:
 def layout_of(guest: Guest) -> str:
     pins = " ".join(f"{vcpu}>{cpu}" for vcpu, cpu in enumerate(guest.cpus))
     pages = f", pages of {guest.page_kib // 1024}M" if guest.page_kib >= 1024 else ""
+    functions = "".join(f", VF {one['number']} of {one['pool']}" for one in guest.functions)
     return (
         f"vCPU>CPU {pins}, real-time vCPUs {format_cpus(guest.realtime_vcpus) or 'none'}, "
-        f"emulator on {format_cpus(guest.emulator_cpus)}{pages}"
+        f"emulator on {format_cpus(guest.emulator_cpus)}{pages}{functions}"
     )
 
 
@@ -121,8 +123,11 @@ def source_of(entry: Options, guest: Guest, domain_type: str) -> dict[str, Any]:
     name = guest.name
     if entry["xml"] and entry["image"]:
         raise refuse(label(name, "image"), entry["image"], "xml is given too. Keep one of them.")
+    # Those from pools are part of its tuning.
+    nics = [nic for nic in read_nics(entry) if not nic["pool"]]
     if not entry["image"]:
-        if unused := [key for key in ("nics", "user_data", "network_config", "disk_size") if entry[key]]:
+        given = {**entry, "nics": nics}
+        if unused := [key for key in ("nics", "user_data", "network_config", "disk_size") if given[key]]:
             raise RtError(
                 f"{label(name, unused[0])} is used only to create a guest from an image. Give image, or remove it."
             )
@@ -141,15 +146,32 @@ def source_of(entry: Options, guest: Guest, domain_type: str) -> dict[str, Any]:
         "type": domain_type,
         "vcpus": guest.vcpus,
         "memory_kib": guest.memory_kib,
-        "nics": [read_nic(label(name, f"nics[{index}]"), nic) for index, nic in enumerate(entry["nics"])],
+        "nics": nics,
     }
 
 
-def read_nic(where: str, nic: Mapping[str, Any]) -> dict[str, Any]:
+def read_nics(entry: Options) -> list[dict[str, Any]]:
+    """Each has one more key, `pool`. Where that is set, `sriov` is not."""
+    return [_read_nic(label(entry["name"], f"nics[{index}]"), nic) for index, nic in enumerate(entry["nics"])]
+
+
+def addresses_in(entry: Options) -> list[str]:
+    """Those of the devices that an entry names by their PCI address."""
+    return [with_pci_domain(address) for nic in read_nics(entry) if (address := nic["pci"] or nic["sriov"])]
+
+
+def _read_nic(where: str, nic: Mapping[str, Any]) -> dict[str, Any]:
     if sum(bool(nic[kind]) for kind in _NIC_TYPES) != 1:
         raise RtError(f"{where}: give exactly one of {', '.join(_NIC_TYPES)}.")
-    tidy = {**nic, **{key: nic[key].lower() for key in ("pci", "sriov") if nic[key]}}
+    tidy = {**nic, "pool": "", **{key: nic[key].lower() for key in ("pci", "sriov") if nic[key]}}
     tidy["mac"] = nic["mac"] and nic["mac"].lower().replace("-", ":")
+    if nic["sriov"] and not re.search("[:.]", nic["sriov"]):
+        tidy.update(pool=tidy["sriov"], sriov=None)
+    for flag in (flag for flag in ("trust", "spoofchk") if nic[flag] is not None and not tidy["pool"]):
+        raise refuse(
+            f"{where}.{flag}", nic[flag], "only a VF from a pool has it. Give sriov the name of one in rt_sriov."
+        )
+    within(f"{where}.vlan", nic["vlan"] or 0, low=0, high=4094)
     forms = {
         "pci": (PCI_ADDRESS.pattern, "0000:3b:00.1"),
         "sriov": (PCI_ADDRESS.pattern, "0000:3b:02.0"),

@@ -14,7 +14,8 @@ from .guest import unmanaged_domains
 from .irq_pins import read_irq_pins
 from .layout import layout_cautions, read_layout
 from .links import read_links
-from .placement import place_guests, placement_cautions
+from .placement import place_guests, placed_before, placement_cautions
+from .pools import assign_functions, read_pools
 from .services import read_services, service_cautions
 
 
@@ -28,6 +29,7 @@ def read_inputs(
     auditing: bool = False,
     plans_kernel: bool = False,
 ) -> Inputs:
+    pools = read_pools(options, seen, auditing)
     base = BaseInputs(
         options=options,
         machine=seen["machine"],
@@ -36,7 +38,8 @@ def read_inputs(
         other_writers=seen["other_writers"],
         root=seen["root"],
         kind=kind,
-        cpus=read_layout(options, seen),
+        cpus=read_layout(options, seen, pools),
+        pools=pools,
         offline=bool(options["rt_sysroot"]),
         sources=sources,
         kvmclock=kvmclock,
@@ -46,16 +49,17 @@ def read_inputs(
     if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
         raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
     services = read_services(base)
-    devices = devices_of_guests(base)
+    functions = assign_functions(base, placed_before(base))
+    devices = devices_of_guests(base, functions)
     device_cautions = list(check_devices(base, devices))
-    guests = place_guests(base, services, devices)
+    guests = place_guests(base, services, devices, functions=functions)
     links = read_links(base, seen["interfaces"], services)
-    irq_pins = read_irq_pins(base, links)
+    irq_pins = read_irq_pins(base, links, guests, devices=devices)
     claims = [
         *claims_of_others(base, unmanaged_domains(base, {guest.name for guest in guests})),
         *claims_of_guests(guests),
         *claims_of_services(services),
-        *claims_of_pins(irq_pins, devices),
+        *claims_of_pins(irq_pins),
     ]
     cautions = [
         *layout_cautions(base.cpus, seen),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ....module_utils._domain.create import PCI_ADDRESS
 from ....module_utils._domain.tuning import cpus_in
@@ -11,37 +12,69 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.network import NAME
 from ..._options import Options, refuse, within
+from ..input.cpu_lists import read_cpus
 from ..input.names import as_mac, with_pci_domain
-from ..model import BaseInputs, IrqPin, Link
+from ..model import BaseInputs, Guest, IrqPin, Link
+from .devices import Devices, addresses_of
 
 
-def _pin(inputs: BaseInputs, index: int, entry: Options) -> IrqPin:
-    where = f"rt_irq_pins[{index}]"
-    device = entry["device"] or ""
-    queue = entry["queue"]
-    if not device and (not entry["name"] or queue is not None):
-        raise RtError(f"{where}: give a device, with or without a queue, or a name.")
-    if PCI_ADDRESS.fullmatch(device.lower()):
-        device = with_pci_domain(device)
-    elif mac := as_mac(device):
-        device = mac
-    elif device and not NAME.fullmatch(device):
-        raise refuse(
-            f"{where}.device",
-            device,
-            "give an interface such as eth1, its MAC address, or a PCI address such as 0000:3b:00.0.",
-        )
-    queues = [] if queue is None else sorted(set(cpus_in(f"{where}.queue", queue)))
-    title = " ".join(filter(None, [device, entry["name"], f"queue {format_cpus(queues)}" if queues else ""]))
-    cpus = format_cpus(inputs.cpus.read(f"{where}.cpus", entry["cpus"]))
+def _device(where: str, given: str) -> str:
+    if PCI_ADDRESS.fullmatch(given.lower()):
+        return with_pci_domain(given)
+    if given and not as_mac(given) and not NAME.fullmatch(given):
+        problem = "give an interface such as eth1, its MAC address, or a PCI address such as 0000:3b:00.0."
+        raise refuse(f"{where}.device", given, problem)
+    return as_mac(given) or given
+
+
+def _cpus(inputs: BaseInputs, where: str, entry: Options, guest: Guest | None) -> str:
+    if (entry["cpus"] is None) == (entry["vcpus"] is None) or (entry["vcpus"] is not None and not guest):
+        raise RtError(f"{where}: give either cpus, or a guest and its vcpus.")
+    if not guest or entry["vcpus"] is None:
+        return format_cpus(inputs.cpus.read(f"{where}.cpus", entry["cpus"]))
+    vcpus = read_cpus(f"{where}.vcpus", entry["vcpus"], range(guest.vcpus), names={})
+    return format_cpus(guest.cpus[vcpu] for vcpu in vcpus)
+
+
+def _devices_of(inputs: BaseInputs, guest: Guest, addresses: list[str]) -> dict[str, dict[str, Any]]:
+    """How to find each on the host, by its title. A VF goes by its port and number, since it may not exist yet."""
+    functions = {
+        f"{guest.name} VF {one['number']} of {one['pool']}": {"device": one["pf"], "function": one["number"]}
+        for one in guest.functions
+    }
+    pooled = addresses_of(inputs, guest.functions)
+    return {**functions, **{f"{guest.name} {one}": {"device": one} for one in addresses if one not in pooled}}
+
+
+def _pins(
+    inputs: BaseInputs, where: str, entry: Options, *, guests: Mapping[str, Guest], devices: Devices
+) -> Iterator[IrqPin]:
+    device = _device(where, entry["device"] or "")
+    name = entry["name"]
+    guest = guests.get(entry["guest"])
+    if entry["guest"] is None:
+        if not device and (not name or entry["queue"] is not None):
+            raise RtError(f"{where}: give a device or a guest, with or without a queue, or a name.")
+        owner = next((one for one in devices if any(own in f"{device} {name}" for own in devices[one])), "")
+        choices: dict[str, dict[str, Any]] = {device: {"device": device}}
+    elif device or not guest or not (choices := _devices_of(inputs, guest, devices.get(guest.name, []))):
+        problem = "name an entry of rt_domains that has a VF or a PCI device, and give no device beside it."
+        raise refuse(f"{where}.guest", entry["guest"], problem)
+    else:
+        owner = guest.name
+    queues = [] if entry["queue"] is None else sorted(set(cpus_in(f"{where}.queue", entry["queue"])))
     priority = None if entry["priority"] is None else within(f"{where}.priority", entry["priority"], low=1, high=99)
-    return IrqPin(
-        title=title,
-        selector={"device": device, "queues": queues, "name": entry["name"]},
-        cpus=cpus,
-        priority=priority,
-        variable="rt_irq_pins",
-    )
+    # While the guest is off, the host's own driver may have the device. Its interrupts are not meant.
+    of_guest = {"name": name or "vfio-*", "of_guest": True} if owner or str(name).startswith("vfio") else {}
+    for title, choice in choices.items():
+        yield IrqPin(
+            title=" ".join(filter(None, [title, name, f"queue {format_cpus(queues)}" if queues else ""])),
+            selector={**choice, "queues": queues, "name": name, **of_guest},
+            cpus=_cpus(inputs, where, entry, guest=guest),
+            priority=priority,
+            variable="rt_irq_pins",
+            guest=owner,
+        )
 
 
 def _pins_of_classes(links: list[Link]) -> Iterator[IrqPin]:
@@ -59,8 +92,13 @@ def _pins_of_classes(links: list[Link]) -> Iterator[IrqPin]:
             )
 
 
-def read_irq_pins(inputs: BaseInputs, links: list[Link]) -> list[IrqPin]:
-    pins = [_pin(inputs, index, entry) for index, entry in enumerate(inputs.options["rt_irq_pins"])]
+def read_irq_pins(inputs: BaseInputs, links: list[Link], guests: list[Guest], *, devices: Devices) -> list[IrqPin]:
+    by_name = {guest.name: guest for guest in guests}
+    pins = [
+        pin
+        for index, entry in enumerate(inputs.options["rt_irq_pins"])
+        for pin in _pins(inputs, f"rt_irq_pins[{index}]", entry, guests=by_name, devices=devices)
+    ]
     pins += _pins_of_classes(links)
     if twice := [title for title, count in Counter(pin.title for pin in pins).items() if count > 1]:
         raise RtError(f"rt_irq_pins: {twice[0]} is named twice, here or by a traffic class. Keep one entry.")

@@ -1,11 +1,10 @@
-"""Which CPUs are isolated, which are reserved, and which do the housekeeping."""
+"""Which CPUs are isolated, and which do the housekeeping."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ....module_utils._engine.messages import Description
-from ....module_utils._engine.virtualisation import Virtualisation
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.facts import Machine
@@ -14,10 +13,12 @@ from ....module_utils._machine.topology import SMT_FLAWS, X86
 from ..._options import Options, refuse, within
 from ..input.arguments import extra_arguments
 from ..input.cpu_lists import ISOLATED_VARIABLE, is_word, read_cpus, what_can_be_isolated
-from ..model import Caution, Layout
+from ..model import Caution, Layout, Pool
+from .nodes import node_of
+from .reserved import read_reserved
 
 
-def read_layout(options: Options, seen: Description) -> Layout:
+def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) -> Layout:
     machine = seen["machine"]
     value = options[ISOLATED_VARIABLE]
     cores = machine["cores"] if _keeps_smt(options, machine) else [core[:1] for core in machine["cores"]]
@@ -45,10 +46,7 @@ def read_layout(options: Options, seen: Description) -> Layout:
     if min(usable) in isolated:
         problem = f"CPU {min(usable)} is the boot CPU, which the kernel needs for housekeeping."
         raise refuse(ISOLATED_VARIABLE, value, f"{problem} {what_can_be_isolated(usable)}")
-    if (options["rt_reserved"] or {}).get("cores") is None:
-        reserved = _reserved_cpus(options["rt_reserved"] or {}, isolated, usable)
-    else:
-        reserved = _reserved_cores(options, seen, [core for core in cores if isolated.issuperset(core)])
+    reserved = read_reserved(options, seen, pools, cores=cores, isolated=isolated)
     return Layout(cores=cores, isolated=isolated, housekeeping=usable - isolated, reserved=reserved)
 
 
@@ -90,42 +88,6 @@ def _housekeeping_cores(options: Options, seen: Description, cores: list[list[in
     return min(enough, default=1)
 
 
-def _reserved_cores(options: Options, seen: Description, cores: list[list[int]]) -> frozenset[int]:
-    """The last isolated cores of one node. Guests are placed from the first, so these stay as guests come and go."""
-    entry = options["rt_reserved"]
-    if entry["cpus"] is not None:
-        raise refuse("rt_reserved.cpus", entry["cpus"], "cores is given too. Keep one of them.")
-    count = within("rt_reserved.cores", entry["cores"], low=0, high=8192)
-    machine = seen["machine"]
-    node = node_near(
-        "rt_reserved.near", entry["near"], machine, seen["virtualisation"], offline=bool(options["rt_sysroot"])
-    )
-    nodes = node_of(machine)
-    ranked = sorted((core for core in cores if node in (None, nodes.get(core[0]))), reverse=True)
-    ranked.sort(key=lambda core: core[0] in machine["little_cpus"])
-    if len(ranked) < count:
-        where = f"NUMA node {node}" if node else "this machine"
-        problem = (
-            f"{where} has {len(ranked)} isolated core(s): {count - len(ranked)} short. Isolate more, or ask for fewer."
-        )
-        raise refuse("rt_reserved.cores", count, problem)
-    return frozenset(cpu for core in ranked[:count] for cpu in core)
-
-
-def _reserved_cpus(entry: Options, isolated: frozenset[int], usable: frozenset[int]) -> frozenset[int]:
-    if entry.get("near"):
-        raise refuse("rt_reserved.near", entry["near"], "it says where cores are taken. Give cores, or remove it.")
-    value = entry.get("cpus")
-    if value in (None, "", []):
-        return frozenset()
-    names = {"housekeeping": usable - isolated, "isolated": isolated}
-    cpus = frozenset(read_cpus("rt_reserved.cpus", value, usable, names=names))
-    if stray := cpus - isolated:
-        problem = f"CPU {format_cpus(stray)} is not isolated. Choose from {format_cpus(isolated) or 'none'}."
-        raise refuse("rt_reserved.cpus", value, problem)
-    return cpus
-
-
 def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
     if cpus.isolated and (needed := _cpus_for_interrupts(seen)) > len(cpus.housekeeping):
         yield Caution(
@@ -138,20 +100,6 @@ def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
         yield Caution(
             f"rt_isolated_cpus splits the SMT core of CPUs {cores}, so housekeeping slows them. Isolate whole cores"
         )
-
-
-def node_near(
-    variable: str, nic: str | None, machine: Machine, virtualisation: Virtualisation, *, offline: bool
-) -> str | None:
-    """An interface's NUMA node. None where it has none, or none is named."""
-    nics = virtualisation["nic_nodes"]
-    if nic and nic not in nics and (nics or not offline):
-        raise refuse(variable, nic, f"there is no such interface. Choose from {', '.join(nics)}.")
-    return str(nics[nic]) if nic in nics and str(nics[nic]) in machine["numa_nodes"] else None
-
-
-def node_of(machine: Machine) -> dict[int, str]:
-    return {cpu: node for node, cpus in machine["numa_nodes"].items() for cpu in cpus}
 
 
 def _kept(cores: list[list[int]], count: int, machine: Machine) -> frozenset[int]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ....module_utils._errors import RtError
-from ....module_utils._machine.cpus import format_cpus
+from ....module_utils._machine.cpus import format_cpus, kernel_cpus
 from ....module_utils._machine.network import NAME, Interface, names_of
 from ..._options import Options, refuse, within
 from ..input.names import as_mac, unit_name
@@ -123,10 +123,15 @@ def _qdisc(entry: Options, classes: list[TrafficClass], queues: int) -> str:
     return "prio" if classes else "tbf" if entry["rate"] is not None else ""
 
 
-def _with_queues(link: Link) -> Link:
-    """Give each class its transmit queue.
+def has_own_receive_queue(inputs: BaseInputs, one: TrafficClass) -> bool:
+    return bool(one.entry["receive_filter"] or kernel_cpus(one.cpus) & inputs.cpus.isolated)
 
-    Each class has one queue, by default the lowest free one. The rest of the traffic needs at least one more.
+
+def _with_queues(inputs: BaseInputs, link: Link) -> Link:
+    """Give each class a queue. The rest of the traffic needs at least one more.
+
+    By default it is the lowest free one, since only those have shapers in many NICs. But frames with no hash arrive on
+    queue 0, so a class that is to receive nothing else takes the highest.
     """
     if link.queues == 1:
         raise refuse(
@@ -144,9 +149,15 @@ def _with_queues(link: Link) -> Link:
     ]
     if len(set(given)) < len(given):
         raise RtError(f"{link.where}.classes: two have the same queue. Give each its own.")
-    free = (queue for queue in range(link.queues) if queue not in given)
-    queues = [next(free) if one.entry["queue"] is None else one.entry["queue"] for one in link.classes]
-    return replace(link, classes=[replace(one, queue=queue) for one, queue in zip(link.classes, queues)])
+    free = [queue for queue in range(link.queues) if queue not in given]
+
+    def queue_of(one: TrafficClass) -> int:
+        is_shaped = one.entry["cbs"] or one.entry["etf"] or link.qdisc == "taprio"
+        if one.entry["queue"] is not None:
+            return int(one.entry["queue"])
+        return free.pop(-1 if has_own_receive_queue(inputs, one) and not is_shaped else 0)
+
+    return replace(link, classes=[replace(one, queue=queue_of(one)) for one in link.classes])
 
 
 def _link(
@@ -168,7 +179,7 @@ def _link(
         classes=classes,
     )
     if link.qdisc in MULTI_QUEUE:
-        return _with_queues(link)
+        return _with_queues(inputs, link)
     if sum(bool(one.cpus) for one in classes) > 1:
         raise RtError(
             f"{where}.classes: without queues of their own they share interrupts. Give only one of them CPUs."

@@ -9,36 +9,43 @@ from ....module_utils._errors import WRONG_SHAPE, RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.folders import PLANS
 from ..._options import refuse
-from ..model import BaseInputs, Caution, Guest, Service
+from ..model import BaseInputs, Caution, Function, Guest, Service
 from .allocation import allocate
 from .claims import claims_of_others, claims_of_services
 from .devices import Devices, nodes_of
 from .guest import label, managed_entries, read_guest, unmanaged_domains
-from .layout import node_near, node_of
+from .nodes import node_near, node_of
 
 
-def _placed_before(inputs: BaseInputs) -> dict[str, Guest]:
+def placed_before(inputs: BaseInputs) -> dict[str, Guest]:
+    """The guests of the stored plan, whose domains exist or are still in the inventory."""
     try:
         guests = [Guest(**one["options"]["guest"]) for one in inputs.virtualisation["planned"]]
         for guest in guests:
             numbers = [*guest.realtime_cpus, *guest.cpus, *guest.emulator_cpus, *guest.memory_nodes, guest.vcpus]
+            numbers += [one["number"] for one in guest.functions]
             if not all(
                 isinstance(one, int) for one in (*numbers, guest.memory_kib, guest.page_kib, guest.found_page_kib)
             ):
                 raise TypeError("a number is none")
-        return {guest.name: guest for guest in guests}
+        known = {*inputs.virtualisation["domains"], *managed_entries(inputs.options)}
+        return {guest.name: guest for guest in guests if guest.name in known}
     except WRONG_SHAPE as error:
         raise RtError(f"{PLANS}/domain.json is damaged ({error}). Restore it, or delete it and run tune.") from error
 
 
-def place_guests(inputs: BaseInputs, services: Mapping[str, Service], devices: Devices) -> list[Guest]:
+def place_guests(
+    inputs: BaseInputs, services: Mapping[str, Service], devices: Devices, *, functions: Mapping[str, list[Function]]
+) -> list[Guest]:
     entries = managed_entries(inputs.options)
     existing = inputs.virtualisation["domains"]
-    before = _placed_before(inputs)
+    before = placed_before(inputs)
     guests = {}
     for name, entry in entries.items():
         known = existing.get(name) or inputs.sources.get(name)
-        guest = read_guest(entry, known, before=before.get(name), layout=inputs.cpus)
+        guest = replace(
+            read_guest(entry, known, before=before.get(name), layout=inputs.cpus), functions=functions[name]
+        )
         guests[name] = replace(guest, cpus=before[name].cpus[: guest.vcpus]) if guest.auto and name in before else guest
     named = {entry["name"] for entry in inputs.options["rt_domains"]}
     # Variables files get lost, so a guest that has merely left the list keeps what it has.
@@ -47,9 +54,14 @@ def place_guests(inputs: BaseInputs, services: Mapping[str, Service], devices: D
     free_cpus = inputs.cpus.isolated.difference(*(claim.cpus for claim in others))
     homes = {
         name: node_near(
-            label(name, "near"), entry["near"], inputs.machine, inputs.virtualisation, offline=inputs.offline
+            label(name, "near"),
+            entry["near"],
+            inputs.machine,
+            inputs.virtualisation,
+            pools=inputs.pools,
+            offline=inputs.offline,
         )
-        or next(iter(nodes_of(inputs, devices[name])), None)
+        or next(iter(nodes_of(inputs, devices[name], functions[name])), None)
         for name, entry in entries.items()
         if len(guests[name].cpus) < guests[name].vcpus
     }
@@ -96,7 +108,7 @@ def placement_cautions(inputs: BaseInputs, guests: list[Guest], devices: Devices
         if len(_home_nodes(inputs, guest)) > 1:
             problem = "spans NUMA nodes, so some of its memory is remote. Use one node"
             yield Caution(f"{label(guest.name, 'cpus')} {problem}")
-        far = [node for node in nodes_of(inputs, devices.get(guest.name, [])) if node not in _home_nodes(inputs, guest)]
-        if far:
+        nodes = nodes_of(inputs, devices.get(guest.name, []), guest.functions)
+        if far := [node for node in nodes if node not in _home_nodes(inputs, guest)]:
             problem = f"is not on NUMA node {far[0]}, where it has a device, so that traffic crosses between sockets"
             yield Caution(f"{label(guest.name, 'cpus')} {problem}")

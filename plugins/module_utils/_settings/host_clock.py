@@ -1,0 +1,87 @@
+"""A guest that takes its time from its hypervisor, through ptp_kvm and chrony."""
+
+from __future__ import annotations
+
+import time
+
+from .._errors import RtError
+from .blocks import Block
+from .file import text_diff
+from .model import BLOCKED, DRIFT, OK, Finding, Kind
+
+DEVICE = "/dev/ptp_kvm"
+_BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
+_SOURCE = "HOST"
+_LINE = f"refclock PHC {DEVICE} poll 2 refid {_SOURCE} prefer trust\n"
+_CLOCKSOURCES = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
+# chrony takes a few polls to choose a source.
+_PATIENCE_SECONDS = 40
+
+
+class HostClock(Kind):
+    """chrony follows the hypervisor's clock. Options: the `file` of chrony's that gets our line, and its `unit`."""
+
+    kernel_wide = True
+
+    @property
+    def _path(self) -> str:
+        return str(self.setting.options["file"])
+
+    def _is_followed(self) -> bool:
+        for _second in range(_PATIENCE_SECONDS):
+            tracking = self.host.run("chronyc", "-c", "tracking", check=False)
+            if tracking.returncode or f",{_SOURCE}," in tracking.stdout:
+                return not tracking.returncode
+            time.sleep(1)
+        return False
+
+    def compare(self) -> Finding:
+        wanted = self.setting.value
+        text = self.host.read(self._path)
+        if _BLOCK.lines_in(text or "") != _LINE:
+            diff = text_diff(self._path, text, _BLOCK.added_to(text or "", _LINE))
+            return Finding(DRIFT, wanted, stored="its own", diff=diff)
+        if not self.host.exists(DEVICE):
+            return Finding(DRIFT, wanted, note=f"{DEVICE} is missing")
+        if self.context.mode != "audit":
+            return Finding(OK, wanted, stored=wanted)
+        is_followed = self._is_followed()
+        offset = f"{self.host.clock_offset_ns(DEVICE) / 1000:+.1f} us"
+        if is_followed:
+            return Finding(OK, wanted, offset, note=f"{offset} from its hypervisor's")
+        note = f"chrony does not follow {DEVICE}, and the clock is {offset} from it. See `chronyc sources`"
+        return Finding(BLOCKED, wanted, offset, note=note, conflict=True)
+
+    def check(self) -> None:
+        if "kvm-clock" not in (self.host.value(_CLOCKSOURCES) or ""):
+            raise RtError(
+                "rt_guest_clock='host': it needs kvmclock, which this machine lacks. "
+                "If it is a KVM guest, give its domain kvmclock: true, and restart it."
+            )
+        self.host.require_writable(self._path)
+
+    def files(self) -> list[str]:
+        return [self._path]
+
+    def apply(self) -> None:
+        # chrony would not start at all with a clock that it cannot open.
+        self.host.run("modprobe", "ptp_kvm", check=False)
+        self.host.run("udevadm", "settle", f"--exit-if-exists={DEVICE}", check=False)
+        if not self.host.exists(DEVICE):
+            raise RtError(
+                f"rt_guest_clock='host': the module ptp_kvm gives no {DEVICE}. "
+                "The hypervisor's clocksource must be the TSC, and this kernel must have that module."
+            )
+        text = self.host.read(self._path)
+        self.record.remember({"our line": (None, _LINE)})
+        self.host.replace(self._path, _BLOCK.added_to(text or "", _LINE))
+        self.context.reload_units()
+        self.host.run("systemctl", "restart", "--", self.setting.options["unit"])
+
+    def revert(self) -> Finding:
+        if rest := _BLOCK.taken_from(self.host.read(self._path) or ""):
+            self.host.replace(self._path, rest)
+        else:
+            self.host.remove(self._path)
+        self.host.run("systemctl", "try-restart", "--", self.setting.options["unit"], check=False)
+        return Finding(OK)
