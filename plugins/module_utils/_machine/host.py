@@ -33,12 +33,12 @@ def _read_up_to(descriptor: int, limit: int, is_knob: bool) -> bytes:
 
     The kernel gives a short knob whole, so it needs no second read to find its end.
     """
-    chunks = []
-    while limit > 0 and (chunk := os.read(descriptor, min(limit, 65536))):
-        chunks.append(chunk)
-        limit -= len(chunk)
-        if is_knob and chunk.endswith(b"\n") and len(chunk) < 1024:
-            break
+    data = chunk = os.read(descriptor, min(limit, 4096 if is_knob else 65536))
+    if is_knob and len(data) < 1024 and data.endswith(b"\n"):
+        return data
+    chunks = [data]
+    while chunk and (limit := limit - len(chunk)) > 0:
+        chunks.append(chunk := os.read(descriptor, min(limit, 65536)))
     return b"".join(chunks)
 
 

@@ -42,13 +42,14 @@ def read_interrupts(host: Host, cpus: Collection[int] = ()) -> dict[str, Interru
     columns = [int(cpu) for cpu in re.findall(r"CPU(\d+)", next(lines, ""))]
     wanted = {cpu: index for index, cpu in enumerate(columns) if cpu in cpus}
     interrupts = {}
-    end = _COLUMN_WIDTH * len(columns)
     for line in lines:
-        label, _colon, row = line.strip().partition(":")
+        start = line.find(":") + 1
+        label = line[:start].strip(" :\t")
         # The kernel's columns have one width, so where no count is wanted, all but the last can be stepped over.
-        is_stepped = not wanted and row[end - 1 : end].isdigit() and row[end : end + 1] == " "
+        end = start + _COLUMN_WIDTH * len(columns)
+        is_stepped = not wanted and line[end - 1 : end].isdigit() and line[end : end + 1] == " "
         count = 1 if is_stepped else len(columns)
-        cells = (row[end - _COLUMN_WIDTH :] if is_stepped else row).split(None, count)
+        cells = line[end - _COLUMN_WIDTH if is_stepped else start :].rstrip().split(None, count)
         # Rows such as ERR have one count for the whole machine.
         if len(cells) >= count and cells[count - 1].isdigit():
             rest = "".join(cells[count:])
