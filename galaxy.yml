@@ -11,7 +11,7 @@ license:
 tags: [linux, infrastructure, realtime, latency, kvm]
 build_ignore:
   - ".*"
-  - "*.tar.gz"
+  - "quietcore-linux-*.tar.gz"
   - "*/__pycache__"
   - Makefile
   - ansible.cfg

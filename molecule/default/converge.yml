@@ -6,7 +6,7 @@
     - quietcore.linux.rt_host
     - quietcore.linux.rt_verify
 
-- name: Tune with each role by itself
+- name: Tune with one role after another
   hosts: qc-roles
   gather_facts: false
   roles:
@@ -21,12 +21,20 @@
     - role: quietcore.linux.rt_irq
       rt_irq_banned_cpus: 1
     - quietcore.linux.rt_network
-    - role: quietcore.linux.rt_clock
+    - quietcore.linux.rt_clock
     - role: quietcore.linux.rt_workload
       rt_workload_services:
         - {name: prometheus, cpus: 6, priority: 80, memlock: 64M}
     - role: quietcore.linux.rt_memory
       rt_memory_overcommit: always
+
+- name: Tune with one role alone
+  hosts: alone
+  gather_facts: false
+  tasks:
+    - name: Run the host's role
+      ansible.builtin.include_role:
+        name: quietcore.linux.{{ role_to_run }}
 
 - name: Tune a hypervisor
   hosts: qc-kvm

@@ -36,4 +36,8 @@ measure:
   description: The other stages have something to measure, which they do not in check mode or a container.
   type: bool
   returned: from V(prepare), when that is so
+imported:
+  description: The variable rt_verify_from names an output, so V(judge) is the next stage.
+  type: bool
+  returned: from V(prepare), when that is so
 """

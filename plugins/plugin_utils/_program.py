@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import re
 import zipfile
 from pathlib import Path
 
@@ -24,3 +25,10 @@ def _build() -> bytes:
 
 PROGRAM = _build()
 DIGEST = hashlib.sha256(PROGRAM).hexdigest()
+
+
+def collection_version() -> str:
+    """An installed collection has it in its manifest, and a clone in galaxy.yml."""
+    top = Path(__file__).parents[2]
+    (path, *_others) = (top / name for name in ("MANIFEST.json", "galaxy.yml") if (top / name).exists())
+    return str(re.findall(r"""(?m)^ *"?version"?: *"?([\w.+-]+)""", path.read_text())[0])

@@ -121,6 +121,7 @@ class Driver:
             render=every.__getitem__,
             variable_of=lambda host, name: every.get("hostvars", {}).get(host, {}).get(name),
             send=send,
+            run_script=lambda script: subprocess.check_output(["sh", "-c", script], text=True),
             find_file=str,
             say=self.said.append,
             scratch=Scratch(self.folder / "scratch"),
@@ -216,6 +217,11 @@ class Driver:
 
     def verify(self, **variables):
         return self.walk("rt_verify", "measure", **{"rt_max_latency_us": 70, "rt_verify_duration": 1, **variables})
+
+    def capture(self, **variables):
+        ran = self.step("capture", **variables)
+        assert not ran.error, ran.error
+        return str(self.folder / "node1/machine.tar.gz")
 
     def report(self, name):
         return json.loads((self.folder / "node1" / f"{name}.json").read_text())

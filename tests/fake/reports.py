@@ -15,7 +15,7 @@ def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), int
         histogram = {str(us): chance.randint(1, 1 + 300_000 // (us - 2) ** 3) for us in range(3, min(worst, 60))}
         threads[cpu] = {
             "histogram": histogram,
-            "cycles": sum(histogram.values()) + 1,
+            "cycles": sum(histogram.values()) + (1 if worst < 400 else 90),
             "min": 3,
             "avg": 4,
             "max": worst,

@@ -10,18 +10,32 @@ import time
 import zipfile
 from pathlib import Path
 
+from fake.machine import FakeMachine
+
 from .images import image
 from .places import CACHE, PROJECT, RUN, SUDO, run, say
 
 # Name → whether it gets a fake machine at /sysroot.
 CONTAINERS = {"qc-host": True, "qc-roles": True, "qc-kvm": True, "qc-plain": False}
+# Each of these roles also gets a fake machine to itself, in a folder. rt_domain needs libvirt, and rt_verify the rest.
+ALONE = (
+    "rt_kernel",
+    "rt_boot",
+    "rt_power",
+    "rt_scheduler",
+    "rt_irq",
+    "rt_network",
+    "rt_clock",
+    "rt_workload",
+    "rt_memory",
+)
 # These only sleep, and hold a fake machine whose commands are all stand-ins.
 FLEET = ("qc-a", "qc-b", "qc-c")
 PODMAN = RUN / "bin/podman"
 # crun refuses the hybrid cgroup layout, and podman's own limits can be higher than a machine allows.
 SETTINGS = '[containers]\ndefault_ulimits=["nofile=4096:4096","nproc=4096:4096"]\n[engine]\nruntime="runc"\n'
 REAL_COMMANDS = ["systemctl", "update-grub", "sleep", "qemu-img", "xorriso", "virt-install"]
-_NAMED_CGROUP = "/sys/fs/cgroup/systemd"
+NAMED_CGROUP = "/sys/fs/cgroup/systemd"
 # What a play needs to reach the fake machine in a container.
 ENVIRONMENT = {"ANSIBLE_COLLECTIONS_PATH": f"{PROJECT}/.collections:{RUN}/collections"}
 VARIABLES = {
@@ -74,8 +88,8 @@ def cgroup_options(hybrid):
     # On the hybrid layout podman's systemd mode would hand over the machine's whole tree, so only our branch is bound.
     return [
         *["--systemd=false", "--cgroup-parent=/quietcore-lab", "--tmpfs=/run", "--tmpfs=/run/lock"],
-        f"--volume={_NAMED_CGROUP}:{_NAMED_CGROUP}:ro",
-        f"--volume={_NAMED_CGROUP}/quietcore-lab:{_NAMED_CGROUP}/quietcore-lab:rw",
+        f"--volume={NAMED_CGROUP}:{NAMED_CGROUP}:ro",
+        f"--volume={NAMED_CGROUP}/quietcore-lab:{NAMED_CGROUP}/quietcore-lab:rw",
     ]
 
 
@@ -92,13 +106,13 @@ def run_options(hybrid):
 
 def make_cgroup():
     """A first container makes the branch that the others bind."""
-    if Path(_NAMED_CGROUP).is_dir() and not Path(_NAMED_CGROUP, "quietcore-lab").exists():
+    if Path(NAMED_CGROUP).is_dir() and not Path(NAMED_CGROUP, "quietcore-lab").exists():
         tag = imported_image()
         run(PODMAN, "run", "--rm", "--network=none", "--cgroup-parent=/quietcore-lab", tag, "true")
 
 
 def create():
-    tag, hybrid = imported_image(), Path(_NAMED_CGROUP).is_dir()
+    tag, hybrid = imported_image(), Path(NAMED_CGROUP).is_dir()
     make_cgroup()
     for name in CONTAINERS:
         run(PODMAN, "run", "--detach", "--name", name, *run_options(hybrid), tag, "/lib/systemd/systemd")
@@ -106,6 +120,9 @@ def create():
         wait_for_systemd(name)
         if faked:
             fake(name, f"create(real={REAL_COMMANDS})")
+    for role in ALONE:
+        shutil.rmtree(RUN / "alone" / role, ignore_errors=True)
+        FakeMachine(RUN / "alone" / role).create()
     assert execute("qc-kvm", "ln -s /run/libvirt /sysroot/run/libvirt").returncode == 0
 
 
@@ -119,7 +136,7 @@ def start_sleeper(name):
         "--stop-timeout=0",
         "--name",
         name,
-        *run_options(Path(_NAMED_CGROUP).is_dir()),
+        *run_options(Path(NAMED_CGROUP).is_dir()),
         imported_image(),
         "sleep",
         "infinity",

@@ -280,3 +280,7 @@ RECIPES["sriov-guest"] = Recipe(
     },
     script=SCRIPT + "sed -i /^pool/d /etc/chrony/chrony.conf\n",
 )
+# It boots as Debian, and also makes the BusyBox system that the same kernel then boots.
+RECIPES["busybox"] = Recipe(
+    SYSTEM + "linux-image-rt-amd64 rt-tests busybox dropbear-bin cpio", files=FILES, script=SCRIPT
+)

@@ -65,6 +65,7 @@ MACHINES = {
     "network-peer": Machine("network", memory_mib=768, cpus=1, peer="network"),
     "nested": Machine("hypervisor", memory_mib=4096, guest_image="guest"),
     "sriov": Machine("sriov", memory_mib=3072, cpus=3, guest_image="sriov-guest", has_sriov=True),
+    "busybox": Machine("busybox", memory_mib=768, cpus=2),
     "noise": Machine("noise", cpus=5, multiqueue_nics=2, looped=True),
     "trial": Machine("trial", memory_mib=1024, cpus=2, has_watchdog=True),
     "trial-uefi": Machine("uefi", memory_mib=1024, cpus=2, has_watchdog=True),

@@ -207,3 +207,22 @@ def test_a_board_without_python_gets_one_message_and_an_offline_plan(tmp_path):
     assert " ".join(report(tmp_path, "board-env", "plan")["boot_args"]) == (
         "isolcpus=managed_irq,domain,1 nohz_full=1 rcu_nocbs=1 irqaffinity=0 skew_tick=1 psi=0"
     )
+
+
+def test_capture_needs_no_python_and_report_keeps_the_hosts_of_a_slice(play, tmp_path):
+    hosts = dict.fromkeys("ab", "rt_isolated_cpus=5")
+    assert play("capture", hosts, ansible_python_interpreter="/absent").status == 0
+    assert play("report", hosts).status == 2
+    (tmp_path / "saved.txt").write_text("T: 0 (9) P:95 I:200 C: 500 Min: 2 Act: 3 Avg: 3 Max:       9\n")
+    imported = {"rt_verify_from": "saved.txt", "rt_sysroot": "rt-reports/{{ inventory_hostname }}/machine.tar.gz"}
+    for host in "ab":
+        assert (
+            play(
+                "verify", hosts, "--limit", host, rt_max_latency_us=9, ansible_python_interpreter="/absent", **imported
+            ).status
+            == 0
+        )
+    page = tmp_path / "rt-reports/report.html"
+    assert "1 of these results is from earlier runs" in page.read_text()
+    assert play("report", hosts).status == 0
+    assert "2 of these results are from earlier runs" in page.read_text()

@@ -12,7 +12,18 @@ from lab.places import PROJECT
 
 # Each may import only from those before it.
 HOST = ["_errors", "_sizes", "_machine", "_domain", "_settings", "_measure", "_engine", "_start"]
-LAYERS = [*HOST, "_options", "_secrets", "_program", "_cpu_filters", "_plan", "_verify", "_report", "_steps"]
+LAYERS = [
+    *HOST,
+    "_options",
+    "_secrets",
+    "_program",
+    "_cpu_filters",
+    "_plan",
+    "_verify",
+    "_report",
+    "_capture",
+    "_steps",
+]
 
 
 def imports(path):

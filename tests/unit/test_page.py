@@ -18,8 +18,8 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-def show(browser, folder, faults):
-    (folder / "report.html").write_text(render_page(folder, faults))
+def show(browser, folder, faults, others=()):
+    (folder / "report.html").write_text(render_page(folder, faults, others))
     page, requests = browser.new_page(), []
     page.on("request", lambda request: requests.append(request.url))
     page.goto((folder / "report.html").as_uri())
@@ -57,3 +57,15 @@ def test_the_last_of_500_hosts_is_one_click_away(browser, tmp_path):
     page.get_by_text("host-499").first.click()
     expect(page.locator("#host500 h2")).to_be_in_viewport()
     assert page.locator("#host500 svg").count() == 2
+
+
+def test_hosts_of_earlier_runs_stay_with_their_age_and_each_run_is_a_point(browser, tmp_path):
+    for worst, label in ((20, "a"), (90, "b"), (30, "default")):
+        write_result(tmp_path, "now", worst, label=label)
+    write_result(tmp_path, "before", 20)
+    page = show(browser, tmp_path, {"now": ""}, others=["now", "before", "never"])
+    assert page.locator("#verdicts td:nth-child(2)").all_text_contents() == ["now", "before"]
+    (now, before) = page.locator("#verdicts td:nth-child(6)").all_text_contents()
+    assert now.startswith("1 s, no load, ") and "before this page" not in now
+    assert "days before this page" in before
+    assert [page.locator(f"#host1 .trend circle{kind}").count() for kind in ("", ".false")] == [3, 1]

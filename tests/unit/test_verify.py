@@ -191,12 +191,12 @@ def test_percentile_limits(rt, machine):
 
 def test_labels_keep_runs_apart_and_a_regression_fails(rt, machine):
     assert not rt.verify(rt_verify_label="../before").error
-    machine.update(cyclictest={"maxima": {"5": 11}})
+    machine.update(cyclictest={"maxima": {"5": 12}})
     after = {"rt_verify_label": "after", "rt_verify_baseline": "../before"}
     assert "more than 10% over the 9 us of the label ../before" in rt.verify(**after).error
-    assert not rt.verify(**after, rt_verify_max_regression_percent=25).error
+    assert not rt.verify(**after, rt_verify_max_regression_percent=35).error
     assert sorted(path.name for path in (rt.folder / "node1/runs").iterdir()) == ["%2E.%2Fbefore", "after"]
-    assert '"max": 11' in (rt.folder / "node1/runs/after/raw/cyclictest-idle.json").read_text()
+    assert '"max": 12' in (rt.folder / "node1/runs/after/raw/cyclictest-idle.json").read_text()
 
 
 @pytest.mark.parametrize(

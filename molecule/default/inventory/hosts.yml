@@ -28,3 +28,21 @@ plain:
       rt_network_interfaces:
         - name: eth1
           rps_cpus: 0
+# Each is a fake machine that only the role of its name has touched.
+alone:
+  hosts:
+    alone_rt_kernel:
+    alone_rt_boot:
+    alone_rt_power:
+    alone_rt_scheduler:
+    alone_rt_irq:
+    alone_rt_network:
+    alone_rt_clock:
+    alone_rt_workload:
+      rt_workload_groups: [{name: realtime}]
+    alone_rt_memory:
+  vars:
+    ansible_connection: local
+    role_to_run: "{{ inventory_hostname | replace('alone_', '') }}"
+    rt_fixture_root: "{{ (inventory_dir + '/../../../.lab/alone/' + role_to_run) | realpath }}"
+    rt_isolated_cpus: 5-7

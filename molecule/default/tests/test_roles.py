@@ -114,3 +114,9 @@ def test_the_container_cannot_write_to_this_machines_kernel(name):
         containers.execute(name, "test ! -w /proc/sys/kernel/watchdog -a ! -w /proc/irq -a ! -w /sys/kernel").returncode
         == 0
     )
+
+
+@pytest.mark.parametrize("role", containers.ALONE)
+def test_a_role_alone_stores_its_own_plan_and_no_other_roles(role):
+    stored = {path.stem for path in (RUN / "alone" / role / "etc/quietcore").iterdir()}
+    assert stored - {"tuned", "runtime", "sriov", "hugepages"} == {role.removeprefix("rt_")}

@@ -29,6 +29,11 @@ def needed_kib(host: Host, source: Mapping[str, Any]) -> int:
 
 
 def make_disk(host: Host, path: str, source: Mapping[str, Any]) -> None:
+    if host.in_container and not host.exists(source["image"]):
+        # The guest never starts there, but its definition needs a disk.
+        with host.creating(path) as draft:
+            host.run("qemu-img", "create", "-f", "qcow2", draft, "1M")
+        return
     image = _image(host, source["image"])
     with host.creating(path) as draft:
         if source["linked"]:

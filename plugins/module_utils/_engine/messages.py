@@ -64,9 +64,10 @@ class Details(TypedDict, total=False):
     ahead: list[str]
     # The domains that get a new definition while a reboot has them shut down.
     changing: list[str]
-    # The file of metrics.
+    # The file of metrics, and the names to take out of the other playbooks' files.
     path: str
     text: str
+    superseded: dict[str, list[str]]
     # For a watch.
     cpus: list[int]
     housekeeping: list[int]
@@ -86,6 +87,8 @@ class Request(Details):
     context: ContextFields
     # This run has rebooted the host.
     rebooted: bool
+    # The plan is for another machine, which rt_sysroot describes.
+    only_in_container: bool
 
 
 class Description(TypedDict, total=False):

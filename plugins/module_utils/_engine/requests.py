@@ -64,6 +64,11 @@ def answer(request: Request, program: bytes) -> Reply:
     reply = Reply()
     try:
         host = open_host(request.get("root"))
+        if request.get("only_in_container") and not host.surely_in_container:
+            raise RtError(
+                "rt_sysroot is set, and this is no container. On a real host, only plan, audit and rt_verify_from "
+                "work on a dump. Unset it to reach the host."
+            )
         set_at_boot = state.load_set_at_boot(host) if request["rebooted"] else {}
         context = Context(host, program=program, set_at_boot=set_at_boot, **request["context"])
         reply.update({"started": context.started, "libvirt": is_present(host), "in_turn": host.exists(state.IN_TURN)})
@@ -188,12 +193,20 @@ def _turn(context: Context, request: Request, reply: Reply) -> None:
 
 def _metrics(context: Context, request: Request, _reply: Reply) -> None:
     """Write the file of metrics. Recorded like any file of ours, so that revert takes it away."""
-    with lock(context.host):
-        setting = Setting(
-            kind="file", target=request["path"], value="", why="publish the last result", variable="rt_prometheus_dir"
-        )
-        File(context, setting, Ledger(context.host, "metrics").record(setting)).put(request["text"])
-        converge.tidy(context.host)
+    host = context.host
+    with lock(host):
+        texts = {request["path"]: request["text"]}
+        for path, names in request["superseded"].items():
+            lines = (host.read(path) or "").splitlines(keepends=True)
+            if (kept := [line for line in lines if not any(name in line for name in names)]) != lines:
+                texts[path] = "".join(kept)
+        ledger = Ledger(host, "metrics")
+        for path, text in texts.items():
+            setting = Setting(
+                kind="file", target=path, value="", why="publish the last result", variable="rt_prometheus_dir"
+            )
+            File(context, setting, ledger.record(setting)).put(text)
+        converge.tidy(host)
 
 
 def _guests(context: Context, request: Request, reply: Reply) -> None:

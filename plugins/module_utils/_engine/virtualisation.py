@@ -57,6 +57,10 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         from .._settings.domain_access import summaries
 
         facts["domains"], facts["running"] = summaries(context)
+    elif with_domains and not context.host.is_live:
+        from .._settings.domain_access import summaries_in_files
+
+        facts["domains"] = summaries_in_files(context.host)
     if wanted["pci_devices"] or any(summary["devices"] for summary in facts["domains"].values()):
         from .._machine.pci import read_pci_devices
         from .._machine.sriov import read_ports

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 import sys
+from typing import TypedDict
 
 from . import systemd
+from .folders import CAPTURED
 from .host import Host
 from .kernel import Kernel, read_kernel
 from .mounts import late_mounts
@@ -14,7 +16,16 @@ from .threads import kernel_threads
 from .topology import CPU, Topology, read_topology
 
 
+class Hardware(TypedDict):
+    """For reports. Each is empty where the machine does not say."""
+
+    cpu_model: str
+    board: str
+    firmware: str
+
+
 class Machine(Topology):
+    hardware: Hardware
     kernel: Kernel
     distribution: str
     distribution_version: str
@@ -33,14 +44,18 @@ class Machine(Topology):
     # SELinux is on, or will be after the next boot.
     selinux: bool
     python: str
+    # When the playbook capture made this copy of it. Empty for any other.
+    captured: str
     # A hardware watchdog is armed, or the daemon that feeds one runs.
     watchdog: bool
 
 
 def read_machine(host: Host) -> Machine:
     system = dict(re.findall(r"""^(\w+)=["']?([\w.-]+)""", host.read("/etc/os-release") or "", re.MULTILINE))
+    topology = read_topology(host)
     return {
-        **read_topology(host),
+        **topology,
+        "hardware": _hardware(host, topology["cpu_model"]),
         "kernel": read_kernel(host),
         "distribution": system.get("ID", "unknown"),
         "distribution_version": system.get("VERSION_ID", ""),
@@ -54,9 +69,23 @@ def read_machine(host: Host) -> Machine:
         "selinux": host.exists("/sys/fs/selinux/enforce")
         or bool(re.search(r"(?im)^SELINUX=\W?(enforcing|permissive)", host.read("/etc/selinux/config") or "")),
         "python": _python(),
+        "captured": "" if host.is_live else host.value(CAPTURED) or "",
         "watchdog": host.exists("/run/watchdog.pid")
         or any(host.value(path) == "active" for path in host.glob("/sys/class/watchdog/*/state")),
     }
+
+
+def _hardware(host: Host, cpu_model: str) -> Hardware:
+    def from_dmi(*names: str) -> str:
+        return " ".join(filter(None, (host.value(f"/sys/class/dmi/id/{name}") for name in names)))
+
+    tree = "/sys/firmware/devicetree/base"
+    u_boot = host.value(f"{tree}/chosen/u-boot,version")
+    return Hardware(
+        cpu_model=cpu_model,
+        board=host.value(f"{tree}/model") or from_dmi("sys_vendor", "product_name"),
+        firmware=f"U-Boot {u_boot}" if u_boot else from_dmi("bios_vendor", "bios_version", "bios_date"),
+    )
 
 
 def _python() -> str:

@@ -9,6 +9,7 @@ from collections.abc import Collection
 
 from .._errors import RtError
 from .confinement import Confinement
+from .folders import CAPTURED_U_BOOT
 from .host import BOOT_ID, Host, RebootCommands
 
 
@@ -88,6 +89,8 @@ class Dump(FixtureHost):
     is_stand_in = False
 
     def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
+        if argv == ("fw_printenv",) and (listing := self.read(CAPTURED_U_BOOT)):
+            return subprocess.CompletedProcess(argv, 0, listing, "")
         raise RtError(f"{argv[0]} cannot be run for a copy of a machine.")
 
 

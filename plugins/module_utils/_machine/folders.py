@@ -3,3 +3,6 @@
 PLANS = "/etc/quietcore"
 ORIGINALS = "/var/lib/quietcore"
 RUN = "/run/quietcore"
+# Only in a capture: when it was made, and the part of U-Boot's environment that makes the kernel's arguments.
+CAPTURED = "/captured"
+CAPTURED_U_BOOT = "/u-boot-env.txt"

@@ -25,8 +25,10 @@ class Thread(NamedTuple):
 def read_thread(host: Host, folder: str) -> Thread | None:
     """The thread in a folder of /proc. None for a thread that has ended."""
     stat = host.read(f"{folder}/stat")
-    if not stat:
-        return None
+    return parse_thread(stat) if stat else None
+
+
+def parse_thread(stat: str) -> Thread:
     # The name can hold spaces and parentheses, so the numbered fields are counted from its end.
     head, _parenthesis, tail = stat.rpartition(") ")
     number, _parenthesis, name = head.partition(" (")

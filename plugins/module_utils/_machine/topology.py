@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from .._errors import RtError
 from .cpus import from_mask, kernel_cpus
+from .folders import CAPTURED
 from .host import Host
 
 CPU = "/sys/devices/system/cpu"
@@ -33,6 +34,9 @@ class Topology(TypedDict):
     little_cpus: list[int]
     architecture: str
     cpu_vendor: str
+    cpu_model: str
+    # Only a copy of a machine can lack them: its SMT siblings, and the NUMA nodes that every x86 kernel has.
+    shows_layout: bool
     cpu_flags: list[str]
     memory_kib: int | None
     node_memory_kib: dict[str, int]
@@ -63,6 +67,9 @@ def read_topology(host: Host) -> Topology:
         "little_cpus": _little_cpus(host, online),
         "architecture": host.architecture() or _architecture(cpuinfo),
         "cpu_vendor": _field(cpuinfo, "vendor_id"),
+        "cpu_model": _field(cpuinfo, "model name") or _field(cpuinfo, "cpu") or _field(cpuinfo, "uarch"),
+        "shows_layout": host.exists(f"{CPU}/cpu{min(online)}/topology/thread_siblings_list")
+        and (host.exists(NODE) or host.exists(CAPTURED) or _architecture(cpuinfo) not in X86),
         "cpu_flags": sorted(_INTERESTING_FLAGS.intersection(_field(cpuinfo, "flags").split())),
         "memory_kib": memory.get("MemTotal"),
         "node_memory_kib": {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import math
 import os
+import re
 import signal
 import time
 from contextlib import ExitStack
@@ -71,7 +72,8 @@ def _only_serve(folder: Folder, job: dict[str, Any]) -> None:
             time.sleep(0.5)
 
 
-def _command(folder: Folder, index: int, run: Run, own_binary: bool) -> list[str]:
+def _command(folder: Folder, index: int, run: Run, own_binary: bool) -> tuple[list[str], str | None]:
+    """A tool's command, and its version where its help begins with that."""
     host = folder.host
     tool = TOOLS[run["tool"]]
     usage = ""
@@ -82,13 +84,15 @@ def _command(folder: Folder, index: int, run: Run, own_binary: bool) -> list[str
         except OSError as error:
             raise RtError(cannot_start(run["tool"], error)) from error
         usage = shown.stdout + shown.stderr
-    return [host.locate(program), *tool.arguments(run, usage, host.path(f"{folder.path}/{index}.json"))]
+    version = re.search(r"\b(?:V|[Vv]ersion) #?(\d[\w.-]*)", usage[:400])
+    arguments = tool.arguments(run, usage, host.path(f"{folder.path}/{index}.json"))
+    return [host.locate(program), *arguments], version[1] if version else None
 
 
 def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load | None) -> dict[str, Any]:
     host = folder.host
     beside = run["cpus"] if is_confined(host, run["cpus"]) else run["housekeeping"]
-    argv = _command(folder, index, run={**run, "housekeeping": beside}, own_binary=own_binary)
+    argv, version = _command(folder, index, run={**run, "housekeeping": beside}, own_binary=own_binary)
     cpus = {*run["cpus"], *(() if run["tool"] == custom.NAME else beside)}
     try:
         if run["trace"]:
@@ -118,6 +122,7 @@ def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load 
         "err": tool.err.decode(errors="replace"),
         "json": host.read(f"{folder.path}/{index}.json") or "",
         "trace": trace,
+        "version": version,
         "witness": sampler.results(),
     }
 
@@ -135,7 +140,7 @@ def _measure_round_trip(folder: Folder, index: int, run: Run, own_binary: bool, 
         argv = (
             [host.locate(f"{folder.path}/bin/{run['tool']}"), *run["arguments"]]
             if own_binary
-            else _command(folder, index, run=part, own_binary=False)
+            else _command(folder, index, run=part, own_binary=False)[0]
         )
         tool = ToolProcess(folder=folder, argv=argv, cpus=set(run["cpus"]), priority=run["priority"])
         try:

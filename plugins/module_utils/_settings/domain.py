@@ -15,7 +15,7 @@ from .._machine.pci import DEVICES
 from .._machine.sriov import address_of
 from .domain_access import connect, documents, require
 from .file import text_diff
-from .model import DRIFT, KEPT, OK, PENDING, Diff, Finding, Kind, Setting, State, out_of_reach
+from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding, Kind, Setting, State, out_of_reach
 from .network.functions import ports_of
 from .values import summarise
 
@@ -133,6 +133,8 @@ class Domain(Kind):
                 stored=f"other {_names(changes)}",
                 diff=text_diff(self.setting.target, *xml_before_and_after(self.name, changes)),
             )
+        if _UNSTARTED in self.record.keys and self.host.in_container:
+            return Finding(UNSUPPORTED, wanted, stored=wanted, note="defined, but a container starts no guest")
         if awaited := self._awaited_functions():
             note = f"it waits for {awaited}, and for the host's IOMMU, which the firmware must have switched on"
             return Finding(PENDING, wanted=wanted, running=running, stored=wanted, note=note, needs="user")
@@ -164,6 +166,8 @@ class Domain(Kind):
         if self._exists() or not source.get("image"):
             return
         if not self.host.exists(source["image"]):
+            if self.host.in_container:
+                return
             raise RtError(
                 f"rt_domains[{self.name}].image={source['image']!r}: "
                 "the hypervisor has no such file. Put it there first."
@@ -186,7 +190,7 @@ class Domain(Kind):
         if self._awaited_functions():
             return
         if _UNSTARTED in self.record.keys:
-            if self.context.hold_guests:
+            if self.context.hold_guests or self.host.in_container:
                 return
             hypervisor.start(self.name)
             self.context.started.append(self.name)

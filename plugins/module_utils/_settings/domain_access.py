@@ -9,6 +9,7 @@ from .._domain.hypervisor import Hypervisor, NoBindingError
 from .._domain.presence import is_present
 from .._domain.summary import Summary, summarise_domain
 from .._errors import RtError
+from .._machine.host import Host
 from .model import Context
 
 
@@ -38,3 +39,9 @@ def summaries(context: Context) -> tuple[dict[str, Summary], dict[str, Summary]]
     pairs = {name: documents(context, name) for name in (hypervisor.names() if hypervisor else [])}
     defined = {name: summarise_domain(stored) for name, (stored, _live) in pairs.items()}
     return defined, {name: summarise_domain(live) for name, (_stored, live) in pairs.items() if live}
+
+
+def summaries_in_files(host: Host) -> dict[str, Summary]:
+    """The domains of a copy of a machine, which has no libvirt to ask."""
+    found = [Document(host.read(path) or "") for path in host.glob("/etc/libvirt/qemu/*.xml")]
+    return {document.text("name"): summarise_domain(document) for document in found}

@@ -8,6 +8,7 @@ import time
 from functools import cache
 
 from .._machine.cpus import format_cpus, kernel_cpus
+from .._machine.folders import RUN
 from .._machine.interrupts import USUALLY_FIXED, VECTORS_PER_CPU, read_interrupts
 from .._machine.topology import is_x86
 from .irq_choice import PerInterrupt
@@ -15,6 +16,8 @@ from .model import BLOCKED, DRIFT, OK, PENDING, Finding
 from .values import reason_for, summarise
 
 _SAMPLE_SECONDS = 0.5
+# In a capture: those that an exported script could not move.
+_FIXED = f"{RUN}/fixed-irqs"
 _MANAGED = "the kernel manages it"
 # What a write to such an interrupt gives. Any other refusal, as for want of vectors, is a conflict.
 _SIGNS_OF_MANAGED = (_MANAGED, reason_for(errno.EIO), reason_for(errno.EPERM))
@@ -45,12 +48,26 @@ class Irq(PerInterrupt):
     def write(self, key: str, value: str) -> None:
         self.host.set_value(self._file(key), value)
 
+    def _attempt(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
+        """The kernel takes a mask whole, or fails the write. So a boot, which has thousands to set, reads none back."""
+        if self.context.mode != "boot":
+            return super()._attempt(key, value, read_back)
+        try:
+            self.write(key, value)
+        except OSError as error:
+            return reason_for(error.errno)
+        read_back[key] = value
+        return None
+
     def matches(self, key: str, actual: str, wanted: str) -> bool:
         # Any part of the allowed set will do, which leaves irqbalance and drivers free to spread the load.
         return _is_within(actual, wanted)
 
     def refusal(self, key: str, wanted: str) -> str | None:
-        if not os.stat(self.host.path(self._file(key))).st_mode & 0o200:
+        # In a boot, the write itself tells sooner.
+        if self.context.mode != "boot" and not os.stat(self.host.path(self._file(key))).st_mode & 0o200:
+            return _MANAGED
+        if not self.host.is_live and self.numbers()[key] in (self.host.read(_FIXED) or "").split():
             return _MANAGED
         untried = self.context.mode == "audit" and self.setting.id not in self.context.refusals
         if untried and USUALLY_FIXED.fullmatch(key):

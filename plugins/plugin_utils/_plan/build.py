@@ -62,6 +62,8 @@ class HostPlan:
     concerns: dict[str, Plan]
     boot_arguments: list[str]
     cautions: list[Caution]
+    # The names of the settings that rt_skip has taken out.
+    skipped: list[str]
 
 
 def with_companions(chosen: Collection[str], options: Options) -> list[str]:
@@ -90,7 +92,10 @@ def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
         targets += [setting.target for setting in planned + files]
     if plans and _unmatched_skips(inputs, targets):
         cautions += _cautions_on_skips(inputs)
-    return HostPlan(inputs=inputs, concerns=plans, boot_arguments=boot_arguments(inputs)[0], cautions=cautions)
+    skipped = [target for target in targets if any(fnmatchcase(target, skip) for skip in inputs.options["rt_skip"])]
+    return HostPlan(
+        inputs=inputs, concerns=plans, boot_arguments=boot_arguments(inputs)[0], cautions=cautions, skipped=skipped
+    )
 
 
 def _run_planner(inputs: Inputs, concern: str) -> tuple[list[Setting], list[Caution]]:

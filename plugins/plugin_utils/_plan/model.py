@@ -205,8 +205,13 @@ class BaseInputs:
         return self.machine["architecture"] in X86
 
     @property
+    def is_partial(self) -> bool:
+        """The machine is a dump that someone has made by hand, and not a capture."""
+        return self.offline and not self.machine["captured"]
+
+    @property
     def systemd(self) -> bool:
-        return self.machine["init"] == "systemd" or self.machine["container"] or self.offline
+        return self.machine["init"] == "systemd" or self.machine["container"] or self.is_partial
 
     def chosen(self, variable: str, standard: Any, aggressive: Any) -> Any:
         """The variable, or else the profile's default for it."""

@@ -1,17 +1,20 @@
-"""The geometry of a histogram with both axes logarithmic."""
+"""The geometry of the report's charts: a histogram with both axes logarithmic, and the maximum over time."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-LEFT = 26
-RIGHT = 236
-TOP = 8
-BOTTOM = 88
-# Points are merged into this many columns, which bounds the page's size however long the run was.
-_COLUMNS = 70
+LEFT = 44
+RIGHT = 476
+TOP = 10
+BOTTOM = 170
+# Points are merged into columns this wide, which bounds the page's size however long the run was.
+_COLUMN = 3
+_POWERS = ["1", "10", "100", "1k", "10k", "100k", "1M", "10M", "100M", "1G", "10G", "100G"]
+# A single sample still has this height.
+_FOOT = 10
 
 
 class Axes:
@@ -23,21 +26,39 @@ class Axes:
         return round(LEFT + (RIGHT - LEFT) * math.log10(max(us, 1)) / self._x_decades)
 
     def y(self, samples: int) -> int:
-        # A single sample still has a height.
-        return round(BOTTOM - 5 - (BOTTOM - 5 - TOP) * math.log10(max(samples, 1)) / self._y_decades)
+        return round(BOTTOM - _FOOT - (BOTTOM - _FOOT - TOP) * math.log10(max(samples, 1)) / self._y_decades)
 
     def x_ticks(self) -> list[tuple[int, str]]:
-        names = ["1", "10", "100", "1k", "10k", "100k", "1M", "10M", "100M", "1G"]
-        return [(self.x(10**power), names[power]) for power in range(min(int(self._x_decades) + 1, len(names)))]
+        return [(self.x(10**power), name) for power, name in enumerate(_POWERS[: int(self._x_decades) + 1])]
 
     def y_ticks(self) -> list[tuple[int, str]]:
-        return [(self.y(1), "1"), (self.y(10**self._y_decades), f"1e{self._y_decades}")]
+        return [(self.y(10**power), name) for power, name in enumerate(_POWERS[: self._y_decades + 1])]
 
-    def bars(self, histogram: Mapping[str, int], max_us: float) -> str:
-        """An SVG path. The maximum always shows, even where it lies beyond the histogram's end."""
-        width = (RIGHT - LEFT) // _COLUMNS
-        columns = Counter[int]()
-        for us, samples in histogram.items():
-            columns[self.x(int(us)) // width * width] += samples
-        columns.setdefault(self.x(max_us) // width * width, 1)
-        return "".join(f"M{x + 1} {BOTTOM}V{self.y(samples)}" for x, samples in sorted(columns.items()))
+    def outline(self, histogram: Mapping[str, int], max_us: float) -> str:
+        """An SVG path around the bars, so that one label hides no other.
+
+        The maximum always shows, even where it lies beyond the histogram's end.
+        """
+        columns = Counter[tuple[int, int]]()
+        for us, samples in {str(int(max_us)): 1, **histogram}.items():
+            left, right = (self.x(edge) // _COLUMN * _COLUMN for edge in (int(us), int(us) + 1))
+            columns[left, max(right, left + _COLUMN)] += samples
+        path = ""
+        end = None
+        for (left, right), samples in sorted(columns.items()):
+            path += "" if end is not None and left <= end else f"{f'V{BOTTOM}' if path else ''}M{left} {BOTTOM}"
+            path += f"V{self.y(samples)}H{right}"
+            end = right
+        return f"{path}V{BOTTOM}"
+
+
+class Trend:
+    """One point a run, from the oldest to the newest, on a linear scale from 0."""
+
+    def __init__(self, maxima: Sequence[float], limit_us: float | None) -> None:
+        self.top_us = max([*maxima, limit_us or 0, 1])
+        step = (RIGHT - LEFT - 16) / max(len(maxima) - 1, 1)
+        self.points = [(round(LEFT + 8 + index * step), self.y(us)) for index, us in enumerate(maxima)]
+
+    def y(self, us: float) -> int:
+        return round(BOTTOM - (BOTTOM - TOP) * us / self.top_us)

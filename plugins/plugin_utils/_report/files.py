@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import calendar
 import hashlib
 import json
 import threading
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -14,7 +16,16 @@ SUMMARY = "summary.json"
 JUNIT = "junit.xml"
 PAGE = "report.html"
 _LONGEST_NAME = 255
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
 _CHECK_MODE_START = b'{\n "format_version": %d,\n "check_mode": true' % FORMAT_VERSION
+
+
+def now() -> str:
+    return time.strftime(_TIME, time.gmtime())
+
+
+def seconds_since(moment: str) -> float:
+    return time.time() - calendar.timegm(time.strptime(moment, _TIME))
 
 
 def file_name(text: str) -> str:
@@ -32,9 +43,13 @@ def host_folder(report_dir: Path, host: str) -> Path:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="replace"))
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name[:100]}.{threading.get_native_id()}")
-    draft.write_text(text, encoding="utf-8", errors="replace")
+    draft.write_bytes(content)
     draft.replace(path)
 
 
@@ -43,5 +58,5 @@ def write_report(path: Path, document: Mapping[str, object], check_mode: bool = 
     if check_mode and path.exists() and not path.read_bytes().startswith(_CHECK_MODE_START):
         return False
     head = {"format_version": FORMAT_VERSION, **({"check_mode": True} if check_mode else {})}
-    write_text(path, json.dumps({**head, **document}, indent=1) + "\n")
+    write_text(path, json.dumps({**head, **document, "time": now()}, indent=1) + "\n")
     return True

@@ -49,6 +49,7 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
             "drift": [row["target"] for row in not_live(outcome["rows"]) if row["state"] != PENDING],
             "pending": [row["target"] for row in outcome["rows"] if row["state"] == PENDING],
             "rebooted": outcome["rebooted"],
+            "imported": outcome["imported"],
             "max_us": outcome["max_us"],
             "limit_us": outcome["limit_us"],
             "warnings": outcome["warnings"],
@@ -97,7 +98,9 @@ def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
     for status, names, reason in rows:
         lines.append(f"{status:<12} {len(names):>5}  {summarise(names, 4)}{f': {reason:.160}' if reason else ''}")
     failed = sum(entry["passed"] is False for entry in hosts.values())
-    return [*lines, f"{summary['playbook']}: {_WORDS[summary['passed']]}, {failed} of {len(hosts)} host(s) failed"]
+    imported = sum(entry["imported"] for entry in hosts.values())
+    end = f"{failed} of {len(hosts)} host(s) failed" + (f"; {imported} judged by an imported file" if imported else "")
+    return [*lines, f"{summary['playbook']}: {_WORDS[summary['passed']]}, {end}"]
 
 
 def junit(summary: Mapping[str, Any], outcomes: Outcomes) -> str:

@@ -99,6 +99,8 @@ def _next(outcome: Outcome) -> str:
         return "run again with -K, which asks for the password"
     if outcome["error"] and outcome["action"] not in ("audit", "verify"):
         return "fix the error, and run again"
+    if outcome["advice"]:
+        return outcome["advice"]
     guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["libvirt"] else ""
     playbook = "revert" if outcome["action"] in ("revert", "plan revert") else "tune"
     if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
@@ -142,6 +144,7 @@ def statements(outcome: Outcome) -> list[Statement]:
         ["ended its turn in an interrupted rollout"] if outcome["turn"]["resumed"] and outcome["turns_ended"] else []
     )
     rest += [*_findings(outcome), *(f"warning: {warning}" for warning in outcome["warnings"]), *outcome["latency"]]
+    rest += [f"wrote {path}" for path in outcome["written"]]
     rest += [f"latency not measured: {outcome['unmeasured']['reason']}"] if outcome["unmeasured"] else []
     rest += [f"FAILED: {fault_of(outcome)}"] if outcome["error"] else []
     rest += [f"next: {advice}"] if (advice := _next(outcome)) else []

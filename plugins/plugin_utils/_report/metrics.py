@@ -3,7 +3,23 @@
 from __future__ import annotations
 
 from ...module_utils._settings.model import BLOCKED, DRIFT, PENDING, UNSUPPORTED
-from .outcome import Outcome, waiting_for
+from .outcome import Outcome, not_live, waiting_for
+
+_STATE = ["quietcore_reboot_pending", "quietcore_settings"]
+_VERDICT = ["quietcore_passed", "quietcore_latency_max_seconds", "quietcore_latency_limit_seconds"]
+# The playbooks whose verdict each one gives anew.
+_COVERS = {"tune": (), "audit": (), "verify": ("site",), "site": ("tune", "verify")}
+PUBLISHING = tuple(_COVERS)
+
+
+def superseded(playbook: str, outcome: Outcome) -> dict[str, list[str]]:
+    """The metrics of each other playbook that this run has made out of date."""
+    if outcome["imported"] or not (outcome["checked"] or outcome["measured"] or outcome["rows"]):
+        return {}
+    covered = {other for other in _COVERS[playbook] if outcome["measured"] or other == "tune"}
+    if not outcome["error"] and not not_live(outcome["rows"]):
+        covered.update(("tune", "audit"))
+    return {other: _STATE + (_VERDICT if other in covered else []) for other in PUBLISHING if other != playbook}
 
 
 def metrics(playbook: str, outcome: Outcome, passed: bool | None, now: float) -> str:
@@ -13,11 +29,14 @@ def metrics(playbook: str, outcome: Outcome, passed: bool | None, now: float) ->
         f',state="{state}"': sum(row["state"] == state for row in rows)
         for state in (DRIFT, PENDING, BLOCKED, UNSUPPORTED)
     }
+    counts[',state="conflict"'] = sum(row["conflict"] for row in rows)
     gauges: list[tuple[str, str, dict[str, float]]] = [
         ("last_run_timestamp_seconds", "When the last run ended.", {"": int(now)}),
         ("reboot_pending", "Whether a setting waits for a reboot.", {"": int(bool(waiting_for(rows, "reboot")))}),
         ("settings", "Settings that are not simply in place.", dict(counts)),
     ]
+    if outcome["imported"]:
+        gauges[1:] = [("imported", "The last run judged a file, and measured nothing.", {"": 1})]
     if passed is not None:
         gauges.insert(0, ("passed", "Whether the last run passed on this host.", {"": int(passed)}))
     for name, about, value in (

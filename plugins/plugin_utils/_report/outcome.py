@@ -11,7 +11,7 @@ from .._plan.model import MachineKind
 Status = Literal["unreachable", "failed", "drift", "unmeasured", "skipped", "pending", "changed", "ok"]
 
 # What a host was last asked for. Empty until a step has reached it. Check mode plans, in place of tuning or reverting.
-Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot"]
+Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot", "capture"]
 
 
 class Result(TypedDict):
@@ -69,6 +69,9 @@ class Outcome(TypedDict):
     warnings: list[str]
     # The verdict of a measurement.
     latency: list[str]
+    # What a step has written on the controller, and what to do next where the findings do not tell.
+    written: list[str]
+    advice: str
     # The guests that this run has started.
     started: list[str]
     # Without libvirt there are no guests to ask about.
@@ -84,7 +87,9 @@ class Outcome(TypedDict):
     # The evidence, without which nothing passes: it was held against its plan, or a whole measurement was read.
     checked: bool
     measured: Literal["", "judged", "unjudged"]
-    # Or why there is none.
+    # What it was judged by came from a file: an output in rt_verify_from, or for an audit a capture.
+    imported: bool
+    # Or why there is no evidence.
     unmeasured: Unmeasured | None
     skipped: str
     # Ansible could start an action for it, so its connection variables are sound.
@@ -124,6 +129,8 @@ def new_outcome() -> Outcome:
         changed=[],
         warnings=[],
         latency=[],
+        written=[],
+        advice="",
         started=[],
         libvirt=False,
         reboot=False,
@@ -135,6 +142,7 @@ def new_outcome() -> Outcome:
         rebooted=False,
         checked=False,
         measured="",
+        imported=False,
         unmeasured=None,
         skipped="",
         usable=False,

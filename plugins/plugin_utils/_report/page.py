@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,16 +12,23 @@ import jinja2
 
 from ...module_utils._machine.kernel import join_arguments
 from .._verify.percentiles import SHOWN
-from . import latency
-from .charts import Axes
-from .files import host_folder
+from . import history, latency
+from .charts import Axes, Trend
+from .files import host_folder, now, seconds_since
 from .latency import Document
 
 _MOST_OTHER_LABELS = 3
+_MOST_POINTS = 60
 _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
 
 
-def _run_view(run: Document, others: list[Document], raw_folder: str) -> Document:
+def _trend(run: Document, rows: list[history.Row]) -> Document | None:
+    own = [row for row in rows if history.is_of(row, run["tool"], run["scenario"])][-_MOST_POINTS:]
+    maxima = [history.maximum_of(row) or 0 for row in own]
+    return {"chart": Trend(maxima, run["limit_us"]), "rows": own} if len(own) > 1 else None
+
+
+def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list[history.Row]) -> Document:
     rivals = [
         (index, other["label"], one)
         for index, other in enumerate(others, 1)
@@ -39,11 +46,13 @@ def _run_view(run: Document, others: list[Document], raw_folder: str) -> Documen
         for thread in (thread for thread in one["threads"] if thread["histogram"] is not None):
             # A round trip has one thread, on whichever CPU each label gave it.
             cpu = run["threads"][0]["cpu"] if "median_us" in run else thread["cpu"]
-            layers.setdefault(cpu, []).append((index, axes.bars(thread["histogram"], thread["max_us"])))
+            layers.setdefault(cpu, []).append((index, axes.outline(thread["histogram"], thread["max_us"])))
     over = {thread["cpu"] for thread in run["threads"] if run["limit_us"] and thread["max_us"] > run["limit_us"]}
     is_over = bool(run["limit_us"] and (run["max_us"] or 0) > run["limit_us"])
     return {
         **run,
+        "conditions": latency.conditions_of(run),
+        "trend": _trend(run, rows),
         "axes": axes,
         "layers": layers,
         "over": over,
@@ -74,7 +83,14 @@ def _nodes(machine: Mapping[str, Any]) -> dict[str, list[list[int]]]:
     return nodes
 
 
-def _host_view(report_dir: Path, host: str, fault: str) -> Document:
+def _age(document: Document) -> str:
+    try:
+        return f"{latency.duration_in_words(seconds_since(document.get('began') or document['time']))} before this page"
+    except (KeyError, ValueError):
+        return "an earlier run"
+
+
+def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Document:
     folder = host_folder(report_dir, host)
     document = latency.read(folder / latency.REPORT) or latency.blank(fault or "not measured", False if fault else None)
     if fault and document["passed"] is not False:
@@ -83,14 +99,17 @@ def _host_view(report_dir: Path, host: str, fault: str) -> Document:
     machine = document.get("machine")
     others = [other for other in latency.labelled(folder) if other["label"] != label][:_MOST_OTHER_LABELS]
     raw_folder = (latency.label_folder(folder, label) / "raw").relative_to(report_dir).as_posix()
+    rows = history.read(folder)
     shares = [(run["max_us"] or 0) / run["limit_us"] for run in document["runs"] if run["limit_us"]]
     return {
         **document,
         "name": host,
         "label": label,
+        "age": _age(document) if is_earlier else "",
         "verdict": _VERDICTS[document["passed"]],
         "share": max(shares, default=None),
-        "runs": [_run_view(run, others, raw_folder) for run in document["runs"]],
+        "runs": [_run_view(run, others, raw_folder, rows=rows) for run in document["runs"]],
+        "tools": sorted({f"{run['tool']} {run['version']}" for run in document["runs"] if run.get("version")}),
         "comparisons": _comparisons([*others, document]),
         "machine": machine
         and {**machine, "nodes": _nodes(machine), "cmdline": join_arguments(machine["kernel"]["cmdline"])},
@@ -98,13 +117,25 @@ def _host_view(report_dir: Path, host: str, fault: str) -> Document:
     }
 
 
-def render_page(report_dir: Path, faults: Mapping[str, str]) -> str:
-    """The text of report.html. `faults` has every host of the run, with what failed on it, if anything."""
-    hosts = [_host_view(report_dir, host, fault) for host, fault in faults.items()]
+def render_page(report_dir: Path, faults: Mapping[str, str], others: Iterable[str] = ()) -> str:
+    """The text of report.html.
+
+    `faults` has every host of the run, with what failed on it, if anything. Those of the `others` that have a result
+    from an earlier run are shown too.
+    """
+    earlier = [
+        host for host in others if host not in faults and (host_folder(report_dir, host) / latency.REPORT).exists()
+    ]
+    hosts = [
+        _host_view(report_dir, host, faults.get(host, ""), is_earlier=host not in faults)
+        for host in [*faults, *earlier]
+    ]
     order = list(_VERDICTS.values())
     hosts.sort(
         key=lambda host: (order.index(host["verdict"]), -(float("inf") if host["share"] is None else host["share"]))
     )
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.get_template("page.html.j2").render(hosts=hosts, percentiles=[str(share) for share in SHOWN])
+    return environment.get_template("page.html.j2").render(
+        hosts=hosts, time=now(), percentiles=[str(share) for share in SHOWN]
+    )

@@ -50,6 +50,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
             self._templar,
             arguments=arguments,
             send=self._send,
+            run_script=self._run_script,
             load_tasks=self._load_tasks,
             selected=lambda tag: is_selected({tag, *inherited}, self._variables),
             foreign_names=self._variables_of_roles(),
@@ -110,6 +111,16 @@ class StepAction(ActionBase):  # type: ignore[misc]
             scratch.put_lacks_engine(host, not lacked)
         return cast("Reply", json.loads(result["reply"]))
 
+    def _run_script(self, script: str) -> str:
+        try:
+            done = self._low_level_execute_command(script, executable="/bin/sh", encoding_errors="replace")
+        except AnsibleConnectionFailure as error:
+            raise UnreachableError(str(error)) from error
+        if done["rc"]:
+            said = (done["stderr"] or done["stdout"]).strip()[-600:]
+            raise RtError(f"the host's shell failed ({done['rc']}): {said}")
+        return str(done["stdout"])
+
     def _run_module(self, request: Request, with_program: bool) -> dict[str, Any]:
         arguments = {
             "request": base64.b64encode(json.dumps(request).encode()).decode(),
@@ -129,6 +140,6 @@ class StepAction(ActionBase):  # type: ignore[misc]
         if result.get("rc") == 127:
             raise RtError(
                 "no Python was found. Install Python 3.9 or newer, or set ansible_python_interpreter. "
-                "Without it, plan still gives the boot arguments, from a copy of /proc and /sys in rt_sysroot."
+                "Without it, run capture. Then plan, with rt_sysroot and rt_export_dir, gives files for its image."
             )
         raise RtError(said[-3000:])

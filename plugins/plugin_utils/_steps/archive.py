@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._measure.job import CHUNK, OWN_SLOT
 from .._options import Options
-from .._report import latency
+from .._report import history, latency
 from .._report.files import file_name, write_report, write_text
 from .._verify import gate
 from .._verify.limits import Limits
@@ -43,6 +43,7 @@ def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: 
             _fetch(session, folder / "raw" / names[-1])
         if verdict.entry:
             verdict.entry["files"] = names
+    history.add(session.folder, document)
     write_report(folder / latency.REPORT, document)
     return folder
 

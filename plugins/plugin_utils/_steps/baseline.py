@@ -5,11 +5,12 @@ from __future__ import annotations
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure.result import Run
 from .._options import Options, refuse, within
-from .._report import latency
-from .._verify.gate import run_name
+from .._report import history, latency
+from .._verify.gate import Baseline, run_name
 from .session import Session
 
 _VARIABLE = "rt_verify_baseline"
+_PREVIOUS = "previous"
 
 
 def check_labels(options: Options) -> None:
@@ -17,14 +18,30 @@ def check_labels(options: Options) -> None:
     if not 0 < len(label.encode()) <= 60:
         raise refuse("rt_verify_label", label, "give from 1 to 60 bytes of text.")
     within("rt_verify_max_regression_percent", options["rt_verify_max_regression_percent"], low=-100, high=10**6)
-    if options[_VARIABLE] == label:
+    within("rt_verify_regression_tolerance_us", options["rt_verify_regression_tolerance_us"], low=0, high=10**9)
+    if options[_VARIABLE] == label != _PREVIOUS:
         raise refuse(_VARIABLE, label, "this run would take its place. Give this one another rt_verify_label.")
 
 
-def baseline_maxima(session: Session, runs: list[Run], cpus_are_final: bool) -> dict[str, float]:
-    """The maxima of the baseline. By each run's name. Empty without a baseline."""
+def _previous(session: Session, runs: list[Run]) -> Baseline:
+    """For each run, the last that passed with the same tool, load and CPUs. A first one has none."""
+    imported = "true" if session.options["rt_verify_from"] else "false"
+    passed = [row for row in history.read(session.folder) if (row["passed"], row["imported"]) == ("true", imported)]
+    return {
+        run_name(run): (history.maximum_of(row) or 0, f"the run of {row['began']}")
+        for run in runs
+        for row in passed
+        if history.is_of(row, run["tool"], run["scenario"]) and row["cpus"] == format_cpus(run["cpus"])
+    }
+
+
+def baseline_maxima(session: Session, runs: list[Run], cpus_are_final: bool) -> Baseline:
+    """Empty without a baseline."""
     if not (label := session.options[_VARIABLE]):
         return {}
+    is_label = latency.label_folder(session.folder, label).exists() and label != session.options["rt_verify_label"]
+    if label.lower() == _PREVIOUS and not is_label:
+        return _previous(session, runs)
     document = latency.read(latency.label_folder(session.folder, label) / latency.REPORT)
     if document is None:
         labels = ", ".join(one["label"] for one in latency.labelled(session.folder)) or "none"
@@ -39,4 +56,4 @@ def baseline_maxima(session: Session, runs: list[Run], cpus_are_final: bool) -> 
         if cpus_are_final and run["cpus"] and sorted(old["cpus"]) != sorted(run["cpus"]):
             problem = f"it measured CPU {format_cpus(old['cpus'])}, and this run measures {format_cpus(run['cpus'])}"
             raise refuse(_VARIABLE, label, f"{problem}. Give both the same rt_verify_cpus.")
-    return {name: run["max_us"] or 0 for name, run in before.items()}
+    return {name: (run["max_us"] or 0, f"the label {label}") for name, run in before.items()}

@@ -11,7 +11,7 @@ from ...module_utils._measure.tools import TOOLS
 from .._report import latency
 from .._report.outcome import note_rows
 from .._verify import gate
-from .._verify.limits import read_limits
+from .._verify.limits import limits_for, read_limits
 from . import archive
 from .scratch import Measurement
 from .session import Session, UnreachableError
@@ -47,10 +47,12 @@ def wait(session: Session) -> None:
 
 
 def judge(session: Session) -> None:
+    """Write the reports of a measurement, or of an imported output, and fail over a limit."""
     measurement = measurement_with(session, "result")
+    is_imported = "imported" in measurement["header"]
     options = session.options
     outcome = session.outcome
-    limits = read_limits(options)
+    limits = limits_for(options, measurement["job"]["runs"]) if is_imported else read_limits(options)
     own_format = archive.own_format(options)
     pairs = list(zip(measurement["job"]["runs"], measurement["result"]["runs"]))
     verdicts = [gate.judge(run, raw, limits=limits, own_format=own_format) for run, raw in pairs]
@@ -62,13 +64,14 @@ def judge(session: Session) -> None:
     excesses = [excess for verdict in verdicts for excess in verdict.excesses]
     if len(pairs) < len(measurement["job"]["runs"]) and not doubts and not excesses:
         doubts.append(f"only {len(pairs)} of {len(measurement['job']['runs'])} runs took place")
-    if measurement["baseline"]:
-        percent = options["rt_verify_max_regression_percent"]
-        excesses += gate.regressions(
-            runs, measurement["baseline"], label=options["rt_verify_baseline"], percent=percent
-        )
+    excesses += gate.regressions(
+        runs,
+        measurement["baseline"],
+        percent=options["rt_verify_max_regression_percent"],
+        tolerance_us=options["rt_verify_regression_tolerance_us"],
+    )
     reasons = doubts + (excesses if options["rt_verify_gate"] else [])
-    if excesses:
+    if excesses and not is_imported:
         # Something may have changed a setting while the tool ran.
         note_rows(outcome, session.ask("compare", {"mode": "audit"}, plans=measurement["plans"])["rows"])
     document: latency.Document = {
@@ -77,7 +80,7 @@ def judge(session: Session) -> None:
         "max_us": latency.worst_of(runs),
         **measurement["header"],
         "began": measurement["began"],
-        "notes": _notes(measurement, runs),
+        "notes": _notes(measurement, runs, has_baseline=bool(options["rt_verify_baseline"])),
         "not_live": faults_of(outcome["rows"]),
         "runs": runs,
     }
@@ -85,7 +88,8 @@ def judge(session: Session) -> None:
     # A label keeps its last result until another measurement has one.
     if runs:
         latency.make_latest(session.folder, folder, document["label"])
-    session.ask("measure", step="clear", slot=OWN_SLOT)
+    if not is_imported:
+        session.ask("measure", step="clear", slot=OWN_SLOT)
     session.write_report(latency.REPORT, document)
     if outcome["unfinished"] == "measurement":
         outcome["unfinished"] = ""
@@ -110,13 +114,19 @@ def _figure(run: dict[str, Any]) -> str:
         figures = (
             "minimum {min_us}, mean {mean_us}, median {median_us}, maximum {max_us} us; {lost} lost, {missed} missed"
         )
-        return f"{run['tool']} ({run['scenario']}): {figures.format(**run)}"
+        return f"{run['tool']} ({run['scenario']}): {figures.format(**run)} [{latency.conditions_of(run)}]"
     worst = "nothing over its threshold" if run["max_us"] is None else f"at most {run['max_us']} us"
-    return f"{run['tool']} ({run['scenario']}): {worst}" + (f", limit {run['limit_us']} us" if run["limit_us"] else "")
+    limit = f", limit {run['limit_us']} us" if run["limit_us"] else ""
+    return f"{run['tool']} ({run['scenario']}): {worst}{limit} [{latency.conditions_of(run)}]"
 
 
-def _notes(measurement: Measurement, runs: list[dict[str, Any]]) -> list[str]:
-    notes = [f"this is the run that began at {measurement['began']}, found again"] if measurement["resumed"] else []
+def _notes(measurement: Measurement, runs: list[dict[str, Any]], has_baseline: bool) -> list[str]:
+    notes = list(measurement.get("notes", ()))
+    if has_baseline and (first := [name for name in map(gate.run_name, runs) if name not in measurement["baseline"]]):
+        notes.append(f"no earlier run of {', '.join(first)} has passed on these CPUs, so there is no baseline yet")
+    if "imported" in measurement["header"]:
+        return notes
+    notes += [f"this is the run that began at {measurement['began']}, found again"] if measurement["resumed"] else []
     asked = {run["tool"]: run["priority"] for run in measurement["job"]["runs"]}
     if lowered := [run["priority"] for run in runs if run["priority"] < asked[run["tool"]]]:
         notes.append(f"measured below a running workload, at priority {lowered[0]}, so the figures include its time")

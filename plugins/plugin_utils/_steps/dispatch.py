@@ -7,11 +7,12 @@ from typing import Any
 from ...module_utils._errors import RtError
 from .._report.outcome import start_afresh
 from .._secrets import hide, hide_in_refusal
-from . import audit, collect, helpers, planning, report, revert, rollout, tuning, verify
+from . import audit, capture, collect, helpers, planning, report, revert, rollout, tuning, verify
 from .session import Session, UnreachableError
 
 # Outside the collection's playbooks, a host's outcome starts afresh at these.
 ENTRY_STEPS = {
+    "capture": capture.capture,
     "plan": planning.plan,
     "tune": tuning.tune,
     "pending": tuning.pending,
@@ -40,6 +41,7 @@ ALWAYS_RUN_STEPS = {
     "queue": rollout.queue,
     "stop_helper": helpers.stop,
     "page": report.page,
+    "rebuild_page": report.rebuild_page,
     "report": report.report,
     "summary": report.summary,
     "verdict": report.verdict,

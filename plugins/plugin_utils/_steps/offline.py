@@ -3,37 +3,27 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
+from pathlib import Path
 
-from ...module_utils._engine.messages import Description
-from ...module_utils._engine.requests import describe
 from ...module_utils._engine.rows import Row, row_of
 from ...module_utils._errors import RtError
-from ...module_utils._machine.fixture import Dump
 from ...module_utils._machine.kernel import argument_matches, join_arguments
 from ...module_utils._settings.boot_arguments import command_line_diff
 from ...module_utils._settings.domain import new_domain_diff
 from ...module_utils._settings.file import text_diff
-from ...module_utils._settings.kinds import ONLY_READ
-from ...module_utils._settings.model import UNKNOWN, Context, Diff, Finding, Setting
+from ...module_utils._settings.kinds import ONLY_READ, kind_for
+from ...module_utils._settings.loaders.detect import MANUAL
+from ...module_utils._settings.model import DRIFT, OK, UNKNOWN, Context, Diff, Finding, Record, Setting
 from .._options import refuse
 from .._plan.build import HostPlan
 from .._plan.resolve.guest import managed_entries
+from .._report.files import host_folder, seconds_since, write_text
+from .._report.outcome import not_live
 from . import inventory
 from .session import Session
 
-
-def read_dump(session: Session) -> Description:
-    folder = session.options["rt_sysroot"]
-    wanted = session.wanted_description()
-    wanted.update({"domains": True, "interfaces": True, "other_writers": True})
-    try:
-        seen = describe(Context(Dump(os.path.abspath(folder))), wanted)
-    except (RtError, ValueError, LookupError) as error:
-        raise refuse("rt_sysroot", folder, f"{error} Give a folder with a machine's proc/ and sys/.") from error
-    # The plan is for the machine itself, and not for this folder or the controller's Python.
-    seen["machine"]["python"] = "/usr/bin/python3"
-    seen["root"] = ""
-    return seen
+_FRESH_SECONDS = 86400
 
 
 def _diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
@@ -56,4 +46,62 @@ def rows_of(session: Session, plan: HostPlan) -> list[Row]:
             wanted = join_arguments(value) if isinstance(value, list) else str(value) or "the newest installed"
             diff = _diff(session, plan, setting) if session.diff_mode else None
             rows.append(row_of(concern, setting, Finding(UNKNOWN, wanted, diff=diff)))
+    return rows
+
+
+def _require_capture(session: Session, plan: HostPlan, purpose: str) -> str:
+    """When it was made."""
+    if not (captured := plan.inputs.machine["captured"]):
+        problem = f"{purpose} needs the archive that the playbook capture writes. Give that."
+        raise refuse("rt_sysroot", session.options["rt_sysroot"], problem)
+    return captured
+
+
+def export(session: Session, plan: HostPlan) -> None:
+    """Write the files for an image into rt_export_dir."""
+    from .._capture.export import LEFT_OUT, SCRIPT, U_BOOT, export_files  # noqa: PLC0415 - few runs need it
+
+    _require_capture(session, plan, "rt_export_dir")
+    if set(session.variables.get("ansible_run_tags", ["all"])) != {"all"} or session.variables.get("ansible_skip_tags"):
+        raise RtError("rt_export_dir: an export is of the whole plan. Use rt_skip in place of --tags and --skip-tags.")
+    folder = host_folder(Path(os.path.abspath(session.options["rt_export_dir"])), session.host)
+    files = export_files(plan, session.dump)
+    outcome = session.outcome
+    outcome["warnings"] += [f"not exported: {line}" for line in files[LEFT_OUT].splitlines()]
+    outcome["advice"] = "put rootfs/ into the image, and boot it with cmdline. Then run capture and audit"
+    if not session.check_mode:
+        (folder / U_BOOT).unlink(missing_ok=True)
+        for name, text in files.items():
+            write_text(folder / name, text)
+        (folder / SCRIPT).chmod(0o755)
+        outcome["written"].append(str(folder))
+
+
+def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
+    """Compare a capture with the plan, as far as it shows: the kernel, its arguments, and the knobs of an export."""
+    from .._capture.export import KINDS  # noqa: PLC0415
+
+    captured = _require_capture(session, plan, "an audit")
+    if seconds_since(captured) > _FRESH_SECONDS:
+        problem = f"it was captured at {captured}, over a day ago. Run capture again."
+        raise refuse("rt_sysroot", session.options["rt_sysroot"], problem)
+    planned = [(concern, Setting(**one)) for concern, part in plan.concerns.items() for one in part["settings"]]
+    context = Context(session.dump, "audit", planned=[setting for _concern, setting in planned])
+    rows = []
+    for concern, setting in planned:
+        if setting.kind == "kernel":
+            is_realtime = plan.inputs.machine["kernel"]["realtime"]
+            finding = Finding(OK if is_realtime else DRIFT, "PREEMPT_RT", "PREEMPT_RT" if is_realtime else "another")
+        elif setting.kind in (*KINDS, "boot", "effect"):
+            # A capture has the running kernel's arguments, and not the loader's files.
+            as_running = replace(setting, options={**setting.options, "loader": MANUAL, "advice": "Boot it with ours"})
+            finding = kind_for(context, as_running, Record({}, save=lambda: None)).compare()
+        else:
+            finding = Finding(UNKNOWN, note="a capture does not show it")
+        rows.append(row_of(concern, setting, finding))
+    outcome = session.outcome
+    outcome["imported"] = True
+    unseen = sum(row["state"] == UNKNOWN for row in rows)
+    outcome["warnings"].append(f"compared the capture of {captured}, which does not show {unseen} of the settings")
+    outcome["advice"] = "tune the host, or build its image anew from plan's rt_export_dir" if not_live(rows) else ""
     return rows

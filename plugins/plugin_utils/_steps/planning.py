@@ -191,8 +191,14 @@ def plan(session: Session) -> None:
         session.outcome["skipped"] = NOTHING_CHOSEN
         return
     if session.options["rt_sysroot"]:
-        wanted = make_plan(session, offline.read_dump(session), concerns)
+        wanted = make_plan(session, session.read_dump(), concerns)
         rows = offline.rows_of(session, wanted)
+        if session.options["rt_export_dir"] and session.step == "plan":
+            offline.export(session, wanted)
+        elif wanted.inputs.machine["captured"] and not wanted.inputs.systemd:
+            session.outcome["advice"] = "run tune, or where it has no Python, plan with -e rt_export_dir=DIR"
+    elif session.options["rt_export_dir"] and session.step == "plan":
+        raise RtError("rt_export_dir: it needs rt_sysroot too. Run the playbook capture, and give its archive.")
     elif inventory.is_yet_to_be_created(session):
         session.outcome["skipped"] = "not planned: its domain does not run yet"
         session.outcome["warnings"].append(session.outcome["skipped"])

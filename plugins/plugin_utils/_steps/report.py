@@ -15,7 +15,7 @@ from .._options import refuse
 from .._report import fleet, latency
 from .._report.files import JUNIT, PAGE, SUMMARY, host_folder, write_report, write_text
 from .._report.lines import outcome_lines
-from .._report.metrics import metrics
+from .._report.metrics import PUBLISHING, metrics, superseded
 from .._report.verdict import MEASURING_PLAYBOOKS, Outcomes, fault_of, verdict_on
 from .._secrets import hide_in_refusal
 from . import audit
@@ -102,7 +102,7 @@ def require_beginning(session: Session) -> None:
     if _named_playbook(session) not in ("", session.playbook):
         _withdraw(session, session.report_dir, [session.host])
         raise RtError(_HALF_WAY)
-    if session.playbook not in ("", "plan", "revert") and not session.outcome["error"]:
+    if session.playbook in PUBLISHING and not session.outcome["error"]:
         _metrics_folder(session)
 
 
@@ -139,10 +139,10 @@ def _write_summary(session: Session, run: Run, outcomes: Outcomes) -> dict[str, 
     return document
 
 
-def _write_page(folder: Path, faults: dict[str, str]) -> None:
+def _write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
     from .._report.page import render_page  # noqa: PLC0415 - only a run that measures should pay for its template
 
-    write_text(folder / PAGE, render_page(folder, faults))
+    write_text(folder / PAGE, render_page(folder, faults, others=session.variables["groups"].get("all", ())))
 
 
 def page(session: Session) -> None:
@@ -158,7 +158,19 @@ def page(session: Session) -> None:
     if session.check_mode or not session.selected("rt_verify"):
         session.result["skipped"] = True
     else:
-        _write_page(session.report_dir, faults)
+        _write_page(session, session.report_dir, faults)
+
+
+def rebuild_page(session: Session) -> None:
+    """Write report.html from the results that the folders hold, and touch nothing else. Run once."""
+    for folder in map(Path, _report_dirs(session, _members(session))):
+        if not any(
+            (host_folder(folder, host) / latency.REPORT).exists() for host in session.variables["groups"]["all"]
+        ):
+            raise RtError(f"{folder} holds no result of a host of this inventory. Check -i and rt_report_dir.")
+        if not session.check_mode:
+            _write_page(session, folder, {})
+            session.say(f"Report: {folder / PAGE}")
 
 
 def _write_latency(session: Session, run: Run, hosts: dict[str, Any]) -> None:
@@ -170,7 +182,7 @@ def _write_latency(session: Session, run: Run, hosts: dict[str, Any]) -> None:
             if entry["status"] == "unmeasured" or not path.exists():
                 verdict = {"passed": entry["passed"], "reasons": [entry["fault"] or entry["not_judged"]]}
                 write_report(path, {**(latency.read(path) or latency.blank("")), **verdict})
-        _write_page(Path(folder), {host: hosts[host]["fault"] or "" for host in its_hosts})
+        _write_page(session, Path(folder), {host: hosts[host]["fault"] or "" for host in its_hosts})
 
 
 def summary(session: Session) -> None:
@@ -210,11 +222,13 @@ def verdict(session: Session) -> None:
         raise RtError(_HALF_WAY.replace("first task", "summary"))
     if given["passed"] is not False:
         session.result.update(outcome["result"])
-    publish = playbook not in ("plan", "revert") and not session.check_mode and not outcome["unreachable"]
+    publish = playbook in PUBLISHING and not session.check_mode and not outcome["unreachable"]
     try:
-        if publish and (folder := _metrics_folder(session)):
+        if publish and (folder := _metrics_folder(session)) and not session.options["rt_sysroot"]:
             text = metrics(playbook, outcome, passed=given["passed"], now=time.time())
-            session.ask("metrics", path=f"{folder.rstrip('/')}/quietcore_{playbook}.prom", text=text)
+            paths = {name: f"{folder.rstrip('/')}/quietcore_{name}.prom" for name in PUBLISHING}
+            stale = {paths[name]: gauges for name, gauges in superseded(playbook, outcome).items()}
+            session.ask("metrics", path=paths[playbook], text=text, superseded=stale)
     finally:
         if given["passed"] is False:
             raise RtError(given["reason"])

@@ -10,6 +10,8 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
@@ -17,6 +19,7 @@ from typing import Any, TypedDict
 from .._plan.resolve.chain import DomainEntry
 from .._report.files import file_name, write_text
 from .._report.outcome import Outcome, new_outcome
+from .._verify.gate import Baseline
 
 
 class Run(TypedDict):
@@ -50,8 +53,9 @@ class Measurement(TypedDict, total=False):
     helpers: dict[str, dict[str, Any]]
     plans: dict[str, Any]
     architecture: str
-    # The baseline's maxima.
-    baseline: dict[str, float]
+    baseline: Baseline
+    # What the report should say of how it was planned.
+    notes: list[str]
     began: str
     resumed: bool
     result: dict[str, Any]
@@ -121,6 +125,18 @@ class Scratch:
         with suppress(FileExistsError):
             path.symlink_to(host)
         return os.readlink(path)
+
+    def unpacked(self, archive: Path, unpack: Callable[[Path, Path], None]) -> Path:
+        """The folder with an archive's files. Forks race here, and the first to finish gives its folder to all."""
+        known = archive.stat()
+        folder = self._folder / f"dump={known.st_dev}-{known.st_ino}-{known.st_mtime_ns}"
+        if not folder.exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            draft = Path(tempfile.mkdtemp(dir=self._folder))
+            unpack(archive, draft)
+            with suppress(OSError):
+                draft.rename(folder)
+        return folder
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from ...module_utils._engine.messages import ContextFields, Details, Reply, Request, RequestName, Wanted
+from ...module_utils._engine.messages import ContextFields, Description, Details, Reply, Request, RequestName, Wanted
 from ...module_utils._errors import RtError
+from ...module_utils._machine.fixture import Dump
 from .._options import SPECS, Options, read_options, refuse
 from .._plan.input.durations import in_seconds
 from .._plan.model import MachineKind
@@ -18,7 +19,7 @@ from .._plan.resolve.loader import loader_choice
 from .._report.files import host_folder, write_report
 from .._report.outcome import Outcome
 from .._secrets import Secrets
-from . import earlier_roles
+from . import dump, earlier_roles
 from .scratch import RoleRun, Run, Scratch
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 GROUPS: dict[str, MachineKind] = {"rt_guests": "guest", "rt_hypervisors": "hypervisor", "rt_hosts": "host"}
 _FOR_METRICS = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
+_FOR_CAPTURE = ("rt_fixture_root", "rt_sysctl", "rt_sysfs", "rt_boot_uboot_variable")
 _FOR_REVERT = (
     *("rt_revert_confirm", "rt_fixture_root", "rt_sysroot", "rt_domain_uri", "rt_domain_shutdown_timeout"),
     *("rt_allow_reboot", "rt_allow_guest_restart", "rt_allow_disruption", "rt_allow_uboot_env"),
@@ -43,7 +45,7 @@ class UnreachableError(RtError):
     pass
 
 
-def _no_connection(_request: Request) -> Reply:
+def _no_connection(_request: object) -> NoReturn:
     raise RtError("this step runs on the controller alone.")
 
 
@@ -62,6 +64,8 @@ class Session:
     say: Callable[[str], None]
     scratch: Scratch
     send: Callable[[Request], Reply] = _no_connection
+    # Gives what a shell script prints on the host.
+    run_script: Callable[[str], str] = _no_connection
     # Another host's variable with its templates as they were written.
     raw_variable_of: Callable[[str, str], Any] = lambda _host, _name: None
     # The texts in a variable that come from a vault.
@@ -91,6 +95,8 @@ class Session:
         """
         if self.step == "verdict":
             only: Collection[str] = _FOR_METRICS
+        elif self.step == "capture":
+            only = _FOR_CAPTURE
         else:
             only = _FOR_REVERT if "revert" in (self.step, self.outcome["action"]) else SPECS
         names = (name for name in self.variables if name in SPECS or name not in self.foreign_names)
@@ -151,7 +157,7 @@ class Session:
 
         Ansible prints a failed task's message twice, for each host. A playbook's summary gives the reason once.
         """
-        if self.step in ("begin", "summary"):
+        if self.step in ("begin", "summary", "rebuild_page"):
             self.result.update(failed=True, msg=reason)
         elif (verdict := self.outcome["verdict"]) and self.step == "verdict" and verdict["reason"] == reason:
             self.result.update(failed=True, msg="failed, as the summary above says")
@@ -208,14 +214,18 @@ class Session:
             boot=loader_choice(self.options),
         )
 
+    @cached_property
+    def dump(self) -> Dump:
+        """The machine in rt_sysroot."""
+        return dump.open_dump(self.options["rt_sysroot"], self.find_file, self.scratch)
+
+    def read_dump(self) -> Description:
+        return dump.describe_dump(self.options["rt_sysroot"], self.dump, self.wanted_description())
+
     def try_ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
         """Send one request to the host's engine. `context` overrides fields of the engine's Context."""
         options = self.options
         context = context or {}
-        if options["rt_sysroot"]:
-            raise refuse(
-                "rt_sysroot", options["rt_sysroot"], "only plan works on a dump. Unset it to reach the real host."
-            )
         acting = context.get("mode") != "audit"
         shared: ContextFields = {
             "allow_disruption": acting and options["rt_allow_disruption"],
@@ -233,9 +243,12 @@ class Session:
                 "describe": self.wanted_description(),
                 "context": {**shared, **context},
                 "rebooted": self.outcome["rebooted"],
+                "only_in_container": bool(options["rt_sysroot"]),
                 **details,
             }
         )
+        if options["rt_sysroot"] and "machine" in reply:
+            dump.stand_in(self.read_dump(), reply)
         if "root" not in details:
             self.outcome["libvirt"] |= reply.get("libvirt", False)
         if workers := sorted(set(reply.get("relieved", ()))):

@@ -316,6 +316,8 @@ def check_rollout(session: Session) -> None:
     within("rt_max_reboots", options["rt_max_reboots"] or 0, low=0, high=10**6)
     for variable in ("rt_reboot_drain_tasks", "rt_reboot_undrain_tasks"):
         session.task_file(variable)
+    if options["rt_reboot_verify"] and options["rt_verify_from"]:
+        raise refuse("rt_verify_from", options["rt_verify_from"], "rt_reboot_verify has to measure. Unset one of them.")
     if _may_reboot(session) and session.strategy.endswith(("free", "host_pinned")):
         raise RtError(
             f"rt_allow_reboot: hosts cannot take turns under the strategy {session.strategy}. "

@@ -11,18 +11,19 @@ from typing import Any
 from ...module_utils._engine.messages import Details
 from ...module_utils._engine.rows import Row
 from ...module_utils._errors import RtError
+from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure.job import OWN_SLOT
 from ...module_utils._settings.model import PENDING
 from .._options import read_options, refuse
 from .._plan.model import Inputs
-from .._program import DIGEST
+from .._program import DIGEST, collection_version
 from .._report import latency, lines
 from .._report.outcome import Unmeasured, not_live, note_rows
 from .._secrets import hide, hide_in_refusal
 from .._verify.limits import read_limits
-from .._verify.measurement import needs_peer, plan_measurement
+from .._verify.measurement import cpus_left_to_services, needs_peer, plan_measurement
 from .._verify.peer import peer_address
-from . import archive, inventory, planning, standing
+from . import archive, imported, inventory, planning, standing
 from .baseline import baseline_maxima, check_labels
 from .binaries import binaries
 from .scratch import Measurement
@@ -99,6 +100,10 @@ def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> M
         helpers={role: {"host": _helper(session, role), "job": part} for role, part in helping.items()},
         architecture=architecture,
         baseline=baseline_maxima(session, job["runs"], cpus_are_final),
+        notes=[
+            f"CPU {busy} is not measured, since rt_workload_services has it. See rt_verify_allow_busy"
+            for busy in filter(None, [format_cpus(cpus_left_to_services(inputs))])
+        ],
     )
 
 
@@ -108,8 +113,14 @@ def _prepare(session: Session) -> None:
     in_turn = outcome["unfinished"] == "reboot"
     outcome["action"] = outcome["action"] if in_turn else "verify"
     outcome["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
-    header = {"label": options["rt_verify_label"], "limit_us": outcome["limit_us"]}
+    header = {"label": options["rt_verify_label"], "limit_us": outcome["limit_us"], "collection": collection_version()}
     update_measurement(session, {"header": header})
+    if options["rt_verify_from"] and session.check_mode:
+        return _not_measured(session, "this is check mode", excused=True)
+    if options["rt_verify_from"]:
+        update_measurement(session, imported.read_measurement(session, header))
+        session.result["imported"] = outcome["imported"] = True
+        return None
     inventory.require_hypervisor(session, "measured")
     # In a rollout, the domains come after the gate.
     tuning = [concern for concern in planning.suitable_concerns(session) if not (in_turn and concern == "domain")]
@@ -124,10 +135,10 @@ def _prepare(session: Session) -> None:
         return _not_measured(session, standing.STRAY_MARK)
     if seen["machine"]["container"] or session.check_mode:
         return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
-    note_rows(outcome, planning.compare(session, seen, plan, mode="audit") + standing.guest_rows(seen))
-    for row in (row for row in outcome["rows"] if row["kind"] == "host_clock" and row["running"]):
-        header["clock_offset_us"] = float(str(row["running"]).removesuffix(" us"))
-        update_measurement(session, {"header": header})
+    rows = planning.compare(session, seen, plan, mode="audit")
+    note_rows(outcome, rows + standing.guest_rows(seen))
+    header.update(latency.tuning_of(plan, rows))
+    update_measurement(session, {"header": header})
     if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"])):
         update_measurement(
             session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}}

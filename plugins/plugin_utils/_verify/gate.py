@@ -12,9 +12,11 @@ from ...module_utils._measure import round_trip, tools
 from ...module_utils._measure.result import Result, Run
 from .causes import causes_on
 from .limits import Limits
-from .percentiles import SHOWN, percentile
+from .percentiles import percentile, shown_percentiles
 
 Raw = Mapping[str, Any]
+# By `run_name`: an earlier maximum, and which run that is of.
+Baseline = Mapping[str, tuple[float, str]]
 _FAILED_PIN = re.compile(r"^.*(could not set cpu affinity|setaffinity).*$", re.IGNORECASE | re.MULTILINE)
 _FIGURES = {
     "min_us": "the minimum is {} us",
@@ -51,14 +53,13 @@ def judge(run: Run, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> 
     worst = {thread["cpu"]: thread for thread in sorted(result["threads"], key=lambda thread: -thread["max_us"])}
     entry = {
         **result,
-        "threads": [
-            {**thread, "percentiles": {str(share): percentile(thread, share, end) for share in SHOWN}}
-            for thread in result["threads"]
-        ],
+        "threads": [{**thread, "percentiles": shown_percentiles(thread, end)} for thread in result["threads"]],
         **{key: raw[key] for key in ("command", "load", "priority", "elapsed", "stopped_early")},
         "scenario": run["scenario"],
         "cpus": run["cpus"],
         "limit_us": limit,
+        "over_limit": _count_over(result, limit, end) if limit else None,
+        "version": raw.get("version") or _version_in(raw["json"]),
         "smis": raw["witness"]["smis"],
         "causes": [
             cause
@@ -80,10 +81,26 @@ def judge(run: Run, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> 
     return Verdict(entry, [doubt + under for doubt in doubts], [excess + under for excess in over])
 
 
+def _count_over(result: Result, limit_us: float, histogram_us: int) -> int | None:
+    """The samples over the limit. None where no histogram tells."""
+    count = 0
+    for thread in (thread for thread in result["threads"] if thread["max_us"] > limit_us):
+        if thread["histogram"] is None or thread["samples"] is None or limit_us >= histogram_us:
+            return None
+        within = sum(samples for us, samples in thread["histogram"].items() if int(us) <= limit_us)
+        count += max(thread["samples"] - within, 1)
+    return count if result["threads"] or (result["max_us"] or 0) <= limit_us else None
+
+
+def _version_in(document: str) -> str | None:
+    found = re.search(r'"rt_test_version:?": *"([\w.-]+)"', document)
+    return found[1] if found else None
+
+
 def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Limits, under: str) -> Verdict:
     (thread,) = result["threads"]
-    shares = {str(share): percentile(thread, share, run["histogram_us"]) for share in SHOWN}
-    median = shares["50"]["us"] if shares["50"] else None
+    shares = shown_percentiles(thread, run["histogram_us"])
+    median = middle["us"] if (middle := percentile(thread, 50, run["histogram_us"])) else None
     figures = {**result, "min_us": thread["min_us"], "mean_us": thread["avg_us"], "median_us": median}
     entry = {
         **figures,
@@ -141,10 +158,11 @@ def _doubts(run: Run, raw: Raw, result: Result) -> Iterator[str]:
         yield f"{tool} could not pin a thread to its CPU: {warning[0].strip()}"
     if result["threads"] and (missing := set(run["cpus"]) - {thread["cpu"] for thread in result["threads"]}):
         yield f"{tool} did not measure CPU {format_cpus(missing)}"
-    if raw["elapsed"] < run["seconds"] * 0.95 or raw["stopped_early"]:
+    # Nothing says how long an imported run took.
+    if raw["elapsed"] is not None and (raw["elapsed"] < run["seconds"] * 0.95 or raw["stopped_early"]):
         advice = tools.TOOLS[tool].advice_when_short
         yield f"{tool} ran for only {raw['elapsed']:.1f} s of {run['seconds']} s{advice}"
-    yield from tools.TOOLS[tool].doubts(run)
+    yield from tools.TOOLS[tool].doubts(run) if raw["elapsed"] is not None else ()
     for thread in result["threads"]:
         samples = thread["samples"]
         if samples == 0:
@@ -181,15 +199,12 @@ def _percentile_excesses(result: Result, limits: Mapping[float, float], histogra
                 )
 
 
-def regressions(runs: list[dict[str, Any]], before: Mapping[str, float], label: str, percent: float) -> Iterator[str]:
-    """Name each run that is worse than its baseline. `before` has the baseline's maxima, by `run_name`."""
-    for run in runs:
-        old = before[run_name(run)]
-        if (run["max_us"] or 0) > old * (1 + percent / 100):
-            yield (
-                f"{run_name(run)} measured {run['max_us']} us, more than {percent:g}% "
-                f"over the {old} us of the label {label}"
-            )
+def regressions(runs: list[dict[str, Any]], before: Baseline, *, percent: float, tolerance_us: float) -> Iterator[str]:
+    """Name each run that is worse than its baseline. One that has to be better than that gets no tolerance."""
+    for run in (run for run in runs if run_name(run) in before):
+        old, source = before[run_name(run)]
+        if (run["max_us"] or 0) > max(old * (1 + percent / 100), old + tolerance_us if percent >= 0 else 0):
+            yield f"{run_name(run)} measured {run['max_us']} us, more than {percent:g}% over the {old:g} us of {source}"
 
 
 def run_name(run: Mapping[str, Any]) -> str:

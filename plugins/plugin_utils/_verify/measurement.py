@@ -33,7 +33,26 @@ _TRACERS = {"ftrace": "trace-cmd", "lttng": "lttng"}
 _MOST_RUNS = 100
 
 
-def _cpus(inputs: Inputs) -> list[int]:
+def cpus_left_to_services(inputs: Inputs) -> set[int]:
+    """The isolated CPUs that are not measured because rt_workload_services has them.
+
+    None where the inventory says how to measure those, or where no other is free.
+    """
+    options = inputs.options
+    taken = {cpu for service in inputs.services.values() for cpu in service.cpus & inputs.cpus.isolated}
+    is_settled = (
+        options["rt_verify_cpus"] is not None or options["rt_verify_allow_busy"] or options["rt_verify_before_tasks"]
+    )
+    return set() if is_settled or options["rt_verify_from"] or _not_for_guests(inputs) <= taken else taken
+
+
+def _not_for_guests(inputs: Inputs) -> frozenset[int]:
+    pins = [set(domain["vcpu_cpus"]) for domain in inputs.virtualisation["running"].values()]
+    vcpu_cpus = {cpu for cpus in pins if not inputs.cpus.usable <= cpus for cpu in cpus}
+    return (inputs.cpus.isolated or inputs.cpus.usable) - inputs.cpus.reserved - vcpu_cpus
+
+
+def measured_cpus(inputs: Inputs) -> list[int]:
     reserved = inputs.cpus.reserved
     given = inputs.options["rt_verify_cpus"]
     if given is not None:
@@ -43,9 +62,7 @@ def _cpus(inputs: Inputs) -> list[int]:
                 "rt_verify_cpus", given, "some of these are in rt_reserved, which is never measured. Leave them out."
             )
         return sorted(cpus)
-    pins = [set(domain["vcpu_cpus"]) for domain in inputs.virtualisation["running"].values()]
-    vcpu_cpus = {cpu for cpus in pins if not inputs.cpus.usable <= cpus for cpu in cpus}
-    return sorted((inputs.cpus.isolated or inputs.cpus.usable) - reserved - vcpu_cpus)
+    return sorted(_not_for_guests(inputs) - cpus_left_to_services(inputs))
 
 
 def _loads(options: Options, scenarios: list[str], cpus: list[int], seconds: int, address: str) -> dict[str, Any]:
@@ -85,7 +102,7 @@ def _own_arguments(options: Options) -> list[str]:
 
 def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[Run]:
     options = inputs.options
-    cpus = _cpus(inputs)
+    cpus = measured_cpus(inputs)
     trace = inputs.options["rt_verify_trace"].replace("none", "")
     if trace and not any(limit and TOOLS[tool].can_trace for tool, limit in limits.by_tool.items()):
         raise refuse(

@@ -27,3 +27,12 @@ def percentile(thread: ThreadResult, share: float, histogram_us: int) -> Percent
         if seen >= rank:
             return {"us": min(int(us), thread["max_us"]), "lower_bound": False}
     return {"us": min(histogram_us, thread["max_us"]), "lower_bound": True}
+
+
+def shown_percentiles(thread: ThreadResult, histogram_us: int) -> dict[str, Percentile | None]:
+    """None for each that would only be the maximum again, since the samples are too few to have one beyond it."""
+    samples = thread["samples"] or 0
+    return {
+        str(share): percentile(thread, share, histogram_us) if samples * (100 - Fraction(str(share))) >= 100 else None
+        for share in SHOWN
+    }

@@ -65,8 +65,13 @@ argument_specs:
           rt-reports in the working directory or, under ansible-runner, among the artifacts.
       rt_sysroot:
         type: path
-        description: For plan only, a folder on the controller with a machine's proc/ and sys/.
-          No connection is made.
+        description: The archive that the playbook capture writes, or a folder with a machine's
+          proc/ and sys/, on the controller. Plan and audit then make no connection. In a container,
+          every role plans for that machine.
+      rt_export_dir:
+        type: path
+        description: With plan and a capture in O(rt_sysroot), a folder on the controller that
+          gets each host's kernel arguments and the files for an image without Python.
       rt_fixture_root:
         type: str
         description: For tests only, a folder on the host that stands for its root. Commands
@@ -502,10 +507,19 @@ argument_specs:
       rt_verify_baseline:
         type: str
         description: A label whose maxima this run must not exceed by more than O(rt_verify_max_regression_percent).
+          V(previous) is the last run that passed with the same tool, load and CPUs.
       rt_verify_max_regression_percent:
         type: float
         default: 10
         description: How much worse than the baseline still passes.
+      rt_verify_regression_tolerance_us:
+        type: float
+        default: 2
+        description: So many microseconds over the baseline always pass, whatever the percentage.
+      rt_verify_from:
+        type: str
+        description: A tool's output, in a file on the controller, to judge and draw in place
+          of measuring. No connection is made, and every report says that it was imported.
       rt_verify_custom:
         type: dict
         description: See the role rt_verify.

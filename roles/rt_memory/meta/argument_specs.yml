@@ -105,8 +105,13 @@ argument_specs:
           rt-reports in the working directory or, under ansible-runner, among the artifacts.
       rt_sysroot:
         type: path
-        description: For plan only, a folder on the controller with a machine's proc/ and sys/.
-          No connection is made.
+        description: The archive that the playbook capture writes, or a folder with a machine's
+          proc/ and sys/, on the controller. Plan and audit then make no connection. In a container,
+          every role plans for that machine.
+      rt_export_dir:
+        type: path
+        description: With plan and a capture in O(rt_sysroot), a folder on the controller that
+          gets each host's kernel arguments and the files for an image without Python.
       rt_fixture_root:
         type: str
         description: For tests only, a folder on the host that stands for its root. Commands

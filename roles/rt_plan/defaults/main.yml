@@ -45,8 +45,13 @@
 # under ansible-runner, among the artifacts.
 # rt_report_dir:
 
-# For plan only, a folder on the controller with a machine's proc/ and sys/. No connection is made.
+# The archive that the playbook capture writes, or a folder with a machine's proc/ and sys/, on the controller. Plan
+# and audit then make no connection. In a container, every role plans for that machine.
 # rt_sysroot:
+
+# With plan and a capture in `rt_sysroot`, a folder on the controller that gets each host's kernel arguments and the
+# files for an image without Python.
+# rt_export_dir:
 
 # For tests only, a folder on the host that stands for its root. Commands then come from its stubs/ folder.
 # rt_fixture_root:

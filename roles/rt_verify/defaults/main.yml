@@ -73,11 +73,19 @@
 # The name under which this result is kept. The report overlays the labels.
 # rt_verify_label: "default"
 
-# A label whose maxima this run must not exceed by more than `rt_verify_max_regression_percent`.
+# A label whose maxima this run must not exceed by more than `rt_verify_max_regression_percent`. `previous` is the
+# last run that passed with the same tool, load and CPUs.
 # rt_verify_baseline:
 
 # How much worse than the baseline still passes.
 # rt_verify_max_regression_percent: 10
+
+# So many microseconds over the baseline always pass, whatever the percentage.
+# rt_verify_regression_tolerance_us: 2
+
+# A tool's output, in a file on the controller, to judge and draw in place of measuring. No connection is made, and
+# every report says that it was imported.
+# rt_verify_from:
 
 # Your own measuring program, for the tool `custom`. It is started on the measured CPUs.
 # rt_verify_custom:

@@ -101,11 +101,22 @@ options:
     description: The name under which this result is kept. The report overlays the labels.
   rt_verify_baseline:
     type: str
-    description: A label whose maxima this run must not exceed by more than O(rt_verify_max_regression_percent).
+    description: >-
+      A label whose maxima this run must not exceed by more than O(rt_verify_max_regression_percent). V(previous) is the
+      last run that passed with the same tool, load and CPUs.
   rt_verify_max_regression_percent:
     type: float
     default: 10
     description: How much worse than the baseline still passes.
+  rt_verify_regression_tolerance_us:
+    type: float
+    default: 2
+    description: So many microseconds over the baseline always pass, whatever the percentage.
+  rt_verify_from:
+    type: str
+    description: >-
+      A tool's output, in a file on the controller, to judge and draw in place of measuring. No connection is made, and
+      every report says that it was imported.
   rt_verify_custom:
     type: dict
     description: Your own measuring program, for the tool V(custom). It is started on the measured CPUs.

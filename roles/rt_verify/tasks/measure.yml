@@ -13,3 +13,9 @@
       tags: [always]
   when: __rt_verify_ready.measure is defined
   tags: [always]
+
+- name: Judge the output in rt_verify_from
+  quietcore.linux.measure:
+    stage: judge
+  when: __rt_verify_ready.imported is defined
+  tags: [always]

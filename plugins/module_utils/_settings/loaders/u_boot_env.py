@@ -61,6 +61,17 @@ def _scripts(environment: dict[str, str]) -> list[str]:
     return names
 
 
+def deciding_arguments(environment: dict[str, str], variable: str) -> dict[str, str]:
+    """The part of an environment that shows how the kernel gets its arguments."""
+    setters = [name for name, value in environment.items() if name == variable or _SETENV.search(value)]
+    used = [one for name in setters for one in _REFERENCE.findall(_arguments(environment[name]))]
+    # Of a script, only the calls count, and the rest can hold anything.
+    calls = {
+        name: "; ".join(re.findall(r"\brun\s+[\w \t-]+", environment.get(name, ""))) for name in _scripts(environment)
+    }
+    return {**calls, **{name: environment[name] for name in (*setters, *used) if name in environment}}
+
+
 @dataclass(frozen=True)
 class Variable(Place):
     variable: str = ""
@@ -131,6 +142,9 @@ class UBootEnv(UBoot):
                 "its prompt. Put double quotes around them all in the environment, use fewer, or raise the limit "
                 "to two below this U-Boot's CONFIG_SYS_MAXARGS."
             )
+
+    def edited_value(self, edits: Edits) -> str:
+        return _with_arguments(self._whole_value(), edits[self._place])
 
     def _whole_value(self) -> str:
         return read_environment(self.host).get(self._place.variable, "")

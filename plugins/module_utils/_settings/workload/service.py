@@ -8,12 +8,15 @@ from fnmatch import fnmatchcase
 from ..._machine import cgroups, systemd
 from ..._machine.cpus import format_cpus, kernel_cpus
 from ..._machine.threads import allowed_cpus, read_thread
-from ..file import FileOwner, text_diff
-from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, Finding
+from ..file import HEADER, FileOwner, text_diff
+from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding
 from ..values import summarise
 
 # The run of the service that was going on when its drop-in was last written.
 _OUTDATED = "outdated run"
+# A container has neither those CPUs nor the right to a real-time priority, and the service would not start.
+# The file is in /run, so that it never reaches a machine that is made from the container's image.
+_IN_CONTAINER = f"{HEADER}[Service]\nCPUAffinity=\nCPUSchedulingPolicy=other\nCPUSchedulingPriority=0\n"
 
 
 class Service(FileOwner):
@@ -25,6 +28,14 @@ class Service(FileOwner):
     @property
     def path(self) -> str:
         return f"/etc/systemd/system/{self.setting.options['unit']}.d/quietcore.conf"
+
+    @property
+    def _container_path(self) -> str:
+        return f"/run/systemd/system/{self.setting.options['unit']}.d/quietcore_container.conf"
+
+    def _lacks_container_file(self) -> bool:
+        is_needed = self.host.in_container and systemd.is_running(self.host)
+        return is_needed and self.host.read(self._container_path) != _IN_CONTAINER
 
     def _state(self) -> dict[str, str]:
         """A service that runs has a cgroup."""
@@ -58,7 +69,11 @@ class Service(FileOwner):
         if actual != self.setting.value:
             stored = "no drop-in" if actual is None else "another drop-in"
             return Finding(DRIFT, wanted, stored=stored, diff=text_diff(self.path, actual, self.setting.value))
-        if self._state()["LoadState"] == "not-found" and not self.host.in_container:
+        if self._lacks_container_file():
+            return Finding(DRIFT, wanted, stored="unable to start in a container")
+        if self.host.in_container:
+            return Finding(UNSUPPORTED, wanted, stored=wanted, note="written, but a container runs it as any service")
+        if self._state()["LoadState"] == "not-found":
             note = "there is no such service. It gets its settings once it is installed; check the name"
             return Finding(PENDING, wanted=wanted, running="absent", stored=wanted, note=note, needs="user")
         if self._is_outdated():
@@ -77,11 +92,14 @@ class Service(FileOwner):
         if self.host.read(self.path) != self.setting.value:
             self.record.remember({_OUTDATED: (None, self._state()["InvocationID"])})
             self.put(self.setting.value)
+        if self._lacks_container_file():
+            self.host.replace(self._container_path, _IN_CONTAINER)
         self._notify()
 
     def revert(self) -> Finding:
         if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
+        self.host.remove(self._container_path)
         waits = self._state()["ControlGroup"] and not self.context.allow_disruption
         self._notify()
         return Finding(OK, note="it keeps its CPUs and priority until it is restarted" if waits else "")

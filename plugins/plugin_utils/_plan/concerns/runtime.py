@@ -130,6 +130,6 @@ def plan_runtime(inputs: Inputs) -> Planned:
         )
         why = "keep a trial boot that no play is watching"
         yield from own_unit("quietcore-trial-keeper.service", text, state="enabled", variable="rt_skip", why=why)
-    else:
+    elif not inputs.offline:
         commands = f"{engine_command(inputs, 'boot')}; {engine_command(inputs, 'watch-trial')} &"
         yield Caution(f"systemd is not running. Have your init run this at boot: {commands}")

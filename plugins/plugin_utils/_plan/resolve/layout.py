@@ -21,6 +21,8 @@ from .reserved import read_reserved
 def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) -> Layout:
     machine = seen["machine"]
     value = options[ISOLATED_VARIABLE]
+    if options["rt_sysroot"]:
+        _require_layout(options, machine)
     cores = machine["cores"] if _keeps_smt(options, machine) else [core[:1] for core in machine["cores"]]
     usable = frozenset(cpu for core in cores for cpu in core)
     if value is None:
@@ -48,6 +50,21 @@ def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) 
         raise refuse(ISOLATED_VARIABLE, value, f"{problem} {what_can_be_isolated(usable)}")
     reserved = read_reserved(options, seen, pools, cores=cores, isolated=isolated)
     return Layout(cores=cores, isolated=isolated, housekeeping=usable - isolated, reserved=reserved)
+
+
+def _require_layout(options: Options, machine: Machine) -> None:
+    """Refuse the choices that go by cores and NUMA nodes, for a dump that lacks those. A small board has neither."""
+    if machine["shows_layout"] or (machine["architecture"] not in X86 and len(machine["online_cpus"]) <= 8):
+        return
+    choices = {
+        f"{ISOLATED_VARIABLE}: auto": is_word(options[ISOLATED_VARIABLE], "auto"),
+        "cpus: auto": any(is_word(entry["cpus"], "auto") for entry in options["rt_domains"]),
+        "rt_reserved.cores": (options["rt_reserved"] or {}).get("cores"),
+        "rt_power_smt: false": not options["rt_power_smt"],
+    }
+    for choice in (choice for choice, is_made in choices.items() if is_made):
+        problem = f"it does not show the machine's cores and NUMA nodes, which {choice} goes by"
+        raise refuse("rt_sysroot", options["rt_sysroot"], f"{problem}. Make it with the playbook capture.")
 
 
 def _keeps_smt(options: Options, machine: Machine) -> bool:

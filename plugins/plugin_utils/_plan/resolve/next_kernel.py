@@ -39,7 +39,8 @@ def next_kernel(inputs: BaseInputs) -> NextKernel:
     release = inputs.boot["release"] if has_entry else running["release"] or ""
     is_running = release == (running["release"] or "")
     is_realtime = bool(running["realtime"] if is_running else inputs.boot["realtime"])
-    installs = inputs.plans_kernel and inputs.options["rt_kernel_install"] and not inputs.machine["container"]
+    boots = inputs.offline or not inputs.machine["container"]
+    installs = inputs.plans_kernel and inputs.options["rt_kernel_install"] and boots
     if installs and (inputs.offline or boot_loader(inputs) != MANUAL):
         wanted = inputs.options["rt_kernel_version"] or ""
         if running["realtime"] and not is_realtime and not wanted:

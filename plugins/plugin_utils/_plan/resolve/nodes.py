@@ -27,10 +27,15 @@ def node_near(
     nics = virtualisation["nic_nodes"]
     if not name:
         return None
-    if pool := pools.get(name.lower()):
-        node = virtualisation["pci_devices"][pool.port["address"]]["node"] if pool.port else None
-    elif name in nics or (offline and not nics):
-        node = nics.get(name)
-    else:
+    pool = pools.get(name.lower())
+    if pool and pool.port:
+        node = virtualisation["pci_devices"][pool.port["address"]]["node"]
+    elif name in nics:
+        node = nics[name]
+    elif not pool and (nics or not offline):
         raise refuse(variable, name, f"there is no such interface or pool. Choose from {', '.join([*pools, *nics])}.")
+    elif offline and len(machine["numa_nodes"]) > 1:
+        raise refuse(variable, name, "rt_sysroot does not show where that is. Make it with the playbook capture.")
+    else:
+        return None
     return str(node) if str(node) in machine["numa_nodes"] else None

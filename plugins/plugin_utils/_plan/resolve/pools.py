@@ -30,7 +30,8 @@ def _read_pool(name: str, given: object, seen: Description, may_be_absent: bool)
     pf = with_pci_domain(pf) if PCI_ADDRESS.fullmatch(pf.lower()) else as_mac(pf) or pf
     ports = seen["virtualisation"]["ports"]
     port = find_port(ports, pf)
-    if port is None and (ports or not may_be_absent) and not seen["machine"]["container"]:
+    machine = seen["machine"]
+    if port is None and (machine["captured"] or ((ports or not may_be_absent) and not machine["container"])):
         choices = ", ".join(one["interface"] or one["address"] for one in ports)
         advice = f"Choose from {choices}." if ports else "Check that the firmware has SR-IOV switched on."
         raise refuse(f"{where}.pf", entry["pf"], f"there is no such port with SR-IOV. {advice}")

@@ -1,0 +1,15 @@
+---
+# Write report.html again, from the last result of each host of the inventory. Makes no connection.
+- name: Rebuild the report
+  hosts: >-
+    {{ ['rt_hosts', 'rt_hypervisors', 'rt_guests', 'all'] | quietcore.linux._present(groups)
+       if groups.all else 'localhost' }}
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Write report.html, and fail if there is no result
+      ansible.builtin.fail:
+        msg: "{{ item }}"
+      loop: "{{ query('quietcore.linux._run', 'rebuild_page') }}"
+      run_once: true  # noqa: run-once[task]
+      tags: [always]

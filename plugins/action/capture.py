@@ -1,0 +1,15 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Save a machine as one archive."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..plugin_utils._steps.action import StepAction
+
+
+class ActionModule(StepAction):
+    @staticmethod
+    def step_for(arguments: Mapping[str, Any]) -> str:
+        return "capture"

@@ -1,0 +1,4 @@
+---
+- name: Save the machine as one archive
+  quietcore.linux.capture:
+  tags: [always]

@@ -1,0 +1,175 @@
+"""Saving a machine with a shell alone, and planning, exporting and auditing from that archive."""
+
+import io
+import subprocess
+import tarfile
+
+import pytest
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import offline
+from fake import libvirt, sriov
+from fake.machine import CPU
+
+two_sockets = pytest.mark.parametrize("machine", [{"cpus": 32, "threads": 2, "nodes": 2}], indirect=True)
+realtime = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)
+PLANNED = ("isolated_cpus", "housekeeping_cpus", "reserved_cpus", "boot_args", "domains")
+
+
+def contents(path):
+    with tarfile.open(path) as archive:
+        return {one.name: archive.extractfile(one).read().decode() if one.isfile() else one.linkname for one in archive}
+
+
+def planned(rt, **variables):
+    ran = rt.step("plan", **variables)
+    assert not ran.error
+    return {key: rt.report("plan")[key] for key in PLANNED}, ran.requests
+
+
+@two_sockets
+def test_a_capture_plans_as_the_machine_does_with_no_connection(rt, virt, machine):
+    sriov.add_port(machine, node=1)
+    virt.define("du")
+    machine["etc/libvirt/qemu/du.xml"] = virt.stored("du")
+    rt.variables.update(
+        rt_isolated_cpus="auto",
+        rt_sriov={"fronthaul": {"pf": "fh0", "vfs": 2}},
+        rt_reserved={"cores": 1, "near": "fh0"},
+        rt_domains=[{"name": "du", "cpus": "auto", "nics": [{"sriov": "fronthaul"}]}],
+    )
+    live, _requests = planned(rt)
+    assert (live["domains"]["du"]["cpus"], live["reserved_cpus"]) == ([9, 10], [15, 31])
+    assert planned(rt, rt_sysroot=rt.capture()) == (live, [])
+
+
+def test_it_holds_no_secret_and_no_absolute_link_and_writes_nothing_on_the_host(rt, machine):
+    machine["etc/libvirt/qemu/du.xml"] = libvirt.xml("du").replace("urn:example", "urn:hush")
+    machine["etc/sysctl.d/tfo.conf"] = "net.ipv4.tcp_fastopen_key = hush\nvm.swappiness = 1"
+    machine.add_thread(6_000_000, "hush", 1, kernel=False)
+    machine.add_device("net/lan7", "igb")
+    before = machine.snapshot()
+    files = contents(rt.capture())
+    assert machine.snapshot() == before
+    assert [name for name, text in files.items() if "hush" in text or "dummy1" in text or text.startswith("/")] == []
+    assert ("vm.swappiness" in files["etc/sysctl.d/tfo.conf"], "<name>du<" in files["etc/libvirt/qemu/du.xml"]) == (
+        True,
+        True,
+    )
+    assert files["sys/class/net/lan7"] == "../../devices/pci0000:00/igb.0/net/lan7"
+
+
+@pytest.mark.parametrize(
+    "entries", [[("../out", "")], [("/out", "")], [("etc", "/etc")], [("up", "../.."), ("up/out", "")]], ids=str
+)
+def test_an_archive_cannot_write_outside_its_folder(rt, tmp_path, entries):
+    with tarfile.open(tmp_path / "bad.tar.gz", "w:gz") as archive:
+        for name, link in entries:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = (tarfile.SYMTYPE if link else tarfile.REGTYPE), link
+            archive.addfile(entry, io.BytesIO())
+    assert "leads out of it" in rt.step("plan", rt_sysroot=str(tmp_path / "bad.tar.gz")).error
+    assert not list(tmp_path.rglob("out"))
+
+
+def test_a_file_that_is_no_archive_is_refused(rt, machine):
+    assert "it is no archive" in rt.step("plan", rt_sysroot=str(machine.root / "etc/fstab")).error
+
+
+@two_sockets
+@pytest.mark.parametrize("lost", [f"{CPU}/cpu0/topology", "sys/devices/system/node"])
+def test_a_dump_without_the_layout_is_refused_for_the_choices_that_go_by_it(rt, machine, lost):
+    del machine[lost]
+    rt.variables["rt_sysroot"] = str(machine.root)
+    assert not rt.step("plan").error
+    for choice in ({"rt_isolated_cpus": "auto"}, {"rt_reserved": {"cores": 1}}, {"rt_power_smt": False}):
+        assert "does not show the machine's cores" in rt.step("plan", **choice).error
+
+
+def test_only_a_container_is_tuned_for_another_machine(rt):
+    rt.variables["rt_sysroot"] = rt.capture()
+    assert "this is no container" in rt.refusal()
+    assert "this is no container" in rt.step("revert", rt_revert_confirm=True).error
+
+
+@two_sockets
+def test_a_container_gets_productions_values_and_starts_nothing(rt, virt, machine):
+    rt.variables.update(rt_sysroot=rt.capture(), rt_isolated_cpus="auto")
+    machine["run/.containerenv"] = ""
+    machine[f"{CPU}/online"] = "0-1"
+    rt.variables.update(
+        rt_workload_services=[{"name": "loop", "cpus": "isolated[0]", "priority": 80}],
+        rt_domains=[{"name": "du", "cpus": "9-10", "xml": libvirt.xml("du")}],
+    )
+    rt.tune()
+    assert (
+        "isolcpus=managed_irq,domain,1-7,9-15,17-23,25-31" in machine["etc/default/grub.d/zz-quietcore-arguments.cfg"]
+    )
+    assert "sched_rt_runtime_us = -1" in machine["etc/sysctl.d/99-quietcore-scheduler.conf"]
+    assert "CPUSchedulingPriority=80" in machine["etc/systemd/system/loop.service.d/quietcore.conf"]
+    assert "Policy=other" in machine["run/systemd/system/loop.service.d/quietcore_container.conf"]
+    assert ("cpuset='10'" in virt.stored("du"), virt.running()) == (True, [])
+    assert not rt.tune().changed
+
+
+def exported(rt, tmp_path, **variables):
+    ran = rt.step("plan", rt_sysroot=rt.capture(**variables), rt_export_dir=str(tmp_path / "export"), **variables)
+    assert not ran.error, ran.error
+    return tmp_path / "export/node1"
+
+
+def test_an_export_has_the_whole_line_a_valid_script_and_what_it_leaves_out(rt, machine, tmp_path):
+    del machine["run/systemd"]
+    machine["sys/kernel/odd name"] = 0
+    folder = exported(
+        rt,
+        tmp_path,
+        rt_boot_remove_args="quiet",
+        rt_sysfs={"/sys/kernel/odd name": "$(id) 'x'"},
+        rt_irq_pins=[{"device": "lan7", "queue": 1, "cpus": 6, "priority": 70}, {"name": "tty*; id", "cpus": 1}],
+        rt_workload_groups=[{"name": "realtime"}],
+    )
+    assert (folder / "cmdline").read_text().startswith("root=UUID=1 ro isolcpus=managed_irq,domain,5-7 ")
+    script = folder / "rootfs/etc/init.d/S95quietcore"
+    subprocess.run(["sh", "-n", script], check=True)
+    assert {
+        "knobs 0 /proc/sys/kernel/watchdog",
+        "knobs '$(id) '\"'\"'x'\"'\"'' '/sys/kernel/odd name'",
+        "all_irqs 0-4",
+        "pin_irqs 6 /proc/irq/*/lan7-rx-1",
+        "irq_threads 70 /proc/irq/*/lan7-rx-1",
+        "pin_irqs 1 /proc/irq/*/tty*'; id'",
+        "threads 3 rcuc/5",
+    } <= set(script.read_text().splitlines())
+    left_out = (folder / "not-exported.txt").read_text().splitlines()
+    assert [line.partition(",")[0] for line in left_out] == [
+        "a kernel with PREEMPT_RT",
+        "/etc/security/limits.d/quietcore.conf",
+    ]
+
+
+def test_an_export_edits_u_boots_variable_within_its_limits(rt, machine, tmp_path):
+    environment = 'bootcmd=run setargs; bootm\nsetargs=setenv bootargs \\"console=\\${tty} ro\\"\ntty=ttyS0\nwifi=hush'
+    machine["stubs/fw_printenv"] = f'#!/bin/sh\necho "{environment}"'
+    (machine.root / "stubs/fw_printenv").chmod(0o755)
+    folder = exported(rt, tmp_path, rt_boot_uboot_variable="setargs")
+    assert (folder / "u-boot.env").read_text().startswith('setargs=setenv bootargs "console=${tty} ro isolcpus=')
+    assert "hush" not in contents(rt.folder / "node1/machine.tar.gz")["u-boot-env.txt"]
+    short = {"rt_boot_uboot_variable": "setargs", "rt_boot_uboot_max_line": 64, "rt_export_dir": str(tmp_path)}
+    assert "stop at its prompt" in rt.step("plan", rt_sysroot=str(rt.folder / "node1/machine.tar.gz"), **short).error
+
+
+@realtime
+def test_an_audit_of_a_capture_fails_until_the_machine_is_tuned_and_when_it_is_old(rt, machine, monkeypatch):
+    def audit():
+        return rt.step("audit", rt_sysroot=rt.capture())
+
+    assert "kernel.watchdog" in audit().text
+    rt.settle()
+    ran = audit()
+    assert (ran.error, ran.requests, ran.outcome["imported"]) == ("", [], True)
+    machine["proc/irq/61/smp_affinity_list"] = 6
+    assert "interrupts" in audit().error
+    machine["run/quietcore/fixed-irqs"] = 61
+    assert not audit().error
+    monkeypatch.setattr(offline, "_FRESH_SECONDS", -1)
+    assert "Run capture again" in audit().error
+    assert "needs the archive" in rt.step("audit", rt_sysroot=str(machine.root)).error
