@@ -13,6 +13,9 @@ VM_PACKAGES := $(IMAGE_PACKAGES) qemu-system-x86 qemu-utils seabios e2fsprogs fd
 TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf cpio
 
 define apt
+	@. /etc/os-release 2>/dev/null; case "$$ID $$VERSION_ID" in "debian 12" | "debian 13") ;; *) \
+	  echo "This needs Debian 12 or 13, with sudo, on x86-64. Use a virtual machine of that." >&2; \
+	  echo "Nothing was changed. It would have installed: $(1)" >&2; exit 1 ;; esac
 	@if [ "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(1) 2>&1 | sort -u)" != installed ]; then \
 	  $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); fi
 endef

@@ -8,7 +8,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Withdraw the old reports, and fail if no host is ours
+    - name: Delete the last run's verdicts, and check that the inventory has hosts for us
       ansible.builtin.fail:
         msg: "{{ item }}"
       loop: "{{ query('quietcore.linux._run', 'begin') }}"

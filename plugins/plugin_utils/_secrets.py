@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 HIDDEN = "********"
 # Anything shorter turns up by chance, so it is hidden only in a message about its own variable.
 _SHORTEST = 4
+# The keys of a report by which it is found again.
+_NAMES = ("label", "tool", "scenario", "began", "files")
 # Variable → the decrypted texts in it.
 Secrets = Mapping[str, list[str]]
 
@@ -36,3 +39,14 @@ def hide_in_refusal(text: str, secrets: Secrets) -> str:
 
         text = re.sub(r"(?:\\[nrt])?(?P<word>\w+)(?P<cut>\.\.\.)?", hidden, text)
     return hide(text, secrets)
+
+
+def hide_in_report(value: Any, secrets: Secrets) -> Any:
+    """Mask the secrets in every text of a report. Reports are passed around, as a CI job's artifacts are."""
+    if not secrets:
+        return value
+    if isinstance(value, Mapping):
+        return {key: item if key in _NAMES else hide_in_report(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [hide_in_report(item, secrets) for item in value]
+    return hide(value, secrets) if isinstance(value, str) else value

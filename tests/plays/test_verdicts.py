@@ -135,9 +135,7 @@ def test_vault_values_work_and_are_never_shown(tmp_path):
             cwd=tmp_path,
             rt_fixture_root=machine.root,
         )
-        shown = played.output + "".join(
-            (tmp_path / "rt-reports" / name).read_text() for name in ("summary.json", "junit.xml")
-        )
+        shown = played.output + "".join(path.read_text() for path in tmp_path.glob("rt-reports/**/*.*"))
         assert list(statuses(tmp_path / "rt-reports").values()) == ["pending", "failed", "failed", "failed"]
         assert [line for line in shown.lower().splitlines() if "hush" in line or "86753" in line] == []
     assert ("key=HUSH1" in machine.default_line(), machine["proc/sys/kernel/hung_task_timeout_secs"]) == (True, "86753")

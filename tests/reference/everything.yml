@@ -1,6 +1,5 @@
 ---
 # Asks for each setting that no profile makes.
-rt_domain_iommu: true
 rt_guest_clock: host
 rt_irq_pins: [{device: eth1, queue: 0, cpus: 7, priority: 60}]
 rt_memory_overcommit: always
@@ -10,7 +9,6 @@ rt_power_smt: false
 rt_power_turbo: false
 rt_scheduler_console_loglevel: 1
 rt_scheduler_fair_server: false
-rt_scheduler_hold_cpusets: true
 rt_sriov: {fronthaul: {pf: eth3, vfs: 4}}
 rt_workload_drivers_off: [btusb]
 rt_workload_groups: [{name: realtime}]

@@ -44,7 +44,10 @@ def test_links_lead_somewhere_and_variables_exist(page):
         assert (target := page.parent / (name or page.name)).exists()
         assert not anchor or re.search(f"(?im)^#+ {anchor.replace('-', '[- ]')}$", target.read_text())
     named = set(re.findall(r"\brt_[a-z_]*[a-z]\b", text))
-    assert named - {*SPECS, *ROLES, "rt_hosts", "rt_guests", "rt_hypervisors", "rt_facts", "rt_result"} == set()
+    assert (
+        named - {*SPECS, *ROLES, "rt_hosts", "rt_guests", "rt_hypervisors", "rt_facts", "rt_machine", "rt_result"}
+        == set()
+    )
 
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in PROJECT.glob("plugins/modules/*.py")} - {"_engine"}))
@@ -56,3 +59,12 @@ def test_a_modules_documentation_matches_its_arguments(name):
         return {option: {key: spec[key] for key in keys if key in spec} for option, spec in options.items()}
 
     assert rules(yaml.safe_load(module.DOCUMENTATION)["options"]) == rules(arguments_of(name))
+
+
+def test_the_manual_names_every_public_plugin_and_playbook_and_each_plugin_has_an_example():
+    manual = "".join(page.read_text() for page in PAGES if page.parent.name != "roles")
+    plugins = [*PROJECT.glob("plugins/modules/[a-z]*.py"), *PROJECT.glob("plugins/filter/[a-z]*.py")]
+    names = [path.stem for path in (*plugins, *PROJECT.glob("playbooks/*.yml"))]
+    assert [name for name in names if not re.search(rf"`(quietcore.linux.)?{name}`", manual)] == []
+    examples = {path.stem: path.read_text().partition("EXAMPLES")[2].partition("RETURN")[0] for path in plugins}
+    assert [name for name, example in examples.items() if f"quietcore.linux.{name}" not in example] == []

@@ -10,6 +10,7 @@ from ...module_utils._measure.job import CHUNK, OWN_SLOT
 from .._options import Options
 from .._report import history, latency
 from .._report.files import file_name, write_report, write_text
+from .._secrets import hide_in_report
 from .._verify import gate
 from .._verify.limits import Limits
 from .session import Session
@@ -44,7 +45,7 @@ def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: 
         if verdict.entry:
             verdict.entry["files"] = names
     history.add(session.folder, document)
-    write_report(folder / latency.REPORT, document)
+    write_report(folder / latency.REPORT, hide_in_report(document, session.secrets))
     return folder
 
 

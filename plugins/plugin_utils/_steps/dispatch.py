@@ -79,7 +79,7 @@ def run_step(session: Session) -> dict[str, Any]:
 def _hide_secrets(session: Session) -> None:
     """Mask values from a vault.
 
-    In all that is printed or summed up. plan.json and audit.json hold the settings as the host does.
+    In all that is printed or summed up.
     """
     if not (secrets := session.secrets):
         return

@@ -18,7 +18,7 @@ from .._plan.model import MachineKind
 from .._plan.resolve.loader import loader_choice
 from .._report.files import host_folder, write_report
 from .._report.outcome import Outcome
-from .._secrets import Secrets
+from .._secrets import Secrets, hide_in_report
 from . import dump, earlier_roles
 from .scratch import RoleRun, Run, Scratch
 
@@ -189,7 +189,7 @@ class Session:
         return str(path or "")
 
     def write_report(self, name: str, document: Mapping[str, object]) -> None:
-        write_report(self.folder / name, document, self.check_mode)
+        write_report(self.folder / name, hide_in_report(document, self.secrets), self.check_mode)
 
     def withdraw_report(self, name: str) -> None:
         if not self.check_mode:
