@@ -8,6 +8,20 @@ from typing import Any
 from ...module_utils._settings.file import HEADER
 from ...module_utils._settings.model import Setting
 
+_LISTENING_UNIT = """\
+[Unit]
+Description={description}
+After=quietcore.service
+ConditionKernelCommandLine=!quietcore.off
+
+[Service]
+ExecStart={command}
+Restart=on-failure
+
+[Install]
+WantedBy=multi-user.target
+"""
+
 
 def sysctl(name: str, value: object, variable: str, why: str, **options: Any) -> Setting:
     return Setting(kind="sysctl", target=name, value=str(value), why=why, variable=variable, options=options)
@@ -34,6 +48,11 @@ def own_unit(name: str, text: str, state: str | None, variable: str, why: str) -
         yield Setting(
             kind="unit", target=name, value=state, why=why, variable=variable, options={"is_helper": state == "on"}
         )
+
+
+def listening_unit(description: str, command: str) -> str:
+    """The text of a unit whose engine keeps running."""
+    return _LISTENING_UNIT.format(description=description, command=command)
 
 
 def script(path: str, text: str, variable: str, why: str) -> Setting:

@@ -12,25 +12,10 @@ from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..model import Inputs, Planned
 from ..resolve.engine import engine_command
-from ..settings import own_unit, sysfs, unit
+from ..settings import listening_unit, own_unit, sysfs, unit
 
 _POLICY = "/usr/local/lib/quietcore/irqbalance-policy"
 _POLICY_SCRIPT = f'#!/bin/sh\n{HEADER}if grep -qsx -- "$2" {PINNED}; then echo ban=true; fi\n'
-
-
-_WATCH_UNIT = """\
-[Unit]
-Description=Notice the interrupts that guests ask for
-After=quietcore.service
-ConditionKernelCommandLine=!quietcore.off
-
-[Service]
-ExecStart={command}
-Restart=on-failure
-
-[Install]
-WantedBy=multi-user.target
-"""
 
 
 def _irqbalance(inputs: Inputs, banned: frozenset[int], selectors: list[dict[str, Any]]) -> Iterator[Setting]:
@@ -109,7 +94,7 @@ def plan_irq(inputs: Inputs) -> Planned:
     if inputs.systemd and any(selector.get("of_guest") for selector in selectors):
         yield from own_unit(
             "quietcore-guest-irqs.service",
-            _WATCH_UNIT.format(command=engine_command(inputs, "watch-guest-irqs")),
+            listening_unit("Notice the interrupts that guests ask for", engine_command(inputs, "watch-guest-irqs")),
             state="on",
             variable="rt_irq_pins",
             why="pin a guest's interrupts whenever its driver asks for them",

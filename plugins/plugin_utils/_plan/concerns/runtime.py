@@ -7,7 +7,7 @@ from ....module_utils._settings.model import Setting
 from ..._program import DIGEST, INSTALLED
 from ..model import Caution, Inputs, Planned
 from ..resolve.engine import engine_command, late_mounts, needed_paths
-from ..settings import own_unit
+from ..settings import listening_unit, own_unit
 
 # Every ordinary service, libvirt included, starts after basic.target. The rescue target does not want it.
 # Local file systems are mounted before sysinit.target. Waiting for any other before basic.target would make a cycle
@@ -63,20 +63,6 @@ TimeoutStartSec=300
 LogLevelMax=notice
 SyslogLevel=notice
 """
-# Red Hat's SELinux policy lets systemd open no netlink socket for a service, so there the engine listens itself.
-_LISTENER_UNIT = """\
-[Unit]
-Description=Notice devices and links that have come or changed
-After=quietcore.service
-ConditionKernelCommandLine=!quietcore.off
-
-[Service]
-ExecStart={command}
-Restart=on-failure
-
-[Install]
-WantedBy=multi-user.target
-"""
 # It is stopped before the network is, and then has a last look at the trial.
 _KEEPER_UNIT = """\
 [Unit]
@@ -118,7 +104,10 @@ def plan_runtime(inputs: Inputs) -> Planned:
         text = _EVENT_UNIT.format(command=engine_command(inputs, "event"))
         yield from own_unit("quietcore-devices.service", text, state=None, variable="rt_skip", why=why)
         if inputs.machine["selinux"]:
-            text = _LISTENER_UNIT.format(command=engine_command(inputs, "listen"))
+            # Red Hat's policy lets systemd open no netlink socket for a service, so there the engine listens itself.
+            text = listening_unit(
+                "Notice devices and links that have come or changed", engine_command(inputs, "listen")
+            )
             yield from own_unit("quietcore-listen.service", text, state="on", variable="rt_skip", why=why)
         else:
             yield from own_unit("quietcore-devices.socket", _EVENT_SOCKET, state="on", variable="rt_skip", why=why)
