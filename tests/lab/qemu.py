@@ -35,6 +35,7 @@ def emulator():
     Debian 12's 7.2 can hang when a kernel patches its own code, and under -icount it never starts a second vCPU.
     """
     root = CACHE / "qemu-10-patched"
+    CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "qemu-10.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():

@@ -5,7 +5,7 @@ ansible:
     ANSIBLE_ROLES_PATH: ${MOLECULE_PROJECT_DIRECTORY}/..
   executor:
     args:
-      ansible_playbook: ["--inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory.yml"]
+      ansible_playbook: ["--inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory"]
 verifier:
   name: testinfra
 scenario:

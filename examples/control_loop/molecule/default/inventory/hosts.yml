@@ -7,4 +7,4 @@ rt_hosts:
       # Production's variables, for production's machine.
       rt_isolated_cpus: auto
       rt_max_latency_us: 40
-      rt_sysroot: machine.tar.gz
+      rt_sysroot: "{{ playbook_dir }}/machine.tar.gz"
