@@ -3,18 +3,17 @@
 import json
 import re
 import shutil
-import subprocess
 import sys
 import time
 
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
 from fake.reports import write_result
+from releases.first import unpack_first_release
 
 from . import growth
 from .costs import HERE, LOCAL, SSH, TUNE, WORK, cost, play, set_priorities, settled
 
-FIRST_RELEASE = "201e81a"
-# That release cannot mask a unit in a fake machine, and no boot-time run looks at one.
+# 1.0.0 cannot mask a unit in a fake machine, and no boot-time run looks at one.
 LARGE = {"cpus": 320, "irqs": 3000, "without_units": ["swap.target"]}
 TARGETS = {
     "speedup_vs_tasks": (30, float("inf")),
@@ -88,13 +87,7 @@ def boot_run(machine):
 
 def boots(large):
     """Beside the first release's, in turns, so that a slow minute hits both."""
-    folder = WORK / "first/ansible_collections/quietcore/linux"
-    folder.mkdir(parents=True)
-    archive = subprocess.check_output(
-        ["git", "-c", "safe.directory=/project", "-C", "/project", "archive", FIRST_RELEASE]
-    )
-    subprocess.run(["tar", "-x", "-C", folder, "--exclude=.collections"], input=archive, check=True)
-    old = settled("old", TUNE, **LARGE, ANSIBLE_COLLECTIONS_PATH=str(WORK / "first"))
+    old = settled("old", TUNE, **LARGE, ANSIBLE_COLLECTIONS_PATH=str(unpack_first_release(WORK / "first")))
     now, before = map(min, zip(*((boot_run(large), boot_run(old)) for _attempt in range(5)), strict=True))
     return {"boot_cpu_s": now.cpu, "boot_cpu_vs_1_0_0": now.cpu / before.cpu, "boot_mb": now.largest_mb}
 

@@ -1,6 +1,15 @@
 """Read a lab VM's state from /proc and /sys, with none of the collection's code."""
 
-from .vms import sh
+from .vms import sh, ssh
+
+KNOBS = (
+    "/proc/cmdline /proc/version /proc/sys/kernel/*watchdog "
+    "/proc/sys/kernel/sched_rt_* /proc/sys/kernel/timer_migration "
+    "/proc/sys/vm/stat_interval /proc/irq/default_smp_affinity "
+    "/sys/devices/virtual/workqueue/cpumask /sys/kernel/mm/ksm/run "
+    "/sys/kernel/mm/transparent_hugepage/enabled "
+    "/sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us /proc/swaps"
+)
 
 
 def cpus(text):
@@ -26,6 +35,17 @@ def file_tree(name):
         find $top -printf '%p %y %m %u %l\\n'; find $top -type f -size -4M -print0 | xargs -0r md5sum
     done"""
     return set(sh(name, script).splitlines())
+
+
+def snapshot(name):
+    """The files, knobs, packages and units that a revert must give back."""
+    ssh(name, "systemctl is-system-running --wait")
+    listings = sh(
+        name, "dpkg-query -W; systemctl list-unit-files --no-legend | grep -v session-; systemctl is-active irqbalance"
+    )
+    return (
+        file_tree(name) | set(values(name, KNOBS).items()) | {" ".join(line.split()) for line in listings.splitlines()}
+    )
 
 
 def stray_irqs(name, isolated):

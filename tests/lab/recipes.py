@@ -1,5 +1,6 @@
 """What each lab image holds."""
 
+import sys
 from dataclasses import dataclass, field, replace
 
 from . import bls
@@ -116,6 +117,8 @@ mkdir -p /boot/grub
 rm -rf /boot/extlinux
 cp /usr/share/grub/default/grub /etc/default/grub
 """,
+        # It borrows the clone's ansible-core, so it needs the same Python.
+        suite="trixie" if sys.version_info >= (3, 13) else "bookworm",
     ),
     "plain": Recipe(
         SYSTEM + "linux-image-amd64 irqbalance tuned",

@@ -24,7 +24,7 @@ def test_the_shipped_scenario_passes_outside_the_checkout_against_the_tarball(tm
         **inherited,
         "ANSIBLE_COLLECTIONS_PATH": f"{only['ANSIBLE_COLLECTIONS_PATH']}:{CACHE}/collections",
         "ANSIBLE_PIPELINING": "true",
-        "PODMAN_BUILD_OPTIONS": f"--network=none --isolation=chroot --build-arg=BASE={containers.imported_image()}",
+        "PODMAN_BUILD_OPTIONS": f"--network=none --build-arg=BASE={containers.imported_image()}",
         "PODMAN_RUN_OPTIONS": " ".join(["--network=none", *options]),
     }
     done = subprocess.run(
@@ -32,12 +32,13 @@ def test_the_shipped_scenario_passes_outside_the_checkout_against_the_tarball(tm
         cwd=role,
         env=environment,
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         text=True,
         check=False,
     )
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
-    assert "2 passed" in done.stdout + done.stderr
+    (RUN / "shipped.log").write_text(done.stdout)
+    assert (done.returncode, "2 passed" in done.stdout) == (0, True), f"see {RUN / 'shipped.log'}"
 
 
 def test_a_hypervisor_in_a_plain_container_defines_productions_guest_and_never_starts_it():

@@ -11,14 +11,6 @@ from lab.places import RUN
 INVENTORY = Path(__file__).parents[1] / "inventory"
 NIC = "0000:00:03.0"
 LINK_UP = f"ip link set $(ls /sys/bus/pci/devices/{NIC}/net) up"
-KNOBS = (
-    "/proc/cmdline /proc/version /proc/sys/kernel/*watchdog "
-    "/proc/sys/kernel/sched_rt_* /proc/sys/kernel/timer_migration "
-    "/proc/sys/vm/stat_interval /proc/irq/default_smp_affinity "
-    "/sys/devices/virtual/workqueue/cpumask /sys/kernel/mm/ksm/run "
-    "/sys/kernel/mm/transparent_hugepage/enabled "
-    "/sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us /proc/swaps"
-)
 found = {}
 
 
@@ -28,18 +20,6 @@ def run(playbook, *arguments, **options):
 
 def sh(script):
     return vms.sh("fleet", script)
-
-
-def snapshot():
-    vms.ssh("fleet", "systemctl is-system-running --wait")
-    listings = sh(
-        "dpkg-query -W; systemctl list-unit-files --no-legend | grep -v session-; systemctl is-active irqbalance"
-    )
-    return (
-        probes.file_tree("fleet")
-        | set(probes.values("fleet", KNOBS).items())
-        | {" ".join(line.split()) for line in listings.splitlines()}
-    )
 
 
 def pins():
@@ -66,9 +46,9 @@ def drifting():
 def test_audit_of_an_untuned_host_fails_and_changes_nothing():
     # The image was built without flushing packages, which no real machine does, and a power cut would show.
     sh("sed -i /force-unsafe-io/d /etc/dpkg/dpkg.cfg.d/*")
-    found["before"] = snapshot()
+    found["before"] = probes.snapshot("fleet")
     assert run("audit").status == 2
-    assert snapshot() == found["before"]
+    assert probes.snapshot("fleet") == found["before"]
 
 
 def test_a_pin_arrives_with_a_late_link():
@@ -105,7 +85,7 @@ def test_pins_survive_rebinding_the_driver_with_irqbalance_running():
 def test_revert_and_a_reboot_give_back_the_first_machine():
     played = run("revert", rt_revert_confirm=True, rt_allow_reboot=True)
     assert (played.status, "kept" in played) == (0, False)
-    assert snapshot() ^ found["before"] == set()
+    assert probes.snapshot("fleet") ^ found["before"] == set()
 
 
 def test_after_a_power_cut_in_mid_apply_it_boots_and_tune_and_revert_finish():
@@ -121,7 +101,7 @@ def test_after_a_power_cut_in_mid_apply_it_boots_and_tune_and_revert_finish():
     assert run("tune", rt_kernel_install=False).status == 0
     assert "isolcpus" in sh("cat /boot/grub/grub.cfg")
     assert run("revert", rt_revert_confirm=True, rt_allow_reboot=True).status == 0
-    assert snapshot() ^ found["before"] == set()
+    assert probes.snapshot("fleet") ^ found["before"] == set()
 
 
 def test_the_real_tuned_is_refused_replaced_and_given_back():
