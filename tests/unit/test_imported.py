@@ -21,7 +21,7 @@ def frames(*maxima):
 
 
 def test_the_same_gate_with_no_connection_and_every_report_says_so(rt, judge, tmp_path):
-    assert "CPU 6: cyclictest measured 71 us, over the limit of 70 us" in judge(frames(9, 71, 9)).error
+    assert "CPU 6: cyclictest measured 71 us, over the limit of 70 us. Report" in judge(frames(9, 71, 9)).error
     ran = judge(frames(9, 70, 9).replace("\n", "\r\n"))
     assert (ran.error, ran.requests, rt.report("latency")["imported"]) == ("", [], "board.txt")
     assert "[unknown duration, unknown load, 150,000 samples]" in ran.text

@@ -10,6 +10,7 @@ from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure import round_trip, tools
 from ...module_utils._measure.result import Result, Run
+from ...module_utils._settings.model import UNKNOWN
 from .causes import causes_on
 from .limits import Limits
 from .percentiles import percentile, shown_percentiles
@@ -37,7 +38,7 @@ class Verdict(NamedTuple):
 
 
 def judge(run: Run, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> Verdict:
-    under = "" if run["scenario"] == "idle" else f" under the load {run['scenario']}"
+    under = "" if run["scenario"] in ("idle", UNKNOWN) else f" under the load {run['scenario']}"
     try:
         result = _read(run, raw, own_format)
     except RtError as error:
