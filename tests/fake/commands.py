@@ -264,7 +264,10 @@ def udevadm(machine, _arguments):
 
 
 def chronyc(machine, _arguments):
-    return f"484F5354,{machine.state.get('chrony_source', 'HOST')},1,1798614152.1,0.0\n"
+    """A clock that is being slewed is right at the next look."""
+    left = machine.state.get("chrony_slewing_ns", 0)
+    machine.update(chrony_slewing_ns=0)
+    return f"484F5354,{machine.state.get('chrony_source', 'HOST')},1,1798614152.1,{left / 1e9:.9f},0.0\n"
 
 
 def tuned_adm(machine, arguments):

@@ -28,6 +28,13 @@ def test_chrony_follows_the_host_and_verify_gives_the_offset(rt, machine):
     assert OURS not in machine
 
 
+def test_the_offset_is_read_only_once_chrony_has_corrected_the_clock(rt, machine):
+    rt.settle()
+    machine.update(chrony_slewing_ns=-548_822_400)
+    assert not rt.step("audit").error
+    assert sum(call.startswith("chronyc") for call in machine.calls()) == 2
+
+
 def test_a_chrony_that_follows_another_source_fails_the_audit(rt, machine, monkeypatch):
     monkeypatch.setattr(host_clock, "_PATIENCE_SECONDS", 1)
     rt.settle()

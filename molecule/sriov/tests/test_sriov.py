@@ -44,7 +44,7 @@ def test_one_site_gives_a_guest_a_vf_on_a_vlan_and_the_hosts_time():
     assert_data_path()
     report = json.loads((RUN / "rt-reports/sriov-guest/latency.json").read_text())
     print(f"the guest's clock is {report['clock_offset_us']} us off, under emulation")
-    assert report["passed"] is True and abs(report["clock_offset_us"]) < 500_000
+    assert report["passed"] is True and abs(report["clock_offset_us"]) < 20_000
     assert "#* HOST" in vms.sh("sriov-guest", "chronyc sources")
 
 

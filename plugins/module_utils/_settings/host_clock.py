@@ -14,8 +14,9 @@ _BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
 _SOURCE = "HOST"
 _LINE = f"refclock PHC {DEVICE} poll 2 refid {_SOURCE} prefer trust\n"
 _CLOCKSOURCES = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
-# chrony takes a few polls to choose a source.
+# chrony takes a few polls to choose a source, and then up to 12 s to slew away what it does not step.
 _PATIENCE_SECONDS = 40
+_SETTLED_SECONDS = 0.001
 
 
 class HostClock(Kind):
@@ -28,12 +29,16 @@ class HostClock(Kind):
         return str(self.setting.options["file"])
 
     def _is_followed(self) -> bool:
+        """Waits for a chrony that has just started, so that the offset is not the one that it is about to remove."""
         for _second in range(_PATIENCE_SECONDS):
             tracking = self.host.run("chronyc", "-c", "tracking", check=False)
-            if tracking.returncode or f",{_SOURCE}," in tracking.stdout:
-                return not tracking.returncode
+            if tracking.returncode:
+                return False
+            _id, source, _stratum, _time, left_to_correct, *_rest = tracking.stdout.split(",")
+            if source == _SOURCE and abs(float(left_to_correct)) < _SETTLED_SECONDS:
+                break
             time.sleep(1)
-        return False
+        return source == _SOURCE
 
     def compare(self) -> Finding:
         wanted = self.setting.value
