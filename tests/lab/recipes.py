@@ -281,7 +281,8 @@ RECIPES["sriov-guest"] = Recipe(
         "etc/systemd/network/10-lab.network": "[Match]\nDriver=igbvf\n"
         "[Network]\nAddress=192.0.2.2/24\nLinkLocalAddressing=no\n",
     },
-    script=SCRIPT + "sed -i /^pool/d /etc/chrony/chrony.conf\n",
+    # Without evdev it would not see its power button.
+    script=SCRIPT + "sed -i /^pool/d /etc/chrony/chrony.conf; echo evdev >> /etc/modules\n",
 )
 # It boots as Debian, and also makes the BusyBox system that the same kernel then boots.
 RECIPES["busybox"] = Recipe(

@@ -15,6 +15,7 @@ DPKG_OPTIONS = [
     "--dpkgopt=force-unsafe-io",
     *(f"--dpkgopt=path-exclude={pattern}" for pattern in UNWANTED_DOCS + UNWANTED_DRIVERS),
     "--dpkgopt=path-include=*/kernel/drivers/net/ethernet/intel/igb*",
+    "--dpkgopt=path-include=*/kernel/drivers/input/evdev*",
 ]
 # `mount -o remount,ro /` fails as busy.
 SHUT_DOWN = "sync\necho u > /proc/sysrq-trigger\nsleep 2\necho b > /proc/sysrq-trigger\n"

@@ -49,7 +49,8 @@ def test_one_site_gives_a_guest_a_vf_on_a_vlan_and_the_hosts_time():
 
 
 def test_the_vfs_and_the_guest_come_back_after_a_plain_reboot_and_a_second_site_changes_nothing():
-    sh("virsh shutdown du1; while virsh list --name | grep -q du1; do sleep 2; done")
+    sh("virsh shutdown du1")
+    vms.wait_for_ssh("sriov", "sudo virsh domstate du1 | grep -q 'shut off'", seconds=180)
     vms.reboot("sriov")
     assert_data_path()
     played = run("site", **CONSENT)
