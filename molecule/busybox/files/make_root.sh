@@ -3,7 +3,8 @@ root=$(mktemp -d)
 cd "$root"
 mkdir -p bin dev proc sys run tmp root/.ssh etc/dropbear
 chmod 755 .
-for program in /bin/busybox /usr/sbin/dropbear /usr/bin/cyclictest; do
+# Debian builds its BusyBox without chrt.
+for program in /bin/busybox /usr/bin/chrt /usr/sbin/dropbear /usr/bin/cyclictest; do
     cp $program bin/
     ldd $program | grep -o '/[^ ]*' | xargs cp --parents -L -t .
 done

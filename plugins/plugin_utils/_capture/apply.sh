@@ -10,12 +10,13 @@ fail() {
     echo "quietcore: $*" >&2
     failed=1
 }
-# Each takes a value, and then paths. One that this kernel lacks is left out.
+# Each takes a value, and then paths. One that this kernel lacks is left out, and one that is read-only may be right.
 knobs() {
     value=$1
     shift
     for path; do
-        [ ! -e "$path" ] || printf '%s\n' "$value" >"$path" || fail "cannot set $path"
+        [ ! -e "$path" ] || { printf '%s\n' "$value" >"$path"; } 2>/dev/null || [ "$(cat "$path")" = "$value" ] ||
+            fail "cannot set $path to $value"
     done
 }
 pin_irqs() {
@@ -35,6 +36,7 @@ all_irqs() {
 }
 # A FIFO priority, and a pattern for the names of kernel threads.
 threads() {
+    command -v chrt >/dev/null || { fail "$2 needs chrt. Add BusyBox's or util-linux's to the image"; return; }
     for process in /proc/[0-9]*; do
         [ ! -e "$process/exe" ] && { read -r name <"$process/comm"; } 2>/dev/null || continue
         case $name in irq/*-s-*) ;; $2) chrt -f -p "$1" "${process##*/}" >/dev/null || fail "cannot raise $name" ;; esac

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from ...module_utils._engine.state import BOOTING
@@ -69,20 +70,28 @@ def _u_boot(machine: Dump, boot: Setting) -> str:
     return f"{boot.options['variable']}={loader.edited_value(edits)}\n"
 
 
+def _script(steps: list[tuple[str, str]]) -> str:
+    """Each step is a reason and a command."""
+    lines = [Path(__file__).with_name("apply.sh").read_text()]
+    for why, alike in groupby(steps, key=lambda step: step[0]):
+        lines += [f"# {why}", *(command for _why, command in alike), ""]
+    return "\n".join([*lines, "exit $failed\n"])
+
+
 def export_files(plan: HostPlan, machine: Dump) -> dict[str, str]:
     """By their paths in the host's folder."""
     planned = [(concern, Setting(**one)) for concern, part in plan.concerns.items() for one in part["settings"]]
     context = Context(machine, planned=[setting for _concern, setting in planned])
     line = join_arguments(one for one in plan.inputs.machine["kernel"]["cmdline"] if not one.startswith("BOOT_IMAGE="))
     files = {"cmdline": f"{line}\n"}
-    script = Path(__file__).with_name("apply.sh").read_text()
+    steps: list[tuple[str, str]] = []
     left_out = []
     for concern, setting in planned:
         if setting.kind == "boot":
             files["cmdline"] = edit(line, setting.value, setting.options["remove"]) + "\n"
             files.update({U_BOOT: _u_boot(machine, setting)} if setting.options["variable"] else {})
         elif setting.kind in KINDS and (commands := list(_commands(context, setting))):
-            script += "".join(f"{text}\n" for text in ("", f"# {setting.why}", *commands))
+            steps += [(setting.why, command) for command in commands]
         elif setting.kind == "kernel" and not plan.inputs.machine["kernel"]["realtime"]:
             left_out.append(f"a kernel with PREEMPT_RT, to {setting.why}")
         elif not (
@@ -91,4 +100,4 @@ def export_files(plan: HostPlan, machine: Dump) -> dict[str, str]:
             or _NEEDLESS.fullmatch(setting.target)
         ):
             left_out.append(f"{name_of(setting.target)}, to {setting.why} [{setting.variable}]")
-    return {**files, SCRIPT: f"{script}\nexit $failed\n", LEFT_OUT: "".join(f"{text}\n" for text in left_out)}
+    return {**files, SCRIPT: _script(steps), LEFT_OUT: "".join(f"{text}\n" for text in left_out)}
