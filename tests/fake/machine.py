@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 import uuid
 from pathlib import Path
 
@@ -76,7 +77,10 @@ class FakeMachine:
         return json.loads(self["stubs/state.json"])
 
     def update(self, **changes):
-        self["stubs/state.json"] = json.dumps({**self.state, **changes})
+        """In one step, since a benchmark's hosts share a folder."""
+        draft = f"stubs/state.{os.getpid()}.{threading.get_ident()}"
+        self[draft] = json.dumps({**self.state, **changes})
+        (self.root / draft).replace(self.root / "stubs/state.json")
 
     def calls(self, start=""):
         lines = self["stubs/calls.log"].splitlines() if "stubs/calls.log" in self else []
