@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import gc
+import json
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from zipfile import ZipFile
 
 
 class ArchiveImporter:
@@ -15,10 +15,12 @@ class ArchiveImporter:
     Reads from bytes that were checked. Python's own zipimport needs a file, and compiles each module twice.
     """
 
-    def __init__(self, archive: ZipFile) -> None:
+    def __init__(self, archive: bytes) -> None:
         self._archive = archive
+        # Its last line says where each file begins and ends.
+        self._places = json.loads(archive.rpartition(b"\n")[2])
         self._files = {
-            file.removesuffix(".py").removesuffix("/__init__").replace("/", "."): file for file in archive.namelist()
+            file.removesuffix(".py").removesuffix("/__init__").replace("/", "."): file for file in self._places
         }
 
     def find_spec(self, name: str, _path: object = None, _target: object = None) -> ModuleSpec | None:
@@ -31,17 +33,19 @@ class ArchiveImporter:
 
     def exec_module(self, module: ModuleType) -> None:
         file = self._files[module.__name__]
-        exec(compile(self._archive.read(file), file, "exec", dont_inherit=True), vars(module))
+        start, end = self._places[file]
+        exec(compile(self._archive[start:end], file, "exec", dont_inherit=True), vars(module))
 
 
-def make_importable(archive: ZipFile) -> None:
+def make_importable(archive: bytes) -> None:
     sys.meta_path.insert(0, ArchiveImporter(archive))
 
 
 if __name__ == "__main__":
     # Loading the engine makes many objects and no garbage.
     gc.disable()
-    make_importable(ZipFile(sys.argv[0]))
+    with open(sys.argv[0], "rb") as program:
+        make_importable(program.read())
     from quietcore._engine.program import main  # type: ignore[import-not-found]
 
     gc.freeze()

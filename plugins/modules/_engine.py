@@ -53,10 +53,8 @@ while "" in sys.path:
 import base64
 import gc
 import hashlib
-import io
 import json
 import os
-import zipfile
 import zlib
 
 # Ansible puts JSON here, in which no quote can end the string.
@@ -83,8 +81,8 @@ def run(arguments: "dict[str, str]") -> "dict[str, object]":
             return {"is_installed": False}
         program = zlib.decompress(base64.b64decode(arguments["program"]))
     # The bytes that were checked are the ones that run, whatever happens to the file meanwhile.
-    archive = zipfile.ZipFile(io.BytesIO(program))
-    exec(archive.read("__main__.py").decode() + "\nmake_importable(archive)", {"__name__": "start", "archive": archive})
+    start, end = json.loads(program.rpartition(b"\n")[2])["__main__.py"]
+    exec(program[start:end] + b"\nmake_importable(archive)", {"__name__": "start", "archive": program})
     from quietcore._engine.requests import READERS, answer  # type: ignore[import-not-found]  # noqa: PLC0415
 
     request = json.loads(base64.b64decode(arguments["request"]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import json
 import re
 import zipfile
 from pathlib import Path
@@ -16,10 +17,14 @@ def _build() -> bytes:
     files = {f"quietcore/{path.relative_to(_SOURCES)}": path.read_bytes() for path in _SOURCES.rglob("*.py")}
     files.update({"__main__.py": files.pop("quietcore/_start.py"), "quietcore/__init__.py": b""})
     archive = io.BytesIO()
+    places = {}
     # Stored, not deflated: the bytes must not depend on the controller's zlib.
     with zipfile.ZipFile(archive, "w") as zipped:
         for name in sorted(files):
             zipped.writestr(zipfile.ZipInfo(name), files[name])
+            places[name] = (archive.tell() - len(files[name]), archive.tell())
+        # With this last line a host finds each file without zipfile, whose import is a twentieth of a run there.
+        zipped.comment = f"\n{json.dumps(places)}".encode()
     return archive.getvalue()
 
 

@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 LINE = "root=/dev/vda1 ro console=ttyS0,115200 console=tty1"
@@ -198,6 +197,8 @@ def u_boot_update(machine, _arguments):
         [ ! -e "$f" ] || eval "$(sed 's,/etc/kernel,etc/kernel,g' "$f")"; done
         printf '%s\\0' "${U_BOOT_DEFAULT:-l0}" "${U_BOOT_ROOT:-root=LABEL=root} ${U_BOOT_PARAMETERS:-ro quiet}" """
     path = {"PATH": f"{machine.root}/stubs:/usr/bin:/bin"}
+    import subprocess  # noqa: PLC0415 - the stand-ins must start quickly
+
     done = subprocess.run(["sh", "-c", script], cwd=machine.root, env=path, capture_output=True, text=True, check=True)
     default, line, _end = done.stdout.split("\0")
     labels = (f"label l{n}\n\tlinux /vmlinuz-{one}\n\tappend {line}\n" for n, one in enumerate(releases(machine)))

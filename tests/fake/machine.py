@@ -5,8 +5,6 @@ import os
 import re
 import shutil
 import sys
-import threading
-import uuid
 from pathlib import Path
 
 ORDINARY, REALTIME = "6.1.0-9-amd64", "6.1.0-9-rt-amd64"
@@ -78,7 +76,7 @@ class FakeMachine:
 
     def update(self, **changes):
         """In one step, since a benchmark's hosts share a folder."""
-        draft = f"stubs/state.{os.getpid()}.{threading.get_ident()}"
+        draft = f"stubs/state.{os.urandom(8).hex()}"
         self[draft] = json.dumps({**self.state, **changes})
         (self.root / draft).replace(self.root / "stubs/state.json")
 
@@ -258,7 +256,7 @@ class FakeMachine:
         self.set_irqs(self.state["irqs"])
         for folder in ("run/quietcore", "sys/fs/cgroup/system.slice/system-quietcore.slice"):
             shutil.rmtree(self.root / folder, ignore_errors=True)
-        self["proc/sys/kernel/random/boot_id"] = uuid.uuid4()
+        self["proc/sys/kernel/random/boot_id"] = "-".join(os.urandom(size).hex() for size in (4, 2, 2, 2, 6))
 
     def add_thread(self, number, name, cpu, priority=0, kernel=True, state="S", switches=(0, 0)):
         """Numbers above four million are beyond any real process id."""

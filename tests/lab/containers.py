@@ -1,5 +1,6 @@
 """Unprivileged podman containers that run systemd, with no network."""
 
+import compileall
 import shlex
 import shutil
 import subprocess
@@ -50,6 +51,8 @@ VARIABLES = {
 def prepare():
     """A podman on the path that brings our settings, and the one Ansible plugin that talks to it."""
     PODMAN.parent.mkdir(parents=True, exist_ok=True)
+    # A container cannot write here, and would compile the stand-ins anew for each command.
+    compileall.compile_dir(PROJECT / "tests/fake", quiet=1)
     (RUN / "containers.conf").write_text(SETTINGS)
     words = [*SUDO, "env", f"CONTAINERS_CONF={RUN / 'containers.conf'}", "/usr/bin/podman"]
     PODMAN.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')

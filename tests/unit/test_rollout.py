@@ -5,7 +5,7 @@ import socket
 import struct
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, unattended
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, sockets
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.scratch import Scratch
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import UnreachableError
 
@@ -95,5 +95,5 @@ def test_a_burst_of_events_is_no_error_for_systemd_to_see():
             return events.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
 
         assert burst() == errno.ENOBUFS
-        unattended.drain(events)
+        sockets.drain(events)
         assert burst() == 0

@@ -38,12 +38,12 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         host = open_host(arguments.root)
-        if arguments.command == "hold":
-            unattended.hold(host)
+        if arguments.command in ("hold", "listen"):
+            from .sockets import hold, listen
+
+            (hold if arguments.command == "hold" else listen)(host)
         elif arguments.command == "mark":
             unattended.renew_marks(host)
-        elif arguments.command == "listen":
-            unattended.listen(host)
         elif arguments.command in ("make-functions", "watch-guest-irqs"):
             from .guest_devices import make_functions, watch_interrupts
 
@@ -66,7 +66,9 @@ def main() -> None:
             (runner.run_job if arguments.command == "measure" else tracing.tidy)(folder.Folder(host, arguments.slot))
         else:
             if arguments.command == "event":
-                unattended.drain_events()
+                from .sockets import drain_events
+
+                drain_events()
             sys.exit(0 if unattended.reapply(host, arguments.command) else 1)
     except (RtError, OSError) as error:
         sys.exit(str(error))

@@ -103,6 +103,10 @@ def answer(request: Request, program: bytes) -> Reply:
 def _survey(context: Context, request: Request, reply: Reply) -> None:
     """Read the machine, and compare the stored plan too: if it is still the wanted one, no other run is needed."""
     stored = state.load_plans(context.host)
+    # An objection to the stored plan may not hold against the wanted one.
+    with suppress(RtError):
+        reply["rows"] = converge.compare(context, {concern: stored.get(concern) for concern in request["concerns"]})
+    # After the comparison, whose readings it shares.
     cast("Description", reply).update(describe(context, request["describe"]))
     reply["unconfirmed"] = context.host.exists(state.UNDO)
     reply["stored"] = {concern: fingerprint(plan) for concern, plan in stored.items()}
@@ -112,9 +116,6 @@ def _survey(context: Context, request: Request, reply: Reply) -> None:
 
         reply["left_down"] = guests.left_down(context)
     reply["machine_kind"] = next((plan["machine_kind"] for plan in stored.values() if plan["machine_kind"]), "")
-    # An objection to the stored plan may not hold against the wanted one.
-    with suppress(RtError):
-        reply["rows"] = converge.compare(context, {concern: stored.get(concern) for concern in request["concerns"]})
 
 
 def _compare(context: Context, request: Request, reply: Reply) -> None:

@@ -16,7 +16,8 @@ from .._machine.host import Host
 from .._machine.kernel import boot_id, read_kernel, trial_mark
 from .._settings.file import HEADER
 from .._settings.loaders.base import TRIAL_TIMER, Loader, Trial, trial_arguments
-from .._settings.loaders.detect import LOADERS, no_trial
+from .._settings.loaders.detect import loader_class, no_trial
+from .._settings.loaders.table import LOADERS
 from .._settings.model import DRIFT, Context, out_of_reach
 from . import converge, fallback, state, trial_watchdog
 from .trial_network import read_network
@@ -71,7 +72,7 @@ def _wanted(host: Host, plans: Mapping[str, state.Plan | None]) -> Loader | None
     options = [one["options"] for one in settings if "trial" in one["options"]]
     if host.in_container or not options or not all(one["trial"] and one["loader"] in LOADERS for one in options):
         return None
-    loader = LOADERS[options[-1]["loader"]](host, options[-1])
+    loader = loader_class(options[-1]["loader"])(host, options[-1])
     return None if no_trial(loader) else loader
 
 
@@ -201,7 +202,7 @@ def _remove_timer(host: Host) -> None:
 
 
 def _loader_of(host: Host, record: Mapping[str, Any]) -> Loader:
-    return LOADERS[record["loader"]](host, record.get("options", {}))
+    return loader_class(record["loader"])(host, record.get("options", {}))
 
 
 def _check_clearing(host: Host) -> None:

@@ -11,9 +11,10 @@ from .._errors import RtError
 from .._machine.kernel import installed_releases
 from .file import is_ours, text_diff
 from .loaders.base import Edits, Entry, Loader
-from .loaders.detect import LOADERS
+from .loaders.detect import loader_class
 from .loaders.lines import holds_edit, unedit
 from .loaders.places import Place
+from .loaders.table import LOADERS
 from .model import Diff, Kind, out_of_reach
 
 _PLACE = "place "
@@ -28,7 +29,7 @@ class BootFileOwner(Kind):
     @cached_property
     def loader(self) -> Loader:
         options = {**self.setting.options, "allow_uboot_env": self.context.allow_uboot_env}
-        return LOADERS[options["loader"]](self.host, options)
+        return loader_class(options["loader"])(self.host, options)
 
     def _pairs(self, key: str) -> list[list[str | None]]:
         return self.record.written(key)[::-1] if key in self.record.keys else []

@@ -11,6 +11,7 @@ from ..._machine.host import Host
 from ..._machine.kernel import TRIAL_MARK, live_arguments
 from .lines import edit
 from .places import Place
+from .table import LOADERS
 
 Edits = dict[Place, str]
 # Gives what a place would hold without us.
@@ -47,8 +48,6 @@ class Loader:
     name: ClassVar[str]
     # Characters that the loader would not pass on to the kernel as they are.
     special: ClassVar[str] = ""
-    # Every installed kernel gets an entry, and one can be made the default.
-    lists_kernels: ClassVar[bool] = False
     # Its generator flushes the disks' caches, which waits for every CPU.
     probes_disks: ClassVar[bool] = False
 
@@ -76,7 +75,7 @@ class Loader:
 
     def chooses_kernel(self) -> bool:
         """Whether, on this machine, we can say which kernel boots."""
-        return self.lists_kernels
+        return LOADERS[self.name].lists_kernels
 
     def pin_obstacle(self) -> str:
         """Why the loader would ignore our choice of a kernel."""

@@ -1,26 +1,18 @@
-"""The supported boot loaders, and which of them has booted a machine."""
+"""Which boot loader has booted a machine."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, TypedDict
 
 from ..._errors import RtError
 from ..._machine.host import Host
 from ..._machine.kernel import built_realtime, installed_releases, read_kernel
 from .base import Loader
-from .bls import Bls
-from .extlinux import Extlinux
-from .grub import Grub
-from .raspberry_pi import RaspberryPi
-from .systemd_boot import SystemdBoot
-from .u_boot_env import UBootEnv
-from .u_boot_menu import UBootMenu
+from .table import LOADERS, U_BOOT_ENV
 
-LOADERS: dict[str, type[Loader]] = {
-    loader.name: loader for loader in (Grub, Bls, SystemdBoot, UBootMenu, Extlinux, RaspberryPi, UBootEnv)
-}
 MANUAL = "manual"
 UNKNOWN = "unknown"
 
@@ -40,6 +32,13 @@ class Boot(TypedDict):
     no_trial: str
     # Why the loader cannot be read.
     error: str
+
+
+def loader_class(name: str) -> type[Loader]:
+    """The engine is compiled at every run, so a loader's code is loaded only where there is a sign of it."""
+    known = LOADERS[name]
+    kind: type[Loader] = getattr(import_module(f".{known.module}", __package__), known.class_name)
+    return kind
 
 
 def _managed(host: Host) -> str:
@@ -63,7 +62,9 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
 
     `options` holds the user's choice as `loader`, and the loaders' own options.
     """
-    present = {name: loader for name, kind in LOADERS.items() if (loader := kind(host, options)).present()}
+    suspected = [name for name, known in LOADERS.items() if any(map(host.exists, known.signs))]
+    suspected += [U_BOOT_ENV] if options.get("variable") else []
+    present = {name: loader for name in suspected if (loader := loader_class(name)(host, options)).present()}
     plausible = [name for name, loader in present.items() if host.in_container or loader.booted()]
     boot = Boot(
         loader=UNKNOWN,
@@ -76,7 +77,7 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
         no_trial="",
         error="",
     )
-    named = UBootEnv.name if UBootEnv.name in present and options.get("loader") == "auto" else options.get("loader")
+    named = U_BOOT_ENV if U_BOOT_ENV in present and options.get("loader") == "auto" else options.get("loader")
     if managed := _managed(host):
         boot["loader"] = managed
     elif named in present or (len(plausible) == 1 and named not in LOADERS):

@@ -13,9 +13,9 @@ from . import u_boot_count
 from .base import Edits, Entry, Trial, Untuned, release_in
 from .lines import edit, extend
 from .places import Part, Place
+from .table import EXTLINUX_MENUS
 from .u_boot import UBoot
 
-_PATHS = ("/boot/extlinux/extlinux.conf", "/boot/firmware/extlinux/extlinux.conf", "/extlinux/extlinux.conf")
 _APPEND = r"^[ \t]*append[ \t]+(?P<value>[^\r\n]*)"
 _FILE_KEYS = (
     "linux",
@@ -50,10 +50,10 @@ class Extlinux(UBoot):
 
     @property
     def path(self) -> str:
-        return next(filter(self.host.exists, _PATHS), "")
+        return next(filter(self.host.exists, EXTLINUX_MENUS), "")
 
     def is_generated(self) -> bool:
-        return bool(self.host.which("u-boot-update")) and "u-boot-update" in (self.host.read(_PATHS[0]) or "")
+        return bool(self.host.which("u-boot-update")) and "u-boot-update" in (self.host.read(EXTLINUX_MENUS[0]) or "")
 
     def present(self) -> bool:
         return bool(self.path) and not self.is_generated()

@@ -45,7 +45,6 @@ def _trial_body(commands: Sequence[str], trial: Trial, known: str) -> str:
 
 
 class GrubFamily(Loader):
-    lists_kernels = True
     editor: ClassVar[str]
 
     @property

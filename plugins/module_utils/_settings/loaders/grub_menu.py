@@ -37,8 +37,8 @@ def parse_menu(config: str, variables: Mapping[str, str]) -> list[Item]:
         else:
             stack[-1].commands.append(line)
             if LINUX.match(line) and stack[-1].entry is None:
-                words, given = expand(line, variables)
-                stack[-1].entry = Entry(release_in(words[1]), words[2:], given) if len(words) > 1 else None
+                linux, given = expand(line, variables)
+                stack[-1].entry = Entry(release_in(linux[1]), linux[2:], given) if len(linux) > 1 else None
     return stack[0].children
 
 

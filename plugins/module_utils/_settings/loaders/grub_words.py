@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
+from functools import cache
 
 from .places import grub_environment
 
@@ -12,11 +13,13 @@ _REFERENCE = r"\$(?:\{(?P<braced>\w+)\}|(?P<bare>\w+))"
 _PIECE = re.compile(rf"""\\.|'[^']*'|(?P<quoted>"(?:\\.|[^"\\])*")|{_REFERENCE}""")
 
 
-def split_words(line: str) -> list[str]:
+@cache
+def split_words(line: str) -> tuple[str, ...]:
+    """A run reads a menu several times, and shlex is slow."""
     try:
-        return shlex.split(line)
+        return tuple(shlex.split(line))
     except ValueError:
-        return []
+        return ()
 
 
 def read_variables(config: str, environment: str) -> dict[str, str]:
@@ -43,4 +46,4 @@ def expand(line: str, variables: Mapping[str, str]) -> tuple[list[str], dict[str
             return re.sub(rf"(?<!\\){_REFERENCE}", lambda one: re.sub(r'["\\]', r"\\\g<0>", value_of(one)), found[0])
         return shlex.join(value_of(found).split()) if found[0].startswith("$") else found[0]
 
-    return split_words(_PIECE.sub(piece, line)), given
+    return list(split_words(_PIECE.sub(piece, line))), given

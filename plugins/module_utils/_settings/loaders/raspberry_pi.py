@@ -13,6 +13,7 @@ from .base import Edits, Entry, Loader, Trial, sealed
 from .lines import extend
 from .pi_config import config_value, model_filters
 from .places import TRIAL_BLOCK, Lines, Part, Place, set_block
+from .table import PI_FOLDERS, PI_MARKS
 from .u_boot import is_pi_firmware
 
 _KNOWN = "quietcore-known.txt"
@@ -39,9 +40,7 @@ class RaspberryPi(Loader):
     @property
     def _folder(self) -> str:
         """Where both exist, the files in /boot are only notices that point to the others."""
-        folders = ("/boot/firmware", "/boot")
-        marks = ("cmdline.txt", "config.txt")
-        return next((one for one in folders for mark in marks if self.host.exists(f"{one}/{mark}")), "")
+        return next((one for one in PI_FOLDERS for mark in PI_MARKS if self.host.exists(f"{one}/{mark}")), "")
 
     def _setting(self, name: str, default: str = "") -> str:
         return config_value(self.host, self._folder, name, default)

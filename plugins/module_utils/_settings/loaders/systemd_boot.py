@@ -13,8 +13,8 @@ from .base import Edits, Entry, Loader, Trial, Untuned, sealed
 from .entries import EntryFile, newest_first, own_entry, read_entries, template, template_edits
 from .lines import extend
 from .places import Part, Place, set_block
+from .table import ESP_MOUNTS, SYSTEMD_BOOT_MARKS
 
-_MOUNTS = ("/efi", "/boot/efi", "/boot")
 _EFI_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 _DEFAULT = r"^[ \t]*default[ \t]+(?![ \t]|quietcore-)(?P<value>[^\r\n]*?)[ \t]*(\r?\n|\Z)"
 # Where the kernel has EFI variables, this service would make the trial's entry a lasting one.
@@ -30,12 +30,11 @@ def _copy(entry: EntryFile, title: str, options: str, first: str = "") -> str:
 
 class SystemdBoot(Loader):
     name = "systemd-boot"
-    lists_kernels = True
 
     @property
     def _esp(self) -> str:
-        marks = ("EFI/systemd", "loader/loader.conf")
-        return next((mount for mark in marks for mount in _MOUNTS if self.host.exists(f"{mount}/{mark}")), "")
+        found = (mount for mark in SYSTEMD_BOOT_MARKS for mount in ESP_MOUNTS if self.host.exists(f"{mount}/{mark}"))
+        return next(found, "")
 
     def present(self) -> bool:
         return bool(self._esp)
@@ -48,7 +47,7 @@ class SystemdBoot(Loader):
 
     def _entries(self) -> list[EntryFile]:
         """In the loader's own order."""
-        entries = sorted(read_entries(self.host, *_MOUNTS), key=lambda one: newest_first(one.id), reverse=True)
+        entries = sorted(read_entries(self.host, *ESP_MOUNTS), key=lambda one: newest_first(one.id), reverse=True)
         entries.sort(key=lambda one: newest_first(one.value("version")) if one.value("sort-key") else [], reverse=True)
 
         def rank(one: EntryFile) -> tuple[bool, bool, str, str]:
@@ -111,7 +110,7 @@ class SystemdBoot(Loader):
     def check(self) -> None:
         entry = self._default()
         layout = self.host.read("/etc/kernel/install.conf") or ""
-        images = [path for mount in _MOUNTS for path in self.host.glob(f"{mount}/EFI/Linux/*.efi")]
+        images = [path for mount in ESP_MOUNTS for path in self.host.glob(f"{mount}/EFI/Linux/*.efi")]
         pinned = entry and self.kernel_places()[0].read() == f"{entry.id}.conf"
         if (
             re.search(r"""^[ \t]*layout=["']?uki""", layout, re.MULTILINE)
@@ -132,7 +131,7 @@ class SystemdBoot(Loader):
         return _copy(entry, "last known to boot", join_arguments(words)) if entry else None
 
     def _remove(self, name: str) -> None:
-        for mount in _MOUNTS:
+        for mount in ESP_MOUNTS:
             self.host.discard_drafts(f"{mount}/loader/entries")
             for path in self.host.glob(f"{mount}/loader/entries/quietcore-{name}*.conf"):
                 self.host.remove(path)

@@ -25,7 +25,6 @@ fi
 
 class UBootMenu(Extlinux):
     name = "u-boot-menu"
-    lists_kernels = True
 
     def present(self) -> bool:
         return self.is_generated()

@@ -6,7 +6,7 @@ import re
 
 from ....module_utils._machine.kernel import version_key
 from ....module_utils._settings.kernel_packages import KernelSource
-from ....module_utils._settings.loaders.detect import LOADERS
+from ....module_utils._settings.loaders.table import LOADERS
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Family, family_of

@@ -9,7 +9,8 @@ from typing import Any
 
 from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import join_arguments
-from ....module_utils._settings.loaders.detect import LOADERS, MANUAL, UNKNOWN
+from ....module_utils._settings.loaders.detect import MANUAL, UNKNOWN
+from ....module_utils._settings.loaders.table import LOADERS
 from ..._options import Options, refuse, within
 from ..model import BaseInputs
 

@@ -1,0 +1,37 @@
+"""The supported boot loaders, as far as they can be known without loading their code."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+ESP_MOUNTS = ("/efi", "/boot/efi", "/boot")
+SYSTEMD_BOOT_MARKS = ("EFI/systemd", "loader/loader.conf")
+EXTLINUX_MENUS = ("/boot/extlinux/extlinux.conf", "/boot/firmware/extlinux/extlinux.conf", "/extlinux/extlinux.conf")
+PI_FOLDERS = ("/boot/firmware", "/boot")
+PI_MARKS = ("cmdline.txt", "config.txt")
+U_BOOT_ENV = "u-boot-env"
+
+
+class Known(NamedTuple):
+    module: str
+    class_name: str
+    # One of these exists wherever the loader is present.
+    signs: tuple[str, ...]
+    # Its menu has an entry for each installed kernel.
+    lists_kernels: bool = False
+
+
+def _paths(folders: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{folder}/{name}" for folder in folders for name in names)
+
+
+LOADERS = {
+    "grub": Known("grub", "Grub", ("/boot/grub",), lists_kernels=True),
+    "bls": Known("bls", "Bls", ("/boot/grub2",), lists_kernels=True),
+    "systemd-boot": Known("systemd_boot", "SystemdBoot", _paths(ESP_MOUNTS, SYSTEMD_BOOT_MARKS), lists_kernels=True),
+    "u-boot-menu": Known("u_boot_menu", "UBootMenu", EXTLINUX_MENUS, lists_kernels=True),
+    "extlinux": Known("extlinux", "Extlinux", EXTLINUX_MENUS),
+    "raspberry-pi": Known("raspberry_pi", "RaspberryPi", _paths(PI_FOLDERS, PI_MARKS)),
+    # Its sign is that the user names a variable.
+    U_BOOT_ENV: Known("u_boot_env", "UBootEnv", ()),
+}
