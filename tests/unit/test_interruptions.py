@@ -27,7 +27,8 @@ def fail_at(monkeypatch, number, error):
 
     def guard(real, counts=lambda *_arguments: True):
         def guarded(*arguments, **options):
-            ours = "/reports" not in str(arguments) and counts(*arguments)
+            # The stand-ins' own state is no write of ours.
+            ours = not any(folder in str(arguments) for folder in ("/reports", "/stubs/state")) and counts(*arguments)
             # A process that was killed writes nothing more, not even in its clean-up.
             if ours and (next(writes) == number or (hit and isinstance(error, Killed))):
                 hit.append(arguments)

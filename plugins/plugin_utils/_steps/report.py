@@ -179,8 +179,10 @@ def _write_latency(session: Session, run: Run, hosts: dict[str, Any]) -> None:
         for host in its_hosts:
             path = host_folder(Path(folder), host) / latency.REPORT
             entry = hosts[host]
-            if entry["status"] == "unmeasured" or not path.exists():
-                verdict = {"passed": entry["passed"], "reasons": [entry["fault"] or entry["not_judged"]]}
+            # Only a measurement writes a pass, which has no reason.
+            reason = entry["fault"] or entry["not_judged"]
+            if reason and (entry["status"] == "unmeasured" or not path.exists()):
+                verdict = {"passed": entry["passed"], "reasons": [reason]}
                 write_report(path, {**(latency.read(path) or latency.blank("")), **verdict})
         _write_page(session, Path(folder), {host: hosts[host]["fault"] or "" for host in its_hosts})
 
