@@ -23,7 +23,7 @@ TARGETS = {
     "growth_10x_machine": (0, 11),
     "largest_process_mb": (0, 300),
     # The goal is 0.5, and is missed.
-    "boot_cpu_vs_1_0_0": (0, 0.85),
+    "boot_cpu_vs_1_0_0": (0, 0.65),
     "boot_mb": (0, 40),
     "report_time_growth_10x": (0, 12),
     "report_size_growth_10x": (0, 11),
