@@ -41,6 +41,11 @@ def test_a_capture_plans_as_the_machine_does_with_no_connection(rt, virt, machin
     assert planned(rt, rt_sysroot=rt.capture()) == (live, [])
 
 
+def test_a_capture_does_not_deny_the_machine_its_trial_boot(rt):
+    text = rt.step("plan", rt_sysroot=rt.capture()).text
+    assert ("does not show whether" in text, "no trial boot" in text, "NO WAY BACK" in text) == (True, False, False)
+
+
 def test_it_holds_no_secret_and_no_absolute_link_and_writes_nothing_on_the_host(rt, machine):
     machine["etc/libvirt/qemu/du.xml"] = libvirt.xml("du").replace("urn:example", "urn:hush")
     machine["etc/sysctl.d/tfo.conf"] = "net.ipv4.tcp_fastopen_key = hush\nvm.swappiness = 1"

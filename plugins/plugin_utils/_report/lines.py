@@ -9,9 +9,11 @@ from typing import NamedTuple
 from ...module_utils._engine.rows import Row
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.kernel import join_arguments
+from ...module_utils._settings.loaders.detect import MANUAL
 from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNKNOWN, UNSUPPORTED
 from ...module_utils._settings.values import summarise
 from .._plan.build import HostPlan
+from .._plan.model import Inputs
 from .._plan.resolve.guest import layout_of
 from .._plan.resolve.loader import no_trial
 from .changes import actual_value, change_lines, in_words, name_of
@@ -46,9 +48,15 @@ def layout_lines(plan: HostPlan) -> list[str]:
             )
             lines.append(f"node {node}: isolated {isolated}, housekeeping {housekeeping}")
     lines.append(f"boot loader {inputs.boot['loader']}; arguments: {join_arguments(plan.boot_arguments) or 'none'}")
-    reason = no_trial(inputs)
-    lines.append(f"no trial boot: {reason}" if reason else "a new kernel or new arguments get a trial boot")
+    lines.append(_trial_line(inputs))
     return lines + [f"domain {guest.name}: {layout_of(guest)}" for guest in inputs.guests]
+
+
+def _trial_line(inputs: Inputs) -> str:
+    if inputs.offline and inputs.boot["loader"] == UNKNOWN and inputs.options["rt_boot_loader"] != MANUAL:
+        return "this copy does not show whether the machine can have a trial boot; plan on the machine itself does"
+    reason = no_trial(inputs)
+    return f"no trial boot: {reason}" if reason else "a new kernel or new arguments get a trial boot"
 
 
 def describe(row: Row) -> str:

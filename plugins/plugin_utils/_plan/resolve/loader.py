@@ -64,7 +64,7 @@ def loader_options(inputs: BaseInputs) -> dict[str, Any]:
 def no_trial(inputs: BaseInputs) -> str:
     """Why a change is not tried first. Empty where it is."""
     if inputs.options["rt_boot_loader"] == MANUAL or inputs.boot["loader"] not in LOADERS:
-        return "the boot loader is not known" if inputs.offline else "we do not edit this machine's boot loader"
+        return "we do not edit this machine's boot loader"
     if inputs.machine["container"]:
         return "a container does not boot"
     return inputs.boot["no_trial"] if inputs.options["rt_boot_trial"] else "rt_boot_trial is off"
