@@ -10,6 +10,12 @@ from .places import CACHE, SUDO, run, say
 
 # KVM on an RT kernel insists on a constant TSC, which the emulator only offers when forced.
 EMULATED_CPU = "qemu64,+svm,+npt,+invtsc,x-force-features=on"
+# The emulator can lose a CPU's end-of-interrupt write while another one sets up PCI devices, and that CPU then never
+# gets a timer interrupt again. An x2APIC needs no such write to memory, but Linux uses one only with an IOMMU.
+IOMMU = [
+    *["-M", "kernel-irqchip=split", "-global", "x86_64-cpu.x2apic=on"],
+    *["-device", "intel-iommu,intremap=on,eim=on,caching-mode=on"],
+]
 # In helper_vmrun, the store to exception_index, and what follows it up to the call of do_interrupt_x86_hardirq.
 _STALE_STORE = re.compile(
     rb"\x89\xb3..\xff\xff(?=\xc7\x83.{4}\0{4}\x48\xc7\x83.{4}\xff{4}\xf6\x05.{5}\x0f\x85.{4}\xba\x01\0{3})", re.DOTALL

@@ -15,7 +15,7 @@ from pathlib import Path
 from . import board
 from .images import image
 from .places import RUN, SSH_KEY, run, say
-from .qemu import accelerator, emulator
+from .qemu import IOMMU, accelerator, emulator
 from .recipes import RECIPES
 
 SSH_CONFIG = RUN / "ssh_config"
@@ -177,7 +177,7 @@ def platform(machine, stem):
     # With a thread for each emulated CPU, OVMF now and then spins for ever after a reset, before any loader starts.
     pc = [*emulator(), *accelerator("single" if firmware in ("uefi", "secure") else "multi"), "-M", "q35"]
     pc += ["-device", "i6300esb"] if machine.has_watchdog else []
-    pc += ["-device", "intel-iommu,intremap=on,caching-mode=on"] if machine.has_sriov else []
+    pc += IOMMU if machine.has_sriov else []
     if firmware == "u-boot":
         return [*board.QEMU, *board.flash(stem, machine.by_environment)]
     if firmware == "secure":
