@@ -239,6 +239,35 @@ def test_a_guest_that_will_not_shut_down_is_not_forced(due, virt, monkeypatch):
     assert (ran.outcome["rebooted"], virt.running()) == (False, ["a", "b"])
 
 
+def refuse_shutdown(monkeypatch, state):
+    """As libvirt's QEMU driver does in any state but running. Its test driver never refuses."""
+    binding = libvirt.binding()
+
+    def refuse(_domain):
+        raise binding.libvirtError("domain is not running")
+
+    def state_of(domain):
+        if state == "SHUTDOWN":
+            domain.destroy()
+        return getattr(binding, f"VIR_DOMAIN_{state}"), 0
+
+    monkeypatch.setattr(binding.virDomain, "shutdown", refuse)
+    monkeypatch.setattr(binding.virDomain, "state", state_of)
+
+
+def test_a_guest_that_is_just_ending_does_not_stop_the_rollout(due, virt, monkeypatch):
+    refuse_shutdown(monkeypatch, "SHUTDOWN")
+    ran = due.roll()
+    assert (ran.error, ran.outcome["rebooted"], virt.running()) == ("", True, ["a", "b"])
+
+
+@pytest.mark.parametrize(("state", "cause"), [("PAUSED", "domain a is paused"), ("RUNNING", "could not shutdown")])
+def test_a_refused_shutdown_stops_the_rollout_with_its_cause(due, virt, monkeypatch, state, cause):
+    refuse_shutdown(monkeypatch, state)
+    ran = due.roll()
+    assert (cause in ran.error, ran.outcome["rebooted"], virt.running()) == (True, False, ["a", "b"])
+
+
 @pytest.fixture
 def late(due, virt, monkeypatch):
     """Guest b powers off after the run has given up on it."""

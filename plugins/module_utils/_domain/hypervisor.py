@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from .._errors import RtError
@@ -117,13 +117,16 @@ class Hypervisor:
     def shut_down(self, names: Sequence[str], seconds: int) -> list[str]:
         """Shut domains down, and wait for them. Ask, never force. Returns those that still run at the end."""
         deadline = time.monotonic() + seconds
-        asked = float("-inf")
+        for name in filter(self.is_running, names):
+            self._ask_to_stop(name)
+        asked = time.monotonic()
         while (running := [name for name in names if self.is_running(name)]) and time.monotonic() < deadline:
             # A guest that is still booting misses the request.
             if time.monotonic() - asked > _ASK_AGAIN_SECONDS:
                 asked = time.monotonic()
                 for name in running:
-                    self._ask_to_stop(name)
+                    with suppress(RtError):
+                        self._ask_to_stop(name)
             time.sleep(0.2)
         return running
 
@@ -131,5 +134,9 @@ class Hypervisor:
         try:
             self._call(name, "shutdown")
         except RtError:
-            if self.is_running(name):
+            state, _reason = self._call(name, "state")
+            if state == self._libvirt.VIR_DOMAIN_PAUSED:
+                raise RtError(f"domain {name} is paused, so it cannot shut down. Resume it, or stop it.") from None
+            # Until its QEMU has ended, which takes seconds with a device, libvirt calls it active and yet refuses.
+            if state not in (self._libvirt.VIR_DOMAIN_SHUTDOWN, self._libvirt.VIR_DOMAIN_SHUTOFF):
                 raise
