@@ -9,4 +9,4 @@ rt_hosts:
       rt_verify_interval_us: 1000
       rt_sysctl: {vm.swappiness: 10}
       rt_irq_pins:
-        - {device: "0000:00:03.0", queue: 1, cpus: 3, priority: 60}
+        - {name: virtio1-input.0, cpus: 1, priority: 60}
