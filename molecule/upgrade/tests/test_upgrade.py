@@ -56,4 +56,5 @@ def test_the_old_report_is_a_baseline():
 def test_revert_gives_back_what_the_first_release_found():
     played = run("revert", rt_revert_confirm=True, rt_allow_reboot=True)
     assert (played.status, "kept" in played) == (0, False)
-    assert probes.snapshot(NAME) ^ found["machine"] == set()
+    # The measuring tools stay installed.
+    assert [str(one).split()[0] for one in probes.snapshot(NAME) ^ found["machine"]] == ["rt-tests"]
