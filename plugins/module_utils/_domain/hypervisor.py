@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from .._errors import RtError
@@ -117,16 +117,15 @@ class Hypervisor:
     def shut_down(self, names: Sequence[str], seconds: int) -> list[str]:
         """Shut domains down, and wait for them. Ask, never force. Returns those that still run at the end."""
         deadline = time.monotonic() + seconds
-        for name in filter(self.is_running, names):
-            self._ask_to_stop(name)
-        asked = time.monotonic()
-        while (running := [name for name in names if self.is_running(name)]) and time.monotonic() < deadline:
+        asked = float("-inf")
+        while running := [name for name in names if self.is_running(name)]:
             # A guest that is still booting misses the request.
             if time.monotonic() - asked > _ASK_AGAIN_SECONDS:
                 asked = time.monotonic()
                 for name in running:
-                    with suppress(RtError):
-                        self._ask_to_stop(name)
+                    self._ask_to_stop(name)
+            if time.monotonic() >= deadline:
+                break
             time.sleep(0.2)
         return running
 
