@@ -44,6 +44,12 @@ def test_a_capture_plans_as_the_machine_does_with_no_connection(rt, virt, machin
 def test_a_capture_does_not_deny_the_machine_its_trial_boot(rt):
     text = rt.step("plan", rt_sysroot=rt.capture()).text
     assert ("does not show whether" in text, "no trial boot" in text, "NO WAY BACK" in text) == (True, False, False)
+    assert rt.report("plan")["trial_boot"] is None
+
+
+def test_a_capture_knows_of_a_trial_boot_that_is_switched_off(rt):
+    text = rt.step("plan", rt_sysroot=rt.capture(), rt_boot_trial=False).text
+    assert ("no trial boot: rt_boot_trial is off" in text, rt.report("plan")["trial_boot"]) == (True, False)
 
 
 def test_it_holds_no_secret_and_no_absolute_link_and_writes_nothing_on_the_host(rt, machine):

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from ...module_utils._engine.rows import Row
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.kernel import join_arguments
-from ...module_utils._settings.loaders.detect import MANUAL
 from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNKNOWN, UNSUPPORTED
 from ...module_utils._settings.values import summarise
 from .._plan.build import HostPlan
 from .._plan.model import Inputs
 from .._plan.resolve.guest import layout_of
-from .._plan.resolve.loader import no_trial
+from .._plan.resolve.loader import has_trial, no_trial
 from .changes import actual_value, change_lines, in_words, name_of
 from .outcome import Outcome, has_changed, waiting_for
 from .verdict import fault_of
@@ -53,10 +52,11 @@ def layout_lines(plan: HostPlan) -> list[str]:
 
 
 def _trial_line(inputs: Inputs) -> str:
-    if inputs.offline and inputs.boot["loader"] == UNKNOWN and inputs.options["rt_boot_loader"] != MANUAL:
-        return "this copy does not show whether the machine can have a trial boot; plan on the machine itself does"
-    reason = no_trial(inputs)
-    return f"no trial boot: {reason}" if reason else "a new kernel or new arguments get a trial boot"
+    return {
+        True: "a new kernel or new arguments get a trial boot",
+        False: f"no trial boot: {no_trial(inputs)}",
+        None: "this copy does not show whether the machine can have a trial boot; plan on the machine itself does",
+    }[has_trial(inputs)]
 
 
 def describe(row: Row) -> str:

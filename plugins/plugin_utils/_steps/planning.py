@@ -15,7 +15,7 @@ from .._options import Options
 from .._plan.build import CONCERNS, HostPlan, build_plan, with_companions
 from .._plan.model import MachineKind
 from .._plan.resolve.inputs import read_inputs
-from .._plan.resolve.loader import no_trial
+from .._plan.resolve.loader import has_trial
 from .._report import lines
 from .._report.changes import in_words, name_of
 from .._report.outcome import note_rows
@@ -162,7 +162,7 @@ def finish(session: Session, plan: HostPlan, rows: list[Row], *, changes: list[R
         **{key: result.get(key) for key in ("isolated_cpus", "housekeeping_cpus", "reserved_cpus", "free_cpus")},
         "boot_args": _boot_args(plan),
         "boot_loader": plan.inputs.boot["loader"],
-        "trial_boot": not no_trial(plan.inputs),
+        "trial_boot": has_trial(plan.inputs),
         "distribution": machine["distribution"],
         "kernel": machine["kernel"]["release"] or UNKNOWN,
         "domains": result["domains"],

@@ -13,7 +13,7 @@ from ..input.arguments import huge_pages_kib
 from ..input.sizes import spare_kib
 from ..model import Caution, Inputs, Planned
 from ..resolve.command_line import boot_arguments, isolating_arguments
-from ..resolve.loader import loader_options, manual_advice, no_trial
+from ..resolve.loader import has_trial, loader_options, manual_advice
 
 # COMMAND_LINE_SIZE, which counts the final NUL. The kernel silently drops what lies beyond it.
 _LINE_LIMITS = {"armv7l": 1024, "armv6l": 1024, "riscv64": 1024, "s390x": 896}
@@ -26,7 +26,7 @@ _CLOCKSOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource
 
 def _check(inputs: Inputs, add: list[str], remove: list[str]) -> None:
     foreign = [one for one in inputs.boot["arguments"] if one not in add and not argument_matches(one, remove)]
-    length = len(join_arguments(foreign + add)) + _LOADER_SHARE + (0 if no_trial(inputs) else _TRIAL_SHARE)
+    length = len(join_arguments(foreign + add)) + _LOADER_SHARE + (0 if has_trial(inputs) is False else _TRIAL_SHARE)
     if length >= (limit := _LINE_LIMITS.get(inputs.machine["architecture"], 2048)):
         variable = "rt_boot_extra_args" if inputs.options["rt_boot_extra_args"] else "rt_isolated_cpus"
         problem = f"the command line would be too long: {length} characters, where this kernel takes {limit - 1}."

@@ -63,11 +63,19 @@ def loader_options(inputs: BaseInputs) -> dict[str, Any]:
 
 def no_trial(inputs: BaseInputs) -> str:
     """Why a change is not tried first. Empty where it is."""
+    if not inputs.options["rt_boot_trial"]:
+        return "rt_boot_trial is off"
     if inputs.options["rt_boot_loader"] == MANUAL or inputs.boot["loader"] not in LOADERS:
         return "we do not edit this machine's boot loader"
     if inputs.machine["container"]:
         return "a container does not boot"
-    return inputs.boot["no_trial"] if inputs.options["rt_boot_trial"] else "rt_boot_trial is off"
+    return inputs.boot["no_trial"]
+
+
+def has_trial(inputs: BaseInputs) -> bool | None:
+    """None where that depends on a boot loader which the copy of a machine does not show."""
+    is_wanted = inputs.options["rt_boot_trial"] and inputs.options["rt_boot_loader"] != MANUAL
+    return None if is_wanted and inputs.offline and inputs.boot["loader"] == UNKNOWN else not no_trial(inputs)
 
 
 def manual_advice(inputs: BaseInputs, add: list[str], remove: list[str]) -> str:
