@@ -7,14 +7,17 @@ import random
 import shutil
 import stat
 import struct
+import tempfile
+from pathlib import Path
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain import hypervisor
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from fake import libvirt
+from fake.driver import Driver
 from fake.loaders import LOADERS
-from fake.machine import REALTIME
+from fake.machine import REALTIME, FakeMachine
 
 VOLATILE = ("proc", "sys")
 ORIGINALS = "var/lib/quietcore"
@@ -168,7 +171,32 @@ def test_no_link_leads_out_of_a_fixture(machine, tmp_path, target):
     assert outside.exists()
 
 
-def test_a_replaced_file_keeps_its_attributes(rt, machine):
+@pytest.mark.parametrize(
+    ("link", "target"), [("proc/irq/9", ""), ("proc/irq/9/smp_affinity_list", "smp_affinity_list")]
+)
+def test_no_link_leads_a_knob_out_of_a_fixture(machine, tmp_path, link, target):
+    outside = tmp_path / "smp_affinity_list"
+    outside.write_text("theirs")
+    (machine.root / link).parent.mkdir(exist_ok=True)
+    os.symlink(os.path.relpath(tmp_path / target, (machine.root / link).parent), machine.root / link)
+    host = FixtureHost(str(machine.root))
+    assert "9" in host.names("/proc/irq")
+    assert host.value("/proc/irq/9/smp_affinity_list") is None
+    with pytest.raises(FileNotFoundError):
+        host.set_value("/proc/irq/9/smp_affinity_list", "0")
+    assert outside.read_text() == "theirs"
+
+
+@pytest.fixture
+def on_disk():
+    """Before Linux 6.6, a file in memory can have no attributes of the user's."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder)
+
+
+def test_a_replaced_file_keeps_its_attributes(on_disk, monkeypatch):
+    machine = FakeMachine(on_disk / "root").create()
+    rt = Driver(machine, on_disk / "reports", monkeypatch)
     path = machine.root / "etc/fstab"
     entries = ((1, 6, -1), (2, 4, 1234), (4, 4, -1), (16, 4, -1), (32, 4, -1))
     acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)

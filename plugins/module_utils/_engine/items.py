@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -98,8 +98,11 @@ class Work:
         return [(item.concern, item.kind) for item in self.items if item.wanted]
 
 
-def work_for(context: Context, plans: Mapping[str, Plan | None]) -> Work:
-    """List the settings to revert and to apply for these plans. A concern whose plan is None is reverted."""
+def work_for(context: Context, plans: Mapping[str, Plan | None], without: Collection[str] = ()) -> Work:
+    """List the settings to revert and to apply for these plans. A concern whose plan is None is reverted.
+
+    The kinds in `without` are left out, so that their modules need not be loaded.
+    """
     host = context.host
     work = Work([], _protect(context, plans), [])
     unwanted: list[Item] = []
@@ -113,11 +116,12 @@ def work_for(context: Context, plans: Mapping[str, Plan | None]) -> Work:
 
     for concern in (name for name in CONCERNS if name in plans):
         ledger = Ledger(host, concern)
-        settings = _settings(plans[concern])
+        settings = [one for one in _settings(plans[concern]) if one.kind not in without]
         if context.mode in ("tune", "audit") and _recognise(context, concern, ledger=ledger, wanted=settings):
             work.rebuilt_ledgers.append(ledger)
         planned = {setting.id for setting in settings}
-        unwanted += [item(concern, ledger, one, False) for one in ledger.settings() if one.id not in planned]
+        dropped = [one for one in ledger.settings() if one.id not in planned and one.kind not in without]
+        unwanted += [item(concern, ledger, one, False) for one in dropped]
         work.items += [item(concern, ledger, one, True) for one in settings]
     context.planned = [one.setting for one in work.items]
     context.refusals = state.load_refusals(host)

@@ -11,6 +11,7 @@ from .._machine.cpus import format_cpus
 from .._machine.host import Host
 from .._machine.locking import lock
 from .._machine.topology import online_cpus
+from .._settings.kinds import OUTLAST_A_BOOT
 from .._settings.model import DRIFT, Context, Mode
 from .._settings.values import Values
 from . import converge, state
@@ -73,7 +74,7 @@ def _reapply_concern(
 ) -> list[str]:
     """Gives the faults, and adds the knobs that now hold their value to `in_place`."""
     faults = []
-    for item in work_for(context, {concern: plan}).items:
+    for item in work_for(context, {concern: plan}, without=OUTLAST_A_BOOT).items:
         setting = item.setting
         on_event = item.kind.on_event or setting.options.get("on_event")
         if not item.wanted or not (item.kind.at_boot if context.mode == "boot" else on_event):

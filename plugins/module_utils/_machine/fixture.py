@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shlex
 import subprocess
 from collections.abc import Collection
+from contextlib import suppress
 
 from .._errors import RtError
 from .confinement import Confinement
 from .folders import CAPTURED_U_BOOT
 from .host import BOOT_ID, Host, RebootCommands
+
+# No command makes a link there, so a path is resolved once.
+_KERNEL_FOLDERS = ("/proc/", "/sys/")
 
 
 class FixtureHost(Host):
@@ -36,10 +41,29 @@ class FixtureHost(Host):
         if path in self._resolved:
             return self._resolved[path]
         resolved = self._confinement.resolve(os.path.normpath(path)) or "/"
-        # No command makes a link there, and a large machine's knobs are each looked at several times.
-        if path.startswith(("/proc/", "/sys/")):
+        if path.startswith(_KERNEL_FOLDERS):
             self._resolved[path] = resolved
         return resolved
+
+    def names(self, folder: str) -> list[str]:
+        """One listing also tells which of a folder's thousands of entries are no links."""
+        if folder.startswith(_KERNEL_FOLDERS):
+            resolved = self.resolve(folder).rstrip("/")
+            with suppress(OSError), os.scandir(self.root + resolved) as entries:
+                plain = [entry.name for entry in entries if not entry.is_symlink()]
+                self._resolved.update({f"{folder}/{name}": f"{resolved}/{name}" for name in plain})
+        return super().names(folder)
+
+    def _open(self, path: str, flags: int) -> int:
+        """Few files are links, and the kernel tells which while it opens them."""
+        folder, _slash, name = path.rpartition("/")
+        if name not in ("", ".", ".."):
+            try:
+                return os.open(f"{self.path(folder or '/')}/{name}", flags | os.O_NOFOLLOW)
+            except OSError as error:
+                if error.errno != errno.ELOOP:
+                    raise
+        return super()._open(path, flags)
 
     def _write_knob(self, descriptor: int, content: bytes) -> None:
         """Here a knob is an ordinary file, which would keep the tail of a longer value."""

@@ -109,6 +109,9 @@ class Host:
         """As `path`, but a link at the end is not followed."""
         return os.path.join(self.path(os.path.dirname(path)), os.path.basename(path))
 
+    def _open(self, path: str, flags: int) -> int:
+        return os.open(self.path(path), flags)
+
     def exists(self, path: str) -> bool:
         return os.path.exists(self.path(path))
 
@@ -132,7 +135,7 @@ class Host:
         """A file's content. None only where the file is absent. One that cannot be read raises."""
         try:
             # Not blocking, so that a pipe in a file's place cannot hang a run.
-            descriptor = os.open(self.path(path), os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = self._open(path, os.O_RDONLY | os.O_NONBLOCK)
             try:
                 data = _read_up_to(
                     descriptor, _LARGEST_FILE_MIB * 2**20 if limit < 0 else limit, path.startswith(_KNOBS)
@@ -162,7 +165,7 @@ class Host:
             yield from file
 
     def set_value(self, path: str, value: str) -> None:
-        descriptor = os.open(self.path(path), os.O_WRONLY)
+        descriptor = self._open(path, os.O_WRONLY)
         try:
             self._write_knob(descriptor, f"{value}\n".encode())
         finally:

@@ -52,6 +52,8 @@ KINDS: dict[KindName, tuple[str, str]] = {
 }
 # These prove or report something, and write nothing of their own.
 ONLY_READ = ("effect", "fair_server", "clocksource", "module_option", "poll_threads", "strangers", "systemd_affinity")
+# A boot or a device event leaves nothing of these to set again.
+OUTLAST_A_BOOT = (*ONLY_READ, "file", "fstab", "program", "unit")
 
 
 def kind_for(context: Context, setting: Setting, record: Record) -> Kind:
