@@ -27,7 +27,7 @@ endef
 
 .PHONY: test beside-containers lint unit containers test-vm demo bench bench-fair-server bench-latency bench-noise bench-settings test-matrix docs test-tools vm-tools
 
-# The containers keep about one core busy, and take longest, so the rest runs beside them and gives way.
+# The containers take longest, so the rest runs beside them and gives way.
 test: test-tools
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=recurse containers beside-containers
 
@@ -41,8 +41,10 @@ lint: test-tools
 	ruff format --check .
 	mypy
 
+# The fake machines are thousands of small files, which cost less in memory. Their commands must be able to run there.
+# One worker more than there are cores fills the time in which a test waits.
 unit: test-tools
-	pytest -q -n auto
+	$(if $(findstring noexec,$(shell findmnt --output OPTIONS /dev/shm)),,TMPDIR=/dev/shm) pytest -q -n $$(($$(nproc) + 1))
 
 containers: test-tools
 	$(call molecule,default,containers)

@@ -32,6 +32,8 @@ ALONE = (
 )
 # These only sleep, and hold a fake machine whose commands are all stand-ins.
 FLEET = ("qc-a", "qc-b", "qc-c")
+# This one sleeps too, and is made anew for each boot loader.
+LOADER = "qc-loader"
 PODMAN = RUN / "bin/podman"
 # crun refuses the hybrid cgroup layout, and podman's own limits can be higher than a machine allows.
 SETTINGS = '[containers]\ndefault_ulimits=["nofile=4096:4096","nproc=4096:4096"]\n[engine]\nruntime="runc"\n'
@@ -53,9 +55,14 @@ def prepare():
     PODMAN.parent.mkdir(parents=True, exist_ok=True)
     # A container cannot write here, and would compile the stand-ins anew for each command.
     compileall.compile_dir(PROJECT / "tests/fake", quiet=1)
-    (RUN / "containers.conf").write_text(SETTINGS)
     words = [*SUDO, "env", f"CONTAINERS_CONF={RUN / 'containers.conf'}", "/usr/bin/podman"]
-    PODMAN.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    for path, text in {
+        RUN / "containers.conf": SETTINGS,
+        PODMAN: f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n',
+    }.items():
+        # Another test may be using it.
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
     PODMAN.chmod(0o755)
     if not (CACHE / "collections").exists():
         _fetch_connection_plugin()
@@ -181,4 +188,4 @@ def fake(name, expression):
 
 def destroy():
     if PODMAN.exists():
-        run(PODMAN, "rm", "--force", "--ignore", "--time=0", *CONTAINERS, *FLEET, stdout=subprocess.DEVNULL)
+        run(PODMAN, "rm", "--force", "--ignore", "--time=0", *CONTAINERS, *FLEET, LOADER, stdout=subprocess.DEVNULL)

@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
 import testinfra
 from lab import plays
 from lab.places import RUN
 
+pytestmark = pytest.mark.xdist_group("converged")
 kvm = testinfra.get_host("podman://qc-kvm")
 INVENTORY = Path(__file__).parents[1] / "inventory"
 

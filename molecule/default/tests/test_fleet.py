@@ -10,6 +10,7 @@ from lab import containers, plays
 from lab.containers import FLEET, PODMAN, execute, fake
 from lab.places import run
 
+pytestmark = pytest.mark.xdist_group("fleet")
 TASKS = Path(__file__).parents[1] / "tasks"
 VARIABLES = {
     **containers.VARIABLES,

@@ -5,7 +5,8 @@ import json
 import pytest
 from lab import containers, plays
 
-NAME = "qc-a"
+pytestmark = pytest.mark.xdist_group("loaders")
+NAME = containers.LOADER
 ISOLATION = "isolcpus=managed_irq,domain,5-7"
 VARIABLES = {
     **containers.VARIABLES,

@@ -5,6 +5,7 @@ import testinfra
 from lab import containers
 from lab.places import RUN
 
+pytestmark = pytest.mark.xdist_group("converged")
 entry, roles, plain = (testinfra.get_host(f"podman://{name}") for name in ("qc-host", "qc-roles", "qc-plain"))
 faked = pytest.mark.parametrize("box", [entry, roles], ids=["rt_host", "alone"])
 CPU = "sys/devices/system/cpu"

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from lab import containers, plays
 from lab.places import CACHE, PROJECT, RUN
 
+pytestmark = pytest.mark.xdist_group("converged")
 EXAMPLE = "collections/ansible_collections/quietcore/linux/examples/control_loop"
 
 
