@@ -91,10 +91,13 @@ QEMU_AS_ROOT = 'security_driver = "none"\nuser = "root"\ngroup = "root"\n'
 
 BOTH_KERNELS = "linux-image-amd64 linux-image-rt-amd64"
 ESP = "/dev/vda3 /boot/efi vfat umask=077 0 0\n"
-# With the argument lab.hang, an initrd never ends.
+# With the argument lab.hang, an initrd never ends. With lab.slow, it takes longer than an unfed watchdog waits.
 HANG = {
     "etc/initramfs-tools/scripts/init-top/hang": """#!/bin/sh
-case "$1: $(cat /proc/cmdline) " in :*" lab.hang "*) echo 'lab: hanging'; sleep 99999; esac
+case "$1: $(cat /proc/cmdline) " in
+:*" lab.hang "*) echo 'lab: hanging'; sleep 99999 ;;
+:*" lab.slow "*) echo 'lab: slow'; sleep 150 ;;
+esac
 """
 }
 NEW_INITRDS = "update-initramfs -u -k all\n"

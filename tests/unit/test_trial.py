@@ -235,6 +235,8 @@ def test_a_free_watchdog_is_armed_for_the_trial_alone(rt, machine, watchdog):
     archive = (machine.root / "boot/efi/loader/quietcore-trial.img").read_bytes()
     wanted = f"quietcore/lib/modules/{ORDINARY}/kernel/acme_wdt.ko.xz"
     assert subprocess.check_output(["cpio", "-i", "--quiet", "--to-stdout", wanted], input=archive) == b"driver\n"
+    listing = subprocess.check_output(["cpio", "-itv", "--quiet", "dev/null"], input=archive).decode()
+    assert re.match(r"crw-rw-rw- .* 1, +3 ", listing)
     rt.reboot()
     rt.wait_for_keeper()
     assert machine.calls("systemctl stop -- quietcore-watchdog.service")

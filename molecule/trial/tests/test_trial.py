@@ -77,13 +77,19 @@ def test_a_kernel_that_secure_boot_turns_down_does_not_leave_grub_at_its_menu(na
 
 def test_a_good_change_is_kept(name):
     assert run("tune", name, rt_allow_reboot=True).status == 0
-    assert probes.has_fed_the_watchdog(name)
+    assert (probes.has_fed_the_watchdog(name), "/quietcore/init:" in vms.console(name)) == (True, False)
     after = vms.sh(name, "cat /proc/sys/kernel/panic; systemctl is-active quietcore-trial.timer || true")
     assert (after, probes.watchdog_state(name)) == ("0\ninactive", "inactive")
     vms.reboot(name)
     release, *arguments = booted(name)
     assert ("-rt-" in release, "nohz_full=1" in arguments, "panic=10" in arguments) == (True, True, False)
     assert run("audit", name).status == 0
+
+
+def test_an_initrd_that_takes_longer_than_the_watchdog_waits_is_no_hang(name):
+    only_on(name, "trial")
+    assert run("tune", name, rt_allow_reboot=True, rt_boot_extra_args="lab.slow").status == 0
+    assert (vms.console(name).count("lab: slow"), probes.has_fed_the_watchdog(name)) == (1, True)
 
 
 def test_revert_gives_the_same_files_and_the_same_boot(name):

@@ -21,6 +21,7 @@ _UNIT_PATH = f"/etc/systemd/system/{UNIT}"
 # Drivers have one of two names for it, and ignore the other. One that cannot wait this long keeps its own default.
 _TIMEOUT_SECONDS = 120
 _FEEDING_SECONDS = 2
+_NULL_DEVICE = (1, 3)
 # Leaving the initrd deletes this script, which ends the feeding.
 _INIT = """#!/bin/sh
 (
@@ -84,7 +85,8 @@ def _cpio(files: Mapping[str, tuple[int, bytes]]) -> bytes:
     ]
     archive = bytearray()
     for number, (name, (mode, content)) in enumerate(entries, 1):
-        fields = (number, mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0)
+        device = _NULL_DEVICE if stat.S_ISCHR(mode) else (0, 0)
+        fields = (number, mode, 0, 0, 1, 0, len(content), 0, 0, *device, len(name) + 1, 0)
         for part in (f"070701{''.join(f'{field:08X}' for field in fields)}{name}\0".encode(), content):
             archive += part
             archive += bytes(-len(archive) % 4)
@@ -110,6 +112,8 @@ def initrd(host: Host, release: str, *, init: str, seconds: int) -> bytes:
     )
     files = {
         "quietcore/init": (stat.S_IFREG | 0o755, script.encode()),
+        # A shell starts no background job without this, and an initrd of initramfs-tools has none so early.
+        "dev/null": (stat.S_IFCHR | 0o666, b""),
         "quietcore/dev": (stat.S_IFDIR | 0o755, b""),
         # modprobe looks under /lib or under /usr/lib, as it was built.
         "quietcore/usr": (stat.S_IFLNK | 0o777, b"."),
