@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+from contextlib import suppress
 from itertools import count, takewhile
 from typing import Any
 
@@ -52,6 +54,11 @@ class Folder:
             return not try_lock(file.fileno())
 
     def remove(self) -> None:
-        self.host.remove_tree(self.path)
+        # The job's unit may still be ending, and systemd creates the log again if it finds the folder.
+        aside = f"{self.path}.ended"
+        self.host.remove_tree(aside)
+        with suppress(FileNotFoundError):
+            os.rename(self.host.path(self.path), self.host.path(aside))
+        self.host.remove_tree(aside)
         self.host.remove_if_empty(JOBS)
         self.host.remove_if_empty(ORIGINALS)
