@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .places import run, say
 from .recipes import ARGUMENTS
-from .roots import DONE, DPKG_OPTIONS, EARLY_FILES, SHUT_DOWN, boot_once, put
+from .roots import DONE, DPKG_OPTIONS, EARLY_FILES, SHUT_DOWN, boot_once, make_file_system, put
 
 QEMU = ["qemu-system-aarch64", "-accel", "tcg,thread=multi", "-M", "virt", "-cpu", "cortex-a53"]
 # Linux has no driver for the flash, so the environment there only imports one from the gap before the partition.
@@ -107,7 +107,7 @@ def build(recipe, work, output, public_key):
     initrd = first_initrd(root, work)
     run("truncate", "-s", "3G", disk)
     run("sfdisk", "-q", disk, input="start=8192,type=83,bootable\n", text=True)
-    run("mke2fs", "-q", "-t", "ext4", "-L", "root", "-E", "offset=4194304", "-d", root, disk, "2G")
+    make_file_system(root, disk, offset=4194304, size="2G")
     environment(DISK_ENVIRONMENT, work / "environment")
     run("dd", f"if={work / 'environment'}", f"of={disk}", "bs=1M", "seek=1", "conv=notrunc")
     say("booting it once to set its packages up, which can take 20 minutes")

@@ -11,7 +11,7 @@ from .layouts import ESP_SECTOR, LAYOUTS
 from .places import run, say
 from .qemu import accelerator
 from .recipes import RECIPES
-from .roots import DONE, DPKG_OPTIONS, EARLY_FILES, SHUT_DOWN, boot_once, put
+from .roots import DONE, DPKG_OPTIONS, EARLY_FILES, SHUT_DOWN, boot_once, make_file_system, put
 
 FIRST_BOOT = f"""#!/bin/sh
 export PATH=/usr/sbin:/usr/bin
@@ -70,7 +70,7 @@ def make_disk(root, work, output, layout):
     put(root, {"firstboot": FIRST_BOOT.format(layout.first_boot)})
     run("truncate", "-s", "8G", disk)
     run("sfdisk", "-q", disk, input=layout.partitions, text=True)
-    run("mke2fs", "-q", "-t", "ext4", "-L", "root", "-E", "offset=1048576", "-d", root, disk, "7G")
+    make_file_system(root, disk, offset=1048576, size="7G")
     if layout.has_esp:
         run("mkfs.vfat", "-F", "32", "-s", "1", "--offset", ESP_SECTOR, disk, 256 * 1024)
     say("booting it once to install its loader")

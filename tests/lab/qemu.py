@@ -10,8 +10,8 @@ from .places import CACHE, SUDO, run, say
 
 # KVM on an RT kernel insists on a constant TSC, which the emulator only offers when forced.
 EMULATED_CPU = "qemu64,+svm,+npt,+invtsc,x-force-features=on"
-# The emulator can lose a CPU's end-of-interrupt write while another one sets up PCI devices, and that CPU then never
-# gets a timer interrupt again. An x2APIC needs no such write to memory, but Linux uses one only with an IOMMU.
+# The emulator can lose a CPU's end-of-interrupt write, and that CPU then never gets a timer interrupt again.
+# An x2APIC needs no such write to memory, but Linux uses one only with an IOMMU.
 IOMMU = [
     *["-M", "kernel-irqchip=split", "-global", "x86_64-cpu.x2apic=on"],
     *["-device", "intel-iommu,intremap=on,eim=on,caching-mode=on"],

@@ -38,3 +38,9 @@ def boot_once(log, *argv):
         run(*argv, *options, stdin=subprocess.DEVNULL, stdout=console, timeout=7200)
     if DONE not in log.read_text(errors="replace"):
         sys.exit(f"The first boot failed: see {log}")
+
+
+def make_file_system(root, disk, offset, size):
+    """Without the two features that Debian 13's mke2fs adds: with an orphan file, no boot follows the first one."""
+    features = "^orphan_file,^metadata_csum_seed"
+    run("mke2fs", "-q", "-t", "ext4", "-O", features, "-L", "root", "-E", f"offset={offset}", "-d", root, disk, size)
