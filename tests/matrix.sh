@@ -50,6 +50,8 @@ sanity() (
 from ansible_test._internal.host_configs import NativePythonConfig as Python
 print(pins(Python("3.13"))["pip"])')
     cp "$project/tests/sanity/get_pip.py" ~/.ansible/test/cache/"get_pip_${pinned//./_}.py"
+    release=$(python -c 'from ansible.release import __version__ as version; print(*version.split(".")[:2], sep=".")')
+    install -D -m 644 "$project/tests/sanity/ignore.txt" "tests/sanity/ignore-$release.txt"
     # The requirements of its pylint are not all on a package index.
     ansible-test sanity --python 3.13 --skip-test pylint
 )
