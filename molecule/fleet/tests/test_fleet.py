@@ -47,7 +47,7 @@ def test_audit_of_an_untuned_host_fails_and_changes_nothing():
     # The image was built without flushing packages, which no real machine does, and a power cut would show.
     sh("sed -i /force-unsafe-io/d /etc/dpkg/dpkg.cfg.d/*")
     found["before"] = probes.snapshot("fleet")
-    assert run("audit").status == 2
+    assert (run("audit").status, "swap" in drifting()) == (2, True)
     assert probes.snapshot("fleet") == found["before"]
 
 
@@ -59,17 +59,22 @@ def test_a_pin_arrives_with_a_late_link():
     assert run("audit").status == 0
 
 
+def test_swap_that_comes_soon_after_the_boot_goes_again():
+    sh("swapon /dev/vda2")
+    has_ended = "! grep -q vda2 /proc/swaps && [ $(systemctl is-active quietcore-devices.service) = inactive ]"
+    vms.wait_for_ssh("fleet", has_ended, seconds=120)
+
+
 def test_drift_is_named_and_mended():
     sh(
         """systemctl stop irqbalance
         echo 2 > /proc/irq/$(awk '/virtio.-input[.]0/ {print $1 + 0}' /proc/interrupts)/smp_affinity_list
         echo 1 > /proc/sys/kernel/timer_migration
         chrt --other --pid 0 $(pgrep -x ksoftirqd/2)
-        swapon /dev/vda2
         sed -i s/skew_tick=1// /etc/default/grub.d/zz-quietcore-arguments.cfg"""
     )
     assert run("audit").status == 2
-    assert drifting() == {"interrupts", "kernel.timer_migration", "ksoftirqd", "swap", "grub boot arguments"}
+    assert drifting() == {"interrupts", "kernel.timer_migration", "ksoftirqd", "grub boot arguments"}
     assert run("tune").status == 0
     sh("systemctl start irqbalance")
     assert run("audit").status == 0

@@ -72,6 +72,6 @@ def test_a_second_site_changes_nothing_and_fails_one_microsecond():
     ]
 
 
-def test_a_no_change_tune_of_the_hypervisor_is_two_module_runs_at_most():
+def test_a_no_change_tune_of_the_hypervisor_is_one_module_run():
     played = run("tune", "-vvv", "--limit", "nested", rt_domain_tasks=None)
     assert (played.status, played.changed, played.module_runs) == (0, 0, 1)

@@ -213,7 +213,8 @@ def test_audit_names_a_thread_that_left_its_cpu_a_stranger_and_a_changed_qdisc()
     played = run("audit", **WHOLE)
     assert played.status == 2
     assert re.search(r"workload loop.service: thread wanderer \(\d+\) may run on CPU 0", played.output)
-    assert re.search(r"strangers on isolated CPUs: sleep \(thread \d+\) on CPU 3\b(?!,)", played.output)
+    left = r"real-time wanderer \(thread \d+\) is left on housekeeping CPU 0"
+    assert re.search(rf"strangers on isolated CPUs: {left}, sleep \(thread \d+\) on CPU 3\b(?!,)", played.output)
     assert "drift: eth1 qdisc" in played
     sh("rm /run/escape; systemctl stop stranger; systemctl restart loop")
 
