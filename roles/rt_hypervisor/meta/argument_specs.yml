@@ -271,7 +271,8 @@ argument_specs:
         type: bool
         default: false
         description: Keep swap. Switching it off is refused if memory cannot take what is swapped
-          out.
+          out. Swap that is added in the first ten minutes of a boot goes again at once, and
+          any later at the next `tune`.
       rt_memory_ksm:
         type: bool
         default: false

@@ -6,7 +6,8 @@
 # Required. The CPUs for real-time work, as a CPU list such as `2-5,8`, or `auto` or `none`.
 # rt_isolated_cpus:
 
-# Keep swap. Switching it off is refused if memory cannot take what is swapped out.
+# Keep swap. Switching it off is refused if memory cannot take what is swapped out. Swap that is added in the first
+# ten minutes of a boot goes again at once, and any later at the next `tune`.
 # rt_memory_swap: false
 
 # Keep kernel samepage merging.

@@ -11,7 +11,9 @@ options:
   rt_memory_swap:
     type: bool
     default: false
-    description: Keep swap. Switching it off is refused if memory cannot take what is swapped out.
+    description: >-
+      Keep swap. Switching it off is refused if memory cannot take what is swapped out. Swap that is added in the first
+      ten minutes of a boot goes again at once, and any later at the next `tune`.
   rt_memory_ksm:
     type: bool
     default: false
