@@ -7,7 +7,14 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.concerns import runtime, scheduler
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.concerns import (
+    irq,
+    kernel,
+    network,
+    runtime,
+    scheduler,
+    sriov,
+)
 from fake.driver import Driver
 from fake.machine import FakeMachine
 from lab.places import PROJECT
@@ -19,11 +26,12 @@ KEPT = HERE / yaml.safe_load((PROJECT / "galaxy.yml").read_text())["version"]
 
 
 def driver(folder, patch):
-    for planner in (runtime, scheduler):
+    for planner in (irq, kernel, network, runtime, scheduler, sriov):
         # As on a real host, where no temporary folder stands in front of our program's path.
         patch.setattr(
             planner, "engine_command", lambda _inputs, verb: f"/usr/bin/python3 -I {runtime.INSTALLED} {verb}"
         )
+    patch.setattr(runtime, "_KEEPER_UNIT", vars(runtime)["_KEEPER_UNIT"].replace("{record}", runtime.TRIAL))
     return Driver(FakeMachine(f"{folder}/root").create(realtime=True), Path(folder, "reports"), patch)
 
 
@@ -35,7 +43,9 @@ def keep_host(rt, case):
         rt.tune(*concerns, **variables)
     changed = {name: text for name, text in files(rt.machine).items() if before.get(name, 0) != text}
     kept = {"concerns": concerns, "variables": variables, "files": changed, "units": rt.machine.state["units"]}
-    (KEPT / f"hosts/{case}.json").write_text(json.dumps(kept, indent=1, sort_keys=True) + "\n")
+    text = json.dumps(kept, indent=1, sort_keys=True)
+    assert str(rt.machine.root) not in text, f"{case} holds the path of its temporary folder"
+    (KEPT / f"hosts/{case}.json").write_text(f"{text}\n")
 
 
 (KEPT / "hosts").mkdir(parents=True)
