@@ -69,6 +69,8 @@ insmod blsuki
 blscfg
 if [ -f "${prefix}/custom.cfg" ]; then source "${prefix}/custom.cfg"; fi
 """
+# The name of each entry begins with this. Upstream's GRUB takes a saved_entry that begins with a digit for a position.
+_MACHINE_ID = "ab" * 16
 _REPOSITORY = "[rt]\nname=Real time\nbaseurl=file:///srv/rt\nenabled=0\ngpgcheck=0\nmetadata_expire=0\n"
 _MODULES = "virtio_pci virtio_blk virtio_net virtio_rng ext4 crc32c_generic i6300esb dummy autofs4 binfmt_misc"
 
@@ -119,7 +121,7 @@ rm -r /srv/debs /srv/trees /usr/bin/apt-get /usr/sbin/update-grub
 for plugin in /usr/lib/kernel/install.d/*; do rm $plugin; done
 ln -s grub-editenv /usr/bin/grub2-editenv
 rm /etc/os-release; printf 'ID=rocky\\nVERSION_ID=9.0\\nNAME="Shaped like RHEL"\\n' > /etc/os-release
-systemd-machine-id-setup
+echo {_MACHINE_ID} > /etc/machine-id
 """
 FIRST_BOOT = """mkfs.ext4 -q -L boot /dev/vda3
     rm -r /boot/*
