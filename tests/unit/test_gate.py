@@ -86,6 +86,13 @@ def test_a_binary_from_the_controller_needs_no_package(tuned, machine, tmp_path)
     assert "PASSED" in tuned.verify(rt_verify_binary=str(tmp_path / "mine")).text
 
 
+def test_a_load_that_cannot_be_installed_is_named_and_not_taken_for_cyclictest(tuned, machine):
+    del machine["stubs/apt-get"]
+    error = tuned.verify(rt_verify_scenarios="cpu").error
+    assert "this measurement needs stress-ng: cannot install" in error
+    assert "cyclictest" not in error
+
+
 @pytest.mark.parametrize(
     ("value", "seconds"),
     [

@@ -58,7 +58,7 @@ class Item:
         if not self.wanted:
             if (protected := self.kind.context.still_protected) and protection.is_protective(self.setting):
                 return Finding(OK, "as it was found", note=f"it stays while CPU {format_cpus(protected)} is protected")
-            return Finding(DRIFT, "as it was found", note="no longer planned, so it is reverted")
+            return Finding(DRIFT, "as it was found", note="no longer planned, so tune puts it back")
         if self.kind.kernel_wide and self.kind.host.in_container:
             return Finding(UNSUPPORTED, str(self.setting.value), note="kernel-wide, so skipped in a container")
         return self.kind.compare()

@@ -114,12 +114,14 @@ def _start(folder: Folder, request: Mapping[str, Any], program: bytes) -> Messag
 
 
 def _install(host: Host, needs: dict[str, str]) -> list[str]:
-    wanted = sorted({package for program, package in needs.items() if not host.which(program)})
+    missing = sorted(program for program in needs if not host.which(program))
+    wanted = sorted({needs[program] for program in missing})
     if wanted:
         try:
             packages.manager(host).install(wanted)
         except RtError as error:
-            raise RtError(f"{error} A cyclictest can also come from the controller, by rt_verify_binary.") from error
+            other_way = " (rt_verify_binary can bring a cyclictest of yours)" if "cyclictest" in missing else ""
+            raise RtError(f"this measurement needs {', '.join(missing)}{other_way}: {error}") from error
     return wanted
 
 

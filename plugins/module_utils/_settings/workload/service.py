@@ -67,7 +67,7 @@ class Service(FileOwner):
         actual = self.host.read(self.path)
         wanted = f"CPU {options['cpus']} {options['scheduling']}".strip()
         if actual != self.setting.value:
-            stored = "no drop-in" if actual is None else "another drop-in"
+            stored = "not set up" if actual is None else "set up otherwise"
             return Finding(DRIFT, wanted, stored=stored, diff=text_diff(self.path, actual, self.setting.value))
         if self._lacks_container_file():
             return Finding(DRIFT, wanted, stored="unable to start in a container")
