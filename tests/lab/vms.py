@@ -91,7 +91,9 @@ def ssh(name, command, **options):
 def wait_for_ssh(name, condition="true", seconds=900):
     started = time.monotonic()
     while ssh(name, condition).returncode:
-        if time.monotonic() - started > seconds or not process_id(name.removesuffix("-guest")):
+        if not process_id(machine := name.removesuffix("-guest")):
+            raise ProcessLookupError(f"QEMU has ended: see {RUN / machine}.qemu.log, and {machine}.log for the console")
+        if time.monotonic() - started > seconds:
             raise TimeoutError(f"{name} did not come up; its console is in {RUN / name}.log")
         time.sleep(3)
     say(f"{name} answers after {time.monotonic() - started:.0f} s")
@@ -215,12 +217,14 @@ def power_on(name, own_platform=None):
         *(own_platform or platform(machine, stem)),
         *["-m", machine.memory_mib, "-smp", machine.cpus, "-name", "debug-threads=on"],
         *["-display", "none", "-vga", "none", "-daemonize", "-pidfile", f"{stem}.pid", "-serial", f"file:{stem}.log"],
+        # A daemon has no other place to say why it ends.
+        *["-D", f"{stem}.qemu.log"],
         *["-drive", f"file={stem}.qcow2,if=virtio,cache=writeback", "-device", "virtio-rng-pci"],
         *["-netdev", f"user,id=n0,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{port}-:22"],
         *["-device", "virtio-net-pci,netdev=n0,romfile=", *devices],
     ]
     started = subprocess.run(list(map(str, argv)), stderr=subprocess.PIPE, text=True, check=False)
-    assert started.returncode == 0, started.stderr
+    assert started.returncode == 0, started.stderr or Path(f"{stem}.qemu.log").read_text()
 
 
 def process_id(name):
