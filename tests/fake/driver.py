@@ -11,12 +11,11 @@ from types import SimpleNamespace
 from unittest import mock
 
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import (
-    keeper,
-    kernel_updates,
     requests,
     unattended,
     undo,
 )
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.trial import keeper, kernel_updates
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from ansible_collections.quietcore.linux.plugins.plugin_utils._program import PROGRAM

@@ -49,11 +49,11 @@ def main() -> None:
 
             sys.exit(0 if (make_functions if arguments.command == "make-functions" else watch_interrupts)(host) else 1)
         elif arguments.command in ("watch-trial", "end-trial"):
-            from . import keeper
+            from .trial import keeper
 
             (keeper.watch if arguments.command == "watch-trial" else keeper.at_shutdown)(host)
         elif arguments.command in ("await-packages", "update-kernel"):
-            from .kernel_updates import select_update, wait_for_packages
+            from .trial.kernel_updates import select_update, wait_for_packages
 
             (wait_for_packages if arguments.command == "await-packages" else select_update)(host)
         elif arguments.command == "undo":

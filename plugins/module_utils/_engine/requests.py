@@ -84,10 +84,10 @@ def answer(request: Request, program: bytes) -> Reply:
             # A choked link still lets its first few packets out. The controller confirms once it has all of these.
             reply["ballast"] = os.urandom(_BALLAST_BYTES).hex()
         if context.host.exists(state.TRIAL):
-            from . import trial
+            from .trial import staging
 
-            reply.update({"trial": trial.status(host), "trial_timed": trial.is_timed(host)})
-            reply["trial_fault"] = trial.read_record(host).get("fault", "")
+            reply.update({"trial": staging.status(host), "trial_timed": staging.is_timed(host)})
+            reply["trial_fault"] = staging.read_record(host).get("fault", "")
             reply["trial_watched"] = trial_mark(host) == "watched"
     except RtError as error:
         reply["error"] = str(error)
@@ -123,15 +123,15 @@ def _compare(context: Context, request: Request, reply: Reply) -> None:
 
 
 def _apply(context: Context, request: Request, reply: Reply) -> None:
-    from . import fallback, trial
+    from .trial import fallback, staging
 
     reply["rows"] = []
 
     def guard(changing: set[str]) -> None:
         if changing.intersection(state.BOOTING):
-            trial.hold(context.host, request["plans"])
+            staging.hold(context.host, request["plans"])
         fallback.note_replaced(context.host, request["plans"])
-        trial.end_fallback(context.host)
+        staging.end_fallback(context.host)
         if "network" in changing and request["plans"]["network"] and not context.host.in_container:
             from . import undo
 
@@ -143,7 +143,7 @@ def _apply(context: Context, request: Request, reply: Reply) -> None:
     converge.apply(context, request["plans"], rows=reply["rows"], later=request.get("later", ()), before_writing=guard)
     if request["plans"].keys() & state.BOOTING:
         with lock(context.host):
-            trial.offer(context.host)
+            staging.offer(context.host)
     if any(request["plans"].values()):
         cast("Description", reply).update(describe(context, {**request["describe"], "other_writers": True}))
     elif "metrics" in request["plans"] and context.host.exists(f"{ORIGINALS}/measurement"):
@@ -159,21 +159,21 @@ def _confirm(context: Context, _request: Request, reply: Reply) -> None:
 
 
 def _trial(context: Context, request: Request, reply: Reply) -> None:
-    from . import trial
+    from .trial import staging
 
     if request["step"] == "reached":
-        trial.reached(context.host)
+        staging.reached(context.host)
         return
     with lock(context.host):
         if request["step"] == "set_deadline":
-            trial.set_deadline(context.host, request["seconds"])
+            staging.set_deadline(context.host, request["seconds"])
             reply["reboot_commands"] = context.host.reboot_commands()
         elif request["step"] == "clear_deadline":
-            trial.clear_deadline(context.host)
+            staging.clear_deadline(context.host)
         elif request["step"] == "offer_again":
-            trial.offer_again(context.host)
+            staging.offer_again(context.host)
         else:
-            reply["kept"] = trial.keep(context.host)
+            reply["kept"] = staging.keep(context.host)
 
 
 def _turn(context: Context, request: Request, reply: Reply) -> None:

@@ -41,7 +41,7 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
         except RtError as error:
             faults.append(str(error))
         if old is not None and mode == "boot":
-            from . import fallback
+            from .trial import fallback
 
             faults += fallback.restore_at_boot(context, old)
         for concern in [only] if only else (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
@@ -60,13 +60,13 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
 
 def _old_plans(host: Host, mode: Mode) -> Mapping[str, Plan | None] | None:
     """Those that hold in a boot which has returned from a trial, until the next tune."""
-    from . import fallback, trial
+    from .trial import fallback, staging
 
-    if not trial.has_fallen_back(host):
+    if not staging.has_fallen_back(host):
         return None
     if mode == "boot":
         host.replace(state.FALLEN_BACK, "")
-    return fallback.early_plans(host, trial.read_record(host)) if host.exists(state.FALLEN_BACK) else None
+    return fallback.early_plans(host, staging.read_record(host)) if host.exists(state.FALLEN_BACK) else None
 
 
 def _reapply_concern(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 
-from .._machine import packages
-from .._machine.host import Host
-from .._machine.locking import lock
-from .._settings.model import Context
-from .._settings.rt_kernel import RtKernel
-from . import converge, state, trial
-from .items import work_for
+from ..._machine import packages
+from ..._machine.host import Host
+from ..._machine.locking import lock
+from ..._settings.model import Context
+from ..._settings.rt_kernel import RtKernel
+from .. import converge, state
+from ..items import work_for
+from . import staging
 
 
 def wait_for_packages(host: Host) -> None:
@@ -27,10 +28,10 @@ def select_update(host: Host) -> None:
         kernel = next((kind for kind in kinds if isinstance(kind, RtKernel)), None)
         if kernel is None or not (release := kernel.update()):
             return
-        if kernel.setting.options["trial"] and not trial.is_possible(host):
+        if kernel.setting.options["trial"] and not staging.is_possible(host):
             print(f"{release} is not made the default, since this host has no trial boot. Run tune for that.")
             return
-    converge.apply(context, plans, rows=[], before_writing=lambda _changing: trial.hold(host, plans))
+    converge.apply(context, plans, rows=[], before_writing=lambda _changing: staging.hold(host, plans))
     with lock(host):
-        trial.offer(host)
+        staging.offer(host)
     print(f"the next boot starts {release}")

@@ -9,11 +9,11 @@ from __future__ import annotations
 import stat
 from collections.abc import Mapping
 
-from .._machine import systemd
-from .._machine.drivers import drivers_beneath
-from .._machine.host import Host
-from .._machine.kernel_modules import built_in, module_files, modules_folder
-from .._settings.file import HEADER
+from ..._machine import systemd
+from ..._machine.drivers import drivers_beneath
+from ..._machine.host import Host
+from ..._machine.kernel_modules import built_in, module_files, modules_folder
+from ..._settings.file import HEADER
 
 UNIT = "quietcore-watchdog.service"
 ARGUMENTS = f"rdinit=/quietcore/init systemd.wants={UNIT}"

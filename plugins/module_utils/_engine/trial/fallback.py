@@ -10,16 +10,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._errors import RtError
-from .._machine.cpus import kernel_cpus
-from .._machine.folders import RUN
-from .._machine.host import Host
-from .._machine.threads import all_threads, allowed_cpus
-from .._machine.topology import CPU, online_cpus
-from .._settings.model import DRIFT, Context
-from . import converge, state
-from .items import Item, work_for
-from .state import Plan
+from ..._errors import RtError
+from ..._machine.cpus import kernel_cpus
+from ..._machine.folders import RUN
+from ..._machine.host import Host
+from ..._machine.threads import all_threads, allowed_cpus
+from ..._machine.topology import CPU, online_cpus
+from ..._settings.model import DRIFT, Context
+from .. import converge, state
+from ..items import Item, work_for
+from ..state import Plan
 
 Plans = Mapping[str, "Plan | None"]
 # These need TuneD or libvirt, which do not yet run early in a boot.

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import time
 
-from .._errors import RtError
-from .._machine.folders import RUN
-from .._machine.host import Host
-from .._machine.kernel import trial_mark
-from .._machine.locking import lock
-from .._settings.model import DRIFT, Context
-from . import fallback, state, trial, trial_watchdog
-from .items import work_for
-from .trial_network import network_fault
+from ..._errors import RtError
+from ..._machine.folders import RUN
+from ..._machine.host import Host
+from ..._machine.kernel import trial_mark
+from ..._machine.locking import lock
+from ..._settings.model import DRIFT, Context
+from .. import state
+from ..items import work_for
+from . import fallback, staging, watchdog
+from .network import network_fault
 
 # A boot has to last this long. One that is still not in order by the second figure is not kept.
 STEADY_SECONDS = 60
@@ -24,7 +25,7 @@ _NOT_THE_BOOTS = ("metrics", "tuned", "runtime", "kvm", "domain")
 
 
 def _is_due(host: Host) -> bool:
-    return trial.status(host) == "running" and trial_mark(host) == "unwatched"
+    return staging.status(host) == "running" and trial_mark(host) == "unwatched"
 
 
 def _tuning_fault(host: Host) -> str:
@@ -41,7 +42,7 @@ def _tuning_fault(host: Host) -> str:
 
 
 def _fault(host: Host) -> str:
-    network = trial.read_record(host).get("network")
+    network = staging.read_record(host).get("network")
     try:
         return (network_fault(host, network) if network else "") or _tuning_fault(host)
     except (RtError, OSError) as error:
@@ -50,17 +51,17 @@ def _fault(host: Host) -> str:
 
 def _decide(host: Host, fault: str) -> None:
     """Under the lock."""
-    if not fault and trial.keep(host):
+    if not fault and staging.keep(host):
         print("kept this trial boot: it is now the default")
         return
     fault = fault or "its boot arguments or its kernel are not live"
-    trial.add_to_record(host, fault=fault)
-    trial_watchdog.disarm(host)
+    staging.add_to_record(host, fault=fault)
+    watchdog.disarm(host)
     print(f"this trial boot is NOT kept, and the next boot returns to the old entry: {fault}")
 
 
 def _finish_falling_back(host: Host) -> None:
-    record = trial.read_record(host)
+    record = staging.read_record(host)
     print(f"a trial boot was abandoned, and the old tuning is back: {record.get('fault') or 'see the boot before'}")
     plans = fallback.late_plans(record)
     known = [plans.get("domain"), state.load_plan(host, "domain")]
@@ -68,7 +69,7 @@ def _finish_falling_back(host: Host) -> None:
     # Guests have only just started, so moving their threads disturbs nothing yet.
     context = Context(host, "event", allow_disruption=True, hold_guests=True, uri=next(iter(uris), Context.uri))
     faults = fallback.restore(context, plans)
-    trial.add_to_record(host, late_ones_restored=not faults)
+    staging.add_to_record(host, late_ones_restored=not faults)
     for fault in faults:
         print(fault)
 
@@ -76,7 +77,7 @@ def _finish_falling_back(host: Host) -> None:
 def watch(host: Host) -> None:
     """From the start of a boot."""
     with lock(host):
-        if host.exists(state.FALLEN_BACK) and trial.has_fallen_back(host):
+        if host.exists(state.FALLEN_BACK) and staging.has_fallen_back(host):
             _finish_falling_back(host)
     started = time.monotonic()
     while _is_due(host):

@@ -10,17 +10,18 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from .._machine import systemd
-from .._machine.folders import ORIGINALS
-from .._machine.host import Host
-from .._machine.kernel import boot_id, read_kernel, trial_mark
-from .._settings.file import HEADER
-from .._settings.loaders.base import TRIAL_TIMER, Loader, Trial, trial_arguments
-from .._settings.loaders.detect import loader_class, no_trial
-from .._settings.loaders.table import LOADERS
-from .._settings.model import DRIFT, Context, out_of_reach
-from . import converge, fallback, state, trial_watchdog
-from .trial_network import read_network
+from ..._machine import systemd
+from ..._machine.folders import ORIGINALS
+from ..._machine.host import Host
+from ..._machine.kernel import boot_id, read_kernel, trial_mark
+from ..._settings.file import HEADER
+from ..._settings.loaders.base import TRIAL_TIMER, Loader, Trial, trial_arguments
+from ..._settings.loaders.detect import loader_class, no_trial
+from ..._settings.loaders.table import LOADERS
+from ..._settings.model import DRIFT, Context, out_of_reach
+from .. import converge, state
+from . import fallback, watchdog
+from .network import read_network
 
 _SERVICE = "quietcore-trial.service"
 _UNIT = "[Unit]\nDescription=Leave an unreached trial boot\nDefaultDependencies=no\nIgnoreOnIsolate=yes\n"
@@ -109,10 +110,10 @@ def _with_watchdog(loader: Loader, arguments: str, seconds: int) -> Trial:
     if not (entry and loader.options.get("watchdog") and loader.takes_another_initrd()):
         return Trial(arguments)
     init = ["/init", *(one.removeprefix("rdinit=") for one in entry.arguments if one.startswith("rdinit="))][-1]
-    if not (initrd := trial_watchdog.initrd(loader.host, entry.release, init=shlex.quote(init), seconds=seconds)):
+    if not (initrd := watchdog.initrd(loader.host, entry.release, init=shlex.quote(init), seconds=seconds)):
         return Trial(arguments)
-    trial_watchdog.install_unit(loader.host)
-    return Trial(f"{arguments} {trial_watchdog.ARGUMENTS}", initrd)
+    watchdog.install_unit(loader.host)
+    return Trial(f"{arguments} {watchdog.ARGUMENTS}", initrd)
 
 
 def _arm(loader: Loader, deadline: int | None = None) -> None:
@@ -230,7 +231,7 @@ def _clear(host: Host) -> None:
     reached(host)
     _check_clearing(host)
     _loader_of(host, read_record(host)).unstage()
-    trial_watchdog.remove_unit(host)
+    watchdog.remove_unit(host)
     _remove_timer(host)
     if trial_mark(host) and host.value("/proc/sys/kernel/panic") == "10":
         own = [one.removeprefix("panic=") for one in read_kernel(host)["cmdline"] if one.startswith("panic=")]
