@@ -10,12 +10,6 @@ from .places import CACHE, SUDO, run, say
 
 # KVM on an RT kernel insists on a constant TSC, which the emulator only offers when forced.
 EMULATED_CPU = "qemu64,+svm,+npt,+invtsc,x-force-features=on"
-# The emulator can lose a CPU's end-of-interrupt write, and that CPU then never gets a timer interrupt again.
-# An x2APIC needs no such write to memory, but Linux uses one only with an IOMMU.
-IOMMU = [
-    *["-M", "kernel-irqchip=split", "-global", "x86_64-cpu.x2apic=on"],
-    *["-device", "intel-iommu,intremap=on,eim=on,caching-mode=on"],
-]
 # In helper_vmrun, the store to exception_index, and what follows it up to the call of do_interrupt_x86_hardirq.
 _STALE_STORE = re.compile(
     rb"\x89\xb3..\xff\xff(?=\xc7\x83.{4}\0{4}\x48\xc7\x83.{4}\xff{4}\xf6\x05.{5}\x0f\x85.{4}\xba\x01\0{3})", re.DOTALL
@@ -64,3 +58,16 @@ def accelerator(threads="multi"):
     if re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) and os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host,+invtsc"]
     return ["-accel", f"tcg,thread={threads}", "-cpu", EMULATED_CPU]
+
+
+def x2apic(translates):
+    """Return the options that give a PC an x2APIC, and an IOMMU that remaps interrupts and perhaps translates DMA.
+
+    The emulator can lose a CPU's end-of-interrupt write, and that CPU then never gets a timer interrupt again.
+    An x2APIC needs no such write to memory, but Linux uses one only with an IOMMU.
+    """
+    dma = "caching-mode=on" if translates else "dma-translation=off"
+    return [
+        *["-M", "kernel-irqchip=split", "-global", "x86_64-cpu.x2apic=on"],
+        *["-device", f"intel-iommu,intremap=on,eim=on,{dma}"],
+    ]

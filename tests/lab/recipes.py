@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, field, replace
 
-from . import bls
+from . import bls, server
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ UNWANTED_DRIVERS = [f"*/lib/modules/*/kernel/{folder}/*" for folder in _UNWANTED
 
 SYSTEM = (
     "systemd-sysv udev dbus kmod procps iproute2 openssh-server sudo python3 initramfs-tools zstd grub-pc e2fsprogs "
+    "apparmor "
 )
 NETWORK = "[Match]\nMACAddress=52:54:00:12:34:56\n[Network]\nAddress=10.0.2.15/24\nLinkLocalAddressing=no\n"
 ARGUMENTS = "net.ifnames=0 mitigations=off cryptomgr.notests"
@@ -85,9 +86,9 @@ ORDINARY_FIRST = FILES["etc/default/grub"].replace("GRUB_DEFAULT=0", 'GRUB_DEFAU
 TUNED = "tuned linux-perf python3-linux-procfs tuna"
 
 LIBVIRT = "libvirt-daemon-system libvirt-clients python3-libvirt qemu-system-x86 qemu-utils"
+HYPERVISOR = f"{SYSTEM}linux-image-rt-amd64 rt-tests stress-ng {LIBVIRT} virtinst xorriso"
 # A machine with a NIC of this address is a nested guest, on its hypervisor's bridge.
 GUEST_MAC = "52:54:00:00:03:02"
-QEMU_AS_ROOT = 'security_driver = "none"\nuser = "root"\ngroup = "root"\n'
 
 BOTH_KERNELS = "linux-image-amd64 linux-image-rt-amd64"
 ESP = "/dev/vda3 /boot/efi vfat umask=077 0 0\n"
@@ -129,11 +130,16 @@ cp /usr/share/grub/default/grub /etc/default/grub
         script=SCRIPT + "systemctl disable tuned\n",
         offered="linux-image-rt-amd64 rt-tests",
     ),
-    "hypervisor": Recipe(
-        SYSTEM + "linux-image-rt-amd64 rt-tests stress-ng libvirt-daemon-system libvirt-clients python3-libvirt "
-        "qemu-system-x86 qemu-utils virtinst xorriso",
-        files={**FILES, "etc/libvirt/qemu.conf": QEMU_AS_ROOT},
-        script=SCRIPT,
+    # dpdk-dev has testpmd, the other end of a vhost-user socket.
+    "hypervisor": Recipe(f"{HYPERVISOR} ovmf dpdk-dev", files=FILES, script=SCRIPT),
+    "server": Recipe(
+        f"{SYSTEM}{BOTH_KERNELS} rt-tests stress-ng {LIBVIRT} {server.PACKAGES}",
+        files={
+            **{path: text for path, text in FILES.items() if "systemd/network" not in path},
+            "etc/default/grub": ORDINARY_FIRST.replace("net.ifnames=0 ", ""),
+            **server.FILES,
+        },
+        script=SCRIPT.replace("systemctl enable systemd-networkd\n", "") + server.SCRIPT,
     ),
     "measure": Recipe(
         SYSTEM + "linux-image-rt-amd64 linux-headers-rt-amd64 make rt-tests stress-ng rtla trace-cmd lttng-tools",
@@ -174,7 +180,7 @@ systemctl disable lttng-sessiond
     "noise": Recipe(
         SYSTEM + "linux-image-rt-amd64 rt-tests libpam-systemd iputils-ping libvirt-daemon-system libvirt-clients "
         f"python3-libvirt qemu-system-x86 qemu-utils {TUNED}",
-        files={**FILES, "etc/libvirt/qemu.conf": QEMU_AS_ROOT},
+        files=FILES,
         script=SCRIPT + "systemctl disable tuned\n",
     ),
     "counted": Recipe(
@@ -255,18 +261,16 @@ RECIPES["counted-hypervisor"] = replace(
     packages=f"{RECIPES['counted'].packages} {LIBVIRT}",
     files={
         **RECIPES["counted"].files,
-        "etc/libvirt/qemu.conf": QEMU_AS_ROOT,
         "etc/systemd/network/br0.netdev": "[NetDev]\nName=br0\nKind=bridge\n",
         "etc/systemd/network/br0.network": "[Match]\nName=br0\n"
         "[Network]\nAddress=192.0.2.1/24\nConfigureWithoutCarrier=yes\nLinkLocalAddressing=no\n",
     },
 )
 # The hypervisor's second igb port is the far end of the first one's cable, on VLAN 100.
-RECIPES["sriov"] = replace(
-    RECIPES["hypervisor"],
-    packages=f"{RECIPES['hypervisor'].packages} iputils-ping nftables ethtool",
+RECIPES["sriov"] = Recipe(
+    f"{HYPERVISOR} iputils-ping nftables ethtool",
     files={
-        **RECIPES["hypervisor"].files,
+        **FILES,
         "etc/systemd/network/far.netdev": "[NetDev]\nName=far\nKind=vlan\n[VLAN]\nId=100\n",
         "etc/systemd/network/far.network": "[Match]\nName=far\n"
         "[Network]\nAddress=192.0.2.1/24\nLinkLocalAddressing=no\n",
@@ -275,13 +279,13 @@ RECIPES["sriov"] = replace(
     },
     script=SCRIPT + "echo virtio_net >> /etc/initramfs-tools/modules; update-initramfs -u -k all\n",
 )
-# It boots inside that one many times, so it has no cloud-init.
-RECIPES["sriov-guest"] = Recipe(
+# A nested guest that boots many times, so it has no cloud-init.
+RECIPES["lean-guest"] = Recipe(
     SYSTEM + "linux-image-rt-amd64 rt-tests chrony",
     files={
         **FILES,
         "etc/default/grub": FILES["etc/default/grub"].replace(ARGUMENTS, f"{ARGUMENTS} pci=noearly iommu=off"),
-        "etc/systemd/network/10-lab.network": "[Match]\nDriver=igbvf\n"
+        "etc/systemd/network/10-lab.network": "[Match]\nDriver=igbvf virtio_net\n"
         "[Network]\nAddress=192.0.2.2/24\nLinkLocalAddressing=no\n",
     },
     # Without evdev it would not see its power button.

@@ -15,7 +15,7 @@ from pathlib import Path
 from . import board
 from .images import image
 from .places import RUN, SSH_KEY, run, say
-from .qemu import IOMMU, accelerator, emulator
+from .qemu import accelerator, emulator, x2apic
 from .recipes import RECIPES
 
 SSH_CONFIG = RUN / "ssh_config"
@@ -65,7 +65,8 @@ MACHINES = {
     "network": Machine("network", multiqueue_nics=2, peer="network-peer"),
     "network-peer": Machine("network", memory_mib=768, cpus=1, peer="network"),
     "nested": Machine("hypervisor", memory_mib=4096, guest_image="guest"),
-    "sriov": Machine("sriov", memory_mib=3072, cpus=3, guest_image="sriov-guest", has_sriov=True),
+    "server": Machine("server", memory_mib=3072, cpus=3, guest_image="lean-guest", has_watchdog=True),
+    "sriov": Machine("sriov", memory_mib=3072, cpus=3, guest_image="lean-guest", has_sriov=True),
     "busybox": Machine("busybox", memory_mib=768, cpus=2),
     "noise": Machine("noise", cpus=5, multiqueue_nics=2, looped=True),
     "trial": Machine("trial", memory_mib=1024, cpus=2, has_watchdog=True),
@@ -179,7 +180,7 @@ def platform(machine, stem):
     # With a thread for each emulated CPU, OVMF now and then spins for ever after a reset, before any loader starts.
     pc = [*emulator(), *accelerator("single" if firmware in ("uefi", "secure") else "multi"), "-M", "q35"]
     pc += ["-device", "i6300esb"] if machine.has_watchdog else []
-    pc += IOMMU if machine.has_sriov else []
+    pc += x2apic(translates=machine.has_sriov)
     if firmware == "u-boot":
         return [*board.QEMU, *board.flash(stem, machine.by_environment)]
     if firmware == "secure":
