@@ -9,13 +9,23 @@ from contextlib import suppress
 from typing import Literal, TypedDict
 
 from .host import Host
+from .script_lines import GOVERNOR, knobs_in, sysctls_in
 
 Source = Literal["sysctl.d", "script", "irqbalance", "boot loader"]
 _SYSCTL_FOLDERS = ("/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
-_STARTED_AT_BOOT = (
-    *("/etc/rc.local", "/etc/rc.d/rc.local", "/etc/crontab", "/etc/cron.d/*", "/etc/tmpfiles.d/*.conf"),
-    *("/etc/systemd/system/*.service", "/etc/systemd/system/*.service.d/*.conf", "/etc/udev/rules.d/*.rules"),
+# Debian's, SUSE's, RHEL's and BusyBox's. Each file has the name of its user.
+_USERS_CRONTABS = ("/var/spool/cron/crontabs/*", "/var/spool/cron/tabs/*", "/var/spool/cron/*", "/etc/crontabs/*")
+# What a boot, a timer, a link that comes up or a guest that starts will run.
+_STARTED_BY_THE_SYSTEM = (
+    *("/etc/rc.local", "/etc/rc.d/rc.local", "/etc/tmpfiles.d/*.conf", "/etc/udev/rules.d/*.rules"),
+    *("/etc/systemd/system/*.service", "/etc/systemd/system/*.service.d/*.conf"),
+    *("/etc/crontab", "/etc/anacrontab", "/etc/cron.*/*", *_USERS_CRONTABS),
+    *("/etc/libvirt/hooks/*", "/etc/libvirt/hooks/*.d/*", "/etc/libvirt/hooks/qemu.d/*/*/*/*"),
+    *("/etc/network/interfaces", "/etc/network/interfaces.d/*", "/etc/network/if-*up.d/*"),
+    *("/etc/NetworkManager/dispatcher.d/*", "/etc/NetworkManager/dispatcher.d/*.d/*"),
+    *("/etc/networkd-dispatcher/*.d/*", "/etc/sysconfig/network-scripts/ifcfg-*"),
 )
+_BACKUP = re.compile(r"(~|\.(bak|orig|dpkg-\w+|rpm(new|save|orig)))$")
 _LOADER_FILES = (
     *("/etc/default/grub", "/etc/default/grub.d/*.cfg", "/etc/kernel/cmdline", "/etc/default/u-boot"),
     *("/etc/tuned/bootcmdline", "/boot/cmdline.txt", "/boot/firmware/cmdline.txt", "/boot/extlinux/extlinux.conf"),
@@ -25,14 +35,9 @@ ISOLATING_ARGUMENTS = (
     *("isolcpus", "nohz_full", "rcu_nocbs", "irqaffinity", "kthread_cpus"),
     *("systemd.cpu_affinity", "workqueue.unbound_cpus", "tuned.non_isolcpus"),
 )
-# Commands that write a knob without naming it.
-_TOOLS = {
-    r"\bcpupower\b.*\bfrequency-set\b|\bcpufreq-set\b": "/sys/devices/system/cpu/cpu*/cpufreq/scaling_governor",
-    r"\bset_irq_affinity|\btuna\b.*(--irqs|--isolate|\bisolate\b| -q\b)": "/proc/irq/*/smp_affinity",
-    r"\bswapon\b(?! +(-s|--show))": "/proc/swaps",
-}
-_READING = r"(?:\b(?:cat|grep|test)\b[^;|&>]*|\[ +-\w|<|Condition\w+=!?) *[\"']?$"
 _LARGEST_SCRIPT = 256 * 1024
+# Any user's crontab can name further scripts.
+_MOST_STARTED_SCRIPTS = 500
 
 
 class OtherWriter(TypedDict):
@@ -44,7 +49,7 @@ class OtherWriter(TypedDict):
     source: Source
     path: str
     line: int
-    # A knob's path, in which * stands for any name; a variable of irqbalance's; or a boot argument.
+    # A knob as script_lines.py names it; a variable of irqbalance's; or a boot argument.
     what: str
     # Empty for a script.
     value: str
@@ -75,44 +80,71 @@ def sysctl_lines(host: Host) -> Iterator[OtherWriter]:
 
 
 def _lines(host: Host, path: str) -> list[tuple[int, str]]:
-    """A file's lines, with their numbers.
+    """Return the numbered lines of someone else's file, without comments.
 
-    Those of a file that is not ours, without comments. One that cannot be read, such as a folder, has none.
+    A line that a backslash continues has the number of its start. A folder, or a file that cannot be read, has none.
     """
+    lines: list[tuple[int, str]] = []
     with suppress(OSError):
         text = "" if "quietcore" in os.path.basename(path) else host.read(path, _LARGEST_SCRIPT) or ""
         # Our block in a shared file is its last.
-        lines = text.partition("# BEGIN quietcore.linux")[0].split("\n")
-        return [(number, re.sub(r"(^|\s)#.*|^;.*", "", line)) for number, line in enumerate(lines, 1)]
-    return []
+        for number, whole in enumerate(text.partition("# BEGIN quietcore.linux")[0].split("\n"), 1):
+            line = re.sub(r"(^|\s)#.*|^;.*", "", whole).rstrip()
+            if lines and lines[-1][1].endswith("\\"):
+                lines[-1] = (lines[-1][0], lines[-1][1][:-1] + line)
+            else:
+                lines.append((number, line))
+    return lines
 
 
-def _knobs_in(line: str) -> Iterator[str]:
-    for found in re.finditer(r"/(?:proc|sys)/[\w./*?\[\]${}:@-]+", line):
-        if not re.search(_READING, line[: found.start()]):
-            yield re.sub(r"\$+(\{\w+\}|\w+)", "*", found[0])
-    if re.search(r"\bsysctl\b", line):
-        yield from map(sysctl_path, re.findall(r"(?<![\w./])(\w+[./][\w./-]+) *=", line))
-    yield from (knob for pattern, knob in _TOOLS.items() if re.search(pattern, line))
+def _started_scripts(host: Host, path: str, line: str) -> Iterator[str]:
+    """Yield the administrator's own scripts that one line of the file `path` starts."""
+    user = os.path.basename(path) if f"{os.path.dirname(path)}/*" in _USERS_CRONTABS else "root"
+    home = "/root/" if user == "root" else f"/home/{user}/"
+    line = re.sub(r'(?:~|\$HOME|\$\{HOME\})"?/', lambda _match: home, line)
+    for started in re.findall(r"(?<![\w/])/(?:usr/local|opt|etc|root|home|srv)/[\w./-]+", line):
+        if os.path.isfile(host.path(started)) and (started.endswith(".sh") or _is_script(host, started)):
+            yield started
 
 
 def _scripts(host: Host) -> Iterator[OtherWriter]:
-    """The lines that write a knob, in the files that a boot runs.
-
-    Also follows the administrator's own scripts that those files start.
-    """
-    paths = [path for pattern in _STARTED_AT_BOOT for path in host.glob(pattern)]
+    """Yield the lines that write a knob, in the files that the system runs and in the scripts that those start."""
+    paths = [path for pattern in _STARTED_BY_THE_SYSTEM for path in host.glob(pattern) if not _BACKUP.search(path)]
+    most = len(paths) + _MOST_STARTED_SCRIPTS
     seen = set()
     for path in paths:
         if (real := host.resolve(path)) in seen:
             continue
         seen.add(real)
-        for number, line in _lines(host, path):
-            for knob in dict.fromkeys(_knobs_in(line[:1000])):
+        for number, whole in _lines(host, path):
+            line = whole[:1000]
+            for knob in dict.fromkeys([*knobs_in(line), *map(sysctl_path, sysctls_in(line))]):
                 yield OtherWriter(source="script", path=path, line=number, what=knob, value="")
-            for started in re.findall(r"(?<![\w/])/(?:usr/local|opt|etc|root|home|srv)/[\w./-]+", line):
-                if os.path.isfile(host.path(started)) and (started.endswith(".sh") or _is_script(host, started)):
-                    paths.append(started)
+            if len(paths) < most:
+                paths += [one for one in _started_scripts(host, path, line) if one not in paths]
+
+
+def _sysfs_lines(host: Host) -> Iterator[OtherWriter]:
+    """Yield the assignments that sysfsutils applies at boot. Its `mode` and `owner` lines set no value."""
+    for path in ("/etc/sysfs.conf", *host.glob("/etc/sysfs.d/*.conf")):
+        for number, line in _lines(host, path):
+            if found := re.match(r"\s*([^=\s]+)\s*=", line):
+                knob = os.path.normpath(f"/sys/{found[1]}")
+                yield OtherWriter(source="script", path=path, line=number, what=knob, value="")
+
+
+def _governor_lines(host: Host) -> Iterator[OtherWriter]:
+    """Yield the line from which cpufrequtils, and the one from which cpupower's unit, sets the governor at boot."""
+    # The script of cpufrequtils has a governor of its own, which counts where the administrator has named none.
+    files = ("/etc/init.d/cpufrequtils", "/etc/default/cpufrequtils")
+    lines = _assignments(host, "script", patterns=files, names=("ENABLE", "GOVERNOR"))
+    last = {one["what"]: one for one in lines}
+    is_on = "ENABLE" not in last or last["ENABLE"]["value"] == "true"
+    found = [last["GOVERNOR"]] if is_on and "GOVERNOR" in last else []
+    if host.glob("/etc/systemd/system/*.wants/cpupower.service"):
+        files = ("/etc/sysconfig/cpupower", "/etc/default/cpupower")
+        found += _assignments(host, "script", patterns=files, names=("CPUPOWER_START_OPTS", "GOVERNOR", "governor"))
+    return (OtherWriter(source="script", path=one["path"], line=one["line"], what=GOVERNOR, value="") for one in found)
 
 
 def _is_script(host: Host, path: str) -> bool:
@@ -147,6 +179,8 @@ def read_other_writers(host: Host, our_arguments: Collection[str]) -> OtherWrite
     return [
         *(one for one in sysctls.values() if "quietcore" not in os.path.basename(one["path"])),
         *_scripts(host),
+        *_sysfs_lines(host),
+        *_governor_lines(host),
         *masks,
         *(one for one in arguments if f"{one['what']}={one['value']}" not in our_arguments),
     ]

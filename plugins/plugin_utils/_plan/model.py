@@ -10,6 +10,7 @@ from ...module_utils._domain.summary import Summary
 from ...module_utils._engine.virtualisation import Virtualisation
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.facts import Machine
+from ...module_utils._machine.network import Interface
 from ...module_utils._machine.other_writers import OtherWriters
 from ...module_utils._machine.sriov import Port
 from ...module_utils._machine.topology import X86
@@ -176,6 +177,8 @@ class BaseInputs:
     boot: Boot
     virtualisation: Virtualisation
     other_writers: OtherWriters
+    # By name. Empty unless the inventory names an interface.
+    interfaces: dict[str, Interface]
     # What stands before the machine's paths in a unit file.
     root: str
     kind: MachineKind

@@ -36,6 +36,7 @@ def read_inputs(
         boot=seen["boot"],
         virtualisation=seen["virtualisation"],
         other_writers=seen["other_writers"],
+        interfaces=seen["interfaces"],
         root=seen["root"],
         kind=kind,
         cpus=read_layout(options, seen, pools),

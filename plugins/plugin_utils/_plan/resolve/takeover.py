@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import cache
 
 from ....module_utils._machine.cpus import format_cpus, kernel_cpus
 from ....module_utils._machine.kernel import argument_matches
+from ....module_utils._machine.network import names_of
 from ....module_utils._machine.other_writers import OtherWriter, sysctl_path
 from ....module_utils._settings.model import Setting
+from ....module_utils._settings.network.ethtool import OFFLOADS
 from ..model import Caution, Inputs
 from .command_line import boot_arguments
 
@@ -19,19 +23,53 @@ _KNOBS = {"irq": "/proc/irq/*/smp_affinity", "ksm": "/sys/kernel/mm/ksm/run", "s
 _KNOWN_BY_NAME = ("scaling_governor", "smp_affinity", "pm_qos_resume_latency_us")
 
 
-def _knob_of(setting: Setting) -> str:
+# Other paths to a knob, each with the one that is compared. A pool of huge pages is the sum of the nodes' pools.
+_OTHER_PATHS = {
+    r"^/sys/bus/workqueue/devices/": "/sys/devices/virtual/workqueue/",
+    r"^/sys/bus/(cpu|node)/devices/": r"/sys/devices/system/\1/",
+    r"^/sys/(?:devices|bus)/.*/net/": "/sys/class/net/",
+    r"^/proc/sys/kernel/sched_": "/sys/kernel/debug/sched/",
+    r"^/sys/kernel/debug/tracing/": "/sys/kernel/tracing/",
+    r"^/proc/sys/vm/nr_hugepages(_mempolicy)?$": "/sys/kernel/mm/hugepages/*/nr_hugepages",
+    r"^/sys/kernel/mm/(hugepages/[^/]+/nr_hugepages)(_mempolicy)?$": r"/sys/devices/system/node/*/\1",
+    **{f"/offloads/{long}$": f"/offloads/{short}" for short, long in OFFLOADS.items()},
+}
+# The knobs of an interface's settings, by their kind. The fields are the setting's options.
+_LINK_KNOBS = {
+    "ethtool": "link/{link}/{group}/{key}",
+    "receive_spread": "link/{link}/rss/table",
+    "qdisc": "link/{link}/qdisc/root",
+    "steering": "/sys/class/net/{link}/queues/*/{file}",
+}
+
+
+def _knob_of(inputs: Inputs, setting: Setting) -> str:
+    """Return the knob that a setting writes, as script_lines.py names it. Empty where no script's line can reach it."""
     if setting.kind == "sysctl":
         return sysctl_path(setting.target)
+    if setting.kind in _LINK_KNOBS:
+        link = setting.options["link"]
+        name = next(iter(names_of(link, inputs.interfaces)), link)
+        return _LINK_KNOBS[setting.kind].format_map({**setting.options, "link": name})
     is_path = setting.kind in ("sysfs", "idle_latency", "hugepages")
     return setting.target.replace("{cpu}", "*") if is_path else _KNOBS.get(setting.kind, "")
+
+
+@cache
+def _parts(knob: str) -> list[str]:
+    for other, usual in _OTHER_PATHS.items():
+        knob = re.sub(other, usual, knob)
+    return knob.split("/")
 
 
 def _is_same_knob(theirs: str, ours: str) -> bool:
     name = os.path.basename(theirs).removesuffix("_list")
     if name in _KNOWN_BY_NAME:
         return name == os.path.basename(ours)
-    theirs, ours = (path.replace("/bus/workqueue/devices/", "/devices/virtual/workqueue/") for path in (theirs, ours))
-    return theirs.count("/") == ours.count("/") and (fnmatchcase(ours, theirs) or fnmatchcase(theirs, ours))
+    # A path that ends in a variable could be any knob.
+    if name == "*" or len(_parts(theirs)) != len(_parts(ours)):
+        return False
+    return all(fnmatchcase(one, other) or fnmatchcase(other, one) for one, other in zip(_parts(theirs), _parts(ours)))
 
 
 def _sysctl_line(writer: OtherWriter, setting: Setting, concern: str) -> str:
@@ -68,12 +106,13 @@ def _staying_arguments(inputs: Inputs) -> Iterator[tuple[OtherWriter, str]]:
 
 
 def _against_settings(inputs: Inputs, concern: str, settings: list[Setting]) -> Iterator[tuple[OtherWriter, str]]:
-    sysctls = {_knob_of(setting): setting for setting in settings if setting.kind == "sysctl"}
+    knobs = [(knob, setting) for setting in settings if (knob := _knob_of(inputs, setting))]
+    sysctls = {knob: setting for knob, setting in knobs if setting.kind == "sysctl"}
     for writer in inputs.other_writers:
         if writer["source"] == "sysctl.d" and writer["what"] in sysctls:
             yield writer, _sysctl_line(writer, sysctls[writer["what"]], concern)
-        elif writer["source"] == "script":
-            same = (one for one in settings if (knob := _knob_of(one)) and _is_same_knob(writer["what"], knob))
+        elif writer["source"] == "script" or "/nr_hugepages" in writer["what"]:
+            same = (setting for knob, setting in knobs if _is_same_knob(writer["what"], knob))
             yield from ((writer, _script_line(setting)) for setting in same)
         elif writer["source"] == "irqbalance":
             yield from ((writer, _irqbalance_line(writer, one)) for one in settings if one.kind == "irqbalance")
