@@ -293,11 +293,12 @@ def test_a_guest_that_was_shut_down_by_hand_waits_for_the_reboot(late, virt):
 
 
 def test_a_guest_that_stays_down_fails_and_the_next_run_starts_it(due, virt, monkeypatch):
-    def broken(_self, name):
+    def broken(_self, name, *_xml):
         raise RtError(f"no bridge for {name}")
 
     with monkeypatch.context() as patch:
         patch.setattr(Hypervisor, "start", broken)
+        patch.setattr(Hypervisor, "start_once", broken)
         assert "domain a, b ran before, and stays down. no bridge for a" in due.roll().error
     due.tune()
     assert virt.running() == ["a", "b"]

@@ -49,6 +49,13 @@ class Hypervisor:
     def names(self) -> list[str]:
         return sorted(self._domains)
 
+    def networks(self) -> list[str]:
+        """Return the XML of each of libvirt's networks. A host whose libvirt has no network driver has none."""
+        try:
+            return [network.XMLDesc(0) for network in self._connection.listAllNetworks()]
+        except self._libvirt.libvirtError:
+            return []
+
     def has(self, name: str) -> bool:
         return name in self._domains
 
@@ -80,11 +87,14 @@ class Hypervisor:
             domain = self._connection.defineXML(str(document))
             self._domains[domain.name()] = domain
 
+    def _with_passwords(self, name: str) -> Document:
+        flags = self._libvirt.VIR_DOMAIN_XML_INACTIVE | self._libvirt.VIR_DOMAIN_XML_SECURE
+        return Document(self._call(name, "XMLDesc", flags))
+
     def edit(self, name: str, slots: Mapping[str, str]) -> None:
         if not self.is_persistent(name):
             raise RtError(f"domain {name} is transient, so it has no definition to edit. Define it first.")
-        flags = self._libvirt.VIR_DOMAIN_XML_INACTIVE | self._libvirt.VIR_DOMAIN_XML_SECURE
-        document = Document(self._call(name, "XMLDesc", flags))
+        document = self._with_passwords(name)
         for slot, value in slots.items():
             document.put(slot, value)
         self.define(document)
@@ -114,16 +124,33 @@ class Hypervisor:
             if not self.is_running(name):
                 raise
 
+    def start_once(self, name: str, live: Document) -> None:
+        """Start a domain from the XML of an earlier run, and leave its definition as it is.
+
+        That XML has no passwords, so the consoles come from the definition: none may open without its password.
+        """
+        document = Document(str(live))
+        document.put("devices/graphics", self._with_passwords(name).get("devices/graphics"))
+        with self._doing(f"create domain {name}"):
+            self._domains[name] = self._connection.createXML(str(document))
+
     def shut_down(self, names: Sequence[str], seconds: int) -> list[str]:
-        """Shut domains down, and wait for them. Ask, never force. Returns those that still run at the end."""
+        """Shut domains down, and wait for them. Ask, never force. Returns those that still run at the end.
+
+        Where libvirt refuses for one, those that were asked before it are waited for, so that they can be started.
+        """
         deadline = time.monotonic() + seconds
         asked = float("-inf")
         while running := [name for name in names if self.is_running(name)]:
             # A guest that is still booting misses the request.
             if time.monotonic() - asked > _ASK_AGAIN_SECONDS:
                 asked = time.monotonic()
-                for name in running:
-                    self._ask_to_stop(name)
+                for place, name in enumerate(running):
+                    try:
+                        self._ask_to_stop(name)
+                    except RtError:
+                        self.shut_down(running[:place], max(int(deadline - time.monotonic()), 0))
+                        raise
             if time.monotonic() >= deadline:
                 break
             time.sleep(0.2)

@@ -1,80 +1,174 @@
-"""Shutting guests down and starting exactly those again, with their names kept on disk in between."""
+"""Shutting guests down and starting exactly those again, with what that needs kept on disk in between."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol, TypedDict
 
-from .._errors import RtError
+from .._errors import WRONG_SHAPE, RtError
 from .._machine.host import Host
+from .document import Document
 from .hypervisor import Hypervisor
 from .presence import STOPPED_GUESTS
+from .recovery import Changes, Past, start_or_fall_back
+
+# A guest's entry in the ledger: the fields of its setting, and its record under "keys". Empty if it has none.
+Entry = Mapping[str, Any]
 
 
-def _load(host: Host) -> dict[str, list[str]]:
+class Records(Protocol):
+    """The ledger's entries for guests."""
+
+    def entry(self, name: str) -> Entry: ...
+
+    def remember(self, entry: Entry, changes: Changes) -> None: ...
+
+
+class _Before(TypedDict):
+    # The guest's XML while it ran, without passwords.
+    xml: str
+    # A revert can drop this from the ledger while the guest is down.
+    entry: Entry
+
+
+class _Stopped(TypedDict):
+    start: list[str]
+    autostart: list[str]
+    before: dict[str, _Before]
+
+
+def _load(host: Host) -> _Stopped:
     try:
         stopped = json.loads(host.read(STOPPED_GUESTS) or '{"format_version": 1, "start": [], "autostart": []}')
         if stopped["format_version"] > 1:
             raise RtError(f"{STOPPED_GUESTS} was written by a newer quietcore.linux. Upgrade the collection.")
         if not all(isinstance(name, str) for name in stopped["start"] + stopped["autostart"] + []):
             raise TypeError("a name is not text")
-        return {"start": stopped["start"], "autostart": stopped["autostart"]}
-    except (ValueError, LookupError, TypeError) as error:
+        before = {
+            name: _Before(xml=str(one["xml"]), entry=dict(one["entry"]))
+            for name, one in stopped.get("before", {}).items()
+        }
+        return {"start": stopped["start"], "autostart": stopped["autostart"], "before": before}
+    except WRONG_SHAPE as error:
         raise RtError(
             f"{STOPPED_GUESTS} is damaged. It lists guests that we shut down: start them, and delete it."
         ) from error
 
 
-def _save(host: Host, start: Iterable[str], autostart: Iterable[str]) -> None:
-    document = {"format_version": 1, "start": sorted(start), "autostart": sorted(autostart)}
-    host.replace(STOPPED_GUESTS, json.dumps(document), 0o600)
+def _save(host: Host, start: Collection[str], autostart: Collection[str], before: Mapping[str, _Before]) -> None:
+    if start or autostart:
+        kept = {name: one for name, one in before.items() if name in start}
+        document = {"format_version": 1, "start": sorted(start), "autostart": sorted(autostart), "before": kept}
+        host.replace(STOPPED_GUESTS, json.dumps(document), 0o600)
+    elif host.exists(STOPPED_GUESTS):
+        host.remove(STOPPED_GUESTS)
+        # After a revert, this was the last of our files.
+        host.remove_if_empty(os.path.dirname(STOPPED_GUESTS))
 
 
-def stop(host: Host, hypervisor: Hypervisor, names: Sequence[str], seconds: int, held: Sequence[str] = ()) -> None:
-    """Shut guests down, and note them for starting again. Those in `held` do not start by themselves until then.
-
-    If one does not shut down in time, the others are started again.
-    """
-    if transient := [name for name in names if not hypervisor.is_persistent(name)]:
-        raise RtError(
-            f"domain {', '.join(transient)} is transient, so it could not be started again. "
-            "Define it, or stop it yourself."
-        )
-    stopped = _load(host)
-    if names or held:
-        _save(host, {*stopped["start"], *names}, {*stopped["autostart"], *held})
-    for name in held:
-        hypervisor.set_autostart(name, False)
-    if stubborn := hypervisor.shut_down(names, seconds):
-        start_again(host, hypervisor)
-        # It may only be slow, and power off once this run has gone.
-        _save(host, stubborn, ())
-        raise RtError(
-            f"domain {', '.join(stubborn)} did not shut down in {seconds} s, and is never forced. "
-            "A guest must answer the ACPI power button, or run qemu-guest-agent. "
-            "Shut it down yourself, or raise rt_domain_shutdown_timeout. If it does go down, the next run starts it."
-        )
+def _past(before: _Before, entry: Entry) -> Past:
+    """Join the guest's record from when it was shut down with the one that it has now."""
+    values: dict[str, list[str]] = {}
+    originals: dict[str, str] = {}
+    for keys in (before["entry"].get("keys", {}), entry.get("keys", {})):
+        # The keys in brackets are no slots of the XML.
+        for slot in (key for key in keys if not key.startswith("(")):
+            originals.setdefault(slot, keys[slot]["original"])
+            values.setdefault(slot, []).extend(keys[slot]["written"])
+    return Past(Document(before["xml"]), values, originals)
 
 
-def start_again(host: Host, hypervisor: Hypervisor, prepare: Callable[[str], None] = lambda _name: None) -> list[str]:
-    stopped = _load(host)
-    faults = []
-    names = [name for name in stopped["start"] if hypervisor.has(name)]
-    for name in set(stopped["autostart"]).intersection(hypervisor.names()):
-        hypervisor.set_autostart(name, True)
-    for name in names:
-        prepare(name)
+class Power:
+    """Stops and starts the guests of one hypervisor. Use it under the lock."""
+
+    def __init__(self, host: Host, hypervisor: Hypervisor, records: Records, started: list[str]) -> None:
+        """Each guest that is started is added to `started`, also where the call then fails."""
+        self._host = host
+        self._hypervisor = hypervisor
+        self._records = records
+        self._started = started
+
+    def stop(self, names: Sequence[str], seconds: int, held: Sequence[str] = ()) -> None:
+        """Shut guests down, and note them for starting again. Those in `held` do not start by themselves until then.
+
+        If one does not shut down, the others are started again.
+        """
+        hypervisor = self._hypervisor
+        if transient := [name for name in names if not hypervisor.is_persistent(name)]:
+            raise RtError(
+                f"domain {', '.join(transient)} is transient, so it could not be started again. "
+                "Define it, or stop it yourself."
+            )
+        stopped = _load(self._host)
+        for name in names:
+            if live := hypervisor.live(name):
+                stopped["before"][name] = _Before(xml=str(live), entry=self._records.entry(name))
+        _save(self._host, {*stopped["start"], *names}, {*stopped["autostart"], *held}, stopped["before"])
+        for name in held:
+            hypervisor.set_autostart(name, False)
         try:
-            hypervisor.start(name)
+            if stubborn := hypervisor.shut_down(names, seconds):
+                raise RtError(
+                    f"domain {', '.join(stubborn)} did not shut down in {seconds} s, and is never forced. "
+                    "A guest must answer the ACPI power button, or run qemu-guest-agent. Shut it down yourself, "
+                    "or raise rt_domain_shutdown_timeout. If it does go down, the next run starts it."
+                )
         except RtError as error:
-            faults.append(str(error))
-    if down := [name for name in names if not hypervisor.is_running(name)]:
-        raise RtError(f"domain {', '.join(down)} ran before, and stays down. {' '.join(faults)}")
-    host.remove(STOPPED_GUESTS)
-    # After a revert, this was the last of our files.
-    host.remove_if_empty(os.path.dirname(STOPPED_GUESTS))
-    return names
+            # A guest that still runs stays noted: it may only be slow, and power off once this run has gone.
+            down = [name for name in names if not hypervisor.is_running(name)]
+            raise RtError(f"{error} {self._start(down, release={*names, *held})}".strip()) from error
+
+    def restart(self, name: str, seconds: int) -> None:
+        """Shut one guest down and start it. Raises if it does not then run with its new definition."""
+        self.stop([name], seconds)
+        if faults := self._start([name], release=[name]):
+            raise RtError(faults)
+
+    def start_again(self, prepare: Callable[[str], None]) -> None:
+        """Start every guest that is noted. `prepare` is called for each, before the first one starts."""
+        stopped = _load(self._host)
+        if faults := self._start(stopped["start"], release=stopped["autostart"], prepare=prepare):
+            raise RtError(faults)
+
+    def _start(
+        self, names: Collection[str], release: Collection[str], prepare: Callable[[str], None] = lambda _name: None
+    ) -> str:
+        """Start the noted guests among `names`, and return what went wrong. Those in `release` get autostart back."""
+        hypervisor = self._hypervisor
+        stopped = _load(self._host)
+        due = [name for name in stopped["start"] if name in names and hypervisor.has(name)]
+        for name in set(stopped["autostart"]).intersection(release, hypervisor.names()):
+            hypervisor.set_autostart(name, True)
+        for name in due:
+            prepare(name)
+        reasons, fallbacks = [], []
+        for name in due:
+            try:
+                fallbacks.append(self._start_one(name, stopped["before"].get(name)))
+            except RtError as error:
+                reasons.append(str(error))
+        down = [name for name in due if not hypervisor.is_running(name)]
+        self._started += [name for name in due if name not in down]
+        owed = [name for name in stopped["start"] if name not in names or name in down]
+        _save(self._host, owed, set(stopped["autostart"]).difference(release), stopped["before"])
+        lost = [f"domain {', '.join(down)} ran before, and stays down."] if down else []
+        return " ".join(filter(None, [*lost, *reasons, *fallbacks]))
+
+    def _start_one(self, name: str, before: _Before | None) -> str:
+        if before is None:
+            return start_or_fall_back(self._hypervisor, name, None)
+        entry = self._records.entry(name) or before["entry"]
+        return start_or_fall_back(
+            self._hypervisor, name, _past(before, entry), lambda changes: self._records.remember(entry, changes)
+        )
+
+
+def is_owed_a_start(host: Host, name: str) -> bool:
+    """Return whether we shut this guest down, or held back its autostart, and have not yet made up for that."""
+    stopped = _load(host)
+    return name in stopped["start"] or name in stopped["autostart"]
 
 
 def left_down(host: Host, hypervisor: Hypervisor | None) -> list[str]:

@@ -7,13 +7,40 @@ from contextlib import suppress
 
 from .._domain import power
 from .._domain.presence import has_guests_to_restart
+from .._domain.recovery import Changes
 from .._errors import RtError
+from .._machine.host import Host
 from .._machine.locking import lock
 from .._settings.domain_access import connect, require
-from .._settings.model import Context
+from .._settings.model import Context, Setting
 from . import converge, state
 from .items import work_for
+from .ledger import Ledger
 from .rows import Row
+
+
+class _Records:
+    """The ledger's entries for guests. It is read at each use, since a guest's `apply` writes it in between."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def entry(self, name: str) -> power.Entry:
+        # A damaged ledger must keep no guest down.
+        with suppress(RtError):
+            ledger = Ledger(self._host, "domain")
+            for setting in ledger.settings():
+                if setting.id == f"domain:domain {name}":
+                    return {**vars(setting), "keys": ledger.record(setting).keys}
+        return {}
+
+    def remember(self, entry: power.Entry, changes: Changes) -> None:
+        setting = Setting(**{field: value for field, value in entry.items() if field != "keys"})
+        Ledger(self._host, "domain").record(setting).remember(changes)
+
+
+def _power(context: Context) -> power.Power:
+    return power.Power(context.host, require(context), _Records(context.host), context.started)
 
 
 def running(context: Context) -> list[str]:
@@ -35,13 +62,7 @@ def stop(context: Context, changing: Collection[str]) -> None:
         # The boot would also start those that someone has stopped on purpose.
         held = [name for name in hypervisor.names() if name in changing or name not in names]
         with lock(context.host):
-            power.stop(
-                context.host,
-                hypervisor,
-                names=names,
-                seconds=context.shutdown_seconds,
-                held=list(filter(hypervisor.autostart, held)),
-            )
+            _power(context).stop(names, context.shutdown_seconds, held=list(filter(hypervisor.autostart, held)))
 
 
 def start(context: Context, changing: Collection[str]) -> list[Row]:
@@ -56,12 +77,14 @@ def start(context: Context, changing: Collection[str]) -> list[Row]:
 
         def prepare(name: str) -> None:
             # What fails here is tried again, and reported, after the user's rt_domain_tasks.
-            with suppress(RtError):
+            with suppress(RtError, OSError):
                 if name in changing and name in by_name and not require(context).is_running(name):
                     rows.append(converge.converge(context, by_name[name]))
 
-        context.started += power.start_again(host, require(context), prepare)
-        converge.tidy(host)
+        try:
+            _power(context).start_again(prepare)
+        finally:
+            converge.tidy(host)
     return [row for row in rows if row["changed"]]
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from typing import Any, TypedDict, cast
 
-from .._domain import cache, create, power
+from .._domain import cache, create
 from .._domain.document import Document, element, same
 from .._domain.hypervisor import can_pin_live
+from .._domain.power import Entry, Power
+from .._domain.recovery import Changes
 from .._domain.tuning import Tuning, differences, wanted_slots, xml_before_and_after
 from .._errors import RtError
 from .._machine.folders import ORIGINALS
@@ -242,11 +244,22 @@ class Domain(Kind):
     def _catch_up(self, tuning: Tuning) -> None:
         """Bring the running domain in line with its definition, as far as there is consent."""
         hypervisor = require(self.context)
-        if self.context.allow_disruption:
-            hypervisor.pin_live(self.name, {slot: wanted for slot, (_actual, wanted) in self._behind(tuning).items()})
+        behind = {slot: wanted for slot, (_actual, wanted) in self._behind(tuning).items()}
+        # Pins that are moved just before a restart would pass for those that the guest has been running with.
+        restarts_anyway = self.context.allow_guest_restart and not all(map(can_pin_live, behind))
+        if self.context.allow_disruption and not restarts_anyway:
+            hypervisor.pin_live(self.name, behind)
         if self.context.allow_guest_restart and self._behind(tuning):
-            power.stop(self.host, hypervisor, names=[self.name], seconds=self.context.shutdown_seconds)
-            self.context.started += power.start_again(self.host, hypervisor)
+            power = Power(self.host, hypervisor, records=self, started=self.context.started)
+            power.restart(self.name, self.context.shutdown_seconds)
+
+    def entry(self, _name: str) -> Entry:
+        """Return this guest's entry in the ledger, for `Power`."""
+        return {**vars(self.setting), "keys": self.record.keys}
+
+    def remember(self, _entry: Entry, changes: Changes) -> None:
+        """Record the slots that `Power` puts back."""
+        self.record.remember(changes)
 
     def check_revert(self) -> None:
         uri = self.options.get("uri", self.context.uri)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from ...module_utils._engine.messages import ContextFields, Reply
 from ...module_utils._engine.rows import Row
@@ -44,8 +44,9 @@ def tune(session: Session) -> None:
         whole = not session.arguments.get("roles")
         wait = inventory.require_hypervisor(session, "touched")
         seen = planning.survey(session, concerns, wait=wait)
-        _check_later_steps(session, seen)
-        in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)
+        with starting_guests_on_failure(session, seen):
+            _check_later_steps(session, seen)
+            in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)
         if whole:
             decide_reboot(session, in_turn)
         if "domain" in concerns and (own_tasks or outcome["reboot"] or _differs(outcome["rows"], later=[])):
@@ -224,6 +225,23 @@ def restart_stopped_guests(session: Session, rows: list[Row], reboot_follows: bo
     if not (reboot_follows and consent and waiting_for(rows, "reboot")):
         is_ready = session.outcome["rebooted"] and all(row["concern"] == "domain" for row in not_live(rows))
         start_guests(session, changing_domains(session, rows) if is_ready else [])
+
+
+@contextmanager
+def starting_guests_on_failure(session: Session, seen: Reply) -> Iterator[None]:
+    """Start the guests that an earlier run has left down, even where this run is refused or fails."""
+    try:
+        yield
+    except UnreachableError:
+        raise
+    except RtError as error:
+        if seen["guests_to_restart"]:
+            try:
+                session.ask("guests", step="start", changing=[])
+            except RtError as second:
+                if str(second) != str(error):
+                    raise RtError(f"{error} Also, {second}") from second
+        raise
 
 
 def changing_domains(session: Session, rows: list[Row]) -> list[str]:
