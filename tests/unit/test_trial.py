@@ -231,12 +231,10 @@ def watchdog(machine):
 
 def test_a_free_watchdog_is_armed_for_the_trial_alone(rt, machine, watchdog):
     rt.tune("boot")
-    assert "rdinit=/quietcore/init" in machine.next_line()
+    assert ("quietcore-watchdog" in machine.next_line(), "rdinit" in machine.next_line()) == (True, False)
     archive = (machine.root / "boot/efi/loader/quietcore-trial.img").read_bytes()
     wanted = f"quietcore/lib/modules/{ORDINARY}/kernel/acme_wdt.ko.xz"
     assert subprocess.check_output(["cpio", "-i", "--quiet", "--to-stdout", wanted], input=archive) == b"driver\n"
-    listing = subprocess.check_output(["cpio", "-itv", "--quiet", "dev/null"], input=archive).decode()
-    assert re.match(r"crw-rw-rw- .* 1, +3 ", listing)
     rt.reboot()
     rt.wait_for_keeper()
     assert machine.calls("systemctl stop -- quietcore-watchdog.service")
@@ -250,7 +248,7 @@ def test_a_watchdog_that_names_no_device_is_used_unless_it_is_software(rt, machi
     if is_on_a_bus:
         machine["sys/module/acme_wdt/drivers/pci:acme/bind"] = ""
     rt.tune("boot")
-    assert ("rdinit=/quietcore/init" in machine.next_line()) == is_on_a_bus
+    assert ("quietcore-watchdog" in machine.next_line()) == is_on_a_bus
 
 
 @pytest.mark.parametrize(
@@ -265,4 +263,4 @@ def test_a_watchdog_that_names_no_device_is_used_unless_it_is_software(rt, machi
 def test_a_watchdog_that_is_in_use_or_could_not_be_disarmed_is_left_alone(rt, machine, watchdog, path, text):
     machine[path] = text
     rt.tune("boot")
-    assert ("quietcore.trial" in machine.next_line(), "rdinit" in machine.next_line()) == (True, False)
+    assert ("quietcore.trial" in machine.next_line(), "quietcore-watchdog" in machine.next_line()) == (True, False)

@@ -34,7 +34,7 @@ def tuning(machine):
     found = machine.snapshot(
         "boot", "var", "usr", "etc/quietcore", "etc/kernel", "etc/default/grub", "proc/sys/kernel/random"
     )
-    return {path: text for path, text in found.items() if path != "proc/cmdline"}
+    return {path: text for path, text in found.items() if path != "proc/cmdline" and "bless-boot" not in path}
 
 
 @every_loader

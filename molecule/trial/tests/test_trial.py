@@ -77,7 +77,9 @@ def test_a_kernel_that_secure_boot_turns_down_does_not_leave_grub_at_its_menu(na
 
 def test_a_good_change_is_kept(name):
     assert run("tune", name, rt_allow_reboot=True).status == 0
-    assert (probes.has_fed_the_watchdog(name), "/quietcore/init:" in vms.console(name)) == (True, False)
+    assert (probes.has_fed_the_watchdog(name), "/quietcore/watchdog:" in vms.console(name)) == (True, False)
+    # kdump and kexec copy this line.
+    assert not [word for word in booted(name) if word.startswith(("rdinit=", "rd.shell=", "systemd.mask="))]
     after = vms.sh(name, "cat /proc/sys/kernel/panic; systemctl is-active quietcore-trial.timer || true")
     assert (after, probes.watchdog_state(name)) == ("0\ninactive", "inactive")
     vms.reboot(name)

@@ -9,6 +9,7 @@ from typing import Any
 from .._errors import RtError
 from .._machine.cpus import format_cpus
 from .._machine.host import Host
+from .._machine.kernel import is_crash_kernel
 from .._machine.locking import lock
 from .._machine.topology import online_cpus
 from .._settings.kinds import OUTLAST_A_BOOT
@@ -27,6 +28,9 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
 
     One that fails does not stop the others; False says that any did.
     """
+    # Debian saves a dump from the real root, in so little memory that our huge pages would take all of it.
+    if is_crash_kernel(host):
+        return True
     context = Context(host, mode, allow_disruption=allow_disruption)
     faults = []
     in_place: dict[str, tuple[Any, list[str]]] = {}

@@ -16,6 +16,13 @@ from typing import TypedDict
 from .._errors import RtError
 
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_ENVIRONMENT = {
+    "PATH": SEARCH_PATH,
+    "LC_ALL": "C",
+    "DEBIAN_FRONTEND": "noninteractive",
+    # From Ubuntu 24.04, apt's hook for needrestart restarts services unasked. `pro` runs apt too.
+    "NEEDRESTART_SUSPEND": "1",
+}
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 DOCKER_MARK = "/.dockerenv"
 # These go with the next boot, where Docker's mark is an ordinary file that an image can bring along.
@@ -339,7 +346,7 @@ class Host:
         return found
 
     def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
-        environment = {**os.environ, "PATH": SEARCH_PATH, "LC_ALL": "C", "DEBIAN_FRONTEND": "noninteractive"}
+        environment = {**os.environ, **_ENVIRONMENT}
         try:
             done = subprocess.run(
                 [self.locate(argv[0]), *argv[1:]],

@@ -9,8 +9,15 @@ from typing import TypedDict
 from .host import BOOT_ID, Host
 
 WORD = r'(?:[^\s"]|"[^"]*"?)+'
+CRASH_DUMP = "/proc/vmcore"
 # The first of the arguments that only a trial boot has.
 TRIAL_MARK = "quietcore.trial"
+# The mark, and what any release has put behind it. A tool that copies the line may add words of its own after these.
+_TRIAL_WORDS = (
+    rf'(?:^| +)"?{re.escape(TRIAL_MARK)}=\w*(?: systemd\.wants=quietcore-trial\.timer)?(?: panic=10)?'
+    r"(?: rd\.shell=0 rd\.emergency=reboot)?(?: rdinit=/quietcore/init)?"
+    r'(?: systemd\.wants=quietcore-watchdog\.service)?(?: systemd\.mask=systemd-bless-boot\.service)?"?(?!\S)'
+)
 
 
 class Kernel(TypedDict):
@@ -61,7 +68,13 @@ def live_arguments(host: Host) -> list[str]:
 
 
 def without_trial(line: str) -> str:
-    return re.sub(rf' "?{re.escape(TRIAL_MARK)}=.*?(?= --( |$)|$)', "", line)
+    """Return a kernel command line without the arguments that a trial boot adds."""
+    return re.sub(_TRIAL_WORDS, "", line)
+
+
+def is_crash_kernel(host: Host) -> bool:
+    """Whether this is the small kernel that kdump starts to save a dump."""
+    return host.exists(CRASH_DUMP)
 
 
 def trial_mark(host: Host) -> str:

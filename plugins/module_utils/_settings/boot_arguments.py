@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import RtError
 from .._machine.kernel import argument_matches, join_arguments, live_arguments, split_arguments
 from .argument_rules import clashing_page_count, fault_of_line, in_plain_order, overrides
-from .boot_files import BootFileOwner
+from .boot_files import COPIED_TRIAL, BootFileOwner
 from .file import text_diff
 from .loaders.base import Edits, Entry
 from .loaders.detect import MANUAL
@@ -74,6 +74,9 @@ class BootArguments(BootFileOwner):
             if finding.stored == wanted:
                 lacking = ", ".join(place.name for place, value in edits.items() if place.read() != value)
                 finding.note = f"{lacking} is missing or edited, so the next kernel update would change them"
+        elif entry and entry.has_trial_mark:
+            finding.state = DRIFT
+            finding.note = COPIED_TRIAL
         elif fault and not self._only_writes():
             rivals = self.rivals(edits)
             finding.state = DRIFT

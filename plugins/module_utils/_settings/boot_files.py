@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from .._errors import RtError
-from .._machine.kernel import installed_releases
+from .._machine.kernel import installed_releases, without_trial
 from .file import is_ours, text_diff
 from .loaders.base import Edits, Entry, Loader
 from .loaders.detect import loader_class
@@ -18,6 +18,7 @@ from .loaders.table import LOADERS
 from .model import Diff, Kind, out_of_reach
 
 _PLACE = "place "
+COPIED_TRIAL = "the default entry has the arguments of a trial boot, copied from the running kernel's line"
 
 
 class BootFileOwner(Kind):
@@ -35,6 +36,11 @@ class BootFileOwner(Kind):
         return self.record.written(key)[::-1] if key in self.record.keys else []
 
     def untuned(self, place: Place) -> str | None:
+        """Return what a place would hold without our arguments, and without any that were copied from a trial."""
+        value = self._without_ours(place)
+        return without_trial(value) if value and place.shared else value
+
+    def _without_ours(self, place: Place) -> str | None:
         value = place.read()
         pairs = self._pairs(_PLACE + place.name)
         if known := [pair for pair in pairs if value in pair]:
@@ -82,12 +88,17 @@ class BootFileOwner(Kind):
 
         Judge the entry that results, never a tool's exit status. `fault` says what is wrong with an entry.
         """
+        self.loader.remove_copied_trial()
         previous = {place: place.read() for place in edits}
         names = ", ".join(place.name for place in edits)
         try:
             self.write(edits, others)
             self.loader.generate()
             entry = self.loader.default_entry()
+            if entry and entry.has_trial_mark:
+                raise RtError(
+                    f"{COPIED_TRIAL}. Take quietcore.trial and its panic=10 out of the loader's own settings."
+                )
             if problem := fault(entry) if entry else "there is no default Linux entry":
                 advice = (
                     f"See {rivals}, which overrides ours"

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._errors import RtError
 from .._machine.kernel import built_realtime, installed_releases, read_kernel, release_order
-from .boot_files import BootFileOwner
+from .boot_files import COPIED_TRIAL, BootFileOwner
 from .kernel_choice import is_same_family, without_unasked_variants
 from .kernel_packages import KernelPackages
 from .loaders.base import Entry
@@ -114,6 +114,8 @@ class RtKernel(BootFileOwner, KernelPackages):
         if (diff := self.diff(edits)) or stored != release:
             note = f"{release} is not pinned, so another kernel could take its place" if stored == release else ""
             return Finding(DRIFT, wanted=str(release), running=running, stored=stored, diff=diff, note=note)
+        if entry and entry.has_trial_mark:
+            return Finding(DRIFT, wanted=str(release), running=running, stored=stored, note=COPIED_TRIAL)
         if release != running:
             return Finding(PENDING, wanted=str(release), running=running, stored=stored, needs="reboot")
         return self._in_place(running)

@@ -26,7 +26,10 @@ def select_update(host: Host) -> None:
         plans = state.load_plans(host, state.BOOTING)
         kinds = (item.kind for item in work_for(context, plans).items if item.wanted)
         kernel = next((kind for kind in kinds if isinstance(kind, RtKernel)), None)
-        if kernel is None or not (release := kernel.update()):
+        if kernel is None:
+            return
+        kernel.loader.remove_copied_trial()
+        if not (release := kernel.update()):
             return
         if kernel.setting.options["trial"] and not staging.is_possible(host):
             print(f"{release} is not made the default, since this host has no trial boot. Run tune for that.")

@@ -6,25 +6,30 @@ that is running, overrides that default. Everything here runs under the lock.
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from ..._machine import systemd
 from ..._machine.folders import ORIGINALS
 from ..._machine.host import Host
-from ..._machine.kernel import boot_id, read_kernel, trial_mark
+from ..._machine.kernel import CRASH_DUMP, boot_id, read_kernel, trial_mark
 from ..._settings.file import HEADER
 from ..._settings.loaders.base import TRIAL_TIMER, Loader, Trial, trial_arguments
 from ..._settings.loaders.detect import loader_class, no_trial
 from ..._settings.loaders.table import LOADERS
 from ..._settings.model import DRIFT, Context, out_of_reach
 from .. import converge, state
-from . import fallback, watchdog
+from . import archive, fallback, watchdog
 from .network import read_network
 
 _SERVICE = "quietcore-trial.service"
-_UNIT = "[Unit]\nDescription=Leave an unreached trial boot\nDefaultDependencies=no\nIgnoreOnIsolate=yes\n"
+# A crash kernel has the trial's arguments, and must not be rebooted while it saves the dump.
+_UNIT = f"""[Unit]
+Description=Leave an unreached trial boot
+DefaultDependencies=no
+IgnoreOnIsolate=yes
+ConditionPathExists=!{CRASH_DUMP}
+"""
 # How long the initrd of a trial may take where no play has set a deadline.
 _UNWATCHED_SECONDS = 900
 
@@ -105,23 +110,29 @@ def _hold(loader: Loader, boot: state.Plan | None = None) -> None:
     loader.stage(str(known), None)
 
 
-def _with_watchdog(loader: Loader, arguments: str, seconds: int) -> Trial:
+def _trial(loader: Loader, deadline: int | None) -> Trial:
+    """Return what the trial adds to the default entry, and install the watchdog's unit if it has one."""
+    host = loader.host
     entry = loader.default_entry()
-    if not (entry and loader.options.get("watchdog") and loader.takes_another_initrd()):
+    has_dracut = bool(host.which("dracut"))
+    takes_archive = loader.takes_another_initrd()
+    watched = deadline is not None
+    timed = watched and systemd.is_running(host)
+    arguments = trial_arguments(watched=watched, timed=timed, for_dracut=has_dracut and not takes_archive)
+    if not (entry and takes_archive):
         return Trial(arguments)
-    init = ["/init", *(one.removeprefix("rdinit=") for one in entry.arguments if one.startswith("rdinit="))][-1]
-    if not (initrd := watchdog.initrd(loader.host, entry.release, init=shlex.quote(init), seconds=seconds)):
-        return Trial(arguments)
-    watchdog.install_unit(loader.host)
-    return Trial(f"{arguments} {watchdog.ARGUMENTS}", initrd)
+    seconds = deadline or _UNWATCHED_SECONDS
+    if loader.options.get("watchdog") and (files := watchdog.initrd_files(host, entry.release, seconds)):
+        watchdog.install_unit(host)
+        return Trial(f"{arguments} {watchdog.ARGUMENTS}", archive.pack(files, watchdog.COMMAND))
+    return Trial(arguments, archive.pack({}) if has_dracut else b"")
 
 
 def _arm(loader: Loader, deadline: int | None = None) -> None:
     """Make the next boot the trial. With a deadline, a play is watching."""
     host = loader.host
     _hold(loader)
-    arguments = trial_arguments(watched=deadline is not None, timed=deadline is not None and systemd.is_running(host))
-    loader.stage(read_record(host)["known"], _with_watchdog(loader, arguments, deadline or _UNWATCHED_SECONDS))
+    loader.stage(read_record(host)["known"], _trial(loader, deadline))
     add_to_record(host, armed=True, watched=deadline is not None)
 
 

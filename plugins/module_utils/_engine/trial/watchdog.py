@@ -1,44 +1,42 @@
 """A hardware watchdog that resets a trial boot which hangs.
 
-A small archive before the trial's initrd loads the driver and feeds it, for as long as the initrd may take. A unit
+A script in the trial's archive loads the driver and feeds it, for as long as the initrd may take. A unit
 feeds it from then on. Stopping that unit disarms it.
 """
 
 from __future__ import annotations
 
 import stat
-from collections.abc import Mapping
 
 from ..._machine import systemd
 from ..._machine.drivers import drivers_beneath
 from ..._machine.host import Host
 from ..._machine.kernel_modules import built_in, module_files, modules_folder
 from ..._settings.file import HEADER
+from .archive import FILE, Files
 
 UNIT = "quietcore-watchdog.service"
-ARGUMENTS = f"rdinit=/quietcore/init systemd.wants={UNIT}"
+ARGUMENTS = f"systemd.wants={UNIT}"
 _UNIT_PATH = f"/etc/systemd/system/{UNIT}"
 # Drivers have one of two names for it, and ignore the other. One that cannot wait this long keeps its own default.
 _TIMEOUT_SECONDS = 120
 _FEEDING_SECONDS = 2
-_NULL_DEVICE = (1, 3)
-# Leaving the initrd deletes this script, which ends the feeding.
-_INIT = """#!/bin/sh
+_SCRIPT_PATH = "quietcore/watchdog"
+COMMAND = f"/bin/sh /{_SCRIPT_PATH}"
+# dracut runs this at each of its stages. Leaving the initrd deletes the script, which ends the feeding.
+_SCRIPT = """\
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
+unset MODPROBE_OPTIONS
+[ -e /quietcore/begun ] && exit
+: > /quietcore/begun
+for module in {buses}; do /sbin/modprobe -d /quietcore $module; done
+/sbin/modprobe -d /quietcore {driver} heartbeat={timeout} timeout={timeout}
+[ -e /dev/watchdog ] || exit
+exec 3> /dev/watchdog
 (
-    PATH=/usr/sbin:/usr/bin:/sbin:/bin
-    mount -t devtmpfs dev /quietcore/dev || exit
-    for module in {buses}; do /sbin/modprobe -d /quietcore $module; done
-    /sbin/modprobe -d /quietcore {driver} heartbeat={timeout} timeout={timeout}
-    if [ -e /quietcore/dev/watchdog ]; then
-        exec 3> /quietcore/dev/watchdog
-        (
-            left={rounds}
-            while [ $left -gt 0 ] && [ -e /quietcore/init ] && sleep {pause}; do echo >&3; left=$((left - 1)); done
-        ) &
-    fi
-    umount -l /quietcore/dev
-)
-exec {init} "$@"
+    left={rounds}
+    while [ $left -gt 0 ] && [ -e /{path} ] && sleep {pause}; do echo >&3; left=$((left - 1)); done
+) > /dev/null 2>&1 &
 """
 _UNIT_TEXT = f"""{HEADER}[Unit]
 Description=Feed the hardware watchdog during a trial boot
@@ -61,7 +59,7 @@ RestartSec=1
 def _drivers(host: Host, release: str) -> list[str]:
     """That of the first watchdog, then those of its buses. Empty unless every watchdog is free and can be disarmed."""
     watchdogs = host.glob("/sys/class/watchdog/watchdog*")
-    is_ours = UNIT in (host.value("/proc/cmdline") or "")
+    is_ours = host.exists(_UNIT_PATH) and UNIT in (host.value("/proc/cmdline") or "")
     is_free = is_ours or all(host.value(f"{one}/state") == "inactive" for one in watchdogs)
     is_for_ever = any(host.value(f"{one}/nowayout") == "1" for one in watchdogs)
     is_for_ever |= b"CONFIG_WATCHDOG_NOWAYOUT=y" in (host.read_bytes(f"/boot/config-{release}") or b"")
@@ -75,53 +73,35 @@ def _drivers(host: Host, release: str) -> list[str]:
     return [name for name in known if watchdogs and host.names(f"/sys/module/{name}/drivers")][:1]
 
 
-def _cpio(files: Mapping[str, tuple[int, bytes]]) -> bytes:
-    """In the kernel's "newc" format. Each file has its mode and content, and its folders are added."""
-    folders = {name[:end] for name in files for end, sign in enumerate(name) if sign == "/"}
-    entries = [
-        *((name, (stat.S_IFDIR | 0o755, b"")) for name in sorted(folders)),
-        *files.items(),
-        ("TRAILER!!!", (0, b"")),
-    ]
-    archive = bytearray()
-    for number, (name, (mode, content)) in enumerate(entries, 1):
-        device = _NULL_DEVICE if stat.S_ISCHR(mode) else (0, 0)
-        fields = (number, mode, 0, 0, 1, 0, len(content), 0, 0, *device, len(name) + 1, 0)
-        for part in (f"070701{''.join(f'{field:08X}' for field in fields)}{name}\0".encode(), content):
-            archive += part
-            archive += bytes(-len(archive) % 4)
-    return bytes(archive)
+def initrd_files(host: Host, release: str, seconds: int) -> Files:
+    """Return the script and drivers for a trial of that kernel, whose initrd gets `seconds`.
 
-
-def initrd(host: Host, release: str, *, init: str, seconds: int) -> bytes:
-    """The archive for a trial of that kernel, whose initrd gets `seconds`. Empty where no watchdog can be used."""
+    Empty where no watchdog can be used.
+    """
     # The initrds of these two have a shell and modprobe.
     is_known = host.which("update-initramfs") or host.which("dracut")
     if not (is_known and systemd.is_running(host) and (drivers := _drivers(host, release))):
-        return b""
+        return {}
     loadable = module_files(host, release)
     if drivers[0] not in loadable and drivers[0] not in built_in(host, release):
-        return b""
-    script = _INIT.format(
+        return {}
+    script = _SCRIPT.format(
         driver=drivers[0],
         buses=" ".join(name for name in reversed(drivers[1:]) if name in loadable),
         timeout=_TIMEOUT_SECONDS,
         rounds=max(seconds - _TIMEOUT_SECONDS, 0) // _FEEDING_SECONDS,
         pause=_FEEDING_SECONDS,
-        init=init,
+        path=_SCRIPT_PATH,
     )
     files = {
-        "quietcore/init": (stat.S_IFREG | 0o755, script.encode()),
-        # A shell starts no background job without this, and an initrd of initramfs-tools has none so early.
-        "dev/null": (stat.S_IFCHR | 0o666, b""),
-        "quietcore/dev": (stat.S_IFDIR | 0o755, b""),
+        _SCRIPT_PATH: (FILE, script.encode()),
         # modprobe looks under /lib or under /usr/lib, as it was built.
         "quietcore/usr": (stat.S_IFLNK | 0o777, b"."),
     }
     for name in ("modules.dep.bin", *(path for driver in drivers for path in loadable.get(driver, ()))):
         content = host.read_bytes(f"{modules_folder(host, release)}/{name}") or b""
-        files[f"quietcore/lib/modules/{release}/{name}"] = (stat.S_IFREG | 0o644, content)
-    return _cpio(files)
+        files[f"quietcore/lib/modules/{release}/{name}"] = (FILE, content)
+    return files
 
 
 def install_unit(host: Host) -> None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ..._errors import RtError
 from ..._machine.host import Host
-from ..._machine.kernel import TRIAL_MARK, live_arguments
+from ..._machine.kernel import TRIAL_MARK, live_arguments, without_trial
 from .lines import edit
 from .places import Place
 from .table import LOADERS
@@ -17,6 +17,8 @@ Edits = dict[Place, str]
 # Gives what a place would hold without us.
 Untuned = Callable[[Place], "str | None"]
 TRIAL_TIMER = "quietcore-trial.timer"
+# Without these, dracut waits in a shell after a failure. initramfs-tools goes by panic=.
+DRACUT_ARGUMENTS = "rd.shell=0 rd.emergency=reboot"
 
 
 class Entry(NamedTuple):
@@ -27,6 +29,10 @@ class Entry(NamedTuple):
     # Those among them that come from a variable that we do not edit, by its name.
     variables: Mapping[str, list[str]] = {}
 
+    @property
+    def has_trial_mark(self) -> bool:
+        return any(word.startswith(f"{TRIAL_MARK}=") for word in self.arguments)
+
 
 class Trial(NamedTuple):
     """What a trial boot has, and the loader's own default entry has not."""
@@ -36,10 +42,16 @@ class Trial(NamedTuple):
     initrd: bytes = b""
 
 
-def trial_arguments(*, watched: bool, timed: bool) -> str:
-    """The last three make a panic, and a failure in either kind of initrd, end in a reboot."""
-    mark = f"{TRIAL_MARK}={'watched' if watched else 'unwatched'}"
-    return f"{mark}{f' systemd.wants={TRIAL_TIMER}' if timed else ''} panic=10 rd.shell=0 rd.emergency=reboot"
+def trial_arguments(*, watched: bool, timed: bool, for_dracut: bool) -> str:
+    """Return the arguments of a trial boot, which make a panic and a failure in the initrd end in a reboot.
+
+    kdump, kexec and kernel-install copy the running kernel's line, so no word may need a file that only the trial has.
+    """
+    words = [f"{TRIAL_MARK}={'watched' if watched else 'unwatched'}"]
+    words += [f"systemd.wants={TRIAL_TIMER}"] if timed else []
+    words += ["panic=10"]
+    words += [DRACUT_ARGUMENTS] if for_dracut else []
+    return " ".join(words)
 
 
 class Loader:
@@ -92,6 +104,12 @@ class Loader:
     def kernel_edits(self, release: str) -> Edits:
         """The edits that make this kernel the default. Empty where the loader has no entry for that kernel."""
         return {}
+
+    def remove_copied_trial(self) -> None:
+        """Take a trial's arguments out of the entries into which kernel-install has copied the running line."""
+        for place in self.argument_places():
+            if place.shared and (line := place.read()) and without_trial(line) != line:
+                place.write(without_trial(line))
 
     def check(self) -> None:
         """Raise where no change could be booted."""

@@ -30,6 +30,8 @@ class Boot(TypedDict):
     chooses_kernel: bool
     # Why a change cannot be tried first. Empty where it can.
     no_trial: str
+    # The running kernel's line names a file that only its own trial's initrd had, as 2.0.0 made it.
+    breaks_kexec: bool
     # Why the loader cannot be read.
     error: str
 
@@ -75,6 +77,7 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
         realtime=False,
         chooses_kernel=False,
         no_trial="",
+        breaks_kexec=" rdinit=/quietcore/" in (host.value("/proc/cmdline") or ""),
         error="",
     )
     named = U_BOOT_ENV if U_BOOT_ENV in present and options.get("loader") == "auto" else options.get("loader")

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 
 from ..._errors import RtError
-from ..._machine.kernel import join_arguments, read_kernel, split_arguments
+from ..._machine.kernel import TRIAL_MARK, join_arguments, read_kernel, split_arguments
+from ..file import HEADER
 from .base import Edits, Entry, Loader, Trial, Untuned, sealed
 from .entries import EntryFile, newest_first, own_entry, read_entries, template, template_edits
 from .lines import extend
@@ -18,7 +19,8 @@ from .table import ESP_MOUNTS, SYSTEMD_BOOT_MARKS
 _EFI_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 _DEFAULT = r"^[ \t]*default[ \t]+(?![ \t]|quietcore-)(?P<value>[^\r\n]*?)[ \t]*(\r?\n|\Z)"
 # Where the kernel has EFI variables, this service would make the trial's entry a lasting one.
-_NO_BLESSING = "systemd.mask=systemd-bless-boot.service"
+_BLESSING_DROP_IN = "/etc/systemd/system/systemd-bless-boot.service.d/quietcore-trial.conf"
+_NO_BLESSING = f"{HEADER}[Unit]\nConditionKernelCommandLine=!{TRIAL_MARK}\n"
 _TRIAL_INITRD = "/loader/quietcore-trial.img"
 
 
@@ -152,7 +154,8 @@ class SystemdBoot(Loader):
         if trial:
             if trial.initrd:
                 self.host.replace(folder.removesuffix("/loader/entries") + _TRIAL_INITRD, trial.initrd)
-            options = extend(entry.value("options"), f"{trial.arguments} {_NO_BLESSING}")
+            self.host.replace(_BLESSING_DROP_IN, _NO_BLESSING)
+            options = extend(entry.value("options"), trial.arguments)
             text = _copy(entry, "trial boot", options, first=f"initrd {_TRIAL_INITRD}\n" if trial.initrd else "")
             self.host.replace(f"{folder}/quietcore-trial+1.conf", text)
 
@@ -160,3 +163,5 @@ class SystemdBoot(Loader):
         self._remove("trial")
         set_block(self.host, f"{self._esp}/loader/loader.conf", None)
         self._remove("known")
+        self.host.remove(_BLESSING_DROP_IN)
+        self.host.remove_if_empty(os.path.dirname(_BLESSING_DROP_IN))

@@ -31,7 +31,7 @@ class UBoot(Loader):
     def longest_trial(self) -> str:
         """The most that a trial adds to the arguments. U-Boot's limits hold for that boot too."""
         has_trial = self.options.get("trial") and self.options.get("boot_count")
-        return trial_arguments(watched=True, timed=True) if has_trial else ""
+        return trial_arguments(watched=True, timed=True, for_dracut=True) if has_trial else ""
 
     def check_length(self, line: str) -> None:
         if (length := len(line.encode(errors="surrogateescape"))) > (limit := self.options["max_line"]):

@@ -58,6 +58,11 @@ def plan_boot(inputs: Inputs) -> Planned:
     _check(inputs, add, remove)
     if inputs.chosen("rt_boot_idle_poll", False, True) and any(len(core) > 1 for core in inputs.cpus.cores):
         yield Caution("a polling CPU slows its SMT sibling. Consider rt_power_smt: false")
+    if inputs.boot["breaks_kexec"]:
+        yield Caution(
+            "this boot has rdinit=/quietcore/init from an earlier release's trial. kdump and kexec copy it and cannot "
+            "start with it, so a crash leaves no dump until the host has been rebooted"
+        )
     if add or remove:
         why = "keep the scheduler, ticks, RCU callbacks and interrupts off the isolated CPUs"
         advice = manual_advice(inputs, add, remove) if loader["loader"] == MANUAL else ""
