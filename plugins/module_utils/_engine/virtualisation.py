@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from .._domain.presence import is_present
-from .._machine import systemd
+from .._machine import apparmor, systemd
 from .._machine.host import Host
 from .._machine.topology import cache_ids
 from .._settings.model import Context
@@ -24,6 +24,7 @@ class Virtualisation(TypedDict):
     # A test machine has no KVM, so its guests are emulated.
     emulated: bool
     nic_nodes: dict[str, int]
+    apparmor_hides_cpus_of_nodes: bool
     # Read only where a guest has one, or may get one.
     pci_devices: dict[str, PciDevice]
     ports: list[Port]
@@ -45,6 +46,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         kvm=has_kvm,
         emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
         nic_nodes=_nic_nodes(context.host) if with_domains or wanted["interfaces"] else {},
+        apparmor_hides_cpus_of_nodes=with_domains and apparmor.hides_cpus_of_nodes(context.host),
         pci_devices={},
         ports=[],
         cache_ids={str(level): cache_ids(context.host, level) for level in wanted["cache_levels"]},

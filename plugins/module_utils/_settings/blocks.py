@@ -30,3 +30,6 @@ class Block(NamedTuple):
 
     def added_to(self, text: str, lines: str) -> str:
         return f"{self.taken_from(text)}\n{self.begin}\n{lines}{self.end}\n"
+
+
+OWN_BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")

@@ -8,6 +8,7 @@ from .model import Context, Kind, KindName, Record, Setting
 
 # Each one's module and class. The engine is compiled at every run, so a module is loaded only when a plan needs it.
 KINDS: dict[KindName, tuple[str, str]] = {
+    "added_lines": ("added_lines", "AddedLines"),
     "boot": ("boot_arguments", "BootArguments"),
     "clocksource": ("effect", "Clocksource"),
     "cpuset": ("workload.cpuset", "Cpuset"),
@@ -53,7 +54,7 @@ KINDS: dict[KindName, tuple[str, str]] = {
 # These prove or report something, and write nothing of their own.
 ONLY_READ = ("effect", "fair_server", "clocksource", "module_option", "poll_threads", "strangers", "systemd_affinity")
 # A boot or a device event leaves nothing of these to set again.
-OUTLAST_A_BOOT = (*ONLY_READ, "file", "fstab", "program", "unit")
+OUTLAST_A_BOOT = (*ONLY_READ, "added_lines", "file", "fstab", "program", "unit")
 
 
 def kind_for(context: Context, setting: Setting, record: Record) -> Kind:

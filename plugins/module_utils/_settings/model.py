@@ -33,7 +33,7 @@ KindName = Literal[
     "file", "fstab", "function_count", "function_flag", "host_clock", "hugepages", "idle_latency", "irq", "irq_thread",
     "irqbalance", "irqbalance_exemptions", "kernel", "ksm", "marks", "module_option", "packages", "poll_threads",
     "program", "qdisc", "receive_filter", "receive_spread", "repository", "service", "steering", "strangers", "swap",
-    "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "host",
+    "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "added_lines", "host",
 ]  # fmt: skip
 
 T = TypeVar("T")

@@ -88,7 +88,7 @@ for unit in systemd-oomd.service libvirtd.socket virtqemud.socket; do
 done
 filtered without_keys '/etc/sysctl.d/*.conf' /etc/sysctl.conf
 filtered without_passwords '/etc/libvirt/qemu/*.xml'
-files /etc/quietcore/domain.json
+files /etc/quietcore/domain.json /etc/apparmor.d/abstractions/libvirt-qemu
 
 # What an audit compares.
 for name in watchdog nmi_watchdog sched_rt_runtime_us timer_migration numa_balancing printk; do

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ....module_utils._errors import RtError
+from ....module_utils._machine.apparmor import LOCAL_RULES
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Libvirt, libvirt_of
@@ -54,6 +55,21 @@ def _daemons(inputs: Inputs, libvirt: Libvirt) -> Iterator[Setting]:
     yield unit(f"{daemon}.service", "enabled", variable="rt_domains", why="start the guests at boot")
 
 
+def _apparmor_rule(inputs: Inputs) -> Iterator[Setting]:
+    """Let QEMU read the CPUs of each NUMA node, where the distribution's profile does not.
+
+    QEMU takes a guest's bound memory from threads on that memory's node, and exits if it cannot find the node's CPUs.
+    """
+    if inputs.virtualisation["apparmor_hides_cpus_of_nodes"] and any(guest.memory_nodes for guest in inputs.guests):
+        yield Setting(
+            kind="added_lines",
+            target=LOCAL_RULES,
+            value="/sys/devices/system/node/node[0-9]*/cpumap r,\n",
+            why="let a guest whose memory is bound to a node start under AppArmor",
+            variable="rt_domains",
+        )
+
+
 def plan_kvm(inputs: Inputs) -> Planned:
     yield from _check_virtualisation(inputs)
     libvirt = libvirt_of(inputs.machine)
@@ -72,6 +88,7 @@ def plan_kvm(inputs: Inputs) -> Planned:
         options={"by_dnf": True} if libvirt.by_dnf else {},
     )
     yield from _daemons(inputs, libvirt)
+    yield from _apparmor_rule(inputs)
     if options := _module_options(inputs):
         why = "spare vCPUs needless exits and periodic work"
         lines = "".join(f"options {name.replace('.', ' ')}={value}\n" for name, value in options.items())
