@@ -1,4 +1,4 @@
-"""The one exception that reaches users."""
+"""The one exception that reaches users, and the text for any other."""
 
 from __future__ import annotations
 
@@ -9,3 +9,13 @@ class RtError(Exception):
 
 # What Python raises where stored data is not as we wrote it.
 WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+# The same, and what else a mistake in our own code raises.
+UNEXPECTED = (*WRONG_SHAPE, AssertionError, ImportError, NameError, RuntimeError, StopIteration)
+OWN_FAULT = "stopped at an unexpected error. Please report it as a fault of quietcore.linux, with this traceback:"
+
+
+def own_fault(error: BaseException) -> str:
+    """Return the message for an error that no input should cause, with its traceback."""
+    import traceback
+
+    return f"{OWN_FAULT}\n{''.join(traceback.format_exception(type(error), error, error.__traceback__)).rstrip()}"

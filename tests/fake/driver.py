@@ -16,6 +16,7 @@ from ansible_collections.quietcore.linux.plugins.module_utils._engine import (
     undo,
 )
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.trial import keeper, kernel_updates
+from ansible_collections.quietcore.linux.plugins.module_utils._errors import OWN_FAULT
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from ansible_collections.quietcore.linux.plugins.plugin_utils._program import PROGRAM
@@ -75,6 +76,8 @@ class Driver:
         # The process that would undo a network change is not started: a test that wants it calls it.
         self.undoers = []
         self.said = []
+        # A traceback of ours must not pass for a refusal.
+        self.expects_own_fault = False
         # Unless a test says otherwise, each role is in a run of its own, and takes nothing over from the one before.
         self.is_one_play = False
         monkeypatch.setattr(undo, "detach", lambda _host, _name, argv, log: self.undoers.append(argv))
@@ -128,6 +131,7 @@ class Driver:
             diff_mode=True,
         )
         ran = Ran(run_step(session), session.outcome, sent)
+        assert self.expects_own_fault or OWN_FAULT not in ran.error, ran.error
         for action in ("plan", "audit"):
             for line in outcome_lines({**ran.outcome, "action": action}):
                 assert not NO_DIFFERENCE.search(line), line

@@ -107,7 +107,7 @@ def test_a_revert_that_is_killed_at_any_write_is_finished_by_the_next(rt, machin
         (lambda text: text[:100], "is damaged"),
         (lambda _text: "", "is damaged"),
         (lambda _text: '{"format_version": 1, "settings": [7]}', "is damaged"),
-        (lambda text: json.dumps({**json.loads(text), "format_version": 2}), "newer quietcore.linux"),
+        (lambda text: json.dumps({**json.loads(text), "format_version": 99}), "newer quietcore.linux"),
     ],
 )
 def test_damaged_or_newer_state_is_refused_without_a_write(rt, machine, path, damage, cause):

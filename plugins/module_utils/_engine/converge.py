@@ -11,7 +11,7 @@ from .._machine.host import Host
 from .._machine.locking import lock
 from .._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding, Setting
 from . import protection, state
-from .items import Item, Work, blaming_state, work_for
+from .items import Item, Work, work_for, working_on
 from .ledger import fold_journals, recorded_concerns
 from .overlaps import refuse_overlaps
 from .rows import Row
@@ -53,7 +53,7 @@ def _note_stored(context: Context, compared: list[tuple[Item, Finding]]) -> None
 
 def _check(context: Context, work: Work, differing: list[Item]) -> None:
     for item in differing:
-        with blaming_state(item.concern, item.setting):
+        with working_on(context.host, item.setting):
             (item.kind.check if item.wanted else item.kind.check_revert)()
     if any(item.wanted for item in differing):
         refuse_overlaps(work.wanted_kinds())
@@ -114,7 +114,7 @@ def converge(context: Context, item: Item, found: Finding | None = None) -> Row:
     before = found or item.compare()
     if before.state != DRIFT:
         return item.row(before)
-    with blaming_state(item.concern, item.setting):
+    with working_on(context.host, item.setting):
         return _apply(context, item, before) if item.wanted else _revert(context, item)
 
 

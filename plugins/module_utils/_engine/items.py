@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 
-from .._errors import WRONG_SHAPE, RtError
+from .._errors import UNEXPECTED, RtError
 from .._machine.cpus import format_cpus, kernel_cpus
-from .._machine.folders import ORIGINALS, PLANS
+from .._machine.host import Host
 from .._machine.threads import Thread
 from .._settings.kinds import kind_for
 from .._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding, Kind, Record, Setting
@@ -23,18 +23,15 @@ from .state import CONCERNS, Plan
 
 
 @contextmanager
-def blaming_state(concern: str, setting: Setting) -> Iterator[None]:
-    """Turn an error from a damaged state file into a message that names the file.
+def working_on(host: Host, setting: Setting) -> Iterator[None]:
+    """Turn an unexpected error into one that names the setting, so that a boot can go on with the next one.
 
     Only a setting's own kind knows what its stored value must look like, and finds out by using it.
     """
     try:
         yield
-    except WRONG_SHAPE as error:
-        raise RtError(
-            f"{setting.target} cannot be worked on ({type(error).__name__}: {error}). If {PLANS}/{concern}.json or "
-            f"{ORIGINALS}/{concern}.json was edited or is damaged, restore it from a backup."
-        ) from error
+    except UNEXPECTED as error:
+        raise RtError(f"{setting.target}: {state.unexpected(host, error)}") from error
 
 
 @dataclass
@@ -50,7 +47,7 @@ class Item:
     pollers: Callable[[], list[Thread]]
 
     def compare(self) -> Finding:
-        with blaming_state(self.concern, self.setting):
+        with working_on(self.kind.host, self.setting):
             finding = self._compare()
             return self._unless_stuck(finding) if finding.state == DRIFT else finding
 
@@ -109,7 +106,7 @@ def work_for(context: Context, plans: Mapping[str, Plan | None], without: Collec
     pollers = cache(lambda: [] if host.in_container else find_pollers(host))
 
     def item(concern: str, ledger: Ledger, setting: Setting, wanted: bool) -> Item:
-        with blaming_state(concern, setting):
+        with working_on(context.host, setting):
             now = protection.narrowed(setting, context.still_protected) if wanted else setting
         kind = kind_for(context, now, ledger.record(setting))
         return Item(concern=concern, setting=setting, ledger=ledger, kind=kind, wanted=wanted, pollers=pollers)
@@ -152,7 +149,7 @@ def _recognise(context: Context, concern: str, ledger: Ledger, wanted: list[Sett
         if ledger.has(setting):
             continue
         record = Record(ledger.record(setting).keys, save=lambda: None)
-        with blaming_state(concern, setting):
+        with working_on(context.host, setting):
             record.remember(kind_for(context, setting, record).recognise(setting.id in stored))
         any_found |= bool(record.keys)
     return any_found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from .._errors import WRONG_SHAPE, RtError
+from .._errors import UNEXPECTED, RtError
 from .._machine.fixture import open_host
 from . import state, unattended
 
@@ -72,5 +72,5 @@ def main() -> None:
             sys.exit(0 if unattended.reapply(host, arguments.command) else 1)
     except (RtError, OSError) as error:
         sys.exit(str(error))
-    except WRONG_SHAPE as error:
-        sys.exit(state.unexpected(error))
+    except UNEXPECTED as error:
+        sys.exit(state.unexpected(open_host(arguments.root), error))

@@ -5,14 +5,12 @@ The engine is compiled from its checked source at every run, so what a no-change
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 from contextlib import suppress
 from typing import cast
 
 from .._domain.presence import has_guests_to_restart, is_present
-from .._errors import WRONG_SHAPE, RtError
+from .._errors import UNEXPECTED, RtError
 from .._machine.cpus import kernel_cpus
 from .._machine.facts import read_machine
 from .._machine.fixture import open_host
@@ -32,10 +30,6 @@ from .messages import Description, Reply, Request, Wanted
 from .virtualisation import read_virtualisation
 
 _BALLAST_BYTES = 32 * 1024
-
-
-def fingerprint(plan: object) -> str:
-    return hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()
 
 
 def describe(context: Context, wanted: Wanted) -> Description:
@@ -95,8 +89,8 @@ def answer(request: Request, program: bytes) -> Reply:
         reply["error"] = f"{error.filename}: {error.strerror}. Run as root (become: true)."
     except OSError as error:
         reply["error"] = f"{error}. Fix that, then run again."
-    except WRONG_SHAPE as error:
-        reply["error"] = state.unexpected(error)
+    except UNEXPECTED as error:
+        reply["error"] = state.unexpected(open_host(request.get("root")), error)
     return reply
 
 
@@ -109,7 +103,7 @@ def _survey(context: Context, request: Request, reply: Reply) -> None:
     # After the comparison, whose readings it shares.
     cast("Description", reply).update(describe(context, request["describe"]))
     reply["unconfirmed"] = context.host.exists(state.UNDO)
-    reply["stored"] = {concern: fingerprint(plan) for concern, plan in stored.items()}
+    reply["stored"] = {concern: state.fingerprint(plan) for concern, plan in stored.items()}
     reply["recorded"] = recorded_concerns(context.host)
     if has_guests_to_restart(context.host):
         from . import guests

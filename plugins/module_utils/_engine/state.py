@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypedDict
 
-from .._errors import WRONG_SHAPE, RtError
+from .._errors import WRONG_SHAPE, RtError, own_fault
 from .._machine.folders import ORIGINALS, PLANS, RUN
 from .._machine.host import Host
 from .._settings.kinds import KINDS
 
-FORMAT_VERSION = 1
+# Raise it with each new kind of setting, so that an older release says "newer" and not "damaged".
+FORMAT_VERSION = 2
 # Stands from before a host is drained until it is undrained, so that an interrupted rollout can be resumed.
 IN_TURN = f"{ORIGINALS}/in-turn"
 # The hosts whose turn comes before this one's. It goes with this host's own reboot.
@@ -75,11 +77,30 @@ def reading(path: str, remedy: str) -> Iterator[None]:
         raise RtError(f"{path} is damaged ({type(error).__name__}: {error}); nothing was changed. {remedy}") from error
 
 
-def unexpected(error: Exception) -> str:
-    return (
-        f"stopped at something unexpected ({type(error).__name__}: {error}). If a file in {PLANS} or {ORIGINALS} was "
-        "edited or is damaged, restore it from a backup."
-    )
+def fingerprint(document: object) -> str:
+    """Return the SHA-256 of a JSON document, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def _was_edited(host: Host, path: str) -> bool:
+    """Return whether a stored document differs from what we wrote. One in format 1 has no checksum to tell by."""
+    try:
+        document = dict(json.loads(host.read(path) or "{}"))
+    except (*WRONG_SHAPE, OSError, RtError):
+        return False
+    checksum = document.pop("checksum", None)
+    return checksum not in (None, fingerprint(document))
+
+
+def unexpected(host: Host, error: Exception) -> str:
+    """Return the message for an unexpected error. It blames a stored file only if that file was edited."""
+    stored = (f"{folder}/{concern}.json" for folder in (PLANS, ORIGINALS) for concern in CONCERNS)
+    if edited := [path for path in (*stored, TRIAL) if _was_edited(host, path)]:
+        return (
+            f"cannot go on ({type(error).__name__}: {error}), and {', '.join(edited)} was edited or is damaged. "
+            "Restore it from a backup."
+        )
+    return own_fault(error)
 
 
 def require_types(document: dict[str, Any], types: Types) -> None:
@@ -105,6 +126,7 @@ def load_document(host: Host, path: str, remedy: str, types: Types) -> dict[str,
         document = dict(json.loads(text))
         if document.pop("format_version") > FORMAT_VERSION:
             raise NewerError(path)
+        document.pop("checksum", None)
         require_types(document, types)
         for entry in document["settings"] if "settings" in types else ():
             check_setting(path, entry)
@@ -112,9 +134,9 @@ def load_document(host: Host, path: str, remedy: str, types: Types) -> dict[str,
 
 
 def save_document(host: Host, path: str, document: dict[str, Any], mode: int) -> None:
-    host.replace(
-        path, json.dumps({"format_version": FORMAT_VERSION, **document}, indent=1, sort_keys=True) + "\n", mode
-    )
+    # As it will be read back, where every key is text.
+    whole = json.loads(json.dumps({"format_version": FORMAT_VERSION, **document}))
+    host.replace(path, json.dumps({**whole, "checksum": fingerprint(whole)}, indent=1, sort_keys=True) + "\n", mode)
 
 
 def load_plan(host: Host, concern: str) -> Plan | None:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 class Block(NamedTuple):
     """Our lines in a file, between two marks.
 
-    It brings its own leading newline, so that a file without a final one gets its exact bytes back.
+    It brings its own leading newline, so that a file without a final one gets its exact bytes back. At the top
+    of a file it is known without that, since editors drop an empty first line.
     """
 
     begin: str
@@ -22,10 +23,10 @@ class Block(NamedTuple):
             after = text[block.end() :]
             return "\n" if after and before and not before.endswith("\n") else ""
 
-        return re.sub(rf"\n{re.escape(self.begin)}\n.*?{re.escape(self.end)}(\n|\Z)", gap, text, flags=re.DOTALL)
+        return re.sub(rf"(?:\A|\n){re.escape(self.begin)}\n.*?{re.escape(self.end)}(\n|\Z)", gap, text, flags=re.DOTALL)
 
     def lines_in(self, text: str) -> str | None:
-        block = re.search(rf"\n{re.escape(self.begin)}\n(.*?){re.escape(self.end)}(\n|\Z)", text, re.DOTALL)
+        block = re.search(rf"(?:\A|\n){re.escape(self.begin)}\n(.*?){re.escape(self.end)}(\n|\Z)", text, re.DOTALL)
         return block[1] if block else None
 
     def added_to(self, text: str, lines: str) -> str:

@@ -9,6 +9,7 @@ import tarfile
 from pathlib import Path, PurePosixPath
 
 from ...module_utils._errors import RtError
+from .._report.files import writing_in
 from .records import Tree
 
 _MOST_ENTRIES = 200_000
@@ -46,7 +47,7 @@ def unpack(path: Path, folder: Path) -> None:
     """Only files, folders and relative links, and nothing through a link."""
     room = _MOST_MIB * 2**20
     try:
-        with tarfile.open(path) as archive:
+        with writing_in(folder), tarfile.open(path) as archive:
             for count, entry in enumerate(archive):
                 room -= entry.size
                 if room < 0 or count >= _MOST_ENTRIES:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import calendar
+import errno
 import hashlib
 import json
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
+
+from ...module_utils._errors import RtError
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
@@ -46,11 +50,23 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="replace"))
 
 
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Make a folder on the controller, and name it if its disk fills up. Python's error for that names no file."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RtError(f"the controller cannot write in {folder}: {error.strerror}. Make room there.") from error
+
+
 def write_bytes(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name[:100]}.{threading.get_native_id()}")
-    draft.write_bytes(content)
-    draft.replace(path)
+    with writing_in(path.parent):
+        draft.write_bytes(content)
+        draft.replace(path)
 
 
 def write_report(path: Path, document: Mapping[str, object], check_mode: bool = False) -> bool:

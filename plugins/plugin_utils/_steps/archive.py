@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._measure.job import CHUNK, OWN_SLOT
 from .._options import Options
 from .._report import history, latency
-from .._report.files import file_name, write_report, write_text
+from .._report.files import file_name, write_report, write_text, writing_in
 from .._secrets import hide_in_report
 from .._verify import gate
 from .._verify.limits import Limits
@@ -74,8 +74,7 @@ def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
 
 
 def _fetch(session: Session, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+    with writing_in(path.parent), path.open("wb") as file:
         for offset in range(0, _TRACE_LIMIT_MIB * 2**20, CHUNK):
             reply = session.ask("measure", step="read", slot=OWN_SLOT, name=path.name, offset=offset)
             data = base64.b64decode(reply["measurement"]["data"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils._errors import RtError
+from ...module_utils._errors import UNEXPECTED, RtError, own_fault
 from .._report.outcome import start_afresh
 from .._secrets import hide, hide_in_refusal
 from . import audit, capture, collect, helpers, planning, report, revert, rollout, tuning, verify
@@ -65,8 +65,9 @@ def run_step(session: Session) -> dict[str, Any]:
         outcome["unreachable"] = True
         outcome["error"] = f"unreachable: {error}"
         session.result.update(unreachable=True, msg=hide(str(error), session.secrets))
-    except (RtError, OSError) as error:
-        outcome["error"] = message = hide_in_refusal(str(error), session.secrets)
+    except (RtError, OSError, *UNEXPECTED) as error:
+        said = str(error) if isinstance(error, (RtError, OSError)) else own_fault(error)
+        outcome["error"] = message = hide_in_refusal(said, session.secrets)
         session.fail(message)
     if name in ENTRY_STEPS and outcome["skipped"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"])

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from .._plan.resolve.chain import DomainEntry
-from .._report.files import file_name, write_text
+from .._report.files import file_name, write_text, writing_in
 from .._report.outcome import Outcome, new_outcome
 from .._verify.gate import Baseline
 
@@ -120,9 +120,8 @@ class Scratch:
 
     def first_to_say(self, text: str, host: str) -> str:
         """The host that first came with this text. Forks race here, and only one of them can make the link."""
-        self._folder.mkdir(parents=True, exist_ok=True)
         path = self._folder / f"said={hashlib.sha256(os.fsencode(text)).hexdigest()}"
-        with suppress(FileExistsError):
+        with writing_in(self._folder), suppress(FileExistsError):
             path.symlink_to(host)
         return os.readlink(path)
 
@@ -131,9 +130,9 @@ class Scratch:
         known = archive.stat()
         folder = self._folder / f"dump={known.st_dev}-{known.st_ino}-{known.st_mtime_ns}"
         if not folder.exists():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            draft = Path(tempfile.mkdtemp(dir=self._folder))
-            unpack(archive, draft)
+            with writing_in(self._folder):
+                draft = Path(tempfile.mkdtemp(dir=self._folder))
+                unpack(archive, draft)
             with suppress(OSError):
                 draft.rename(folder)
         return folder

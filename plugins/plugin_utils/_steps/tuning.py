@@ -11,6 +11,7 @@ from ...module_utils._engine.state import BOOTING, Plan
 from ...module_utils._errors import RtError
 from ...module_utils._settings.kernel_packages import PRO_TOKEN
 from ...module_utils._settings.model import DRIFT
+from ...module_utils._settings.values import summarise
 from .._options import refuse, within
 from .._plan.build import with_companions
 from .._plan.input.batches import batch_size
@@ -130,6 +131,8 @@ def converge(
             wanted = planning.make_plan(session, reply, concerns)
             if wanted.concerns == applied.concerns:
                 break
+        else:
+            raise _unsettled(applied.concerns, wanted.concerns)
     elif seen["unconfirmed"] and "network" in concerns:
         confirm_network(session)
     if seen["guests_to_restart"]:
@@ -143,6 +146,16 @@ def converge(
     if on_its_own:
         trial.offer_again(session, seen)
     return bool(seen["in_turn"])
+
+
+def _unsettled(applied: Mapping[str, Plan], wanted: Mapping[str, Plan]) -> RtError:
+    """Return the error for a plan that changes each time it is applied, with the settings that still differ."""
+    before, after = ([one for plan in plans.values() for one in plan["settings"]] for plans in (applied, wanted))
+    moving = summarise(dict.fromkeys(one["target"] for one in before + after if (one in before) != (one in after)))
+    return RtError(
+        f"the plan has not settled after {_ROUNDS} rounds, since the machine keeps changing: "
+        f"{moving or 'its CPUs'} would change again. Run tune again, and if this stays, stop what else changes it."
+    )
 
 
 def apply(
