@@ -159,10 +159,12 @@ class Document:
                 holder.setAttribute(name, given)
         else:
             holder = self._ensure(slot.rpartition("/")[0])
-            for node in self.find(slot):
-                holder.removeChild(node)
+            old = self.find(slot)
+            # In the same place, since the order of a domain's NICs says which is its first.
             for node in _fragments(value):
-                holder.appendChild(node)
+                holder.insertBefore(node, old[0] if old else None)
+            for node in old:
+                holder.removeChild(node)
         while holder is not self.root and not (holder.attributes.length or any(children(holder)) or text_of(holder)):
             parent = cast(Element, holder.parentNode)
             parent.removeChild(holder)

@@ -229,14 +229,33 @@ def _memory(document: Document, tuning: Tuning) -> Slots:
 
 
 def _nics(document: Document, tuning: Tuning) -> Slots:
-    """The virtual functions from pools. One that the domain has already keeps its other elements, such as its MAC."""
+    """Yield the slots of the virtual functions from pools.
+
+    A VF that the domain has already keeps its other elements, such as its MAC and its address in the guest.
+    """
     for nic in tuning.get("nics", ()):
-        choice = f"[host_device={nic['address']}]"
-        found = document.find(f"devices/interface{choice}")
-        replaced = ("vlan", "mac") if nic["mac"] else ("vlan",)
-        kept = "".join(child.toxml() for node in found for child in children(node) if child.tagName not in replaced)
-        attributes = document.attributes(f"devices/interface{choice}") or {"type": "hostdev", "managed": "yes"}
-        inside = (kept or pci_source(nic["address"], "pci")) + mac_and_vlan(nic)
-        # A plain hostdev can have no VLAN.
-        yield f"devices/hostdev{choice}", ""
-        yield f"devices/interface{choice}", element("interface", inside, **attributes)
+        hostdev, interface = (f"devices/{tag}[host_device={nic['address']}]" for tag in ("hostdev", "interface"))
+        source = pci_source(nic["address"], "pci")
+        added = mac_and_vlan(nic)
+        replaced = {"vlan", "mac"} if nic["mac"] else {"vlan"}
+        if document.find(interface):
+            attributes = document.attributes(interface)
+            inside = _children_but(document, interface, replaced)
+        elif not document.find(hostdev):
+            attributes = {"type": "hostdev", "managed": "yes"}
+            inside = source
+        elif added:
+            # Only an interface can have a VLAN or a MAC.
+            attributes = {"type": "hostdev", "managed": document.attribute(hostdev, "managed")}
+            inside = source + _children_but(document, hostdev, {"source"})
+        else:
+            continue
+        # libvirt leaves out managed='no' on an interface.
+        if attributes.get("managed") != "yes":
+            attributes.pop("managed", None)
+        yield hostdev, ""
+        yield interface, element("interface", inside + added, **attributes)
+
+
+def _children_but(document: Document, slot: str, tags: set[str]) -> str:
+    return "".join(one.toxml() for node in document.find(slot) for one in children(node) if one.tagName not in tags)

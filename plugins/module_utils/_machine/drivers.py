@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from .host import Host
@@ -24,7 +25,15 @@ def _system_mounts(host: Host) -> Iterator[tuple[str, str, list[str]]]:
         if point in _SYSTEM_MOUNTS:
             # btrfs reports a made-up device number, and /dev/root is no device's name.
             disks = (f"/sys/dev/block/{number}", f"/sys/class/block/{os.path.basename(host.resolve(source))}")
-            yield point, kind, list(filter(host.exists, disks))
+            found = list(filter(host.exists, disks))
+            yield point, kind, found + (_btrfs_members(host, found) if kind == "btrfs" else [])
+
+
+def _btrfs_members(host: Host, disks: list[str]) -> list[str]:
+    """Return every disk of the btrfs file system that one of these disks belongs to. Its mount names only one."""
+    names = {os.path.basename(host.resolve(disk)) for disk in disks}
+    folders = (folder for folder in host.glob("/sys/fs/btrfs/*/devices") if names.intersection(host.names(folder)))
+    return [f"{folder}/{name}" for folder in folders for name in host.names(folder)]
 
 
 def vital_devices(host: Host) -> dict[str, str]:
@@ -57,9 +66,17 @@ def vital_modules(host: Host) -> dict[str, str]:
 
 
 def parts_of(host: Host, device: str) -> Iterator[str]:
-    """A device's own folder, and those of the devices that it is made of, as a bond or a RAID is."""
+    """Yield a device's own folder, and those of the devices that it is made of, as a bond or a RAID is."""
     yield (folder := host.resolve(device))
-    for part in host.glob(f"{folder}/slaves/*") + host.glob(f"{folder}/lower_*"):
+    above = os.path.dirname(folder)
+    parts = host.glob(f"{folder}/slaves/*") + host.glob(f"{folder}/lower_*")
+    # Only the whole disk says what a partition is made of.
+    if host.exists(f"{folder}/partition"):
+        parts.append(above)
+    # With NVMe multipath a disk belongs to a subsystem, which has a link to each of its controllers.
+    if os.path.basename(above).startswith("nvme-subsys"):
+        parts += [f"{above}/{name}" for name in host.names(above) if re.fullmatch(r"nvme\d+", name)]
+    for part in parts:
         yield from parts_of(host, part)
 
 
@@ -68,6 +85,9 @@ def drivers_beneath(host: Host, device: str) -> Iterator[str]:
     for part in parts_of(host, device):
         names = host.names(part)
         yield from (module for name, module in _STACKED.items() if name in names)
+        # The controller of a disk on the network has no driver link.
+        if (transport := host.value(f"{part}/transport")) in ("tcp", "rdma", "fc"):
+            yield f"nvme_{transport}"
         folder = part
         while folder.startswith("/sys/devices/"):
             if host.exists(f"{folder}/driver/module"):

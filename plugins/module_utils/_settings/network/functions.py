@@ -16,6 +16,8 @@ from ..values import Values
 
 _COUNT = "count"
 _ATTEMPTS = 10
+# What drivers answer for a VF that is in its reset: i40e the first, and ice the other two.
+_IN_RESET = (errno.EAGAIN, errno.EBUSY, errno.EINVAL)
 
 
 def ports_of(context: Context) -> list[Port]:
@@ -142,7 +144,7 @@ class FunctionFlag(OnPort, Values):
         for _attempt in range(_ATTEMPTS):
             done = self.host.run("ip", "link", "set", *words, check=False)
             # A VF that was just made is still in its reset.
-            if os.strerror(errno.EAGAIN) not in done.stderr:
+            if not any(os.strerror(code) in done.stderr for code in _IN_RESET):
                 break
             time.sleep(1)
         self.context.changed()
