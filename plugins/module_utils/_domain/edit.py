@@ -7,6 +7,7 @@ from typing import Any
 from .._errors import RtError
 from .document import redact
 from .hypervisor import Hypervisor, can_pin_live
+from .recovery import Changes, Past, restart_unrecorded
 from .tuning import Tuning, check_starvation, differences, xml_before_and_after
 
 _PLACEMENT = ("vcpu_pins", "emulator_cpus", "iothread_cpus", "realtime_vcpus")
@@ -29,7 +30,7 @@ def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
         document = hypervisor.stored(name)
         if lost := differences(document, options):
             raise RtError(f"libvirt did not keep {', '.join(lost)} of domain {name}.")
-    disturbed, restart_required = _catch_up(hypervisor, options, check_mode)
+    disturbed, restart_required = _catch_up(hypervisor, options, check_mode, changes)
     changed = bool(slots) or disturbed
     before, after = xml_before_and_after(name, changes)
     return {
@@ -40,17 +41,16 @@ def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
     }
 
 
-def _catch_up(hypervisor: Hypervisor, options: Tuning, check_mode: bool) -> tuple[bool, bool]:
+def _catch_up(hypervisor: Hypervisor, options: Tuning, check_mode: bool, changes: Changes) -> tuple[bool, bool]:
     """Whether the running domain was disturbed, and whether it is still behind its definition."""
     name = options["name"]
     live = hypervisor.live(name)
     behind = {slot: wanted for slot, (_actual, wanted) in differences(live, options).items()} if live else {}
     pins = {slot: value for slot, value in behind.items() if options["allow_disruption"] and can_pin_live(slot)}
     restart = options["allow_restart"] and behind != pins
-    if restart and not check_mode:
-        if hypervisor.shut_down([name], options["shutdown_timeout"]):
-            raise RtError(f"domain {name} did not shut down in {options['shutdown_timeout']} s, and is never forced.")
-        hypervisor.start(name)
+    if live and restart and not check_mode:
+        values = {slot: changes[slot][:1] if slot in changes else () for slot in (*behind, *changes)}
+        restart_unrecorded(hypervisor, name, Past(live, values, originals={}), options["shutdown_timeout"])
     elif not check_mode:
         hypervisor.pin_live(name, pins)
     return bool(restart or pins), not restart and behind != pins
