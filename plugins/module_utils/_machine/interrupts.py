@@ -90,6 +90,10 @@ def device_queues(host: Host, device: str, names: Collection[str]) -> dict[str, 
     folder = _device_folder(host, device)
     own_names = [device, *host.names(f"{folder}/net")]
     queues = {name: queue_of(handlers_in(name)[0], *own_names) for name in names}
+    if any(name.startswith("mlx4-") for name in names):
+        from .mlx4 import queues_of
+
+        return {**queues, **queues_of(host, folder, device, names)}
     if os.path.basename(host.resolve(f"{folder}/driver")) != "tg3":
         return queues
     # This driver numbers its interrupts, and the first of those has no receive queue.

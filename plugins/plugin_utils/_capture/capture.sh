@@ -80,7 +80,7 @@ begin /proc/mounts && mount_points <"$root/proc/mounts"
 folders "$pci" "$pci/driver" "$pci/iommu_group" "$pci/virtfn*" "$pci/net/*"
 files "$pci/numa_node" "$pci/irq" "$pci/msi_irqs/*" "$pci/sriov_totalvfs" "$pci/sriov_numvfs"
 folders "$net" "$net/device" "$net/device/driver" "$net/lower_*" "$net/queues/*"
-files "$net/address" "$net/mtu" "$net/flags" "$net/ifindex" "$net/bonding_slave/perm_hwaddr" "$net/device/irq"
+files "$net/address" "$net/mtu" "$net/flags" "$net/ifindex" "$net/dev_port" "$net/bonding_slave/perm_hwaddr" "$net/device/irq"
 
 for unit in systemd-oomd.service libvirtd.socket virtqemud.socket; do
     for folder in /usr/lib/systemd/system /lib/systemd/system; do files $folder/$unit; done
