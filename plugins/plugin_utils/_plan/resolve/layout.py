@@ -86,12 +86,17 @@ def _cpus_for_interrupts(seen: Description) -> int:
 
 
 def _housekeeping_cores(options: Options, seen: Description, cores: list[list[int]]) -> int:
-    """For `auto`, on each node. Interrupts come and go with links, so a host keeps the number that it has."""
+    """Return how many cores `auto` keeps on each node: enough for the interrupts, and all the little ones.
+
+    Interrupts come and go with links, so a host keeps the number that it has.
+    """
     if (given := options["rt_housekeeping_cores"]) is not None:
         return int(within("rt_housekeeping_cores", given, low=1, high=8192))
     so_far = set(seen["isolated_so_far"])
     usable = {cpu for core in cores for cpu in core}
+    little = usable.intersection(seen["machine"]["little_cpus"])
     enough = []
+    with_little: list[int] = []
     for count in range(1, len(cores) + 1):
         kept = _kept(cores, count, seen["machine"])
         if kept == usable:
@@ -100,9 +105,10 @@ def _housekeeping_cores(options: Options, seen: Description, cores: list[list[in
             return count
         if len(kept) >= _cpus_for_interrupts(seen):
             enough.append(count)
-            if not kept.isdisjoint(so_far) or not so_far:
+            with_little += [count] if little <= kept else []
+            if with_little and (not kept.isdisjoint(so_far) or not so_far):
                 break
-    return min(enough, default=1)
+    return min(with_little or enough, default=1)
 
 
 def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
@@ -111,6 +117,12 @@ def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
             f"its {seen['movable_interrupts']} interrupts need the vectors of {needed} CPUs, and it has "
             f"{len(cpus.housekeeping)} for housekeeping, so some stay on isolated CPUs. "
             "Isolate fewer, as with rt_housekeeping_cores, or give the NICs fewer channels"
+        )
+    if (little := cpus.isolated.intersection(seen["machine"]["little_cpus"])) and little != cpus.isolated:
+        yield Caution(
+            f"rt_isolated_cpus has both big cores and the little CPUs {format_cpus(little)}, which are slower. "
+            f"All other work has CPU {format_cpus(cpus.housekeeping)}. To isolate only the big ones, set it to "
+            f"{format_cpus(cpus.isolated - little)}"
         )
     if split := [core for core in cpus.cores if cpus.isolated & set(core) and cpus.housekeeping & set(core)]:
         cores = "; ".join(map(format_cpus, split[:4]))
