@@ -19,7 +19,7 @@ from .._plan.resolve.loader import has_trial
 from .._report import lines
 from .._report.changes import in_words, name_of
 from .._report.outcome import note_rows
-from . import inventory, offline, standing
+from . import foresight, inventory, offline, standing
 from .session import GROUPS, Session, UnreachableError
 
 _DOMAIN_KEYS = ("cpus", "emulator_cpus", "realtime_vcpus", "memory_nodes")
@@ -207,6 +207,8 @@ def plan(session: Session) -> None:
         seen = survey(session, concerns)
         wanted = make_plan(session, seen, concerns)
         rows = compare(session, seen, wanted)
+        if not wanted.inputs.machine["container"]:
+            foresight.foresee_tune(session, rows)
         if session.check_mode and session.step == "tune":
             session.result["changed"] = not is_stored(seen, wanted) or any(row["state"] == DRIFT for row in rows)
     session.outcome["action"] = "plan"
