@@ -58,7 +58,7 @@ class Sysctl(Sysfs):
 
     def apply(self) -> None:
         if self._waits_for_the_rt_kernel():
-            # In that kernel's boot, sysctl.d sets it before we could see the original.
+            # The record is the sign that it only waits for that kernel's boot.
             self.record.remember({key: (found, self.setting.value) for key, found in self._surveyed.wrong.items()})
         else:
             super().apply()
@@ -68,6 +68,9 @@ class Sysctl(Sysfs):
         if finding.state == DRIFT and self.record.keys and self._waits_for_the_rt_kernel():
             # The kernel's own finding says what this waits for.
             finding.state = PENDING
+        if self.setting.options.get("realtime_only"):
+            # The boot-time run sets it after sysctl.d has been read.
+            return finding
         path = sysctl_path(self.setting.target)
         stored = self.context.once("sysctl.d", lambda: stored_sysctls(self.host))
         # A line that names the key beats a pattern, wherever it stands.

@@ -84,8 +84,10 @@ def sysctl_file(concern: str, settings: list[Setting]) -> Iterator[Setting]:
     """The sysctl.d file for a concern's sysctls.
 
     The dash before each key keeps systemd-sysctl from failing on a kernel that lacks or refuses it.
+    Every kernel reads the file, so a sysctl that is only for an RT kernel is left to the boot-time run.
     """
-    if lines := [f"-{setting.target} = {setting.value}\n" for setting in settings if setting.kind == "sysctl"]:
+    sysctls = [one for one in settings if one.kind == "sysctl" and not one.options.get("realtime_only")]
+    if lines := [f"-{setting.target} = {setting.value}\n" for setting in sysctls]:
         yield file(
             f"/etc/sysctl.d/99-quietcore-{concern}.conf",
             "".join(lines),

@@ -75,7 +75,12 @@ def _is_same_knob(theirs: str, ours: str) -> bool:
 def _sysctl_line(writer: OtherWriter, setting: Setting, concern: str) -> str:
     is_later = writer["path"] == "/etc/sysctl.conf" or os.path.basename(writer["path"]) > f"99-quietcore-{concern}.conf"
     theirs = writer["value"].split()[:1] if setting.options.get("first_number") else writer["value"].split()
-    if not is_later or theirs == setting.value.split():
+    if theirs == setting.value.split():
+        return ""
+    # Our file does not have such a key, so any line undoes it when sysctl.d is read again.
+    if setting.options.get("realtime_only"):
+        return _script_line(setting)
+    if not is_later:
         return ""
     return (
         f"sets {setting.target} to {writer['value']}, and is read after our file. "
