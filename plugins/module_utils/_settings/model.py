@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, TypedDict, TypeVar
@@ -140,6 +141,8 @@ class Context:
     failed_helpers: dict[str, str] = field(default_factory=dict)
     # CPUs that the plan gives to housekeeping, but that the running kernel or a workload still has to itself.
     still_protected: frozenset[int] = frozenset()
+    # The originals could not be written to disk in this boot or after this event.
+    cannot_save: bool = False
     _readings: dict[str, Any] = field(default_factory=dict)
 
     def once(self, name: str, read: Callable[[], T]) -> T:
@@ -155,6 +158,21 @@ class Context:
         Nothing runs yet at boot, and a device that has lost a setting has just been reset anyway.
         """
         return self.allow_disruption or self.mode == "boot" or (self.mode == "event" and was_live)
+
+    def save_if_possible(self, record: Record) -> None:
+        """Write originals to disk, and go on without that where the disk is full or read-only.
+
+        There is no second try, since it would append to a line of the journal that the first one has cut short.
+        """
+        if self.cannot_save:
+            return
+        try:
+            record.save()
+        except (RtError, OSError) as error:
+            self.cannot_save = True
+            print(
+                f"the settings are applied, but the values that they replace are not recorded: {error}", file=sys.stderr
+            )
 
     def changed(self) -> None:
         self._readings.clear()
@@ -188,6 +206,9 @@ class Kind:
         self.host = context.host
         self.setting = setting
         self.record = record
+        # The next boot brings the kernel's own values back anyway, and a host without its tuning is the greater harm.
+        if context.mode in ("boot", "event") and self.at_boot and self.kernel_wide:
+            self.record = Record(record.keys, lambda: context.save_if_possible(record))
 
     def compare(self) -> Finding:
         raise NotImplementedError
