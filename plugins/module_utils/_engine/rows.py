@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .._settings.model import Diff, Finding, KindName, Need, Setting, State
+from .._settings.model import UNSUPPORTED, Diff, Finding, KindName, Need, Setting, State
+
+_REMEDY = "Else take it out of this host's variables, or add it to rt_skip"
 
 
 class Row(TypedDict):
@@ -31,6 +33,8 @@ class Row(TypedDict):
 
 
 def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
+    """Return the row that reports a finding. What the inventory asks for by name, and cannot have, is a conflict."""
+    is_unmet = finding.state == UNSUPPORTED and bool(setting.options.get("asked"))
     return Row(
         concern=concern,
         kind=setting.kind,
@@ -41,9 +45,9 @@ def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
         wanted=finding.wanted,
         running=finding.running,
         stored=finding.stored,
-        note=finding.note,
+        note=f"{finding.note}. {_REMEDY}" if is_unmet else finding.note,
         needs=finding.needs,
-        conflict=finding.conflict,
+        conflict=finding.conflict or is_unmet,
         diff=finding.diff,
         reverting=False,
         changed=False,

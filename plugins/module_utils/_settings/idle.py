@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
+from .._machine.kernel import live_arguments
 from .._machine.topology import CPU
 from .model import OK, UNSUPPORTED, Finding
 from .sysfs import Sysfs
@@ -50,5 +51,9 @@ class IdleLatency(Sysfs):
     def compare(self) -> Finding:
         finding = super().compare()
         if finding.state == OK and self._driver() == "none":
+            # With no driver a CPU never sleeps deeply, which meets any limit but that of no sleep at all.
+            is_met = self.setting.value != NO_LATENCY or "idle=poll" in live_arguments(self.host)
+            if is_met and self.setting.options.get("asked"):
+                return finding
             return Finding(UNSUPPORTED, finding.wanted, note="not applicable: this kernel has no idle driver")
         return finding

@@ -19,8 +19,9 @@ _SAMPLE_SECONDS = 0.5
 # In a capture: those that an exported script could not move.
 _FIXED = f"{RUN}/fixed-irqs"
 _MANAGED = "the kernel manages it"
-# What a write to such an interrupt gives. Any other refusal, as for want of vectors, is a conflict.
-_SIGNS_OF_MANAGED = (_MANAGED, reason_for(errno.EIO), reason_for(errno.EPERM))
+# What a write to an interrupt that cannot move gives. EINVAL comes from a chip that only passes interrupts on, as Intel
+# VMD and many boards' PCIe hosts do. Any other refusal, as for want of vectors, is a conflict.
+_SIGNS_OF_MANAGED = (_MANAGED, *map(reason_for, (errno.EIO, errno.EPERM, errno.EINVAL, errno.EOPNOTSUPP)))
 _NO_VECTOR = reason_for(errno.ENOSPC)
 _MORE_VECTORS = "those CPUs have no interrupt vector left. Give them more CPUs, or the NICs fewer channels"
 

@@ -6,6 +6,8 @@ import re
 
 from .._machine.threads import Thread, kernel_threads, read_thread
 from .irq_choice import PerInterrupt
+from .model import OK, UNSUPPORTED, Finding
+from .values import summarise
 
 
 class IrqThread(PerInterrupt):
@@ -18,6 +20,19 @@ class IrqThread(PerInterrupt):
         known = self._threads().get(self.numbers().get(key, ""))
         thread = known and read_thread(self.host, f"/proc/{known.id}")
         return f"{thread.policy} {thread.priority}" if thread else None
+
+    def compare(self) -> Finding:
+        finding = super().compare()
+        if finding.state not in (OK, UNSUPPORTED):
+            return finding
+        if threadless := [key for key in self.chosen() if key not in self._surveyed.found]:
+            note = (
+                f"no thread handles {summarise(threadless)}, so nothing has this priority. "
+                "Most interrupts get one on an RT kernel, or with threadirqs in rt_boot_extra_args"
+            )
+            return Finding(UNSUPPORTED, finding.wanted, note=note)
+        # With no interrupt, the pin's own finding says what this waits for.
+        return finding if self.chosen() else Finding(OK, finding.wanted, "absent")
 
     def write(self, key: str, value: str) -> None:
         policy, priority = value.split()

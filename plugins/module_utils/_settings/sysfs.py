@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import re
 
 from .._machine.cpus import from_mask, kernel_cpus
-from .values import Values
+from .model import BLOCKED, OK, UNSUPPORTED, Finding
+from .values import Values, reason_for
 
 _FOR_EVERY_CPU = re.compile(
     r"^kernel\.\w*watchdog|^vm\.(stat_refresh|compact_memory|drop_caches|nr_hugepages)|/(nr_hugepages|smt/control|online)$"
@@ -18,6 +20,7 @@ class Sysfs(Values):
     Options: `mask` compares hexadecimal CPU masks; `also` lists other readings that are as good as the value.
 
     With `on_event` the knob can come late, with its driver. With `unless_hidden` it does not apply under lockdown.
+    `or_else` is another driver's knob for the same thing. `if_denied` says why the kernel can refuse every write.
     """
 
     def wanted(self) -> dict[str, str]:
@@ -59,6 +62,16 @@ class Sysfs(Values):
         wanted = " ".join(wanted.split())
         also = self.setting.options.get("also", ()) if wanted == self.setting.value else ()
         return switch.get(actual, actual) == switch.get(wanted, wanted) or actual in also
+
+    def compare(self) -> Finding:
+        finding = super().compare()
+        options = self.setting.options
+        if finding.state == UNSUPPORTED and "or_else" in options and self.host.exists(options["or_else"]):
+            return Finding(OK, finding.wanted, "unused")
+        is_denied = finding.state == BLOCKED and set(self._surveyed.refused.values()) == {reason_for(errno.EPERM)}
+        if is_denied and "if_denied" in options:
+            return Finding(UNSUPPORTED, finding.wanted, finding.running, note=options["if_denied"])
+        return finding
 
     def waits_for_every_cpu(self) -> bool:
         return bool(_FOR_EVERY_CPU.search(self.setting.target))

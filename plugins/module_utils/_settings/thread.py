@@ -12,6 +12,7 @@ _BOOSTER = "rcub"
 
 class KernelThread(Values):
     self_contained = True
+    lack = "this kernel has no such thread on the isolated CPUs. Check the name"
 
     def threads(self) -> dict[str, Thread]:
         return self.context.once("threads", lambda: {thread.name: thread for thread in kernel_threads(self.host)})

@@ -36,6 +36,8 @@ class Values(Kind):
 
     at_boot = True
     kernel_wide = True
+    # Why a setting that the inventory asks for has no key that can be set, and what to do about it.
+    lack = "this machine has no such knob, or its kernel cannot set it. Check the name, and that its driver is loaded"
     # The keys that a knob of the user's has taken over.
     overridden: frozenset[str] = frozenset()
     # That of the last comparison. Every `apply` comes straight after one.
@@ -119,7 +121,7 @@ class Values(Kind):
         if not found and self.overridden:
             return Finding(OK, wanted, "left to rt_sysfs")
         if not found or (refused and set(refused.values()) == {_ABSENT}):
-            return Finding(UNSUPPORTED, wanted, note=_ABSENT)
+            return Finding(UNSUPPORTED, wanted, note=self.lack if self.setting.options.get("asked") else _ABSENT)
         if refused:
             running = self.describe({key: found[key] for key in refused})
             remedy = "Remove what does that" if CHANGED_SINCE_BOOT in refused.values() else "Change the variable"

@@ -74,6 +74,17 @@ def describe(row: Row) -> str:
     return f"{name}: is {actual or UNKNOWN}, should be {wanted}{note} [{row['variable']}]"
 
 
+def _conflicts(rows: list[Row]) -> Iterator[str]:
+    """Yield a line for each conflict. What only the running kernel is known to lack may come with the next one."""
+    kernel_changes = any(row["kind"] == "kernel" and row["state"] in (DRIFT, PENDING) for row in rows)
+    for row in (row for row in rows if row["conflict"]):
+        if kernel_changes and row["state"] == UNSUPPORTED:
+            note = "the running kernel lacks it, so it is tried again after the reboot"
+            yield f"pending: {describe({**row, 'note': note})}"
+        else:
+            yield f"conflict: {describe(row)}"
+
+
 def _findings(outcome: Outcome) -> Iterator[str]:
     rows = outcome["rows"]
     if outcome["action"] in ("audit", "verify", "reboot"):
@@ -88,7 +99,7 @@ def _findings(outcome: Outcome) -> Iterator[str]:
         if waiting:
             yield f"pending {words}: {summarise(name_of(row['target']) for row in waiting)}"
     yield from (f"pending: {describe(row)}" for row in waiting_for(rows, "user"))
-    yield from (f"conflict: {describe(row)}" for row in rows if row["conflict"])
+    yield from _conflicts(rows)
     for state, word in ((BLOCKED, "blocked"), (KEPT, "kept"), (OK, "note")):
         yield from (
             f"{word}: {name_of(row['target'])}: {row['note']}"
@@ -96,7 +107,7 @@ def _findings(outcome: Outcome) -> Iterator[str]:
             if row["state"] == state and not row["conflict"]
         )
     unsupported: dict[str, list[str]] = {}
-    for row in (row for row in rows if row["state"] == UNSUPPORTED):
+    for row in (row for row in rows if row["state"] == UNSUPPORTED and not row["conflict"]):
         unsupported.setdefault(row["note"], []).append(name_of(row["target"]))
     yield from (f"unsupported ({note}): {summarise(targets)}" for note, targets in unsupported.items())
 

@@ -25,6 +25,17 @@ OFFLOADS = {
     "ntuple": "ntuple-filters",
     "rxhash": "receive-hashing",
 }
+# ethtool also takes the kernel's names for some of those, and never shows them.
+_KERNEL_NAMES = {
+    "rx-checksum": "rx",
+    "tx-generic-segmentation": "gso",
+    "rx-gro": "gro",
+    "rx-lro": "lro",
+    "rx-vlan-hw-parse": "rxvlan",
+    "tx-vlan-hw-insert": "txvlan",
+    "rx-ntuple-filter": "ntuple",
+    "rx-hashing": "rxhash",
+}
 _SWITCHES = {
     "channels": ("--show-channels", "--set-channels"),
     "coalesce": ("--show-coalesce", "--coalesce"),
@@ -37,6 +48,7 @@ def _tidy(group: str, shown: str) -> str:
     """Brings all four listings to lines of `name: value`, by the names that set them."""
     shown = shown.lower().rpartition("current hardware settings:")[2]
     shown = re.sub(r"adaptive rx: (\S+) +tx: (\S+)", r"adaptive-rx: \1\nadaptive-tx: \2", shown)
+    shown = re.sub(r"x-frame-(low|high):", r"x-frames-\1:", shown)
     shown = shown.replace("eee status: enabled", "eee: on").replace("eee status: disabled", "eee: off")
     for short, long in OFFLOADS.items() if group == "offloads" else ():
         shown = shown.replace(f"\n{long}:", f"\n{short}:")
@@ -82,12 +94,15 @@ class ByEthtool(OnLink, Values):
 class Ethtool(ByEthtool):
     """One of a NIC's settings that ethtool changes. Options: the `group` and the `key` in it."""
 
+    lack = "this interface's driver does not offer it. Check the name against what ethtool lists"
+
     def wanted(self) -> dict[str, str]:
         return {self.setting.options["key"]: self.setting.value}
 
     def read(self, key: str) -> str | None:
         group = self.setting.options["group"]
-        found = re.search(rf"(?m)^[ \t]*{re.escape(key)}:\s+(\S+)", _tidy(group, self.ethtool(_SWITCHES[group][0])))
+        name = _KERNEL_NAMES.get(key, key)
+        found = re.search(rf"(?m)^[ \t]*{re.escape(name)}:\s+(\S+)", _tidy(group, self.ethtool(_SWITCHES[group][0])))
         return found[1] if found and found[1] != "n/a" else None
 
     def write(self, key: str, value: str) -> None:

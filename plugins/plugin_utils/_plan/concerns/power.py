@@ -14,6 +14,9 @@ from ..settings import sysfs
 
 # The kernel's own. It loads one that is a module only when that is asked for, so a machine may not list them all.
 _GOVERNORS = ("performance", "powersave", "schedutil", "ondemand", "conservative", "userspace")
+_FIRMWARE_HAS_ASPM = (
+    "the firmware, or pcie_aspm=off, keeps PCIe power saving from the kernel. Switch ASPM off in the firmware's setup"
+)
 
 
 def _idle_latency(inputs: Inputs, cpus: str) -> Iterator[Setting]:
@@ -56,8 +59,15 @@ def plan_power(inputs: Inputs) -> Planned:
     yield from _idle_latency(inputs, inputs.isolated or everywhere)
     if not options["rt_power_turbo"]:
         why = "keep the frequency steady"
-        yield sysfs(f"{CPU}/intel_pstate/no_turbo", 1, variable="rt_power_turbo", why=why, on_event=True)
-        yield sysfs(f"{CPU}/cpufreq/boost", 0, variable="rt_power_turbo", why=why, on_event=True)
+        intel, others = f"{CPU}/intel_pstate/no_turbo", f"{CPU}/cpufreq/boost"
+        yield sysfs(intel, 1, variable="rt_power_turbo", why=why, on_event=True, or_else=others)
+        yield sysfs(others, 0, variable="rt_power_turbo", why=why, on_event=True, or_else=intel)
     if not inputs.chosen("rt_power_aspm", True, inputs.kind == "guest"):
         why = "keep PCIe links awake"
-        yield sysfs("/sys/module/pcie_aspm/parameters/policy", "performance", variable="rt_power_aspm", why=why)
+        yield sysfs(
+            "/sys/module/pcie_aspm/parameters/policy",
+            "performance",
+            variable="rt_power_aspm",
+            why=why,
+            if_denied=_FIRMWARE_HAS_ASPM,
+        )

@@ -102,7 +102,10 @@ def plan_workload(inputs: Inputs) -> Planned:
     yield from _switched_off(inputs)
     if limits := "".join(_group_limits(inputs.options["rt_workload_groups"])):
         why = "let these users lock memory and take real-time priorities"
-        yield file("/etc/security/limits.d/quietcore.conf", limits, variable="rt_workload_groups", why=why)
+        groups = [entry["name"].removeprefix("@") for entry in inputs.options["rt_workload_groups"]]
+        yield file(
+            "/etc/security/limits.d/quietcore.conf", limits, variable="rt_workload_groups", why=why, groups=groups
+        )
     yield from (_drop_in(inputs, name, service) for name, service in inputs.services.items())
     if cpus := format_cpus(inputs.cpus.isolated - inputs.cpus.reserved):
         options = {"cpus": cpus, "isolated": inputs.isolated, "units": list(inputs.services)}

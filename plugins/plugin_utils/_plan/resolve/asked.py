@@ -1,0 +1,52 @@
+"""Which settings the inventory asks for by name. Only the others, our own defaults, may be "not applicable"."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ....module_utils._settings.irq_choice import Selector
+from ....module_utils._settings.model import Setting
+from ..._options import SPECS
+from ..model import Inputs
+
+# The kinds whose knob a kernel or a driver can lack.
+_KNOBS = (
+    *("sysctl", "sysfs", "idle_latency", "hugepages", "thread", "irq_thread", "cpuset_controller"),
+    *("ethtool", "steering", "function_flag"),
+)
+# The first only gives our defaults their CPUs. The others rein something in, which holds on a machine that has none.
+_NAME_NO_KNOB = ("rt_isolated_cpus", "rt_power_smt", "rt_scheduler_fair_server", "rt_scheduler_fair_server_runtime_us")
+
+
+def _has_own_priority(inputs: Inputs, selector: Selector) -> bool:
+    """Whether the traffic class with these interrupts gives irq_priority. Otherwise we have chosen its priority."""
+    return any(
+        one.entry["irq_priority"] is not None and one.queue in (selector["queues"] or [None])
+        for link in inputs.links
+        if link.name == selector["device"]
+        for one in link.classes
+    )
+
+
+def _is_asked_for(inputs: Inputs, setting: Setting) -> bool:
+    variable = setting.variable
+    if setting.kind not in _KNOBS or variable in _NAME_NO_KNOB or variable not in SPECS:
+        return False
+    given, default = inputs.options[variable], SPECS[variable].get("default")
+    if setting.kind == "thread":
+        return setting.target in given and int(given[setting.target]) != (default or {}).get(setting.target)
+    if setting.kind == "irq_thread" and variable == "rt_network_interfaces":
+        return _has_own_priority(inputs, setting.options["only"])
+    return bool(given != default)
+
+
+def mark_asked(inputs: Inputs, settings: list[Setting]) -> list[Setting]:
+    """Give the option `asked` to each setting that the inventory names, which makes it a conflict where it is absent.
+
+    A container can set nothing of the kernel's, and is there to test the rest, so it gets no marks.
+    """
+    if inputs.machine["container"]:
+        return settings
+    return [
+        replace(one, options={**one.options, "asked": True}) if _is_asked_for(inputs, one) else one for one in settings
+    ]
