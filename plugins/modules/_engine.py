@@ -22,6 +22,9 @@ options:
     description: The path of the host's copy.
     type: str
     required: true
+  spare:
+    description: Its path on a host where that one is read-only.
+    type: str
   program:
     description: The engine, compressed and in Base64.
     type: str
@@ -74,8 +77,9 @@ def _installed_copy(path: str) -> bytes:
 def run(arguments: "dict[str, str]") -> "dict[str, object]":
     if sys.version_info < (3, 9):  # noqa: UP036 - this file alone also runs on older ones
         return {"failed": True, "msg": "its Python is too old. Set ansible_python_interpreter to 3.9 or newer."}
-    program = _installed_copy(arguments["installed"])
-    is_installed = hashlib.sha256(program).hexdigest() == arguments["digest"]
+    copies = (_installed_copy(arguments.get(place) or "") for place in ("installed", "spare"))
+    program = next((copy for copy in copies if hashlib.sha256(copy).hexdigest() == arguments["digest"]), b"")
+    is_installed = bool(program)
     if not is_installed:
         if not arguments.get("program"):
             return {"is_installed": False}

@@ -9,7 +9,9 @@ import re
 import zipfile
 from pathlib import Path
 
-INSTALLED = "/usr/local/lib/quietcore/engine.pyz"
+from ..module_utils._machine.folders import ENGINE_FOLDER
+
+INSTALLED = f"{ENGINE_FOLDER}/engine.pyz"
 _SOURCES = Path(__file__).parents[1] / "module_utils"
 
 

@@ -8,6 +8,7 @@ import sys
 from typing import TypedDict
 
 from . import systemd
+from .engine_folder import EngineFolder, read_engine_folder
 from .folders import CAPTURED
 from .host import Host
 from .kernel import Kernel, read_kernel
@@ -44,6 +45,7 @@ class Machine(Topology):
     # SELinux is on, or will be after the next boot.
     selinux: bool
     python: str
+    engine_folder: EngineFolder
     # When the playbook capture made this copy of it. Empty for any other.
     captured: str
     # A hardware watchdog is armed, or the daemon that feeds one runs.
@@ -69,6 +71,7 @@ def read_machine(host: Host) -> Machine:
         "selinux": host.exists("/sys/fs/selinux/enforce")
         or bool(re.search(r"(?im)^SELINUX=\W?(enforcing|permissive)", host.read("/etc/selinux/config") or "")),
         "python": _python(),
+        "engine_folder": read_engine_folder(host),
         "captured": "" if host.is_live else host.value(CAPTURED) or "",
         "watchdog": host.exists("/run/watchdog.pid")
         or any(host.value(path) == "active" for path in host.glob("/sys/class/watchdog/*/state")),

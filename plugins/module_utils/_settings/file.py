@@ -9,8 +9,10 @@ from typing import Any
 
 from .._errors import RtError
 from .._machine import systemd
-from .._machine.folders import ORIGINALS, PLANS
-from .model import DRIFT, KEPT, OK, Diff, Finding, Kind, State, out_of_reach
+from .._machine.engine_folder import is_read_only
+from .._machine.folders import ENGINE_FOLDER, ORIGINALS, PLANS
+from .._machine.users import has_group
+from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding, Kind, State, out_of_reach
 
 HEADER = "# Managed by quietcore.linux. Edits are overwritten: change the inventory instead.\n"
 
@@ -88,20 +90,34 @@ class FileOwner(Kind):
 
 
 class File(FileOwner):
-    """A file with our content. Options: `mode`; `restart`, a unit to restart if it is running."""
+    """A file with our content.
+
+    Options: `mode`; `restart`, a unit to restart if it is running; `groups`, without which it does nothing.
+    """
 
     def compare(self) -> Finding:
         actual = self.host.read(self.setting.target)
         if actual == self.setting.value:
-            return Finding(OK, "our content", stored="our content")
+            return self._missing_groups() or Finding(OK, "our content", stored="our content")
         diff = text_diff(self.setting.target, actual, self.setting.value)
         return Finding(DRIFT, "our content", stored="absent" if actual is None else "other content", diff=diff)
+
+    def _missing_groups(self) -> Finding | None:
+        if not (missing := [name for name in self.setting.options.get("groups", ()) if not has_group(self.host, name)]):
+            return None
+        note = f"there is no group {', '.join(missing)}, so nobody gets its limits. Create it, or check the name"
+        if self.host.in_container:
+            return Finding(UNSUPPORTED, "our content", stored="our content", note=note)
+        return Finding(PENDING, "our content", stored="our content", note=note, needs="user")
 
     def apply(self) -> None:
         self.put(self.setting.value, self.setting.options.get("mode", 0o644))
         self._notify()
 
     def revert(self) -> Finding:
+        is_in_image = os.path.dirname(self.path) == ENGINE_FOLDER and is_read_only(self.host, ENGINE_FOLDER)
+        if is_in_image and self.host.exists(self.path):
+            return Finding(KEPT, note="nothing uses it any more, but it is read-only. Take it out of the host's image")
         if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
         self._notify()

@@ -10,7 +10,7 @@ from .._machine import systemd
 from .blocks import Block
 from .file import text_diff
 from .irq_choice import PerInterrupt
-from .model import DRIFT, OK, Finding, Kind, out_of_reach
+from .model import BLOCKED, DRIFT, OK, Finding, Kind, out_of_reach
 
 UNIT = "irqbalance.service"
 PINNED = "/run/quietcore/pinned-irqs"
@@ -18,7 +18,10 @@ _BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
 
 
 class Irqbalance(Kind):
-    """The CPUs that irqbalance must leave alone. Our block stands last in the file, since the last assignment wins."""
+    """The CPUs that irqbalance must leave alone. Our block stands last in the file, since the last assignment wins.
+
+    It leaves pinned interrupts alone by the script in the option `policy`, or with `ban_pinned` by their numbers.
+    """
 
     # It may still ban CPUs that only the last boot isolated.
     at_boot = True
@@ -31,15 +34,25 @@ class Irqbalance(Kind):
         files = re.findall(r"^EnvironmentFile=-?(/etc/\S+)", self._unit_text(), re.MULTILINE)
         return str(files[-1]) if files else None
 
+    def _arguments_variable(self) -> str | None:
+        found = re.search(r"^ExecStart=.*\$\{?(\w+)", self._unit_text(), re.MULTILINE)
+        return found[1] if found else None
+
+    def _exemptions(self) -> list[str]:
+        """Return the arguments that keep irqbalance off the pinned interrupts."""
+        if script := self.setting.options.get("policy"):
+            return [f"--policyscript={script}"]
+        pinned = self.host.read(PINNED) if self.setting.options.get("ban_pinned") else ""
+        return [f"--banirq={number}" for number in (pinned or "").split()]
+
     def _wanted(self, text: str) -> str:
         # A mask in the older variable would override the list.
         lines = [f"IRQBALANCE_BANNED_CPULIST={self.setting.value}\n", "IRQBALANCE_BANNED_CPUS=\n"]
         theirs = _BLOCK.taken_from(text)
-        variable = re.search(r"^ExecStart=.*\$\{?(\w+)", self._unit_text(), re.MULTILINE)
-        if (script := self.setting.options.get("policy")) and variable:
-            arguments = re.findall(rf"""^{variable[1]}=["']?(.*?)["']?\s*$""", theirs, re.MULTILINE)[-1:]
-            words = " ".join([*filter(None, arguments), f"--policyscript={script}"])
-            lines.append(f'{variable[1]}="{words}"\n')
+        if (exemptions := self._exemptions()) and (variable := self._arguments_variable()):
+            arguments = re.findall(rf"""^{variable}=["']?(.*?)["']?\s*$""", theirs, re.MULTILINE)[-1:]
+            words = " ".join([*filter(None, arguments), *exemptions])
+            lines.append(f'{variable}="{words}"\n')
         return _BLOCK.added_to(text, "".join(lines))
 
     def compare(self) -> Finding:
@@ -55,6 +68,12 @@ class Irqbalance(Kind):
         # The mark outlives a run that was interrupted between the write and the restart.
         if "restart" in self.record.keys:
             return Finding(DRIFT, wanted=wanted, running="not yet restarted", stored=stored)
+        if self._exemptions() and not self._arguments_variable():
+            note = (
+                f"its unit takes no arguments from {path}, so it can move pinned interrupts. "
+                "Add $IRQBALANCE_ARGS to its ExecStart=, or set rt_irq_balance: off"
+            )
+            return Finding(BLOCKED, wanted, stored=stored, note=note, conflict=True)
         return Finding(OK, wanted, stored=stored)
 
     def check(self) -> None:
@@ -100,7 +119,7 @@ class Irqbalance(Kind):
 
 
 class IrqbalanceExemptions(PerInterrupt):
-    """The numbers that our pins have now. irqbalance's policy script reads them, and tells it to leave those alone."""
+    """Lists the numbers that our pins have now, for irqbalance's policy script or its arguments."""
 
     def _numbers(self) -> str:
         return "".join(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from .._errors import RtError
 from .._machine.topology import meminfo
 from .values import Values
@@ -43,7 +45,7 @@ class Ksm(Values):
         return int(self.host.value(f"{_KSM}/{name}") or 0)
 
     def check(self) -> None:
-        needed = self._count("pages_sharing") * 4
+        needed = self._count("pages_sharing") * os.sysconf("SC_PAGE_SIZE") // 1024
         available = meminfo(self.host).get("MemAvailable", 0)
         if needed > available:
             raise RtError(

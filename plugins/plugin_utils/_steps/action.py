@@ -16,6 +16,7 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils._engine.messages import Reply, Request
 from ...module_utils._errors import RtError
+from ...module_utils._machine.folders import SPARE_ENGINE
 from .._options import ROLES
 from .._program import DIGEST, INSTALLED, PROGRAM
 from .ansible_side import is_selected, new_session
@@ -126,6 +127,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
             "request": base64.b64encode(json.dumps(request).encode()).decode(),
             "digest": DIGEST,
             "installed": (request.get("root") or "") + INSTALLED,
+            "spare": (request.get("root") or "") + SPARE_ENGINE,
         }
         if with_program:
             arguments["program"] = base64.b64encode(zlib.compress(PROGRAM, 1)).decode()

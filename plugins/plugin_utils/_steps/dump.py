@@ -51,6 +51,7 @@ def stand_in(other: Description, container: Description) -> None:
         "distribution_version": own["distribution_version"],
         "init": own["init"],
         "python": own["python"],
+        "engine_folder": own["engine_folder"],
         "selinux": own["selinux"],
         "late_mounts": own["late_mounts"],
     }

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from ....module_utils._machine.cpus import format_cpus, to_mask
-from ....module_utils._settings.file import HEADER
+from ....module_utils._machine.folders import ENGINE_FOLDER
+from ....module_utils._settings.file import HEADER, digest
 from ....module_utils._settings.irqbalance import PINNED, UNIT
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..model import Inputs, Planned
-from ..resolve.engine import engine_command
+from ..resolve.engine import can_install, engine_command
 from ..settings import listening_unit, own_unit, sysfs, unit
 
-_POLICY = "/usr/local/lib/quietcore/irqbalance-policy"
+_POLICY = f"{ENGINE_FOLDER}/irqbalance-policy"
 _POLICY_SCRIPT = f'#!/bin/sh\n{HEADER}if grep -qsx -- "$2" {PINNED}; then echo ban=true; fi\n'
 
 
@@ -22,11 +23,15 @@ def _irqbalance(inputs: Inputs, banned: frozenset[int], selectors: list[dict[str
     if inputs.options["rt_irq_balance"] == "off":
         yield unit(UNIT, "off", variable="rt_irq_balance", why="leave interrupts where they are put")
         return
-    if selectors:
-        why = "keep irqbalance from moving pinned interrupts"
+    # SELinux lets irqbalance run no script of ours. Its arguments can do the same, but are rewritten as numbers change.
+    by_script = not inputs.machine["selinux"] and can_install(inputs, _POLICY, str(digest(_POLICY_SCRIPT)))
+    exemptions = {"policy": _POLICY} if by_script else {"ban_pinned": True, "on_event": True}
+    why = "keep irqbalance from moving pinned interrupts"
+    if selectors and by_script:
         yield Setting(
             kind="file", target=_POLICY, value=_POLICY_SCRIPT, why=why, variable="rt_irq_pins", options={"mode": 0o755}
         )
+    if selectors:
         yield Setting(
             kind="irqbalance_exemptions",
             target="irqbalance exemptions",
@@ -36,14 +41,13 @@ def _irqbalance(inputs: Inputs, banned: frozenset[int], selectors: list[dict[str
             options={"pins": selectors},
         )
     if banned or selectors:
-        policy = {"policy": _POLICY} if selectors else {}
         yield Setting(
             kind="irqbalance",
             target="irqbalance",
             value=format_cpus(banned),
             why="keep irqbalance off the isolated CPUs",
             variable="rt_irq_balance",
-            options=policy,
+            options=exemptions if selectors else {},
         )
 
 

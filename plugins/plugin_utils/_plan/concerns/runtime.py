@@ -6,7 +6,7 @@ from ....module_utils._engine.state import TRIAL
 from ....module_utils._settings.model import Setting
 from ..._program import DIGEST, INSTALLED
 from ..model import Caution, Inputs, Planned
-from ..resolve.engine import engine_command, late_mounts, needed_paths
+from ..resolve.engine import engine_command, engine_path, late_mounts, needed_paths
 from ..settings import listening_unit, own_unit
 
 # Every ordinary service, libvirt included, starts after basic.target. The rescue target does not want it.
@@ -84,7 +84,9 @@ WantedBy=multi-user.target
 
 def plan_runtime(inputs: Inputs) -> Planned:
     why = "apply the run-time settings again at every boot"
-    yield Setting(kind="program", target=INSTALLED, value=DIGEST, why=why, variable="rt_skip")
+    path = engine_path(inputs)
+    from_where = "" if path == INSTALLED else ", from a folder that is not read-only"
+    yield Setting(kind="program", target=path, value=DIGEST, why=why + from_where, variable="rt_skip")
     if inputs.systemd:
         order = "Before=basic.target"
         if late := late_mounts(inputs):

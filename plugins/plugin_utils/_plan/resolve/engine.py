@@ -4,10 +4,21 @@ from __future__ import annotations
 
 import re
 
-from ....module_utils._machine.folders import ORIGINALS
+from ....module_utils._machine.folders import ORIGINALS, SPARE_ENGINE
 from ..._options import refuse
-from ..._program import INSTALLED
+from ..._program import DIGEST, INSTALLED
 from ..model import BaseInputs
+
+
+def can_install(inputs: BaseInputs, path: str, digest: str) -> bool:
+    """Whether a file can be in the engine's usual folder: the folder takes writes, or already has that content."""
+    folder = inputs.machine["engine_folder"]
+    return not folder["is_closed"] or folder["digests"].get(path) == digest
+
+
+def engine_path(inputs: BaseInputs) -> str:
+    """Return where the engine is installed on this host."""
+    return INSTALLED if can_install(inputs, INSTALLED, DIGEST) else SPARE_ENGINE
 
 
 def engine_command(inputs: BaseInputs, command: str) -> str:
@@ -17,11 +28,11 @@ def engine_command(inputs: BaseInputs, command: str) -> str:
             raise refuse(
                 variable, path, "a unit file cannot hold this path as it is. Use one without spaces or special signs."
             )
-    return f"{inputs.machine['python']} -I {root}{INSTALLED} {command}" + (f" --root {root}" if root else "")
+    return f"{inputs.machine['python']} -I {root}{engine_path(inputs)} {command}" + (f" --root {root}" if root else "")
 
 
 def needed_paths(inputs: BaseInputs) -> tuple[str, ...]:
-    return INSTALLED, ORIGINALS, inputs.machine["python"]
+    return engine_path(inputs), ORIGINALS, inputs.machine["python"]
 
 
 def late_mounts(inputs: BaseInputs) -> list[str]:
