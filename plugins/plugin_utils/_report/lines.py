@@ -46,6 +46,8 @@ def layout_lines(plan: HostPlan) -> list[str]:
                 format_cpus(part.intersection(members)) or "none" for part in (cpus.isolated, cpus.housekeeping)
             )
             lines.append(f"node {node}: isolated {isolated}, housekeeping {housekeeping}")
+    if cpus.reserved:
+        lines.append(f"reserved CPUs {format_cpus(cpus.reserved)}")
     lines.append(f"boot loader {inputs.boot['loader']}; arguments: {join_arguments(plan.boot_arguments) or 'none'}")
     lines.append(_trial_line(inputs))
     return lines + [f"domain {guest.name}: {layout_of(guest)}" for guest in inputs.guests]
