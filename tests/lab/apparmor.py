@@ -19,6 +19,7 @@ def assert_confined(name, domain):
 
 def denials(name):
     """Return each program, operation and object that AppArmor has denied, in any boot of this machine."""
-    lines = sh(name, "journalctl --quiet --output=cat --grep='apparmor=.DENIED' || [ $? = 1 ]").splitlines()
-    fields = [dict(re.findall(r'(\w+)="([^"]*)"', line)) for line in lines]
+    lines = sh(name, "journalctl --quiet --output=cat _TRANSPORT=kernel + _TRANSPORT=audit").splitlines()
+    assert any('apparmor="STATUS"' in line for line in lines), "the journal does not hear AppArmor"
+    fields = [dict(re.findall(r'(\w+)="([^"]*)"', line)) for line in lines if 'apparmor="DENIED"' in line]
     return {(one.get("comm"), one["operation"], one.get("name") or one.get("capname")) for one in fields}

@@ -53,11 +53,11 @@ def emulator():
     ]
 
 
-def accelerator(threads="multi"):
+def accelerator(threads="multi", features=""):
     """KVM where the CPU has it and we may use it, else emulation that can itself run KVM guests."""
     if re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) and os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host,+invtsc"]
-    return ["-accel", f"tcg,thread={threads}", "-cpu", EMULATED_CPU]
+    return ["-accel", f"tcg,thread={threads}", "-cpu", EMULATED_CPU + features]
 
 
 def x2apic(translates):

@@ -50,8 +50,11 @@ class Machine:
     has_watchdog: bool = False
     # An IOMMU, and two igb ports with SR-IOV, joined by a cable.
     has_sriov: bool = False
+    # What its emulated CPU has beyond the plainest one.
+    cpu_features: str = ""
 
 
+FOR_1G_PAGES_AND_DPDK = ",+pdpe1gb,+ssse3,+sse4.1,+sse4.2,+popcnt"
 # A scenario starts the machine of its own name, and owns those whose names begin with it.
 MACHINES = {
     "demo": Machine("counted", memory_mib=1024, cpus=2),
@@ -64,7 +67,7 @@ MACHINES = {
     "measure": Machine("measure"),
     "network": Machine("network", multiqueue_nics=2, peer="network-peer"),
     "network-peer": Machine("network", memory_mib=768, cpus=1, peer="network"),
-    "nested": Machine("hypervisor", memory_mib=4096, guest_image="guest"),
+    "nested": Machine("hypervisor", memory_mib=6144, guest_image="guest", cpu_features=FOR_1G_PAGES_AND_DPDK),
     "server": Machine("server", memory_mib=3072, cpus=3, guest_image="lean-guest", has_watchdog=True),
     "sriov": Machine("sriov", memory_mib=3072, cpus=3, guest_image="lean-guest", has_sriov=True),
     "busybox": Machine("busybox", memory_mib=768, cpus=2),
@@ -178,7 +181,8 @@ def start(name):
 def platform(machine, stem):
     firmware = RECIPES[machine.image].firmware
     # With a thread for each emulated CPU, OVMF now and then spins for ever after a reset, before any loader starts.
-    pc = [*emulator(), *accelerator("single" if firmware in ("uefi", "secure") else "multi"), "-M", "q35"]
+    threads = "single" if firmware in ("uefi", "secure") else "multi"
+    pc = [*emulator(), *accelerator(threads, machine.cpu_features), "-M", "q35"]
     pc += ["-device", "i6300esb"] if machine.has_watchdog else []
     pc += x2apic(translates=machine.has_sriov)
     if firmware == "u-boot":

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import testinfra
-from lab import plays, probes, vms
+from lab import apparmor, plays, probes, vms
 from lab.places import RUN
 
 guest = testinfra.get_host("ssh://nested-guest", ssh_config=str(vms.SSH_CONFIG), timeout=180)
@@ -32,6 +32,8 @@ def test_site_creates_tunes_and_measures_the_guest():
 
 def test_the_hypervisor_is_tuned():
     probes.assert_tuned("nested")
+    apparmor.assert_enforcing("nested")
+    apparmor.assert_confined("nested", "vnf1")
     assert vms.sh("nested", "cat /sys/module/kvm/parameters/kvmclock_periodic_sync") == "N"
 
 
@@ -75,3 +77,29 @@ def test_a_second_site_changes_nothing_and_fails_one_microsecond():
 def test_a_no_change_tune_of_the_hypervisor_is_one_module_run():
     played = run("tune", "-vvv", "--limit", "nested", rt_domain_tasks=None)
     assert (played.status, played.changed, played.module_runs) == (0, 0, 1)
+
+
+def test_a_confined_guest_starts_with_1g_pages_vhost_user_uefi_and_a_linked_image_elsewhere():
+    """The image has a name and a place that libvirt's helper for AppArmor may not read, and another image beneath."""
+    socket = "/run/switch/vnf2.sock"
+    vms.sh(
+        "nested",
+        f"""virsh destroy vnf1; virsh undefine vnf1
+        mkdir /data; qemu-img create -q -f qcow2 -F raw -b /dev/vdb /data/golden
+        install -d -o libvirt-qemu /run/switch
+        systemd-run --unit=switch sh -c 'sleep infinity | dpdk-testpmd --no-huge -m 128 --no-pci -l 0-1 \
+            --vdev net_vhost0,iface={socket},client=1 -- --interactive --total-num-mbufs=2048'""",
+    )
+    entry = {"name": "vnf2", "cpus": 2, "memory": "1G", "hugepages": "1G", "uefi": True, "dedicated_cpus": False}
+    entry |= {"image": "/data/golden", "linked": True, "nics": [{"vhost_user": socket}]}
+    assert run("tune", "--limit", "nested", rt_domains=[entry], rt_allow_reboot=True).status == 0
+    apparmor.assert_confined("nested", "vnf2")
+    process = "/proc/$(cat /run/libvirt/qemu/vnf2.pid)"
+    assert "KernelPageSize:  1048576 kB" in vms.sh("nested", f"grep -h KernelPageSize {process}/smaps | sort -u")
+    opened = vms.sh("nested", f"readlink {process}/fd/*").split()
+    assert {"/data/golden", "/dev/vdb", "/var/lib/libvirt/qemu/nvram/vnf2_VARS.fd"} <= set(opened)
+    assert "VHOST_USER_GET_FEATURES" in vms.sh("nested", "journalctl --unit switch")
+
+
+def test_we_have_caused_no_denial():
+    assert apparmor.denials("nested") == set()

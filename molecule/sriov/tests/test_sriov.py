@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from lab import plays, vms
+from lab import apparmor, plays, vms
 from lab.places import RUN
 
 PORT = "$(dirname $(grep -l 52:54:00:00:04:01 /sys/class/net/*/address))"
@@ -42,6 +42,8 @@ def assert_data_path():
 def test_one_site_gives_a_guest_a_vf_on_a_vlan_and_the_hosts_time():
     assert run("site", rt_allow_reboot=True).status == 0
     assert_data_path()
+    apparmor.assert_enforcing("sriov")
+    apparmor.assert_confined("sriov", "du1")
     report = json.loads((RUN / "rt-reports/sriov-guest/latency.json").read_text())
     print(f"the guest's clock is {report['clock_offset_us']} us off, under emulation")
     assert report["passed"] is True and abs(report["clock_offset_us"]) < 20_000
@@ -129,3 +131,7 @@ def test_a_reverted_hypervisor_boots_with_nothing_of_ours():
     assert "isolcpus" not in sh("cat /proc/cmdline")
     assert sh("find /etc /var/lib /usr/local/lib -name '*quietcore*'") == ""
     assert not any(word in sh("virsh dumpxml du1") for word in ("hostdev", "vcpupin", "hugepages"))
+
+
+def test_we_have_caused_no_denial():
+    assert apparmor.denials("sriov") == set()

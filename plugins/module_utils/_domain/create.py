@@ -60,6 +60,22 @@ def make_seed(host: Host, path: str, name: str, texts: Mapping[str, str]) -> Non
         )
 
 
+def _backing_store(host: Host, disk: str) -> str:
+    """Return the XML that names each image beneath a disk. Empty where there is none.
+
+    libvirt would find them by itself, but its helper for AppArmor may not read a block device, or a file in an unusual
+    place, and then gives QEMU no access to that image.
+    """
+    chain = json.loads(host.run("qemu-img", "info", "--force-share", "--backing-chain", "--output=json", disk).stdout)
+    xml = element("backingStore")
+    for image in reversed(chain[1:]):
+        path = image["filename"]
+        is_device = Path(path).is_block_device()
+        inside = element("format", type=image["format"]) + element("source", **{"dev" if is_device else "file": path})
+        xml = element("backingStore", inside + xml, type="block" if is_device else "file")
+    return xml if chain[1:] else ""
+
+
 def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Document:
     """The XML of a new guest.
 
@@ -74,6 +90,9 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
         *(["--boot=uefi"] if source["uefi"] else []),
     )
     document = Document(printed.stdout)
+    if source["linked"]:
+        # The first disk is the guest's own, and the second its seed.
+        document.put("devices/disk/backingStore", _backing_store(host, disk))
     document.put("devices/interface", "".join(_interface(nic) for nic in source["nics"] if not nic["pci"]))
     hostdevs = (
         element("hostdev", pci_source(nic["pci"]), mode="subsystem", type="pci", managed="yes")
