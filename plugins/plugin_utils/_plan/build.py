@@ -31,6 +31,7 @@ from .concerns.tuned import plan_tuned
 from .concerns.workload import plan_workload
 from .model import Caution, Concern, Inputs
 from .resolve import knobs
+from .resolve.asked import mark_asked
 from .resolve.command_line import boot_arguments
 from .resolve.takeover import takeover_cautions
 
@@ -85,7 +86,7 @@ def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
     targets = []
     for concern in concerns:
         planned, its_cautions = _run_planner(inputs, concern)
-        settings = _without_skipped(inputs, planned)
+        settings = mark_asked(inputs, _without_skipped(inputs, planned))
         files = list(knobs.sysctl_file(concern, settings))
         plans[concern] = _as_plan(inputs, concern, settings + _without_skipped(inputs, files))
         cautions += [*its_cautions, *takeover_cautions(inputs, concern, settings)]
