@@ -44,6 +44,20 @@ def test_a_key_that_ethtool_lists_by_another_name_is_set(rt, machine, monkeypatc
     assert (machine.state["eth2"][key], ran.state(key)) == (new, "ok")
 
 
+@pytest.mark.parametrize(("wanted", "state"), [(False, "ok"), (True, "unsupported")])
+def test_energy_saving_is_off_on_a_nic_that_has_none(rt, machine, monkeypatch, wanted, state):
+    network.add_interface(machine, "eth2")
+    run = Host.run
+
+    def without_eee(host, *argv, **options):
+        done = run(host, *argv, **options)
+        done.stdout = done.stdout.replace("EEE status: enabled - active", "EEE status: not supported")
+        return done
+
+    monkeypatch.setattr(Host, "run", without_eee)
+    assert rt.tune("network", rt_network_interfaces=[{"name": "eth2", "eee": wanted}]).state("eee") == state
+
+
 @pytest.mark.parametrize("machine", [{"nodes": 2}], indirect=True)
 @pytest.mark.parametrize(
     ("node", "device", "queue", "vector"),

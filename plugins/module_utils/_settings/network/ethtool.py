@@ -7,7 +7,7 @@ import re
 
 from ..._machine.cpus import format_cpus
 from ..._machine.network import is_up
-from ..model import BLOCKED, DRIFT, PENDING, UNSUPPORTED, Finding
+from ..model import BLOCKED, DRIFT, OK, PENDING, UNSUPPORTED, Finding
 from ..values import Values
 from .link import OnLink
 
@@ -104,6 +104,15 @@ class Ethtool(ByEthtool):
         name = _KERNEL_NAMES.get(key, key)
         found = re.search(rf"(?m)^[ \t]*{re.escape(name)}:\s+(\S+)", _tidy(group, self.ethtool(_SWITCHES[group][0])))
         return found[1] if found and found[1] != "n/a" else None
+
+    def compare(self) -> Finding:
+        finding = super().compare()
+        has_no_eee = (
+            finding.state == UNSUPPORTED and self.setting.options["group"] == "eee" and not self._surveyed.found
+        )
+        if has_no_eee and self.setting.value == "off":
+            return Finding(OK, "off", "off", note="this NIC has no energy saving to switch off")
+        return finding
 
     def write(self, key: str, value: str) -> None:
         self.change(_SWITCHES[self.setting.options["group"]][1], key, value)
