@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ....module_utils._machine.network import names_of
 from ....module_utils._settings.irq_choice import Selector
 from ....module_utils._settings.model import Setting
 from ..._options import SPECS
@@ -20,10 +21,12 @@ _NAME_NO_KNOB = ("rt_isolated_cpus", "rt_power_smt", "rt_scheduler_fair_server",
 
 def _has_own_priority(inputs: Inputs, selector: Selector) -> bool:
     """Whether the traffic class with these interrupts gives irq_priority. Otherwise we have chosen its priority."""
+    device = selector["device"]
+    names = set(names_of(device, inputs.interfaces))
     return any(
         one.entry["irq_priority"] is not None and one.queue in (selector["queues"] or [None])
         for link in inputs.links
-        if link.name == selector["device"]
+        if device.partition(" ")[0] == link.name or names.intersection(names_of(link.name, inputs.interfaces))
         for one in link.classes
     )
 
