@@ -159,8 +159,10 @@ def apt_get(machine, arguments):
 def dpkg(machine, arguments):
     for name in arguments[arguments.index("--") + 1 :] if "--purge" in arguments else ():
         machine.update(packages={other: state for other, state in machine.state["packages"].items() if other != name})
-        for path in machine.root.glob(f"boot/*-{name.removeprefix('linux-image-')}"):
-            if path.name.partition("-")[2] == name.removeprefix("linux-image-"):
+        # The state's "owners" names the package of each file in /boot that is not linux-image's.
+        owners = machine.state.get("owners", {})
+        for path in machine.root.glob("boot/*-*"):
+            if owners.get(path.name, f"linux-image-{path.name.partition('-')[2]}") == name:
                 path.unlink()
         (machine.root / f"boot/initramfs-{name.removeprefix('linux-image-')}.img").unlink(missing_ok=True)
         for path in machine.root.glob(f"boot/efi/loader/entries/7a-{name.removeprefix('linux-image-')}.conf"):

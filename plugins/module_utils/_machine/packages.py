@@ -52,7 +52,11 @@ class Manager:
 
 class Apt(Manager):
     query_command = "dpkg-query"
-    kernels = ("linux-image-*", "linux-headers-*", "linux-modules-*", "linux-*realtime*", "ubuntu-realtime")
+    # From Linux 6.19, Debian has a kernel's image in linux-binary, and its configuration in linux-base.
+    kernels = (
+        *(f"linux-{part}-*" for part in ("image", "headers", "modules", "binary", "base")),
+        *("linux-*realtime*", "ubuntu-realtime"),
+    )
     locks = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 
     def states(self, patterns: Sequence[str]) -> dict[str, str]:

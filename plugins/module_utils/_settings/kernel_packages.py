@@ -13,6 +13,7 @@ from .model import Kind, out_of_reach
 PRO_TOKEN = "pro token"
 _BEFORE = "before"
 _PRO = "pro"
+_PART = r"^linux-(binary(-unsigned)?|base)-"
 
 
 class KernelSource(TypedDict):
@@ -149,7 +150,9 @@ class KernelPackages(Kind):
             return
         named = self.setting.options["packages"] + self.setting.options["headers"]
         releases = self.added_releases()
-        new = [name for name in self._present() if name not in self.record.original(_BEFORE)["packages"]]
+        before = set(self.record.original(_BEFORE)["packages"])
+        # Older records list no linux-binary or linux-base package. Each came with the linux-image of its name.
+        new = [name for name in self._present() if not before & {name, re.sub(_PART, "linux-image-", name)}]
         if ours := [
             name
             for name in new

@@ -239,21 +239,42 @@ class RtKernel(BootFileOwner, KernelPackages):
         super().check_revert()
         self.check_removal()
 
-    def revert(self) -> Finding:
+    def _why_unfit(self, release: str) -> str:
+        """Why an installed kernel must not be the default. Empty where it can run this machine."""
+        if release == self._running or release not in installed_releases(self.host):
+            return ""
+        return f"{release} has no initrd" if self._lacks_initrd(release) else self._shortcoming(release)
+
+    def _stay_on_the_running_kernel(self, fault: str) -> Finding:
         running = self._running
+        if self.loader.kernel_edits(running):
+            self._select(running)
+        note = f"{fault}, so {running} stays the default. Repair, remove or boot that kernel, and run revert again"
+        return Finding(PENDING, running=running, note=note, needs="user")
+
+    def _leave_the_running_kernel(self, added: list[str]) -> Finding:
+        """Make the kernel from before the default, or else the newest other one that can run this machine."""
+        running = self._running
+        others = [one for one in installed_releases(self.host) if one not in added and self.loader.kernel_edits(one)]
+        if not others:
+            return Finding(KEPT, running=running, note="we cannot have another kernel booted, so this one stays")
+        others.sort(key=lambda one: one == self.release_before())
+        if (release := next((one for one in reversed(others) if not self._why_unfit(one)), None)) is None:
+            return self._stay_on_the_running_kernel(self._why_unfit(others[-1]))
+        if (entry := self.loader.default_entry()) is None or entry.release != release:
+            self._select(release)
+        return Finding(PENDING, release, running, needs="reboot", note="the RT kernel is removed once the old one runs")
+
+    def revert(self) -> Finding:
         added = self.added_releases()
-        if running in added:
-            others = [
-                one for one in installed_releases(self.host) if one not in added and self.loader.kernel_edits(one)
-            ]
-            if not others:
-                return Finding(KEPT, running=running, note="we cannot have another kernel booted, so this one stays")
-            release = self.release_before() if self.release_before() in others else others[-1]
-            if (entry := self.loader.default_entry()) is None or entry.release != release:
-                self._select(release)
-            note = "the RT kernel is removed once the old one runs"
-            return Finding(PENDING, release, running, needs="reboot", note=note)
+        if self._running in added:
+            return self._leave_the_running_kernel(added)
         self.remove_packages()
-        if kept := self.uninstall(self.loader.kernel_places()):
-            return Finding(KEPT, stored=f"{kept} was changed by someone else")
-        return Finding(OK)
+        # Without our pin, what is left of a kernel could be the default.
+        if fault := next(filter(None, map(self._why_unfit, added)), ""):
+            return self._stay_on_the_running_kernel(fault)
+        kept = self.uninstall(self.loader.kernel_places())
+        entry = self.loader.default_entry()
+        if fault := self._why_unfit(entry.release) if entry else "":
+            return self._stay_on_the_running_kernel(fault)
+        return Finding(KEPT, stored=f"{kept} was changed by someone else") if kept else Finding(OK)

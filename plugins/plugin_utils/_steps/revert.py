@@ -8,7 +8,7 @@ from ...module_utils._engine.rows import Row
 from ...module_utils._errors import RtError
 from .._plan.build import CONCERNS
 from .._report.outcome import new_result, note_rows, waiting_for
-from . import archive, planning, tuning
+from . import archive, foresight, planning, tuning
 from .session import Session
 
 
@@ -32,6 +32,7 @@ def revert(session: Session) -> None:
         outcome["action"] = "plan revert"
         session.result["changed"] = bool(rows)
         note_rows(outcome, rows)
+        foresight.foresee_revert(session, rows)
         outcome["checked"] = True
         return
     outcome["action"] = "revert"
@@ -59,4 +60,6 @@ def put_back(session: Session, context: ContextFields | None = None) -> bool:
         archive.keep_leftover(session, {**leftover, "why": "the tuning was reverted"})
     if reply["guests_to_restart"]:
         tuning.restart_stopped_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
+    if unfit := [row for row in waiting_for(session.outcome["rows"], "user") if row["kind"] == "kernel"]:
+        raise RtError(f"{unfit[0]['note']}.")
     return bool(reply["in_turn"])
