@@ -35,6 +35,14 @@ def test_ubuntu_pro_is_attached_without_showing_or_keeping_the_token(rt, machine
     )
 
 
+def test_plan_says_that_tune_attaches_the_machine_until_the_kernel_is_there(rt, machine):
+    ubuntu(machine)
+    warning = "tune attaches this machine to Ubuntu Pro"
+    assert warning in rt.step("plan", rt_kernel_pro_token=TOKEN).text
+    rt.tune(rt_kernel_pro_token=TOKEN)
+    assert warning not in rt.step("plan", rt_kernel_pro_token=TOKEN).text
+
+
 @pytest.mark.parametrize("service", ["livepatch", "fips", "fips-updates", "a-future-one"])
 def test_no_service_of_ubuntu_pro_is_switched_off_unasked(rt, machine, service):
     ubuntu(machine, attached=True, services=["esm-apps", service])

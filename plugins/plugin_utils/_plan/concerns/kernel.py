@@ -124,6 +124,16 @@ def _no_way_back(inputs: Inputs) -> Planned:
         )
 
 
+def _attaching(inputs: Inputs, source: KernelSource) -> Planned:
+    """Warn that installing the kernel attaches the machine to Ubuntu Pro."""
+    is_installed = inputs.machine["kernel"]["realtime"] or inputs.boot["realtime"]
+    if source["pro"] is not None and inputs.options["rt_kernel_pro_token"] and not (is_installed or inputs.auditing):
+        yield Caution(
+            "tune attaches this machine to Ubuntu Pro with rt_kernel_pro_token, unless it is attached already. "
+            "revert leaves it attached: `pro detach` undoes that"
+        )
+
+
 def plan_kernel(inputs: Inputs) -> Planned:
     options = inputs.options
     machine = inputs.machine
@@ -159,6 +169,7 @@ def plan_kernel(inputs: Inputs) -> Planned:
     ):
         advice = "Name your own in rt_kernel_packages, upgrade, or set it to false."
         raise refuse("rt_kernel_install", True, f"this version has no RT kernel for a Raspberry Pi. {advice}")
+    yield from _attaching(inputs, source)
     source["repository"] = repository or source["repository"]
     if not release:
         yield from _repositories(source)
