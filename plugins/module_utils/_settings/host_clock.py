@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 import time
+from pathlib import PurePosixPath
 
 from .._errors import RtError
 from .blocks import Block
@@ -17,6 +20,8 @@ _CLOCKSOURCES = "/sys/devices/system/clocksource/clocksource0/available_clocksou
 # chrony takes a few polls to choose a source, and then up to 12 s to slew away what it does not step.
 _PATIENCE_SECONDS = 40
 _SETTLED_SECONDS = 0.001
+# chrony's own limit.
+_DEEPEST_INCLUDE = 10
 
 
 class HostClock(Kind):
@@ -43,6 +48,8 @@ class HostClock(Kind):
     def compare(self) -> Finding:
         wanted = self.setting.value
         text = self.host.read(self._path)
+        if unread := self._why_unread():
+            return Finding(DRIFT, wanted, note=unread)
         if _BLOCK.lines_in(text or "") != _LINE:
             diff = text_diff(self._path, text, _BLOCK.added_to(text or "", _LINE))
             return Finding(DRIFT, wanted, stored="its own", diff=diff)
@@ -63,12 +70,40 @@ class HostClock(Kind):
                 "rt_guest_clock='host': it needs kvmclock, which this machine lacks. "
                 "If it is a KVM guest, give its domain kvmclock: true, and restart it."
             )
+        self._require_read()
         self.host.require_writable(self._path)
+
+    def _why_unread(self) -> str:
+        """Say why chrony would not read our file. Empty where it does, or is not installed yet."""
+        folder = os.path.dirname(self._path)
+        main = f"{os.path.dirname(folder)}/chrony.conf"
+        if not folder.endswith(".d") or not self.host.exists(main) or self._leads_to_ours(main, depth=0):
+            return ""
+        return f"{main} does not read {self._path}. Add the line `confdir {folder}` to it, or to its template"
+
+    def _leads_to_ours(self, path: str, depth: int) -> bool:
+        """Return whether one of chrony's files is ours, or brings it in by a confdir or an include."""
+        if path == self._path or depth > _DEEPEST_INCLUDE:
+            return path == self._path
+        for directive, words in re.findall(r"(?im)^[ \t]*(confdir|include)[ \t]+(.*)", self.host.read(path) or ""):
+            for word in words.split():
+                pattern = os.path.normpath(f"{word}/*.conf" if directive.lower() == "confdir" else word)
+                others = self.host.glob(pattern) if pattern.startswith("/") else []
+                if PurePosixPath(self._path).match(pattern) or any(
+                    self._leads_to_ours(one, depth + 1) for one in others
+                ):
+                    return True
+        return False
+
+    def _require_read(self) -> None:
+        if unread := self._why_unread():
+            raise RtError(f"rt_guest_clock='host': {unread}.")
 
     def files(self) -> list[str]:
         return [self._path]
 
     def apply(self) -> None:
+        self._require_read()
         # chrony would not start at all with a clock that it cannot open.
         self.host.run("modprobe", "ptp_kvm", check=False)
         self.host.run("udevadm", "settle", f"--exit-if-exists={DEVICE}", check=False)
