@@ -1,34 +1,111 @@
-"""Whether libvirt can give a guest its share of a cache. It takes only ways that no group of resctrl holds."""
+"""Whether libvirt can give guests their shares of a cache, by the rules of its virResctrlAllocFindUnused.
+
+A share is a whole number of ways, in one piece, that no group of resctrl holds.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from .._errors import RtError
 from .._machine.host import Host
 
 _RESCTRL = "/sys/fs/resctrl"
+# As the rt_domain module's option cachetune has them.
+Share = Mapping[str, Any]
 
 
-def _default_groups(host: Host, file: str, share: Mapping[str, Any]) -> str:
-    """The default group's value for this cache, from lines such as L3:0=7ff;1=7ff."""
-    pattern = rf"(?m)^ *L{share['level']}:(?:.*;)?{share['cache_id']}=(\w+)"
-    return next(iter(re.findall(pattern, host.read(f"{_RESCTRL}/{file}") or "")), "")
+def _values(host: Host, path: str, level: int) -> dict[int, str]:
+    """Return a group's value for each cache of one level, from lines such as L3:0=7ff;1=7ff."""
+    line = re.search(rf"(?m)^ *L{level}:(.*)", host.read(f"{_RESCTRL}/{path}") or "")
+    return {int(cache): value for cache, value in re.findall(r"(\d+)= *(\w+)", line[1] if line else "")}
 
 
-def shortage(host: Host, share: Mapping[str, Any]) -> str:
-    """Why a guest with this share would not start. Empty where it may."""
-    cache = f"L{share['level']} cache {share['cache_id']}"
-    held = _default_groups(host, "schemata", share)
-    every = host.value(f"{_RESCTRL}/info/L{share['level']}/cbm_mask")
-    if not held or not every:
-        return f"{_RESCTRL} is not mounted, or cannot share out the {cache}. Mount it at every boot"
-    held_ways, ways = (f"{int(mask, 16):b}".count("1") for mask in (held, every))
-    way_kib = int(_default_groups(host, "size", share) or 0) // 1024 // max(held_ways, 1)
-    if held_ways < ways and not 0 < (ways - held_ways) * way_kib < share["size_kib"]:
-        return ""
-    return (
-        f"the default group of resctrl holds {held_ways} of the {ways} ways of the {cache}, which leaves less than "
-        f"{share['size_kib']} KiB. Shrink it in {_RESCTRL}/schemata at every boot"
-    )
+def _count(mask: int) -> int:
+    return f"{mask:b}".count("1")
+
+
+def _size(size_bytes: int) -> str:
+    return f"{size_bytes // 2**20}M" if size_bytes % 2**20 == 0 else f"{size_bytes // 1024}K"
+
+
+class _Cache:
+    """One of the host's caches, with the ways that each group holds. The default group's name is empty."""
+
+    def __init__(self, host: Host, level: int, cache_id: int, groups: Collection[str]) -> None:
+        self.name = f"L{level} cache {cache_id}"
+        default = _values(host, "schemata", level)
+        self.every = int(host.value(f"{_RESCTRL}/info/L{level}/cbm_mask") or "0", 16)
+        if host.exists(f"{_RESCTRL}/info/L{level}CODE"):
+            raise RtError(f"{_RESCTRL} keeps code and data apart in the {self.name}. Mount it without cdp")
+        if not self.every or cache_id not in default:
+            raise RtError(f"{_RESCTRL} is not mounted, or cannot share out the {self.name}. Mount it at every boot")
+        self.least = max(int(host.value(f"{_RESCTRL}/info/L{level}/min_cbm_bits") or 1), 1)
+        # libvirt takes all caches of a level to be of one size. On AMD a group can hold no way of some.
+        sizes = {cache: int(size) for cache, size in _values(host, "size", level).items() if int(size)}
+        self.way_bytes = next((size // _count(int(default[cache], 16)) for cache, size in sizes.items()), 0)
+        if not self.way_bytes:
+            raise RtError(f"{_RESCTRL}/size does not show how large a way of the {self.name} is. Give that group a way")
+        self.held = {"": int(default[cache_id], 16)}
+        self.held.update({one: int(_values(host, f"{one}/schemata", level).get(cache_id, "0"), 16) for one in groups})
+
+    def ways_of(self, size_kib: int) -> int:
+        """Return how many ways a share takes. Raises for a size that libvirt refuses whatever is free."""
+        ways, rest = divmod(size_kib * 1024, self.way_bytes)
+        most = _count(self.every) - 1
+        if rest or not self.least <= ways <= most:
+            nearest = sorted({min(max(count, self.least), most) for count in (ways, ways + 1)})
+            raise RtError(
+                f"{_size(size_kib * 1024)} is not from {self.least} to {most} whole ways of the {self.name}, which are "
+                f"{_size(self.way_bytes)} each. Choose {' or '.join(_size(one * self.way_bytes) for one in nearest)}"
+            )
+        return ways
+
+    def take(self, owner: str, ways: int) -> None:
+        """Give an owner the smallest free piece that is large enough, as libvirt does."""
+        free = self.every
+        for mask in self.held.values():
+            free &= ~mask
+        pieces = [(len(run[0]), run.start()) for run in re.finditer("1+", f"{free:b}"[::-1])]
+        if not (fitting := [piece for piece in pieces if piece[0] >= ways]):
+            others = "".join(f", {name} holds {_count(mask)}" for name, mask in self.held.items() if name and mask)
+            raise RtError(
+                f"it needs {ways} free ways in one piece, and the largest has {max(pieces, default=(0, 0))[0]}: "
+                f"the default group of resctrl holds {_count(self.held[''])} of the {_count(self.every)} ways of the "
+                f"{self.name}{others}. Ask for less, or shrink a group in {_RESCTRL} at every boot"
+            )
+        self.held[owner] = self.held.get(owner, 0) | (2**ways - 1) << min(fitting)[1]
+
+
+def check_shares(
+    host: Host, shares: Mapping[str, Sequence[Share]], leaving: Collection[str], room_may_come: bool = False
+) -> None:
+    """Raise where one of these guests would not start with its shares, once all the others run with theirs.
+
+    `leaving` has libvirt's ids of the running guests whose present groups go when they restart.
+    With `room_may_come`, only what no change to resctrl's groups can cure is refused.
+    """
+    gone = tuple(f"qemu-{number}-" for number in leaving)
+    names = [name for name in host.names(_RESCTRL) if host.exists(f"{_RESCTRL}/{name}/schemata")]
+    groups = [name for name in names if not name.startswith(gone)]
+    limits = [int(host.value(path) or 0) for path in host.glob(f"{_RESCTRL}/info/*/num_closids")]
+    count = 1 + len(groups)
+    caches: dict[tuple[int, int], _Cache] = {}
+    for name, its_shares in shares.items():
+        try:
+            for share in its_shares:
+                if room_may_come and not host.exists(f"{_RESCTRL}/info/L{share['level']}"):
+                    continue
+                key = (share["level"], share["cache_id"])
+                cache = caches[key] = caches.get(key) or _Cache(host, *key, groups)
+                ways = cache.ways_of(share["size_kib"])
+                if not room_may_come:
+                    cache.take(f"domain {name}", ways)
+            # Each set of vCPUs is a group of its own.
+            count += len({str(share["vcpus"]) for share in its_shares})
+            if count > min(limits, default=count) and not room_may_come:
+                raise RtError(f"resctrl has room for {min(limits)} groups, and this makes {count}. Remove one")
+        except RtError as error:
+            raise RtError(f"rt_domains[{name}].cachetune: the guest would not start, since {error}.") from error

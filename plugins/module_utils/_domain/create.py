@@ -13,6 +13,7 @@ from .._machine.host import Host
 from .document import Document, element
 
 IMAGES = "/var/lib/libvirt/images"
+SEED_PUBLISHER = "quietcore.linux"
 PCI_ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])")
 
 
@@ -56,7 +57,8 @@ def make_seed(host: Host, path: str, name: str, texts: Mapping[str, str]) -> Non
         for file, text in files.items():
             Path(folder, file).write_text(text, encoding="utf-8")
         host.run(
-            "xorriso", "-as", "mkisofs", "-quiet", "-volid", "cidata", "-joliet", "-rock", "-output", draft, folder
+            *["xorriso", "-as", "mkisofs", "-quiet", "-volid", "cidata", "-publisher", SEED_PUBLISHER],
+            *["-joliet", "-rock", "-output", draft, folder],
         )
 
 
@@ -84,7 +86,7 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
     disk, seed = map(host.path, disk_paths(name))
     printed = host.run(
         *["virt-install", f"--connect={uri}", f"--name={name}", f"--virt-type={source['type']}"],
-        *[f"--memory={source['memory_kib'] // 1024}", f"--vcpus={source['vcpus']}", "--osinfo=linux2022"],
+        *[f"--memory={source['memory_kib'] // 1024}", f"--vcpus={source['vcpus']}", "--osinfo=linux2020"],
         *[f"--disk=path={disk},format=qcow2,bus=virtio", f"--disk=path={seed},format=raw,bus=virtio,readonly=on"],
         *["--network=none", "--graphics=none", "--controller=usb,model=none", "--import", "--dry-run", "--print-xml"],
         *(["--boot=uefi"] if source["uefi"] else []),

@@ -165,10 +165,12 @@ class Power:
         )
 
 
-def is_owed_a_start(host: Host, name: str) -> bool:
-    """Return whether we shut this guest down, or held back its autostart, and have not yet made up for that."""
+def set_autostart(host: Host, hypervisor: Hypervisor, name: str, enabled: bool) -> None:
+    """Set a guest's autostart for good, also where it is only held back for a reboot and would be switched on again."""
     stopped = _load(host)
-    return name in stopped["start"] or name in stopped["autostart"]
+    if name in stopped["autostart"] and not enabled:
+        _save(host, stopped["start"], set(stopped["autostart"]) - {name}, stopped["before"])
+    hypervisor.set_autostart(name, enabled)
 
 
 def left_down(host: Host, hypervisor: Hypervisor | None) -> list[str]:

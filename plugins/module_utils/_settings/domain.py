@@ -8,11 +8,13 @@ from typing import Any, TypedDict, cast
 from .._domain import cache, create
 from .._domain.document import Document, element, same
 from .._domain.hypervisor import can_pin_live
-from .._domain.power import Entry, Power
+from .._domain.origin import DISKS, XML, xml_digest
+from .._domain.power import Entry, Power, set_autostart
 from .._domain.recovery import Changes
 from .._domain.tuning import Tuning, differences, wanted_slots, xml_before_and_after
 from .._errors import RtError
 from .._machine.folders import ORIGINALS
+from .._machine.kernel import live_arguments
 from .._machine.pci import DEVICES
 from .._machine.sriov import address_of
 from .domain_access import connect, documents, require
@@ -22,9 +24,9 @@ from .network.functions import ports_of
 from .values import summarise
 
 # Record keys that are no slots of the XML.
-_DISKS = "(disks)"
 _UNSTARTED = "(unstarted)"
 _AUTOSTART = "(autostart)"
+SHUT_OFF = "it should start with the host, and is shut off. Start it, or give it autostart: false"
 
 
 class DomainOptions(TypedDict, total=False):
@@ -36,6 +38,10 @@ class DomainOptions(TypedDict, total=False):
     uri: str
     # How to create it if it is absent. Empty where it is not to be created.
     source: dict[str, Any]
+    # The last `source` that it had, where it has none now.
+    former_source: dict[str, Any]
+    # The user's rt_domain_tasks may be what makes room for its shares of a cache.
+    cache_may_come: bool
     # It has left rt_domains, and keeps its tuning.
     unlisted: bool
 
@@ -137,9 +143,10 @@ class Domain(Kind):
             )
         if _UNSTARTED in self.record.keys and self.host.in_container:
             return Finding(UNSUPPORTED, wanted, stored=wanted, note="defined, but a container starts no guest")
-        if awaited := self._awaited_functions():
-            note = f"it waits for {awaited}, and for the host's IOMMU, which the firmware must have switched on"
-            return Finding(PENDING, wanted=wanted, running=running, stored=wanted, note=note, needs="user")
+        if self._awaited_functions():
+            return Finding(
+                PENDING, wanted=wanted, running=running, stored=wanted, note=self._why_waiting(), needs="user"
+            )
         if _UNSTARTED in self.record.keys:
             if self.context.hold_guests:
                 return Finding(
@@ -156,14 +163,28 @@ class Domain(Kind):
         if behind := self._changes(live, self.tuning) if live else {}:
             state: State = DRIFT if self._live_work(behind) else PENDING
             return Finding(state, wanted=wanted, running=f"other {_names(behind)}", stored=wanted, needs="restart")
-        unlisted = (
-            "it has left rt_domains, but keeps its tuning and huge pages. List it with state: unmanaged to release them"
-        )
-        return Finding(
-            OK, wanted=wanted, running=running, stored=wanted, note=unlisted if self.options.get("unlisted") else ""
-        )
+        return Finding(OK, wanted=wanted, running=running, stored=wanted, note=self._remark(is_running=bool(live)))
+
+    def _remark(self, is_running: bool) -> str:
+        if self.options.get("unlisted"):
+            return (
+                "it has left rt_domains, but keeps its tuning and huge pages. "
+                "List it with state: unmanaged to release them"
+            )
+        is_missed = not is_running and not self.host.in_container and require(self.context).autostart(self.name)
+        return SHUT_OFF if is_missed else ""
+
+    def _why_waiting(self) -> str:
+        """Say what keeps the guest's VFs from it. The firmware is blamed only once nothing else is missing."""
+        awaited = self._awaited_functions()
+        if not all(address_of(ports_of(self.context), one["pf"], one["number"]) for one in self._functions()):
+            return f"it waits for {awaited}, which its port does not have yet"
+        if not any("iommu" in argument for argument in live_arguments(self.host)):
+            return f"it waits for the host's IOMMU, for {awaited}. The host has yet to boot with the IOMMU's arguments"
+        return f"it waits for {awaited}, and for the host's IOMMU, which the firmware must have switched on"
 
     def check(self) -> None:
+        self._check_cache(self.options.get("cache_may_come", False))
         source = self.options["source"]
         if self._exists() or not source.get("image"):
             return
@@ -175,7 +196,7 @@ class Domain(Kind):
                 "the hypervisor has no such file. Put it there first."
             )
         for path in create.disk_paths(self.name):
-            if self.host.exists(path) and _DISKS not in self.record.keys:
+            if self.host.exists(path) and DISKS not in self.record.keys:
                 raise RtError(
                     f"rt_domains[{self.name}].image: {path} exists, and is never overwritten. "
                     "Move it, or use it through xml."
@@ -184,10 +205,10 @@ class Domain(Kind):
 
     def apply(self) -> None:
         hypervisor = require(self.context)
+        self._check_cache(room_may_come=False)
         self.context.forget(self.setting.target)
         if not self._exists():
             self._create()
-        self._require_cache()
         self._edit(self._changes(hypervisor.stored(self.name), self.tuning))
         if self._awaited_functions():
             return
@@ -196,30 +217,46 @@ class Domain(Kind):
                 return
             hypervisor.start(self.name)
             self.context.started.append(self.name)
-            hypervisor.set_autostart(self.name, self.options["autostart"] is not False)
+            self._set_autostart(self.options["autostart"] is not False)
             self.record.forget([_UNSTARTED])
         if self._autostart_differs():
-            self.record.remember({_AUTOSTART: (hypervisor.autostart(self.name), self.options["autostart"])})
-            hypervisor.set_autostart(self.name, bool(self.options["autostart"]))
+            self._set_autostart(bool(self.options["autostart"]))
         self._catch_up(self.tuning)
         if not self._behind(self.tuning):
             self.record.forget(self._dropped_slots(hypervisor.stored(self.name), self.tuning))
 
-    def _require_cache(self) -> None:
-        """Not in `check`, since the user's rt_domain_tasks may be what makes room."""
-        for share in () if self.host.in_container else self.setting.value.get("cachetune", ()):
-            if shortage := cache.shortage(self.host, share):
-                raise RtError(f"rt_domains[{self.name}].cachetune: it would not start, since {shortage}.")
+    def _set_autostart(self, enabled: bool) -> None:
+        hypervisor = require(self.context)
+        self.record.remember({_AUTOSTART: (hypervisor.autostart(self.name), enabled)})
+        set_autostart(self.host, hypervisor, self.name, enabled)
+
+    def _check_cache(self, room_may_come: bool) -> None:
+        """Refuse shares of a cache that libvirt would refuse, beside those of all the other planned guests."""
+        if self.host.in_container or not self.setting.value.get("cachetune"):
+            return
+        hypervisor = connect(self.context)
+        shares, leaving = {}, []
+        for setting in (one for one in self.context.planned if one.kind == "domain"):
+            name = setting.target.removeprefix("domain ")
+            wanted = setting.value.get("cachetune", [])
+            live = documents(self.context, name)[1] if hypervisor and hypervisor.has(name) else None
+            # A guest that runs with its shares keeps the ways that it has.
+            if live and not differences(live, {"cachetune": wanted}):
+                continue
+            shares[name] = wanted
+            leaving += [live.root.getAttribute("id")] if live else []
+        cache.check_shares(self.host, shares, leaving, room_may_come)
 
     def _create(self) -> None:
         source = self.options["source"]
         texts = json.loads(self.context.attachments[self.setting.target])
-        self.record.forget([key for key in self.record.keys if key != _DISKS])
+        self.record.forget([key for key in self.record.keys if key != DISKS])
         self.record.remember({_UNSTARTED: (None, True)})
         if "xml" in texts:
+            self.record.remember({XML: (None, xml_digest(texts["xml"]))})
             require(self.context).define(Document(texts["xml"]))
             return
-        self.record.remember({_DISKS: (None, True)})
+        self.record.remember({DISKS: (None, True)})
         disk, seed = create.disk_paths(self.name)
         if not self.host.exists(disk):
             create.make_disk(self.host, disk, source)
@@ -275,7 +312,7 @@ class Domain(Kind):
     def revert(self) -> Finding:
         hypervisor = require(self.context)
         self.context.forget(self.setting.target)
-        if _DISKS in self.record.keys:
+        if DISKS in self.record.keys:
             self.host.discard_drafts(create.IMAGES)
         if not self._exists():
             return Finding(OK)
@@ -285,8 +322,10 @@ class Domain(Kind):
             self.host.writes += 1
             if lost := self._changes(hypervisor.stored(self.name), {}):
                 raise out_of_reach(f"libvirt keeps our {_names(lost)} in {self.setting.target}", "Edit that by hand")
-        if _AUTOSTART in self.record.keys:
-            hypervisor.set_autostart(self.name, self.record.original(_AUTOSTART))
+        if marks := [key for key in (_AUTOSTART, DISKS) if key in self.record.keys]:
+            # A guest that we created had no autostart before, which its record does not always say.
+            set_autostart(self.host, hypervisor, self.name, DISKS not in marks and self.record.original(_AUTOSTART))
+            self.record.forget(marks)
         self._catch_up({})
         if self._behind({}):
             return Finding(PENDING, "as it was found", "tuned", needs="restart")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...module_utils._engine.rows import Row
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
-from ...module_utils._settings.model import UNKNOWN
+from ...module_utils._settings.domain import SHUT_OFF
+from ...module_utils._settings.model import PENDING, UNKNOWN
 from ...module_utils._settings.values import summarise
 from .._plan.build import HostPlan
 from .._report.changes import name_of
@@ -17,10 +18,17 @@ from .watch import watch, watch_seconds
 REPORT = "audit.json"
 
 
+def _unless_shut_off(row: Row) -> Row:
+    """Turn the note on a guest that should be running into a fault. Only an audit fails for that."""
+    is_off = row["kind"] == "domain" and row["note"] == SHUT_OFF
+    return {**row, "state": PENDING, "needs": "user"} if is_off else row
+
+
 def _look_at_host(session: Session, concerns: list[str]) -> tuple[HostPlan, list[Row]]:
     seen = planning.survey(session, concerns, "audit")
     plan = planning.plan_as_tuned(session, seen, concerns)
     rows = planning.compare(session, seen, plan, mode="audit")
+    rows = list(map(_unless_shut_off, rows))
     rows += standing.trial_rows(seen) if {"kernel", "boot"} & set(concerns) else []
     if seen["in_turn"]:
         session.outcome["warnings"].append(

@@ -11,12 +11,14 @@ from typing import Any
 
 from ...module_utils._domain.document import Document
 from ...module_utils._domain.summary import Summary, summarise_domain
+from ...module_utils._engine.rows import Row
 from ...module_utils._errors import RtError
 from .._options import SPECS, Options, refuse, validate
 from .._plan.input.cpu_lists import is_word
 from .._plan.model import Inputs
 from .._plan.resolve import chain
 from .._plan.resolve.guest import keeps_kvmclock, label, managed_entries
+from .._report.outcome import Outcome, waiting_for
 from .scratch import DomainEntries
 from .session import Session
 
@@ -61,9 +63,14 @@ def source_texts(session: Session) -> dict[str, str]:
     """What creating each guest takes. These can hold passwords, so they are never part of a plan."""
     texts = {}
     for name, entry in managed_entries(session.options).items():
-        seed = {file: _cloud_init(entry[key], key) for key, file in _SEED_FILES.items() if entry[key]}
+        seed = {_SEED_FILES[key]: text for key, text in seed_texts(entry).items()}
         texts[f"domain {name}"] = json.dumps({"xml": xml_of(session, entry)} if entry["xml"] else seed)
     return texts
+
+
+def seed_texts(entry: Options) -> dict[str, str]:
+    """Return the text of each of cloud-init's files that an entry gives, by the entry's key."""
+    return {key: _cloud_init(entry[key], key) for key in _SEED_FILES if entry[key]}
 
 
 def _cloud_init(value: object, key: str) -> str:
@@ -89,6 +96,24 @@ def domain_entry_of(session: Session) -> chain.DomainEntry | None:
             f"rt_domains: {places} each have a domain for this host. Give each entry its own inventory name with host."
         )
     return found[0] if found else None
+
+
+def listed_guests(session: Session, hypervisor: str) -> dict[str, str]:
+    """Return the managed domains in another hypervisor's rt_domains, each with its guest's name in the inventory."""
+    return {domain["domain"]: guest for guest, domain in _entries_of(session, hypervisor)}
+
+
+def require_one_hypervisor(session: Session, entry: Options) -> None:
+    """Refuse to create a guest of the inventory that another hypervisor lists too."""
+    guest = entry["host"] or entry["name"]
+    groups = session.variables["groups"]
+    if guest in groups.get("rt_guests", ()) and groups.get("rt_hypervisors"):
+        for other in _all_entries(session)["of_guest"].get(guest, []):
+            if other["hypervisor"] != session.host:
+                raise RtError(
+                    f"rt_domains[{entry['name']}]: {other['hypervisor']} also has an entry for the guest {guest}. "
+                    "Keep one of the two, or give each its own inventory name with host."
+                )
 
 
 def guests_of(session: Session) -> list[str]:
@@ -178,11 +203,31 @@ def require_hypervisor(session: Session, work: str) -> bool:
     outcome = session.scratch.outcome(domain["hypervisor"])
     if outcome["error"] or outcome["unfinished"] == "reboot":
         raise RtError(f"not {work}, because its hypervisor {domain['hypervisor']} failed.")
+    if row := _pending_start(outcome, domain["domain"]):
+        raise RtError(f"not reached, because its domain on {domain['hypervisor']} is pending: {row['note']}.")
+    return domain["domain"] in outcome["started"]
+
+
+def _pending_start(outcome: Outcome, name: str) -> Row | None:
+    """Return a hypervisor's finding that one of its domains does not run yet."""
     for row in outcome["rows"]:
         is_down = row["state"] == "pending" and row["needs"] != "restart" and row["running"] != "running"
-        if row["target"] == f"domain {domain['domain']}" and is_down:
-            raise RtError(f"not reached, because its domain on {domain['hypervisor']} is pending: {row['note']}.")
-    return domain["domain"] in outcome["started"]
+        if row["target"] == f"domain {name}" and is_down:
+            return row
+    return None
+
+
+def awaited_reboot(session: Session) -> str:
+    """Say that this guest first starts after its hypervisor's reboot. Empty where that is not what it waits for."""
+    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
+    if domain is None:
+        return ""
+    outcome = session.scratch.outcome(domain["hypervisor"])
+    row = _pending_start(outcome, domain["domain"])
+    if outcome["error"] or outcome["unfinished"] or not row or row["stored"] == "absent":
+        return ""
+    waiting = f"its domain first starts after the reboot of {domain['hypervisor']}"
+    return waiting if waiting_for(outcome["rows"], "reboot") else ""
 
 
 def is_yet_to_be_created(session: Session) -> bool:

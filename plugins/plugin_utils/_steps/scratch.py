@@ -43,6 +43,17 @@ class DomainEntries(TypedDict):
     errors: list[str]
 
 
+class Holdings(TypedDict):
+    """The domains that a hypervisor had at some time."""
+
+    domains: list[str]
+    # Those among them that are in its stored plan.
+    tuned: list[str]
+    # The managed entries of its rt_domains, each with its guest's name in the inventory.
+    listed: dict[str, str]
+    time: str
+
+
 class Measurement(TypedDict, total=False):
     """What one host's measuring steps hand on."""
 
@@ -104,6 +115,13 @@ class Scratch:
 
     def put_domain_entries(self, entries: DomainEntries) -> None:
         self._put("entries", entries)
+
+    def holdings(self, host: str) -> Holdings | None:
+        holdings: Holdings | None = self._get(f"holdings={host}")
+        return holdings
+
+    def put_holdings(self, host: str, holdings: Holdings) -> None:
+        self._put(f"holdings={host}", holdings)
 
     def role_runs(self, host: str) -> list[RoleRun]:
         """The roles that have tuned this host in this run. The oldest first."""

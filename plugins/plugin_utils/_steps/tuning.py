@@ -17,7 +17,7 @@ from .._plan.build import with_companions
 from .._plan.input.batches import batch_size
 from .._report.outcome import not_live, note_rows, waiting_for
 from .._verify.limits import check_given_limits
-from . import earlier_roles, inventory, planning, trial, verify
+from . import earlier_roles, holdings, inventory, planning, trial, verify
 from .long_steps import announce_long_changes
 from .session import Session, UnreachableError
 
@@ -43,8 +43,17 @@ def tune(session: Session) -> None:
         outcome["concerns"] = concerns
         own_tasks = session.task_file("rt_domain_tasks")
         whole = not session.arguments.get("roles")
+        if waiting := inventory.awaited_reboot(session):
+            outcome["skipped"] = f"not tuned: {waiting}"
+            outcome["warnings"].append(outcome["skipped"])
+            return
         wait = inventory.require_hypervisor(session, "touched")
         seen = planning.survey(session, concerns, wait=wait)
+        # Only our own roles have a second task for this.
+        if "domain" in concerns and "__rt_tunes_again" in session.variables and holdings.should_wait(session, seen):
+            holdings.note(session, seen)
+            session.result["again"] = True
+            return
         with starting_guests_on_failure(session, seen):
             _check_later_steps(session, seen)
             in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)

@@ -4,8 +4,15 @@
   quietcore.linux.tune:
     roles: [rt_domain]
     machine: hypervisor
+  vars:
+    __rt_tunes_again: true
   register: __rt_domain_checked
   tags: [always, "{{ ['rt_domain'] | difference(ansible_skip_tags) }}"]
+
+- name: Set up the hypervisors that waited for the others
+  ansible.builtin.include_tasks: check_again.yml
+  when: __rt_domain_checked.again is defined
+  tags: [always]
 
 - name: Configure the domains if required
   ansible.builtin.include_tasks: domains.yml

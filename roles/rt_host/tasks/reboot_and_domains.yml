@@ -1,4 +1,9 @@
 ---
+- name: Tune the hypervisors that waited for the others
+  ansible.builtin.include_tasks: tune_again.yml
+  when: __rt_host_tuned.again is defined
+  tags: [always]
+
 - name: Reboot the hosts that are due
   ansible.builtin.include_role:
     name: quietcore.linux.rt_reboot

@@ -4,6 +4,8 @@
 - name: Apply the settings that differ from the plan
   quietcore.linux.tune:
     machine: "{{ __rt_host_machine | default(omit) }}"
+  vars:
+    __rt_tunes_again: true
   register: __rt_host_tuned
   tags:
     - always
@@ -13,5 +15,5 @@
 
 - name: Reboot and configure domains if required
   ansible.builtin.include_tasks: reboot_and_domains.yml
-  when: __rt_host_tuned.reboot is defined or __rt_host_tuned.domains is defined
+  when: __rt_host_tuned.reboot is defined or __rt_host_tuned.domains is defined or __rt_host_tuned.again is defined
   tags: [always]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
+from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._settings.domain import DomainOptions
 from ....module_utils._settings.model import Setting
@@ -19,9 +20,18 @@ from ..resolve.priorities import thread_priorities
 
 def _cachetune(inputs: Inputs, guest: Guest, shares: list[Options]) -> Iterator[dict[str, Any]]:
     """Each share is taken from every cache that its vCPUs run on."""
+    owners: dict[int, list[int]] = {}
+    taken = set[tuple[int, int, int]]()
     for share in shares:
         given = share["vcpus"]
         vcpus = guest.realtime_vcpus if given is None else realtime_vcpus(guest.name, given, guest.vcpus)
+        if not vcpus:
+            raise refuse(label(guest.name, "cachetune.vcpus"), given, "the share is for no vCPU. Name at least one.")
+        if shared := [vcpu for vcpu in vcpus if owners.setdefault(vcpu, vcpus) != vcpus]:
+            problem = (
+                f"vCPU {format_cpus(shared)} is in another share too. Give both the same vCPUs, or none in common."
+            )
+            raise refuse(label(guest.name, "cachetune.vcpus"), format_cpus(vcpus), problem)
         ids = inputs.virtualisation["cache_ids"].get(str(share["level"]), {})
         used = sorted({ids[cpu] for vcpu in vcpus if (cpu := str(guest.cpus[vcpu])) in ids})
         if used and share["cache_id"] not in (None, *used):
@@ -29,6 +39,10 @@ def _cachetune(inputs: Inputs, guest: Guest, shares: list[Options]) -> Iterator[
             raise refuse(label(guest.name, "cachetune.cache_id"), share["cache_id"], problem)
         size = size_kib(label(guest.name, "cachetune.size"), share["size"])
         for cache_id in (used or [0]) if share["cache_id"] is None else [share["cache_id"]]:
+            if (key := (vcpus[0], share["level"], cache_id)) in taken:
+                problem = f"these vCPUs have a share of L{share['level']} cache {cache_id} already. Keep one."
+                raise refuse(label(guest.name, "cachetune.vcpus"), format_cpus(vcpus), problem)
+            taken.add(key)
             yield {"vcpus": vcpus, "size_kib": size, "level": share["level"], "cache_id": cache_id}
 
 
@@ -76,6 +90,26 @@ def _priority_cautions(inputs: Inputs, guest: Guest, priority: int) -> Iterator[
         yield Caution(f"{label(guest.name, 'priority')}={priority} {problem}")
 
 
+def _former_source(stored: Setting | None) -> DomainOptions:
+    """Keep a guest's last source in the plan while it has none, so that an edit made in between is still noticed."""
+    source = stored and (stored.options.get("source") or stored.options.get("former_source"))
+    return {"former_source": source} if source else {}
+
+
+def _unused_keys(inputs: Inputs, guest: Guest, entry: Options) -> Iterator[Caution]:
+    """Refuse the keys that creating a guest would ignore. For a guest that exists, they only warn."""
+    faults = [f"{key} is used only with image" for key in ("linked", "uefi") if entry[key] and not entry["image"]]
+    for index, nic in enumerate(entry["nics"]):
+        unused = ("mac", "vlan", "queues") if nic["pci"] else ("queues",) if nic["sriov"] else ()
+        faults += [
+            f"nics[{index}].{key} cannot be set on a device that is passed through" for key in unused if nic[key]
+        ]
+    for fault in faults:
+        if guest.name not in inputs.virtualisation["domains"] and not inputs.auditing:
+            raise RtError(f"{label(guest.name, fault)}. Remove it.")
+        yield Caution(f"{label(guest.name, fault)}, so it has no effect")
+
+
 def plan_domain(inputs: Inputs) -> Planned:
     huge_page_pools(inputs)
     entries = managed_entries(inputs.options)
@@ -84,7 +118,8 @@ def plan_domain(inputs: Inputs) -> Planned:
         target = f"domain {guest.name}"
         entry = entries.get(guest.name)
         if entry is None:
-            yield replace(stored[target], options={**stored[target].options, "unlisted": True, "source": {}})
+            kept = {**stored[target].options, **_former_source(stored[target])}
+            yield replace(stored[target], options={**kept, "unlisted": True, "source": {}})
             continue
         known = inputs.virtualisation["domains"].get(guest.name) or inputs.sources.get(guest.name)
         domain_type = known["type"] if known else "qemu" if inputs.virtualisation["emulated"] else "kvm"
@@ -96,6 +131,11 @@ def plan_domain(inputs: Inputs) -> Planned:
             uri=inputs.options["rt_domain_uri"],
             source=source_of(entry, guest, domain_type),
         )
+        yield from _unused_keys(inputs, guest, entry)
+        if not options["source"]:
+            options.update(_former_source(stored.get(target)))
+        if entry["cachetune"] and inputs.options["rt_domain_tasks"]:
+            options["cache_may_come"] = True
         yield Setting(
             kind="domain",
             target=target,

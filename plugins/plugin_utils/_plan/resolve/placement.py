@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from ....module_utils._errors import WRONG_SHAPE, RtError
@@ -103,11 +104,24 @@ def _require_isolation(inputs: BaseInputs, guest: Guest) -> None:
             raise refuse(label(guest.name, "cpus"), format_cpus(guest.cpus), f"{problem}. {way_out}.")
 
 
+def _near(inputs: BaseInputs, guest: Guest) -> str | None:
+    """Return the node that a placed guest's `near` names. It needs none any more, so a NIC that is gone is no fault."""
+    name = next((entry["near"] for entry in inputs.options["rt_domains"] if entry["name"] == guest.name), None)
+    with suppress(RtError):
+        return node_near(
+            "near", name, inputs.machine, inputs.virtualisation, pools=inputs.pools, offline=inputs.offline
+        )
+    return None
+
+
 def placement_cautions(inputs: BaseInputs, guests: list[Guest], devices: Devices) -> Iterator[Caution]:
     for guest in guests:
         if len(_home_nodes(inputs, guest)) > 1:
             problem = "spans NUMA nodes, so some of its memory is remote. Use one node"
             yield Caution(f"{label(guest.name, 'cpus')} {problem}")
+        if (near := _near(inputs, guest)) and near not in _home_nodes(inputs, guest):
+            problem = f"has no effect: the guest is not on NUMA node {near}, and auto never moves one. Name its cpus"
+            yield Caution(f"{label(guest.name, 'near')} {problem} there")
         nodes = nodes_of(inputs, devices.get(guest.name, []), guest.functions)
         if far := [node for node in nodes if node not in _home_nodes(inputs, guest)]:
             problem = f"is not on NUMA node {far[0]}, where it has a device, so that traffic crosses between sockets"
