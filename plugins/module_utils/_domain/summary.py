@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
 from .._errors import RtError
+from .cells import Cell, read_cells
 from .document import Document, cpuset, host_device, to_bytes
 
 MOST_VCPUS = 4096
@@ -19,6 +20,7 @@ class Summary(TypedDict):
     # 0 where it has no huge pages.
     page_kib: int
     memory_nodes: list[int]
+    cells: list[Cell]
     # Every CPU that one of its threads is pinned to, and those among them that run a FIFO or RR vCPU.
     cpus: list[int]
     realtime_cpus: list[int]
@@ -79,6 +81,7 @@ def _summarise(document: Document) -> Summary:
         if page
         else 2048 * len(document.find("memoryBacking/hugepages")),
         "memory_nodes": cpuset(document.attribute("numatune/memory", "nodeset")),
+        "cells": read_cells(document),
         "cpus": sorted(running_vcpus.union(cpuset(",".join(helpers)))),
         "realtime_cpus": sorted(cpus_of(realtime_vcpus(document))),
         "vcpu_cpus": sorted(running_vcpus),

@@ -11,6 +11,7 @@ from .._machine.topology import cache_ids
 from .._settings.model import Context
 
 if TYPE_CHECKING:
+    from .._domain.origin import Origin
     from .._domain.summary import Summary
     from .._machine.pci import PciDevice
     from .._machine.sriov import Port
@@ -35,6 +36,8 @@ class Virtualisation(TypedDict):
     domains: dict[str, Summary]
     # The running domains, as they run.
     running: dict[str, Summary]
+    # What the planned guests that have a source were created from.
+    origins: dict[str, Origin]
     # The domain settings of the stored plan.
     planned: list[dict[str, Any]]
 
@@ -53,12 +56,15 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
         domains={},
         running={},
+        origins={},
         planned=planned,
     )
     if with_domains and is_present(context.host):
         from .._settings.domain_access import summaries
+        from .origins import read_origins
 
         facts["domains"], facts["running"] = summaries(context)
+        facts["origins"] = read_origins(context, planned)
     elif with_domains and not context.host.is_live:
         from .._settings.domain_access import summaries_in_files
 
