@@ -7,7 +7,8 @@ from functools import cached_property
 
 from .._machine.kernel import live_arguments
 from .._machine.topology import CPU
-from .model import OK, UNSUPPORTED, Finding
+from . import haltpoll
+from .model import DRIFT, OK, UNSUPPORTED, Finding
 from .sysfs import Sysfs
 
 FIRST_STATE = "first idle state"
@@ -48,7 +49,24 @@ class IdleLatency(Sysfs):
         latency = self.host.value(f"{cpu_folder}/cpuidle/state1/latency") or ""
         return str(max(int(latency), 1) if latency.isdigit() else _USUAL_LATENCY_US)
 
+    def read(self, key: str) -> str | None:
+        return None if key == haltpoll.MODULE else super().read(key)
+
+    def apply(self) -> None:
+        if haltpoll.is_missing(self):
+            haltpoll.load(self)
+            # The limits follow from the driver.
+            vars(self).pop("_limits", None)
+            self.survey()
+        super().apply()
+
+    def revert(self) -> Finding:
+        haltpoll.unload(self)
+        return super().revert()
+
     def compare(self) -> Finding:
+        if haltpoll.is_missing(self):
+            return Finding(DRIFT, str(self.setting.value), "no idle driver", note=f"{haltpoll.MODULE} is not loaded")
         finding = super().compare()
         if finding.state == OK and self._driver() == "none":
             # With no driver a CPU never sleeps deeply, which meets any limit but that of no sleep at all.

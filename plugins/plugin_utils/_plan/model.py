@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -46,6 +46,10 @@ class Layout:
     @property
     def usable(self) -> frozenset[int]:
         return self.isolated | self.housekeeping
+
+    def with_siblings(self, cpus: Collection[int]) -> frozenset[int]:
+        """Return these CPUs, and those that share an SMT core with one of them."""
+        return frozenset(cpus).union(*(core for core in self.cores if any(cpu in cpus for cpu in core)))
 
     def read(self, variable: str, value: object) -> list[int]:
         """A variable's CPUs, by number or by name."""
@@ -237,7 +241,10 @@ class Inputs(BaseInputs):
 
     @property
     def free_cpus(self) -> frozenset[int]:
-        return self.cpus.isolated.difference(*(claim.cpus for claim in self.claims))
+        """Return the isolated CPUs that nothing claims, and whose core has no real-time work on it either."""
+        claimed = self.cpus.isolated.intersection(cpu for claim in self.claims for cpu in claim.cpus)
+        foreign = (claim.cpus for claim in self.claims if claim.use == "foreign realtime vcpu")
+        return self.cpus.isolated - self.cpus.with_siblings(claimed.union(*foreign))
 
 
 Planned = Iterator["Setting | Caution"]

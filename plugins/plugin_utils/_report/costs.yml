@@ -8,7 +8,7 @@ variables:
   rt_irq_pins: A pinned interrupt disturbs whatever else runs on its CPU
   rt_isolated_cpus: The housekeeping CPUs do all other work
   rt_isolation: No other cgroup can use those CPUs
-  rt_kernel_install: Some throughput. Debian's RT kernel has no EFI variables.
+  rt_kernel_install: Some throughput. An RT kernel usually has no EFI variables.
   rt_memory_hugepages: That memory serves nothing else
   rt_memory_ksm: More memory. It closes a side channel between guests.
   rt_memory_overcommit: With `never`, large allocations and guests can fail to start

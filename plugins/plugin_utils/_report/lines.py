@@ -123,15 +123,18 @@ def _next(outcome: Outcome) -> str:
     if outcome["advice"]:
         return outcome["advice"]
     guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["libvirt"] else ""
+    can_reboot = not outcome["is_local"]
     playbook = "revert" if outcome["action"] in ("revert", "plan revert") else "tune"
     if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
         command = (
             "quietcore.linux.tune" if playbook == "tune" else "revert without --check, with -e rt_revert_confirm=true"
         )
         boots = any(row["concern"] in ("kernel", "boot") and row["state"] in (DRIFT, PENDING, UNKNOWN) for row in rows)
-        return f"run {command}" + (f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots else "")
+        return f"run {command}" + (f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots and can_reboot else "")
     if waiting_for(rows, "reboot"):
         again = " and run it again" if playbook == "revert" or outcome["libvirt"] else ""
+        if not can_reboot:
+            return "reboot the host yourself" + (f", and run {playbook} again" if again else "")
         return f"run {playbook} with -e rt_allow_reboot=true, or reboot the host yourself{again}{guests}"
     if waiting_for(rows, "restart"):
         return f"run {playbook} with -e rt_allow_guest_restart=true, or shut the guest down and start it yourself"

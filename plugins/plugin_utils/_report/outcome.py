@@ -76,6 +76,8 @@ class Outcome(TypedDict):
     started: list[str]
     # Without libvirt there are no guests to ask about.
     libvirt: bool
+    # The run is on the host itself, which it therefore never reboots.
+    is_local: bool
     reboot: bool
     turn: Turn
     # These four outlast a role.
@@ -133,6 +135,7 @@ def new_outcome() -> Outcome:
         advice="",
         started=[],
         libvirt=False,
+        is_local=False,
         reboot=False,
         turn=Turn(resumed=False, guests_down=False, on_trial=False),
         result=new_result(),

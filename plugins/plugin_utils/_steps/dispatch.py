@@ -55,6 +55,7 @@ def run_step(session: Session) -> dict[str, Any]:
     is_gate_of_rollout = name == "prepare_measuring" and outcome["unfinished"] == "reboot"
     if name in ENTRY_STEPS and not session.playbook and not is_gate_of_rollout:
         start_afresh(outcome)
+    outcome["is_local"] |= session.is_local
     outcome["usable"] |= name != "note_failure"
     try:
         if name in ENTRY_STEPS:

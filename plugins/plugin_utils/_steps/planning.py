@@ -19,7 +19,7 @@ from .._plan.resolve.loader import has_trial
 from .._report import lines
 from .._report.changes import in_words, name_of
 from .._report.outcome import note_rows
-from . import foresight, inventory, offline, standing
+from . import created, foresight, holdings, inventory, offline, standing
 from .session import GROUPS, Session, UnreachableError
 
 _DOMAIN_KEYS = ("cpus", "emulator_cpus", "realtime_vcpus", "memory_nodes")
@@ -80,7 +80,10 @@ def _plan_with(session: Session, seen: Description, concerns: list[str], *, opti
 
 def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostPlan:
     outcome = session.outcome
+    holdings.note(session, seen)
     plan = _plan_with(session, seen, concerns, options=session.options)
+    if "domain" in concerns and outcome["action"] != "verify":
+        outcome["warnings"] += holdings.check(session, seen) + created.check_edits(session, plan)
     outcome["layout"] = lines.layout_lines(plan)
     outcome["warnings"] = list(dict.fromkeys(outcome["warnings"] + [caution.text for caution in plan.cautions]))
     inputs = plan.inputs
