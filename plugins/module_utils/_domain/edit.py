@@ -7,7 +7,7 @@ from typing import Any
 from .._errors import RtError
 from .document import redact
 from .hypervisor import Hypervisor, can_pin_live
-from .recovery import Changes, Past, restart_unrecorded
+from .recovery import Changes, Past, restart_unrecorded, start_if_noted
 from .tuning import Tuning, check_starvation, differences, xml_before_and_after
 
 _PLACEMENT = ("vcpu_pins", "emulator_cpus", "iothread_cpus", "realtime_vcpus")
@@ -44,6 +44,7 @@ def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
 def _catch_up(hypervisor: Hypervisor, options: Tuning, check_mode: bool, changes: Changes) -> tuple[bool, bool]:
     """Whether the running domain was disturbed, and whether it is still behind its definition."""
     name = options["name"]
+    was_noted = start_if_noted(hypervisor, name, check_mode)
     live = hypervisor.live(name)
     behind = {slot: wanted for slot, (_actual, wanted) in differences(live, options).items()} if live else {}
     pins = {slot: value for slot, value in behind.items() if options["allow_disruption"] and can_pin_live(slot)}
@@ -53,4 +54,4 @@ def _catch_up(hypervisor: Hypervisor, options: Tuning, check_mode: bool, changes
         restart_unrecorded(hypervisor, name, Past(live, values, originals={}), options["shutdown_timeout"])
     elif not check_mode:
         hypervisor.pin_live(name, pins)
-    return bool(restart or pins), not restart and behind != pins
+    return bool(restart or pins or was_noted), not restart and behind != pins
