@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.edit import tune_domain
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.hypervisor import Hypervisor
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
-from fake import libvirt
+from fake import libvirt, tasks
 
 VNF = {"name": "vnf", "cpus": "5-6"}
 REASON = "qemu-system-x86_64: The nodes select no CPUs"
@@ -143,13 +143,33 @@ def test_an_interrupted_run(rt, virt, machine, found, monkeypatch, starts):
     assert_back(tune(rt, rt_domains=[VNF], rt_allow_guest_restart=True), virt, found)
 
 
-def test_a_run_that_is_refused_still_starts_what_an_interrupted_one_left_down(rt, virt, found, monkeypatch):
+def test_a_run_that_is_refused_still_starts_what_an_interrupted_one_left_down(rt, virt, found, interrupted):
+    ran = tune(rt, rt_domains=[{**VNF, "cpus": "5,0"}])
+    assert "CPU 0, which is not isolated" in ran.error
+    assert_back(ran, virt, found)
+
+
+@pytest.fixture
+def interrupted(rt, found, monkeypatch):
+    """A run has shut the guest down for a definition that does not start, and got no further."""
     with monkeypatch.context() as patch:
         patch.setattr(Hypervisor, "start", mock.Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             tune(rt, rt_domains=[VNF], rt_allow_guest_restart=True)
-    ran = tune(rt, rt_domains=[{**VNF, "cpus": "5,0"}])
-    assert "CPU 0, which is not isolated" in ran.error
+
+
+def test_so_does_a_revert_that_fails(rt, virt, machine, found, interrupted):
+    machine["var/lib/quietcore/irq.json"] = "{"
+    ran = rt.step("revert", rt_revert_confirm=True)
+    assert "irq.json is damaged" in ran.error
+    assert_back(ran, virt, found)
+
+
+def test_a_reboot_that_fails_gives_qemus_reason_too(rt, virt, found, monkeypatch):
+    rt.tune(rt_domains=[VNF])
+    monkeypatch.setattr(rt, "reboot", mock.Mock(side_effect=tasks.TaskFailedError))
+    ran = tune(rt, rt_domains=[VNF], rt_isolated_cpus="4-7", **CONSENT)
+    assert ("a task failed" in ran.error, "still off" in ran.error) == (True, False)
     assert_back(ran, virt, found)
 
 
@@ -208,3 +228,26 @@ def test_the_module(virt, qemu, stored_earlier):
     with pytest.raises(RtError, match=f"has its previous one back, and runs. .*{REASON}"):
         tune_domain({**options, "allow_restart": True}, check_mode=False)
     assert (virt.running(), virt.stored("vnf")) == (["vnf"], found)
+
+
+@pytest.mark.parametrize("starts", [False, True])
+def test_the_module_starts_a_guest_that_went_down_after_it_gave_up(virt, qemu, monkeypatch, starts):
+    virt.define("vnf", running=True)
+    found = virt.stored("vnf")
+    options = {"uri": libvirt.URI, "name": "vnf", "allow_disruption": False, "shutdown_timeout": 0}
+    options.update(allow_restart=True, memory_nodes=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(Hypervisor, "_ask_to_stop", lambda *_: None)
+        with pytest.raises(RtError, match="did not shut down"):
+            tune_domain(options, check_mode=False)
+    virt["vnf"].destroy()
+    assert virt.stored("vnf").count("dummy1") == 1
+    assert (tune_domain(options, check_mode=True)["changed"], virt.running()) == (True, [])
+    if starts:
+        qemu.refuses = lambda _xml: False
+        assert tune_domain(options, check_mode=False)["changed"]
+        assert not tune_domain(options, check_mode=False)["changed"]
+    else:
+        with pytest.raises(RtError, match=REASON):
+            tune_domain(options, check_mode=False)
+    assert (virt.running(), virt.stored("vnf") == found) == (["vnf"], not starts)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import html
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from .._errors import RtError
-from .document import Document, same
+from .._errors import WRONG_SHAPE, RtError
+from .document import Document, element, same
 from .hypervisor import Hypervisor
 
 # libvirt rewrites these while a domain runs: it turns host-model into the model that it chose.
 _CPU_SLOTS = ("cpu@", "cpu/")
+_NOTE = "metadata/quietcore:stopped"
+_NAMESPACE = "urn:quietcore:linux"
 # Slot → (what it holds, what it is about to hold).
 Changes = Mapping[str, tuple[str, str]]
 
@@ -92,13 +96,34 @@ def start_or_fall_back(
 
 
 def restart_unrecorded(hypervisor: Hypervisor, name: str, past: Past, seconds: int) -> None:
-    """Shut a guest down and start it, for the rt_domain module, which keeps nothing on the host."""
-    if not hypervisor.is_persistent(name):
-        raise RtError(f"domain {name} is transient, so it could not be started again. Define it first.")
+    """Shut a guest down and start it, for the rt_domain module.
+
+    That module keeps nothing on the host, so the note that the guest is owed a start goes into its own metadata.
+    """
+    note = json.dumps({"xml": str(past.live), "values": past.values})
+    hypervisor.edit(name, {_NOTE: element("quietcore:stopped", html.escape(note), **{"xmlns:quietcore": _NAMESPACE})})
     if hypervisor.shut_down([name], seconds):
-        raise RtError(f"domain {name} did not shut down in {seconds} s, and is never forced.")
-    if fallback := start_or_fall_back(hypervisor, name, past):
-        raise RtError(fallback)
+        raise RtError(
+            f"domain {name} did not shut down in {seconds} s, and is never forced. "
+            "If it does go down, the next run of this task starts it."
+        )
+    start_if_noted(hypervisor, name, check_mode=False)
+
+
+def start_if_noted(hypervisor: Hypervisor, name: str, check_mode: bool) -> bool:
+    """Start a guest that the rt_domain module has shut down, and remove its note. Return whether it had one."""
+    text = hypervisor.stored(name).text(_NOTE)
+    if text and not check_mode:
+        try:
+            note = json.loads(text)
+            past = Past(Document(note["xml"]), dict(note["values"]), originals={})
+        except (RtError, *WRONG_SHAPE):
+            past = None
+        fallback = start_or_fall_back(hypervisor, name, past)
+        hypervisor.edit(name, {_NOTE: ""})
+        if fallback:
+            raise RtError(fallback)
+    return bool(text)
 
 
 def _succeeds(attempt: Callable[[], object]) -> bool:

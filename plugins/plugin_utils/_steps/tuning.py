@@ -196,7 +196,11 @@ def apply(
     if changes:
         session.result["changed"] = True
     if "error" in reply:
-        raise RtError(f"{reply['error']} {_undone(session)}" if reply.get("unconfirmed") else reply["error"])
+        failure = RtError(f"{reply['error']} {_undone(session)}" if reply.get("unconfirmed") else reply["error"])
+        if session.outcome["action"] == "revert" and session.outcome["libvirt"]:
+            with starting_guests_on_failure(session, session.ask("guests", step="list")):
+                raise failure
+        raise failure
     if reply.get("unconfirmed"):
         confirm_network(session)
     return reply
@@ -261,7 +265,7 @@ def starting_guests_on_failure(session: Session, seen: Reply) -> Iterator[None]:
             try:
                 session.ask("guests", step="start", changing=[])
             except RtError as second:
-                if str(second) != str(error):
+                if str(second) not in str(error):
                     raise RtError(f"{error} Also, {second}") from second
         raise
 
@@ -280,7 +284,14 @@ def changing_domains(session: Session, rows: list[Row]) -> list[str]:
 def start_guests(session: Session, changing: Sequence[str] = ()) -> None:
     outcome = session.outcome
     if outcome["turn"]["guests_down"]:
-        if changes := session.ask("guests", step="start", changing=list(changing))["rows"]:
+        reply = session.try_ask("guests", step="start", changing=list(changing))
+        if "error" in reply:
+            # They may all run, with an earlier definition.
+            outcome["turn"]["guests_down"] = session.ask("guests", step="list")["guests_to_restart"]
+            if outcome["error"] and reply["error"] not in outcome["error"]:
+                outcome["error"] += f" Also, {reply['error']}"
+            raise RtError(reply["error"])
+        if changes := reply["rows"]:
             note_rows(outcome, outcome["rows"] + changes)
             planning.show_diff(session, changes)
         outcome["turn"]["guests_down"] = False
