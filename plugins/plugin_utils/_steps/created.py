@@ -32,7 +32,7 @@ def check_edits(session: Session, plan: HostPlan) -> list[str]:
     warnings = []
     for setting in plan.concerns["domain"]["settings"]:
         name, source = setting["target"].removeprefix("domain "), setting["options"].get("source")
-        if not source or name not in facts.get("origins", ()):
+        if not source or name not in facts["origins"]:
             continue
         origin = facts["origins"][name]
         before = stored[setting["target"]].get("source") or stored[setting["target"]]["former_source"]

@@ -30,8 +30,8 @@ from .scratch import Measurement
 from .session import Session
 
 ALL_RESERVED = (
-    "every isolated CPU is in rt_reserved or runs a vCPU. Isolate one more, name others in rt_verify_cpus, "
-    "or count their interruptions with audit and rt_audit_watch"
+    "every isolated CPU is in rt_reserved or runs a vCPU, or shares its core with one that does. "
+    "Isolate one more, name others in rt_verify_cpus, or count their interruptions with audit and rt_audit_watch"
 )
 
 

@@ -43,13 +43,17 @@ def cpus_left_to_services(inputs: Inputs) -> set[int]:
     is_settled = (
         options["rt_verify_cpus"] is not None or options["rt_verify_allow_busy"] or options["rt_verify_before_tasks"]
     )
-    return set() if is_settled or options["rt_verify_from"] or _not_for_guests(inputs) <= taken else taken
+    is_none_free = _not_for_guests(inputs) <= inputs.cpus.with_siblings(taken)
+    return set() if is_settled or options["rt_verify_from"] or is_none_free else taken
 
 
 def _not_for_guests(inputs: Inputs) -> frozenset[int]:
-    pins = [set(domain["vcpu_cpus"]) for domain in inputs.virtualisation["running"].values()]
-    vcpu_cpus = {cpu for cpus in pins if not inputs.cpus.usable <= cpus for cpu in cpus}
-    return (inputs.cpus.isolated or inputs.cpus.usable) - inputs.cpus.reserved - vcpu_cpus
+    """Return the CPUs that could be measured: neither reserved, nor running a vCPU, nor on a core with such work."""
+    layout = inputs.cpus
+    pinned = [one for one in inputs.virtualisation["running"].values() if not layout.usable <= set(one["vcpu_cpus"])]
+    vcpu_cpus = {cpu for domain in pinned for cpu in domain["vcpu_cpus"]}
+    sensitive = layout.reserved.union(vcpu_cpus & layout.isolated, *(domain["realtime_cpus"] for domain in pinned))
+    return (layout.isolated or layout.usable) - vcpu_cpus - layout.with_siblings(sensitive)
 
 
 def measured_cpus(inputs: Inputs) -> list[int]:
@@ -62,7 +66,11 @@ def measured_cpus(inputs: Inputs) -> list[int]:
                 "rt_verify_cpus", given, "some of these are in rt_reserved, which is never measured. Leave them out."
             )
         return sorted(cpus)
-    return sorted(_not_for_guests(inputs) - cpus_left_to_services(inputs))
+    services = {cpu for service in inputs.services.values() for cpu in service.cpus & inputs.cpus.isolated}
+    # Tasks that run before the measurement are there to stop the services, and a given output was measured elsewhere.
+    is_disturbed = not (inputs.options["rt_verify_before_tasks"] or inputs.options["rt_verify_from"])
+    siblings = inputs.cpus.with_siblings(services) - services if is_disturbed else set()
+    return sorted(_not_for_guests(inputs) - cpus_left_to_services(inputs) - siblings)
 
 
 def _loads(options: Options, scenarios: list[str], cpus: list[int], seconds: int, address: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ....module_utils._domain.cells import Cell
 from ....module_utils._errors import RtError
 from ....module_utils._settings.argument_rules import page_counts
 from ..._options import Options, refuse, within
@@ -11,6 +12,7 @@ from ..input.arguments import extra_arguments
 from ..input.sizes import page_kib, spare_kib
 from ..model import Inputs
 from .guest import label, unmanaged_domains
+from .nodes import node_near
 
 # (node, page size in KiB) → KiB. The node is -1 on a machine without NUMA; the size is 0 for ordinary pages.
 Pools = Counter[tuple[int, int]]
@@ -46,7 +48,8 @@ def _in_words(kib: int) -> str:
     return f"{kib // 1024**2}G" if kib >= 1024**2 else f"{kib // 1024}M" if kib >= 1024 else f"{kib}K"
 
 
-def _listed(inputs: Inputs, variable: str, entries: list[Options]) -> Pools:
+def _listed(inputs: Inputs, variable: str, entries: list[Options], home: str | None = None) -> Pools:
+    """Return the pools that a variable lists. An entry without a node is for `home`, or else for every node."""
     pools = Pools()
     nodes = _nodes(inputs)
     for index, entry in enumerate(entries):
@@ -58,21 +61,49 @@ def _listed(inputs: Inputs, variable: str, entries: list[Options]) -> Pools:
                 entry["node"],
                 f"there is no such NUMA node. Choose from {nodes}, or leave it out.",
             )
-        for node in nodes if entry["node"] is None else [entry["node"]]:
+        usual = nodes if home is None else [int(home)]
+        for node in usual if entry["node"] is None else [entry["node"]]:
             pools[node, size] += size * within(f"{variable}[{index}].count", entry["count"], low=0, high=10**8)
     return pools
 
 
 def _needed(inputs: Inputs) -> Pools:
-    pools = _listed(inputs, "rt_reserved.hugepages", (inputs.options["rt_reserved"] or {}).get("hugepages", []))
+    reserved = inputs.options["rt_reserved"] or {}
+    facts = inputs.virtualisation
+    home = node_near(
+        "rt_reserved.near", reserved.get("near"), inputs.machine, facts, pools=inputs.pools, offline=inputs.offline
+    )
+    pools = _listed(inputs, "rt_reserved.hugepages", reserved.get("hugepages", []), home)
     for guest in inputs.guests:
         _require_size(inputs, label(guest.name, "hugepages"), guest.page_kib)
-        _add(pools, guest.memory_kib, page=guest.page_kib, nodes=guest.memory_nodes or _nodes(inputs))
+        known = facts["domains"].get(guest.name) or inputs.sources.get(guest.name)
+        cells = known["cells"] if known else []
+        nodes = guest.memory_nodes or _nodes(inputs)
+        for cell in cells:
+            if guest.page_kib and cell["memory_kib"] % guest.page_kib:
+                problem = (
+                    f"its NUMA cell of {cell['memory_kib']} KiB is no whole number of such pages. Choose smaller ones."
+                )
+                raise refuse(label(guest.name, "hugepages"), _in_words(guest.page_kib), problem)
+            # As its tuning binds the cell: to those of its own nodes that the guest's memory may come from.
+            bound = [node for node in cell["nodes"] if node in nodes]
+            _add(pools, cell["memory_kib"], page=guest.page_kib, nodes=bound or nodes)
+        _add(pools, _outside_cells(guest.memory_kib, cells), page=guest.page_kib, nodes=nodes)
     # Others' guests draw on the same pools.
+    sizes = {size for _node, size in pools if size}
     for other in unmanaged_domains(inputs, {guest.name for guest in inputs.guests}).values():
-        if other["page_kib"] in {size for _node, size in pools if size}:
-            _add(pools, other["memory_kib"], page=other["page_kib"], nodes=other["memory_nodes"] or _nodes(inputs))
+        rest = Cell(
+            memory_kib=_outside_cells(other["memory_kib"], other["cells"]), nodes=[], page_kib=other["page_kib"]
+        )
+        for cell in (*other["cells"], rest):
+            if cell["page_kib"] in sizes:
+                nodes = cell["nodes"] or other["memory_nodes"] or _nodes(inputs)
+                _add(pools, cell["memory_kib"], page=cell["page_kib"], nodes=nodes)
     return pools
+
+
+def _outside_cells(memory_kib: int, cells: list[Cell]) -> int:
+    return max(memory_kib - sum(cell["memory_kib"] for cell in cells), 0)
 
 
 def _add(pools: Pools, memory_kib: int, page: int, nodes: list[int]) -> None:
