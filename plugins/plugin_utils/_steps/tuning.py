@@ -198,7 +198,7 @@ def apply(
     if "error" in reply:
         failure = RtError(f"{reply['error']} {_undone(session)}" if reply.get("unconfirmed") else reply["error"])
         if session.outcome["action"] == "revert" and session.outcome["libvirt"]:
-            with starting_guests_on_failure(session, session.ask("guests", step="list")):
+            with starting_guests_on_failure(session, session.try_ask("guests", step="list")):
                 raise failure
         raise failure
     if reply.get("unconfirmed"):
@@ -261,7 +261,7 @@ def starting_guests_on_failure(session: Session, seen: Reply) -> Iterator[None]:
     except UnreachableError:
         raise
     except RtError as error:
-        if seen["guests_to_restart"]:
+        if seen.get("guests_to_restart"):
             try:
                 session.ask("guests", step="start", changing=[])
             except RtError as second:
