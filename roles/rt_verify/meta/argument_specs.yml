@@ -338,7 +338,8 @@ argument_specs:
                 description: How many.
               node:
                 type: int
-                description: The NUMA node. By default, each node gets that many.
+                description: The NUMA node. By default that of near, and without near each node
+                  gets that many.
       rt_tuned:
         type: str
         default: refuse
