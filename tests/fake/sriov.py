@@ -15,12 +15,29 @@ def function(number):
 def add_port(machine, is_up=False, node=0, name="fh0"):
     """It can have eight VFs."""
     machine[f"{_DEVICES}/{PORT}/sriov_totalvfs"] = 8
+    machine[f"{_DEVICES}/{PORT}/sriov_offset"], machine[f"{_DEVICES}/{PORT}/sriov_stride"] = 8, 1
     machine[f"{_DEVICES}/{PORT}/numa_node"] = node
     machine[f"{_DEVICES}/{PORT}/net/{name}/address"] = "02:00:00:00:af:00"
     machine.link(f"sys/class/net/{name}", f"{_DEVICES}/{PORT}/net/{name}")
     machine[f"sys/class/net/{name}/flags"] = "0x1003" if is_up else "0x1002"
+    machine.link(f"sys/class/net/{name}/device", f"{_DEVICES}/{PORT}")
     machine[_COUNT] = 0
     machine.add_command("ip")
+
+
+def rename(machine, old, new):
+    (machine.root / f"sys/class/net/{old}").unlink()
+    (machine.root / f"{_DEVICES}/{PORT}/net/{old}").rename(machine.root / f"{_DEVICES}/{PORT}/net/{new}")
+    machine.link(f"sys/class/net/{new}", f"{_DEVICES}/{PORT}/net/{new}")
+
+
+def add_function_interface(machine, number, is_up=False):
+    """As the host's driver does for a VF. Gives the interface's name."""
+    name = f"fh0v{number}"
+    folder = f"{_DEVICES}/{function(number)}/net/{name}"
+    machine[f"{folder}/flags"] = "0x1003" if is_up else "0x1002"
+    machine.link(f"sys/class/net/{name}", folder)
+    return name
 
 
 def count(machine):
@@ -33,6 +50,7 @@ def set_count(machine, wanted):
     for number in range(count(machine)):
         (machine.root / f"{_DEVICES}/{PORT}/virtfn{number}").unlink()
         del machine[f"{_DEVICES}/{function(number)}"]
+        (machine.root / f"sys/class/net/fh0v{number}").unlink(missing_ok=True)
     for number in range(wanted):
         folder = f"{_DEVICES}/{function(number)}"
         machine[f"{folder}/numa_node"] = machine[f"{_DEVICES}/{PORT}/numa_node"]

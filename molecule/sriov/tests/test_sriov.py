@@ -59,6 +59,20 @@ def test_the_vfs_and_the_guest_come_back_after_a_plain_reboot_and_a_second_site_
     assert (played.status, played.changed, starts()) == (0, 0, 2)
 
 
+def test_another_spelling_of_the_port_changes_nothing():
+    before = (vms.boot_id("sriov"), starts())
+    for pf in (sh(f"basename {PORT}"), sh(f"basename $(readlink {PORT}/device)")):
+        played = run("tune", "--limit", "sriov", rt_sriov={"fronthaul": {"pf": pf, "vfs": 2}}, **CONSENT)
+        assert (played.status, played.changed) == (0, 0)
+    assert (vms.boot_id("sriov"), starts()) == before
+
+
+def test_udev_marks_the_spare_vf_as_unmanaged_and_not_its_port():
+    spare = sh(f"udevadm info --query=property {PORT}/device/virtfn1/net/*").split()
+    assert {"NM_UNMANAGED=1", "QUIETCORE_POOL=1"} <= set(spare)
+    assert "NM_UNMANAGED" not in sh(f"udevadm info --query=property {PORT}")
+
+
 def test_marks_on_a_port_beneath_a_vlan_and_a_bridge():
     """A second VLAN of the far port joins a bridge, with a network namespace in the place of another guest."""
     link = {"name": FAR_PORT, "classes": [{"name": "control", "ports": ["udp/7"]}]}

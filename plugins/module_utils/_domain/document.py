@@ -65,7 +65,12 @@ def host_device(node: Element) -> str:
     addresses = [child for source in sources for child in children(source) if child.tagName == "address"]
     if not addresses or node.getAttribute("type") not in ("pci", "hostdev"):
         return ""
-    parts = (addresses[0].getAttribute(name) or "0" for name in ("domain", "bus", "slot", "function"))
+    return pci_address(addresses[0])
+
+
+def pci_address(node: Element) -> str:
+    """Return the PCI address in an <address> element, as the kernel writes it."""
+    parts = (node.getAttribute(name) or "0" for name in ("domain", "bus", "slot", "function"))
     # libvirt reads these as C does.
     numbers = (int(part, 16 if "x" in part.lower() else 8 if part[0] == "0" else 10) for part in parts)
     return "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)
@@ -76,10 +81,10 @@ def _attribute(node: Element, name: str) -> str:
 
 
 def _fragments(value: str) -> list[Element]:
-    return list(children(_parse(f"<slot>{value}</slot>")))
+    return list(children(parse(f"<slot>{value}</slot>")))
 
 
-def _parse(text: str) -> Element:
+def parse(text: str) -> Element:
     if "<!ENTITY" in text:
         raise RtError("the XML declares an entity, which can stand for text of any size.")
     try:
@@ -117,7 +122,7 @@ def same(first: str, second: str) -> bool:
 
 class Document:
     def __init__(self, text: str) -> None:
-        self.root = _parse(text)
+        self.root = parse(text)
         if self.root.tagName != "domain":
             raise RtError("the XML is not a libvirt <domain>.")
 
@@ -173,5 +178,5 @@ class Document:
     def _ensure(self, path: str) -> Element:
         if not self.find(path):
             above, _slash, tag = path.rpartition("/")
-            self._ensure(above).appendChild(_parse(element(tag, offset="utc" if tag == "clock" else None)))
+            self._ensure(above).appendChild(parse(element(tag, offset="utc" if tag == "clock" else None)))
         return self.find(path)[0]

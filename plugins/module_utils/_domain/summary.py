@@ -12,6 +12,14 @@ from .document import Document, cpuset, host_device, to_bytes
 MOST_VCPUS = 4096
 
 
+class PassedDevice(TypedDict):
+    """One of the host's PCI devices that a domain is given. Only an interface has a MAC or a VLAN."""
+
+    address: str
+    mac: str | None
+    vlan: int | None
+
+
 class Summary(TypedDict):
     type: str
     architecture: str
@@ -27,6 +35,11 @@ class Summary(TypedDict):
     vcpu_cpus: list[int]
     # The addresses of the host's PCI devices that it is given.
     devices: list[str]
+    # The same devices, in the domain's own order.
+    nics: list[PassedDevice]
+    # The host's interfaces beneath its macvtaps, and the networks of libvirt's that it is on.
+    interfaces: list[str]
+    networks: list[str]
 
 
 def thread_count(document: Document, tag: str) -> int:
@@ -72,6 +85,7 @@ def _summarise(document: Document) -> Summary:
         return {cpu for listed in {pins.get(str(vcpu)) or unpinned for vcpu in vcpus} for cpu in cpuset(listed)}
 
     running_vcpus = cpus_of(range(count))
+    devices = list(_devices(document))
     return {
         "type": document.root.getAttribute("type"),
         "architecture": document.attribute("os/type", "arch"),
@@ -85,9 +99,16 @@ def _summarise(document: Document) -> Summary:
         "cpus": sorted(running_vcpus.union(cpuset(",".join(helpers)))),
         "realtime_cpus": sorted(cpus_of(realtime_vcpus(document))),
         "vcpu_cpus": sorted(running_vcpus),
-        "devices": sorted(_devices(document)),
+        "devices": sorted(one["address"] for one in devices),
+        "nics": devices,
+        "interfaces": [node.getAttribute("dev") for node in document.find("devices/interface[type=direct]/source")],
+        "networks": [node.getAttribute("network") for node in document.find("devices/interface[type=network]/source")],
     }
 
 
-def _devices(document: Document) -> Iterator[str]:
-    return filter(None, map(host_device, document.find("devices/hostdev") + document.find("devices/interface")))
+def _devices(document: Document) -> Iterator[PassedDevice]:
+    for node in document.find("devices/interface") + document.find("devices/hostdev"):
+        if address := host_device(node):
+            macs = (one.getAttribute("address").lower() for one in node.getElementsByTagName("mac"))
+            vlans = (int(one.getAttribute("id")) for one in node.getElementsByTagName("tag"))
+            yield PassedDevice(address=address, mac=next(macs, None), vlan=next(vlans, None))

@@ -80,7 +80,7 @@ def apply(
         work = work_for(context, plans)
         differing = [item for item in work.items if item.compare().state == DRIFT]
         _check(context, work, differing)
-        for ledger in work.rebuilt_ledgers:
+        for ledger in {*work.rebuilt_ledgers, *(item.ledger for item in work.items if item.ledger.is_outdated)}:
             ledger.save()
         if before_writing:
             before_writing({item.concern for item in differing})

@@ -7,9 +7,13 @@ from typing import NoReturn
 
 from .._machine.host import Host
 from .._machine.sriov import find_port, read_ports
+from .._settings.model import Context
+from .._settings.network.functions import FunctionCount
 from . import state, unattended
+from .items import work_for
 
 _DRIVER_SECONDS = 90
+_MAKER_SECONDS = 20
 _POLL_SECONDS = 2
 
 
@@ -22,7 +26,20 @@ def make_functions(host: Host) -> bool:
         if all((port := find_port(ports, name)) and port["interface"] for name in names):
             break
         time.sleep(1)
+    _wait_for_makers(host, plan)
     return unattended.reapply(host, "event", only="sriov", allow_disruption=True)
+
+
+def _wait_for_makers(host: Host, plan: state.Plan | None) -> None:
+    """Give someone else's lines time to make their VFs, so that guests find them, and with their flags set."""
+    context = Context(host, "event")
+    counts = [one.kind for one in work_for(context, {"sriov": plan}).items if one.wanted]
+    theirs = [one for one in counts if isinstance(one, FunctionCount) and not one.port["functions"] and one.makers()]
+    for _second in range(_MAKER_SECONDS):
+        if all(one.port["functions"] for one in theirs):
+            break
+        time.sleep(1)
+        context.changed()
 
 
 def _interrupts(host: Host) -> list[object]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from .._machine.folders import ORIGINALS
 from .._machine.host import Host
+from .._machine.port_names import port_in
 from .._settings.model import Record, Setting
 from . import state
 
@@ -29,6 +30,8 @@ class Ledger:
         self._settings: dict[str, Setting] = {}
         self._keys: dict[str, dict[str, dict[str, Any]]] = {}
         self._may_append = False
+        # A port is now known by more than the file says, and revert goes by the file.
+        self.is_outdated = False
         if document := state.load_document(host, self.path, remedy=_REMEDY, types={"settings": list}):
             for entry in document["settings"] + self._journal_entries():
                 keys = entry.pop("keys", {})
@@ -55,6 +58,8 @@ class Ledger:
         return bool(self._keys.get(setting.id))
 
     def record(self, setting: Setting) -> Record:
+        if self.has(setting) and port_in(self._settings[setting.id].options) != port_in(setting.options):
+            self.is_outdated = True
         self._settings[setting.id] = setting
         return Record(self._keys.setdefault(setting.id, {}), lambda: self._note(setting))
 

@@ -9,12 +9,14 @@ from .._machine import apparmor, systemd
 from .._machine.host import Host
 from .._machine.topology import cache_ids
 from .._settings.model import Context
+from .ports import KnownPort, read_known_ports
 
 if TYPE_CHECKING:
+    from .._domain.networks import Network
     from .._domain.origin import Origin
     from .._domain.summary import Summary
     from .._machine.pci import PciDevice
-    from .._machine.sriov import Port
+    from .._machine.sriov import Port, Use
     from .messages import Wanted
 
 _DAEMONS = ("libvirtd", "virtqemud")
@@ -29,6 +31,14 @@ class Virtualisation(TypedDict):
     # Read only where a guest has one, or may get one.
     pci_devices: dict[str, PciDevice]
     ports: list[Port]
+    # What uses each VF, by its address.
+    uses: dict[str, Use]
+    # The networks of libvirt's that hand out the host's devices.
+    networks: dict[str, Network]
+    # Someone else's lines that make VFs, by the address of their port. Read only with the other writers.
+    makers: dict[str, list[str]]
+    # The ports that each concern has tuned before.
+    known_ports: dict[str, list[KnownPort]]
     # A cache's level → CPU → the id of its cache.
     cache_ids: dict[str, dict[str, int]]
     # The sockets that are enabled or listen, of libvirtd and of the modular virtqemud.
@@ -52,6 +62,10 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         apparmor_hides_cpus_of_nodes=with_domains and apparmor.hides_cpus_of_nodes(context.host),
         pci_devices={},
         ports=[],
+        uses={},
+        networks={},
+        makers={},
+        known_ports={name: read_known_ports(context.host, name) for name in ("network", "irq") if wanted["interfaces"]},
         cache_ids={str(level): cache_ids(context.host, level) for level in wanted["cache_levels"]},
         daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
         domains={},
@@ -69,17 +83,47 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         from .._settings.domain_access import summaries_in_files
 
         facts["domains"] = summaries_in_files(context.host)
-    if wanted["pci_devices"] or any(summary["devices"] for summary in facts["domains"].values()):
-        from .._machine.pci import read_pci_devices
-        from .._machine.sriov import read_ports
-
-        facts["pci_devices"] = read_pci_devices(context.host)
-        facts["ports"] = read_ports(context.host)
+    domains = facts["domains"].values()
+    has_devices = wanted["pci_devices"] or any(one["devices"] for one in domains)
+    has_devices = has_devices or any(one["options"].get("guest", {}).get("functions") for one in planned)
+    if has_devices or any(one["networks"] for one in domains):
+        facts["networks"] = _networks(context)
+    # Most macvtaps are on ordinary interfaces, which need no look at every PCI device.
+    is_indirect = facts["networks"] or any(one["interfaces"] for one in domains)
+    if has_devices or (is_indirect and context.host.glob("/sys/class/net/*/device/sriov_totalvfs")):
+        _add_devices(context.host, facts, with_makers=wanted["other_writers"])
     return facts
 
 
+def _networks(context: Context) -> dict[str, Network]:
+    from .._domain.networks import summarise_networks
+
+    host = context.host
+    if context.hypervisor:
+        return summarise_networks(context.hypervisor.networks())
+    paths = [] if host.is_live else host.glob("/etc/libvirt/qemu/networks/*.xml")
+    return summarise_networks(host.read(path) or "" for path in paths)
+
+
+def _add_devices(host: Host, facts: Virtualisation, *, with_makers: bool) -> None:
+    from .._machine.pci import read_pci_devices
+    from .._machine.sriov import read_ports, read_uses
+
+    ports = facts["ports"] = read_ports(host)
+    facts["pci_devices"] = read_pci_devices(host)
+    facts["uses"] = read_uses(host, [address for port in ports for address in port["functions"]])
+    facts["known_ports"]["sriov"] = read_known_ports(host, "sriov")
+    if with_makers and ports:
+        from .._machine.function_makers import makers_of, read_makers
+
+        makers = read_makers(host)
+        facts["makers"] = {
+            one["address"]: makers_of(one, makers, had_functions=bool(one["functions"])) for one in ports
+        }
+
+
 def _nic_nodes(host: Host) -> dict[str, int]:
-    """Each NIC's NUMA node.
+    """Each NIC's NUMA node, by its interface.
 
     -1 where a NIC belongs to no node. A virtio NIC's node is that of the PCI device above it.
     """

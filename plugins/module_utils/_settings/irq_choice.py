@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from .._machine.interrupts import Interrupt, device_interrupts, device_queues, handlers_in, read_interrupts
-from .._machine.network import MAC, find_interface
+from .._machine.network import NAME, find_interface
+from .._machine.port_names import ADDRESS, address_in
 from .values import Values
 
 Selector = Mapping[str, Any]
@@ -75,8 +76,11 @@ class PerInterrupt(Values):
 
             if not (device := address_of(ports_of(self.context), device, selector["function"])):
                 return []
-        elif MAC.fullmatch(mac := device):
-            device = self.context.once(f"link {mac}", lambda: find_interface(self.host, mac) or "")
+        elif (port := device) and not NAME.fullmatch(port) and not ADDRESS.fullmatch(port):
+            # A port that DPDK has taken keeps its PCI address, and has no interface.
+            device = self.context.once(f"link {port}", lambda: find_interface(self.host, port) or "") or address_in(
+                port
+            )
             if not device:
                 return []
         index = self.context.once(f"irqs of {device}", lambda: self._index(device))

@@ -79,7 +79,8 @@ begin /proc/mounts && mount_points <"$root/proc/mounts"
 
 folders "$pci" "$pci/driver" "$pci/iommu_group" "$pci/virtfn*" "$pci/net/*"
 files "$pci/numa_node" "$pci/irq" "$pci/msi_irqs/*" "$pci/sriov_totalvfs" "$pci/sriov_numvfs"
-folders "$net" "$net/device" "$net/device/driver" "$net/lower_*" "$net/queues/*"
+files "$pci/sriov_offset" "$pci/sriov_stride" "$pci/enable" "$net/addr_assign_type"
+folders "$net" "$net/device" "$net/device/driver" "$net/lower_*" "$net/upper_*" "$net/queues/*"
 files "$net/address" "$net/mtu" "$net/flags" "$net/ifindex" "$net/dev_port" "$net/bonding_slave/perm_hwaddr" "$net/device/irq"
 
 for unit in systemd-oomd.service libvirtd.socket virtqemud.socket; do
@@ -87,7 +88,7 @@ for unit in systemd-oomd.service libvirtd.socket virtqemud.socket; do
     links "/etc/systemd/system/*.wants/$unit" "/run/systemd/units/invocation:$unit"
 done
 filtered without_keys '/etc/sysctl.d/*.conf' /etc/sysctl.conf
-filtered without_passwords '/etc/libvirt/qemu/*.xml'
+filtered without_passwords '/etc/libvirt/qemu/*.xml' '/etc/libvirt/qemu/networks/*.xml'
 files /etc/quietcore/domain.json /etc/apparmor.d/abstractions/libvirt-qemu
 
 # What an audit compares.

@@ -33,6 +33,7 @@ from .model import Caution, Concern, Inputs
 from .resolve import knobs
 from .resolve.asked import mark_asked
 from .resolve.command_line import boot_arguments
+from .resolve.ports import with_label
 from .resolve.takeover import takeover_cautions
 
 # In the order in which hosts apply them.
@@ -83,17 +84,17 @@ def with_companions(chosen: Collection[str], options: Options) -> list[str]:
 def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
     plans = {}
     cautions = list(inputs.cautions)
-    targets = []
+    every = []
     for concern in concerns:
         planned, its_cautions = _run_planner(inputs, concern)
         settings = mark_asked(inputs, _without_skipped(inputs, planned))
         files = list(knobs.sysctl_file(concern, settings))
         plans[concern] = _as_plan(inputs, concern, settings + _without_skipped(inputs, files))
         cautions += [*its_cautions, *takeover_cautions(inputs, concern, settings)]
-        targets += [setting.target for setting in planned + files]
-    if plans and _unmatched_skips(inputs, targets):
+        every += planned + files
+    if plans and _unmatched_skips(inputs, every):
         cautions += _cautions_on_skips(inputs)
-    skipped = [target for target in targets if any(fnmatchcase(target, skip) for skip in inputs.options["rt_skip"])]
+    skipped = [one.target for one in every if _skips_of(inputs, one)]
     return HostPlan(
         inputs=inputs, concerns=plans, boot_arguments=boot_arguments(inputs)[0], cautions=cautions, skipped=skipped
     )
@@ -107,8 +108,17 @@ def _run_planner(inputs: Inputs, concern: str) -> tuple[list[Setting], list[Caut
     return list(settings.values()), [one for one in yielded if isinstance(one, Caution)]
 
 
+def _skips_of(inputs: Inputs, setting: Setting) -> list[str]:
+    """Return the patterns of rt_skip that match a setting."""
+    return [
+        skip
+        for skip in inputs.options["rt_skip"]
+        if fnmatchcase(setting.target, skip) or fnmatchcase(setting.target, with_label(inputs, skip, setting))
+    ]
+
+
 def _without_skipped(inputs: Inputs, settings: list[Setting]) -> list[Setting]:
-    return [one for one in settings if not any(fnmatchcase(one.target, skip) for skip in inputs.options["rt_skip"])]
+    return [one for one in settings if not _skips_of(inputs, one)]
 
 
 def _as_plan(inputs: Inputs, concern: str, settings: list[Setting]) -> Plan:
@@ -121,8 +131,9 @@ def _as_plan(inputs: Inputs, concern: str, settings: list[Setting]) -> Plan:
     )
 
 
-def _unmatched_skips(inputs: Inputs, targets: list[str]) -> list[str]:
-    return [skip for skip in inputs.options["rt_skip"] if not any(fnmatchcase(target, skip) for target in targets)]
+def _unmatched_skips(inputs: Inputs, settings: list[Setting]) -> list[str]:
+    matched = {skip for setting in settings for skip in _skips_of(inputs, setting)}
+    return [skip for skip in inputs.options["rt_skip"] if skip not in matched]
 
 
 def _cautions_on_skips(inputs: Inputs) -> Iterator[Caution]:
@@ -130,12 +141,12 @@ def _cautions_on_skips(inputs: Inputs) -> Iterator[Caution]:
 
     Not a refusal: one inventory serves machines whose plans differ. Other roles' settings count as matches.
     """
-    targets: list[str] = []
+    every: list[Setting] = []
     for concern in CONCERNS:
         with suppress(RtError):
             settings, _cautions = _run_planner(inputs, concern)
-            targets += [one.target for one in (*settings, *knobs.sysctl_file(concern, settings))]
-    for pattern in _unmatched_skips(inputs, targets):
-        close = difflib.get_close_matches(pattern, targets, n=1)
+            every += [*settings, *knobs.sysctl_file(concern, settings)]
+    for pattern in _unmatched_skips(inputs, every):
+        close = difflib.get_close_matches(pattern, [one.target for one in every], n=1)
         advice = f"Did you mean {close[0].replace('{cpu}', '*')}?" if close else "Use a name as plan shows it."
         yield Caution(f"rt_skip: {pattern} matches no setting of this host, so nothing is skipped. {advice}")

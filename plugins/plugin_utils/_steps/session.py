@@ -199,17 +199,22 @@ class Session:
         return self.check_mode or self.step == "plan" or self.outcome["action"] == "revert"
 
     def wanted_description(self) -> Wanted:
+        nears = [
+            one["near"] for one in (self.options["rt_reserved"], *self.options["rt_domains"]) if one and one["near"]
+        ]
         return Wanted(
             domains=self.machine_kind == "hypervisor" or bool(self.options["rt_domains"]),
             cache_levels=sorted(
                 {share["level"] for entry in self.options["rt_domains"] for share in entry["cachetune"]}
             ),
             pci_devices=bool(self.options["rt_sriov"])
+            or any(":" in near for near in nears)
             or any(
                 entry["xml"] or any(nic["pci"] or nic["sriov"] for nic in entry["nics"])
                 for entry in self.options["rt_domains"]
             ),
-            interfaces=bool(self.options["rt_network_interfaces"] or (self.options["rt_reserved"] or {}).get("near")),
+            interfaces=bool(self.options["rt_network_interfaces"] or nears)
+            or any(pin["device"] for pin in self.options["rt_irq_pins"]),
             other_writers=self.check_mode or self.step in ("plan", "after_reboot"),
             boot=loader_choice(self.options),
         )

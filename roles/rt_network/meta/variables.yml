@@ -20,7 +20,7 @@ options:
       name:
         type: str
         required: true
-        description: Its name, or its MAC address in quotes.
+        description: Its name, or its MAC address or PCI address in quotes.
       qdisc:
         type: str
         choices: [prio, mqprio, taprio, tbf, pfifo_fast]

@@ -6,15 +6,19 @@ import errno
 import json
 import os
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from ..._errors import RtError
 from ..._machine.network import is_up
 from ..._machine.pci import DEVICES
-from ..._machine.sriov import Port, find_port, is_in_use, read_ports
+from ..._machine.sriov import Port, find_port, in_use, read_ports
 from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, Context, Finding, Kind
 from ..values import Values
 
+# The keys of a record: the VFs that we have made, and those that were there before we had made any.
 _COUNT = "count"
+_FOUND = "found"
 _ATTEMPTS = 10
 # What drivers answer for a VF that is in its reset: i40e the first, and ice the other two.
 _IN_RESET = (errno.EAGAIN, errno.EBUSY, errno.EINVAL)
@@ -34,18 +38,41 @@ class OnPort(Kind):
     @property
     def port(self) -> Port:
         """One that is absent has no interface and no VFs."""
-        absent = Port(address="", interface="", names=[], most_functions=0, functions=[])
+        absent = Port(address="", interface="", names=[], mac="", most_functions=0, functions=[], offset=0, stride=0)
         return find_port(ports_of(self.context), self.setting.options["pf"]) or absent
+
+    def _is_planned_under_another_name(self) -> bool:
+        """Whether a planned setting does the same to the same port, so that this one has nothing to put back."""
+        return any(
+            one.kind == self.setting.kind
+            and all(one.options.get(key) == self.setting.options.get(key) for key in ("number", "flag"))
+            and find_port(ports_of(self.context), one.options["pf"]) == self.port
+            for one in self.context.planned
+        )
 
 
 class FunctionCount(OnPort):
     """The least number of VFs that a port has. Its link is up too, since no VF gets a carrier otherwise.
 
     The kernel changes a count only by way of 0, and takes the VFs from running guests for that. So we never do.
+    VFs that we have never made are left to the line that makes them. Where there is none, we make as many as we found.
     """
 
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        count = len(self.port["functions"])
+        return {_FOUND: (count, count)} if count else {}
+
+    def makers(self) -> list[str]:
+        """Return someone else's lines that make this port's VFs, unless we have made them before."""
+        if _COUNT in self.record.keys:
+            return []
+        from ..._machine.function_makers import makers_of, read_makers
+
+        makers = self.context.once("makers of VFs", lambda: read_makers(self.host))
+        return makers_of(self.port, makers, had_functions=_FOUND in self.record.keys)
+
     def _are_ours(self) -> bool:
-        return bool(self.record.keys) and len(self.port["functions"]) in self.record.written(_COUNT)
+        return _COUNT in self.record.keys and len(self.port["functions"]) in self.record.written(_COUNT)
 
     def _is_unattended(self) -> bool:
         """The unit that runs before libvirt has consent, and acts as `tune` does."""
@@ -54,7 +81,7 @@ class FunctionCount(OnPort):
     def _may_create(self) -> bool:
         # VFs that we have never made may be someone else's, who is about to make them in this boot.
         if self._is_unattended():
-            return bool(self.record.keys)
+            return _COUNT in self.record.keys
         return self.context.allow_disruption or not is_up(self.host, self.port["interface"])
 
     def compare(self) -> Finding:
@@ -74,6 +101,9 @@ class FunctionCount(OnPort):
         if count and self._are_ours():
             note = "a new count takes the VFs from their guests, so it is set at the next boot"
             return Finding(PENDING, wanted, str(count), note=note, needs="reboot")
+        if not count and not self._is_unattended() and (makers := self.makers()):
+            note = f"{makers[0]} makes them, and has not done so in this boot. Run that, or remove it"
+            return Finding(PENDING, wanted, "0", note=note, needs="user")
         if not count and not self._may_create():
             note = "making them can reset the link, so that waits for the next boot, or for rt_allow_disruption"
             return Finding(PENDING, wanted, "0", note=note, needs="reboot")
@@ -81,9 +111,10 @@ class FunctionCount(OnPort):
 
     def check(self) -> None:
         if 0 < (count := len(self.port["functions"])) < self.setting.value:
+            where = next((f"in {line}" for line in self.makers()), "where they are made")
             raise RtError(
                 f"rt_sriov: {self.port['interface']} has {count} VF(s) that something else has made, and needs "
-                f"{self.setting.value}. Raise the count where they are made, or remove them."
+                f"{self.setting.value}. Raise the count {where}, or remove them."
             )
 
     def waits_for_every_cpu(self) -> bool:
@@ -93,25 +124,36 @@ class FunctionCount(OnPort):
     def _set_count(self, count: int) -> None:
         self.host.set_value(f"{DEVICES}/{self.port['address']}/sriov_numvfs", str(count))
 
+    def _reload_network_rules(self) -> None:
+        """Have udev and systemd-networkd read the files that keep new VFs unmanaged, which may be a moment old."""
+        if self.host.which("udevadm"):
+            self.host.run("udevadm", "control", "--reload", check=False)
+        if self.host.exists("/run/systemd/netif/state") and self.host.which("networkctl"):
+            self.host.run("networkctl", "reload", check=False)
+
     def apply(self) -> None:
         # Some drivers make no VFs on a link that is down.
         if not is_up(self.host, self.port["interface"]):
             self.host.run("ip", "link", "set", "dev", self.port["interface"], "up")
         if not self.port["functions"]:
-            self.record.remember({_COUNT: (0, self.setting.value)})
+            # A maker that we do not know of can then still write its own count, which the kernel takes as no change.
+            count = max(self.setting.value, self.record.original(_FOUND) if _FOUND in self.record.keys else 0)
+            self.record.remember({_COUNT: (0, count)})
+            if self.context.mode == "tune":
+                self._reload_network_rules()
             try:
-                self._set_count(self.setting.value)
+                self._set_count(count)
             except OSError as error:
                 self.context.refusals[self.setting.id] = {_COUNT: [str(self.setting.value), str(error.strerror)]}
 
     def revert(self) -> Finding:
         """The link stays up, since someone may have come to use it."""
         functions = self.port["functions"]
-        if not functions:
+        if not functions or _COUNT not in self.record.keys or self._is_planned_under_another_name():
             return Finding(OK)
         if not self._are_ours():
             return Finding(KEPT, running=str(len(functions)))
-        if used := [str(number) for number, address in enumerate(functions) if is_in_use(self.host, address)]:
+        if used := [str(functions.index(address)) for address in in_use(self.host, functions)]:
             note = f"VF {', '.join(used)} is in use, so they stay until that ends, or until the next boot"
             return Finding(PENDING, "0", str(len(functions)), note=note, needs="reboot")
         if is_up(self.host, self.port["interface"]) and not self.context.may_disrupt():
@@ -152,13 +194,15 @@ class FunctionFlag(OnPort, Values):
             raise OSError(errno.EINVAL, done.stderr)
 
     def must_wait(self) -> bool:
-        return bool(self._address()) and is_in_use(self.host, self._address()) and not self.context.may_disrupt()
+        return bool(in_use(self.host, [self._address()])) and not self.context.may_disrupt()
 
     def compare(self) -> Finding:
         # The finding of the count says what this waits for.
         return super().compare() if self._address() else Finding(PENDING, self.setting.value, "absent")
 
     def revert(self) -> Finding:
+        if self._is_planned_under_another_name():
+            return Finding(OK)
         if self.must_wait():
             return Finding(PENDING, "as it was found", note="its VF is in use", needs="reboot")
         return super().revert()

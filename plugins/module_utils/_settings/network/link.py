@@ -9,7 +9,7 @@ from ..model import PENDING, Finding, Kind
 class OnLink(Kind):
     """A setting of one interface.
 
-    The option `link` is a name or a MAC address. It is looked up at each run, since names can change.
+    The option `link` names it as port_names.py says. It is looked up at each run, since names can change.
     """
 
     at_boot = True

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ....module_utils._machine.cpus import format_cpus, kernel_cpus
+from ....module_utils._machine.port_names import label_of
 from ....module_utils._settings.model import Setting
 from ....module_utils._settings.network.ethtool import OFFLOADS
 from ..._options import refuse
@@ -15,6 +17,7 @@ from ..input.cpu_lists import is_word
 from ..model import Caution, Inputs, Link, Planned
 from ..resolve.engine import engine_command
 from ..resolve.links import VARIABLE, has_own_receive_queue
+from ..resolve.ports import former_name_cautions, identify_interface
 from ..settings import file
 from .qdiscs import plan_qdiscs
 
@@ -48,8 +51,8 @@ def _ethtool(
     if not (value in _SWITCH if is_switch else re.fullmatch(r"\d{1,9}", value, re.ASCII)):
         raise refuse(f"{link.where}.{group}.{name}", given, "give on or off." if is_switch else "give a whole number.")
     # Many drivers reset the link for all of these but coalescing.
-    options = {"link": link.name, "group": group, "key": key, "disruptive": group != "coalesce"}
-    target = f"{link.name} eee" if group == "eee" else f"{link.name} {group} {key}"
+    options = {"group": group, "key": key, "disruptive": group != "coalesce"}
+    target = "eee" if group == "eee" else f"{group} {key}"
     return Setting(
         kind="ethtool",
         target=target,
@@ -73,10 +76,10 @@ def _device(link: Link) -> Iterator[Setting]:
             raise refuse(f"{one.where}.receive_filter", True, f"it needs a queue, and from 1 to {_MOST_FILTERS} ports.")
         why = "receive the class's packets on its queue"
         yield _ethtool(link, "offloads", name="ntuple", given=True, why=why)
-        options = {"link": link.name, "ports": ports}
+        options = {"ports": ports}
         yield Setting(
             kind="receive_filter",
-            target=f"{link.name} filter {one.entry['name']}",
+            target=f"filter {one.entry['name']}",
             value=str(one.queue),
             why=why,
             variable=VARIABLE,
@@ -102,18 +105,18 @@ def _other_flows(inputs: Inputs, link: Link) -> Planned:
         # The name has the queues, so that a class which moves gives its old one back.
         yield Setting(
             kind="receive_spread",
-            target=f"{link.name} RSS without queue {format_cpus(avoid)}",
+            target=f"RSS without queue {format_cpus(avoid)}",
             value=f"not queue {format_cpus(avoid)}",
             why="keep other flows off the queues of the classes",
             variable=VARIABLE,
-            options={"link": link.name, "avoid": avoid},
+            options={"avoid": avoid},
         )
 
 
 def _steering(inputs: Inputs, link: Link) -> Iterator[Setting]:
     for name in ("rps_cpus", "xps_cpus"):
         given = link.entry[name]
-        options = {"link": link.name, "file": name, "cpu_bound": True}
+        options = {"file": name, "cpu_bound": True}
         if given is not None:
             cpus = "" if is_word(given, "none") else format_cpus(inputs.cpus.read(f"{link.where}.{name}", given))
             stripped = kernel_cpus(cpus) & inputs.cpus.isolated
@@ -123,7 +126,7 @@ def _steering(inputs: Inputs, link: Link) -> Iterator[Setting]:
             why = "set the interface up as the inventory says"
             yield Setting(
                 kind="steering",
-                target=f"{link.name} {name}",
+                target=name,
                 value=cpus or "none",
                 why=why,
                 variable=VARIABLE,
@@ -134,7 +137,7 @@ def _steering(inputs: Inputs, link: Link) -> Iterator[Setting]:
             options["avoid"] = inputs.isolated
             yield Setting(
                 kind="steering",
-                target=f"{link.name} {name}",
+                target=name,
                 value=f"not on {inputs.isolated}",
                 why=why,
                 variable=VARIABLE,
@@ -142,9 +145,22 @@ def _steering(inputs: Inputs, link: Link) -> Iterator[Setting]:
             )
 
 
-def _rules(link: Link) -> Iterator[dict[str, Any]]:
+def _plan_link(inputs: Inputs, link: Link) -> Planned:
+    """Yield one interface's settings, each with its port at the start of its name and in the option `link`."""
+    port, nic = identify_interface(inputs, link.where, link.name, "network")
+    yield from former_name_cautions(VARIABLE, link.name, nic)
+    # Changing the channels, and then the qdisc, each reset the steering.
+    for one in (*_device(link), *plan_qdiscs(link), *_other_flows(inputs, link), *_steering(inputs, link)):
+        if isinstance(one, Setting):
+            yield replace(one, target=f"{label_of(port)} {one.target}", options={**one.options, "link": port})
+        else:
+            yield one
+
+
+def _rules(inputs: Inputs, link: Link) -> Iterator[dict[str, Any]]:
+    port = identify_interface(inputs, link.where, link.name, "network").port
     for one in link.classes:
-        rule = {"link": link.name, "priority": one.priority}
+        rule = {"link": port, "priority": one.priority}
         # Either end's port counts, so that replies are in the class too.
         matches = [
             f"{protocol} {end} {first}{f'-{last}' if last > first else ''}"
@@ -158,7 +174,7 @@ def _rules(link: Link) -> Iterator[dict[str, Any]]:
 
 def _marks(inputs: Inputs) -> Iterator[Setting]:
     why = "sort the packets of programs that set no priority"
-    if rules := [rule for link in inputs.links for rule in _rules(link)]:
+    if rules := [rule for link in inputs.links for rule in _rules(inputs, link)]:
         yield Setting(
             kind="marks",
             target="packet marks",
@@ -173,12 +189,7 @@ def _marks(inputs: Inputs) -> Iterator[Setting]:
 
 
 def plan_network(inputs: Inputs) -> Planned:
-    # Changing the channels, and then the qdisc, each reset the steering.
-    planned = [
-        one
-        for link in inputs.links
-        for one in (*_device(link), *plan_qdiscs(link), *_other_flows(inputs, link), *_steering(inputs, link))
-    ]
+    planned = [one for link in inputs.links for one in _plan_link(inputs, link)]
     planned += _marks(inputs)
     kinds = {one.kind for one in planned if isinstance(one, Setting)}
     if commands := sorted({command for kind, command in _COMMANDS.items() if kind in kinds}):

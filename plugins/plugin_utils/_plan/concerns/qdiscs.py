@@ -114,14 +114,13 @@ def plan_qdiscs(link: Link) -> Iterator[Setting]:
         for one in link.classes
     )
     options = {
-        "link": link.name,
         "summary": ", ".join(tree.kinds) + listed,
         "queues": link.queues if link.qdisc in MULTI_QUEUE else 0,
         "disruptive": tree.offloaded,
     }
     yield Setting(
         kind="qdisc",
-        target=f"{link.name} qdisc",
+        target="qdisc",
         value=tree.nodes,
         why="keep urgent packets from queueing behind others",
         variable=VARIABLE,

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+
+from ....module_utils._machine.pci import DEVICES
+from ....module_utils._machine.port_names import address_in, label_of
+from ....module_utils._machine.sriov import find_port, nics_of_ports
 from ....module_utils._settings.model import Setting
 from ..distributions import NETWORK_TOOLS
-from ..model import Inputs, Planned
+from ..model import Caution, Inputs, Planned
 from ..resolve.engine import engine_command
-from ..settings import own_unit
+from ..resolve.holders import held_by
+from ..resolve.pools import hosts_functions
+from ..resolve.ports import former_name_cautions
+from ..settings import file, own_unit
 
 _VARIABLE = "rt_sriov"
 _UNIT = """\
@@ -24,6 +32,60 @@ TimeoutStartSec=240
 [Install]
 WantedBy=multi-user.target
 """
+# A VF's interface lies in the folder behind one of its port's virtfn links.
+_RULE = (
+    'SUBSYSTEM=="net", ACTION!="remove", TEST=="{port}/*/net/%k", {exceptions}'
+    'ENV{{NM_UNMANAGED}}="1", ENV{{QUIETCORE_POOL}}="1"\n'
+)
+# systemd-networkd takes the first file that matches, so this one comes before any catch-all.
+_NETWORKD = "[Match]\nProperty=QUIETCORE_POOL=1\n\n[Link]\nUnmanaged=yes\n"
+
+
+def _used_by_host(inputs: Inputs, pf: str) -> dict[int, str]:
+    """Return each VF of a port that the host has a use for and that no guest has, with that use in words."""
+    facts = inputs.virtualisation
+    port = find_port(facts["ports"], pf)
+    held = {
+        one for summary in (*facts["domains"].values(), *facts["running"].values()) for one in held_by(inputs, summary)
+    }
+    return {
+        number: use["by_host"]
+        for number, address in enumerate(port["functions"] if port else [])
+        if (use := facts["uses"].get(address)) and use["by_host"] and address not in held
+    }
+
+
+def _unmanaged(inputs: Inputs, spared: Mapping[str, list[int]]) -> Iterator[Setting]:
+    """Yield the files that keep network services off each port's VFs. `spared` has the VFs that stay the host's."""
+    why = "keep NetworkManager and systemd-networkd from putting the host on the guests' networks"
+    rules = ""
+    for pf in filter(address_in, spared):
+        port = f"{DEVICES}/{address_in(pf)}"
+        exceptions = "".join(f'TEST!="{port}/virtfn{number}/net/%k", ' for number in spared[pf])
+        rules += _RULE.format(port=port, exceptions=exceptions)
+    if rules:
+        yield file("/etc/udev/rules.d/86-quietcore-vfs.rules", rules, variable=_VARIABLE, why=why)
+    if rules and inputs.systemd:
+        yield file("/etc/systemd/network/00-quietcore-vfs.network", _NETWORKD, variable=_VARIABLE, why=why)
+
+
+def _cautions(inputs: Inputs, counts: Mapping[str, int]) -> Iterator[Caution]:
+    for key, entry in inputs.options[_VARIABLE].items():
+        pool = inputs.pools.get(str(key).strip().lower())
+        if entry and pool and pool.port:
+            yield from former_name_cautions(f"{_VARIABLE}.{key}.pf", str(entry["pf"]), nics_of_ports([pool.port])[0])
+    for pf, count in counts.items():
+        for line in inputs.virtualisation["makers"].get(address_in(pf), []):
+            yield Caution(
+                f"{line} also makes VFs, and {label_of(pf)} takes only one count. VFs that it has made are left to it, "
+                f"so have it make {count} or more, or remove that line"
+            )
+        for number, use in _used_by_host(inputs, pf).items():
+            if number not in hosts_functions(inputs, pf):
+                yield Caution(
+                    f"VF {number} of {label_of(pf)} is left to the host, since {use}. If a network service has taken "
+                    "it unasked, make it unmanaged there, set its link down, and run tune again"
+                )
 
 
 def plan_sriov(inputs: Inputs) -> Planned:
@@ -46,16 +108,24 @@ def plan_sriov(inputs: Inputs) -> Planned:
     if inputs.systemd:
         text = _UNIT.format(command=engine_command(inputs, "make-functions"))
         yield from own_unit("quietcore-sriov.service", text, state="enabled", variable=_VARIABLE, why=why)
+    yield from _cautions(inputs, counts)
+    spared = {pf: sorted({*hosts_functions(inputs, pf), *_used_by_host(inputs, pf)}) for pf in counts}
+    yield from _unmanaged(inputs, spared)
     for pf, count in counts.items():
         yield Setting(
-            kind="function_count", target=f"VFs of {pf}", value=count, why=why, variable=_VARIABLE, options={"pf": pf}
+            kind="function_count",
+            target=f"VFs of {label_of(pf)}",
+            value=count,
+            why=why,
+            variable=_VARIABLE,
+            options={"pf": pf, "hosts_functions": spared[pf]},
         )
     for function in functions:
         for flag, is_on in (("trust", function["trust"]), ("spoofchk", function["spoofchk"])):
             if is_on is not None:
                 yield Setting(
                     kind="function_flag",
-                    target=f"{function['pf']} VF {function['number']} {flag}",
+                    target=f"{label_of(function['pf'])} VF {function['number']} {flag}",
                     value="on" if is_on else "off",
                     why="let the guest use the addresses that its inventory allows",
                     variable=_VARIABLE,

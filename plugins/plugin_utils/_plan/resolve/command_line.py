@@ -8,6 +8,7 @@ from ....module_utils._machine.kernel import argument_key, argument_matches
 from ..._options import refuse
 from ..input.arguments import extra_arguments, removed_arguments
 from ..model import Inputs
+from .holders import draws_on_hostdev_network
 from .next_kernel import next_kernel
 
 _PSTATE = {"GenuineIntel": "intel_pstate=disable", "AuthenticAMD": "amd_pstate=disable"}
@@ -16,7 +17,8 @@ _CPU_LISTS = {"isolcpus", "nohz_full", "rcu_nocbs", "irqaffinity"}
 
 def _iommu(inputs: Inputs) -> list[str]:
     wanted = inputs.options["rt_domain_iommu"]
-    if wanted is False or (wanted is None and not any(guest.passthrough for guest in inputs.guests)):
+    is_needed = any(guest.passthrough or draws_on_hostdev_network(inputs, guest.name) for guest in inputs.guests)
+    if wanted is False or (wanted is None and not is_needed):
         return []
     if not inputs.x86:
         return ["iommu.passthrough=1"]

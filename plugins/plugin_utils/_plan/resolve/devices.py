@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from ....module_utils._errors import RtError
 from ....module_utils._machine.sriov import address_of, find_port
 from ..._options import Options
-from ..model import BaseInputs, Caution, Function
+from ..model import BaseInputs, Caution, Function, Guest
 from .guest import addresses_in, managed_entries, unmanaged_domains
+from .holders import other_users, reached_indirectly, summary_of
 
 # vfio takes a device only where the others of its IOMMU group have one of these drivers, or none.
 _HARMLESS_DRIVERS = ("", "vfio-pci", "pci-stub", "pcieport")
@@ -17,22 +18,32 @@ Devices = dict[str, list[str]]
 
 def named_devices(inputs: BaseInputs, entry: Options) -> list[str]:
     """Those of an entry of rt_domains: as its domain has them, or else as it is to be created."""
-    known = inputs.virtualisation["domains"].get(entry["name"]) or inputs.sources.get(entry["name"])
+    known = summary_of(inputs, entry["name"])
     return known["devices"] if known else addresses_in(entry)
 
 
 def addresses_of(inputs: BaseInputs, functions: list[Function]) -> list[str]:
-    """Of those among these VFs that exist."""
+    """Return the PCI addresses of the VFs that exist."""
     ports = inputs.virtualisation["ports"]
     return list(filter(None, (address_of(ports, one["pf"], one["number"]) for one in functions)))
 
 
-def devices_of_guests(inputs: BaseInputs, functions: Mapping[str, list[Function]]) -> Devices:
+def devices_of_guests(
+    inputs: BaseInputs, functions: Mapping[str, list[Function]], before: Mapping[str, Guest]
+) -> Devices:
+    """Return each guest's devices. A VF that it was given and now gives up is about to leave its domain."""
     devices = {}
     for name, entry in managed_entries(inputs.options).items():
-        named = named_devices(inputs, entry)
-        devices[name] = named + [one for one in addresses_of(inputs, functions[name]) if one not in named]
+        pooled = addresses_of(inputs, functions[name])
+        given_up = set(addresses_of(inputs, before[name].functions if name in before else [])) - set(pooled)
+        named = [one for one in named_devices(inputs, entry) if one not in given_up]
+        devices[name] = named + [one for one in pooled if one not in named]
     return devices
+
+
+def with_indirect_devices(inputs: BaseInputs, devices: Devices) -> Devices:
+    """Return all the devices that each guest should be near to."""
+    return {name: addresses + reached_indirectly(inputs, name) for name, addresses in devices.items()}
 
 
 def nodes_of(inputs: BaseInputs, addresses: list[str], functions: list[Function]) -> list[str]:
@@ -72,6 +83,8 @@ def _obstacle(inputs: BaseInputs, address: str, same_guests: list[str]) -> str:
         return "" if may_come else "is absent. Take its address from `lspci -D`."
     if user := found[address]["needed_for"]:
         return f"cannot be passed through, since {user} needs it. Choose another."
+    if use := other_users(inputs).get(address):
+        return f"is in use: {use}. Choose another."
     group = found[address]["iommu_group"]
     for other, device in found.items() if group else ():
         if device["iommu_group"] == group and other not in same_guests and device["driver"] not in _HARMLESS_DRIVERS:

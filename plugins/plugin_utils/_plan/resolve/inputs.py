@@ -9,13 +9,15 @@ from ....module_utils._engine.messages import Description
 from ..._options import Options, refuse
 from ..model import BaseInputs, Inputs, MachineKind
 from .claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
-from .devices import check_devices, devices_of_guests
+from .devices import check_devices, devices_of_guests, with_indirect_devices
+from .functions import assign_functions
 from .guest import unmanaged_domains
 from .irq_pins import read_irq_pins
 from .layout import layout_cautions, read_layout
 from .links import read_links
+from .nodes import with_near_by_name
 from .placement import place_guests, placed_before, placement_cautions
-from .pools import assign_functions, read_pools
+from .pools import read_pools, with_ports_followed
 from .services import read_services, service_cautions
 
 
@@ -30,11 +32,12 @@ def read_inputs(
     plans_kernel: bool = False,
 ) -> Inputs:
     pools = read_pools(options, seen, auditing)
+    options = with_near_by_name(options, seen, pools)
     base = BaseInputs(
         options=options,
         machine=seen["machine"],
         boot=seen["boot"],
-        virtualisation=seen["virtualisation"],
+        virtualisation=with_ports_followed(seen["virtualisation"], pools),
         other_writers=seen["other_writers"],
         interfaces=seen["interfaces"],
         root=seen["root"],
@@ -50,11 +53,13 @@ def read_inputs(
     if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
         raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
     services = read_services(base)
-    functions = assign_functions(base, placed_before(base))
-    devices = devices_of_guests(base, functions)
+    before = placed_before(base)
+    functions = assign_functions(base, before)
+    devices = devices_of_guests(base, functions, before)
+    nearby = with_indirect_devices(base, devices)
     device_cautions = list(check_devices(base, devices))
-    guests = place_guests(base, services, devices, functions=functions)
-    links = read_links(base, seen["interfaces"], services)
+    guests = place_guests(base, services, nearby, functions=functions)
+    links = read_links(base, services)
     irq_pins = read_irq_pins(base, links, guests, devices=devices)
     claims = [
         *claims_of_others(base, unmanaged_domains(base, {guest.name for guest in guests})),
@@ -66,7 +71,7 @@ def read_inputs(
         *layout_cautions(base.cpus, seen),
         *service_cautions(base, services),
         *device_cautions,
-        *placement_cautions(base, guests, devices),
+        *placement_cautions(base, guests, nearby),
         *check_claims(base, claims),
     ]
     return Inputs(

@@ -16,6 +16,7 @@ from ..input.cpu_lists import read_cpus
 from ..input.names import as_mac, with_pci_domain
 from ..model import BaseInputs, Guest, IrqPin, Link
 from .devices import Devices, addresses_of
+from .ports import pins_on_their_ports
 
 
 def _device(where: str, given: str) -> str:
@@ -99,7 +100,7 @@ def read_irq_pins(inputs: BaseInputs, links: list[Link], guests: list[Guest], *,
         for index, entry in enumerate(inputs.options["rt_irq_pins"])
         for pin in _pins(inputs, f"rt_irq_pins[{index}]", entry, guests=by_name, devices=devices)
     ]
-    pins += _pins_of_classes(links)
+    pins = list(pins_on_their_ports(inputs, [*pins, *_pins_of_classes(links)]))
     if twice := [title for title, count in Counter(pin.title for pin in pins).items() if count > 1]:
         raise RtError(f"rt_irq_pins: {twice[0]} is named twice, here or by a traffic class. Keep one entry.")
     return pins

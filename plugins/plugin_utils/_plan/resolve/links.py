@@ -8,10 +8,12 @@ from dataclasses import replace
 
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus, kernel_cpus
-from ....module_utils._machine.network import NAME, Interface, names_of
+from ....module_utils._machine.network import NAME, Interface
+from ....module_utils._machine.port_names import ADDRESS, MAC
 from ..._options import Options, refuse, within
-from ..input.names import as_mac, unit_name
+from ..input.names import unit_name
 from ..model import BaseInputs, Link, Service, TrafficClass
+from .ports import as_spelling, identify_interface
 from .priorities import IRQ_PRIORITY
 
 VARIABLE = "rt_network_interfaces"
@@ -187,20 +189,20 @@ def _link(
     return link
 
 
-def read_links(inputs: BaseInputs, interfaces: dict[str, Interface], services: Mapping[str, Service]) -> list[Link]:
+def read_links(inputs: BaseInputs, services: Mapping[str, Service]) -> list[Link]:
     links: dict[str, Link] = {}
+    interfaces = inputs.interfaces
     for entry in inputs.options[VARIABLE]:
-        name = as_mac(entry["name"]) or entry["name"]
-        if not as_mac(name) and (not NAME.fullmatch(name) or name.isdecimal()):
-            raise refuse(f"{VARIABLE}[].name", name, "give an interface such as eth1, or its MAC address in quotes.")
-        found = names_of(name, interfaces)
-        if len(found) > 1:
-            raise refuse(f"{VARIABLE}[].name", name, f"{' and '.join(found)} both have it. Give the name.")
-        if not found and not (inputs.offline or inputs.auditing or inputs.machine["container"]):
+        name = as_spelling(entry["name"])
+        if not any(form.fullmatch(name) for form in (NAME, MAC, ADDRESS)) or name.isdecimal():
+            problem = "give an interface such as eth1, or its PCI address or MAC address in quotes."
+            raise refuse(f"{VARIABLE}[].name", name, problem)
+        nic = identify_interface(inputs, f"{VARIABLE}[].name", name, "network").nic
+        if not nic and not (inputs.offline or inputs.auditing or inputs.machine["container"]):
             raise refuse(
                 f"{VARIABLE}[].name", name, f"there is no such interface. Choose from {', '.join(interfaces)}."
             )
-        if (key := found[0] if found else name) in links:
+        if (key := nic.name if nic else name) in links:
             raise RtError(f"{VARIABLE}: {key} is named twice. Keep one entry.")
         links[key] = _link(inputs, name, entry, found=interfaces.get(key), services=services)
     return list(links.values())

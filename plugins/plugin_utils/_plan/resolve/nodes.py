@@ -4,14 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ....module_utils._engine.messages import Description
 from ....module_utils._engine.virtualisation import Virtualisation
 from ....module_utils._machine.facts import Machine
-from ..._options import refuse
+from ....module_utils._machine.network import nics_of_interfaces
+from ..._options import Options, refuse
 from ..model import Pool
+from .ports import as_spelling, identify
 
 
 def node_of(machine: Machine) -> dict[int, str]:
     return {cpu: node for node, cpus in machine["numa_nodes"].items() for cpu in cpus}
+
+
+def with_near_by_name(options: Options, seen: Description, pools: Mapping[str, Pool]) -> Options:
+    """Return the variables, with each `near` that means an interface replaced by that interface's name."""
+    facts = seen["virtualisation"]
+    nics = nics_of_interfaces(seen["interfaces"])
+
+    def by_name(variable: str, entry: Options) -> Options:
+        if not (entry and entry["near"]) or entry["near"].lower() in pools:
+            return entry
+        near = as_spelling(entry["near"])
+        nic = None if near in facts["pci_devices"] else identify(variable, near, nics, facts, "network").nic
+        return {**entry, "near": nic.name if nic else near}
+
+    domains = [by_name(f"rt_domains[{entry['name']}].near", entry) for entry in options["rt_domains"]]
+    return {**options, "rt_reserved": by_name("rt_reserved.near", options["rt_reserved"]), "rt_domains": domains}
 
 
 def node_near(
@@ -23,7 +42,7 @@ def node_near(
     pools: Mapping[str, Pool],
     offline: bool,
 ) -> str | None:
-    """The NUMA node of a pool or an interface. None where it has none, or none is named."""
+    """The NUMA node of a pool, an interface or a PCI device. None where it has none, or none is named."""
     nics = virtualisation["nic_nodes"]
     if not name:
         return None
@@ -32,6 +51,8 @@ def node_near(
         node = virtualisation["pci_devices"][pool.port["address"]]["node"]
     elif name in nics:
         node = nics[name]
+    elif name in virtualisation["pci_devices"]:
+        node = virtualisation["pci_devices"][name]["node"]
     elif not pool and (nics or not offline):
         raise refuse(variable, name, f"there is no such interface or pool. Choose from {', '.join([*pools, *nics])}.")
     elif offline and len(machine["numa_nodes"]) > 1:

@@ -1,18 +1,19 @@
-"""The pools of rt_sriov, and the virtual function (VF) that each guest's NIC gets from one."""
+"""The pools of rt_sriov, and their ports."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from copy import deepcopy
 
-from ....module_utils._domain.create import PCI_ADDRESS
 from ....module_utils._engine.messages import Description
-from ....module_utils._errors import RtError
-from ....module_utils._machine.sriov import find_port
+from ....module_utils._engine.virtualisation import Virtualisation
+from ....module_utils._errors import WRONG_SHAPE, RtError
+from ....module_utils._machine.port_names import address_in, label_of
+from ....module_utils._machine.sriov import Port, find_port, function_addresses, nics_of_ports
 from ..._options import Options, refuse, validate, within
-from ..input.names import as_mac, with_pci_domain
-from ..model import BaseInputs, Function, Guest, Pool
-from .guest import addresses_in, label, managed_entries, read_nics
+from ..model import BaseInputs, Function, Pool
+from .ports import identify, text_for
 
 _KEYS = {
     "pf": {"type": "str", "required": True, "description": "Give its port's interface, MAC address or PCI address."},
@@ -26,17 +27,25 @@ def _read_pool(name: str, given: object, seen: Description, may_be_absent: bool)
     if not isinstance(given, Mapping) or not re.fullmatch(r"\w[\w-]{0,31}", name, re.ASCII):
         raise refuse(where, given, "write one word, and its port, as in fronthaul: {pf: eth2, vfs: 4}.")
     entry = validate(_KEYS, given, f"{where}.")
-    pf = entry["pf"]
-    pf = with_pci_domain(pf) if PCI_ADDRESS.fullmatch(pf.lower()) else as_mac(pf) or pf
-    ports = seen["virtualisation"]["ports"]
-    port = find_port(ports, pf)
+    facts = seen["virtualisation"]
+    ports = facts["ports"]
+    pf, nic = identify(f"{where}.pf", entry["pf"], nics_of_ports(ports), facts, "sriov")
+    port = find_port(ports, nic.address) if nic else None
     machine = seen["machine"]
     if port is None and (machine["captured"] or ((ports or not may_be_absent) and not machine["container"])):
         choices = ", ".join(one["interface"] or one["address"] for one in ports)
         advice = f"Choose from {choices}." if ports else "Check that the firmware has SR-IOV switched on."
         raise refuse(f"{where}.pf", entry["pf"], f"there is no such port with SR-IOV. {advice}")
     if port and entry["vfs"] > port["most_functions"]:
-        raise refuse(f"{where}.vfs", entry["vfs"], f"{pf} has at most {port['most_functions']}. Ask for fewer.")
+        raise refuse(
+            f"{where}.vfs", entry["vfs"], f"{entry['pf']} has at most {port['most_functions']}. Ask for fewer."
+        )
+    if port and (lost := [n for n, one in enumerate(port["functions"]) if one not in facts["pci_devices"]]):
+        problem = (
+            f"its sriov_numvfs says {len(port['functions'])}, but it has no virtfn{lost[0]}. If its driver is still "
+            "making the VFs, run again. Otherwise see dmesg, or make a new capture."
+        )
+        raise refuse(f"{where}.pf", entry["pf"], problem)
     return Pool(pf=pf, least=within(f"{where}.vfs", entry["vfs"], low=1, high=_MOST_FUNCTIONS), port=port)
 
 
@@ -56,74 +65,49 @@ def _identity(pool: Pool) -> str:
     return pool.port["address"] if pool.port else pool.pf
 
 
-def _addresses_by_domain(inputs: BaseInputs) -> dict[str, set[str]]:
-    """The devices that each domain has: in its definition, as it runs, or in the inventory."""
-    addresses = {name: set(addresses_in(entry)) for name, entry in managed_entries(inputs.options).items()}
-    for summaries in (inputs.sources, inputs.virtualisation["domains"], inputs.virtualisation["running"]):
-        for name, summary in summaries.items():
-            addresses.setdefault(name, set()).update(summary["devices"])
-    return addresses
+def hosts_functions(inputs: BaseInputs, pf: str) -> list[int]:
+    """Return the numbers of the VFs that the stored plan leaves to the host, less those whose link is now down."""
+    facts = inputs.virtualisation
+    port = find_port(facts["ports"], pf)
+    uses = enumerate(map(facts["uses"].get, port["functions"] if port else []))
+    down = {number for number, use in uses if use and use["interfaces"] and not use["is_up"]}
+    known = (one for one in facts["known_ports"].get("sriov", []) if label_of(one["port"]) == label_of(pf))
+    return [number for one in known for number in one["hosts_functions"] if number not in down]
 
 
-def _numbers(
-    inputs: BaseInputs, name: str, wanted: Mapping[str, int], before: Mapping[str, Guest]
-) -> dict[str, list[int]]:
-    """The numbers of the VFs that each guest has from one pool. `wanted` says how many each needs."""
-    pool = inputs.pools[name]
-    existing = pool.port["functions"] if pool.port else []
-    held = {
-        guest: [one["number"] for one in known.functions if one["pool"] == name and one["pf"] == pool.pf]
-        for guest, known in before.items()
-    }
-    for guest, addresses in _addresses_by_domain(inputs).items():
-        its_own = (number for number, address in enumerate(existing) if address in addresses)
-        held[guest] = list(dict.fromkeys([*held.get(guest, ()), *its_own]))
-    devices = inputs.virtualisation["pci_devices"]
-    taken = {number for numbers in held.values() for number in numbers}
-    taken.update(number for number, address in enumerate(existing) if devices[address]["needed_for"])
-    # One that is bound to vfio may be in the hands of DPDK, so those come last.
-    bound = {number for number, address in enumerate(existing) if "vfio" in devices[address]["driver"]}
-    size = max(pool.least, len(existing))
-    free = sorted(set(range(size)) - taken, key=lambda number: (number in bound, number))
-    short = sum(max(count - len(held[guest]), 0) for guest, count in wanted.items()) - len(free)
-    if short > 0:
-        problem = f"its {size} VF(s) are {short} short of what the guests need. Raise it to {size + short}."
-        raise refuse(f"rt_sriov.{name}.vfs", pool.least, problem)
-    return {
-        guest: held[guest][:count] + [free.pop(0) for _nic in range(count - len(held[guest]))]
-        for guest, count in wanted.items()
-    }
+def _port_of(function: Function, devices: list[str], ports: list[Port], pools: Mapping[str, Pool]) -> Port | None:
+    """Return the port of a stored guest's VF. `devices` are the addresses in that guest's domain."""
+    # A name alone may have passed to another port, or to none.
+    if address_in(function["pf"]):
+        return find_port(ports, function["pf"])
+    number = function["number"]
+    by_domain = [port for port in ports if function_addresses(port, number + 1)[number] in devices]
+    by_name = find_port(ports, function["pf"])
+    if by_name and (by_name in by_domain or not by_domain):
+        return by_name
+    pool = pools.get(function["pool"])
+    by_pool = pool.port if pool else None
+    return by_pool if by_pool in by_domain or not by_domain else by_domain[0]
 
 
-def _pooled_nics(inputs: BaseInputs, entry: Options) -> Iterator[Options]:
-    for index, nic in enumerate(read_nics(entry)):
-        if nic["pool"] and nic["pool"] not in inputs.pools:
-            advice = f"Choose from {', '.join(inputs.pools)}" if inputs.pools else "Add it to rt_sriov"
-            problem = f'there is no such pool. {advice}, or give a PCI address in quotes, as in "0000:3b:02.0".'
-            raise refuse(label(entry["name"], f"nics[{index}].sriov"), nic["pool"], problem)
-        if nic["pool"]:
-            yield nic
+def with_ports_followed(facts: Virtualisation, pools: Mapping[str, Pool]) -> Virtualisation:
+    """Return these facts, with the port of each stored guest's VF named as this plan names it."""
+    planned = deepcopy(facts["planned"])
+    ports = facts["ports"]
+    try:
+        for guest in (one["options"]["guest"] for one in planned):
+            devices = facts["domains"][guest["name"]]["devices"] if guest["name"] in facts["domains"] else []
+            for function in guest.get("functions", ()):
+                if port := _port_of(function, devices, ports, pools):
+                    pooled = (pool.pf for pool in pools.values() if pool.port == port)
+                    function["pf"] = next(pooled, "") or _text_of(port, facts)
+    except WRONG_SHAPE:
+        # The code that places the guests says what is damaged.
+        return facts
+    return {**facts, "planned": planned}
 
 
-def assign_functions(inputs: BaseInputs, before: Mapping[str, Guest]) -> dict[str, list[Function]]:
-    """Each guest keeps the VFs that it was given, or that its domain has already. `before` are the stored guests."""
-    nics = {name: list(_pooled_nics(inputs, entry)) for name, entry in managed_entries(inputs.options).items()}
-    numbers = {
-        pool: _numbers(inputs, pool, {name: [nic["pool"] for nic in nics[name]].count(pool) for name in nics}, before)
-        for pool in inputs.pools
-    }
-    return {
-        name: [
-            Function(
-                pool=nic["pool"],
-                pf=inputs.pools[nic["pool"]].pf,
-                number=numbers[nic["pool"]][name].pop(0),
-                mac=nic["mac"],
-                vlan=nic["vlan"],
-                trust=nic["trust"],
-                spoofchk=nic["spoofchk"],
-            )
-            for nic in its_nics
-        ]
-        for name, its_nics in nics.items()
-    }
+def _text_of(port: Port, facts: Virtualisation) -> str:
+    """Return the text for a port that no pool names any more."""
+    nic = nics_of_ports([port])[0]
+    return text_for(nic, nics_of_ports(facts["ports"]), facts, "sriov", spelling=port["address"])

@@ -1,0 +1,173 @@
+"""The virtual function (VF) that each guest's NIC gets from a pool."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from ....module_utils._machine.sriov import function_addresses
+from ..._options import Options, refuse
+from ..model import BaseInputs, Function, Guest, Pool
+from .guest import addresses_in, label, managed_entries, read_nics
+from .holders import held_by, other_users, summary_of
+from .pools import hosts_functions
+
+
+class _Held(NamedTuple):
+    """A VF that a guest has, with what its NIC was last given."""
+
+    number: int
+    mac: str | None
+    vlan: int | None
+
+
+def _numbers_by_address(pool: Pool) -> dict[str, int]:
+    """Return the number of each VF of a pool's port, also of those that are yet to be made."""
+    addresses = function_addresses(pool.port, pool.port["most_functions"]) if pool.port else []
+    return {address: number for number, address in enumerate(addresses) if address}
+
+
+def _in_domains(inputs: BaseInputs, pool: Pool) -> dict[str, set[int]]:
+    """Return the numbers of the VFs that each domain has: in its definition, as it runs, or in the inventory."""
+    addresses = {name: set(addresses_in(entry)) for name, entry in managed_entries(inputs.options).items()}
+    for summaries in (inputs.sources, inputs.virtualisation["domains"], inputs.virtualisation["running"]):
+        for name, summary in summaries.items():
+            addresses.setdefault(name, set()).update(held_by(inputs, summary))
+    numbers = _numbers_by_address(pool)
+    return {name: {numbers[one] for one in its if one in numbers} for name, its in addresses.items()}
+
+
+def _candidates(inputs: BaseInputs, pool: Pool, name: str, before: Guest | None) -> list[_Held]:
+    """Return the VFs that a guest was given, and then the others that its domain has, in the domain's order."""
+    functions = before.functions if before else []
+    held = {one["number"]: _Held(one["number"], one["mac"], one["vlan"]) for one in functions if one["pf"] == pool.pf}
+    numbers = _numbers_by_address(pool)
+    for summary in filter(None, (summary_of(inputs, name), inputs.virtualisation["running"].get(name))):
+        for nic in (nic for nic in summary["nics"] if nic["address"] in numbers):
+            number = numbers[nic["address"]]
+            given = held.setdefault(number, _Held(number, nic["mac"], nic["vlan"]))
+            held[number] = given._replace(mac=given.mac or nic["mac"])
+    entry = managed_entries(inputs.options).get(name)
+    # These belong to other NICs of its entry.
+    named = {numbers.get(address) for address in addresses_in(entry)} if entry else set()
+    return [one for one in held.values() if one.number not in named]
+
+
+def _holdings(inputs: BaseInputs, pool: Pool, before: Mapping[str, Guest], busy: set[int]) -> dict[str, list[_Held]]:
+    """Return the VFs that each of our guests keeps.
+
+    A guest gives up a VF that is not yet in its domain, if that is `busy`. Where two were given the same VF, it stays
+    with the guest that runs on it, or else with the guest that has left the inventory and so cannot get another.
+    """
+    entries = managed_entries(inputs.options)
+    in_domains = _in_domains(inputs, pool)
+    busy = busy.union(*in_domains.values())
+    holdings: dict[str, list[_Held]] = {}
+    given: set[int] = set()
+    running = inputs.virtualisation["running"]
+    for name in sorted({**before, **entries}, key=lambda name: (name not in running, name in entries)):
+        stored = {one["number"] for one in before[name].functions if one["pf"] == pool.pf} if name in before else set()
+        lost = (busy - in_domains.get(name, set())) | (given & stored) if name in entries else set()
+        holdings[name] = [one for one in _candidates(inputs, pool, name, before.get(name)) if one.number not in lost]
+        given.update(one.number for one in holdings[name])
+    return holdings
+
+
+def _match(nics: list[Options], held: list[_Held]) -> list[int | None]:
+    """Return the number of the VF that each NIC has already: by its MAC, by its VLAN, or else by its place.
+
+    Where the NICs are as many as before and their VLANs are not the same set, a VLAN was edited, and says nothing.
+    """
+    vlans = Counter(nic["vlan"] or 0 for nic in nics)
+    was_edited = len(nics) == len(held) and vlans != Counter(one.vlan or 0 for one in held)
+    tests: tuple[Callable[[Options, _Held], object], ...] = (
+        lambda nic, one: nic["mac"] and nic["mac"] == one.mac,
+        lambda nic, one: not was_edited and (nic["vlan"] or 0) == (one.vlan or 0),
+        lambda _nic, _one: True,
+    )
+    numbers: list[int | None] = [None] * len(nics)
+    for fits in tests:
+        for index, nic in enumerate(nics):
+            if numbers[index] is None:
+                numbers[index] = next(
+                    (one.number for one in held if one.number not in numbers and fits(nic, one)), None
+                )
+    return numbers
+
+
+def _uses(inputs: BaseInputs, pool: Pool) -> dict[int, str]:
+    """Return each VF that something other than a domain's hostdev uses, with that use in words."""
+    numbers = _numbers_by_address(pool)
+    devices = inputs.virtualisation["pci_devices"]
+    needed = {address: f"{one['needed_for']} needs it" for address, one in devices.items() if one["needed_for"]}
+    uses = {numbers[address]: use for address, use in {**needed, **other_users(inputs)}.items() if address in numbers}
+    return {**dict.fromkeys(hosts_functions(inputs, pool.pf), "the host uses it"), **uses}
+
+
+def _may_be_in_use(inputs: BaseInputs, pool: Pool) -> set[int]:
+    """Return the VFs that are bound to vfio or are up, as DPDK leaves them between two starts."""
+    facts = inputs.virtualisation
+    return {
+        number
+        for number, address in enumerate(pool.port["functions"] if pool.port else [])
+        if "vfio" in facts["pci_devices"][address]["driver"] or facts["uses"][address]["is_up"]
+    }
+
+
+def _numbers(
+    inputs: BaseInputs, name: str, nics: Mapping[str, list[Options]], before: Mapping[str, Guest]
+) -> dict[str, list[int]]:
+    """Return the numbers of each guest's VFs from one pool, in the order of its `nics` from that pool."""
+    pool = inputs.pools[name]
+    uses = _uses(inputs, pool)
+    holdings = _holdings(inputs, pool, before, busy=set(uses))
+    in_domains = set().union(*_in_domains(inputs, pool).values())
+    taken = {*uses, *in_domains, *(one.number for held in holdings.values() for one in held)}
+    size = max(pool.least, len(pool.port["functions"]) if pool.port else 0)
+    doubtful = _may_be_in_use(inputs, pool)
+    free = sorted(set(range(size)) - taken, key=lambda number: (number in doubtful, number))
+    matched = {guest: _match(its_nics, holdings[guest]) for guest, its_nics in nics.items()}
+    if (short := sum(numbers.count(None) for numbers in matched.values()) - len(free)) > 0:
+        spare = [n for n in range(size, pool.port["most_functions"] if pool.port else size + short) if n not in taken]
+        advice = f"Raise it to {spare[short - 1] + 1}" if len(spare) >= short else "Free one, or use another port"
+        reasons = "".join(f" VF {n} is taken: {uses[n]}." for n in sorted(n for n in uses if n < size)[:3])
+        problem = f"its {size} VF(s) are {short} short of what the guests need.{reasons} {advice}."
+        raise refuse(f"rt_sriov.{name}.vfs", pool.least, problem)
+    return {guest: [free.pop(0) if one is None else one for one in numbers] for guest, numbers in matched.items()}
+
+
+def _pooled_nics(inputs: BaseInputs, entry: Options) -> Iterator[Options]:
+    for index, nic in enumerate(read_nics(entry)):
+        if nic["pool"] and nic["pool"] not in inputs.pools:
+            advice = f"Choose from {', '.join(inputs.pools)}" if inputs.pools else "Add it to rt_sriov"
+            problem = f'there is no such pool. {advice}, or give a PCI address in quotes, as in "0000:3b:02.0".'
+            raise refuse(label(entry["name"], f"nics[{index}].sriov"), nic["pool"], problem)
+        if nic["pool"]:
+            yield nic
+
+
+def assign_functions(inputs: BaseInputs, before: Mapping[str, Guest]) -> dict[str, list[Function]]:
+    """Each guest keeps the VFs that it was given, or that its domain has already. `before` are the stored guests."""
+    nics = {name: list(_pooled_nics(inputs, entry)) for name, entry in managed_entries(inputs.options).items()}
+    numbers = {
+        pool: _numbers(
+            inputs, pool, {name: [nic for nic in nics[name] if nic["pool"] == pool] for name in nics}, before
+        )
+        for pool in inputs.pools
+    }
+    return {
+        name: [
+            Function(
+                pool=nic["pool"],
+                pf=inputs.pools[nic["pool"]].pf,
+                number=numbers[nic["pool"]][name].pop(0),
+                mac=nic["mac"],
+                vlan=nic["vlan"],
+                trust=nic["trust"],
+                spoofchk=nic["spoofchk"],
+            )
+            for nic in its_nics
+        ]
+        for name, its_nics in nics.items()
+    }
