@@ -10,7 +10,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 IMAGE_PACKAGES := python3-venv git openssh-client mmdebstrap apt-utils debian-archive-keyring
 VM_PACKAGES := $(IMAGE_PACKAGES) qemu-system-x86 qemu-utils seabios e2fsprogs fdisk trace-cmd babeltrace2 \
   ovmf dosfstools qemu-system-arm u-boot-qemu u-boot-tools cpio kmod
-TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf cpio
+TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf cpio qemu-utils xorriso
 
 define apt
 	@. /etc/os-release 2>/dev/null; case "$$ID $$VERSION_ID" in "debian 12" | "debian 13") ;; *) \
