@@ -199,6 +199,17 @@ class Driver:
         """What the package manager's hook has systemd run."""
         kernel_updates.select_update(FixtureHost(str(self.machine.root)))
 
+    def remove_kernel(self, release):
+        """Purge a kernel's package, and run what the hooks in /etc/kernel start."""
+        self.machine.command("dpkg", "--purge", "--", f"linux-image-{release}")
+        (self.machine.root / f"boot/loader/entries/7a-{release}.conf").unlink(missing_ok=True)
+        hooks = [*self.machine.root.glob("etc/kernel/postrm.d/*"), *self.machine.root.glob("etc/kernel/install.d/*")]
+        started = "".join(hook.read_text() for hook in hooks)
+        if "quietcore-trial-keeper.service" in started:
+            self.wait_for_keeper()
+        if "quietcore-kernel-update.service" in started:
+            self.after_packages()
+
     def revert(self):
         """With as many reboots as it asks for, and none of the inventory's variables."""
         kept = {

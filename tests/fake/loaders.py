@@ -97,7 +97,9 @@ class Bls:
 
     def next_line(self, machine, booting):
         variables = grub_variables(machine.root / "boot/grub2/grubenv")
-        keys = _keys(machine.root / ENTRIES / f"{variables['saved_entry']}.conf")
+        # GRUB takes its first entry where the saved one is gone.
+        names = (variables["saved_entry"], *(f"7a-{release}" for release in releases(machine)))
+        keys = _keys(next(path for name in names if (path := machine.root / ENTRIES / f"{name}.conf").exists()))
         line = _custom(machine, "boot/grub2", booting) or f"{keys['linux']} {keys['options']}"
         return "BOOT_IMAGE=" + re.sub(r"\$(\w+)", lambda name: variables.get(name[1], ""), line)
 

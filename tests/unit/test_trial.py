@@ -39,9 +39,11 @@ def test_a_good_change_is_kept_and_leaves_nothing_behind(rt, machine, old):
 
 def test_a_trial_that_ends_by_itself_fails_the_play_on_the_old_entry(rt, machine, old, monkeypatch):
     rt.tune(rt_allow_reboot=True)
-    monkeypatch.setattr(rt, "reboot", lambda: (machine.boot(), machine.boot()))
+    timer = "etc/systemd/system/quietcore-trial.timer"
+    seen = []
+    monkeypatch.setattr(rt, "reboot", lambda: (machine.boot(), seen.append(machine[timer]), machine.boot()))
     assert "has returned to its old entry" in rt.roll(rt_reboot_timeout="1m 17s").error
-    assert "OnBootSec=77" in machine["etc/systemd/system/quietcore-trial.timer"]
+    assert ("OnBootSec=77" in seen[0], timer in machine) == (True, False)
     assert "an earlier trial boot was not kept" in rt.tune().text
     assert boots(machine) == old
 

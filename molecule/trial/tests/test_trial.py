@@ -100,6 +100,18 @@ def test_revert_gives_the_same_files_and_the_same_boot(name):
     assert {line for line in probes.file_tree(name) ^ first["files"] if "random-seed" not in line} == set()
 
 
+def test_the_ordinary_entry_is_tuned_and_keeps_itself(name):
+    only_on(name, "trial")
+    assert run("tune", name).status == 0
+    vms.sh(name, 'grub-reboot "$(. /etc/default/grub.d/zz-quietcore-kernel.cfg; echo $GRUB_DEFAULT)"')
+    vms.reboot(name)
+    arguments = booted(name)
+    assert ("nohz_full=1" in arguments, "panic=10" in arguments) == (True, False)
+    vms.wait_for_ssh(name, "sudo test ! -e /var/lib/quietcore/boot.trial", seconds=300)
+    assert run("audit", name).status == 0
+    assert run("revert", name, rt_revert_confirm=True, rt_allow_reboot=True).status == 0
+
+
 def test_after_a_tune_without_consent_two_reboots_by_hand_are_both_tuned(name):
     only_on(name, "trial")
     vms.sh(name, f"printf '{LATE_SWAP}' > /etc/systemd/system/late.service; systemctl enable late")

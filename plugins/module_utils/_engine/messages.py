@@ -133,6 +133,8 @@ class Reply(Description, total=False):
     # A play had set this trial up; why a trial that none watched did not keep itself.
     trial_watched: bool
     trial_fault: str
+    # One of the trial's entries names a kernel that was removed.
+    trial_lacks_kernel: bool
     # A network change waits to be confirmed; the confirmation came in time.
     unconfirmed: bool
     ballast: str

@@ -16,7 +16,6 @@ from .._machine.facts import read_machine
 from .._machine.fixture import open_host
 from .._machine.folders import ORIGINALS
 from .._machine.interrupts import count_movable, read_interrupts
-from .._machine.kernel import trial_mark
 from .._machine.locking import lock
 from .._machine.network import read_interfaces
 from .._machine.other_writers import read_other_writers
@@ -78,11 +77,9 @@ def answer(request: Request, program: bytes) -> Reply:
             # A choked link still lets its first few packets out. The controller confirms once it has all of these.
             reply["ballast"] = os.urandom(_BALLAST_BYTES).hex()
         if context.host.exists(state.TRIAL):
-            from .trial import staging
+            from .trial.standing import describe_trial
 
-            reply.update({"trial": staging.status(host), "trial_timed": staging.is_timed(host)})
-            reply["trial_fault"] = staging.read_record(host).get("fault", "")
-            reply["trial_watched"] = trial_mark(host) == "watched"
+            reply.update(describe_trial(host))
     except RtError as error:
         reply["error"] = str(error)
     except PermissionError as error:
@@ -117,15 +114,15 @@ def _compare(context: Context, request: Request, reply: Reply) -> None:
 
 
 def _apply(context: Context, request: Request, reply: Reply) -> None:
-    from .trial import fallback, staging
+    from .trial.events import Event, handle
+    from .trial.staging import changes_the_loader
 
     reply["rows"] = []
 
     def guard(changing: set[str]) -> None:
-        if changing.intersection(state.BOOTING):
-            staging.hold(context.host, request["plans"])
-        fallback.note_replaced(context.host, request["plans"])
-        staging.end_fallback(context.host)
+        if changing.intersection(state.BOOTING) and changes_the_loader(context, request["plans"]):
+            handle(context, Event.WRITING, plans=request["plans"])
+        handle(context, Event.APPLYING, plans=request["plans"])
         if "network" in changing and request["plans"]["network"] and not context.host.in_container:
             from . import undo
 
@@ -137,7 +134,7 @@ def _apply(context: Context, request: Request, reply: Reply) -> None:
     converge.apply(context, request["plans"], rows=reply["rows"], later=request.get("later", ()), before_writing=guard)
     if request["plans"].keys() & state.BOOTING:
         with lock(context.host):
-            staging.offer(context.host)
+            handle(context, Event.WRITTEN)
     if any(request["plans"].values()):
         cast("Description", reply).update(describe(context, {**request["describe"], "other_writers": True}))
     elif "metrics" in request["plans"] and context.host.exists(f"{ORIGINALS}/measurement"):
@@ -153,21 +150,21 @@ def _confirm(context: Context, _request: Request, reply: Reply) -> None:
 
 
 def _trial(context: Context, request: Request, reply: Reply) -> None:
-    from .trial import staging
+    from .trial.events import Event, handle, keeps
 
     if request["step"] == "reached":
-        staging.reached(context.host)
+        # The timer must stop even while the boot-time run holds the lock.
+        handle(context, Event.REACHED)
         return
+    events = {"clear_deadline": Event.CALLED_OFF, "offer_again": Event.RETRY, "mend": Event.KERNELS_CHANGED}
     with lock(context.host):
         if request["step"] == "set_deadline":
-            staging.set_deadline(context.host, request["seconds"])
+            handle(context, Event.REBOOTING, seconds=request["seconds"])
             reply["reboot_commands"] = context.host.reboot_commands()
-        elif request["step"] == "clear_deadline":
-            staging.clear_deadline(context.host)
-        elif request["step"] == "offer_again":
-            staging.offer_again(context.host)
+        elif request["step"] == "keep":
+            reply["kept"] = keeps(context)
         else:
-            reply["kept"] = staging.keep(context.host)
+            handle(context, events[request["step"]])
 
 
 def _turn(context: Context, request: Request, reply: Reply) -> None:

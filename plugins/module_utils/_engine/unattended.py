@@ -32,25 +32,21 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
     if is_crash_kernel(host):
         return True
     context = Context(host, mode, allow_disruption=allow_disruption)
-    faults = []
+    faults: list[str] = []
     in_place: dict[str, tuple[Any, list[str]]] = {}
     with lock(host):
         if mode == "boot" and host.exists(state.UNDO):
             from . import undo
 
             undo.undo(host)
-        old = None
+        in_force = None
         try:
-            old = _old_plans(host, mode) if host.exists(state.TRIAL) else None
+            in_force = _plans_of_a_trial(context, faults) if host.exists(state.TRIAL) else None
         except RtError as error:
             faults.append(str(error))
-        if old is not None and mode == "boot":
-            from .trial import fallback
-
-            faults += fallback.restore_at_boot(context, old)
         for concern in [only] if only else (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
             try:
-                plan = state.load_plan(host, concern) if old is None else old.get(concern)
+                plan = state.load_plan(host, concern) if in_force is None else in_force.get(concern)
                 faults += _reapply_concern(context, concern, plan, in_place=in_place) if plan else []
             except RtError as error:
                 faults.append(str(error))
@@ -62,15 +58,16 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
     return not faults
 
 
-def _old_plans(host: Host, mode: Mode) -> Mapping[str, Plan | None] | None:
-    """Those that hold in a boot which has returned from a trial, until the next tune."""
-    from .trial import fallback, staging
+def _plans_of_a_trial(context: Context, faults: list[str]) -> Mapping[str, Plan | None] | None:
+    """Return the plans that hold in place of the stored ones, if any do. A boot restores them, and adds to `faults`."""
+    from .trial.events import Event, handle
+    from .trial.restoring import plans_after_an_event
 
-    if not staging.has_fallen_back(host):
-        return None
-    if mode == "boot":
-        host.replace(state.FALLEN_BACK, "")
-    return fallback.early_plans(host, staging.read_record(host)) if host.exists(state.FALLEN_BACK) else None
+    if context.mode != "boot":
+        return plans_after_an_event(context)
+    step = handle(context, Event.BOOTED)
+    faults += step.unrestored
+    return step.in_force
 
 
 def _reapply_concern(

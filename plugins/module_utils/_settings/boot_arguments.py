@@ -37,7 +37,7 @@ class BootArguments(BootFileOwner):
     def _touched(self) -> set[str]:
         return {key.removeprefix(_TOUCHED) for key in self.record.keys if key.startswith(_TOUCHED)}
 
-    def _patterns(self) -> set[str]:
+    def patterns(self) -> set[str]:
         """What we set or remove, now or earlier: a dropped argument stays live until the next boot."""
         return self._touched() | {*self.setting.value, *self.setting.options["remove"]}
 
@@ -46,7 +46,7 @@ class BootArguments(BootFileOwner):
 
         Firmware adds and rewrites arguments, so no others can be compared.
         """
-        patterns = self._patterns()
+        patterns = self.patterns()
         return join_arguments(one for one in arguments if argument_matches(one, patterns)) or "none"
 
     def _edits(self) -> Edits:
@@ -99,7 +99,7 @@ class BootArguments(BootFileOwner):
 
         None where only the loader's files change, and not the line that they give.
         """
-        after = [one for one in arguments if not argument_matches(one, self._patterns())] + self.setting.value
+        after = [one for one in arguments if not argument_matches(one, self.patterns())] + self.setting.value
         return None if sorted(after) == sorted(arguments) else command_line_diff(arguments, after)
 
     def applied_diff(self, expected: Diff) -> Diff:
@@ -157,7 +157,7 @@ class BootArguments(BootFileOwner):
     def apply(self) -> None:
         # Another kernel, and with it another entry, may have become the default since the first check.
         self._check(with_variables=True)
-        self.record.remember({_TOUCHED + pattern: (None, None) for pattern in self._patterns()})
+        self.record.remember({_TOUCHED + pattern: (None, None) for pattern in self.patterns()})
         if self._only_writes():
             self.write(self._edits())
         else:
@@ -176,7 +176,7 @@ class BootArguments(BootFileOwner):
         found = self.recognise_drop_ins(self.loader.argument_places())
         holding = {place: line for place, line in edits.items() if ours and ours in (place.read() or "")}
         found |= self.recognise_lines(holding, lambda line: unedit(line, "", ours) if was_planned else line)
-        return found and {**found, **{_TOUCHED + pattern: (None, None) for pattern in self._patterns()}}
+        return found and {**found, **{_TOUCHED + pattern: (None, None) for pattern in self.patterns()}}
 
     def check_revert(self) -> None:
         if consent := self.loader.withheld():

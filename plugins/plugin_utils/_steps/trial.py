@@ -43,10 +43,14 @@ def offer_again(session: Session, seen: Reply) -> None:
 
 
 def follow(session: Session, seen: Reply) -> None:
-    """Stop a running trial's timer, or say that one was not kept.
+    """Mend a trial's entries, stop a running trial's timer, or say that one was not kept.
 
     For a tune that finds a trial which someone else has booted, or which an interrupted run has left.
     """
+    if seen.get("trial_lacks_kernel"):
+        seen["trial"] = session.ask("trial", step="mend")["trial"]
+        session.outcome["changed"].append("the trial boot's entry for a kernel that was removed")
+        session.result["changed"] = True
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:

@@ -65,16 +65,23 @@ def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
     return {name: plan for name, plan in _replaced(host).items() if _fits_this_boot(host, plan)}
 
 
-def early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
-    """Guests start before their old definitions can be put back, so in that boot they keep their pages and VFs."""
-    old = record["plans"]
-    keeps_pages = not record.get("late_ones_restored") and old.get("domain") != state.load_plan(host, "domain")
-    plans = {name: plan for name, plan in old.items() if name not in LATE}
-    return {**plans, **{name: state.load_plan(host, name) for name in ("hugepages", "sriov") if keeps_pages}}
+def _early_plans(plans: Plans, others: Plans, guests_follow_others: bool) -> Plans:
+    """Return the plans that need neither TuneD nor libvirt.
+
+    Guests start before their definitions can be changed, so in that boot they keep the pages and VFs of `others`.
+    """
+    early = {name: plan for name, plan in plans.items() if name not in LATE}
+    if guests_follow_others and plans.get("domain") != others.get("domain"):
+        early.update({name: others.get(name) for name in ("hugepages", "sriov")})
+    return early
 
 
-def late_plans(record: Mapping[str, Any]) -> Plans:
-    return {name: plan for name, plan in record["plans"].items() if name in LATE}
+def old_early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
+    return _early_plans(record["plans"], stored_plans(host), not record.get("late_ones_restored"))
+
+
+def new_early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
+    return _early_plans(stored_plans(host), record["plans"], bool(record.get("late_ones_restored")))
 
 
 def _is_left_alone(item: Item) -> bool:
@@ -85,7 +92,7 @@ def _is_left_alone(item: Item) -> bool:
 
 
 def restore(context: Context, plans: Plans) -> list[str]:
-    """Bring the host in line with the old plans, under the lock. Gives what could not be."""
+    """Bring the host in line with these plans, under the lock. Gives what could not be."""
     faults = []
     for item in work_for(context, plans).items:
         try:
@@ -106,13 +113,13 @@ def _service_cpus(plan: Plan | None) -> set[int]:
     return next((kernel_cpus(one["value"]) for one in settings if one["kind"] == "systemd_affinity"), set())
 
 
-def restore_at_boot(context: Context, plans: Plans) -> list[str]:
-    """systemd has by now read the new CPUs of services, and has passed them on to what it started."""
+def restore_at_boot(context: Context, plans: Plans, on_disk: Plans) -> list[str]:
+    """Restore `plans` in place of `on_disk`, and move the services that systemd has started on the latter's CPUs."""
     host = context.host
     started_on = allowed_cpus(host, "/proc/1")
     faults = restore(context, plans)
     wanted = _service_cpus(plans.get("scheduler")) or online_cpus(host) - kernel_cpus(host.value(f"{CPU}/isolated"))
-    if started_on != wanted and started_on == _service_cpus(state.load_plan(host, "scheduler")) != set():
+    if started_on != wanted and started_on == _service_cpus(on_disk.get("scheduler")) != set():
         # The second round finds what was started during the first.
         for _round in range(2):
             for _process, folder, thread in all_threads(host):

@@ -7,13 +7,13 @@ import time
 from ..._errors import RtError
 from ..._machine.folders import RUN
 from ..._machine.host import Host
-from ..._machine.kernel import trial_mark
 from ..._machine.locking import lock
 from ..._settings.model import DRIFT, Context
 from .. import state
 from ..items import work_for
-from . import fallback, staging, watchdog
+from .events import Event, handle, keeps
 from .network import network_fault
+from .state import State, read_record, read_state
 
 # A boot has to last this long. One that is still not in order by the second figure is not kept.
 STEADY_SECONDS = 60
@@ -25,7 +25,7 @@ _NOT_THE_BOOTS = ("metrics", "tuned", "runtime", "kvm", "domain")
 
 
 def _is_due(host: Host) -> bool:
-    return staging.status(host) == "running" and trial_mark(host) == "unwatched"
+    return read_state(host) is State.UNWATCHED
 
 
 def _tuning_fault(host: Host) -> str:
@@ -42,7 +42,7 @@ def _tuning_fault(host: Host) -> str:
 
 
 def _fault(host: Host) -> str:
-    network = staging.read_record(host).get("network")
+    network = read_record(host).get("network")
     try:
         return (network_fault(host, network) if network else "") or _tuning_fault(host)
     except (RtError, OSError) as error:
@@ -50,35 +50,19 @@ def _fault(host: Host) -> str:
 
 
 def _decide(host: Host, fault: str) -> None:
-    """Under the lock."""
-    if not fault and staging.keep(host):
+    """Keep the trial, or note why not. Under the lock."""
+    if not fault and keeps(Context(host, "event")):
         print("kept this trial boot: it is now the default")
         return
     fault = fault or "its boot arguments or its kernel are not live"
-    staging.add_to_record(host, fault=fault)
-    watchdog.disarm(host)
+    handle(Context(host, "event"), Event.FAILED, fault=fault)
     print(f"this trial boot is NOT kept, and the next boot returns to the old entry: {fault}")
 
 
-def _finish_falling_back(host: Host) -> None:
-    record = staging.read_record(host)
-    print(f"a trial boot was abandoned, and the old tuning is back: {record.get('fault') or 'see the boot before'}")
-    plans = fallback.late_plans(record)
-    known = [plans.get("domain"), state.load_plan(host, "domain")]
-    uris = [one["options"]["uri"] for plan in known if plan for one in plan["settings"] if "uri" in one["options"]]
-    # Guests have only just started, so moving their threads disturbs nothing yet.
-    context = Context(host, "event", allow_disruption=True, hold_guests=True, uri=next(iter(uris), Context.uri))
-    faults = fallback.restore(context, plans)
-    staging.add_to_record(host, late_ones_restored=not faults)
-    for fault in faults:
-        print(fault)
-
-
 def watch(host: Host) -> None:
-    """From the start of a boot."""
+    """Keep the trial once it has been in order for long enough. Runs from the start of a boot."""
     with lock(host):
-        if host.exists(state.FALLEN_BACK) and staging.has_fallen_back(host):
-            _finish_falling_back(host)
+        handle(Context(host, "event"), Event.KEEPER_STARTED)
     started = time.monotonic()
     while _is_due(host):
         with lock(host):

@@ -11,7 +11,8 @@ from ..._settings.model import Context
 from ..._settings.rt_kernel import RtKernel
 from .. import converge, state
 from ..items import work_for
-from . import staging
+from .events import Event, handle
+from .staging import trial_loader
 
 
 def wait_for_packages(host: Host) -> None:
@@ -23,6 +24,7 @@ def wait_for_packages(host: Host) -> None:
 def select_update(host: Host) -> None:
     context = Context(host, "event")
     with lock(host):
+        handle(context, Event.KERNELS_CHANGED)
         plans = state.load_plans(host, state.BOOTING)
         kinds = (item.kind for item in work_for(context, plans).items if item.wanted)
         kernel = next((kind for kind in kinds if isinstance(kind, RtKernel)), None)
@@ -31,10 +33,14 @@ def select_update(host: Host) -> None:
         kernel.loader.remove_copied_trial()
         if not (release := kernel.update()):
             return
-        if kernel.setting.options["trial"] and not staging.is_possible(host):
+        if kernel.setting.options["trial"] and trial_loader(host, {}) is None:
             print(f"{release} is not made the default, since this host has no trial boot. Run tune for that.")
             return
-    converge.apply(context, plans, rows=[], before_writing=lambda _changing: staging.hold(host, plans))
+
+    def hold(_changing: set[str]) -> None:
+        handle(context, Event.WRITING, plans=plans)
+
+    converge.apply(context, plans, rows=[], before_writing=hold)
     with lock(host):
-        staging.offer(host)
+        handle(context, Event.WRITTEN)
     print(f"the next boot starts {release}")

@@ -1,28 +1,30 @@
-"""A new kernel or new arguments are booted once, and become the default only when that boot has passed.
+"""The actions that put a trial's entries into the loader, and take them out again.
 
 The loader's own configuration holds the change from the start. Until it is kept, an entry of ours, made from the boot
-that is running, overrides that default. Everything here runs under the lock.
+that was running, overrides that default.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._machine import systemd
 from ..._machine.folders import ORIGINALS
 from ..._machine.host import Host
-from ..._machine.kernel import CRASH_DUMP, boot_id, read_kernel, trial_mark
+from ..._machine.kernel import CRASH_DUMP, boot_id, read_kernel
+from ..._settings.boot_files import BootFileOwner
 from ..._settings.file import HEADER
 from ..._settings.loaders.base import TRIAL_TIMER, Loader, Trial, trial_arguments
 from ..._settings.loaders.detect import loader_class, no_trial
 from ..._settings.loaders.table import LOADERS
 from ..._settings.model import DRIFT, Context, out_of_reach
 from .. import converge, state
-from . import archive, fallback, watchdog
+from ..items import work_for
+from . import archive, fallback, removed_kernels, watchdog
 from .network import read_network
+from .panic import PANIC, restore_panic
+from .state import TIMER_PATH, State, add_to_record, loader_of, read_record, read_wanted
+from .step import Step
 
-_SERVICE = "quietcore-trial.service"
+_SERVICE_PATH = "/etc/systemd/system/quietcore-trial.service"
 # A crash kernel has the trial's arguments, and must not be rebooted while it saves the dump.
 _UNIT = f"""[Unit]
 Description=Leave an unreached trial boot
@@ -32,82 +34,50 @@ ConditionPathExists=!{CRASH_DUMP}
 """
 # How long the initrd of a trial may take where no play has set a deadline.
 _UNWATCHED_SECONDS = 900
+# In these, the running boot is no trial, and so is known to be good.
+_KNOWN_TO_BOOT = (State.NONE, State.RETURNED, State.INTERRUPTED)
+# The fields of a record that describe one attempt, and go with the next change.
+_OF_ONE_ATTEMPT = ("wanted", "watched", "fault")
 
 
-def read_record(host: Host) -> dict[str, Any]:
-    """A record in format 1 can lack all but these three fields and `known`."""
-    types = {"loader": str, "boot_id": str, "armed": bool}
-    return state.load_document(host, state.TRIAL, remedy="Delete it, and run tune again.", types=types) or {}
-
-
-def add_to_record(host: Host, **fields: object) -> None:
-    state.save_document(host, state.TRIAL, document={**read_record(host), **fields}, mode=0o600)
-
-
-def status(host: Host) -> str:
-    """How the trial boot stands.
-
-    Empty; "held" during a change; "staged" until the next boot; then "running" or, on the old entry, "returned".
-    """
-    if not (record := read_record(host)):
-        return ""
-    if not record["armed"]:
-        return "held"
-    if record["boot_id"] == boot_id(host):
-        return "staged"
-    return "running" if trial_mark(host) else "returned"
-
-
-def has_fallen_back(host: Host) -> bool:
-    """This boot has the old entry, although the change was written before it began."""
-    record = read_record(host)
-    return "plans" in record and record["boot_id"] != boot_id(host) and not trial_mark(host)
-
-
-def end_fallback(host: Host) -> None:
-    """A tune is about to apply the new plans again."""
-    if host.exists(state.FALLEN_BACK):
-        host.remove(state.FALLEN_BACK)
-        if read_record(host):
-            add_to_record(host, late_ones_restored=False)
-
-
-def _wanted(host: Host, plans: Mapping[str, state.Plan | None]) -> Loader | None:
+def _planned_loader(host: Host, plans: fallback.Plans) -> Loader | None:
+    """Return the loader for which the stored plans, with `plans` laid over them, ask for a trial."""
     current = {**state.load_plans(host, state.BOOTING), **plans}
     settings = [one for concern in state.BOOTING if (plan := current.get(concern)) for one in plan["settings"]]
     options = [one["options"] for one in settings if "trial" in one["options"]]
     if host.in_container or not options or not all(one["trial"] and one["loader"] in LOADERS for one in options):
         return None
-    loader = loader_class(options[-1]["loader"])(host, options[-1])
-    return None if no_trial(loader) else loader
+    return loader_class(options[-1]["loader"])(host, options[-1])
 
 
-def is_possible(host: Host) -> bool:
-    return _wanted(host, {}) is not None
+def trial_loader(host: Host, plans: fallback.Plans) -> Loader | None:
+    """Return the loader, where a trial is both planned and possible."""
+    loader = _planned_loader(host, plans)
+    return None if loader is None or no_trial(loader) else loader
 
 
-def _hold(loader: Loader, boot: state.Plan | None = None) -> None:
-    """`boot` is the plan of the arguments that is about to be applied."""
-    host = loader.host
-    kernel = read_kernel(host)
-    earlier = read_record(host)
-    # A boot that is itself on trial is not yet known to be good.
-    known = (trial_mark(host) and earlier.get("known")) or loader.entry_like(kernel["release"] or "", kernel["cmdline"])
-    old_plans = earlier.get("plans") or fallback.stored_plans(host)
-    if (began_in := earlier.get("began_in", boot_id(host))) == boot_id(host):
-        old_plans.update(fallback.replaced_plans(host, boot))
-    record = {
-        "loader": loader.name,
-        "options": {"variable": loader.options.get("variable", "")},
-        "known": known,
-        "plans": old_plans,
-        "began_in": began_in,
-        "network": earlier["network"] if trial_mark(host) and "network" in earlier else read_network(host),
-        "boot_id": boot_id(host),
-        "armed": False,
-    }
+def _hold(step: Step, loader: Loader) -> None:
+    """Record the known boot with its plans, and make it the default."""
+    host = step.host
+    record = {name: value for name, value in read_record(host).items() if name not in _OF_ONE_ATTEMPT}
+    record["plans"] = record.get("plans") or fallback.stored_plans(host)
+    is_first_boot = record.setdefault("began_in", boot_id(host)) == boot_id(host)
+    if is_first_boot:
+        record["plans"].update(fallback.replaced_plans(host, step.plans.get("boot")))
+    if step.state in _KNOWN_TO_BOOT or record.get("loader") != loader.name:
+        kernel = read_kernel(host)
+        record["known"] = str(loader.entry_like(kernel["release"] or "", kernel["cmdline"]))
+        record["panic"] = host.value(PANIC)
+    if step.state in _KNOWN_TO_BOOT or is_first_boot or "network" not in record:
+        record["network"] = read_network(host)
+    record.update(
+        loader=loader.name,
+        options={"variable": loader.options.get("variable", "")},
+        boot_id=boot_id(host),
+        armed=False,
+    )
     state.save_document(host, state.TRIAL, document=record, mode=0o600)
-    loader.stage(str(known), None)
+    loader.stage(record["known"], None)
 
 
 def _trial(loader: Loader, deadline: int | None) -> Trial:
@@ -128,21 +98,13 @@ def _trial(loader: Loader, deadline: int | None) -> Trial:
     return Trial(arguments, archive.pack({}) if has_dracut else b"")
 
 
-def _arm(loader: Loader, deadline: int | None = None) -> None:
+def _arm(step: Step, loader: Loader, deadline: int | None = None) -> None:
     """Make the next boot the trial. With a deadline, a play is watching."""
-    host = loader.host
-    _hold(loader)
+    host = step.host
+    _hold(step, loader)
+    removed_kernels.install_hook(host)
     loader.stage(read_record(host)["known"], _trial(loader, deadline))
-    add_to_record(host, armed=True, watched=deadline is not None)
-
-
-def hold(host: Host, plans: Mapping[str, state.Plan | None]) -> None:
-    """Make the running boot the default, so that half a change is never booted.
-
-    Before the first write to the loader.
-    """
-    if loader := _wanted(host, plans):
-        _hold(loader, plans.get("boot"))
+    add_to_record(host, armed=True, watched=deadline is not None, wanted=read_wanted(loader))
 
 
 def _findings(host: Host) -> tuple[bool, bool]:
@@ -151,101 +113,113 @@ def _findings(host: Host) -> tuple[bool, bool]:
     return any(row["needs"] == "reboot" for row in rows), any(row["state"] == DRIFT or row["conflict"] for row in rows)
 
 
-def offer(host: Host) -> None:
-    """Make the next boot a trial of the change.
-
-    After the last write. Whoever reboots the host next gets the trial, with no timer, since no play waits for it.
-    """
-    loader = _wanted(host, {})
-    record = read_record(host)
-    if record and loader is None:
-        _clear(host)
-    elif loader and record and not record["armed"]:
-        waiting, wrong = _findings(host)
-        if waiting and not wrong:
-            _arm(loader)
-        elif not wrong:
-            _clear(host)
+def changes_the_loader(context: Context, plans: fallback.Plans) -> bool:
+    """Whether these plans change the kernel or its arguments. A new hook or unit beside them calls for no trial."""
+    items = work_for(context, {name: plan for name, plan in plans.items() if name in state.BOOTING}).items
+    return any(isinstance(item.kind, BootFileOwner) and item.compare().state == DRIFT for item in items)
 
 
-def offer_again(host: Host) -> None:
-    """Give a change whose trial was abandoned another one."""
-    hold(host, {})
-    offer(host)
+def hold(step: Step) -> None:
+    """Make the known boot the default, so that half a change is never booted."""
+    if loader := trial_loader(step.host, step.plans):
+        _hold(step, loader)
 
 
-def set_deadline(host: Host, seconds: int) -> None:
-    """Make the next boot a trial that ends by itself unless we reach it.
+def offer(step: Step) -> None:
+    """Make the next boot a trial of a change that is whole. It has no timer, since no play waits for it."""
+    if (loader := trial_loader(step.host, {})) is None:
+        _clear(step)
+        return
+    waiting, wrong = _findings(step.host)
+    if waiting and not wrong:
+        _arm(step, loader)
+    elif not wrong:
+        _clear(step)
 
-    Just before a reboot that the controller waits for.
-    """
-    if (loader := _wanted(host, {})) and (_findings(host)[0] or read_record(host)):
-        units = {
-            TRIAL_TIMER: f"{_UNIT}[Timer]\nOnBootSec={seconds}\nAccuracySec=1\n",
-            _SERVICE: f"{_UNIT}SuccessAction=reboot\n[Service]\nType=oneshot\nExecStart=true\n",
-        }
-        _hold(loader)
+
+def renew(step: Step) -> None:
+    """Stage again a trial that an earlier release has staged, whose arguments would harm kdump."""
+    if "wanted" not in read_record(step.host):
+        arm_unwatched(step)
+
+
+def clear_if_needless(step: Step) -> None:
+    """End the trial where the plans no longer ask for one, or it has become impossible."""
+    if trial_loader(step.host, {}) is None:
+        _clear(step)
+
+
+def set_deadline(step: Step) -> None:
+    """Make the next boot a trial that ends by itself unless the play reaches it."""
+    host = step.host
+    if (loader := trial_loader(host, {})) and (step.state is not State.NONE or _findings(host)[0]):
+        _hold(step, loader)
         if systemd.is_running(host):
-            for name, text in units.items():
-                host.replace(f"/etc/systemd/system/{name}", HEADER + text)
-        _arm(loader, seconds)
+            host.replace(TIMER_PATH, f"{HEADER}{_UNIT}[Timer]\nOnBootSec={step.seconds}\nAccuracySec=1\n")
+            service = "SuccessAction=reboot\n[Service]\nType=oneshot\nExecStart=true\n"
+            host.replace(_SERVICE_PATH, HEADER + _UNIT + service)
+        _arm(step, loader, step.seconds)
 
 
-def is_timed(host: Host) -> bool:
-    """The next boot is a trial that expects a play to reach it."""
-    has_timer = host.exists(f"/etc/systemd/system/{TRIAL_TIMER}")
-    return status(host) == "staged" and bool(read_record(host).get("watched", has_timer))
+def arm_unwatched(step: Step) -> None:
+    """Stage the trial again without a timer, which nobody would stop."""
+    if loader := trial_loader(step.host, {}):
+        _arm(step, loader)
+    stop_timer(step)
 
 
-def clear_deadline(host: Host) -> None:
-    """Take the timer off the coming trial.
-
-    The reboot did not take place. Nobody would stop the timer after a later one.
-    """
-    if is_timed(host):
-        if loader := _wanted(host, {}):
-            _arm(loader)
-        _remove_timer(host)
-
-
-def _remove_timer(host: Host) -> None:
-    for name in (TRIAL_TIMER, _SERVICE):
-        host.remove(f"/etc/systemd/system/{name}")
+def stop_timer(step: Step) -> None:
+    """Stop the timer and remove its units, so that no kernel which gets this boot's line starts it again."""
+    host = step.host
+    if host.exists(TIMER_PATH):
+        # Only a watched trial is sure to have started it.
+        host.run("systemctl", "stop", TRIAL_TIMER, check=step.state is State.WATCHED)
+    for path in (TIMER_PATH, _SERVICE_PATH):
+        host.remove(path)
 
 
-def _loader_of(host: Host, record: Mapping[str, Any]) -> Loader:
-    return loader_class(record["loader"])(host, record.get("options", {}))
+def mend(step: Step) -> None:
+    """Rewrite the trial's entries where one of them names a kernel that was removed."""
+    host = step.host
+    record = read_record(host)
+    known = removed_kernels.replacement_for_known(host, record)
+    if not (known or removed_kernels.has_lost_the_trials_kernel(host, record)):
+        return
+    is_staged = step.state in (State.STAGED, State.TIMED)
+    known = known or record["known"]
+    # The record comes second, so that this is done again after a power cut.
+    loader_of(host, record).stage(known, None)
+    add_to_record(host, known=known, **({"armed": False, "wanted": None} if is_staged else {}))
+    if is_staged and (loader := _planned_loader(host, {})) and _findings(host) == (True, False):
+        _arm(step, loader)
 
 
-def _check_clearing(host: Host) -> None:
-    """Refuse to end a trial whose entry cannot be reached.
+def keep(step: Step) -> None:
+    """Make the running boot the default, if it has the planned kernel and arguments."""
+    if not any(_findings(step.host)):
+        _clear(step)
 
-    Our entry and our mark are on the loader's partition, which may not be mounted.
-    """
-    if (record := read_record(host)) and not _loader_of(host, record).can_unstage():
+
+def refuse(step: Step) -> None:
+    """Note why this boot is not kept, and leave it running."""
+    add_to_record(step.host, fault=step.fault)
+    watchdog.disarm(step.host)
+
+
+def _clear(step: Step) -> None:
+    """Take all of the trial away. The record goes last, so that a run which is cut short can be repeated."""
+    host = step.host
+    record = read_record(host)
+    stop_timer(step)
+    loader = loader_of(host, record)
+    # Our entry and our mark are on the loader's partition, which may not be mounted.
+    if not loader.can_unstage():
         problem = f"the {record['loader']} configuration, which holds a trial boot, cannot be read"
         raise out_of_reach(problem, "Mount /boot and the EFI partition")
-
-
-def reached(host: Host) -> None:
-    if trial_mark(host) == "watched" and host.exists(f"/etc/systemd/system/{TRIAL_TIMER}"):
-        host.run("systemctl", "stop", TRIAL_TIMER)
-
-
-def keep(host: Host) -> bool:
-    if good := status(host) == "running" and not any(_findings(host)):
-        _clear(host)
-    return good
-
-
-def _clear(host: Host) -> None:
-    reached(host)
-    _check_clearing(host)
-    _loader_of(host, read_record(host)).unstage()
+    loader.remove_copied_trial()
+    loader.unstage()
     watchdog.remove_unit(host)
-    _remove_timer(host)
-    if trial_mark(host) and host.value("/proc/sys/kernel/panic") == "10":
-        own = [one.removeprefix("panic=") for one in read_kernel(host)["cmdline"] if one.startswith("panic=")]
-        host.set_value("/proc/sys/kernel/panic", own[-1] if own else "0")
+    removed_kernels.remove_hook(host, record)
+    restore_panic(host, record.get("panic"))
     host.remove(state.TRIAL)
     host.remove_if_empty(ORIGINALS)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ..._errors import RtError
 from ..._machine.host import Host
-from ..._machine.kernel import TRIAL_MARK, live_arguments, without_trial
+from ..._machine.kernel import TRIAL_MARK, installed_releases, live_arguments, split_arguments, without_trial
 from .lines import edit
 from .places import Place
 from .table import LOADERS
@@ -145,6 +145,15 @@ class Loader:
         """The text of an entry for that kernel with just those arguments."""
         raise NotImplementedError
 
+    def read_entry(self, text: str) -> Entry:
+        """Return what an entry from `entry_like` starts."""
+        keys = dict(re.findall(r"^[ \t]*(\w+)[ \t]+(.*)", text, re.MULTILINE))
+        image = keys.get("linux") or keys.get("kernel", "")
+        return Entry(release_in(image), split_arguments(keys.get("options") or keys.get("append", "")))
+
+    def has_kernel(self, release: str) -> bool:
+        return release in installed_releases(self.host)
+
     def takes_another_initrd(self) -> bool:
         """Whether the default entry has an initrd, before which a trial can put its own."""
         return False
@@ -165,8 +174,9 @@ class Loader:
 
 
 def release_in(path: str) -> str:
-    match = re.search(r"(?:vmlinu[xz]|Image)-([^/]+?)(?:\.efi\.signed)?$", path)
-    return match[1] if match else ""
+    """Return the release in the path of a kernel's image. kernel-install names the image's folder after it."""
+    match = re.search(r"(?:vmlinu[xz]|Image)-([^/]+?)(?:\.efi\.signed)?$|/(\d+\.\d[^/]*)/linux$", path)
+    return match[1] or match[2] if match else ""
 
 
 def sealed(what: str) -> RtError:

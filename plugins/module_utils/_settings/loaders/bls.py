@@ -72,6 +72,10 @@ class Bls(GrubFamily):
         words, given = expand(entry.value("options"), self.variables)
         return Entry(entry.release, words, {name: value for name, value in given.items() if name != "kernelopts"})
 
+    def has_kernel(self, release: str) -> bool:
+        """An entry's image need not be in /boot itself."""
+        return super().has_kernel(release) or any(one.release == release for one in self._entries())
+
     def has_initrd(self, release: str) -> bool:
         return entry.has_initrd() if (entry := self._find(release)) else super().has_initrd(release)
 

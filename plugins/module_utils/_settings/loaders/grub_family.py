@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from ..._errors import RtError
-from .base import Loader, Trial, sealed
+from .base import Entry, Loader, Trial, release_in, sealed
 from .grub_mark import Mark
 from .grub_menu import INITRD, LINUX
 from .grub_words import read_variables
@@ -87,6 +87,10 @@ class GrubFamily(Loader):
         words = shlex.join(argument for argument in arguments if not argument.startswith("BOOT_IMAGE="))
         commands = [f"{linux[0]} {words}" if (linux := LINUX.match(line)) else line for line in self.commands(release)]
         return _body(commands) or None
+
+    def read_entry(self, text: str) -> Entry:
+        words = next((shlex.split(line) for line in text.splitlines() if LINUX.match(line.strip())), ["", ""])
+        return Entry(release_in(words[1]), words[2:])
 
     def takes_another_initrd(self) -> bool:
         return any(map(INITRD.match, self.commands(None)))

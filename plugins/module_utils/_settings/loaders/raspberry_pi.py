@@ -130,6 +130,10 @@ class RaspberryPi(Loader):
         first = next((keys.index(key) for key in map(argument_key, entry.arguments[:1]) if key in keys), 0)
         return f"{join_arguments(arguments[first:])}\n{self._kernel_lines(release)}"
 
+    def read_entry(self, text: str) -> Entry:
+        """It names no release: each new kernel takes the old one's file."""
+        return Entry("", split_arguments(text.partition("\n")[0]))
+
     def stage(self, known: str, trial: Trial | None) -> None:
         line, _end, kernel = known.partition("\n")
         config = f"{self._folder}/config.txt"

@@ -76,6 +76,10 @@ class SystemdBoot(Loader):
             found = ours if release == running["release"] else []
         return own_entry(found, self._default(), lambda one: split_arguments(one.value("options")))
 
+    def has_kernel(self, release: str) -> bool:
+        """An entry's image need not be in /boot itself."""
+        return super().has_kernel(release) or any(one.release == release for one in self._entries())
+
     def has_initrd(self, release: str) -> bool:
         return entry.has_initrd() if (entry := self._find(release)) else super().has_initrd(release)
 

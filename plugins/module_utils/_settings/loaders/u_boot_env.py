@@ -158,6 +158,9 @@ class UBootEnv(UBoot):
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
         return u_boot_count.known_value(self.host) or self._whole_value() or None
 
+    def read_entry(self, text: str) -> Entry:
+        return Entry("", split_arguments(_arguments(text)))
+
     def stage(self, known: str, trial: Trial | None) -> None:
         name = self._place.variable
         u_boot_count.hold(self.host, name, known)

@@ -1,0 +1,120 @@
+"""The state of the trial boot, from what has booted and what is stored. Nothing else works it out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from typing import Any, TypedDict
+
+from ..._errors import RtError
+from ..._machine.host import Host
+from ..._machine.kernel import argument_matches, boot_id, read_kernel, trial_mark
+from ..._settings.argument_rules import fault_of_line, in_plain_order
+from ..._settings.boot_arguments import BootArguments
+from ..._settings.loaders.base import TRIAL_TIMER, Loader
+from ..._settings.loaders.detect import loader_class
+from ..._settings.model import Context
+from ..items import work_for
+from ..state import BOOTING, TRIAL, load_document, load_plans, save_document
+
+TIMER_PATH = f"/etc/systemd/system/{TRIAL_TIMER}"
+Record = Mapping[str, Any]
+
+
+class State(Enum):
+    NONE = "there is no trial"
+    # In the boot that makes the change.
+    HELD = "a change is being written, and the known entry is the default"
+    STAGED = "the next boot is the trial"
+    TIMED = "the next boot is the trial, and a play waits for it"
+    # In a later boot.
+    WATCHED = "the change has booted, and is left to a play to keep"
+    UNWATCHED = "the change has booted, and is left to the keeper"
+    RETURNED = "the boot has not the change, whose trial was abandoned"
+    INTERRUPTED = "the boot has not the change, which was never written whole"
+
+
+class Wanted(TypedDict):
+    """The entry that is on trial."""
+
+    release: str
+    # Whether the plan chooses that kernel. If not, any kernel will do.
+    is_pinned: bool
+    arguments: list[str]
+    # The arguments that we set or remove. Firmware adds and rewrites others, so those cannot be compared.
+    patterns: list[str]
+
+
+def read_record(host: Host) -> dict[str, Any]:
+    """Return the stored record of the trial, or nothing. Older ones can lack all but these three fields and `known`."""
+    types = {"loader": str, "boot_id": str, "armed": bool}
+    return load_document(host, TRIAL, remedy="Delete it, and run tune again.", types=types) or {}
+
+
+def add_to_record(host: Host, **fields: object) -> None:
+    save_document(host, TRIAL, document={**read_record(host), **fields}, mode=0o600)
+
+
+def loader_of(host: Host, record: Record) -> Loader:
+    return loader_class(record["loader"])(host, record.get("options", {}))
+
+
+def read_wanted(loader: Loader) -> Wanted | None:
+    """Return the loader's own default entry. None where it cannot be read, or does not yet have the stored plan."""
+    with suppress(RtError):
+        plans = load_plans(loader.host, BOOTING)
+        kinds = [item.kind for item in work_for(Context(loader.host, "audit"), plans).items if item.wanted]
+        lines = [kind for kind in kinds if isinstance(kind, BootArguments)]
+        entry = loader.default_entry()
+        if entry and not any(
+            fault_of_line(entry.arguments, one.setting.value, one.setting.options["remove"]) for one in lines
+        ):
+            return Wanted(
+                release=entry.release,
+                is_pinned=any(kind.setting.kind == "kernel" for kind in kinds) and loader.has_kernel(entry.release),
+                arguments=entry.arguments,
+                patterns=sorted(pattern for kind in lines for pattern in kind.patterns()),
+            )
+    return None
+
+
+def _has_booted(host: Host, release: str, arguments: Sequence[str], patterns: Sequence[str]) -> bool:
+    """Whether the running kernel has that release, if one is given, and the same arguments among the patterns."""
+    kernel = read_kernel(host)
+    live, its = (
+        in_plain_order([one for one in line if argument_matches(one, patterns)])
+        for line in (kernel["cmdline"], arguments)
+    )
+    return release in ("", kernel["release"]) and live == its
+
+
+def _runs_the_change(host: Host, record: Record) -> bool:
+    """Whether a later boot has the change, by whichever entry it was started.
+
+    The mark decides only for a boot that is neither the wanted one nor the known one: the loader's ordinary entry has
+    the change without the mark, and kexec passes the mark on without the change.
+    """
+    loader = loader_of(host, record)
+    if (wanted := record.get("wanted") or read_wanted(loader)) is None:
+        return bool(trial_mark(host))
+    known = loader.read_entry(record["known"])
+    is_known = _has_booted(host, known.release, known.arguments, wanted["patterns"])
+    release = wanted["release"] if wanted["is_pinned"] else ""
+    if _has_booted(host, release, wanted["arguments"], wanted["patterns"]):
+        # Before the first write to the loader, its default is still the known entry.
+        return bool(record["armed"]) or not is_known
+    return bool(trial_mark(host)) and not is_known
+
+
+def read_state(host: Host) -> State:
+    if not (record := read_record(host)):
+        return State.NONE
+    if record["boot_id"] == boot_id(host):
+        if not record["armed"]:
+            return State.HELD
+        return State.TIMED if record.get("watched", host.exists(TIMER_PATH)) else State.STAGED
+    if _runs_the_change(host, record):
+        is_watched = trial_mark(host) == "watched" and record.get("watched", True)
+        return State.WATCHED if is_watched else State.UNWATCHED
+    return State.RETURNED if record["armed"] else State.INTERRUPTED
