@@ -142,6 +142,18 @@ class SystemdBoot:
         return f"{keys['linux']} {keys['options']}"
 
 
+def add_watchdog(machine, release):
+    """Make it a machine with systemd-boot, dracut and a free watchdog, whose driver is a module of that kernel."""
+    machine.use_loader("systemd-boot")
+    for entry in machine.root.glob("boot/efi/loader/entries/*.conf"):
+        entry.write_text(entry.read_text() + "initrd /7a/initrd\n")
+    machine.add_command("dracut")
+    machine.add_device("watchdog/watchdog0", "acme_wdt")
+    machine["sys/class/watchdog/watchdog0/state"] = "inactive"
+    machine.add_modules(release, ["acme_wdt"])
+    machine[f"usr/lib/modules/{release}/kernel/acme_wdt.ko.xz"] = "driver"
+
+
 class Board:
     model = "Acme board"
 

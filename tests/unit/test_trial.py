@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from fake.loaders import add_environment
+from fake.loaders import add_environment, add_watchdog
 from fake.machine import CPU, ORDINARY
 
 VOLATILE = ("proc", "sys")
@@ -221,14 +221,7 @@ def test_both_of_our_entries_have_the_device_tree_and_the_early_initrd(rt, machi
 
 @pytest.fixture
 def watchdog(machine):
-    machine.use_loader("systemd-boot")
-    for entry in machine.root.glob("boot/efi/loader/entries/*.conf"):
-        entry.write_text(entry.read_text() + "initrd /7a/initrd\n")
-    machine.add_command("dracut")
-    machine.add_device("watchdog/watchdog0", "acme_wdt")
-    machine["sys/class/watchdog/watchdog0/state"] = "inactive"
-    machine.add_modules(ORDINARY, ["acme_wdt"])
-    machine[f"usr/lib/modules/{ORDINARY}/kernel/acme_wdt.ko.xz"] = "driver"
+    add_watchdog(machine, ORDINARY)
 
 
 def test_a_free_watchdog_is_armed_for_the_trial_alone(rt, machine, watchdog):

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.kernel import without_trial
+from fake.loaders import add_watchdog
 from fake.machine import ORDINARY
 
 NEWER = "6.1.0-12-rt-amd64"
@@ -22,13 +23,7 @@ SHELLS = [words for words in (["dash"], ["bash", "--posix"], ["busybox", "sh"]) 
 @pytest.fixture
 def initrd(rt, machine, tmp_path):
     """The unpacked archive of a trial with a watchdog, under systemd-boot and dracut."""
-    machine.use_loader("systemd-boot")
-    for entry in machine.root.glob("boot/efi/loader/entries/*.conf"):
-        entry.write_text(entry.read_text() + "initrd /7a/initrd\n")
-    machine.add_command("dracut")
-    machine.add_device("watchdog/watchdog0", "acme_wdt")
-    machine["sys/class/watchdog/watchdog0/state"] = "inactive"
-    machine.add_modules(ORDINARY, ["acme_wdt"])
+    add_watchdog(machine, ORDINARY)
     rt.tune("boot")
     (folder := tmp_path / "initrd").mkdir()
     archive = (machine.root / "boot/efi/loader/quietcore-trial.img").read_bytes()
