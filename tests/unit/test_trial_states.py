@@ -111,6 +111,19 @@ def test_a_guest_goes_back_to_its_new_cpus_with_the_ordinary_entry(rt, machine, 
     assert virt.stored("vnf1") == new
 
 
+def test_a_guest_keeps_its_apparmor_rule_in_the_boot_that_still_starts_its_new_definition(rt, machine, virt):
+    virt.define("vnf1", vcpus=2)
+    machine["etc/apparmor.d/abstractions/libvirt-qemu"] = "/sys/devices/system/node/node[0-9]*/meminfo r,"
+    rt.variables["rt_domains"] = [{"name": "vnf1", "cpus": "5-6"}]
+    rt.tune()
+    rt.step("tune_domains")
+    machine.boot()
+    for has_the_rule in (True, False):
+        rt.reboot()
+        assert ("etc/apparmor.d/local/abstractions/libvirt-qemu" in machine) == has_the_rule
+        rt.wait_for_keeper()
+
+
 def test_a_kexec_with_the_line_of_a_kept_trial_is_not_the_next_trial(rt, machine, monkeypatch):
     rt.settle(rt_isolated_cpus="2-3")
     line = machine["proc/cmdline"]

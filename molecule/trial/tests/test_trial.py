@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from lab import plays, probes, vms
+from lab import apparmor, plays, probes, vms
 from lab.probes import booted
 
 first = {}
@@ -125,3 +125,8 @@ def test_after_a_tune_without_consent_two_reboots_by_hand_are_both_tuned(name):
     assert "kept this trial boot" in vms.sh(name, "journalctl --boot=-1 --unit quietcore-trial-keeper")
     vms.wait_for_ssh(name, "sudo journalctl --boot --unit quietcore-devices | grep -q 'set swap to off'", seconds=60)
     assert run("audit", name).status == 0
+
+
+def test_apparmor_was_enforcing_and_denied_nothing(name):
+    apparmor.assert_enforcing(name)
+    assert apparmor.denials(name) == set()

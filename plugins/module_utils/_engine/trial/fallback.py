@@ -68,11 +68,12 @@ def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
 def _early_plans(plans: Plans, others: Plans, guests_follow_others: bool) -> Plans:
     """Return the plans that need neither TuneD nor libvirt.
 
-    Guests start before their definitions can be changed, so in that boot they keep the pages and VFs of `others`.
+    Guests start before their definitions can be changed, so in that boot they keep the pages, the VFs and the
+    AppArmor rule of `others`.
     """
     early = {name: plan for name, plan in plans.items() if name not in LATE}
     if guests_follow_others and plans.get("domain") != others.get("domain"):
-        early.update({name: others.get(name) for name in ("hugepages", "sriov")})
+        early.update({name: others.get(name) for name in ("hugepages", "sriov", "kvm")})
     return early
 
 
