@@ -18,7 +18,7 @@ argument_specs:
           name:
             type: str
             required: true
-            description: Its name, or its MAC address in quotes.
+            description: Its name, or its MAC address or PCI address in quotes.
           qdisc:
             type: str
             description: 'By default V(mqprio) where a class needs a queue, and else V(prio).
