@@ -136,7 +136,9 @@ def load_document(host: Host, path: str, remedy: str, types: Types) -> dict[str,
 def save_document(host: Host, path: str, document: dict[str, Any], mode: int) -> None:
     # As it will be read back, where every key is text.
     whole = json.loads(json.dumps({"format_version": FORMAT_VERSION, **document}))
-    host.replace(path, json.dumps({**whole, "checksum": fingerprint(whole)}, indent=1, sort_keys=True) + "\n", mode)
+    # Originals are added to, and never made anew, so an edit stays in them.
+    checksum = "edited" if path.startswith(ORIGINALS) and _was_edited(host, path) else fingerprint(whole)
+    host.replace(path, json.dumps({**whole, "checksum": checksum}, indent=1, sort_keys=True) + "\n", mode)
 
 
 def load_plan(host: Host, concern: str) -> Plan | None:
