@@ -133,6 +133,23 @@ def test_a_kexec_with_the_line_of_a_kept_trial_is_not_the_next_trial(rt, machine
     assert (state_of(machine), machine[IRQ]) == (State.RETURNED, "0-1,4-7")
 
 
+@pytest.mark.parametrize("their_edit", ["", "root=/dev/nowhere"])
+def test_a_return_to_a_known_entry_with_the_wanted_arguments_keeps_no_edit_that_did_not_boot(rt, machine, their_edit):
+    rt.settle(rt_isolated_cpus="2-3")
+    rt.tune(rt_isolated_cpus="5-7")
+    rt.reboot()
+    machine["etc/default/grub.d/theirs.cfg"] = f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {their_edit}"'
+    rt.tune(rt_isolated_cpus="2-3")
+    assert state_of(machine) is State.STAGED
+    machine.boot()
+    rt.reboot()
+    rt.wait_for_keeper()
+    assert (state_of(machine), "nowhere" in machine.next_line()) == (
+        State.RETURNED if their_edit else State.NONE,
+        False,
+    )
+
+
 def test_a_kernel_update_after_a_fallback_is_tried_with_the_new_tuning(rt, machine):
     rt.tune()
     machine.boot()

@@ -89,11 +89,18 @@ def _has_booted(host: Host, release: str, arguments: Sequence[str], patterns: Se
     return release in ("", kernel["release"]) and live == its
 
 
+def _has_booted_exactly(host: Host, wanted: Wanted) -> bool:
+    """Whether the running kernel has the wanted entry's release and whole line, and no other argument."""
+    kernel = read_kernel(host)
+    live = [one for one in kernel["cmdline"] if not one.startswith(("BOOT_IMAGE=", "initrd="))]
+    return wanted["release"] in ("", kernel["release"]) and sorted(live) == sorted(wanted["arguments"])
+
+
 def _runs_the_change(host: Host, record: Record) -> bool:
     """Whether a later boot has the change, by whichever entry it was started.
 
-    The mark decides only for a boot that is neither the wanted one nor the known one: the loader's ordinary entry has
-    the change without the mark, and kexec passes the mark on without the change.
+    The mark decides only where the kernel and our arguments do not tell the wanted boot from the known one: the
+    loader's ordinary entry has the change without the mark, and kexec passes the mark on without the change.
     """
     loader = loader_of(host, record)
     if (wanted := record.get("wanted") or read_wanted(loader)) is None:
@@ -101,10 +108,12 @@ def _runs_the_change(host: Host, record: Record) -> bool:
     known = loader.read_entry(record["known"])
     is_known = _has_booted(host, known.release, known.arguments, wanted["patterns"])
     release = wanted["release"] if wanted["is_pinned"] else ""
-    if _has_booted(host, release, wanted["arguments"], wanted["patterns"]):
-        # Before the first write to the loader, its default is still the known entry.
-        return bool(record["armed"]) or not is_known
-    return bool(trial_mark(host)) and not is_known
+    is_wanted = _has_booted(host, release, wanted["arguments"], wanted["patterns"])
+    if is_wanted and is_known:
+        # Before the first write to the loader, its default is still the known entry. Later the two can differ by
+        # somebody else's edit, which may be just what has made the trial fail.
+        return bool(record["armed"] and (trial_mark(host) or _has_booted_exactly(host, wanted)))
+    return is_wanted or (bool(trial_mark(host)) and not is_known)
 
 
 def read_state(host: Host) -> State:
