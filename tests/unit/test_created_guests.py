@@ -138,11 +138,49 @@ def test_an_edit_to_the_xml(rt, virt, machine):
     [
         ({**FROM_XML, "uefi": True}, "uefi is used only with image"),
         ({**FROM_IMAGE, "nics": [{"pci": "0000:3b:00.0", "vlan": 5}]}, "nics[0].vlan cannot be set"),
+        ({**FROM_IMAGE, "nics": [{**BRIDGE, "vhost_user_mode": "client"}]}, "is used only with vhost_user"),
+        ({**FROM_XML, "priority": 2, "realtime_vcpus": "none"}, "priority is used only with realtime_vcpus"),
     ],
 )
 def test_a_key_that_creating_would_ignore(rt, virt, machine, entry, cause):
     machine["sys/bus/pci/devices/0000:3b:00.0/numa_node"] = 0
     assert cause in rt.refusal(rt_domains=[entry])
+
+
+@pytest.mark.parametrize("has_qemu_img", [True, False])
+def test_a_first_disk_size_below_the_images_is_refused(rt, machine, tools, has_qemu_img):
+    if has_qemu_img:
+        machine.add_command("qemu-img")
+        subprocess.run(["qemu-img", "create", "-qf", "vmdk", machine.root / "srv/base.qcow2", "1G"], check=True)
+    message = rt.refusal(rt_domains=[{**FROM_IMAGE, "disk_size": "512M"}])
+    assert "rt_domains[vnf].disk_size: /srv/base.qcow2 has 1024M already" in message
+    rt.tune(rt_domains=[{**FROM_IMAGE, "disk_size": "1G"}])
+
+
+@pytest.mark.parametrize(
+    ("flag", "kind", "more", "cause"),
+    [
+        ("nonstop_tsc", "kvm", {}, "does not show constant_tsc and nonstop_tsc"),
+        ("", "qemu", {}, "needs a domain of type kvm"),
+        ("", "kvm", {"host_passthrough": False}, "needs a CPU model"),
+    ],
+)
+def test_an_invariant_tsc_that_the_guest_cannot_have_is_refused(rt, virt, machine, flag, kind, more, cause):
+    machine["proc/cpuinfo"] = machine["proc/cpuinfo"].replace(flag, "")
+    entry = {**FROM_XML, "xml": FROM_XML["xml"].replace("'test'", f"'{kind}'"), **more}
+    assert cause in rt.refusal(rt_domains=[{**entry, "invariant_tsc": True}])
+    assert not rt.step("plan", rt_domains=[{**entry, "kvmclock": False}]).error
+
+
+@pytest.mark.parametrize("form", ["$6$rounds=656000${0}${0}{0}", "$y$j9T${0}${0}{0}", "$2b$12${0}{0}"])
+def test_another_salt_for_a_password_only_warns(rt, tools, form):
+    def entry(salt, user="ops"):
+        return {**FROM_IMAGE, "user_data": {"users": [{"name": user, "passwd": form.format(salt * 4)}]}}
+
+    assert "warning" not in rt.settle(rt_domains=[entry("a./1")], rt_allow_guest_restart=True).text
+    ran = rt.tune(rt_domains=[entry("Z9/.")])
+    assert (ran.changed, "cannot tell a new salt from a new password" in ran.text) == (False, True)
+    assert "user_data cannot be applied" in rt.refusal(rt_domains=[entry("Z9/.", user="other")])
 
 
 def test_a_retired_guest_no_longer_starts_with_the_host(rt, virt):

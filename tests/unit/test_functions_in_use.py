@@ -72,6 +72,55 @@ def test_an_existing_domains_nics_keep_their_vlans_and_their_order(rt, virt, vla
     assert not rt.tune(rt_domains=[guest("a", *vlans)]).changed
 
 
+@pytest.mark.parametrize(
+    ("vlans", "result"),
+    [
+        ((None, None), [(3, 20), (1, 30)]),
+        ((None, 20), [(3, 20), (1, 30)]),
+        ((None, 40), [(3, 20), (1, 40)]),
+        ((0, None), [(3, None), (1, 30)]),
+        ((None, None, None), [(3, 20), (1, 30), (0, None)]),
+    ],
+)
+def test_a_nic_without_vlan_keeps_the_one_that_it_was_found_with(rt, virt, vlans, result):
+    define(virt, "a", interface(3, 20), interface(1, 30))
+    rt.tune(rt_domains=[guest("a", *vlans)])
+    assert vlans_of(virt, "a") == result
+    assert not rt.tune(rt_domains=[guest("a", *vlans)]).changed
+
+
+def test_removing_vlan_from_an_entry_takes_back_only_ours(rt, virt):
+    define(virt, "a", interface(3, 20))
+    rt.tune(rt_domains=[guest("a", 40, 40)])
+    rt.tune(rt_domains=[guest("a", None, 40)])
+    assert vlans_of(virt, "a") == [(3, 20), (0, 40)]
+    rt.tune(rt_domains=[guest("a", None, None)])
+    assert vlans_of(virt, "a") == [(3, 20), (0, None)]
+
+
+def test_a_vlan_that_2_0_0_took_away_stays_away(rt, virt, machine):
+    define(virt, "a", interface(3, 20))
+    rt.settle(rt_domains=[guest("a", 0)])
+    path = "etc/quietcore/domain.json"
+    machine[path], edits = re.subn(r'"found_vlan": 20,', "", machine[path].replace('"vlan": 0', '"vlan": null'))
+    number = virt["a"].create() or virt["a"].ID()
+    rt.tune(rt_domains=[guest("a")], rt_allow_guest_restart=True)
+    assert (edits, vlans_of(virt, "a"), virt["a"].ID()) == (1, [(3, None)], number)
+
+
+@pytest.mark.parametrize(("shown", "kept"), [("02:aa:00:00:00:02", "02:aa:00:00:00:02"), ("00:00:00:00:00:00", "52:")])
+def test_a_hostdev_that_becomes_an_interface_keeps_the_mac_that_its_port_shows(rt, virt, machine, shown, kept):
+    define(virt, "a", f"<hostdev mode='subsystem' type='pci' managed='yes'><source>{address(2)}</source></hostdev>")
+    machine.update(functions=[{"vf": 2, "address": shown}])
+    assert "or else gets a new one" in rt.step("plan", rt_domains=[guest("a", 5)]).text
+    rt.tune(rt_domains=[guest("a", 5)])
+    assert re.search(f"<interface type='hostdev'.*\\s*<mac address='{kept}", virt.stored("a"))
+    calls = len(machine.calls())
+    ran = rt.tune(rt_domains=[guest("a", 5)])
+    assert not ran.changed and "new one" not in ran.text
+    assert [line for line in machine.calls()[calls:] if line.startswith("ip ")] == []
+
+
 def test_a_mac_says_which_nic_is_meant(rt, virt):
     define(virt, "a", interface(3, 20), interface(1, 30))
     nics = [{"sriov": "fronthaul", "vlan": vlan, "mac": f"52:54:00:00:00:0{n}"} for n, vlan in ((1, 20), (3, 30))]

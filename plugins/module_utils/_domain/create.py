@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._errors import RtError
 from .._machine.host import Host
 from .document import Document, element
 
@@ -29,13 +30,27 @@ def needed_kib(host: Host, source: Mapping[str, Any]) -> int:
     return 1024 if source["linked"] else host.allocated_kib(source["image"]) + 1024
 
 
-def make_disk(host: Host, path: str, source: Mapping[str, Any]) -> None:
+def size_kib(host: Host, image: str) -> int:
+    """Return the size that a guest would see of an image."""
+    return int(_image(host, image)["virtual-size"] // 1024)
+
+
+def check_disk_size(name: str, source: Mapping[str, Any], image_kib: int) -> None:
+    if 0 < source["disk_kib"] < image_kib:
+        raise RtError(
+            f"rt_domains[{name}].disk_size: {source['image']} has {-(-image_kib // 1024)}M already, and a disk is "
+            "never shrunk. Ask for at least that, or remove disk_size."
+        )
+
+
+def make_disk(host: Host, path: str, name: str, source: Mapping[str, Any]) -> None:
     if host.in_container and not host.exists(source["image"]):
         # The guest never starts there, but its definition needs a disk.
         with host.creating(path) as draft:
             host.run("qemu-img", "create", "-f", "qcow2", draft, "1M")
         return
     image = _image(host, source["image"])
+    check_disk_size(name, source, image_kib=image["virtual-size"] // 1024)
     with host.creating(path) as draft:
         if source["linked"]:
             host.run(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,8 @@ _SECTOR = 2048
 # Where ISO 9660 has its primary volume descriptor.
 _VOLUME = 16 * _SECTOR
 _LARGEST_SEED = 8 * 2**20
+# A password's hash as crypt(3) writes it: MD5, bcrypt, SHA-256, SHA-512, scrypt or yescrypt.
+_PASSWORD_HASH = re.compile(r"\$(?:[1567]|2[abxy]?|g?y)\$[\w./=$]+\$[\w./]{22,}")
 
 
 class Origin(TypedDict):
@@ -30,6 +33,8 @@ class Origin(TypedDict):
     backing_file: str
     # The digest of each file in its seed. Empty where it has none.
     seed: list[str]
+    # The same, as `digest_without_passwords` gives it.
+    seed_without_passwords: list[str]
     # That seed was made by a release that refuses edits to it.
     seed_is_binding: bool
     xml_digest: str | None
@@ -42,6 +47,11 @@ def digest(content: str | bytes) -> str:
     return hashlib.sha256(content if isinstance(content, bytes) else content.encode(errors="replace")).hexdigest()
 
 
+def digest_without_passwords(text: str) -> str:
+    """Return a digest of a text that stays the same when its passwords are hashed with another salt."""
+    return digest(_PASSWORD_HASH.sub("$", text))
+
+
 def xml_digest(text: str) -> str:
     """Return a digest of a domain's XML that stays the same when only its layout or line ends change."""
     return digest("".join(str(Document(text)).split()))
@@ -49,12 +59,14 @@ def xml_digest(text: str) -> str:
 
 def read_origin(host: Host, name: str, document: Document | None, xml: str | None) -> Origin:
     disk, seed = disk_paths(name)
-    disk_kib, backing_file = _qcow2(_start_of(host, disk, 4096))
+    disk_kib, backing_file = qcow2_of(host, disk)
     image = _start_of(host, seed, _LARGEST_SEED)
+    files = list(_files_in_iso(image))
     return Origin(
         disk_kib=disk_kib,
         backing_file=backing_file.removeprefix(host.root),
-        seed=[digest(content) for content in _files_in_iso(image)],
+        seed=[digest(content) for content in files],
+        seed_without_passwords=[digest_without_passwords(content.decode(errors="replace")) for content in files],
         seed_is_binding=SEED_PUBLISHER.upper().encode() in image[_VOLUME : _VOLUME + _SECTOR].upper(),
         xml_digest=xml,
         uefi=_boots_by_uefi(document) if document else None,
@@ -72,8 +84,9 @@ def _start_of(host: Host, path: str, limit: int) -> bytes:
     return b""
 
 
-def _qcow2(header: bytes) -> tuple[int, str]:
+def qcow2_of(host: Host, path: str) -> tuple[int, str]:
     """Return a qcow2 image's size in KiB and its backing file. A `qemu-img` for each guest would slow every run."""
+    header = _start_of(host, path, 4096)
     if len(header) < 32 or not header.startswith(b"QFI\xfb"):
         return 0, ""
     start, length, size = struct.unpack_from(">QI4xQ", header, 8)

@@ -23,6 +23,8 @@ class PassedDevice(TypedDict):
 class Summary(TypedDict):
     type: str
     architecture: str
+    # It names a model of CPU, or takes the host's.
+    has_cpu_model: bool
     vcpus: int
     memory_kib: int
     # 0 where it has no huge pages.
@@ -61,6 +63,10 @@ def realtime_vcpus(document: Document) -> list[int]:
     return cpuset(",".join(node.getAttribute("vcpus") for node in scheduled))
 
 
+def has_cpu_model(document: Document) -> bool:
+    return document.attribute("cpu", "mode").startswith("host") or bool(document.find("cpu/model"))
+
+
 def summarise_domain(document: Document) -> Summary:
     try:
         return _summarise(document)
@@ -89,6 +95,7 @@ def _summarise(document: Document) -> Summary:
     return {
         "type": document.root.getAttribute("type"),
         "architecture": document.attribute("os/type", "arch"),
+        "has_cpu_model": has_cpu_model(document),
         "vcpus": count,
         "memory_kib": to_bytes(document.text("memory") or "0", document.attribute("memory", "unit")) // 1024,
         "page_kib": to_bytes(page["size"], page.get("unit", "")) // 1024

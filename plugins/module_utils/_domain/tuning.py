@@ -11,7 +11,7 @@ from .._errors import RtError
 from .._machine.cpus import format_cpus, parse_cpus
 from .create import mac_and_vlan, pci_source
 from .document import Document, children, cpuset, element, same
-from .summary import realtime_vcpus, thread_count, vcpu_count, vcpu_cpus
+from .summary import has_cpu_model, realtime_vcpus, thread_count, vcpu_count, vcpu_cpus
 
 Tuning = Mapping[str, Any]
 Slots = Iterator[tuple[str, str]]
@@ -176,11 +176,7 @@ def _clocks(document: Document, tuning: Tuning) -> Slots:
             else "",
         )
         # A feature needs a CPU model to belong to.
-        if (
-            tuning.get("host_passthrough")
-            or document.attribute("cpu", "mode").startswith("host")
-            or document.find("cpu/model")
-        ):
+        if tuning.get("host_passthrough") or has_cpu_model(document):
             yield "cpu/feature[name=invtsc]", element("feature", policy="require", name="invtsc") if native else ""
 
 

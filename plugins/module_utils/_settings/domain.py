@@ -8,7 +8,7 @@ from typing import Any, TypedDict, cast
 from .._domain import cache, create
 from .._domain.document import Document, element, same
 from .._domain.hypervisor import can_pin_live
-from .._domain.origin import DISKS, XML, xml_digest
+from .._domain.origin import DISKS, XML, qcow2_of, xml_digest
 from .._domain.power import Entry, Power, set_autostart
 from .._domain.recovery import Changes
 from .._domain.tuning import Tuning, differences, wanted_slots, xml_before_and_after
@@ -16,11 +16,11 @@ from .._errors import RtError
 from .._machine.folders import ORIGINALS
 from .._machine.kernel import live_arguments
 from .._machine.pci import DEVICES
-from .._machine.sriov import address_of
+from .._machine.sriov import address_of, find_port
 from .domain_access import connect, documents, require
 from .file import text_diff
 from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding, Kind, Setting, State, out_of_reach
-from .network.functions import ports_of
+from .network.functions import ports_of, shown_function
 from .values import summarise
 
 # Record keys that are no slots of the XML.
@@ -92,6 +92,14 @@ class Domain(Kind):
         nics = [{**one, "address": address} for one in self._functions() if (address := self._address_of(one))]
         return {**self.setting.value, "nics": nics}
 
+    def _with_present_mac(self, document: Document, nic: dict[str, Any]) -> dict[str, Any]:
+        """Give a hostdev that becomes an interface the MAC that its port has for it. libvirt would make up another."""
+        if nic["mac"] or not nic["vlan"] or not document.find(f"devices/hostdev[host_device={nic['address']}]"):
+            return nic
+        port = find_port(ports_of(self.context), nic["pf"])
+        shown = shown_function(self.context, port["interface"], nic["number"]) if port and port["interface"] else {}
+        return {**nic, "mac": shown["address"]} if shown.get("address", "").strip("0:") else nic
+
     def _dropped_slots(self, document: Document, tuning: Tuning) -> list[str]:
         """Those that we once set, and no longer ask for. A VF that is away for now keeps its place."""
         wanted = wanted_slots(document, tuning)
@@ -104,7 +112,8 @@ class Domain(Kind):
 
     def _changes(self, document: Document, tuning: Tuning) -> dict[str, tuple[str, str]]:
         """What differs from the tuning, and the slots that we once set and no longer ask for."""
-        changes = differences(document, tuning)
+        nics = [self._with_present_mac(document, nic) for nic in tuning.get("nics", ())]
+        changes = differences(document, {**tuning, "nics": nics})
         for slot in self._dropped_slots(document, tuning):
             actual = document.get(slot)
             original = self.record.original(slot)
@@ -201,6 +210,11 @@ class Domain(Kind):
                     f"rt_domains[{self.name}].image: {path} exists, and is never overwritten. "
                     "Move it, or use it through xml."
                 )
+        if not self.host.exists(create.disk_paths(self.name)[0]):
+            # qemu-img may be yet to be installed. `make_disk` then checks an image of another format.
+            has_tool = self.host.which("qemu-img")
+            size = create.size_kib(self.host, source["image"]) if has_tool else qcow2_of(self.host, source["image"])[0]
+            create.check_disk_size(self.name, source, image_kib=size)
         self.host.require_room(create.IMAGES, create.needed_kib(self.host, source))
 
     def apply(self) -> None:
@@ -259,7 +273,7 @@ class Domain(Kind):
         self.record.remember({DISKS: (None, True)})
         disk, seed = create.disk_paths(self.name)
         if not self.host.exists(disk):
-            create.make_disk(self.host, disk, source)
+            create.make_disk(self.host, disk, name=self.name, source=source)
         if not self.host.exists(seed):
             create.make_seed(self.host, seed, name=self.name, texts=texts)
         require(self.context).define(create.describe(self.host, self.context.uri, name=self.name, source=source))

@@ -68,11 +68,14 @@ class Pool(NamedTuple):
 
 
 class Function(TypedDict):
-    """The virtual function that a guest's NIC has from a pool. The last four are None where they are not given."""
+    """The virtual function that a guest's NIC has from a pool."""
 
     pool: str
     pf: str
     number: int
+    # The VLAN that the domain had on it before we did. It is also `vlan`, unless the inventory gives one.
+    found_vlan: int | None
+    # These are None where they are not given.
     mac: str | None
     vlan: int | None
     trust: bool | None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...module_utils._domain.create import disk_paths
-from ...module_utils._domain.origin import Origin, digest, xml_digest
+from ...module_utils._domain.origin import Origin, digest, digest_without_passwords, xml_digest
 from ...module_utils._errors import RtError
 from .._options import Options
 from .._plan.build import HostPlan
@@ -29,7 +29,7 @@ def check_edits(session: Session, plan: HostPlan) -> list[str]:
     facts = plan.inputs.virtualisation
     stored = {one["target"]: one["options"] for one in facts["planned"]}
     entries = managed_entries(plan.inputs.options)
-    warnings = []
+    warnings: list[str] = []
     for setting in plan.concerns["domain"]["settings"]:
         name, source = setting["target"].removeprefix("domain "), setting["options"].get("source")
         if not source or name not in facts["origins"]:
@@ -47,6 +47,7 @@ def check_edits(session: Session, plan: HostPlan) -> list[str]:
                 field = "disk_kib" if key == "disk_size" else key
                 (stale if source[field] == before.get(field) else refused).append((key, fault))
             (refused if origin["seed_is_binding"] else stale).extend(_seed_faults(entries[name], origin))
+            warnings += _seed_doubts(entries[name], origin)
         for key, fault in refused:
             raise RtError(f"{label(name, key)} cannot be applied to a guest that was created already: {fault}.")
         warnings += [f"{label(name, key)} has no effect: {fault}" for key, fault in stale]
@@ -126,6 +127,16 @@ def _in_words(nic: Nic) -> str:
 
 def _seed_faults(entry: Options, origin: Origin) -> Faults:
     for key, text in inventory.seed_texts(entry).items():
-        if origin["seed"] and text and digest(text) not in origin["seed"]:
+        if origin["seed"] and digest_without_passwords(text) not in origin["seed_without_passwords"]:
             remedy = "Put it back, or make the change in the guest and remove the key"
             yield key, f"its seed has another text, which cloud-init reads only at the first boot. {remedy}"
+
+
+def _seed_doubts(entry: Options, origin: Origin) -> Iterator[str]:
+    """Yield a warning for each cloud-init text that differs from the seed's only in the hashes of passwords."""
+    for key, text in inventory.seed_texts(entry).items():
+        if digest(text) not in origin["seed"] and digest_without_passwords(text) in origin["seed_without_passwords"]:
+            yield (
+                f"{label(entry['name'], key)} has another password hash than the guest was created with. We cannot "
+                "tell a new salt from a new password, which the guest would not get. Give password_hash a fixed salt"
+            )

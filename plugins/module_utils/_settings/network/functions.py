@@ -28,6 +28,14 @@ def ports_of(context: Context) -> list[Port]:
     return context.once("ports", lambda: read_ports(context.host))
 
 
+def shown_function(context: Context, interface: str, number: int) -> dict[str, Any]:
+    """Return what `ip link` shows of a port's VF, such as its MAC address and its flags."""
+    shown = context.once(
+        f"VFs of {interface}", lambda: context.host.run("ip", "-json", "link", "show", "dev", interface).stdout
+    )
+    return next((one for one in json.loads(shown)[0].get("vfinfo_list", ()) if one["vf"] == number), {})
+
+
 class OnPort(Kind):
     """A setting of the port that the option `pf` names."""
 
@@ -175,11 +183,8 @@ class FunctionFlag(OnPort, Values):
     def read(self, key: str) -> str | None:
         if not self._address() or not (interface := self.port["interface"]):
             return None
-        shown = self.context.once(
-            f"VFs of {interface}", lambda: self.host.run("ip", "-json", "link", "show", "dev", interface).stdout
-        )
-        flags = {one["vf"]: one.get(key) for one in json.loads(shown)[0].get("vfinfo_list", ())}
-        return {True: "on", False: "off"}.get(flags.get(self.setting.options["number"], ""))
+        shown = shown_function(self.context, interface, self.setting.options["number"])
+        return {True: "on", False: "off"}.get(shown.get(key, ""))
 
     def write(self, key: str, value: str) -> None:
         words = ("dev", self.port["interface"], "vf", str(self.setting.options["number"]), key, value)

@@ -13,7 +13,9 @@ from ....module_utils._settings.model import Setting
 from ..._options import Options, refuse, within
 from ..input.sizes import size_kib
 from ..model import Caution, Guest, Inputs, Planned
+from ..resolve.devices import addresses_of
 from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, realtime_vcpus, source_of
+from ..resolve.holders import summary_of
 from ..resolve.memory_pools import has_mount_for_2m_pages, huge_page_pools
 from ..resolve.priorities import thread_priorities
 
@@ -52,10 +54,32 @@ def _has_cpus_of_its_own(inputs: Inputs, guest: Guest) -> bool:
     return len(cpus) == guest.vcpus and cpus <= inputs.cpus.isolated - shared
 
 
+def _has_steady_tsc(inputs: Inputs) -> bool:
+    return {"constant_tsc", "nonstop_tsc"} <= set(inputs.machine["cpu_flags"])
+
+
+def _check_tsc(inputs: Inputs, entry: Options) -> Iterator[Caution]:
+    """Refuse `invariant_tsc: true` where the guest cannot have it. A container only defines guests, so it passes."""
+    if not entry["invariant_tsc"] or inputs.machine["container"]:
+        return
+    known = summary_of(inputs, entry["name"])
+    if not _has_steady_tsc(inputs):
+        problem = "the host's CPU does not show constant_tsc and nonstop_tsc, so it has none to pass on. Remove the key"
+    elif known and known["type"] != "kvm":
+        problem = f"that needs a domain of type kvm, and this one is {known['type']}. Change it, or remove the key"
+    elif known and not known["has_cpu_model"] and not entry["host_passthrough"]:
+        problem = "that needs a CPU model, and the domain has none. Give it one, or remove host_passthrough: false"
+    else:
+        return
+    # A dump may lack the CPU's flags, and an audit has the rest of the host to report on.
+    if not inputs.auditing and inputs.machine["cpu_flags"]:
+        raise refuse(label(entry["name"], "invariant_tsc"), True, f"{problem}.")
+    yield Caution(f"{label(entry['name'], 'invariant_tsc')}: {problem}")
+
+
 def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> dict[str, Any]:
     kvmclock = keeps_kvmclock(entry["kvmclock"], inputs.options["rt_profile"])
     wants_tsc = not kvmclock if entry["invariant_tsc"] is None else entry["invariant_tsc"]
-    steady = {"constant_tsc", "nonstop_tsc"} <= set(inputs.machine["cpu_flags"])
     priority = within(label(guest.name, "priority"), entry["priority"], low=1, high=99)
     passthrough = entry["host_passthrough"] and domain_type == "kvm"
     tuning = {
@@ -65,7 +89,7 @@ def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> d
         "realtime_vcpus": guest.realtime_vcpus,
         "priority": priority,
         "kvmclock": entry["kvmclock"] if kvmclock else False,
-        "native_tsc": (wants_tsc and steady and domain_type == "kvm") or None,
+        "native_tsc": (wants_tsc and _has_steady_tsc(inputs) and domain_type == "kvm") or None,
         "host_passthrough": passthrough or None,
         # Without it a guest loads no idle driver, and each sleep is an exit and a wake-up through the host.
         "dedicated_cpus": (entry["dedicated_cpus"] and passthrough and _has_cpus_of_its_own(inputs, guest)) or None,
@@ -90,6 +114,19 @@ def _priority_cautions(inputs: Inputs, guest: Guest, priority: int) -> Iterator[
         yield Caution(f"{label(guest.name, 'priority')}={priority} {problem}")
 
 
+def _mac_cautions(inputs: Inputs, guest: Guest) -> Iterator[Caution]:
+    """Yield a caution for each plain hostdev that a VLAN turns into an interface, which needs a MAC address."""
+    domain = inputs.virtualisation["domains"].get(guest.name)
+    hostdevs = {nic["address"] for nic in domain["nics"] if not nic["mac"]} if domain else set()
+    for one in guest.functions:
+        if one["vlan"] and not one["mac"] and hostdevs.intersection(addresses_of(inputs, [one])):
+            yield Caution(
+                f"{label(guest.name, 'nics')}: VF {one['number']} of {one['pool']} becomes an <interface> for its VLAN."
+                " It keeps the MAC address that ip link shows for it on the port, or else gets a new one. "
+                "Give mac to choose it"
+            )
+
+
 def _former_source(stored: Setting | None) -> DomainOptions:
     """Keep a guest's last source in the plan while it has none, so that an edit made in between is still noticed."""
     source = stored and (stored.options.get("source") or stored.options.get("former_source"))
@@ -97,13 +134,17 @@ def _former_source(stored: Setting | None) -> DomainOptions:
 
 
 def _unused_keys(inputs: Inputs, guest: Guest, entry: Options) -> Iterator[Caution]:
-    """Refuse the keys that creating a guest would ignore. For a guest that exists, they only warn."""
+    """Refuse the keys that a new guest would ignore. For a guest that exists, they only warn."""
     faults = [f"{key} is used only with image" for key in ("linked", "uefi") if entry[key] and not entry["image"]]
     for index, nic in enumerate(entry["nics"]):
         unused = ("mac", "vlan", "queues") if nic["pci"] else ("queues",) if nic["sriov"] else ()
         faults += [
             f"nics[{index}].{key} cannot be set on a device that is passed through" for key in unused if nic[key]
         ]
+        if nic["vhost_user_mode"] == "client" and not nic["vhost_user"]:
+            faults.append(f"nics[{index}].vhost_user_mode is used only with vhost_user")
+    if entry["priority"] != 1 and not guest.realtime_vcpus:
+        faults.append("priority is used only with realtime_vcpus")
     for fault in faults:
         if guest.name not in inputs.virtualisation["domains"] and not inputs.auditing:
             raise RtError(f"{label(guest.name, fault)}. Remove it.")
@@ -121,9 +162,11 @@ def plan_domain(inputs: Inputs) -> Planned:
             kept = {**stored[target].options, **_former_source(stored[target])}
             yield replace(stored[target], options={**kept, "unlisted": True, "source": {}})
             continue
-        known = inputs.virtualisation["domains"].get(guest.name) or inputs.sources.get(guest.name)
+        known = summary_of(inputs, guest.name)
         domain_type = known["type"] if known else "qemu" if inputs.virtualisation["emulated"] else "kvm"
         yield from _priority_cautions(inputs, guest, entry["priority"])
+        yield from _check_tsc(inputs, entry)
+        yield from _mac_cautions(inputs, guest)
         options = DomainOptions(
             guest=asdict(guest),
             layout=layout_of(guest),

@@ -20,6 +20,7 @@ class _Held(NamedTuple):
     number: int
     mac: str | None
     vlan: int | None
+    found_vlan: int | None
 
 
 def _numbers_by_address(pool: Pool) -> dict[str, int]:
@@ -41,12 +42,19 @@ def _in_domains(inputs: BaseInputs, pool: Pool) -> dict[str, set[int]]:
 def _candidates(inputs: BaseInputs, pool: Pool, name: str, before: Guest | None) -> list[_Held]:
     """Return the VFs that a guest was given, and then the others that its domain has, in the domain's order."""
     functions = before.functions if before else []
-    held = {one["number"]: _Held(one["number"], one["mac"], one["vlan"]) for one in functions if one["pf"] == pool.pf}
+    # The plans of 2.0.0 have no found_vlan. It took such VLANs away, and putting one back would restart the guest.
+    held = {
+        one["number"]: _Held(one["number"], one["mac"], one["vlan"], one.get("found_vlan"))
+        for one in functions
+        if one["pf"] == pool.pf
+    }
     numbers = _numbers_by_address(pool)
-    for summary in filter(None, (summary_of(inputs, name), inputs.virtualisation["running"].get(name))):
+    defined = summary_of(inputs, name)
+    for summary in filter(None, (defined, inputs.virtualisation["running"].get(name))):
         for nic in (nic for nic in summary["nics"] if nic["address"] in numbers):
             number = numbers[nic["address"]]
-            given = held.setdefault(number, _Held(number, nic["mac"], nic["vlan"]))
+            found_vlan = nic["vlan"] if summary is defined else None
+            given = held.setdefault(number, _Held(number, nic["mac"], nic["vlan"], found_vlan))
             held[number] = given._replace(mac=given.mac or nic["mac"])
     entry = managed_entries(inputs.options).get(name)
     # These belong to other NICs of its entry.
@@ -74,26 +82,26 @@ def _holdings(inputs: BaseInputs, pool: Pool, before: Mapping[str, Guest], busy:
     return holdings
 
 
-def _match(nics: list[Options], held: list[_Held]) -> list[int | None]:
-    """Return the number of the VF that each NIC has already: by its MAC, by its VLAN, or else by its place.
+def _match(nics: list[Options], held: list[_Held]) -> list[_Held | None]:
+    """Return the VF that each NIC has already: by its MAC, by its VLAN, or else by its place.
 
-    Where the NICs are as many as before and their VLANs are not the same set, a VLAN was edited, and says nothing.
+    Where the NICs are as many as before and one names a new VLAN, a VLAN was edited, and the VLANs say nothing.
     """
-    vlans = Counter(nic["vlan"] or 0 for nic in nics)
-    was_edited = len(nics) == len(held) and vlans != Counter(one.vlan or 0 for one in held)
-    tests: tuple[Callable[[Options, _Held], object], ...] = (
-        lambda nic, one: nic["mac"] and nic["mac"] == one.mac,
-        lambda nic, one: not was_edited and (nic["vlan"] or 0) == (one.vlan or 0),
-        lambda _nic, _one: True,
+    vlans = Counter(nic["vlan"] for nic in nics if nic["vlan"] is not None)
+    was_edited = len(nics) == len(held) and vlans - Counter(one.vlan or 0 for one in held)
+    tests: tuple[Callable[[Options, _Held, bool], object], ...] = (
+        lambda nic, one, _in_place: nic["mac"] and nic["mac"] == one.mac,
+        lambda nic, one, in_place: in_place and len(nics) == len(held) and nic["vlan"] == (one.vlan or 0),
+        lambda nic, one, _in_place: not was_edited and nic["vlan"] == (one.vlan or 0),
+        lambda nic, one, _in_place: not was_edited and nic["vlan"] is None and (one.vlan or None) == one.found_vlan,
+        lambda _nic, _one, _in_place: True,
     )
-    numbers: list[int | None] = [None] * len(nics)
+    matched: list[_Held | None] = [None] * len(nics)
     for fits in tests:
         for index, nic in enumerate(nics):
-            if numbers[index] is None:
-                numbers[index] = next(
-                    (one.number for one in held if one.number not in numbers and fits(nic, one)), None
-                )
-    return numbers
+            free = (one for place, one in enumerate(held) if one not in matched and fits(nic, one, place == index))
+            matched[index] = matched[index] or next(free, None)
+    return matched
 
 
 def _uses(inputs: BaseInputs, pool: Pool) -> dict[int, str]:
@@ -115,10 +123,10 @@ def _may_be_in_use(inputs: BaseInputs, pool: Pool) -> set[int]:
     }
 
 
-def _numbers(
+def _hand_out(
     inputs: BaseInputs, name: str, nics: Mapping[str, list[Options]], before: Mapping[str, Guest]
-) -> dict[str, list[int]]:
-    """Return the numbers of each guest's VFs from one pool, in the order of its `nics` from that pool."""
+) -> dict[str, list[_Held]]:
+    """Return each guest's VFs from one pool, in the order of its `nics` from that pool."""
     pool = inputs.pools[name]
     uses = _uses(inputs, pool)
     holdings = _holdings(inputs, pool, before, busy=set(uses))
@@ -128,13 +136,13 @@ def _numbers(
     doubtful = _may_be_in_use(inputs, pool)
     free = sorted(set(range(size)) - taken, key=lambda number: (number in doubtful, number))
     matched = {guest: _match(its_nics, holdings[guest]) for guest, its_nics in nics.items()}
-    if (short := sum(numbers.count(None) for numbers in matched.values()) - len(free)) > 0:
+    if (short := sum(its.count(None) for its in matched.values()) - len(free)) > 0:
         spare = [n for n in range(size, pool.port["most_functions"] if pool.port else size + short) if n not in taken]
         advice = f"Raise it to {spare[short - 1] + 1}" if len(spare) >= short else "Free one, or use another port"
         reasons = "".join(f" VF {n} is taken: {uses[n]}." for n in sorted(n for n in uses if n < size)[:3])
         problem = f"its {size} VF(s) are {short} short of what the guests need.{reasons} {advice}."
         raise refuse(f"rt_sriov.{name}.vfs", pool.least, problem)
-    return {guest: [free.pop(0) if one is None else one for one in numbers] for guest, numbers in matched.items()}
+    return {guest: [one or _Held(free.pop(0), None, None, None) for one in its] for guest, its in matched.items()}
 
 
 def _pooled_nics(inputs: BaseInputs, entry: Options) -> Iterator[Options]:
@@ -147,27 +155,29 @@ def _pooled_nics(inputs: BaseInputs, entry: Options) -> Iterator[Options]:
             yield nic
 
 
+def _function(nic: Options, pf: str, held: _Held) -> Function:
+    return Function(
+        pool=nic["pool"],
+        pf=pf,
+        number=held.number,
+        found_vlan=held.found_vlan,
+        mac=nic["mac"],
+        vlan=held.found_vlan if nic["vlan"] is None else nic["vlan"],
+        trust=nic["trust"],
+        spoofchk=nic["spoofchk"],
+    )
+
+
 def assign_functions(inputs: BaseInputs, before: Mapping[str, Guest]) -> dict[str, list[Function]]:
     """Each guest keeps the VFs that it was given, or that its domain has already. `before` are the stored guests."""
     nics = {name: list(_pooled_nics(inputs, entry)) for name, entry in managed_entries(inputs.options).items()}
-    numbers = {
-        pool: _numbers(
+    handed_out = {
+        pool: _hand_out(
             inputs, pool, {name: [nic for nic in nics[name] if nic["pool"] == pool] for name in nics}, before
         )
         for pool in inputs.pools
     }
     return {
-        name: [
-            Function(
-                pool=nic["pool"],
-                pf=inputs.pools[nic["pool"]].pf,
-                number=numbers[nic["pool"]][name].pop(0),
-                mac=nic["mac"],
-                vlan=nic["vlan"],
-                trust=nic["trust"],
-                spoofchk=nic["spoofchk"],
-            )
-            for nic in its_nics
-        ]
+        name: [_function(nic, inputs.pools[nic["pool"]].pf, handed_out[nic["pool"]][name].pop(0)) for nic in its_nics]
         for name, its_nics in nics.items()
     }
