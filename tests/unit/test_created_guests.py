@@ -4,12 +4,14 @@ The disks and seeds come from the real qemu-img and xorriso. virt-install's XML 
 """
 
 import json
+import re
 import shutil
 import subprocess
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain import create
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import inventory
 from fake import libvirt, sriov
 
 DISK = "var/lib/libvirt/images/vnf.qcow2"
@@ -99,6 +101,17 @@ def test_an_undefined_guest_is_defined_anew_on_its_own_disk_only(rt, virt, creat
     assert "is never replaced" in rt.refusal(rt_domains=[{**FROM_IMAGE, "image": "/srv/other.qcow2"}])
     rt.tune(rt_domains=[{**FROM_IMAGE, "nics": [{"bridge": "br1"}]}])
     assert "br1" in virt.stored("vnf")
+
+
+def test_the_way_to_start_afresh_that_a_refusal_gives_works(rt, virt, machine, created):
+    edited = [{**FROM_IMAGE, "user_data": {"password": "dummy3"}}]
+    paths = re.findall(r"/(var/lib/libvirt/\S+)", rt.refusal(rt_domains=edited))
+    virt["vnf"].destroy()
+    virt["vnf"].undefine()
+    for path in paths:
+        del machine[path]
+    rt.tune(rt_domains=edited)
+    assert b"dummy3" in (machine.root / "var/lib/libvirt/images/vnf-seed.iso").read_bytes()
 
 
 def as_an_older_release_left_it(machine, key):
@@ -269,6 +282,18 @@ class TestTwoHypervisors:
         shutil.rmtree(rt.folder)
         rt.variables["hostvars"]["old"] = {"rt_domains": [FROM_XML]}
         assert "old also has an entry for the guest vnf" in rt.refusal()
+
+
+def test_guests_of_one_name_on_two_hypervisors_add_nothing_to_a_run_without_changes(rt, virt, monkeypatch):
+    virt.define("vnf")
+    rt.variables["groups"] = {"rt_hypervisors": ["node1", "other"], "rt_guests": ["node1-vnf", "other-vnf"]}
+    lists = {host: {"rt_domains": [{**FROM_XML, "host": f"{host}-vnf"}]} for host in ("node1", "other")}
+    rt.settle(hostvars=lists, **lists["node1"])
+    assert not rt.step("plan", inventory_hostname="other", **lists["other"]).error
+    shutil.rmtree(rt.folder / "scratch")
+    monkeypatch.setattr(inventory, "listed_guests", lambda *_: pytest.fail("it renders another host's variables"))
+    ran = rt.step("tune", ansible_play_batch=["node1", "other"], **{"__rt_tunes_again": True})
+    assert (ran.error, "again" in ran.result, ran.requests) == ("", False, ["survey"])
 
 
 def test_the_firmware_is_blamed_only_after_a_boot_with_the_iommus_arguments(rt, virt, machine):

@@ -42,7 +42,7 @@ def check_edits(session: Session, plan: HostPlan) -> list[str]:
             has_pools = bool(setting["options"]["guest"]["functions"])
             for key, fault in (
                 *_disk_faults(name, source, before, origin),
-                *_faults(name, source, before, origin, has_pools),
+                *_definition_faults(name, source, before, origin, has_pools),
             ):
                 field = "disk_kib" if key == "disk_size" else key
                 (stale if source[field] == before.get(field) else refused).append((key, fault))
@@ -61,9 +61,13 @@ def _xml_faults(session: Session, entry: Options, before: Source, origin: Origin
         yield "xml", f"it was defined from other XML. Make the change with virsh edit {entry['name']}, and remove xml"
 
 
+def _to_start_afresh(name: str) -> str:
+    return f"To start afresh, undefine the domain and move {' and '.join(disk_paths(name))} away"
+
+
 def _disk_faults(name: str, source: Source, before: Source, origin: Origin) -> Faults:
     disk, _seed = disk_paths(name)
-    anew = f"Put the key back, or to start afresh, undefine the domain and move {disk} away"
+    anew = f"Put the key back. {_to_start_afresh(name)}"
     if not origin["disk_kib"]:
         if origin["nics"] is not None and source["image"] != before.get("image"):
             yield "image", "it has a disk of its own, which is never replaced. Put the key back, or remove image"
@@ -80,7 +84,7 @@ def _disk_faults(name: str, source: Source, before: Source, origin: Origin) -> F
         yield "disk_size", f"its disk has {origin['disk_kib'] // 1024}M, and is never shrunk. Put the key back"
 
 
-def _faults(name: str, source: Source, before: Source, origin: Origin, has_pools: bool) -> Faults:
+def _definition_faults(name: str, source: Source, before: Source, origin: Origin, has_pools: bool) -> Faults:
     """Yield the keys that the domain's definition does not match."""
     if origin["nics"] is None:
         return
@@ -128,7 +132,9 @@ def _in_words(nic: Nic) -> str:
 def _seed_faults(entry: Options, origin: Origin) -> Faults:
     for key, text in inventory.seed_texts(entry).items():
         if origin["seed"] and digest_without_passwords(text) not in origin["seed_without_passwords"]:
-            remedy = "Put it back, or make the change in the guest and remove the key"
+            remedy = (
+                f"Put it back, or make the change in the guest and remove the key. {_to_start_afresh(entry['name'])}"
+            )
             yield key, f"its seed has another text, which cloud-init reads only at the first boot. {remedy}"
 
 

@@ -6,6 +6,7 @@ Each hypervisor's domains are noted for this run, and in its folder of reports f
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ...module_utils._engine.messages import Description
@@ -85,22 +86,34 @@ def should_wait(session: Session, seen: Description) -> bool:
     if unread and _to_create(session, seen):
         return True
     reports = filter(None, (_reported(session, host) for host in unread))
-    return any(_is_a_guest_host(session, entries[name]) for one in reports for name in one["tuned"] if name in entries)
+    return any(
+        _is_a_guest_host(session, entries[name]) and not _lists_another_guest(session, one["listed"], entries[name])
+        for one in reports
+        for name in entries.keys() & one["tuned"]
+    )
 
 
 def _is_a_guest_host(session: Session, entry: Options) -> bool:
     return (entry["host"] or entry["name"]) in session.variables["groups"].get("rt_guests", ())
 
 
-def _has_its_own(session: Session, host: str, holdings: Holdings, entry: Options) -> bool:
-    """Return whether a hypervisor lists a different guest under the same name, as where a group shares one list."""
+def _lists_another_guest(session: Session, listed: Mapping[str, str], entry: Options) -> bool:
+    """Return whether a hypervisor's list has a different guest under an entry's name, as where a group shares one."""
+    guest = listed.get(entry["name"])
+    return guest is not None and (guest != (entry["host"] or entry["name"]) or not _is_a_guest_host(session, entry))
+
+
+def _has_its_own(session: Session, host: str, holdings: Holdings, entry: Options, *, is_new: bool) -> bool:
+    """Return whether another hypervisor's domain of this entry's name is a guest of its own."""
     listed = holdings["listed"]
+    # Its report will do unless we are to create the guest. Rendering every host's list for every host is slow.
+    if not is_new and _lists_another_guest(session, listed, entry):
+        return True
     # A role's parameters and a play's variables cannot be read for another host.
     is_in_inventory = session.playbook or session.variable_of(session.host, "rt_domains") is not None
     if is_in_inventory and not session.scratch.holdings(host):
         listed = inventory.listed_guests(session, host)
-    guest = listed.get(entry["name"])
-    return guest is not None and (guest != (entry["host"] or entry["name"]) or not _is_a_guest_host(session, entry))
+    return _lists_another_guest(session, listed, entry)
 
 
 def check(session: Session, seen: Description) -> list[str]:
@@ -116,9 +129,9 @@ def check(session: Session, seen: Description) -> list[str]:
             unknown.append(host)
             continue
         for name in entries.keys() & holdings["domains"]:
-            if (name not in new and name not in holdings["tuned"]) or _has_its_own(
-                session, host, holdings, entries[name]
-            ):
+            if name not in new and name not in holdings["tuned"]:
+                continue
+            if _has_its_own(session, host, holdings, entries[name], is_new=name in new):
                 continue
             held = f"{host} holds a domain {name}" if fresh else f"{host} held a domain {name} at {holdings['time']}"
             if name not in new and not _is_a_guest_host(session, entries[name]):
