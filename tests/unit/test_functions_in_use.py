@@ -121,6 +121,17 @@ def test_a_hostdev_that_becomes_an_interface_keeps_the_mac_that_its_port_shows(r
     assert [line for line in machine.calls()[calls:] if line.startswith("ip ")] == []
 
 
+def test_a_vf_that_a_network_has_lent_a_running_guest_does_not_become_its_nic_from_the_pool(rt, virt):
+    add_network(virt, address(0))
+    # While a domain runs, libvirt shows such an interface as the VF that it has got.
+    define(virt, "a", interface(0, 20))
+    virt["a"].create()
+    lent = "<interface type='network'><source network='vfs'/></interface>"
+    virt.connection.defineXML(re.sub("(?s)<interface type='hostdev'.*?</interface>", lent, virt.stored("a")))
+    rt.tune(rt_domains=[guest("a", 30)])
+    assert vlans_of(virt, "a") == [(1, 30)]
+
+
 def test_a_mac_says_which_nic_is_meant(rt, virt):
     define(virt, "a", interface(3, 20), interface(1, 30))
     nics = [{"sriov": "fronthaul", "vlan": vlan, "mac": f"52:54:00:00:00:0{n}"} for n, vlan in ((1, 20), (3, 30))]

@@ -10,7 +10,7 @@ from ....module_utils._machine.sriov import function_addresses
 from ..._options import Options, refuse
 from ..model import BaseInputs, Function, Guest, Pool
 from .guest import addresses_in, label, managed_entries, read_nics
-from .holders import held_by, other_users, summary_of
+from .holders import handed_out_by_networks, held_by, other_users, summary_of
 from .pools import hosts_functions
 
 
@@ -51,7 +51,9 @@ def _candidates(inputs: BaseInputs, pool: Pool, name: str, before: Guest | None)
     numbers = _numbers_by_address(pool)
     defined = summary_of(inputs, name)
     for summary in filter(None, (defined, inputs.virtualisation["running"].get(name))):
-        for nic in (nic for nic in summary["nics"] if nic["address"] in numbers):
+        # A running domain also shows the VFs that libvirt's networks have lent it.
+        lent = {} if summary is defined else handed_out_by_networks(inputs)
+        for nic in (nic for nic in summary["nics"] if nic["address"] in numbers and nic["address"] not in lent):
             number = numbers[nic["address"]]
             found_vlan = nic["vlan"] if summary is defined else None
             given = held.setdefault(number, _Held(number, nic["mac"], nic["vlan"], found_vlan))
