@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.trial.events import TABLE, Event
@@ -94,6 +95,19 @@ def test_the_ordinary_entry_is_a_trial_like_ours(rt, machine, monkeypatch, has_f
     assert (state_of(machine), rt.step("audit").error) == (State.NONE, "")
     rt.reboot()
     assert (machine[IRQ], rt.step("audit").error) == ("0-4", "")
+
+
+@with_a_menu
+@pytest.mark.parametrize(("added", "is_kept"), [("nomodeset", False), ("vt.handoff=7", True)])
+def test_the_ordinary_entry_does_not_keep_itself_after_an_edit_at_the_menu(rt, machine, monkeypatch, added, is_kept):
+    """The edit may be all that made it boot. Ubuntu's GRUB adds vt.handoff by itself."""
+    rt.tune()
+    line = ordinary_line(machine)
+    machine.boot()
+    boot_line(rt, monkeypatch, f"{line} {added}")
+    rt.wait_for_keeper()
+    assert (machine[IRQ], "nohz_full" in machine.next_line()) == ("0-4", is_kept)
+    assert (f"differs from the new entry's by {added}" in rt.step("audit").text) != is_kept
 
 
 def test_a_guest_goes_back_to_its_new_cpus_with_the_ordinary_entry(rt, machine, virt, monkeypatch):
@@ -216,6 +230,19 @@ def test_a_power_cut_at_any_write_of_the_keeper_leaves_arguments_and_tuning_that
         shutil.rmtree(machine.root)
         shutil.copytree(tmp_path / "on trial", machine.root, symlinks=True)
     assert (len(outcomes), state_of(machine)) == (2, State.NONE)
+
+
+def test_a_repair_that_is_cut_short_and_leaves_the_old_entry_as_the_default_fails_the_audit(rt, machine, monkeypatch):
+    rt.tune()
+    rt.reboot()
+    machine["etc/default/grub.d/zz-quietcore-arguments.cfg"] += "\n# edited"
+    with monkeypatch.context() as patch, pytest.raises(PowerCut):
+        patch.setitem(TABLE, Event.WRITTEN, {tuple(State): (Mock(side_effect=PowerCut),)})
+        rt.tune()
+    assert (state_of(machine), "nohz_full" in machine.next_line()) == (State.HELD, False)
+    assert "trial boot" in rt.step("audit").error
+    rt.tune()
+    assert (rt.step("audit").error, "nohz_full" in machine.next_line()) == ("", True)
 
 
 @pytest.mark.parametrize(

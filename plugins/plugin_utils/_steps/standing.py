@@ -21,11 +21,13 @@ def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -
 
 
 def trial_rows(seen: Reply) -> list[Row]:
-    """Report a trial boot that was abandoned, or is not yet kept. What is live now would be gone after a reboot."""
+    """Report a trial boot that was abandoned, unfinished or not yet kept. A reboot would undo what is live now."""
     if seen.get("trial_lacks_kernel"):
         note = "its entry names a kernel that was removed, so the next boot may fail. Run tune before any reboot"
     elif seen.get("trial") == "returned":
         note = f"it was abandoned: {trial.returned(seen)}"
+    elif seen.get("trial") == "held":
+        note = "a change to the boot loader was not finished, so the next boot starts the old entry. Run tune"
     elif seen.get("trial") != "running":
         return []
     elif seen["trial_fault"]:

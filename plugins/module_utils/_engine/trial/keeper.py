@@ -13,7 +13,7 @@ from .. import state
 from ..items import work_for
 from .events import Event, handle, keeps
 from .network import network_fault
-from .state import State, read_record, read_state
+from .state import State, edits_at_the_menu, read_record, read_state
 
 # A boot has to last this long. One that is still not in order by the second figure is not kept.
 STEADY_SECONDS = 60
@@ -21,7 +21,7 @@ LONGEST_SECONDS = 240
 _PAUSE_SECONDS = 10
 # The last look found the trial in order.
 _IN_ORDER = f"{RUN}/trial-in-order"
-_NOT_THE_BOOTS = ("metrics", "tuned", "runtime", "kvm", "domain")
+_UNCHECKED_IN_TRIAL = ("metrics", "tuned", "runtime", "kvm", "domain")
 
 
 def _is_due(host: Host) -> bool:
@@ -29,8 +29,8 @@ def _is_due(host: Host) -> bool:
 
 
 def _tuning_fault(host: Host) -> str:
-    """The first setting that is not live, of those that a boot brings."""
-    plans = state.load_plans(host, [name for name in state.CONCERNS if name not in _NOT_THE_BOOTS])
+    """Describe the first setting that a boot should have made live and has not. Empty where all are live."""
+    plans = state.load_plans(host, [name for name in state.CONCERNS if name not in _UNCHECKED_IN_TRIAL])
     for item in work_for(Context(host, "audit", allow_uboot_env=True), plans).items:
         if item.wanted and (item.kind.at_boot or item.concern in state.BOOTING):
             found = item.compare()
@@ -43,6 +43,8 @@ def _tuning_fault(host: Host) -> str:
 
 def _fault(host: Host) -> str:
     network = read_record(host).get("network")
+    if edits := edits_at_the_menu(host):
+        return f"its line differs from the new entry's by {' '.join(edits)}, so that entry is still untried"
     try:
         return (network_fault(host, network) if network else "") or _tuning_fault(host)
     except (RtError, OSError) as error:

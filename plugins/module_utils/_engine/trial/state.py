@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from ..._errors import RtError
 from ..._machine.host import Host
-from ..._machine.kernel import argument_matches, boot_id, read_kernel, trial_mark
+from ..._machine.kernel import argument_matches, boot_id, live_arguments, read_kernel, trial_mark
 from ..._settings.argument_rules import fault_of_line, in_plain_order
 from ..._settings.boot_arguments import BootArguments
 from ..._settings.loaders.base import TRIAL_TIMER, Loader
@@ -20,6 +20,9 @@ from ..state import BOOTING, TRIAL, load_document, load_plans, save_document
 
 TIMER_PATH = f"/etc/systemd/system/{TRIAL_TIMER}"
 Record = Mapping[str, Any]
+# These loaders let a person edit an entry for one boot. Otherwise they pass its line on with just these additions.
+_WITH_AN_EDITOR = ("grub", "bls", "systemd-boot")
+_ADDED_BY_LOADERS = ("BOOT_IMAGE=", "initrd=", "vt.handoff=")
 
 
 class State(Enum):
@@ -89,11 +92,22 @@ def _has_booted(host: Host, release: str, arguments: Sequence[str], patterns: Se
     return release in ("", kernel["release"]) and live == its
 
 
+def _differing_arguments(host: Host, wanted: Wanted) -> list[str]:
+    """Return the arguments that only one of the running line and the wanted entry has."""
+    differing = set(live_arguments(host)).symmetric_difference(wanted["arguments"])
+    return sorted(one for one in differing if not one.startswith(_ADDED_BY_LOADERS))
+
+
 def _has_booted_exactly(host: Host, wanted: Wanted) -> bool:
     """Whether the running kernel has the wanted entry's release and whole line, and no other argument."""
-    kernel = read_kernel(host)
-    live = [one for one in kernel["cmdline"] if not one.startswith(("BOOT_IMAGE=", "initrd="))]
-    return wanted["release"] in ("", kernel["release"]) and sorted(live) == sorted(wanted["arguments"])
+    return wanted["release"] in ("", read_kernel(host)["release"]) and not _differing_arguments(host, wanted)
+
+
+def edits_at_the_menu(host: Host) -> list[str]:
+    """Return the arguments that someone has added to the loader's ordinary entry, or taken from it, for this boot."""
+    record = read_record(host)
+    is_comparable = record["loader"] in _WITH_AN_EDITOR and record.get("wanted") and not trial_mark(host)
+    return _differing_arguments(host, record["wanted"]) if is_comparable else []
 
 
 def _runs_the_change(host: Host, record: Record) -> bool:
