@@ -1,6 +1,8 @@
 """Saving a machine with a shell alone, and planning, exporting and auditing from that archive."""
 
+import errno
 import io
+import shutil
 import subprocess
 import tarfile
 
@@ -185,3 +187,28 @@ def test_an_audit_of_a_capture_fails_until_the_machine_is_tuned_and_when_it_is_o
     monkeypatch.setattr(offline, "_FRESH_SECONDS", -1)
     assert "Run capture again" in audit().error
     assert "needs the archive" in rt.step("audit", rt_sysroot=str(machine.root)).error
+
+
+@realtime
+@pytest.mark.parametrize(("variables", "fails"), [({}, False), ({"rt_power_aspm": False}, True)])
+def test_aspm_that_the_firmware_keeps_fails_an_export_and_its_audit_only_where_it_is_asked_for(
+    rt, machine, tmp_path, variables, fails
+):
+    policy = "sys/module/pcie_aspm/parameters/policy"
+    machine[policy] = "[default] performance"
+    rt.refused[f"/{policy}"] = errno.EPERM
+    rt.variables.update(rt_profile="aggressive", **variables)
+    rt.settle()
+    script = (exported(rt, tmp_path) / "rootfs/etc/init.d/S95quietcore").read_text()
+    # Only the functions and that knob's commands are run, on the fake machine. A folder refuses a write even to root.
+    commands = "\n".join(line for line in script.splitlines() if policy in line)
+    functions = script[script.index("failed=0") : script.rindex("\n}\n") + 2]
+    shutil.move(machine.root / policy, tmp_path / "policy")
+    (machine.root / policy).mkdir()
+    program = f"{functions}\n{commands}\nexit $failed".replace(" /sys/", " sys/").replace("/run/", "run/")
+    assert subprocess.run(["sh", "-c", program], cwd=machine.root, check=False).returncode == fails
+    machine["run/quietcore/denied-knobs"] = f"/{machine['run/quietcore/denied-knobs']}"
+    (machine.root / policy).rmdir()
+    shutil.move(tmp_path / "policy", machine.root / policy)
+    ran = rt.step("audit", rt_sysroot=rt.capture())
+    assert (bool(ran.error), "Switch ASPM off in the firmware's setup" in ran.text) == (fails, True)

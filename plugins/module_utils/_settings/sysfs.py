@@ -6,9 +6,12 @@ import errno
 import re
 
 from .._machine.cpus import from_mask, kernel_cpus
+from .._machine.folders import RUN
 from .model import BLOCKED, OK, UNSUPPORTED, Finding
 from .values import Values, reason_for
 
+# In a capture: the knobs that an exported script was denied.
+_DENIED = f"{RUN}/denied-knobs"
 _FOR_EVERY_CPU = re.compile(
     r"^kernel\.\w*watchdog|^vm\.(stat_refresh|compact_memory|drop_caches|nr_hugepages)|/(nr_hugepages|smt/control|online)$"
 )
@@ -62,6 +65,10 @@ class Sysfs(Values):
         wanted = " ".join(wanted.split())
         also = self.setting.options.get("also", ()) if wanted == self.setting.value else ()
         return switch.get(actual, actual) == switch.get(wanted, wanted) or actual in also
+
+    def refusal(self, key: str, wanted: str) -> str | None:
+        is_denied = not self.host.is_live and key in (self.host.read(_DENIED) or "").splitlines()
+        return reason_for(errno.EPERM) if is_denied else super().refusal(key, wanted)
 
     def compare(self) -> Finding:
         finding = super().compare()

@@ -19,6 +19,11 @@ knobs() {
             fail "cannot set $path to $value"
     done
 }
+# A knob that the firmware can keep to itself, which is no fault. An audit reads the note.
+try_knob() {
+    mkdir -p /run/quietcore
+    [ ! -e "$2" ] || { printf '%s\n' "$1" >"$2"; } 2>/dev/null || echo "$2" >>/run/quietcore/denied-knobs
+}
 pin_irqs() {
     cpus=$1
     shift

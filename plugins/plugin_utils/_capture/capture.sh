@@ -95,7 +95,7 @@ files /etc/quietcore/domain.json /etc/apparmor.d/abstractions/libvirt-qemu
 for name in watchdog nmi_watchdog sched_rt_runtime_us timer_migration numa_balancing printk; do
     files /proc/sys/kernel/$name
 done
-files /proc/sys/vm/stat_interval /proc/sys/vm/overcommit_memory /run/quietcore/fixed-irqs
+files /proc/sys/vm/stat_interval /proc/sys/vm/overcommit_memory /run/quietcore/fixed-irqs /run/quietcore/denied-knobs
 files /proc/irq/default_smp_affinity '/proc/irq/*/smp_affinity_list'
 folders /sys/bus/workqueue/devices/writeback
 files /sys/devices/virtual/workqueue/cpumask /sys/bus/workqueue/devices/writeback/cpumask

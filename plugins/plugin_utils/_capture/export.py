@@ -56,6 +56,9 @@ def _commands(context: Context, setting: Setting) -> Iterator[str]:
     elif setting.kind == "thread" and isinstance(kind, Values):
         names = ["rcub/*"] if setting.target == "rcub" else kind.wanted()
         yield from (shlex.join(["threads", setting.value.split()[1], name]) for name in names)
+    elif "if_denied" in setting.options:
+        verbs = ["try_knob", "knobs"] if setting.options.get("asked") else ["try_knob"]
+        yield from (shlex.join([verb, setting.value, setting.target]) for verb in verbs)
     elif "*" in setting.target:
         yield f"knobs {shlex.quote(setting.value)} {_shell_pattern(setting.target)}"
     elif isinstance(kind, Values):
