@@ -58,6 +58,23 @@ def test_one_interrupt_of_a_pin_without_a_thread_is_named(rt, machine):
     assert ("no thread handles lan7-rx-0," in line, machine.priority("irq/62-lan7-rx-1")) == (True, 60)
 
 
+def test_a_vector_that_its_driver_has_freed_needs_no_thread(rt, machine):
+    """The kernel goes on listing one that has fired, with no handler."""
+    machine.set_irqs({61: "", 62: "lan7-rx-1"})
+    for number in (61, 62):
+        machine[f"sys/class/net/lan7/device/msi_irqs/{number}"] = "msix"
+    machine.add_thread(6_000_000, "irq/62-lan7-rx-1", 0, priority=50)
+    ran = rt.tune("irq", rt_irq_pins=[{"device": "lan7", "cpus": 6, "priority": 60}])
+    assert (conflicts(ran), machine.priority("irq/62-lan7-rx-1")) == ([], 60)
+
+
+@pytest.mark.parametrize(("governor", "count"), [("performance", 0), ("Performance", 0), ("powersave", 1)])
+def test_our_default_stays_a_default_however_it_is_spelled(rt, machine, governor, count):
+    for cpu in range(8):
+        del machine[f"{CPU}/cpu{cpu}/cpufreq"]
+    assert len(conflicts(rt.tune("power", rt_power_governor=governor))) == count
+
+
 def test_the_priority_of_an_absent_interrupt_only_waits(rt):
     ran = rt.tune("irq", rt_irq_pins=[{"device": "lan9", "cpus": 6, "priority": 60}])
     assert (conflicts(ran), ran.state("interrupts of lan9")) == ([], "pending")

@@ -21,18 +21,24 @@ class IrqThread(PerInterrupt):
         thread = known and read_thread(self.host, f"/proc/{known.id}")
         return f"{thread.policy} {thread.priority}" if thread else None
 
+    def _has_handler(self, key: str) -> bool:
+        """Whether a driver uses this interrupt. One that it has freed, as for a link that went down, stays listed."""
+        interrupt = self.interrupts().get(self.numbers()[key])
+        return bool(interrupt and interrupt.name)
+
     def compare(self) -> Finding:
         finding = super().compare()
         if finding.state not in (OK, UNSUPPORTED):
             return finding
-        if threadless := [key for key in self.chosen() if key not in self._surveyed.found]:
+        handled = [key for key in self.chosen() if self._has_handler(key)]
+        if threadless := [key for key in handled if key not in self._surveyed.found]:
             note = (
                 f"no thread handles {summarise(threadless)}, so nothing has this priority. "
                 "Most interrupts get one on an RT kernel, or with threadirqs in rt_boot_extra_args"
             )
             return Finding(UNSUPPORTED, finding.wanted, note=note)
         # With no interrupt, the pin's own finding says what this waits for.
-        return finding if self.chosen() else Finding(OK, finding.wanted, "absent")
+        return finding if handled else Finding(OK, finding.wanted, "absent")
 
     def write(self, key: str, value: str) -> None:
         policy, priority = value.split()

@@ -40,7 +40,7 @@ def _is_asked_for(inputs: Inputs, setting: Setting) -> bool:
         return setting.target in given and int(given[setting.target]) != (default or {}).get(setting.target)
     if setting.kind == "irq_thread" and variable == "rt_network_interfaces":
         return _has_own_priority(inputs, setting.options["only"])
-    return bool(given != default)
+    return bool((given.lower() if isinstance(given, str) else given) != default)
 
 
 def mark_asked(inputs: Inputs, settings: list[Setting]) -> list[Setting]:
