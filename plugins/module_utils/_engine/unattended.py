@@ -20,7 +20,7 @@ from .items import work_for
 from .state import Plan
 
 # All that these set is on disk.
-_NEVER_FORGOTTEN = ("metrics", "tuned", "runtime", *state.BOOTING, "clock", "domain")
+_PERSISTENT_CONCERNS = ("metrics", "tuned", "runtime", *state.BOOTING, "clock", "domain")
 
 
 def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = False) -> bool:
@@ -44,7 +44,7 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
             in_force = _plans_of_a_trial(context, faults) if host.exists(state.TRIAL) else None
         except RtError as error:
             faults.append(str(error))
-        for concern in [only] if only else (name for name in state.CONCERNS if name not in _NEVER_FORGOTTEN):
+        for concern in [only] if only else (name for name in state.CONCERNS if name not in _PERSISTENT_CONCERNS):
             try:
                 plan = state.load_plan(host, concern) if in_force is None else in_force.get(concern)
                 faults += _reapply_concern(context, concern, plan, in_place=in_place) if plan else []

@@ -8,12 +8,11 @@ import time
 from pathlib import PurePosixPath
 
 from .._errors import RtError
-from .blocks import Block
+from .blocks import OWN_BLOCK
 from .file import text_diff
 from .model import BLOCKED, DRIFT, OK, Finding, Kind
 
 DEVICE = "/dev/ptp_kvm"
-_BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
 _SOURCE = "HOST"
 _LINE = f"refclock PHC {DEVICE} poll 2 refid {_SOURCE} prefer trust\n"
 _CLOCKSOURCES = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
@@ -50,8 +49,8 @@ class HostClock(Kind):
         text = self.host.read(self._path)
         if unread := self._why_unread():
             return Finding(DRIFT, wanted, note=unread)
-        if _BLOCK.lines_in(text or "") != _LINE:
-            diff = text_diff(self._path, text, _BLOCK.added_to(text or "", _LINE))
+        if OWN_BLOCK.lines_in(text or "") != _LINE:
+            diff = text_diff(self._path, text, OWN_BLOCK.added_to(text or "", _LINE))
             return Finding(DRIFT, wanted, stored="its own", diff=diff)
         if not self.host.exists(DEVICE):
             return Finding(DRIFT, wanted, note=f"{DEVICE} is missing")
@@ -114,12 +113,12 @@ class HostClock(Kind):
             )
         text = self.host.read(self._path)
         self.record.remember({"our line": (None, _LINE)})
-        self.host.replace(self._path, _BLOCK.added_to(text or "", _LINE))
+        self.host.replace(self._path, OWN_BLOCK.added_to(text or "", _LINE))
         self.context.reload_units()
         self.host.run("systemctl", "restart", "--", self.setting.options["unit"])
 
     def revert(self) -> Finding:
-        if rest := _BLOCK.taken_from(self.host.read(self._path) or ""):
+        if rest := OWN_BLOCK.taken_from(self.host.read(self._path) or ""):
             self.host.replace(self._path, rest)
         else:
             self.host.remove(self._path)

@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._machine import systemd
-from .blocks import Block
+from .blocks import OWN_BLOCK
 from .file import text_diff
 from .irq_choice import PerInterrupt
 from .model import BLOCKED, DRIFT, OK, Finding, Kind, out_of_reach
 
 UNIT = "irqbalance.service"
 PINNED = "/run/quietcore/pinned-irqs"
-_BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
 
 
 class Irqbalance(Kind):
@@ -48,12 +47,12 @@ class Irqbalance(Kind):
     def _wanted(self, text: str) -> str:
         # A mask in the older variable would override the list.
         lines = [f"IRQBALANCE_BANNED_CPULIST={self.setting.value}\n", "IRQBALANCE_BANNED_CPUS=\n"]
-        theirs = _BLOCK.taken_from(text)
+        theirs = OWN_BLOCK.taken_from(text)
         if (exemptions := self._exemptions()) and (variable := self._arguments_variable()):
             arguments = re.findall(rf"""^{variable}=["']?(.*?)["']?\s*$""", theirs, re.MULTILINE)[-1:]
             words = " ".join([*filter(None, arguments), *exemptions])
             lines.append(f'{variable}="{words}"\n')
-        return _BLOCK.added_to(text, "".join(lines))
+        return OWN_BLOCK.added_to(text, "".join(lines))
 
     def compare(self) -> Finding:
         wanted = f"bans CPU {self.setting.value}"
@@ -89,7 +88,7 @@ class Irqbalance(Kind):
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
         path = self._path()
         text = (path and self.host.read(path)) or ""
-        rest = _BLOCK.taken_from(text)
+        rest = OWN_BLOCK.taken_from(text)
         return {path: (bool(rest), "block")} if path and rest != text else {}
 
     def files(self) -> list[str]:
@@ -104,7 +103,7 @@ class Irqbalance(Kind):
     def revert(self) -> Finding:
         for path in self.files():
             text = self.host.read(path) or ""
-            rest = _BLOCK.taken_from(text)
+            rest = OWN_BLOCK.taken_from(text)
             if not rest and not self.record.original(path):
                 self.host.remove(path)
             elif rest != text:

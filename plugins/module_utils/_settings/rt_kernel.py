@@ -25,7 +25,7 @@ _WAYS_OUT = (
 
 
 class RtKernel(BootFileOwner, KernelPackages):
-    """Further options: `runs_guests`, and `ignored_drivers`."""
+    """Install a PREEMPT_RT kernel, and make it the default. Further options: `runs_guests` and `ignored_drivers`."""
 
     kernel_wide = True
 

@@ -58,7 +58,7 @@ def stored_plans(host: Host) -> dict[str, Plan | None]:
 
 
 def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
-    """Those that suit this boot and were replaced during it, where the next boot is to isolate other CPUs."""
+    """Return the plans that suit this boot and were replaced during it, if the next boot isolates other CPUs."""
     isolated = [one["value"] for one in (boot["settings"] if boot else []) if one["target"] == f"{CPU}/isolated"]
     if not isolated or kernel_cpus(isolated[0]) == kernel_cpus(host.value(f"{CPU}/isolated")):
         return {}

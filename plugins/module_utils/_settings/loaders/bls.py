@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from ..blocks import OWN_BLOCK
 from . import shell
 from .base import Edits, Entry, Untuned
 from .entries import EntryFile, newest_first, own_entry, read_entries, template, template_edits
@@ -16,7 +17,7 @@ from .grub_family import GrubFamily
 from .grub_menu import SAVED, default_choice
 from .grub_words import expand
 from .lines import edit
-from .places import OWN_BLOCK, Lines, Part, Place
+from .places import Lines, Part, Place
 
 _KERNELOPTS = r"\$(?:kernelopts\b|\{kernelopts\})"
 _DEFAULTS = "/etc/default/grub"

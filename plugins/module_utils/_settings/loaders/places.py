@@ -7,9 +7,8 @@ import re
 from dataclasses import dataclass, field
 
 from ..._machine.host import Host
-from ..blocks import Block
+from ..blocks import OWN_BLOCK, Block
 
-OWN_BLOCK = Block("# BEGIN quietcore.linux", "# END quietcore.linux")
 TRIAL_BLOCK = Block("# Begin of quietcore.linux's trial boot", "# End of quietcore.linux's trial boot")
 
 
