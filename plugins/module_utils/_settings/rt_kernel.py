@@ -252,11 +252,18 @@ class RtKernel(BootFileOwner, KernelPackages):
         note = f"{fault}, so {running} stays the default. Repair, remove or boot that kernel, and run revert again"
         return Finding(PENDING, running=running, note=note, needs="user")
 
+    def _drop_needless_pin(self, left: list[str]) -> None:
+        """Let the loader choose among the kernels that are left, if it did so before and each of them can boot."""
+        places = self.loader.kernel_places()
+        if all(self.untuned(place) is None for place in places) and not any(map(self._why_unfit, left)):
+            self.uninstall(places)
+
     def _leave_the_running_kernel(self, added: list[str]) -> Finding:
         """Make the kernel from before the default, or else the newest other one that can run this machine."""
         running = self._running
         others = [one for one in installed_releases(self.host) if one not in added and self.loader.kernel_edits(one)]
         if not others:
+            self._drop_needless_pin(added)
             return Finding(KEPT, running=running, note="we cannot have another kernel booted, so this one stays")
         others.sort(key=lambda one: one == self.release_before())
         if (release := next((one for one in reversed(others) if not self._why_unfit(one)), None)) is None:
