@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .._domain.summary import Summary
     from .._machine.pci import PciDevice
     from .._machine.sriov import Port, Use
+    from .domain_edits import OurEdits
     from .messages import Wanted
 
 _DAEMONS = ("libvirtd", "virtqemud")
@@ -48,6 +49,7 @@ class Virtualisation(TypedDict):
     running: dict[str, Summary]
     # What the planned guests that have a source were created from.
     origins: dict[str, Origin]
+    our_edits: dict[str, OurEdits]
     # The domain settings of the stored plan.
     planned: list[dict[str, Any]]
 
@@ -71,14 +73,17 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         domains={},
         running={},
         origins={},
+        our_edits={},
         planned=planned,
     )
     if with_domains and is_present(context.host):
         from .._settings.domain_access import summaries
+        from .domain_edits import read_our_edits
         from .origins import read_origins
 
         facts["domains"], facts["running"] = summaries(context)
         facts["origins"] = read_origins(context, planned)
+        facts["our_edits"] = read_our_edits(context.host)
     elif with_domains and not context.host.is_live:
         from .._settings.domain_access import summaries_in_files
 

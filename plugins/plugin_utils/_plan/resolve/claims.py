@@ -69,7 +69,9 @@ def claims_of_others(inputs: BaseInputs, unmanaged: Mapping[str, Summary]) -> It
     """Of what runs on the host without us."""
     yield Claim("reserved", inputs.cpus.reserved, "rt_reserved")
     for name, summary in unmanaged.items():
-        yield Claim("foreign realtime vcpu", frozenset(summary["realtime_cpus"]), name)
+        # A domain that is being released is about to lose the priorities that we gave it.
+        if not ((edits := inputs.virtualisation["our_edits"].get(name)) and edits["sets_priorities"]):
+            yield Claim("foreign realtime vcpu", frozenset(summary["realtime_cpus"]), name)
         pinned = frozenset({*summary["cpus"], *inputs.virtualisation["running"].get(name, summary)["cpus"]})
         # A domain that may run anywhere is pinned nowhere.
         if not inputs.cpus.usable <= pinned:

@@ -44,6 +44,9 @@ def place_guests(
     guests = {}
     for name, entry in entries.items():
         known = existing.get(name) or inputs.sources.get(name)
+        if known and (edits := inputs.virtualisation["our_edits"].get(name)):
+            # A VF that we added stays only if the entry still asks for it.
+            known = {**known, "devices": [one for one in known["devices"] if one not in edits["added_devices"]]}
         guest = replace(
             read_guest(entry, known, before=before.get(name), layout=inputs.cpus), functions=functions[name]
         )
