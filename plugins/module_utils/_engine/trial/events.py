@@ -21,6 +21,7 @@ from .staging import (
     refuse,
     renew,
     set_deadline,
+    spend,
     stop_timer,
 )
 from .state import State, read_state
@@ -61,8 +62,8 @@ TABLE: Mapping[Event, Mapping[tuple[State, ...], tuple[Action, ...]]] = {
     Event.BOOTED: {_RUNNING: (bring_back_new,), _FALLEN_BACK: (bring_back_old,), _NONE + _BEFORE_THE_BOOT: ()},
     Event.KEEPER_STARTED: {
         _BEFORE_THE_BOOT: (mend,),
-        _RUNNING: (mend, bring_back_late),
-        _FALLEN_BACK: (mend, fall_back_late),
+        _RUNNING: (spend, mend, bring_back_late),
+        _FALLEN_BACK: (spend, mend, fall_back_late),
         _NONE: (),
     },
     Event.KERNELS_CHANGED: {_ANY_TRIAL: (mend,), _NONE: ()},

@@ -194,6 +194,11 @@ def mend(step: Step) -> None:
         _arm(step, loader)
 
 
+def spend(step: Step) -> None:
+    """Keep a trial that someone has passed over in the loader's menu from starting at some later boot."""
+    loader_of(step.host, read_record(step.host)).spend_trial()
+
+
 def keep(step: Step) -> None:
     """Make the running boot the default, if it has the planned kernel and arguments."""
     if not any(_findings(step.host)):

@@ -162,6 +162,9 @@ class Loader:
         """Make the entry `known` the default. With `trial`, the next boot alone is the usual default plus that."""
         raise NotImplementedError
 
+    def spend_trial(self) -> None:
+        """Use up a trial that this boot has passed over. Most loaders do that themselves, before their menu."""
+
     def can_unstage(self) -> bool:
         return self.present()
 

@@ -163,6 +163,10 @@ class SystemdBoot(Loader):
             text = _copy(entry, "trial boot", options, first=f"initrd {_TRIAL_INITRD}\n" if trial.initrd else "")
             self.host.replace(f"{folder}/quietcore-trial+1.conf", text)
 
+    def spend_trial(self) -> None:
+        """An attempt is counted only for the entry that is started."""
+        self._remove("trial+1")
+
     def unstage(self) -> None:
         self._remove("trial")
         set_block(self.host, f"{self._esp}/loader/loader.conf", None)
