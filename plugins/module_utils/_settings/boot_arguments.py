@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from .boot_files import COPIED_TRIAL, BootFileOwner
 from .file import text_diff
 from .loaders.base import Edits, Entry
 from .loaders.detect import MANUAL
+from .loaders.entries import template
 from .loaders.lines import unedit
 from .model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding
 
@@ -183,11 +185,32 @@ class BootArguments(BootFileOwner):
             raise RtError(f"taking our arguments out of {self.setting.target} needs -e {consent}=true.")
         super().check_revert()
 
-    def revert(self) -> Finding:
-        if kept := self.uninstall(self.loader.argument_places()):
-            return Finding(KEPT, stored=f"{kept} was edited by someone else")
+    def _awaited_reboot(self) -> Finding | None:
+        """Return a finding where the running kernel has other arguments of ours than the default entry."""
         entry = self.loader.default_entry()
         running = self._ours(live_arguments(self.host))
         if entry and not self.host.in_container and not _is_same_line(running, self._ours(entry.arguments)):
             return Finding(PENDING, self._ours(entry.arguments), running, needs="reboot")
-        return Finding(OK)
+        return None
+
+    def _keep_new_kernels_untuned(self) -> None:
+        """Leave the untuned line in /etc/kernel/cmdline. Without that file, a new kernel gets the running arguments."""
+        place = template(self.host)
+        runs_ours = not set(self.setting.value).isdisjoint(live_arguments(self.host))
+        if runs_ours and place in self.loader.argument_places() and place.read() is None:
+            edits = self.loader.argument_edits((), (), self.untuned)
+            self.write({place: edits[place]} if place in edits else {})
+
+    def revert(self) -> Finding:
+        path = template(self.host).path
+        only_untuned_line_is_left = self.files() == [path]
+        if only_untuned_line_is_left and (waiting := self._awaited_reboot()):
+            return waiting
+        if kept := self.uninstall(self.loader.argument_places()):
+            return Finding(KEPT, stored=f"{kept} was edited by someone else")
+        if only_untuned_line_is_left:
+            # Our hook for new kernels may have made the folder, and could not remove it while the line was in it.
+            self.host.remove_if_empty(os.path.dirname(path))
+        if waiting := self._awaited_reboot():
+            self._keep_new_kernels_untuned()
+        return waiting or Finding(OK)
