@@ -2,6 +2,7 @@
 SHELL := bash
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SCENARIO ?= vm
+SEEDS ?= 0-199
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.lab/bin:$(PATH):/usr/sbin:/sbin
 export PYTHONPATH := $(CURDIR)/tests
 # An installed copy must not stand in for the clone.
@@ -11,6 +12,9 @@ IMAGE_PACKAGES := python3-venv git openssh-client mmdebstrap apt-utils debian-ar
 VM_PACKAGES := $(IMAGE_PACKAGES) qemu-system-x86 qemu-utils seabios e2fsprogs fdisk trace-cmd babeltrace2 \
   ovmf dosfstools qemu-system-arm u-boot-qemu u-boot-tools cpio kmod
 TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf cpio qemu-utils xorriso
+
+# The fake machines are thousands of small files, which cost less in memory. Their commands must be able to run there.
+IN_MEMORY = $(if $(findstring noexec,$(shell findmnt --output OPTIONS /dev/shm)),,TMPDIR=/dev/shm)
 
 define apt
 	@. /etc/os-release 2>/dev/null; case "$$ID $$VERSION_ID" in "debian 12" | "debian 13") ;; *) \
@@ -25,7 +29,7 @@ define molecule
 	trap 'python -m lab down $(2)' EXIT; python -m lab image $(2) && molecule --base-config .config/molecule/config.yml test -s $(1)
 endef
 
-.PHONY: test beside-containers lint unit containers test-vm demo bench bench-fair-server bench-latency bench-noise bench-settings test-matrix docs test-tools vm-tools
+.PHONY: test beside-containers lint unit containers test-sequences test-vm demo bench bench-fair-server bench-latency bench-noise bench-settings test-matrix docs test-tools vm-tools
 
 # The containers take longest, so the rest runs beside them and gives way.
 test: test-tools
@@ -41,10 +45,12 @@ lint: test-tools
 	ruff format --check .
 	mypy
 
-# The fake machines are thousands of small files, which cost less in memory. Their commands must be able to run there.
 # One worker more than there are cores fills the time in which a test waits.
 unit: test-tools
-	$(if $(findstring noexec,$(shell findmnt --output OPTIONS /dev/shm)),,TMPDIR=/dev/shm) pytest -q -n $$(($$(nproc) + 1))
+	$(IN_MEMORY) pytest -q -n $$(($$(nproc) + 1))
+
+test-sequences: test-tools
+	$(IN_MEMORY) QUIETCORE_SEEDS=$(SEEDS) pytest -q --capture=no tests/unit/test_sequences.py -k random
 
 containers: test-tools
 	$(call molecule,default,containers)

@@ -1,0 +1,88 @@
+"""Changes in a row on a hypervisor: random sequences, and the shortest ones that have shown a fault."""
+
+import os
+
+import pytest
+from fake.machine import ORDINARY, REALTIME
+from hypothesis.configuration import set_hypothesis_home_dir
+from sequences import invariants, menu, steps
+from sequences.search import search
+from sequences.server import LOADERS, Server
+
+
+@pytest.fixture
+def server(rt, virt, monkeypatch):
+    return Server(rt, virt, monkeypatch)
+
+
+def test_random_sequences_keep_every_invariant(server, tmp_path):
+    set_hypothesis_home_dir(tmp_path / "hypothesis")
+    first, _dash, last = os.environ.get("QUIETCORE_SEEDS", "0-5").partition("-")
+    seeds = range(int(first), int(last or first) + 1)
+    assert seeds, "write the seeds as FIRST-LAST"
+    search(server, seeds)
+
+
+def test_a_trial_that_was_passed_over_in_the_menu_is_settled_by_the_next_tune(server):
+    steps.install(server)
+    steps.tune(server, consents=())
+    steps.choose_entry(server, number=0)
+    invariants.check(server)
+
+
+def test_another_spelling_of_a_port_needs_no_reboot(server):
+    steps.install(server, guests={"a": ("auto", 1)})
+    steps.tune(server)
+    steps.edit(server, port_spelling="pci")
+    invariants.check(server)
+    invariants.tune_does_nothing(server, consents=())
+
+
+def test_a_vf_that_a_guest_holds_is_not_handed_out_again_after_a_rename(server):
+    steps.install(server, guests={"a": ("auto", 1)})
+    steps.tune(server)
+    steps.rename_port(server)
+    steps.edit(server, guests={"b": ("auto", 1)})
+    invariants.check(server)
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_revert_leaves_no_pin_where_our_kernel_is_the_only_one(server, loader):
+    steps.install(server, loader=loader)
+    steps.tune(server)
+    steps.remove_kernel(server, number=0)
+    assert server.kernels == [REALTIME]
+    invariants.check(server)
+
+
+def test_a_guest_that_is_being_released_does_not_hold_its_cpus_against_the_others(server):
+    steps.install(server, guests={"a": ("auto", 0), "b": ("6-7", 0)})
+    steps.tune(server)
+    steps.edit(server, isolated_cpus="4-7", guests={"a": "unmanaged", "b": ("6-7", 0)})
+    invariants.check(server)
+
+
+def test_the_iommu_goes_in_the_same_reboot_as_the_last_vf(server):
+    steps.install(server, guests={"b": ("auto", 1)})
+    steps.tune(server)
+    steps.edit(server, pool=None, profile="aggressive")
+    steps.tune(server)
+    assert "iommu" not in server.machine["proc/cmdline"]
+
+
+def test_a_trial_that_was_passed_over_does_not_start_later_without_its_kernel(server):
+    steps.install(server, loader="systemd-boot")
+    steps.tune(server, consents=())
+    steps.choose_entry(server, number=0)
+    steps.remove_kernel(server, number=0)
+    assert server.kernels == [ORDINARY]
+    invariants.check(server)
+
+
+def test_a_kernel_that_comes_between_a_revert_and_its_reboot_is_untuned(server):
+    steps.install(server, loader="systemd-boot")
+    steps.tune(server)
+    steps.revert(server, consents=())
+    steps.install_kernel(server, release="6.1.0-12-amd64")
+    assert not [line for line in menu.lines(server.machine) if "isolcpus" in line or "quietcore" in line]
+    invariants.check(server)
