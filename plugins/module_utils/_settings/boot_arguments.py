@@ -199,18 +199,15 @@ class BootArguments(BootFileOwner):
         runs_ours = not set(self.setting.value).isdisjoint(live_arguments(self.host))
         if runs_ours and place in self.loader.argument_places() and place.read() is None:
             edits = self.loader.argument_edits((), (), self.untuned)
-            self.write({place: edits[place]} if place in edits else {})
+            # Our hook for new kernels may have made the folder, and cannot remove it while the line is in it.
+            self.write({place: edits[place]} if place in edits else {}, folders=[os.path.dirname(place.path)])
 
     def revert(self) -> Finding:
-        path = template(self.host).path
-        only_untuned_line_is_left = self.files() == [path]
+        only_untuned_line_is_left = self.files() == [template(self.host).path]
         if only_untuned_line_is_left and (waiting := self._awaited_reboot()):
             return waiting
         if kept := self.uninstall(self.loader.argument_places()):
             return Finding(KEPT, stored=f"{kept} was edited by someone else")
-        if only_untuned_line_is_left:
-            # Our hook for new kernels may have made the folder, and could not remove it while the line was in it.
-            self.host.remove_if_empty(os.path.dirname(path))
         if waiting := self._awaited_reboot():
             self._keep_new_kernels_untuned()
         return waiting or Finding(OK)

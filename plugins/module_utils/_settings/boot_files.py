@@ -67,17 +67,18 @@ class BootFileOwner(Kind):
         for place in edits:
             place.check()
 
-    def write(self, edits: Edits, others: Sequence[Place] = ()) -> None:
+    def write(self, edits: Edits, others: Sequence[Place] = (), folders: Sequence[str] = ()) -> None:
         """Record the originals, then write the edits.
 
         `others` are noted as they are, so that what they held before us is never taken for ours.
+        A revert removes those of `folders` that it leaves empty, like the folders that are made here.
         """
         untouched = [place for place in others if _PLACE + place.name not in self.record.keys and place.shared]
         pairs = {place: [value, value] for place in untouched if (value := place.read()) == self.untuned(place)}
         pairs.update({place: [self.untuned(place), value] for place, value in edits.items()})
         self.record.remember(
             {
-                _PLACE + place.name: (self.host.missing_folders(os.path.dirname(place.path)), pair)
+                _PLACE + place.name: ([*self.host.missing_folders(os.path.dirname(place.path)), *folders], pair)
                 for place, pair in pairs.items()
             }
         )
