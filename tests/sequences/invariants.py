@@ -20,6 +20,7 @@ _MISTAKES = re.compile(
         ]
     )
 )
+_STOPPED_GUESTS = "var/lib/quietcore/stopped-guests.json"
 # Stand-ins' records, what each boot or rename makes anew, and the boot's files, which have a check of their own.
 _NOT_COMPARED = re.compile(
     r"stubs|run|boot|proc/(cmdline|sys/kernel/(random|osrelease|version))"
@@ -59,15 +60,24 @@ def nothing_belongs_to_two_guests(server):
             assert not cpus, f"a CPU belongs to two guests: {one} and {other} have {cpus} ({view})"
 
 
+def _apart_from_starting_guests(domains, files):
+    """Leave out what even a refused run must do: start the guests that an interrupted run has shut down."""
+    definitions = {name: domain.stored for name, domain in domains.items()}
+    return definitions, {path: file for path, file in files.items() if not _STOPPED_GUESTS.startswith(path)}
+
+
 def tune_ends_well(server, consents):
     """Run `tune`, and return whether it took the inventory. It may only refuse a mistake, and before any write."""
     before = server.contents()
+    owes_a_start = _STOPPED_GUESTS in server.machine
     ran = server.tune(consents)
     nothing_belongs_to_two_guests(server)
     default_entry_can_boot(server)
     if ran.error:
         assert _MISTAKES.search(ran.error), f"tune fails: {ran.error}"
         after = server.contents()
+        if owes_a_start:
+            before, after = _apart_from_starting_guests(*before), _apart_from_starting_guests(*after)
         assert after == before, f"tune refuses after a write: {ran.error}"
     return not ran.error
 

@@ -28,7 +28,9 @@ class Facts:
     # The system's own network configuration brings the port up in every boot.
     port_is_configured: bool = False
     keeper_is_active: bool = False
-    # Those that its administrator has installed or removed.
+    # The guests whose last start in this boot has failed.
+    failed_guests: frozenset = frozenset()
+    # The kernels that its administrator has installed or removed.
     touched_kernels: frozenset = frozenset()
 
 
@@ -129,6 +131,7 @@ class Server:
     def power_on(self, line=None, stays_up=True):
         """Boot the default entry, or this line. Unless it `stays_up`, the next step comes within a minute."""
         self.boots += 1
+        self.note(failed_guests=frozenset())
         for name in self.virt.running():
             self.virt[name].destroy()
         sriov.set_count(self.machine, 0)
@@ -179,7 +182,7 @@ class Server:
     def _give_guests_their_devices(self, monkeypatch):
         """Add what libvirt's test driver leaves out: a guest needs its devices, and has them on vfio while it runs."""
         binding = libvirt.binding()
-        create, shutdown = binding.virDomain.create, binding.virDomain.shutdown
+        create, shutdown, state = binding.virDomain.create, binding.virDomain.shutdown, binding.virDomain.state
 
         def bind(addresses, driver):
             for address in addresses:
@@ -193,8 +196,10 @@ class Server:
                 if address in held or f"sys/bus/pci/devices/{address}" not in self.machine:
                     error = binding.libvirtError("")
                     error.args = (f"PCI device {address} is {'in use' if address in held else 'not found'}",)
+                    self.note(failed_guests=self.facts.failed_guests | {domain.name()})
                     raise error
             create(domain)
+            self.note(failed_guests=self.facts.failed_guests - {domain.name()})
             bind(wanted, "vfio-pci")
 
         def stop(domain):
@@ -202,6 +207,11 @@ class Server:
             shutdown(domain)
             bind(held, "iavf")
 
+        def state_and_reason(domain):
+            has_failed = domain.name() in self.facts.failed_guests and not domain.isActive()
+            return [binding.VIR_DOMAIN_SHUTOFF, binding.VIR_DOMAIN_SHUTOFF_FAILED] if has_failed else state(domain)
+
+        monkeypatch.setattr(binding.virDomain, "state", state_and_reason)
         monkeypatch.setattr(binding.virDomain, "create", start)
         monkeypatch.setattr(binding.virDomain, "shutdown", stop)
         # The test driver moves a running vCPU only when it is given no flags.

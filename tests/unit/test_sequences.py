@@ -15,6 +15,16 @@ def server(rt, virt, monkeypatch):
     return Server(rt, virt, monkeypatch)
 
 
+def cut_power_so_that_no_guest_runs(server, during, percents):
+    before = server.save()
+    for percent in percents:
+        steps.cut_power(server, during=during, percent=percent)
+        if not server.virt.running():
+            return
+        server.restore(before)
+    pytest.fail("every power cut leaves a guest running")
+
+
 def test_random_sequences_keep_every_invariant(server, tmp_path):
     set_hypothesis_home_dir(tmp_path / "hypothesis")
     first, _dash, last = os.environ.get("QUIETCORE_SEEDS", "0-5").partition("-")
@@ -86,3 +96,19 @@ def test_a_kernel_that_comes_between_a_revert_and_its_reboot_is_untuned(server):
     steps.install_kernel(server, release="6.1.0-12-amd64")
     assert not [line for line in menu.lines(server.machine) if "isolcpus" in line or "quietcore" in line]
     invariants.check(server)
+
+
+def test_a_tune_between_two_reverts_leaves_no_folder_behind(server):
+    steps.install(server, loader="systemd-boot")
+    steps.tune(server)
+    steps.revert(server, consents=())
+    steps.tune(server)
+    invariants.check(server)
+
+
+def test_a_refused_tune_only_starts_the_guests_that_a_power_cut_left_down(server):
+    steps.install(server, guests={"a": ("4-5", 0)})
+    cut_power_so_that_no_guest_runs(server, "tune", range(95, 0, -5))
+    steps.edit(server, guests={"a": ("4-5", 0), "b": ("4-5", 0)})
+    assert not invariants.tune_ends_well(server, consents=())
+    assert server.virt.running() == ["a"]
