@@ -247,7 +247,7 @@ def refuse_shutdown(monkeypatch, state):
         raise binding.libvirtError("domain is not running")
 
     def state_of(domain):
-        if state == "SHUTDOWN":
+        if state == "SHUTDOWN" and domain.isActive():
             domain.destroy()
         return getattr(binding, f"VIR_DOMAIN_{state}"), 0
 

@@ -112,3 +112,15 @@ def test_a_refused_tune_only_starts_the_guests_that_a_power_cut_left_down(server
     steps.edit(server, guests={"a": ("4-5", 0), "b": ("4-5", 0)})
     assert not invariants.tune_ends_well(server, consents=())
     assert server.virt.running() == ["a"]
+
+
+@pytest.mark.parametrize("then", [steps.tune, steps.revert])
+@pytest.mark.parametrize("during", ["tune", "revert"])
+def test_a_guest_whose_vf_a_power_cut_took_away_is_started_by_the_next_run(server, during, then):
+    steps.install(server, guests={"a": ("auto", 1)})
+    steps.tune(server)
+    steps.edit(server, pool=None if during == "tune" else "fronthaul")
+    cut_power_so_that_no_guest_runs(server, during, range(3, 100, 3))
+    invariants.check(server)
+    then(server)
+    assert server.virt.running() == ["a"]

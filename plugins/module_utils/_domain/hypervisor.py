@@ -66,6 +66,11 @@ class Hypervisor:
     def is_running(self, name: str) -> bool:
         return bool(self._call(name, "isActive"))
 
+    def has_failed_to_start(self, name: str) -> bool:
+        """Whether a domain is shut off because its last start failed, which is nobody's wish."""
+        failed = [self._libvirt.VIR_DOMAIN_SHUTOFF, self._libvirt.VIR_DOMAIN_SHUTOFF_FAILED]
+        return list(self._call(name, "state")) == failed
+
     def is_persistent(self, name: str) -> bool:
         return bool(self._call(name, "isPersistent"))
 

@@ -59,8 +59,12 @@ def stop(context: Context, changing: Collection[str]) -> None:
         )
     if names or connect(context):
         hypervisor = require(context)
+        idle = [name for name in hypervisor.names() if name not in names]
+        missed = [name for name in idle if hypervisor.autostart(name) and hypervisor.has_failed_to_start(name)]
+        # A guest that has failed to start with the host gets another try: by us if it changes, or else by the boot.
+        names += [name for name in missed if name in changing]
         # The boot would also start those that someone has stopped on purpose.
-        held = [name for name in hypervisor.names() if name in changing or name not in names]
+        held = [name for name in hypervisor.names() if name in changing or name not in names + missed]
         with lock(context.host):
             _power(context).stop(names, context.shutdown_seconds, held=list(filter(hypervisor.autostart, held)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any, TypedDict, cast
 
 from .._domain import cache, create
@@ -128,6 +129,12 @@ class Domain(Kind):
     def _autostart_differs(self) -> bool:
         return self.options["autostart"] not in (None, require(self.context).autostart(self.name))
 
+    def _has_missed_its_start(self) -> bool:
+        """Whether the guest could not start with the host, as after a power cut in a run, and may be started now."""
+        hypervisor = require(self.context)
+        may_start = not (self.context.hold_guests or self.host.in_container)
+        return may_start and hypervisor.has_failed_to_start(self.name) and hypervisor.autostart(self.name)
+
     def compare(self) -> Finding:
         wanted = self.options["layout"]
         if not self._exists():
@@ -169,6 +176,8 @@ class Domain(Kind):
             return Finding(DRIFT, wanted=wanted, running="never started", stored=wanted)
         if self._autostart_differs():
             return Finding(DRIFT, wanted=wanted, running=None, stored="other autostart")
+        if not live and self._has_missed_its_start():
+            return Finding(DRIFT, wanted=wanted, running="failed to start", stored=wanted)
         if behind := self._changes(live, self.tuning) if live else {}:
             state: State = DRIFT if self._live_work(behind) else PENDING
             return Finding(state, wanted=wanted, running=f"other {_names(behind)}", stored=wanted, needs="restart")
@@ -235,6 +244,9 @@ class Domain(Kind):
             self.record.forget([_UNSTARTED])
         if self._autostart_differs():
             self._set_autostart(bool(self.options["autostart"]))
+        if self._has_missed_its_start():
+            hypervisor.start(self.name)
+            self.context.started.append(self.name)
         self._catch_up(self.tuning)
         if not self._behind(self.tuning):
             self.record.forget(self._dropped_slots(hypervisor.stored(self.name), self.tuning))
@@ -340,6 +352,10 @@ class Domain(Kind):
             # A guest that we created had no autostart before, which its record does not always say.
             set_autostart(self.host, hypervisor, self.name, DISKS not in marks and self.record.original(_AUTOSTART))
             self.record.forget(marks)
+        if self._has_missed_its_start():
+            # It is as it was found, so a start that still fails is no reason to keep the rest tuned.
+            with suppress(RtError):
+                hypervisor.start(self.name)
         self._catch_up({})
         if self._behind({}):
             return Finding(PENDING, "as it was found", "tuned", needs="restart")
