@@ -66,13 +66,14 @@ def apply(
     plans: Mapping[str, Plan | None],
     rows: list[Row],
     later: Sequence[str] = (),
-    before_writing: Callable[[set[str]], None] | None = None,
+    before_writing: Callable[[list[Item]], None] | None = None,
 ) -> None:
     """Store these plans, and apply or revert what differs.
 
     Appends to `rows` as it goes, so that a failure still shows what was changed before it.
 
-    The concerns in `later` are checked and stored, but only compared. `before_writing` is told those that will change.
+    The concerns in `later` are checked and stored, but only compared. `before_writing` is given the settings that
+    will change. It must not plan with this context, which holds what these plans protect.
     """
     host = context.host
     with lock(host):
@@ -83,7 +84,7 @@ def apply(
         for ledger in {*work.rebuilt_ledgers, *(item.ledger for item in work.items if item.ledger.is_outdated)}:
             ledger.save()
         if before_writing:
-            before_writing({item.concern for item in differing})
+            before_writing(differing)
         protection.remember(context, plans)
         for concern, plan in plans.items():
             if plan is None or plan != stored.get(concern):

@@ -24,6 +24,7 @@ from .._settings.file import File
 from .._settings.loaders.detect import read_boot
 from .._settings.model import Context, Setting
 from . import converge, protection, state
+from .items import Item
 from .ledger import Ledger, recorded_concerns
 from .messages import Description, Reply, Request, Wanted
 from .virtualisation import read_virtualisation
@@ -119,11 +120,12 @@ def _apply(context: Context, request: Request, reply: Reply) -> None:
 
     reply["rows"] = []
 
-    def guard(changing: set[str]) -> None:
-        if changing.intersection(state.BOOTING) and changes_the_loader(context, request["plans"]):
+    def guard(differing: list[Item]) -> None:
+        if changes_the_loader(differing):
             handle(context, Event.WRITING, plans=request["plans"])
         handle(context, Event.APPLYING, plans=request["plans"])
-        if "network" in changing and request["plans"]["network"] and not context.host.in_container:
+        changes_the_network = any(item.concern == "network" for item in differing)
+        if changes_the_network and request["plans"]["network"] and not context.host.in_container:
             from . import undo
 
             undo.arm(context.host, context.program, request["undo_seconds"])

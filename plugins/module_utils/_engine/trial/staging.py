@@ -17,7 +17,7 @@ from ..._settings.loaders.detect import loader_class, no_trial
 from ..._settings.loaders.table import LOADERS
 from ..._settings.model import DRIFT, Context, out_of_reach
 from .. import converge, state
-from ..items import work_for
+from ..items import Item
 from . import archive, fallback, removed_kernels, watchdog
 from .network import read_network
 from .panic import PANIC, restore_panic
@@ -113,10 +113,9 @@ def _findings(host: Host) -> tuple[bool, bool]:
     return any(row["needs"] == "reboot" for row in rows), any(row["state"] == DRIFT or row["conflict"] for row in rows)
 
 
-def changes_the_loader(context: Context, plans: fallback.Plans) -> bool:
-    """Whether these plans change the kernel or its arguments. A new hook or unit beside them calls for no trial."""
-    items = work_for(context, {name: plan for name, plan in plans.items() if name in state.BOOTING}).items
-    return any(isinstance(item.kind, BootFileOwner) and item.compare().state == DRIFT for item in items)
+def changes_the_loader(differing: list[Item]) -> bool:
+    """Whether these settings change the kernel or its arguments. A new hook or unit beside them calls for no trial."""
+    return any(isinstance(item.kind, BootFileOwner) for item in differing)
 
 
 def hold(step: Step) -> None:
