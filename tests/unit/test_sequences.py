@@ -124,3 +124,14 @@ def test_a_guest_whose_vf_a_power_cut_took_away_is_started_by_the_next_run(serve
     invariants.check(server)
     then(server)
     assert server.virt.running() == ["a"]
+
+
+@pytest.mark.parametrize("loader", ["grub", "systemd-boot"])
+def test_a_power_cut_late_in_a_revert_leaves_no_trial_of_the_removed_kernel(server, loader):
+    steps.install(server, loader=loader)
+    steps.tune(server, consents=())
+    for percent in range(80, 100, 5):
+        with server.aside():
+            steps.cut_power(server, during="revert", percent=percent)
+            assert server.running_kernel == ORDINARY
+            invariants.revert_gives_back_what_was_found(server)

@@ -122,6 +122,14 @@ def hold(step: Step) -> None:
     """Make the known boot the default, so that half a change is never booted."""
     if loader := trial_loader(step.host, step.plans):
         _hold(step, loader)
+    elif step.state is not State.NONE:
+        # This run ends the trial, but only after its last write. A revert has by then removed the trial's kernel.
+        record = read_record(step.host)
+        loader = loader_of(step.host, record)
+        if step.state in (State.STAGED, State.TIMED) and loader.can_unstage() and not no_trial(loader):
+            _hold(step, loader)
+        # The folders that it shares with the hook for updates then go with that hook.
+        removed_kernels.remove_hook(step.host, record)
 
 
 def offer(step: Step) -> None:
