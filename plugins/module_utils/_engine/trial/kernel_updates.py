@@ -10,7 +10,7 @@ from ..._machine.locking import lock
 from ..._settings.model import Context
 from ..._settings.rt_kernel import RtKernel
 from .. import converge, state
-from ..items import work_for
+from ..items import Item, work_for
 from .events import Event, handle
 from .staging import trial_loader
 
@@ -37,7 +37,7 @@ def select_update(host: Host) -> None:
             print(f"{release} is not made the default, since this host has no trial boot. Run tune for that.")
             return
 
-    def hold(_changing: set[str]) -> None:
+    def hold(_differing: list[Item]) -> None:
         handle(context, Event.WRITING, plans=plans)
 
     converge.apply(context, plans, rows=[], before_writing=hold)
