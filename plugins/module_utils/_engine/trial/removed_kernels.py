@@ -9,6 +9,7 @@ from ..._machine.host import Host
 from ..._machine.kernel import boot_id, installed_releases, read_kernel
 from ..._settings.file import HEADER
 from ..._settings.loaders.base import Loader
+from ..ledger import Ledger
 from .state import Record, add_to_record, loader_of, read_record
 
 # Each sorts after the hook that updates the loader's own entries.
@@ -22,12 +23,20 @@ def _hook_path(record: Record) -> str:
     return _INSTALL_HOOK if record["loader"] in ("bls", "systemd-boot") else _DEBIAN_HOOK
 
 
+def _folders_of_lasting_hook(host: Host) -> list[str]:
+    """Return the folders that were made for the hook of kernel updates. Whichever hook goes last removes them."""
+    ledger = Ledger(host, "kernel")
+    hooks = (one for one in ledger.settings() if one.kind == "file" and one.target.startswith("/etc/kernel/"))
+    return [folder for hook in hooks for folder in ledger.record(hook).original(hook.target)["folders"]]
+
+
 def install_hook(host: Host) -> None:
     """Have the package manager tell the keeper of a removed kernel, until the trial ends."""
     record = read_record(host)
     path = _hook_path(record)
     if systemd.is_running(host) and not host.exists(path):
-        add_to_record(host, hook_folders=host.missing_folders(os.path.dirname(path)))
+        folders = [*host.missing_folders(os.path.dirname(path)), *_folders_of_lasting_hook(host)]
+        add_to_record(host, hook_folders=folders)
         host.replace(path, _HOOK, 0o755)
 
 
