@@ -1,10 +1,11 @@
-"""The one AppArmor rule that a tuned guest needs, where the distribution's profile lacks it."""
+"""The AppArmor rules that a tuned guest needs, where the distribution's profile lacks them."""
 
 import pytest
+from fake import libvirt
 
 SHIPPED = "etc/apparmor.d/abstractions/libvirt-qemu"
 LOCAL = "etc/apparmor.d/local/abstractions/libvirt-qemu"
-WITHOUT_CPUMAP = "  # cpumap r,\n  /sys/devices/system/node/node[0-9]*/meminfo r,\n"
+WITHOUT_CPUMAP = "  # cpumap r,\n  /sys/devices/system/node/node[0-9]*/meminfo r,\n  / r,\n"
 RULE = "/sys/devices/system/node/node[0-9]*/cpumap r,"
 GUESTS = [{"name": "vnf", "cpus": "5-6"}]
 
@@ -56,3 +57,14 @@ def test_no_rule_is_added_where_none_is_needed(rt, virt, machine, shipped, guest
         machine[SHIPPED] = shipped
     rt.tune(rt_domains=guests)
     assert LOCAL not in machine
+
+
+@pytest.mark.parametrize(("pages", "own_memfd"), [("1G", False), ("2M", True)])
+def test_huge_pages_through_a_memfd_get_their_rule_for_as_long_as_they_are_used(rt, virt, machine, pages, own_memfd):
+    backing = "<memoryBacking><source type='memfd'/></memoryBacking>" * own_memfd
+    virt.connection.defineXML(libvirt.xml("vnf").replace("<os>", f"{backing}<os>"))
+    machine[SHIPPED] = WITHOUT_CPUMAP
+    rt.tune(rt_domains=[{**GUESTS[0], "hugepages": pages}])
+    assert ("memfd" in virt.stored("vnf"), rules(machine)) == (True, [RULE, "owner / w,"])
+    rt.tune(rt_domains=[{**GUESTS[0], "hugepages": "none"}])
+    assert rules(machine) == [RULE]

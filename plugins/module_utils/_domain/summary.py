@@ -29,6 +29,7 @@ class Summary(TypedDict):
     memory_kib: int
     # 0 where it has no huge pages.
     page_kib: int
+    uses_memfd: bool
     memory_nodes: list[int]
     cells: list[Cell]
     # Every CPU that one of its threads is pinned to, and those among them that run a FIFO or RR vCPU.
@@ -98,6 +99,7 @@ def _summarise(document: Document) -> Summary:
         "has_cpu_model": has_cpu_model(document),
         "vcpus": count,
         "memory_kib": to_bytes(document.text("memory") or "0", document.attribute("memory", "unit")) // 1024,
+        "uses_memfd": document.attribute("memoryBacking/source", "type") == "memfd",
         "page_kib": to_bytes(page["size"], page.get("unit", "")) // 1024
         if page
         else 2048 * len(document.find("memoryBacking/hugepages")),

@@ -28,7 +28,7 @@ class Virtualisation(TypedDict):
     # A test machine has no KVM, so its guests are emulated.
     emulated: bool
     nic_nodes: dict[str, int]
-    apparmor_hides_cpus_of_nodes: bool
+    lacking_apparmor_rules: list[str]
     # Read only where a guest has one, or may get one.
     pci_devices: dict[str, PciDevice]
     ports: list[Port]
@@ -61,7 +61,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         kvm=has_kvm,
         emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
         nic_nodes=_nic_nodes(context.host) if with_domains or wanted["interfaces"] else {},
-        apparmor_hides_cpus_of_nodes=with_domains and apparmor.hides_cpus_of_nodes(context.host),
+        lacking_apparmor_rules=apparmor.lacking_rules(context.host) if with_domains else [],
         pci_devices={},
         ports=[],
         uses={},

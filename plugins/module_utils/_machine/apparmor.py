@@ -9,12 +9,19 @@ from .host import Host
 _SHIPPED_RULES = "/etc/apparmor.d/abstractions/libvirt-qemu"
 # The place that the distribution keeps for a site's own rules. libvirt reads it anew at each start of a guest.
 LOCAL_RULES = "/etc/apparmor.d/local/abstractions/libvirt-qemu"
+# QEMU takes a guest's bound memory from threads on that memory's node, and exits if it cannot read the node's CPUs.
+READ_CPUS_OF_NODES = "/sys/devices/system/node/node[0-9]*/cpumap r,"
+# AppArmor sees a memfd on huge pages as the path "/". With "owner", the rule leaves out the real root folder.
+SIZE_HUGE_MEMFD = "owner / w,"
+# Each rule that a tuned guest can need, and how a profile that allows the same spells it.
+_SPELLINGS = {READ_CPUS_OF_NODES: r"/sys/devices/system/node/\S*cpumap\s+r", SIZE_HUGE_MEMFD: r"(owner\s+)?/\s+r?w"}
 
 
-def hides_cpus_of_nodes(host: Host) -> bool:
-    """Return whether the distribution's profile keeps QEMU from reading which CPUs a NUMA node has.
+def lacking_rules(host: Host) -> list[str]:
+    """Return the rules that a tuned guest can need, and that the distribution's profile does not have.
 
     A profile that is shipped but not enforced counts too: whoever switches AppArmor on must not lose their guests.
     """
-    rules = host.read(_SHIPPED_RULES)
-    return rules is not None and not re.search(r"^\s*/sys/devices/system/node/\S*cpumap\s+r", rules, re.MULTILINE)
+    if (shipped := host.read(_SHIPPED_RULES)) is None:
+        return []
+    return [rule for rule, spelling in _SPELLINGS.items() if not re.search(rf"^\s*{spelling}", shipped, re.MULTILINE)]

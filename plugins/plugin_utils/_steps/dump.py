@@ -63,7 +63,7 @@ def stand_in(other: Description, container: Description) -> None:
         **other["virtualisation"],
         "emulated": libvirt["emulated"],
         "daemons": libvirt["daemons"],
-        "apparmor_hides_cpus_of_nodes": libvirt["apparmor_hides_cpus_of_nodes"],
+        "lacking_apparmor_rules": libvirt["lacking_apparmor_rules"],
         "domains": {**domains, **libvirt["domains"]},
         "planned": libvirt["planned"] or other["virtualisation"]["planned"],
     }

@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator
 
 from ....module_utils._errors import RtError
-from ....module_utils._machine.apparmor import LOCAL_RULES
+from ....module_utils._machine.apparmor import LOCAL_RULES, READ_CPUS_OF_NODES, SIZE_HUGE_MEMFD
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Libvirt, libvirt_of
-from ..model import Caution, Inputs, Planned
+from ..model import Caution, Guest, Inputs, Planned
+from ..resolve.guest import summary_of
+from ..resolve.memory_pools import has_mount_for_2m_pages
 from ..settings import file, unit
 
 _OPTIONS = {"kvm.kvmclock_periodic_sync": 0}
@@ -55,17 +57,25 @@ def _daemons(inputs: Inputs, libvirt: Libvirt) -> Iterator[Setting]:
     yield unit(f"{daemon}.service", "enabled", variable="rt_domains", why="start the guests at boot")
 
 
-def _apparmor_rule(inputs: Inputs) -> Iterator[Setting]:
-    """Let QEMU read the CPUs of each NUMA node, where the distribution's profile does not.
+def _has_huge_memfd(inputs: Inputs, guest: Guest) -> bool:
+    """Return whether a guest takes its huge pages through a memfd, as it does for a size with no hugetlbfs mount."""
+    known = summary_of(inputs, guest.name)
+    has_mount = guest.page_kib == 2048 and has_mount_for_2m_pages(inputs)
+    return bool(guest.page_kib and (not has_mount or (known and known["uses_memfd"])))
 
-    QEMU takes a guest's bound memory from threads on that memory's node, and exits if it cannot find the node's CPUs.
-    """
-    if inputs.virtualisation["apparmor_hides_cpus_of_nodes"] and any(guest.memory_nodes for guest in inputs.guests):
+
+def _apparmor_rules(inputs: Inputs) -> Iterator[Setting]:
+    """Add the rules that the guests' tuning needs, where the distribution's profile lacks them."""
+    is_needed = {
+        READ_CPUS_OF_NODES: any(guest.memory_nodes for guest in inputs.guests),
+        SIZE_HUGE_MEMFD: any(_has_huge_memfd(inputs, guest) for guest in inputs.guests),
+    }
+    if rules := [rule for rule in inputs.virtualisation["lacking_apparmor_rules"] if is_needed[rule]]:
         yield Setting(
             kind="added_lines",
             target=LOCAL_RULES,
-            value="/sys/devices/system/node/node[0-9]*/cpumap r,\n",
-            why="let a guest whose memory is bound to a node start under AppArmor",
+            value="".join(f"{rule}\n" for rule in rules),
+            why="let a guest with bound memory or huge pages start under AppArmor",
             variable="rt_domains",
         )
 
@@ -88,7 +98,7 @@ def plan_kvm(inputs: Inputs) -> Planned:
         options={"by_dnf": True} if libvirt.by_dnf else {},
     )
     yield from _daemons(inputs, libvirt)
-    yield from _apparmor_rule(inputs)
+    yield from _apparmor_rules(inputs)
     if options := _module_options(inputs):
         why = "spare vCPUs needless exits and periodic work"
         lines = "".join(f"options {name.replace('.', ' ')}={value}\n" for name, value in options.items())
