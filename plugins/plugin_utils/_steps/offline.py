@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 from ...module_utils._engine.rows import Row, row_of
-from ...module_utils._errors import RtError
 from ...module_utils._machine.kernel import argument_matches, join_arguments
 from ...module_utils._settings.boot_arguments import command_line_diff
 from ...module_utils._settings.domain import new_domain_diff
@@ -18,7 +15,7 @@ from ...module_utils._settings.model import DRIFT, OK, UNKNOWN, Context, Diff, F
 from .._options import refuse
 from .._plan.build import HostPlan
 from .._plan.resolve.guest import managed_entries
-from .._report.files import host_folder, seconds_since, write_text
+from .._report.files import seconds_since
 from .._report.outcome import not_live
 from . import inventory
 from .session import Session
@@ -49,7 +46,7 @@ def rows_of(session: Session, plan: HostPlan) -> list[Row]:
     return rows
 
 
-def _require_capture(session: Session, plan: HostPlan, purpose: str) -> str:
+def require_capture(session: Session, plan: HostPlan, purpose: str) -> str:
     """When it was made."""
     if not (captured := plan.inputs.machine["captured"]):
         problem = f"{purpose} needs the archive that the playbook capture writes. Give that."
@@ -57,31 +54,11 @@ def _require_capture(session: Session, plan: HostPlan, purpose: str) -> str:
     return captured
 
 
-def export(session: Session, plan: HostPlan) -> None:
-    """Write the files for an image into rt_export_dir."""
-    from .._capture.export import LEFT_OUT, SCRIPT, U_BOOT, export_files  # noqa: PLC0415 - few runs need it
-
-    _require_capture(session, plan, "rt_export_dir")
-    if set(session.variables.get("ansible_run_tags", ["all"])) != {"all"} or session.variables.get("ansible_skip_tags"):
-        raise RtError("rt_export_dir: an export is of the whole plan. Use rt_skip in place of --tags and --skip-tags.")
-    folder = host_folder(Path(os.path.abspath(session.options["rt_export_dir"])), session.host)
-    files = export_files(plan, session.dump)
-    outcome = session.outcome
-    outcome["warnings"] += [f"not exported: {line}" for line in files[LEFT_OUT].splitlines()]
-    outcome["advice"] = "put rootfs/ into the image, and boot it with cmdline. Then run capture and audit"
-    if not session.check_mode:
-        (folder / U_BOOT).unlink(missing_ok=True)
-        for name, text in files.items():
-            write_text(folder / name, text)
-        (folder / SCRIPT).chmod(0o755)
-        outcome["written"].append(str(folder))
-
-
 def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
     """Compare a capture with the plan, as far as it shows: the kernel, its arguments, and the knobs of an export."""
     from .._capture.export import KINDS  # noqa: PLC0415
 
-    captured = _require_capture(session, plan, "an audit")
+    captured = require_capture(session, plan, "an audit")
     if seconds_since(captured) > _FRESH_SECONDS:
         problem = f"it was captured at {captured}, over a day ago. Run capture again."
         raise refuse("rt_sysroot", session.options["rt_sysroot"], problem)

@@ -197,7 +197,9 @@ def plan(session: Session) -> None:
         wanted = make_plan(session, session.read_dump(), concerns)
         rows = offline.rows_of(session, wanted)
         if session.options["rt_export_dir"] and session.step == "plan":
-            offline.export(session, wanted)
+            from .export import export  # noqa: PLC0415 - few runs need it
+
+            export(session, wanted)
         elif wanted.inputs.machine["captured"] and not wanted.inputs.systemd:
             session.outcome["advice"] = "run tune, or where it has no Python, plan with -e rt_export_dir=DIR"
     elif session.options["rt_export_dir"] and session.step == "plan":
