@@ -272,6 +272,7 @@ class Host:
             os.link(draft, self.path(path))
         finally:
             os.unlink(draft)
+        self._sync(os.path.dirname(draft))
 
     def allocated_kib(self, path: str) -> int:
         return os.stat(self.path(path)).st_blocks // 2
