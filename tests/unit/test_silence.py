@@ -1,10 +1,12 @@
 """The passive watch, pins that hold, and runs beside a thread that never sleeps."""
 
+import threading
 import time
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import relief
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 
 POLLER, WORKER, LOOP, STUCK = range(6_000_000, 6_000_004)
 HEADER = "".join(f" CPU{cpu}" for cpu in range(8))
@@ -77,6 +79,26 @@ def test_a_starved_kernel_thread_gets_a_turn_only_while_something_is_stuck(rt, m
     host = FixtureHost(str(machine.root))
     assert relief.relieve(host, relief.look(host), relief.look(host)) == turns
     assert machine.calls("chrt") == [f"chrt --fifo --pid 99 {WORKER}", f"chrt --other --pid 0 {WORKER}"] * len(turns)
+
+
+def test_a_tune_that_hangs_on_a_starved_kernel_thread_gets_through(rt, machine, monkeypatch):
+    """Here update-grub waits, as the real one does, until the worker has had its turn."""
+    had_its_turn, run = threading.Event(), Host.run
+
+    def hanging(host, *argv, **options):
+        if argv == ("update-grub",) and not had_its_turn.is_set():
+            machine.add_thread(POLLER, "pmd", 7, 1, kernel=False, state="R")
+            machine.add_thread(WORKER, "kworker/7:1", 7, state="R")
+            machine.add_thread(STUCK, "grub-probe", 0, kernel=False, state="D")
+            assert had_its_turn.wait(30), "update-grub would hang"
+        if argv == ("chrt", "--other", "--pid", "0", str(WORKER)):
+            del machine[f"proc/{STUCK}"]
+            had_its_turn.set()
+        return run(host, *argv, **options)
+
+    monkeypatch.setattr(Host, "run", hanging)
+    monkeypatch.setattr(relief, "_LOOK_SECONDS", 0.05)
+    assert "briefly interrupted for kworker/7:1, or this run would have hung" in rt.tune("boot").text
 
 
 @pytest.fixture
