@@ -7,7 +7,12 @@ import sys
 
 from .._errors import UNEXPECTED, RtError
 from .._machine.fixture import open_host
+from .._machine.kernel import argument_matches, live_arguments
 from . import state, unattended
+
+# The commands that apply run-time settings. Our own units check the rescue switch as well, but another init system
+# and a drop-in for a user's service cannot.
+_STOPPED_BY_RESCUE_SWITCH = ("boot", "event", "hold", "listen", "mark", "make-functions", "watch-guest-irqs")
 
 
 def main() -> None:
@@ -38,7 +43,10 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         host = open_host(arguments.root)
-        if arguments.command in ("hold", "listen"):
+        is_switched_off = any(argument_matches(word, ["quietcore.off"]) for word in live_arguments(host))
+        if is_switched_off and arguments.command in _STOPPED_BY_RESCUE_SWITCH:
+            print("nothing was set, since the kernel's command line has quietcore.off")
+        elif arguments.command in ("hold", "listen"):
             from .sockets import hold, listen
 
             (hold if arguments.command == "hold" else listen)(host)
