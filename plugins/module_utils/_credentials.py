@@ -47,6 +47,11 @@ def mask_credentials(text: str) -> str:
     return _WORD.sub(lambda word: _mask_logins(word[0]), text) if "@" in text else text
 
 
+def mask_argument(argument: str) -> str:
+    """Mask one argument of a command line that was split, where no quotes show that a value has spaces."""
+    return mask_credentials(f'"{argument}"')[1:-1] if " " in argument else mask_credentials(argument)
+
+
 def _is_secret_name(name: str) -> bool:
     ending = name[-_LONGEST_ENDING:].lower()
     return bool(_SECRET_NAME.search(ending)) and ending != "try-empty-password"

@@ -11,7 +11,11 @@ description:
 author: quietcore.linux maintainers (!UNKNOWN)
 options:
   request:
-    description: The request, as JSON in Base64.
+    description: The request, encrypted with the key in the environment variable E(QUIETCORE_REQUEST_KEY).
+    type: str
+    required: true
+  reply_key:
+    description: The key to encrypt the reply with.
     type: str
     required: true
   digest:
@@ -42,7 +46,7 @@ is_installed:
   type: bool
   returned: always
 reply:
-  description: The reply, as JSON.
+  description: The reply, encrypted.
   type: str
   returned: when there was an engine to run
 """
@@ -88,11 +92,12 @@ def run(arguments: "dict[str, str]") -> "dict[str, object]":
     start, end = json.loads(program.rpartition(b"\n")[2])["__main__.py"]
     exec(program[start:end] + b"\nmake_importable(archive)", {"__name__": "start", "archive": program})
     from quietcore._engine.requests import READERS, answer  # type: ignore[import-not-found]  # noqa: PLC0415
+    from quietcore._sealing import seal, unseal  # type: ignore[import-not-found]  # noqa: PLC0415
 
-    request = json.loads(base64.b64decode(arguments["request"]))
+    request = unseal(arguments["request"], os.environ.pop("QUIETCORE_REQUEST_KEY"))
     if arguments.get("_ansible_check_mode") and request["do"] not in READERS:
         return {"failed": True, "msg": f"The request {request['do']} writes, and this is check mode."}
-    return {"is_installed": is_installed, "reply": json.dumps(answer(request, program))}
+    return {"is_installed": is_installed, "reply": seal(answer(request, program), arguments["reply_key"])}
 
 
 if __name__ == "__main__":

@@ -65,7 +65,9 @@ ansible_facts:
           description: The board's name in its device tree, or empty.
           type: str
         kernel:
-          description: Its C(release), whether it is C(realtime), and its C(cmdline) as a list. Null where unknown.
+          description:
+            - Its C(release), whether it is C(realtime), and its C(cmdline) as a list. Null where unknown.
+            - Passwords and tokens in C(cmdline) are masked.
           type: dict
         container:
           description: Whether this is a container.
@@ -74,6 +76,7 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._credentials import mask_argument
 from ..module_utils._errors import RtError
 from ..module_utils._machine.facts import read_machine
 from ..module_utils._machine.fixture import open_host
@@ -85,7 +88,11 @@ def main() -> None:
     module = AnsibleModule(ARGUMENTS, supports_check_mode=True)
     sysroot = module.params["sysroot"]
     try:
-        module.exit_json(ansible_facts={"rt_machine": read_machine(open_host(None if sysroot == "/" else sysroot))})
+        machine = read_machine(open_host(None if sysroot == "/" else sysroot))
+        # Facts are printed and cached.
+        if arguments := machine["kernel"]["cmdline"]:
+            machine["kernel"]["cmdline"] = [mask_argument(argument) for argument in arguments]
+        module.exit_json(ansible_facts={"rt_machine": machine})
     except (RtError, OSError) as error:
         module.fail_json(msg=str(error))
 

@@ -1,27 +1,63 @@
-"""Keeping values that come from a vault out of what is printed and reported."""
+"""Keeps values from a vault, and the credentials on a kernel's command line, out of what is printed and reported."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
-HIDDEN = "********"
+from ..module_utils._credentials import MASK, mask_argument, mask_credentials
+from ._options import SPECS
+
 # Anything shorter turns up by chance, so it is hidden only in a message about its own variable.
 _SHORTEST = 4
-# The keys of a report by which it is found again.
-_NAMES = ("label", "tool", "scenario", "began", "files")
+# A whole value of this length is also hidden where it is part of a longer word.
+_UNMISTAKABLE = 8
+# The keys of a report by which it is found again, and those that hold one of a few fixed words.
+_NAMES = frozenset(("label", "tool", "scenario", "began", "files", "concern", "state", "status"))
 # Variable → the decrypted texts in it.
 Secrets = Mapping[str, list[str]]
 
 
+def _choices(specs: Mapping[str, Any]) -> Iterator[str]:
+    for spec in specs.values():
+        yield from map(str, spec.get("choices", ()))
+        yield from _choices(spec.get("options", {}))
+
+
+# An encrypted file also holds values such as `cyclictest`. A word of our own is no secret, and later steps read it.
+_OWN_WORDS = frozenset((*_choices(SPECS), "running", "absent", "domain", "true", "false"))
+
+
+@lru_cache(maxsize=8)
+def _pattern(values: tuple[str, ...], with_numbers: bool) -> re.Pattern[str] | None:
+    """Return a pattern for whole values, for their words, and for what follows the `=` in one."""
+    whole = {form.strip() for value in values for form in (value, mask_credentials(value))}
+    words = {word for value in whole for word in value.split()}
+    parts = {part.strip("\"'") for word in words for part in (word, word.partition("=")[2])}
+    pieces = [
+        re.escape(piece) if piece in whole and len(piece) >= _UNMISTAKABLE else rf"(?<!\w){re.escape(piece)}(?!\w)"
+        for piece in sorted((whole | words | parts) - _OWN_WORDS - {MASK}, key=len, reverse=True)
+        if len(piece) >= _SHORTEST and (with_numbers or not re.fullmatch(r"[\d.,-]+", piece))
+    ]
+    return re.compile("|".join(pieces)) if pieces else None
+
+
+def _masker(secrets: Secrets, with_numbers: bool = True) -> Callable[[str], str]:
+    pattern = _pattern(tuple(value for values in secrets.values() for value in values), with_numbers)
+    # Credentials go first, since a vaulted word can be the name by which one is known.
+    return (lambda text: pattern.sub(MASK, mask_credentials(text))) if pattern else mask_credentials
+
+
 def hide(text: str, secrets: Secrets) -> str:
-    """Mask the secrets in a text. Whole values, and the words of one that is a list of boot arguments or the like."""
-    pieces = {piece for values in secrets.values() for value in values for piece in (value.strip(), *value.split())}
-    for piece in sorted(pieces, key=len, reverse=True):
-        if len(piece) >= _SHORTEST:
-            text = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w)", HIDDEN, text)
-    return text
+    """Mask the vault's values and the credentials in a text."""
+    return _masker(secrets)(text)
+
+
+def hide_in_output(text: str, secrets: Secrets) -> str:
+    """Mask the secrets in a measuring tool's output. Its figures stay, even where a vault holds the same number."""
+    return _masker(secrets, with_numbers=False)(text)
 
 
 def hide_in_refusal(text: str, secrets: Secrets) -> str:
@@ -29,13 +65,14 @@ def hide_in_refusal(text: str, secrets: Secrets) -> str:
 
     A refusal can also quote a part of its variable's value, cut short, escaped or in lower case.
     """
-    for variable in (variable for variable in secrets if variable in text):
+    text = mask_credentials(text)
+    for variable in [variable for variable in secrets if variable in text]:
         words = {word.lower() for value in secrets[variable] for word in re.findall(r"\w+", value)}
 
         def hidden(found: re.Match[str], words: set[str] = words) -> str:
             word = found["word"].lower()
             holds_one = word in words or any(one in word for one in words if len(one) >= _SHORTEST)
-            return HIDDEN if holds_one or found["cut"] else found[0]
+            return MASK if (holds_one or found["cut"]) and word not in SPECS else found[0]
 
         text = re.sub(r"(?:\\[nrt])?(?P<word>\w+)(?P<cut>\.\.\.)?", hidden, text)
     return hide(text, secrets)
@@ -43,10 +80,17 @@ def hide_in_refusal(text: str, secrets: Secrets) -> str:
 
 def hide_in_report(value: Any, secrets: Secrets) -> Any:
     """Mask the secrets in every text of a report. Reports are passed around, as a CI job's artifacts are."""
-    if not secrets:
-        return value
-    if isinstance(value, Mapping):
-        return {key: item if key in _NAMES else hide_in_report(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [hide_in_report(item, secrets) for item in value]
-    return hide(value, secrets) if isinstance(value, str) else value
+    mask = _masker(secrets)
+
+    def masked(item: Any, key: object = None) -> Any:
+        if isinstance(item, str):
+            return mask(item)
+        if key == "cmdline" and isinstance(item, list):
+            return [mask(mask_argument(one)) if isinstance(one, str) else one for one in item]
+        if isinstance(item, (list, tuple)):
+            return [masked(one) for one in item]
+        if isinstance(item, Mapping):
+            return {key: one if key in _NAMES else masked(one, key) for key, one in item.items()}
+        return item
+
+    return masked(value)

@@ -11,7 +11,18 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import
 from lab.places import PROJECT
 
 # Each may import only from those before it.
-HOST = ["_errors", "_sizes", "_machine", "_domain", "_settings", "_measure", "_engine", "_start"]
+HOST = [
+    "_errors",
+    "_sizes",
+    "_credentials",
+    "_sealing",
+    "_machine",
+    "_domain",
+    "_settings",
+    "_measure",
+    "_engine",
+    "_start",
+]
 LAYERS = [
     *HOST,
     "_options",

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import base64
-import json
+import secrets
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from inspect import signature
 from typing import Any, ClassVar, cast
 
@@ -13,10 +14,12 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.parsing.dataloader import DataLoader
 from ansible.playbook.helpers import load_list_of_blocks
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ...module_utils._engine.messages import Reply, Request
 from ...module_utils._errors import RtError
 from ...module_utils._machine.folders import SPARE_ENGINE
+from ...module_utils._sealing import seal, unseal
 from .._options import ROLES
 from .._program import DIGEST, INSTALLED, PROGRAM
 from .ansible_side import is_selected, new_session
@@ -27,6 +30,8 @@ from .session import UnreachableError
 _AS_TASKS = (
     {"trusted_as_template": True} if "trusted_as_template" in signature(DataLoader.load_from_file).parameters else {}
 )
+# From -vvv on, the ssh connection prints all that a command has printed.
+_SHOWS_OUTPUT = 3
 
 
 class StepAction(ActionBase):  # type: ignore[misc]
@@ -110,11 +115,12 @@ class StepAction(ActionBase):  # type: ignore[misc]
             result = self._run_module(request, with_program=True)
         if lacked == result["is_installed"]:
             scratch.put_lacks_engine(host, not lacked)
-        return cast("Reply", json.loads(result["reply"]))
+        return cast("Reply", result["reply"])
 
     def _run_script(self, script: str) -> str:
         try:
-            done = self._low_level_execute_command(script, executable="/bin/sh", encoding_errors="replace")
+            with self._output_unlogged():
+                done = self._low_level_execute_command(script, executable="/bin/sh", encoding_errors="replace")
         except AnsibleConnectionFailure as error:
             raise UnreachableError(str(error)) from error
         if done["rc"]:
@@ -122,9 +128,38 @@ class StepAction(ActionBase):  # type: ignore[misc]
             raise RtError(f"the host's shell failed ({done['rc']}): {said}")
         return str(done["stdout"])
 
+    @contextmanager
+    def _output_unlogged(self) -> Iterator[None]:
+        """Keep the connection from printing a script's output, which is not masked yet."""
+        was_unlogged = self._play_context.no_log
+        if Display().verbosity >= _SHOWS_OUTPUT:
+            # no_log also hides why a connection fails, so that is found out first.
+            self._low_level_execute_command("true", executable="/bin/sh")
+            self._connection._play_context.no_log = True
+        try:
+            yield
+        finally:
+            self._connection._play_context.no_log = was_unlogged
+
+    @contextmanager
+    def _in_environment(self, name: str, value: str) -> Iterator[None]:
+        given = self._task.environment
+        self._task.environment = [*(given if isinstance(given, list) else [given]), {name: value}]
+        try:
+            yield
+        finally:
+            self._task.environment = given
+
     def _run_module(self, request: Request, with_program: bool) -> dict[str, Any]:
+        """Run the module _engine, and return its result with the reply decrypted.
+
+        Without pipelining, Ansible writes the arguments to a temporary file. With -vvv, it prints the command and its
+        output. So the request's key goes in the command and the reply's in the arguments, each apart from its text.
+        """
+        request_key, reply_key = secrets.token_hex(), secrets.token_hex()
         arguments = {
-            "request": base64.b64encode(json.dumps(request).encode()).decode(),
+            "request": seal(request, request_key),
+            "reply_key": reply_key,
             "digest": DIGEST,
             "installed": (request.get("root") or "") + INSTALLED,
             "spare": (request.get("root") or "") + SPARE_ENGINE,
@@ -132,12 +167,13 @@ class StepAction(ActionBase):  # type: ignore[misc]
         if with_program:
             arguments["program"] = base64.b64encode(zlib.compress(PROGRAM, 1)).decode()
         try:
-            result = self._execute_module("quietcore.linux._engine", arguments, task_vars=self._variables)
+            with self._in_environment("QUIETCORE_REQUEST_KEY", request_key):
+                result = self._execute_module("quietcore.linux._engine", arguments, task_vars=self._variables)
         except AnsibleConnectionFailure as error:
             raise UnreachableError(str(error)) from error
         self._facts.update(result.get("ansible_facts", {}))
         if "is_installed" in result:
-            return dict(result)
+            return {**result, "reply": unseal(result["reply"], reply_key)} if "reply" in result else dict(result)
         said = " ".join(str(result.get(key) or "") for key in ("msg", "module_stderr", "module_stdout")).strip()
         if result.get("rc") == 127:
             raise RtError(

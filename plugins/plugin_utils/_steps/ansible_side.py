@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -17,29 +17,19 @@ from ansible.utils.display import Display
 
 from ...module_utils._errors import RtError
 from .._options import bounded
+from . import vault
 from .scratch import Scratch
 from .session import Session
 
-# An inline !vault value before and from ansible-core 2.19, and since then the tag of a value in an encrypted file.
-_VAULT_TYPES = ("AnsibleVaultEncryptedUnicode", "EncryptedString")
-_VAULT_TAGS = {"VaultedValue", "SourceWasEncrypted"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def _plain(value: Any) -> Any:
-    if type(value).__name__ in _VAULT_TYPES:
+    if vault.is_ciphertext(value):
         return str(value)
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list) else value
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, (Mapping, list)):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(item)
-    elif isinstance(value, str):
-        yield str(value)
 
 
 def say(text: str) -> None:
@@ -76,29 +66,8 @@ class Variables:
         return raw.get(name) if isinstance(raw, Mapping) else None
 
     def secrets_in(self, name: str) -> list[str]:
-        """The texts in a variable that come from a vault.
-
-        Follows templates to the variables that they name. Those named vault_… count as encrypted.
-        """
-        found = list[str]()
-        names = [name]
-        for one in names:
-            try:
-                waiting = [bounded(one, self._variables[one])]
-                found += _texts(self.render(one)) if one.startswith("vault") else ()
-                for raw in waiting:
-                    tags = {tag.__name__ for tag in getattr(raw, "_ansible_tags_mapping", ())}
-                    if isinstance(raw, (Mapping, list)):
-                        waiting += raw.values() if isinstance(raw, Mapping) else raw
-                    elif type(raw).__name__ in _VAULT_TYPES or tags & _VAULT_TAGS:
-                        found += _texts(self._rendered(one, raw))
-                    elif isinstance(raw, str) and "{" in raw:
-                        named = set(re.findall(r"\w+", raw)) - {*names, "hostvars", "vars", "groups", "ansible_facts"}
-                        names += filter(self._variables.__contains__, named)
-            except RtError:
-                # What cannot be worked out cannot be printed either.
-                continue
-        return found
+        """Return the texts in a variable that come from a vault."""
+        return vault.Finder(self._variables, self._rendered).secrets_in(name)
 
     def find_file(self, name: str) -> str:
         """Look for a user's file on the controller.
@@ -127,6 +96,7 @@ def _would_run(tags: frozenset[str], run_tags: frozenset[str], skip_tags: frozen
 
 
 def new_session(step: str, variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
+    vault.require_recognition()
     reader = Variables(variables, templar)
     return Session(
         step=step,

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...module_utils._errors import UNEXPECTED, RtError, own_fault
 from .._report.outcome import start_afresh
-from .._secrets import hide, hide_in_refusal
+from .._secrets import Secrets, hide, hide_in_refusal, hide_in_report
 from . import audit, capture, collect, helpers, planning, report, revert, rollout, tuning, verify
 from .session import Session, UnreachableError
 
@@ -47,9 +47,14 @@ ALWAYS_RUN_STEPS = {
     "verdict": report.verdict,
 }
 _STEPS = {**ENTRY_STEPS, **FOLLOW_UP_STEPS, **RESCUE_STEPS, **ALWAYS_RUN_STEPS}
+# The texts that people read. The other keys steer later tasks, and hold fixed words and the names of hosts and files.
+_SHOWN_OF_RESULT = ("msg", "reason", "skip_reason", "diff")
+_SHOWN_OF_OUTCOME = ("error", "warnings", "layout", "latency", "changed", "written", "advice", "skipped")
+_SHOWN_OF_ROW = ("wanted", "running", "stored", "was", "note", "why", "variable")
 
 
 def run_step(session: Session) -> dict[str, Any]:
+    """Run the session's step, and return the task's result. No secret is in it, or in what the step leaves to print."""
     name = session.step
     outcome = session.outcome
     is_gate_of_rollout = name == "prepare_measuring" and outcome["unfinished"] == "reboot"
@@ -65,7 +70,7 @@ def run_step(session: Session) -> dict[str, Any]:
     except UnreachableError as error:
         outcome["unreachable"] = True
         outcome["error"] = f"unreachable: {error}"
-        session.result.update(unreachable=True, msg=hide(str(error), session.secrets))
+        session.result.update(unreachable=True, msg=str(error))
     except (RtError, OSError, *UNEXPECTED) as error:
         said = str(error) if isinstance(error, (RtError, OSError)) else own_fault(error)
         outcome["error"] = message = hide_in_refusal(said, session.secrets)
@@ -73,25 +78,21 @@ def run_step(session: Session) -> dict[str, Any]:
     if name in ENTRY_STEPS and outcome["skipped"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"])
     if name not in ALWAYS_RUN_STEPS:
-        _hide_secrets(session)
+        _hide_in_outcome(outcome, session.secrets)
         session.scratch.put_outcome(session.host, outcome)
+    for key in session.result.keys() & _SHOWN_OF_RESULT:
+        session.result[key] = hide_in_report(session.result[key], session.secrets)
     return {"changed": False, **session.result}
 
 
-def _hide_secrets(session: Session) -> None:
-    """Mask values from a vault.
-
-    In all that is printed or summed up.
-    """
-    if not (secrets := session.secrets):
-        return
-    outcome = session.outcome
-    outcome["error"] = hide(outcome["error"], secrets)
-    for lines in (outcome["warnings"], outcome["layout"], outcome["latency"]):
-        lines[:] = [hide(line, secrets) for line in lines]
-    if arguments := outcome["result"]["boot_args"]:
-        arguments[:] = [hide(argument, secrets) for argument in arguments]
-    shown: list[Any] = [*outcome["rows"], *outcome["changes"], *session.result.get("diff", ())]
-    for texts in shown:
-        for key in texts.keys() & {"wanted", "running", "stored", "was", "note", "before", "after"}:
-            texts[key] = texts[key] and hide(texts[key], secrets)
+def _hide_in_outcome(outcome: Any, secrets: Secrets) -> None:
+    """Mask a host's outcome now, since the step that prints it or sums it up may be another host's."""
+    for key in _SHOWN_OF_OUTCOME:
+        outcome[key] = hide_in_report(outcome[key], secrets)
+    outcome["result"]["boot_args"] = hide_in_report(outcome["result"]["boot_args"], secrets)
+    if unmeasured := outcome["unmeasured"]:
+        unmeasured["reason"] = hide(unmeasured["reason"], secrets)
+    for row in (*outcome["rows"], *outcome["changes"]):
+        # Later steps find a domain's row by its target.
+        keys = _SHOWN_OF_ROW if row["target"].startswith("domain ") else ("target", *_SHOWN_OF_ROW)
+        row.update(hide_in_report({key: row[key] for key in keys}, secrets))

@@ -35,7 +35,7 @@ def role_run(concerns: list[str], options: Options, secrets: Mapping[str, list[s
     return RoleRun(
         concerns=concerns,
         options={name: cleaned[name] for name in (*_SHARED, *_OF_SETTINGS, *_OF_ROLES)},
-        secrets={name: texts for name, texts in secrets.items() if name != "rt_kernel_pro_token"},
+        secrets=dict(secrets),
     )
 
 

@@ -2,12 +2,14 @@
 
 Each task runs in its own fork. Files in Ansible's temporary folder, unlike registered variables or facts, stay out of
 the task output and the fact cache, are cheap to read for other hosts, and vanish with the process.
+
+The records hold variables and plans, and so values from a vault. They are encrypted with a key that is only in memory.
 """
 
 from __future__ import annotations
 
 import hashlib
-import json
+import multiprocessing
 import os
 import shutil
 import tempfile
@@ -16,6 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
+from ...module_utils._sealing import seal, unseal
 from .._plan.resolve.chain import DomainEntry
 from .._report.files import file_name, write_text, writing_in
 from .._report.outcome import Outcome, new_outcome
@@ -83,13 +86,15 @@ class RoleRun(TypedDict):
 class Scratch:
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder) / "quietcore"
+        # Python draws this at random for ansible-playbook's own process, and Ansible's workers inherit it.
+        self._key = multiprocessing.current_process().authkey.hex()
 
     def _get(self, name: str) -> Any:
         path = self._folder / file_name(name)
-        return json.loads(path.read_bytes()) if path.exists() else None
+        return unseal(path.read_text(), self._key) if path.exists() else None
 
     def _put(self, name: str, value: object) -> None:
-        write_text(self._folder / file_name(name), json.dumps(value, default=str))
+        write_text(self._folder / file_name(name), seal(value, self._key))
 
     def run(self) -> Run:
         return self._get("run") or Run(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={})

@@ -18,7 +18,7 @@ from .._plan.model import MachineKind
 from .._plan.resolve.loader import loader_choice
 from .._report.files import host_folder, write_report
 from .._report.outcome import Outcome
-from .._secrets import Secrets, hide_in_report
+from .._secrets import Secrets, hide, hide_in_report
 from . import dump, earlier_roles
 from .scratch import RoleRun, Run, Scratch
 
@@ -83,6 +83,10 @@ class Session:
     # What the task returns.
     result: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        say = self.say
+        self.say = lambda text: say(hide(text, self.secrets))
+
     @property
     def host(self) -> str:
         return str(self.variables["inventory_hostname"])
@@ -112,6 +116,7 @@ class Session:
 
     @cached_property
     def secrets(self) -> Secrets:
+        """The texts from a vault in this host's variables, and in those of the roles that have tuned it."""
         secrets = {name: found for name in SPECS if name in self.variables and (found := self.secrets_in(name))}
         for name, texts in (pair for run in self.role_runs for pair in run["secrets"].items()):
             secrets[name] = list(dict.fromkeys([*secrets.get(name, ()), *texts]))

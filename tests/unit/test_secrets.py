@@ -1,0 +1,95 @@
+"""What counts as a secret, asked of the real Ansible, and the places that mask one."""
+
+import json
+
+import pytest
+from ansible.errors import AnsibleError
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.vault import VaultLib, VaultSecret
+from ansible_collections.quietcore.linux.plugins.module_utils._sealing import seal, unseal
+from ansible_collections.quietcore.linux.plugins.plugin_utils._secrets import hide, hide_in_output, hide_in_report
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dispatch, vault
+from fake.loaders import LINE, LOADERS
+
+PASSWORDS = [("default", VaultSecret(b"password"))]
+
+
+def loaded(path, text, encrypted):
+    path.write_bytes(VaultLib(PASSWORDS).encrypt(text) if encrypted else text.encode())
+    loader = DataLoader()
+    loader.set_vault_secrets(PASSWORDS)
+    return loader.load_from_file(str(path))
+
+
+def secrets_in(variables, name):
+    return vault.Finder(variables, lambda _name, raw: raw).secrets_in(name)
+
+
+@pytest.mark.parametrize("encrypted", [True, False])
+def test_every_value_of_an_encrypted_file_is_a_secret_and_none_of_a_plain_one(tmp_path, encrypted):
+    variables = loaded(tmp_path / "all.yml", "a: hush\nb: {c: [quiet, 86753, true]}\n", encrypted)
+    found = secrets_in(variables, "a") + secrets_in(variables, "b")
+    assert found == (["hush", "quiet", "86753"] if encrypted else [])
+
+
+def test_the_name_of_a_host_is_no_secret(tmp_path):
+    variables = {**loaded(tmp_path / "all.yml", "a: [node1, hush]", True), "groups": {"all": ["node1"]}}
+    assert secrets_in(variables, "a") == ["hush"]
+
+
+def test_templates_that_name_each_other_end():
+    assert secrets_in({"a": "{{ b }}", "b": "{{ a }}{{ vault_c }}", "vault_c": "hush"}, "a") == ["hush"]
+
+
+@pytest.mark.parametrize(("name", "renamed"), [("_CIPHERTEXT_TYPES", ("Other",)), ("_source_file", lambda _: None)])
+def test_an_ansible_whose_marks_we_cannot_read_stops_the_run(monkeypatch, name, renamed):
+    check = vault.require_recognition.__wrapped__
+    check()
+    monkeypatch.setattr(vault, name, renamed)
+    with pytest.raises(AnsibleError, match="cannot tell which values come from a vault"):
+        check()
+
+
+def test_a_sealed_value_needs_its_key_and_never_looks_the_same():
+    value = {"a": ["hush", 1, None, "\udcff"]}
+    assert (unseal(seal(value, "key"), "key"), seal(value, "key") == seal(value, "key")) == (value, False)
+    with pytest.raises(ValueError, match=r"."):
+        unseal(seal(value, "key"), "other")
+
+
+def test_our_own_words_and_a_tools_figures_stay():
+    secrets = {"rt_verify_tool": ["cyclictest"], "rt_sysctl": ["1000", "hunter2"]}
+    assert hide("cyclictest I:1000 hunter2", secrets) == "cyclictest I:******** ********"
+    assert hide_in_output("cyclictest I:1000 hunter2", secrets) == "cyclictest I:1000 ********"
+
+
+def test_a_vaulted_argument_is_masked_whole_and_by_its_value():
+    secrets = {"rt_boot_extra_args": ["site=hunter2 url=http://joe:swordfish@inner"]}
+    assert hide("site is hunter2; url=http://joe:swordfish@inner", secrets) == "site is ********; ********"
+
+
+def test_a_split_command_line_keeps_no_word_of_a_password():
+    document = {"cmdline": ["ro", "rootpw=two words", "systemd.setenv=A_TOKEN=a b", "acpi_osi=Windows 2020"]}
+    masked = ["ro", "rootpw=********", "systemd.setenv=A_TOKEN=********", "acpi_osi=Windows 2020"]
+    assert hide_in_report(document, {}) == {"cmdline": masked}
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_a_loaders_password_is_kept_on_the_host_and_shown_nowhere(rt, machine, loader):
+    machine.use_loader(loader, f'{LINE} rd.iscsi.password=HUSH rootpw="a HUSH"')
+    machine.boot()
+    rt.variables.update(rt_allow_uboot_env=True, rt_boot_extra_args=["wifi.psk=HUSH", 'b.token="b HUSH"'])
+    ran = [rt.step("plan", ["boot"]), rt.tune("boot"), rt.step("audit")]
+    machine.boot()
+    assert machine["proc/cmdline"].count("HUSH") == 4
+    ran += [rt.step("plan", ["boot"], rt_boot_extra_args=["wifi.psk=HUSH2", 'b.token="c HUSH"']), rt.revert()]
+    shown = [json.dumps([one.result, one.outcome]) for one in ran] + rt.said
+    shown += [path.read_text() for path in rt.folder.rglob("*") if path.is_file()]
+    assert [text[max(text.find("HUSH") - 200, 0) :][:300] for text in shown if "HUSH" in text] == []
+
+
+def test_a_traceback_of_ours_is_masked(rt, monkeypatch):
+    rt.expects_own_fault = True
+    monkeypatch.setitem(dispatch._STEPS, "plan", lambda _session: int("rootpw=" + "hush".upper()))
+    error = rt.step("plan").error
+    assert ("Traceback" in error, "'rootpw=********'" in error, "HUSH" in error) == (True, True, False)
