@@ -94,7 +94,7 @@ def _secret_after(text: str, found: re.Match[str]) -> tuple[int, int] | None:
 
 def _quote_around_argument(before: str) -> str:
     """Return the quote that opens a whole argument, as in `"name=a b"`. One after `=` opens a list of arguments."""
-    found = re.search(r"""(?:^|(?<!:)\s)(\\?["'])$""", before)
+    found = re.search(r"""(?:^|[(\[]|(?<!:)\s)(\\?["'])$""", before)
     return found[1] if found else ""
 
 

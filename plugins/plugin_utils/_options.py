@@ -16,6 +16,7 @@ from typing import Any
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 
+from ..module_utils._credentials import mask_argument, mask_credentials
 from ..module_utils._errors import RtError
 from ..module_utils._sizes import require_bounded
 
@@ -38,7 +39,9 @@ SPECS: dict[str, dict[str, Any]] = {
 
 
 def refuse(variable: str, value: object, problem: object) -> RtError:
-    shown = "..." if variable == _SECRET else repr(value)
+    # Masked before it is cut short, which can take away what shows it to be a password.
+    text = repr(mask_argument(value)) if isinstance(value, str) else mask_credentials(repr(value))
+    shown = "..." if variable == _SECRET else text
     return RtError(f"{variable}={shown if len(shown) <= 80 else shown[:77] + '...'}: {problem}")
 
 

@@ -167,7 +167,8 @@ def test_no_playbook_and_no_role_lets_a_secret_out(site):
     )
     site.write(
         "own.yml",
-        f"- hosts: good\n  gather_facts: false\n  roles: {roles}\n  tasks: [quietcore.linux.rt_facts: {{sysroot: {machine.root}}}]\n",
+        f"- hosts: good\n  gather_facts: false\n  roles: {roles}\n"
+        f"  tasks: [quietcore.linux.rt_facts: {{sysroot: {machine.root}}}]\n",
     )
     assert "pending" in site.play("own.yml")
     assert MARK + "parameter" in machine.default_line()

@@ -77,15 +77,28 @@ def test_a_split_command_line_keeps_no_word_of_a_password():
 @pytest.mark.parametrize("loader", LOADERS)
 def test_a_loaders_password_is_kept_on_the_host_and_shown_nowhere(rt, machine, loader):
     machine.use_loader(loader, f'{LINE} rd.iscsi.password=HUSH rootpw="a HUSH"')
+    if loader == "grub":
+        machine["etc/default/grub"] += "\nGRUB_CMDLINE_LINUX='rd.iscsi.password=HUSH rootpw=\"a HUSH\"'"
+        machine.command("update-grub")
+    if loader == "u-boot-env":
+        rt.variables.update(rt_allow_uboot_env=True, rt_boot_uboot_variable="setargs_mmc")
     machine.boot()
-    rt.variables.update(rt_allow_uboot_env=True, rt_boot_extra_args=["wifi.psk=HUSH", 'b.token="b HUSH"'])
+    rt.variables["rt_boot_extra_args"] = ["wifi.psk=HUSH"]
     ran = [rt.step("plan", ["boot"]), rt.tune("boot"), rt.step("audit")]
     machine.boot()
-    assert machine["proc/cmdline"].count("HUSH") == 4
-    ran += [rt.step("plan", ["boot"], rt_boot_extra_args=["wifi.psk=HUSH2", 'b.token="c HUSH"']), rt.revert()]
+    assert machine["proc/cmdline"].count("HUSH") == 3
+    ran += [rt.step("plan", ["boot"], rt_boot_extra_args=[one]) for one in ("wifi.psk=HUSH2", 'b.token="c HUSH"')]
+    assert "psk=******** with another secret" in ran[-2].text
+    ran.append(rt.revert())
     shown = [json.dumps([one.result, one.outcome]) for one in ran] + rt.said
     shown += [path.read_text() for path in rt.folder.rglob("*") if path.is_file()]
     assert [text[max(text.find("HUSH") - 200, 0) :][:300] for text in shown if "HUSH" in text] == []
+
+
+@pytest.mark.parametrize("value", [f"https://joe:{'HUSH' * 30}@example.org", "rootpw=a HUSH", ["rootpw=a HUSH"]])
+def test_a_refusal_masks_a_password_before_it_cuts_the_value_short(rt, value):
+    message = rt.refusal(rt_isolated_cpus=value)
+    assert ("********" in message, "HUSH" in message.upper()) == (True, False), message
 
 
 def test_a_traceback_of_ours_is_masked(rt, monkeypatch):

@@ -95,4 +95,6 @@ def _hide_in_outcome(outcome: Any, secrets: Secrets) -> None:
     for row in (*outcome["rows"], *outcome["changes"]):
         # Later steps find a domain's row by its target.
         keys = _SHOWN_OF_ROW if row["target"].startswith("domain ") else ("target", *_SHOWN_OF_ROW)
+        differing = [key for key in ("running", "stored", "was") if row[key] != row["wanted"]]
         row.update(hide_in_report({key: row[key] for key in keys}, secrets))
+        row.update({key: f"{row[key]} with another secret" for key in differing if row[key] == row["wanted"]})
