@@ -31,8 +31,9 @@ _QUERY_VALUE = re.compile(r"[^\s&]*")
 _AFTER_A_QUOTE = "\\\"',;.:)]}"
 _WORD = re.compile(r"\S+")
 _PORT = re.compile(r"(?:\[[^\]]*\]|[^:]*):\d*")
-# cloud-init reads any YAML between these two marks.
-_CLOUD_CONFIG = re.compile(r"(?<!\S)(cc:)[^\r\n]*?(end_cc|(?=[\r\n])|$)")
+# cloud-init reads any YAML from `cc:` to `end_cc`, or to the end of the line.
+_CLOUD_CONFIG = re.compile(r"""(?<![^\s"'])cc:([^\r\n]*?)(end_cc|(?=[\r\n])|$)""")
+_SECRET_IN_YAML = re.compile(r"pass|secret|token|key", re.IGNORECASE)
 
 
 def mask_credentials(text: str) -> str:
@@ -40,8 +41,8 @@ def mask_credentials(text: str) -> str:
 
     Names, users and addresses stay. Masking twice changes nothing, and the time grows with the length of the text.
     """
-    if "end_cc" in text:
-        text = _CLOUD_CONFIG.sub(lambda found: f"cc:{MASK}end_cc" if found[2] else found[0], text)
+    if "cc:" in text:
+        text = _CLOUD_CONFIG.sub(_mask_cloud_config, text)
     if "=" in text:
         text = _mask_values(text)
     return _WORD.sub(lambda word: _mask_logins(word[0]), text) if "@" in text else text
@@ -50,6 +51,11 @@ def mask_credentials(text: str) -> str:
 def mask_argument(argument: str) -> str:
     """Mask one argument of a command line that was split, where no quotes show that a value has spaces."""
     return mask_credentials(f'"{argument}"')[1:-1] if " " in argument else mask_credentials(argument)
+
+
+def _mask_cloud_config(found: re.Match[str]) -> str:
+    """Mask cloud-init's YAML. Without its end mark it could be a compiler's message, so it has to name a secret."""
+    return f"cc:{MASK}{found[2]}" if found[2] or _SECRET_IN_YAML.search(found[1]) else found[0]
 
 
 def _is_secret_name(name: str) -> bool:
@@ -134,9 +140,10 @@ def _mask_logins(word: str) -> str:
 def _mask_url_login(before: str, address: str) -> str:
     """Mask the password in what follows a URL's `://`. Over HTTP, a user without a password is a token."""
     authority = address.partition("/")[0]
-    # People leave a slash in a password unescaped.
+    # People leave a slash in a password unescaped, and dracut has no escapes.
     is_cut_short = ":" in authority and "@" not in authority and not _PORT.fullmatch(authority)
-    login = (address if is_cut_short and not authority.startswith("[") else authority).rpartition("@")[0]
+    has_slash = (is_cut_short and not authority.startswith("[")) or before.lower().endswith("cifs")
+    login = (address if has_slash else authority).rpartition("@")[0]
     user, colon, _ = login.partition(":")
     if colon:
         return f"{user}:{MASK}{address[len(login) :]}"

@@ -16,6 +16,8 @@ FORMS = [
     "root=iscsi:joe:<hun@ter2>@192.0.2.1::::iqn.2009-06.example:disk",
     "root=cifs://joe:<hunter2>@192.0.2.1:/share",
     "root=cifs://joe:<hun/ter2>@192.0.2.1:/share",
+    "root=cifs://joe:<hun@t/er2>@192.0.2.1:/share",
+    "rd.iscsi.param=node.session.auth.password_in=<hunter2>",
     "cifspass=<hunter2>",
     "rootflags=username=joe,password=<hun,ter2>",
     "inst.ks=https://joe:<hun@ter2>@example.org/ks.cfg",
@@ -89,6 +91,8 @@ def test_only_the_secret_is_masked(form, around):
         'GRUB_CMDLINE_LINUX="quiet rd.iscsi.password=<hunter2>"  # "a note"',
         "['quiet', 'rootpw=<hunter2>', 'ro']",
         '{"cmdline": "rootpw=<hunter2> ro", "next": "x.token=<abc>"}',
+        "ro cc:< password: hunter2>\ncc: error: no input files",
+        "['ro', 'rootpw=<two words>']",
         'rootpw="<never closed>\nnext line',
     ],
 )

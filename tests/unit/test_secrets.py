@@ -88,7 +88,7 @@ def test_a_loaders_password_is_kept_on_the_host_and_shown_nowhere(rt, machine, l
     machine.boot()
     assert machine["proc/cmdline"].count("HUSH") == 3
     ran += [rt.step("plan", ["boot"], rt_boot_extra_args=[one]) for one in ("wifi.psk=HUSH2", 'b.token="c HUSH"')]
-    assert "psk=******** with another secret" in ran[-2].text
+    assert "psk=******** with another secret" in json.dumps(ran[-2].outcome["rows"])
     ran.append(rt.revert())
     shown = [json.dumps([one.result, one.outcome]) for one in ran] + rt.said
     shown += [path.read_text() for path in rt.folder.rglob("*") if path.is_file()]
