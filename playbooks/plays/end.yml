@@ -5,6 +5,19 @@
   strategy: linear
   become: true
   tasks:
+    - name: Publish the metrics, and go on to the summary even if that fails
+      tags: [always]
+      block:
+        - name: Write the metrics in rt_prometheus_dir
+          quietcore.linux._verdict:
+            step: publish
+          when: rt_prometheus_dir is defined
+      rescue:
+        - name: Keep the failure for the summary
+          ansible.builtin.fail:
+            msg: "{{ item }}"
+          loop: "{{ query('quietcore.linux._run', 'note_failure') }}"
+
     # The lookup writes the reports and prints the table. The task hands the result to ansible-runner and AWX.
     - name: Report
       ansible.builtin.set_stats:

@@ -1,15 +1,19 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Internal, the last task of a playbook."""
+"""Internal, the last tasks of a playbook."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from ..plugin_utils._steps.action import StepAction
 
 
 class ActionModule(StepAction):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        "step": {"type": "str", "choices": ["publish", "verdict"], "default": "verdict"}
+    }
+
     @staticmethod
     def step_for(arguments: Mapping[str, Any]) -> str:
-        return "verdict"
+        return str(arguments["step"])

@@ -9,12 +9,15 @@ from typing import Any, ClassVar
 from ..plugin_utils._steps.action import StepAction
 
 _STEPS = {
+    "announce": "announce",
     "prepare": "prepare_measuring",
     "start_helper": "start_helper",
     "start": "start_measuring",
     "wait": "wait",
     "stop_helper": "stop_helper",
     "judge": "judge",
+    "hold": "hold",
+    "release": "release",
     "page": "page",
 }
 

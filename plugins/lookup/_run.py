@@ -23,7 +23,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _raw:
-  description: The step's problem, or the summary of the run, or nothing.
+  description: The step's problem, the summary of the run, a value for rt_result, or nothing.
   type: list
   elements: raw
 """
@@ -41,6 +41,6 @@ class LookupModule(LookupBase):  # type: ignore[misc]
     def run(self, terms: list[str], variables: Any = None, **_options: Any) -> list[Any]:
         check_mode = bool(variables["ansible_check_mode"])
         result = run_step(new_session(terms[0], variables, self._templar, arguments={}, check_mode=check_mode))
-        if result.get("failed") and terms[0] == "summary":
+        if result.get("failed") and terms[0] in ("summary", "announce"):
             raise AnsibleLookupError(result["msg"])
-        return [result[key] for key in ("msg", "summary") if key in result]
+        return [result[key] for key in ("msg", "summary", "rt_result") if key in result]

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _verdict
-short_description: Internal, the last task of a playbook
+short_description: Internal, the last tasks of a playbook
 description:
   - Publishes the metrics, gives rt_result, and fails a host that has failed. It can change in any release.
 author: quietcore.linux maintainers (!UNKNOWN)
-options: {}
+options:
+  step:
+    description: V(publish) writes the metrics, before the summary. V(verdict) does the rest, after it.
+    type: str
+    choices: [publish, verdict]
+    default: verdict
 """
 
 EXAMPLES = r"""

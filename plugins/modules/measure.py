@@ -12,11 +12,13 @@ author: quietcore.linux maintainers (!UNKNOWN)
 options:
   stage:
     description:
+      - V(announce) withdraws the last verdict, so that no later failure can leave it standing.
       - V(prepare) checks that the tuning is live, V(start) starts the tools, and V(wait) waits for them.
       - V(judge) writes latency.json, and fails over the limit. V(page) writes report.html for all hosts.
+      - V(hold) counts a judged measurement as failed until V(release), around tasks that must succeed too.
       - V(start_helper) and V(stop_helper) are delegated to a peer, or to a guest's hypervisor.
     type: str
-    choices: [prepare, start_helper, start, wait, stop_helper, judge, page]
+    choices: [announce, prepare, start_helper, start, wait, stop_helper, judge, hold, release, page]
     required: true
   helper:
     description: The part that the delegated host plays.
@@ -36,6 +38,14 @@ measure:
   description: The other stages have something to measure, which they do not in check mode or a container.
   type: bool
   returned: from V(prepare), when that is so
+rt_result:
+  description: The value of that variable without the last verdict.
+  type: dict
+  returned: from V(announce), unless tags leave the role out
+held:
+  description: A verdict is kept back, so V(release) has to follow.
+  type: bool
+  returned: from V(hold), when that is so
 imported:
   description: The variable rt_verify_from names an output, so V(judge) is the next stage.
   type: bool

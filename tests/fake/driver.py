@@ -243,7 +243,7 @@ class Driver:
     def play(self, playbook, *steps, **variables):
         """A playbook's beginning, these steps, and its end. Gives the summary."""
         variables = {"groups": {"rt_hosts": ["node1"]}, "rt_max_latency_us": 70, "rt_verify_duration": 1, **variables}
-        for do in ("begin", *steps, "summary"):
+        for do in ("begin", *steps, "publish", "summary"):
             ran = self.step(do, playbook=playbook, **variables)
         summary = ran.result["summary"]
         failed = bool(self.step("verdict", playbook=playbook, **variables).error)

@@ -75,7 +75,7 @@ def test_whatever_step_is_skipped_fails_or_is_killed_only_a_whole_measurement_pa
     green = {
         path: path.read_bytes() for path in tuned.folder.rglob("*.*") if path.is_file() and "scratch" not in path.parts
     }
-    steps = ("begin", *MEASURE, "summary", "verdict")
+    steps = ("begin", *MEASURE, "publish", "summary", "verdict")
     mishaps = {"skipped": None, "fails": RtError("no"), "unreachable": UnreachableError("gone"), "killed": Killed()}
     cases = [{step: mishap} for step in steps for mishap in mishaps][seed::4]
     cases += [{step: chance.choice(list(mishaps)) for step in chance.sample(steps[1:], 3)} for _case in range(3)]
@@ -99,7 +99,7 @@ def test_whatever_step_is_skipped_fails_or_is_killed_only_a_whole_measurement_pa
                     tuned.step(do, rt_verify_cancel=True, **variables)
                 except Killed:
                     break
-        whole = whole and case.get("begin") != "skipped"
+        whole = whole and case.get("begin") != "skipped" and case.get("publish") not in ("fails", "unreachable")
         assert whole or (True not in said(tuned).values() and metric(machine) is not True), (case, over, said(tuned))
         tuned.step("summary", **variables)
     tuned.revert()

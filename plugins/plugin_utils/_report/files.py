@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import calendar
 import errno
+import fcntl
 import hashlib
 import json
+import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,6 +21,7 @@ FORMAT_VERSION = 1
 SUMMARY = "summary.json"
 JUNIT = "junit.xml"
 PAGE = "report.html"
+_LOCK = ".lock"
 _LONGEST_NAME = 255
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 _CHECK_MODE_START = b'{\n "format_version": %d,\n "check_mode": true' % FORMAT_VERSION
@@ -60,6 +63,19 @@ def writing_in(folder: Path) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise RtError(f"the controller cannot write in {folder}: {error.strerror}. Make room there.") from error
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder of reports. One that does not exist has nothing to protect."""
+    with ExitStack() as stack:
+        # Nor has one that we may not write, where we can only be reading.
+        if folder.is_dir() and os.access(folder, os.W_OK):
+            # NFS locks only a file that is open for writing. Another user's may be ours to read alone.
+            path = folder / _LOCK
+            mode = "rb" if path.exists() and not os.access(path, os.W_OK) else "ab"
+            fcntl.flock(stack.enter_context(path.open(mode)), fcntl.LOCK_EX)
+        yield
 
 
 def write_bytes(path: Path, content: bytes) -> None:

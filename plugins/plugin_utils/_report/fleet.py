@@ -50,6 +50,7 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
             "pending": [row["target"] for row in outcome["rows"] if row["state"] == PENDING],
             "rebooted": outcome["rebooted"],
             "imported": outcome["imported"],
+            "assumed": outcome["assumed"],
             "max_us": outcome["max_us"],
             "limit_us": outcome["limit_us"],
             "warnings": outcome["warnings"],
@@ -100,6 +101,8 @@ def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
     failed = sum(entry["passed"] is False for entry in hosts.values())
     imported = sum(entry["imported"] for entry in hosts.values())
     end = f"{failed} of {len(hosts)} host(s) failed" + (f"; {imported} judged by an imported file" if imported else "")
+    if assuming := sum(bool(entry["assumed"]) for entry in hosts.values()):
+        end += f"; {assuming} with assumptions"
     return [*lines, f"{summary['playbook']}: {_WORDS[summary['passed']]}, {end}"]
 
 
@@ -109,6 +112,9 @@ def junit(summary: Mapping[str, Any], outcomes: Outcomes) -> str:
     for host, outcome in outcomes.items():
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=host)
         entry = summary["hosts"][host]
+        if entry["assumed"]:
+            properties = ElementTree.SubElement(case, "properties")
+            ElementTree.SubElement(properties, "property", name="assumed", value="; ".join(entry["assumed"]))
         if entry["passed"] is False:
             ElementTree.SubElement(case, "failure", type=entry["status"], message=entry["fault"])
         elif entry["passed"] is None:

@@ -1,68 +1,68 @@
-"""history.csv: a row for each tool and scenario of every measurement of one host."""
+"""history.csv: a row for each tool and scenario of every measurement of one host.
+
+It is written from the runs' folders, for people and their spreadsheets. No verdict depends on it, and a file that
+someone else has saved is never parsed: it is set aside whole.
+"""
 
 from __future__ import annotations
 
 import csv
+import hashlib
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 
-from ...module_utils._machine.cpus import format_cpus
-from . import latency
-from .files import write_text
+from .files import write_bytes
+from .record import Row
 
 FILE = "history.csv"
-_COLUMNS = (
+# Holds the SHA-256 of the file as we last wrote it.
+_DIGEST = ".history.sha256"
+_COLUMNS_OF_2_0 = (
     *("began", "label", "tool", "scenario", "cpus", "seconds", "samples"),
     *("max_us", "limit_us", "over_limit", "passed", "imported", "kernel"),
 )
-
-Row = dict[str, str]
+_COLUMNS = (*_COLUMNS_OF_2_0, "assumed", "sequence")
 
 
 def _cell(value: object) -> str:
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     # A spreadsheet would run it as a formula.
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    return re.sub(r"[\r\n]", " ", f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text)
 
 
-def _rows_of(document: latency.Document) -> Iterator[Row]:
-    for run in document["runs"]:
-        values = {
-            **document,
-            **run,
-            "cpus": format_cpus(run["cpus"]),
-            "seconds": run.get("elapsed") and round(run["elapsed"], 1),
-            "samples": latency.samples_of(run),
-            "imported": bool(document.get("imported")),
-            "kernel": (document.get("machine") or {}).get("kernel", {}).get("release"),
-        }
-        yield {column: _cell(values.get(column)) for column in _COLUMNS}
-
-
-def read(host_folder: Path) -> list[Row]:
-    """The oldest first. Where the file is absent, they are worked out from the runs that are kept."""
-    if (host_folder / FILE).exists():
-        with (host_folder / FILE).open(encoding="utf-8-sig", newline="") as file:
-            return [{column: row.get(column) or "" for column in _COLUMNS} for row in csv.DictReader(file)]
-    paths = [path for folder in ("history", "runs") for path in host_folder.glob(f"{folder}/*/{latency.REPORT}")]
-    rows = [row for document in filter(None, map(latency.read, paths)) for row in _rows_of(document)]
-    return sorted(rows, key=lambda row: row["began"])
-
-
-def add(host_folder: Path, document: latency.Document) -> None:
-    """Before the measurement's own folder is written, which could otherwise count twice."""
+def _lines(rows: Iterable[Row], columns: Sequence[str]) -> list[bytes]:
+    """Return the header, and a line for each row."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, _COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows([*read(host_folder), *_rows_of(document)])
-    write_text(host_folder / FILE, text.getvalue())
+    csv.writer(text, lineterminator="\n").writerows([columns, *([_cell(row[key]) for key in columns] for row in rows)])
+    return text.getvalue().encode(errors="replace").splitlines()
 
 
-def maximum_of(row: Row) -> float | None:
-    """None where the tool saw nothing over its threshold, or someone has edited the cell."""
-    return float(row["max_us"]) if row["max_us"].replace(".", "", 1).isdecimal() else None
+def _run_of(line: bytes) -> tuple[int, bytes]:
+    """Return the sequence and the time in a line that we wrote."""
+    return int(line.rpartition(b",")[2] or 0), line.partition(b",")[0]
 
 
-def is_of(row: Row, tool: str, scenario: str) -> bool:
-    return (row["tool"], row["scenario"]) == (tool, _cell(scenario))
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def write(host_folder: Path, rows: list[Row]) -> Path | None:
+    """Write history.csv, under the folder's lock. Return where the file before it went, if that had to be set aside."""
+    path = host_folder / FILE
+    header, *lines = _lines(rows, _COLUMNS)
+    old = path.read_bytes() if path.exists() else b""
+    aside = None
+    if (host_folder / _DIGEST).exists() and (host_folder / _DIGEST).read_bytes() == _digest(old):
+        # The row of a run outlasts its folder.
+        kept = set(map(_run_of, lines))
+        lines = sorted([*(line for line in old.splitlines()[1:] if _run_of(line) not in kept), *lines], key=_run_of)
+    elif not set(old.splitlines()) <= {header, *lines, *_lines(rows, _COLUMNS_OF_2_0)}:
+        aside = next(free for number in count(1) if not (free := host_folder / f"history-kept-{number}.csv").exists())
+        path.rename(aside)
+    content = b"\n".join([header, *lines, b""])
+    write_bytes(path, content)
+    write_bytes(host_folder / _DIGEST, _digest(content))
+    return aside

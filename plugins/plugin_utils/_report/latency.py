@@ -2,29 +2,56 @@
 
 from __future__ import annotations
 
-import json
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._engine.rows import Row
-from ...module_utils._errors import WRONG_SHAPE
 from ...module_utils._settings.kinds import ONLY_READ
 from ...module_utils._settings.model import BLOCKED, OK, UNKNOWN, UNSUPPORTED
 from .._plan.build import HostPlan
 from .._plan.model import Inputs
+from .._secrets import hide_in_report
 from .changes import name_of
-from .files import FORMAT_VERSION, file_name
+from .files import file_name, locked
+from .shape import DamagedReportError, OrNull, Table, damaged, flaw_in, read_report
 
 REPORT = "latency.json"
-_RUN_KEYS = {"tool", "scenario", "cpus", "max_us", "limit_us", "threads"}
+LABELS = "runs"
+HISTORY = "history"
 Document = dict[str, Any]
+
+_FIGURE = OrNull(float)
+_THREAD = {
+    "cpu": OrNull(int),
+    **{"min_us": _FIGURE, "avg_us": _FIGURE, "max_us": float, "samples": OrNull(int)},
+    "histogram": OrNull(Table(r"-?[0-9]{1,18}", int)),
+    "percentiles": Table(".*", OrNull({"us": float, "lower_bound": bool})),
+}
+_RUN = {
+    **{"tool": str, "scenario": str, "cpus": [int], "max_us": _FIGURE, "limit_us": _FIGURE, "threads": [_THREAD]},
+    **{"command": [str], "load": OrNull([str]), "files": [str], "smis": OrNull(int)},
+    "causes": [{"cpu": OrNull(int), "what": str, "remedy": str}],
+    **{"elapsed?": _FIGURE, "over_limit?": OrNull(int), "version?": OrNull(str), "assumed?": [str]},
+}
+_ROUND_TRIP = dict.fromkeys(("min_us", "mean_us", "median_us", "max_us", "lost", "missed"), float)
+_MACHINE = {
+    "kernel": {"release": str, "realtime": bool, "cmdline": [str]},
+    **{"cores": [[int]], "numa_nodes": Table(".*", [int]), "uses": Table(".*", str)},
+}
+_DOCUMENT = {
+    **{"passed": OrNull(bool), "reasons": [str], "max_us": _FIGURE, "limit_us": _FIGURE, "runs": [_RUN]},
+    **{"notes": [str], "not_live": [str], "label?": str, "began?": str, "time?": str, "sequence?": int},
+    **{"machine?": _MACHINE, "imported?": str, "clock_offset_us?": float},
+    "settings?": {"applied": [str], "skipped": [str], "unsupported": [str]},
+}
 
 
 def label_folder(host_folder: Path, label: str) -> Path:
-    return host_folder / "runs" / file_name(label)
+    return host_folder / LABELS / file_name(label)
 
 
 def blank(reason: str, passed: bool | None = False) -> Document:
@@ -56,7 +83,11 @@ def conditions_of(run: Document) -> str:
     parts = ["unknown duration" if seconds is None else duration_in_words(seconds), load]
     parts += [] if samples is None else [f"{samples:,} samples"]
     parts += [f"{run['over_limit']:,} over the limit"] if run.get("over_limit") else []
-    return ", ".join(parts)
+    return ", ".join(parts) + (f"; assumed: {'; '.join(run['assumed'])}" if run.get("assumed") else "")
+
+
+def assumptions_of(runs: list[Document]) -> list[str]:
+    return list(dict.fromkeys(phrase for run in runs for phrase in run.get("assumed", ())))
 
 
 def duration_in_words(seconds: float) -> str:
@@ -103,32 +134,46 @@ def new_folder(host_folder: Path, document: Document) -> Path:
     """A place in the history that no other run has."""
     stem = file_name(f"{str(document.get('began', '')).replace(':', '')}-{document.get('label', '')}")[:240]
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    return next(folder for name in names if not (folder := host_folder / "history" / name).exists())
+    return next(folder for name in names if not (folder := host_folder / HISTORY / name).exists())
 
 
 def make_latest(host_folder: Path, run_folder: Path, label: str) -> None:
-    """Make a run the latest of its label. The label's run before it moves into the history."""
+    """Make a run the latest of its label, unless a later one is. The label's run before it moves into the history."""
     latest = label_folder(host_folder, label)
-    if latest.exists():
-        latest.rename(new_folder(host_folder, read(latest / REPORT) or {"began": "unknown", "label": label}))
-    latest.parent.mkdir(exist_ok=True)
-    run_folder.rename(latest)
-    with suppress(OSError):
-        run_folder.parent.rmdir()
+    with locked(host_folder):
+        if latest.exists():
+            before = {"began": "unknown", "label": label}
+            with suppress(DamagedReportError):
+                before = read(latest / REPORT) or before
+            if int(before.get("sequence", 0)) > (read(run_folder / REPORT) or {}).get("sequence", 0):
+                return
+            latest.rename(new_folder(host_folder, before))
+        latest.parent.mkdir(exist_ok=True)
+        run_folder.rename(latest)
+        with suppress(OSError):
+            run_folder.parent.rmdir()
+
+
+def _contradictions(document: Document) -> Iterator[str]:
+    """Yield what is wrong between the parts of a latency.json, each of which has the right type."""
+    if document["runs"]:
+        yield flaw_in(document, {"label": str, "began": str})
+    elif document["passed"]:
+        yield "it has passed, and has no runs"
+    for index, run in enumerate(document["runs"]):
+        if "median_us" in run:
+            yield flaw_in(run, {**_ROUND_TRIP, "deadline_us": _FIGURE}, f"runs[{index}]")
+            yield "" if run["threads"] else f"runs[{index}] has no threads"
+        if any(cpu < 0 for cpu in run["cpus"]):
+            yield f"runs[{index}].cpus has a negative number"
+    if not all(document.get("machine", {}).get("cores", ())):
+        yield "machine.cores has a core without CPUs"
 
 
 def read(path: Path) -> Document | None:
-    """Read a latency.json. None for a file that is absent, damaged or of a newer format."""
-    try:
-        document = dict(json.loads(path.read_bytes()))
-        needed = {"passed", "reasons", *(("label", "began") if document["runs"] else ())}
-        whole = needed <= set(document) and all(set(run) >= _RUN_KEYS for run in document["runs"])
-    except (OSError, *WRONG_SHAPE):
-        return None
-    return document if whole and document.get("format_version") == FORMAT_VERSION else None
-
-
-def labelled(host_folder: Path) -> list[Document]:
-    """The latest run of each label. The newest first."""
-    found = filter(None, map(read, host_folder.glob(f"runs/*/{REPORT}")))
-    return sorted((one for one in found if one["runs"]), key=lambda document: str(document["began"]), reverse=True)
+    """Return a latency.json, or None where it is absent. Refuse one that is damaged, or of a newer format."""
+    document = read_report(path, _DOCUMENT)
+    if document and (flaw := next(filter(None, _contradictions(document)), "")):
+        raise damaged(path, flaw)
+    # A report of 1.0.0 or 2.0.0 holds the credentials of the kernel's command line.
+    return document and {**document, **hide_in_report({key: document[key] for key in document.keys() - {"runs"}}, {})}

@@ -6,7 +6,12 @@ from ...module_utils._settings.model import BLOCKED, DRIFT, PENDING, UNSUPPORTED
 from .outcome import Outcome, not_live, waiting_for
 
 _STATE = ["quietcore_reboot_pending", "quietcore_settings"]
-_VERDICT = ["quietcore_passed", "quietcore_latency_max_seconds", "quietcore_latency_limit_seconds"]
+_VERDICT = [
+    "quietcore_passed",
+    "quietcore_latency_max_seconds",
+    "quietcore_latency_limit_seconds",
+    "quietcore_assumptions",
+]
 # The playbooks whose verdict each one gives anew.
 _COVERS = {"tune": (), "audit": (), "verify": ("site",), "site": ("tune", "verify")}
 PUBLISHING = tuple(_COVERS)
@@ -37,6 +42,10 @@ def metrics(playbook: str, outcome: Outcome, passed: bool | None, now: float) ->
     ]
     if outcome["imported"]:
         gauges[1:] = [("imported", "The last run judged a file, and measured nothing.", {"": 1})]
+    if outcome["measured"]:
+        gauges.append(
+            ("assumptions", "What the evidence did not show, and was assumed.", {"": len(outcome["assumed"])})
+        )
     if passed is not None:
         gauges.insert(0, ("passed", "Whether the last run passed on this host.", {"": int(passed)}))
     for name, about, value in (

@@ -69,6 +69,10 @@ class Outcome(TypedDict):
     warnings: list[str]
     # The verdict of a measurement.
     latency: list[str]
+    # The last of those lines, while the user's tasks after the measurement can still fail it.
+    held: str
+    # What the measurement's evidence did not show.
+    assumed: list[str]
     # What a step has written on the controller, and what to do next where the findings do not tell.
     written: list[str]
     advice: str
@@ -131,6 +135,8 @@ def new_outcome() -> Outcome:
         changed=[],
         warnings=[],
         latency=[],
+        held="",
+        assumed=[],
         written=[],
         advice="",
         started=[],

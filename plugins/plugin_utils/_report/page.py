@@ -12,23 +12,24 @@ import jinja2
 
 from ...module_utils._machine.kernel import join_arguments
 from .._verify.percentiles import SHOWN
-from . import history, latency
+from . import audits, latency, record
 from .charts import Axes, Trend
-from .files import host_folder, now, seconds_since
+from .files import host_folder, locked, now, seconds_since
 from .latency import Document
+from .shape import DamagedReportError
 
 _MOST_OTHER_LABELS = 3
 _MOST_POINTS = 60
 _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
 
 
-def _trend(run: Document, rows: list[history.Row]) -> Document | None:
-    own = [row for row in rows if history.is_of(row, run["tool"], run["scenario"])][-_MOST_POINTS:]
-    maxima = [history.maximum_of(row) or 0 for row in own]
+def _trend(run: Document, rows: list[record.Row]) -> Document | None:
+    own = [row for row in rows if (row["tool"], row["scenario"]) == (run["tool"], run["scenario"])][-_MOST_POINTS:]
+    maxima = [row["max_us"] or 0 for row in own]
     return {"chart": Trend(maxima, run["limit_us"]), "rows": own} if len(own) > 1 else None
 
 
-def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list[history.Row]) -> Document:
+def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list[record.Row]) -> Document:
     rivals = [
         (index, other["label"], one)
         for index, other in enumerate(others, 1)
@@ -60,14 +61,14 @@ def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list
         "rivals": rivals,
         "causes": [cause for cause in run["causes"] if cause["cpu"] in over or (is_over and not over)],
         "commands": [shlex.join(command) for command in (run["load"], run["command"]) if command],
-        "links": [(name, quote(f"{raw_folder}/{name}")) for name in run["files"]],
+        "links": [(name, quote(f"{raw_folder}/{name}", errors="replace")) for name in run["files"]],
     }
 
 
 def _comparisons(documents: list[Document]) -> dict[str, Document]:
     """For each tool that several labels have run: a row a label, oldest first, and a column a scenario."""
     tables: dict[str, Document] = {}
-    for document in sorted(documents, key=lambda one: str(one.get("began"))):
+    for document in sorted(documents, key=lambda one: (one.get("sequence", 0), one.get("began", ""))):
         for run in document["runs"]:
             table = tables.setdefault(run["tool"], {"scenarios": {}, "rows": {}})
             table["scenarios"][run["scenario"]] = None
@@ -90,23 +91,38 @@ def _age(document: Document) -> str:
         return "an earlier run"
 
 
+def _last_verdict(folder: Path, fault: str) -> Document:
+    try:
+        document = latency.read(folder / latency.REPORT)
+    except DamagedReportError as error:
+        return latency.blank(str(error))
+    document = document or latency.blank(fault or "not measured", False if fault else None)
+    return {**document, "passed": False, "reasons": [fault]} if fault and document["passed"] is not False else document
+
+
 def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Document:
     folder = host_folder(report_dir, host)
-    document = latency.read(folder / latency.REPORT) or latency.blank(fault or "not measured", False if fault else None)
-    if fault and document["passed"] is not False:
-        document = {**document, "passed": False, "reasons": [fault]}
+    document = _last_verdict(folder, fault)
     label = document.get("label", "")
     machine = document.get("machine")
-    others = [other for other in latency.labelled(folder) if other["label"] != label][:_MOST_OTHER_LABELS]
+    with locked(folder):
+        kept = record.read(folder)
+        rivals = [run for run in kept.labelled if run.rows[0]["label"] != label][:_MOST_OTHER_LABELS]
+        others = list(filter(None, (latency.read(folder / run.place / latency.REPORT) for run in rivals)))
+    audit = audits.read(folder)
+    audit_fails = audit is not None and not audit["passed"] and not audits.is_outdated(audit, document)
     raw_folder = (latency.label_folder(folder, label) / "raw").relative_to(report_dir).as_posix()
-    rows = history.read(folder)
+    rows = kept.rows
     shares = [(run["max_us"] or 0) / run["limit_us"] for run in document["runs"] if run["limit_us"]]
     return {
         **document,
         "name": host,
         "label": label,
-        "age": _age(document) if is_earlier else "",
-        "verdict": _VERDICTS[document["passed"]],
+        "age": _age(document) if is_earlier and (folder / latency.REPORT).exists() else "",
+        "verdict": _VERDICTS[False if audit_fails else document["passed"]],
+        "latency_verdict": _VERDICTS[document["passed"]],
+        "audit": audit and {**audit, "verdict": _VERDICTS[audit["passed"]], "fails": audit_fails},
+        "damage": kept.damage,
         "share": max(shares, default=None),
         "runs": [_run_view(run, others, raw_folder, rows=rows) for run in document["runs"]],
         "tools": sorted({f"{run['tool']} {run['version']}" for run in document["runs"] if run.get("version")}),
@@ -117,15 +133,17 @@ def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Doc
     }
 
 
+def has_verdict(report_dir: Path, host: str) -> bool:
+    return any((host_folder(report_dir, host) / name).exists() for name in (latency.REPORT, audits.REPORT))
+
+
 def render_page(report_dir: Path, faults: Mapping[str, str], others: Iterable[str] = ()) -> str:
     """The text of report.html.
 
     `faults` has every host of the run, with what failed on it, if anything. Those of the `others` that have a result
     from an earlier run are shown too.
     """
-    earlier = [
-        host for host in others if host not in faults and (host_folder(report_dir, host) / latency.REPORT).exists()
-    ]
+    earlier = [host for host in others if host not in faults and has_verdict(report_dir, host)]
     hosts = [
         _host_view(report_dir, host, faults.get(host, ""), is_earlier=host not in faults)
         for host in [*faults, *earlier]

@@ -11,6 +11,7 @@ from ...module_utils._settings.model import DRIFT, PENDING
 from .outcome import Outcome, Status, Verdict, has_changed, not_live
 
 MEASURING_PLAYBOOKS = ("verify", "site")
+HELD = "the tasks of rt_verify_after_tasks failed, or did not finish"
 Outcomes = Mapping[str, Outcome]
 _NO_RECORD = (
     "nothing shows that it was {} in this run. Ansible left out its tasks, as it does for a host that has failed before"
@@ -23,6 +24,7 @@ def fault_of(outcome: Outcome) -> str:
     A host that Ansible dropped on the way has recorded no error, only a step that never ended.
     """
     fault = outcome["error"] or (f"lost during its {outcome['unfinished']}" if outcome["unfinished"] else "")
+    fault = fault or (HELD if outcome["held"] else "")
     if fault and outcome["turn"]["guests_down"]:
         return f"{fault.rstrip('.')}. Guests that we shut down are still off; the next tune starts them."
     return fault

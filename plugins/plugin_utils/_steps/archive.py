@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import base64
+import shutil
+import uuid
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._errors import RtError
 from ...module_utils._measure.job import CHUNK, OWN_SLOT
 from .._options import Options
-from .._report import history, latency
-from .._report.files import file_name, write_report, write_text, writing_in
-from .._secrets import hide_in_report
+from .._report import history, latency, record
+from .._report.files import file_name, locked, write_report, write_text, writing_in
+from .._secrets import hide_in_output, hide_in_report
 from .._verify import gate
 from .._verify.limits import Limits
 from .session import Session
@@ -26,27 +29,72 @@ def own_format(options: Options) -> dict[str, Any]:
     return {key: own.get(key) for key in ("pattern", "json_key", "unit")}
 
 
-def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Verdict]) -> Path:
-    """Keep a measurement and its raw output in a new folder.
-
-    Every name is made here: nothing that a host says decides where a file goes.
-    """
-    folder = latency.new_folder(session.folder, document)
+def _write_raw(session: Session, folder: Path, pairs: Pairs, verdicts: list[gate.Verdict]) -> None:
+    """Write the tools' own output. Every name is made here: nothing that a host says decides where a file goes."""
     for (run, raw), verdict in zip(pairs, verdicts):
         stem = file_name(f"{run['tool']}-{run['scenario']}")[:200]
         names = []
         for key, suffix in (("out", "txt"), ("err", "stderr.txt"), ("json", "json")):
             if raw[key]:
                 names.append(f"{stem}.{suffix}")
-                write_text(folder / "raw" / names[-1], raw[key])
+                write_text(folder / "raw" / names[-1], hide_in_output(raw[key], session.secrets))
         if raw["trace"] and run["trace"]:
             names.append(_TRACE_NAMES[run["trace"]])
             _fetch(session, folder / "raw" / names[-1])
         if verdict.entry:
             verdict.entry["files"] = names
-    history.add(session.folder, document)
-    write_report(folder / latency.REPORT, hide_in_report(document, session.secrets))
+
+
+def _keep(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Verdict]) -> Path:
+    """Keep a measurement and its raw output in a new folder, which appears whole and with the next sequence."""
+    draft = session.folder / f".run-{uuid.uuid4().hex}"
+    try:
+        with writing_in(draft):
+            _write_raw(session, draft, pairs=pairs, verdicts=verdicts)
+        with locked(session.folder):
+            kept = record.read(session.folder)
+            document["sequence"] = max((run.sequence for run in kept.runs), default=0) + 1
+            write_report(draft / latency.REPORT, hide_in_report(document, session.secrets))
+            folder = latency.new_folder(session.folder, document)
+            with writing_in(folder.parent):
+                draft.rename(folder)
+            session.outcome["warnings"] += [*kept.damage, *_write_history(session.folder)]
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
     return folder
+
+
+def _write_history(host_folder: Path) -> list[str]:
+    """Write history.csv, and return any warning. The next run makes up for a failure, so that fails nothing."""
+    path = host_folder / history.FILE
+    try:
+        aside = history.write(host_folder, record.read(host_folder).rows)
+    except (OSError, RtError) as error:
+        return [f"{path} is not up to date: {error}"]
+    return [f"{path} held edits, or rows whose runs are gone. It is kept as {aside.name}"] if aside else []
+
+
+def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Verdict]) -> Path:
+    """Keep this attempt's measurement, and note its sequence so that a later failure can find it. Return its folder."""
+    folder = _keep(session, document, pairs=pairs, verdicts=verdicts)
+    measurement = session.scratch.measurement(session.host)
+    measurement["header"] = {**measurement["header"], "sequence": document["sequence"]}
+    session.scratch.put_measurement(session.host, measurement)
+    session.outcome["assumed"] = hide_in_report(latency.assumptions_of(document["runs"]), session.secrets)
+    return folder
+
+
+def revise(host_folder: Path, sequence: int, passed: bool | None, reason: str = "") -> latency.Document | None:
+    """Change the verdict of a stored run, and return its report. One that has failed already keeps its reasons."""
+    with locked(host_folder):
+        places = [run.place for run in record.read(host_folder).runs if run.sequence == sequence]
+        if not places or not (document := latency.read(path := host_folder / places[-1] / latency.REPORT)):
+            return None
+        if document["passed"] is not passed:
+            document.update(passed=passed, reasons=[reason] if reason else [])
+            write_report(path, document)
+            _write_history(host_folder)
+    return document
 
 
 def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
@@ -66,7 +114,7 @@ def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
         "max_us": latency.worst_of(runs),
         "runs": runs,
     }
-    folder = store(session, document, pairs=pairs, verdicts=verdicts)
+    folder = _keep(session, document, pairs=pairs, verdicts=verdicts)
     session.ask("measure", step="clear", slot=OWN_SLOT)
     session.outcome["warnings"].append(
         f"the run that began at {request['began']} is not judged, because {leftover['why']}. It is kept in {folder}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils._engine.messages import Reply
 from ...module_utils._engine.rows import Row
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
@@ -9,13 +10,13 @@ from ...module_utils._settings.domain import SHUT_OFF
 from ...module_utils._settings.model import PENDING, UNKNOWN
 from ...module_utils._settings.values import summarise
 from .._plan.build import HostPlan
+from .._report import audits
 from .._report.changes import name_of
 from .._report.outcome import not_live, note_rows
-from . import offline, planning, standing
+from .._secrets import hide_in_refusal
+from . import attempt, offline, planning, standing
 from .session import Session
 from .watch import watch, watch_seconds
-
-REPORT = "audit.json"
 
 
 def _unless_shut_off(row: Row) -> Row:
@@ -24,21 +25,39 @@ def _unless_shut_off(row: Row) -> Row:
     return {**row, "state": PENDING, "needs": "user"} if is_off else row
 
 
+def audited_rows(seen: Reply, rows: list[Row], concerns: list[str]) -> list[Row]:
+    """Return the findings that an audit judges: those of the settings, and those about how the host stands."""
+    trial = standing.trial_rows(seen) if {"kernel", "boot"} & set(concerns) else []
+    return [*map(_unless_shut_off, rows), *trial, *standing.guest_rows(seen), *standing.container_rows(seen["machine"])]
+
+
 def _look_at_host(session: Session, concerns: list[str]) -> tuple[HostPlan, list[Row]]:
     seen = planning.survey(session, concerns, "audit")
     plan = planning.plan_as_tuned(session, seen, concerns)
     rows = planning.compare(session, seen, plan, mode="audit")
-    rows = list(map(_unless_shut_off, rows))
-    rows += standing.trial_rows(seen) if {"kernel", "boot"} & set(concerns) else []
     if seen["in_turn"]:
         session.outcome["warnings"].append(
             "an interrupted rollout may have left it drained. Run tune with -e rt_allow_reboot=true"
         )
-    return plan, rows + standing.guest_rows(seen) + standing.container_rows(seen["machine"])
+    return plan, audited_rows(seen, rows, concerns)
 
 
 def audit(session: Session) -> None:
-    session.withdraw_report(REPORT)
+    """Audit the host. In a user's own play, which has no summary, also carry a new verdict to the page."""
+    before = None if session.playbook else audits.read(session.folder)
+    session.withdraw_report(audits.REPORT)
+    try:
+        _audit(session)
+    except RtError as error:
+        if not session.check_mode:
+            attempt.fail_audit(session.report_dir, session.host, hide_in_refusal(str(error), session.secrets))
+        raise
+    finally:
+        if not (session.playbook or (before and before["passed"] and session.outcome["checked"])):
+            attempt.refresh_page(session)
+
+
+def _audit(session: Session) -> None:
     concerns = planning.chosen_concerns(session)
     if not concerns:
         raise RtError("--tags leaves nothing to audit.")
@@ -56,20 +75,21 @@ def audit(session: Session) -> None:
     watched = watch(session, plan.inputs, seconds) if seconds else None
     noisy = watched and watched["over"]
     settings = [planning.public_row(row) for row in rows]
+    reason = ""
+    if faults:
+        reason = f"{len(faults)} setting(s) are not as planned: {summarise(name_of(row['target']) for row in faults)}"
+    elif noisy:
+        limit = session.options["rt_audit_max_interruptions"]
+        reason = f"CPU {format_cpus(noisy)} got more than rt_audit_max_interruptions={limit} in {seconds} s"
     session.write_report(
-        REPORT,
+        audits.REPORT,
         {
-            "passed": not (faults or noisy),
+            **(audits.failed(session.folder, reason) if reason else {"passed": True, "reasons": []}),
             "settings": settings,
             "watch": watched,
             "captured": plan.inputs.machine["captured"] or None,
         },
     )
-    if faults:
-        raise RtError(
-            f"{len(faults)} setting(s) are not as planned: {summarise(name_of(row['target']) for row in faults)}"
-        )
-    if noisy:
-        limit = session.options["rt_audit_max_interruptions"]
-        raise RtError(f"CPU {format_cpus(noisy)} got more than rt_audit_max_interruptions={limit} in {seconds} s")
+    if reason:
+        raise RtError(reason)
     session.outcome["checked"] = True

@@ -5,7 +5,9 @@ from __future__ import annotations
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure.result import Run
 from .._options import Options, refuse, within
-from .._report import history, latency
+from .._report import history, latency, record
+from .._report.files import locked
+from .._report.shape import DamagedReportError
 from .._verify.gate import Baseline, run_name
 from .session import Session
 
@@ -23,15 +25,29 @@ def check_labels(options: Options) -> None:
         raise refuse(_VARIABLE, label, "this run would take its place. Give this one another rt_verify_label.")
 
 
+def _record(session: Session) -> record.Record:
+    with locked(session.folder):
+        return record.read(session.folder, save_index=not session.check_mode)
+
+
 def _previous(session: Session, runs: list[Run]) -> Baseline:
-    """For each run, the last that passed with the same tool, load and CPUs. A first one has none."""
-    imported = "true" if session.options["rt_verify_from"] else "false"
-    passed = [row for row in history.read(session.folder) if (row["passed"], row["imported"]) == ("true", imported)]
+    """Return, for each run, the last that passed with the same tool, load and CPUs. A first one has none."""
+    kept = _record(session)
+    given = session.options[_VARIABLE]
+    if kept.damage:
+        problem = f"{kept.damage[0]}. That run may be the baseline"
+        raise refuse(_VARIABLE, given, f"{problem}. Restore the file, or move its folder out of {session.folder}.")
+    if not kept.runs and (session.folder / history.FILE).exists():
+        problem = (
+            f"{session.folder} has a {history.FILE}, but the folders of its runs, which hold the baseline, are gone"
+        )
+        raise refuse(_VARIABLE, given, f"{problem}. Restore runs/ and history/, or measure once without a baseline.")
+    imported = bool(session.options["rt_verify_from"])
+    last = {(run_name(row), row["cpus"]): row for row in kept.rows if row["passed"] and row["imported"] == imported}
     return {
-        run_name(run): (history.maximum_of(row) or 0, f"the run of {row['began']}")
+        run_name(run): (row["max_us"] or 0, f"the run of {row['began']}")
         for run in runs
-        for row in passed
-        if history.is_of(row, run["tool"], run["scenario"]) and row["cpus"] == format_cpus(run["cpus"])
+        if (row := last.get((run_name(run), format_cpus(run["cpus"]))))
     }
 
 
@@ -42,9 +58,13 @@ def baseline_maxima(session: Session, runs: list[Run], cpus_are_final: bool) -> 
     is_label = latency.label_folder(session.folder, label).exists() and label != session.options["rt_verify_label"]
     if label.lower() == _PREVIOUS and not is_label:
         return _previous(session, runs)
-    document = latency.read(latency.label_folder(session.folder, label) / latency.REPORT)
+    try:
+        with locked(session.folder):
+            document = latency.read(latency.label_folder(session.folder, label) / latency.REPORT)
+    except DamagedReportError as error:
+        raise refuse(_VARIABLE, label, f"{error}. Restore the file, or measure that label again.") from error
     if document is None:
-        labels = ", ".join(one["label"] for one in latency.labelled(session.folder)) or "none"
+        labels = ", ".join(run.rows[0]["label"] for run in _record(session).labelled) or "none"
         raise refuse(_VARIABLE, label, f"this host has no result under that label. It has: {labels}.")
     if document["passed"] is False:
         problem = f"that run failed ({'; '.join(document['reasons'][:1])})"

@@ -7,7 +7,7 @@ from typing import Any
 from ...module_utils._errors import UNEXPECTED, RtError, own_fault
 from .._report.outcome import start_afresh
 from .._secrets import Secrets, hide, hide_in_refusal, hide_in_report
-from . import audit, capture, collect, helpers, planning, report, revert, rollout, tuning, verify
+from . import attempt, audit, capture, collect, helpers, planning, report, revert, rollout, tuning, verify
 from .session import Session, UnreachableError
 
 # Outside the collection's playbooks, a host's outcome starts afresh at these.
@@ -31,6 +31,8 @@ FOLLOW_UP_STEPS = {
     "start_measuring": verify.start,
     "wait": collect.wait,
     "judge": collect.judge,
+    "hold": attempt.hold,
+    "release": attempt.release,
     "note_failure": report.note_failure,
 }
 # These also run on a host that has failed.
@@ -38,11 +40,13 @@ RESCUE_STEPS = {"abort_turn": rollout.abort_turn}
 # So do these, which leave their own host's outcome as it is, or store all hosts' themselves.
 ALWAYS_RUN_STEPS = {
     "begin": report.begin,
+    "announce": attempt.announce,
     "queue": rollout.queue,
     "stop_helper": helpers.stop,
     "page": report.page,
     "rebuild_page": report.rebuild_page,
     "report": report.report,
+    "publish": report.publish,
     "summary": report.summary,
     "verdict": report.verdict,
 }
@@ -75,6 +79,7 @@ def run_step(session: Session) -> dict[str, Any]:
         said = str(error) if isinstance(error, (RtError, OSError)) else own_fault(error)
         outcome["error"] = message = hide_in_refusal(said, session.secrets)
         session.fail(message)
+    attempt.after_step(session)
     if name in ENTRY_STEPS and outcome["skipped"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"])
     if name not in ALWAYS_RUN_STEPS:

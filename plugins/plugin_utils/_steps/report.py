@@ -7,22 +7,24 @@ had failed, before the summary.
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import RtError
 from .._options import refuse
-from .._report import fleet, latency
-from .._report.files import JUNIT, PAGE, SUMMARY, host_folder, write_report, write_text
+from .._report import audits, fleet, latency, record
+from .._report.files import JUNIT, PAGE, SUMMARY, host_folder, locked, write_report, write_text
 from .._report.lines import outcome_lines
 from .._report.metrics import PUBLISHING, metrics, superseded
+from .._report.shape import DamagedReportError
 from .._report.verdict import MEASURING_PLAYBOOKS, Outcomes, fault_of, verdict_on
 from .._secrets import hide_in_refusal
-from . import audit
+from . import attempt
 from .scratch import Run
-from .session import GROUPS, Session, report_dir_from
+from .session import GROUPS, Session, UnreachableError, report_dir_from
 
-_HOST_REPORTS = {"verify": latency.REPORT, "site": latency.REPORT, "audit": audit.REPORT}
+_HOST_REPORTS = {"verify": latency.REPORT, "site": latency.REPORT, "audit": audits.REPORT}
 _HALF_WAY = (
     "this run has left out the playbook's first task, as --start-at-task, --step and --skip-tags always do. "
     "Run it whole, and narrow it with the roles' tags."
@@ -67,10 +69,14 @@ def _report_dirs(session: Session, hosts: list[str]) -> dict[str, list[str]]:
 
 def _withdraw(session: Session, folder: Path, hosts: list[str]) -> None:
     playbook = _named_playbook(session)
+    if session.check_mode:
+        return
     paths = [folder / SUMMARY, folder / JUNIT, *([folder / PAGE] if playbook in MEASURING_PLAYBOOKS else [])]
     paths += [host_folder(folder, host) / _HOST_REPORTS[playbook] for host in hosts if playbook in _HOST_REPORTS]
-    for path in () if session.check_mode else paths:
+    for path in paths:
         path.unlink(missing_ok=True)
+    if playbook == "audit" and hosts:
+        attempt.withdraw_page(folder)
 
 
 def _open_run(session: Session) -> Run:
@@ -139,52 +145,80 @@ def _write_summary(session: Session, run: Run, outcomes: Outcomes) -> dict[str, 
     return document
 
 
-def _write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
-    from .._report.page import render_page  # noqa: PLC0415 - only a run that measures should pay for its template
-
-    write_text(folder / PAGE, render_page(folder, faults, others=session.variables["groups"].get("all", ())))
-
-
 def page(session: Session) -> None:
     """Write report.html.
 
-    Run once, by the role in a user's own play. A host that never came to the role keeps no old pass on it.
+    Run once, by the role in a user's own play. A host that failed before it came to the role keeps no old pass.
     """
-    faults = {}
-    for host in session.variables["ansible_play_hosts_all"]:
-        outcome = session.scratch.outcome(host)
-        was_reached = outcome["measured"] or outcome["unmeasured"]
-        faults[host] = fault_of(outcome) or ("" if was_reached else "not measured in this run")
     if session.check_mode or not session.selected("rt_verify"):
         session.result["skipped"] = True
-    else:
-        _write_page(session, session.report_dir, faults)
+        return
+    faults = {}
+    playing = set(session.variables.get("ansible_play_hosts", ()))
+    for host in session.variables["ansible_play_hosts_all"]:
+        outcome = session.scratch.outcome(host)
+        if outcome["measured"] or outcome["unmeasured"] or fault_of(outcome):
+            faults[host] = fault_of(outcome)
+        # One that is still in the play is in a later batch, or is left out by a condition.
+        elif host not in playing:
+            faults[host] = "not measured in this run"
+    for folder, hosts in _report_dirs(session, list(faults)).items():
+        for host in hosts:
+            if faults[host] and not session.scratch.outcome(host)["measured"]:
+                # A run that it stored earlier in this process has not failed.
+                session.scratch.put_measurement(host, {})
+                attempt.fail_measurement(session, Path(folder), host, faults[host])
+        attempt.write_page(session, Path(folder), {host: faults[host] for host in hosts})
+
+
+def _damage_in(folder: Path) -> list[str]:
+    """Return a message for each latency.json of a host that cannot be read."""
+    with locked(folder):
+        damage = record.read(folder, save_index=False).damage
+    try:
+        latency.read(folder / latency.REPORT)
+    except DamagedReportError as error:
+        return [str(error), *damage]
+    return damage
 
 
 def rebuild_page(session: Session) -> None:
-    """Write report.html from the results that the folders hold, and touch nothing else. Run once."""
+    """Write report.html from the results that the folders hold, and change no result. Run once."""
+    from .._report.page import has_verdict  # noqa: PLC0415 - only a run that has a page should pay for its template
+
     for folder in map(Path, _report_dirs(session, _members(session))):
-        if not any(
-            (host_folder(folder, host) / latency.REPORT).exists() for host in session.variables["groups"]["all"]
-        ):
+        if not (hosts := [host for host in session.variables["groups"]["all"] if has_verdict(folder, host)]):
             raise RtError(f"{folder} holds no result of a host of this inventory. Check -i and rt_report_dir.")
         if not session.check_mode:
-            _write_page(session, folder, {})
+            attempt.write_page(session, folder, {})
             session.say(f"Report: {folder / PAGE}")
+        for host in hosts:
+            for message in _damage_in(host_folder(folder, host)):
+                session.say(f"{host}: warning: {message}")
 
 
-def _write_latency(session: Session, run: Run, hosts: dict[str, Any]) -> None:
-    """Each host's latency.json says what the verdict does, unless it is that of a measurement or its failure."""
-    for folder, its_hosts in run["report_dirs"].items():
-        for host in its_hosts:
-            path = host_folder(Path(folder), host) / latency.REPORT
-            entry = hosts[host]
-            # Only a measurement writes a pass, which has no reason.
-            reason = entry["fault"] or entry["not_judged"]
-            if reason and (entry["status"] == "unmeasured" or not path.exists()):
-                verdict = {"passed": entry["passed"], "reasons": [reason]}
-                write_report(path, {**(latency.read(path) or latency.blank("")), **verdict})
-        _write_page(session, Path(folder), {host: hosts[host]["fault"] or "" for host in its_hosts})
+def _write_host_reports(session: Session, run: Run, outcomes: Outcomes) -> None:
+    """Make each host's latency.json or audit.json say what its verdict does, and bring the page up to date."""
+    measuring = run["playbook"] in MEASURING_PLAYBOOKS
+    for name, hosts in run["report_dirs"].items():
+        folder = Path(name)
+        faults = {}
+        for host in hosts:
+            given = verdict_on(host, outcomes, run["playbook"])
+            fault = given["reason"] if given["passed"] is False else ""
+            path = host_folder(folder, host) / latency.REPORT
+            if measuring and given["status"] == "unmeasured":
+                said = {"passed": given["passed"], "reasons": [given["reason"]]}
+                write_report(path, {**(latency.read(path) or latency.blank("")), **said})
+            elif fault and measuring:
+                attempt.fail_measurement(session, folder, host, fault)
+            elif fault and run["playbook"] == "audit":
+                attempt.fail_audit(folder, host, fault)
+            faults[host] = fault
+        # A rollout's gate measures too.
+        has_news = run["playbook"] == "audit" or any(map(session.scratch.measurement, hosts))
+        if measuring or (has_news and (folder / PAGE).exists()):
+            attempt.write_page(session, folder, faults if measuring else {})
 
 
 def summary(session: Session) -> None:
@@ -195,10 +229,11 @@ def summary(session: Session) -> None:
         outcome["verdict"] = verdict_on(host, outcomes, run["playbook"])
         session.scratch.put_outcome(host, outcome)
     session.scratch.put_run({**run, "ended": True})
+    # The summary comes last, so that it does not say "passed" where another report could not be written.
+    if not session.check_mode:
+        _write_host_reports(session, run, outcomes)
     document = _write_summary(session, run, outcomes)
     measuring = run["playbook"] in MEASURING_PLAYBOOKS
-    if measuring and not session.check_mode:
-        _write_latency(session, run, document["hosts"])
     places = [f"Report: {Path(folder, PAGE if measuring else SUMMARY)}" for folder in run["report_dirs"]]
     lines = [*fleet.host_lines(outcomes), "", *fleet.table(document, outcomes), *(() if session.check_mode else places)]
     session.say("\n".join(lines))
@@ -216,21 +251,47 @@ def _metrics_folder(session: Session) -> str:
     return folder
 
 
-def verdict(session: Session) -> None:
+def _send_metrics(session: Session, folder: str, passed: bool | None, stale: dict[str, list[str]]) -> None:
+    paths = {name: f"{folder.rstrip('/')}/quietcore_{name}.prom" for name in PUBLISHING}
+    text = metrics(session.playbook, session.outcome, passed=passed, now=time.time())
+    outdated = {paths[name]: gauges for name, gauges in stale.items()}
+    session.ask("metrics", path=paths[session.playbook], text=text, superseded=outdated)
+
+
+def publish(session: Session) -> None:
+    """Write the host's metrics. This comes before the summary, where a failure to write them fails the host."""
     outcome = session.outcome
-    playbook = session.run["playbook"]
-    if (given := outcome["verdict"]) is None:
+    if session.playbook not in PUBLISHING or session.check_mode or outcome["unreachable"]:
+        return
+    # Only a hypervisor's verdict depends on others, which are its guests.
+    guests = set(outcome["unmeasured"]["guests"] if outcome["unmeasured"] else ()).intersection(session.run["members"])
+    outcomes = {**{guest: session.scratch.outcome(guest) for guest in guests}, session.host: outcome}
+    given = verdict_on(session.host, outcomes, session.playbook)
+    folder = ""
+    try:
+        if (folder := _metrics_folder(session)) and not session.options["rt_sysroot"]:
+            _send_metrics(session, folder, passed=given["passed"], stale=superseded(session.playbook, outcome))
+    except RtError as error:
+        problem = hide_in_refusal(f"its metrics could not be written in rt_prometheus_dir: {error}", session.secrets)
+        if given["passed"] is False:
+            outcome["warnings"].append(problem)
+        else:
+            outcome["error"] = problem
+            outcome["latency"] = [line for line in outcome["latency"] if not line.startswith("latency PASSED")]
+            outcome["unreachable"] = isinstance(error, UnreachableError)
+        session.scratch.put_outcome(session.host, outcome)
+        # The failure may have come after this playbook's own file was written.
+        if folder and given["passed"] is not False and not outcome["unreachable"]:
+            with suppress(RtError):
+                _send_metrics(session, folder, passed=False, stale={})
+
+
+def verdict(session: Session) -> None:
+    """Set rt_result, and fail the host if the summary has."""
+    if (given := session.outcome["verdict"]) is None:
         _withdraw(session, session.report_dir, [session.host])
         raise RtError(_HALF_WAY.replace("first task", "summary"))
-    if given["passed"] is not False:
-        session.result.update(outcome["result"])
-    publish = playbook in PUBLISHING and not session.check_mode and not outcome["unreachable"]
-    try:
-        if publish and (folder := _metrics_folder(session)) and not session.options["rt_sysroot"]:
-            text = metrics(playbook, outcome, passed=given["passed"], now=time.time())
-            paths = {name: f"{folder.rstrip('/')}/quietcore_{name}.prom" for name in PUBLISHING}
-            stale = {paths[name]: gauges for name, gauges in superseded(playbook, outcome).items()}
-            session.ask("metrics", path=paths[playbook], text=text, superseded=stale)
-    finally:
-        if given["passed"] is False:
-            raise RtError(given["reason"])
+    session.result.update(session.outcome["result"])
+    if given["passed"] is False:
+        session.result["passed"] = False
+        raise RtError(given["reason"])

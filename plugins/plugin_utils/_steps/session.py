@@ -97,7 +97,7 @@ class Session:
 
         A mistake in a variable that a step has no use for must not keep a revert or a metric from happening.
         """
-        if self.step == "verdict":
+        if self.step == "publish":
             only: Collection[str] = _FOR_METRICS
         elif self.step == "capture":
             only = _FOR_CAPTURE

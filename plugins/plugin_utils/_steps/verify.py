@@ -15,15 +15,17 @@ from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure.job import OWN_SLOT
 from ...module_utils._settings.model import PENDING
 from .._options import read_options, refuse
+from .._plan.build import CONCERNS, with_companions
 from .._plan.model import Inputs
 from .._program import DIGEST, collection_version
 from .._report import latency, lines
 from .._report.outcome import Unmeasured, not_live, note_rows
+from .._report.verdict import MEASURING_PLAYBOOKS
 from .._secrets import hide, hide_in_refusal
 from .._verify.limits import read_limits
 from .._verify.measurement import cpus_left_to_services, needs_peer, plan_measurement
 from .._verify.peer import peer_address
-from . import archive, imported, inventory, planning, standing
+from . import archive, attempt, audit, imported, inventory, planning, standing
 from .baseline import baseline_maxima, check_labels
 from .binaries import binaries
 from .scratch import Measurement
@@ -73,16 +75,19 @@ def prepare(session: Session) -> None:
     session.scratch.put_measurement(session.host, {})
     session.outcome["measured"] = ""
     session.outcome["unmeasured"] = None
-    _write_verdict(session, "the measurement did not finish")
+    session.outcome["assumed"] = []
+    if session.outcome["unfinished"] != "reboot":
+        session.outcome["action"] = "verify"
+    _write_verdict(session, attempt.UNFINISHED)
     with reporting_failure(session):
         _prepare(session)
 
 
-def faults_of(rows: list[Row]) -> list[str]:
+def faults_of(rows: list[Row], as_audit: bool = False) -> list[str]:
     return [
         f"{'conflict' if row['conflict'] else row['state']}: {lines.describe(row)}"
         for row in not_live(rows)
-        if row["state"] != PENDING or row["needs"]
+        if as_audit or row["state"] != PENDING or row["needs"]
     ]
 
 
@@ -107,11 +112,17 @@ def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> M
     )
 
 
+def _concerns_of_playbook(session: Session) -> list[str]:
+    """Return the concerns that audit would check. Tags that name no tuning role, such as rt_verify, narrow nothing."""
+    skipped = set(session.variables.get("ansible_skip_tags", ()))
+    unskipped = [name for name in planning.suitable_concerns(session) if not skipped >= set(CONCERNS[name].roles)]
+    return planning.chosen_concerns(session) or with_companions(unskipped, session.options)
+
+
 def _prepare(session: Session) -> None:
     outcome = session.outcome
     options = session.options
     in_turn = outcome["unfinished"] == "reboot"
-    outcome["action"] = outcome["action"] if in_turn else "verify"
     outcome["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
     header = {"label": options["rt_verify_label"], "limit_us": outcome["limit_us"], "collection": collection_version()}
     update_measurement(session, {"header": header})
@@ -124,10 +135,13 @@ def _prepare(session: Session) -> None:
     inventory.require_hypervisor(session, "measured")
     # In a rollout, the domains come after the gate.
     tuning = [concern for concern in planning.suitable_concerns(session) if not (in_turn and concern == "domain")]
-    seen = planning.survey(session, tuning, "audit")
-    # A host that was tuned by single roles answers for those. One that was never tuned answers for all.
+    as_audit = session.playbook in MEASURING_PLAYBOOKS and not in_turn
+    required = _concerns_of_playbook(session) if as_audit else []
+    seen = planning.survey(session, list(dict.fromkeys([*required, *tuning])), "audit")
+    # In a user's own play, a host that was tuned by single roles answers for those, and one never tuned for all.
     tuned = [concern for concern in tuning if concern in seen["stored"] or concern in seen["recorded"]]
-    plan = planning.plan_as_tuned(session, seen, tuned or tuning)
+    concerns = list(dict.fromkeys([*required, *tuned])) or tuning
+    plan = planning.plan_as_tuned(session, seen, concerns)
     header["machine"] = latency.machine_map(plan.inputs)
     update_measurement(session, {"header": header})
     measurement = plan_job(session, plan.inputs)
@@ -136,10 +150,10 @@ def _prepare(session: Session) -> None:
     if seen["machine"]["container"] or session.check_mode:
         return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
     rows = planning.compare(session, seen, plan, mode="audit")
-    note_rows(outcome, rows + standing.guest_rows(seen))
+    note_rows(outcome, audit.audited_rows(seen, rows, concerns) if as_audit else rows + standing.guest_rows(seen))
     header.update(latency.tuning_of(plan, rows))
     update_measurement(session, {"header": header})
-    if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"])):
+    if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"], as_audit)):
         update_measurement(
             session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}}
         )

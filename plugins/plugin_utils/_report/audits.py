@@ -1,0 +1,40 @@
+"""A host's audit.json, as far as the page shows it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from . import latency
+from .latency import Document
+from .shape import DamagedReportError, read_report
+
+REPORT = "audit.json"
+_SHAPE = {"passed": bool, "time?": str, "reasons?": [str], "after_sequence?": int, "check_mode?": bool}
+
+
+def failed(host_folder: Path, reason: str) -> Document:
+    """Return the keys of an audit.json that say why it failed, and which measurement it follows."""
+    try:
+        last = latency.read(host_folder / latency.REPORT) or {}
+    except DamagedReportError:
+        last = {}
+    return {"passed": False, "reasons": [reason], "after_sequence": last.get("sequence", 0)}
+
+
+def read(host_folder: Path) -> Document | None:
+    """Return the last audit of a host, if there is one that check mode did not write. A damaged one has failed."""
+    try:
+        document = read_report(host_folder / REPORT, _SHAPE)
+    except DamagedReportError as error:
+        return failed(host_folder, str(error))
+    return None if document is None or document.get("check_mode") else {"reasons": [], **document}
+
+
+def is_outdated(audit: Document, measurement: Document) -> bool:
+    """Say whether a later measurement has found the tuning live, after this audit failed."""
+    if not measurement["passed"] or measurement.get("imported"):
+        return False
+    if "after_sequence" in audit or "sequence" in measurement:
+        return bool(measurement.get("sequence", 0) > audit.get("after_sequence", 0))
+    # Both are of 1.0.0 or 2.0.0.
+    return bool(measurement.get("time", "") > audit.get("time", ""))
