@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 from ..module_utils._credentials import MASK, mask_argument, mask_credentials
+from ..module_utils._engine.rows import Row
+from ..module_utils._machine.kernel import argument_key, split_arguments
 from ._options import SPECS
 
 # Anything shorter turns up by chance, so it is hidden only in a message about its own variable.
@@ -16,6 +18,8 @@ _SHORTEST = 4
 _UNMISTAKABLE = 8
 # The keys of a report by which it is found again, and those that hold one of a few fixed words.
 _NAMES = frozenset(("label", "tool", "scenario", "began", "files", "concern", "state", "status"))
+# The variables that set a knob to any text.
+_FREE_TEXT = ("rt_sysctl", "rt_sysfs")
 # Variable → the decrypted texts in it.
 Secrets = Mapping[str, list[str]]
 
@@ -44,10 +48,28 @@ def _pattern(values: tuple[str, ...], with_numbers: bool) -> re.Pattern[str] | N
     return re.compile("|".join(pieces)) if pieces else None
 
 
+def _values(secrets: Secrets) -> tuple[str, ...]:
+    return tuple(value for values in secrets.values() for value in values)
+
+
 def _masker(secrets: Secrets, with_numbers: bool = True) -> Callable[[str], str]:
-    pattern = _pattern(tuple(value for values in secrets.values() for value in values), with_numbers)
+    pattern = _pattern(_values(secrets), with_numbers)
     # Credentials go first, since a vaulted word can be the name by which one is known.
     return (lambda text: pattern.sub(MASK, mask_credentials(text))) if pattern else mask_credentials
+
+
+def replaced_secrets(rows: Iterable[Row], secrets: Secrets) -> Iterator[str]:
+    """Yield the values that a host has where the vault now has others, such as a password before its rotation."""
+    if not (pattern := _pattern(_values(secrets), True)):
+        return
+    for row in rows:
+        former = [text for text in (row["running"], row["stored"], row["was"]) if text and text != row["wanted"]]
+        if row["kind"] == "boot":
+            names = {argument_key(one) for one in split_arguments(row["wanted"]) if pattern.search(one)}
+            arguments = (one for text in former for one in split_arguments(text))
+            yield from (one.partition("=")[2] for one in arguments if argument_key(one) in names)
+        elif row["variable"] in _FREE_TEXT and pattern.search(row["wanted"]):
+            yield from former
 
 
 def hide(text: str, secrets: Secrets) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from ..._credentials import mask_argument
 from ..._errors import RtError
 from ..._machine.host import Host
 from ..._machine.kernel import TRIAL_MARK, installed_releases, live_arguments, split_arguments, without_trial
@@ -118,8 +119,8 @@ class Loader:
         for argument in add:
             if signs := sorted(set(argument) & set(self.special)):
                 raise RtError(
-                    f"rt_boot_extra_args={argument!r}: {self.name} cannot pass {signs[0]!r} on unchanged. "
-                    "Take the argument off the list, and set it in the boot loader yourself."
+                    f"rt_boot_extra_args={mask_argument(argument)!r}: {self.name} cannot pass {signs[0]!r} on "
+                    "unchanged. Take the argument off the list, and set it in the boot loader yourself."
                 )
         if not edits:
             raise RtError(f"the default entry of {self.name} has no arguments to add to. Give it its root= first.")
