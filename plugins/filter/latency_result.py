@@ -6,9 +6,10 @@ name: latency_result
 short_description: Read the output of a latency tool
 description:
   - Reads the text or JSON of cyclictest, oslat, hwlatdetect and C(rtla timerlat), of up to 32 MiB.
+  - The output may stand under a prompt, among notes, or behind the prefixes of a journal or a console.
   - Of output made without C(-q), the last frame or the footer counts. A log of several runs is an error.
-  - Output that holds no result, or whose result is cut off, is an error. A plain table that is cut exactly between two
-    lines cannot be told from a whole one, so check the number of threads.
+  - Output that holds no result, or whose result is cut off or damaged, is an error. A plain table that is cut exactly
+    between two lines cannot be told from a whole one, so check the number of threads.
 author: quietcore.linux maintainers (!UNKNOWN)
 options:
   _input:
@@ -22,7 +23,7 @@ options:
     description: For any other tool, the dotted path of the maximum in its JSON.
     type: str
   unit:
-    description: The unit of that maximum, or V(ns) for the text of C(cyclictest -N).
+    description: The unit of that maximum, or V(ns) for text of C(cyclictest -N) that does not show its unit.
     type: str
     choices: [ns, us, ms]
     default: us
@@ -49,11 +50,11 @@ from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import RtError
 from ..module_utils._measure import custom, cyclictest, tools
-from ..module_utils._measure.result import UNITS, Result
+from ..module_utils._measure.result import UNITS, Evidence, evidence_of
 from ..module_utils._sizes import require_bounded
 
 
-def _read(text: str, pattern: str | None, json_key: str | None, unit: str) -> Result:
+def _read(text: str, pattern: str | None, json_key: str | None, unit: str) -> Evidence:
     if unit not in UNITS:
         raise RtError(f"unit={unit!r}: choose from {', '.join(UNITS)}.")
     if pattern or json_key:
@@ -62,7 +63,9 @@ def _read(text: str, pattern: str | None, json_key: str | None, unit: str) -> Re
     if unit == "us":
         return result
     if unit == "ns" and result["tool"] == "cyclictest" and '"cycles"' not in text:
-        return cyclictest.in_nanoseconds(result)
+        if result["unit"] == "ns":
+            return result
+        return evidence_of(result["tool"], cyclictest.in_nanoseconds(result["threads"]))
     raise RtError(f"unit={unit!r}: this output of {result['tool']} has a unit of its own. Leave unit out.")
 
 
@@ -78,7 +81,8 @@ def latency_result(
     except RtError as error:
         raise AnsibleFilterError(f"latency_result: {error}") from error
     return {
-        **result,
+        "tool": result["tool"],
+        "max_us": result["max_us"],
         "threads": [{key: value for key, value in one.items() if key != "histogram"} for one in result["threads"]],
     }
 

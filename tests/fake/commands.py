@@ -316,7 +316,7 @@ def cyclictest(machine, arguments):
         return "".join(f"# {name}: {' '.join(f'{value:05}' for value in values)}\n" for name, values in columns.items())
     threads = {
         str(index): {
-            "histogram": {"3": cycles - 1, **({str(worst): 1} if worst < int(options["histogram"]) else {})},
+            "histogram": {"3": max(cycles - 1, 0), **({str(worst): 1} if worst < int(options["histogram"]) else {})},
             **{"cycles": cycles, "min": 3, "max": worst, "avg": 3.01, "cpu": cpu, "node": 0},
         }
         for index, (cpu, worst) in enumerate(zip(cpus, maxima))

@@ -24,7 +24,7 @@ def test_the_same_gate_with_no_connection_and_every_report_says_so(rt, judge, tm
     assert "CPU 6: cyclictest measured 71 us, over the limit of 70 us. Report" in judge(frames(9, 71, 9)).error
     ran = judge(frames(9, 70, 9).replace("\n", "\r\n"))
     assert (ran.error, ran.requests, rt.report("latency")["imported"]) == ("", [], "board.txt")
-    assert "[unknown duration, unknown load, 150,000 samples]" in ran.text
+    assert "[10 s, unknown load, 150,000 samples" in ran.text
     summary = rt.play("verify", "prepare_measuring", "judge", rt_verify_from=str(tmp_path / "board.txt"))
     assert (summary["passed"], summary["hosts"]["node1"]["imported"]) == (True, True)
     assert all("imported from board.txt" in (rt.folder / name).read_text() for name in ("junit.xml", "report.html"))

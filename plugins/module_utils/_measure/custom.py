@@ -7,8 +7,8 @@ import re
 
 from .._errors import RtError
 from .._machine.cpus import format_cpus
-from .figures import figures
-from .result import UNITS, Result, Run, Tool, number
+from .figures import figure, figures
+from .result import Evidence, Run, Tool, evidence_of
 
 NAME = "custom"
 PLACEHOLDERS = ("cpus", "seconds", "priority", "interval_us")
@@ -27,17 +27,27 @@ def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
     ]
 
 
-def parse(text: str, pattern: str | None = None, json_key: str | None = None, unit: str = "us") -> Result:
-    if json_key:
-        value = json.loads(text)
-        for step in json_key.split("."):
-            value = value[int(step) if isinstance(value, list) else step]
-        values = [number(one, UNITS[unit]) for one in (value if isinstance(value, list) else [value])]
-    else:
-        values = list(figures(pattern, text, unit)) if pattern else []
+def parse(text: str, pattern: str | None = None, json_key: str | None = None, unit: str = "us") -> Evidence:
+    """Read the highest figure that the user's pattern or JSON key finds."""
+    values = _at_key(text, json_key, unit) if json_key else list(figures(pattern, text, unit)) if pattern else []
     if not values:
         raise RtError(f"the output of your binary holds no result for {pattern or json_key!r}.")
-    return {"tool": NAME, "max_us": max(values), "threads": []}
+    return {**evidence_of(NAME, []), "max_us": max(values), "unit": unit}
+
+
+def _at_key(text: str, json_key: str, unit: str) -> list[float]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise RtError(f"the output of {NAME} is cut off or malformed ({error}).") from error
+    for step in json_key.split("."):
+        if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step) and -len(value) <= int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict) and step in value:
+            value = value[step]
+        else:
+            return []
+    return [figure(one, unit) for one in (value if isinstance(value, list) else [value])]
 
 
 TOOL = Tool(
@@ -45,8 +55,5 @@ TOOL = Tool(
     package="",
     help_arguments=None,
     arguments=arguments,
-    parse=parse,
-    mark=r"(?!)",
-    result_mark=r"(?!)",
     advice_when_short=". Give it {seconds} in its arguments, or set rt_verify_duration to its length",
 )

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-import json
 import re
 
 from .._machine.cpus import format_cpus
-from .result import (
-    Result,
-    Run,
-    ThreadResult,
-    Tool,
-    cut_off,
-    known,
-    number,
-    require_one,
-    result_of,
-    several_runs,
-    threads_in,
-)
+from . import rt_tests_json
+from .output import DIGITS, Command, Output, listed_cpus, whole_line
+from .result import Evidence, Run, ThreadResult, Tool, evidence_of, known, no_result, number, on_cpus, with_ending
 
 _NAME = "cyclictest"
 STATUS_LINE = re.compile(
-    r"T: *(?P<thread>\d+) \( *(?P<id>\d+)\)(?: A: *(?P<cpu>\d+))? P: *\d+ I: *\d+ C: *(?P<samples>\d+) "
-    r"Min: *(?P<min>\d+) Act: *\d+ Avg: *(?P<avg>\d+) Max:(?P<max> *\d+)(?=(?P<after>.?))",
-    re.DOTALL,
+    (
+        r"T:_(?P<thread>N)_\(_(?P<id>N)\)(?:_A:_(?P<cpu>N))?_P:_N_I:_(?P<interval>N)_C:_(?P<samples>N)_"
+        r"Min:_(?P<min>-?N)_Act:(?P<now>_N)_Avg:_(?P<avg>N)_Max:(?P<max>_N)(?:_SMI:_N)?"
+    )
+    .replace("_", r"[ \t]*")
+    .replace("N", DIGITS)
 )
+# Either part of a status line that something has split holds one of these.
+_PART_OF_STATUS = r"T:[ \t]*\d+[ \t]*\(|Act:[ \t]*\d+[ \t]+Avg:|Avg:[ \t]*\d+[ \t]+Max:"
+_FOOTER = r"# (?:Histogram[ \t]*$|(?:Min|Avg|Max) Latencies:)"
+_DEFAULT_INTERVAL_US = 1000
+# No thread wakes in less, so a lower minimum is in microseconds, whatever else the text suggests.
+_LEAST_NS = 100
+# Programs that may have confined cyclictest to some CPUs.
+_CONFINERS = r"taskset|numactl|cset|tuna|cgexec|systemd-run|docker|podman|kubectl"
 
 
 def arguments(run: Run, usage: str, result_file: str) -> list[str]:
@@ -50,128 +50,197 @@ def arguments(run: Run, usage: str, result_file: str) -> list[str]:
     ]
 
 
-def parse(text: str) -> Result:
-    if text.lstrip().startswith("{"):
-        return result_of(_NAME, _from_json(text))
-    lines = list(STATUS_LINE.finditer(text))
-    _require_one_run(lines)
-    if re.search(r"^[ \t]*# (H|Total|Min L)", text, re.MULTILINE):
-        for once in ("# Histogram$", "# Max Latencies:"):
-            require_one(_NAME, once, text)
-        result = result_of(_NAME, _from_footer(text))
-        if lines and lines[-1].start() > text.index("# Max Latencies:"):
-            raise several_runs(f"of {_NAME}")
-    else:
-        result = result_of(_NAME, _from_frames(text, lines))
-    # One run can print its frames, its footer and its JSON, and none of those is above its result.
-    maxima = [*(line["max"] for line in lines), *re.findall(r'"max": *(\d+)', text)]
-    if any(int(maximum) > (result["max_us"] or 0) for maximum in maxima):
-        raise several_runs(f"of {_NAME}")
-    return result
+def parse(output: Output) -> Evidence:
+    """Read cyclictest's status lines, its histogram or its JSON, with what its command line adds."""
+    frame = _last_frame(output)
+    command = output.command(_NAME)
+    in_text = _from_footer(output, frame) if output.has(_FOOTER) else list(map(_from_status, frame))
+    unit = _unit(output, frame, command, in_text)
+    in_text = in_nanoseconds(in_text) if unit == "ns" else in_text
+    if not (threads := rt_tests_json.same_run(output, _from_json(output), in_text)):
+        raise no_result(_NAME)
+    if command and (command.integer("t", "threads") or 0) > len(threads):
+        raise output.cut_off()
+    evidence = evidence_of(_NAME, threads, unit)
+    if output.document:
+        evidence["cpus"] = evidence["cpus"] or []
+    elif command and evidence["cpus"] is None and (cpus := _cpus_of(command)) is not None:
+        evidence = evidence_of(_NAME, on_cpus(threads, cpus), unit) if cpus else {**evidence, "cpus": []}
+    evidence["version"] = rt_tests_json.version_in(output.document)
+    return _with_duration(output, evidence, frame, command)
 
 
-def _require_one_run(lines: list[re.Match[str]]) -> None:
-    """Refuse a log of several runs.
+def _with_duration(output: Output, evidence: Evidence, frame: list[re.Match[str]], command: Command | None) -> Evidence:
+    """Add how long the run took, which is its samples times their interval, and how it ended."""
+    first = evidence["threads"][0]
+    interval = int(frame[0]["interval"]) if frame else None
+    if command and not frame:
+        interval = command.integer("i", "interval") or _DEFAULT_INTERVAL_US
+    seconds = rt_tests_json.seconds_in(output.document)
+    if interval and first["samples"] is not None:
+        # Missed periods are not counted, so a sample that may have missed one also stands for its own lateness.
+        lateness = (first["avg_us"] or 0) if first["max_us"] > interval else 0
+        seconds = round(first["samples"] * (interval + lateness) / 10**6, 3)
+    plans = [command.seconds("D"), (command.integer("l", "loops") or 0) * (interval or 0) / 10**6] if command else []
+    early_end = rt_tests_json.failure_in(output.document)
+    if stop := output.line("# Break value:", rf"[ \t]*({DIGITS})"):
+        # The last frame can be older than the latency that ended the run.
+        worst = number(stop[1], 1000 if evidence["unit"] == "ns" else 1)
+        evidence = {**evidence, "max_us": max(evidence["max_us"] or 0, worst)}
+        early_end = f"it stopped at a latency of {worst} us"
+    elif output.has("# Break ") or output.ends_in_start_of("# Break "):
+        raise output.cut_off()
+    return with_ending(
+        {**evidence, "interval_us": interval}, seconds, min(filter(None, plans), default=None), early_end
+    )
 
-    Within a run, a thread keeps its id once it has one, and neither its count nor its maximum ever falls.
+
+def _unit(
+    output: Output, frame: list[re.Match[str]], command: Command | None, threads: list[ThreadResult]
+) -> str | None:
+    """Return the unit of the figures. With -N, a status line's columns Act and Avg are wider."""
+    if output.document:
+        return "ns" if output.document.get("resolution_in_ns") else "us"
+    widths = {len(line["now"]) for line in frame if line["now"].startswith("  ")}
+    if 5 in widths or not (8 in widths or command):
+        return "us" if 5 in widths else None
+    if 8 in widths or (command and command.value("N", "nsecs") is not None):
+        return "ns" if all((thread["min_us"] or 0) >= _LEAST_NS for thread in threads) else None
+    return "us"
+
+
+def _cpus_of(command: Command) -> list[int] | None:
+    """Return the CPUs that a command pins its threads to. Empty where it pins none, and None where it does not say."""
+    affinity = command.value("a", "affinity")
+    if affinity:
+        return listed_cpus(affinity)
+    is_spread = affinity == "" or command.value("[SU]", "(?:smp|numa)") is not None
+    if given := re.search(r"taskset[ \t]+(?:-a?c|--cpu-list)[ \t]*(\S+)", command.before):
+        cpus = listed_cpus(given[1])
+        return cpus if cpus is None or is_spread or len(cpus) == 1 else []
+    return None if is_spread or re.search(_CONFINERS, command.before) else []
+
+
+def _last_frame(output: Output) -> list[re.Match[str]]:
+    """Return each thread's last status line. Without -q, the lines of all threads are printed again and again.
+
+    Within a run, a thread keeps its id once it has one, and neither its count nor its maximum ever falls. So damage is
+    harmless only where a whole line precedes it, and a whole frame follows.
     """
-    latest: dict[str, re.Match[str]] = {}
-    for line in lines:
-        before = latest.get(line["thread"], line)
-        latest[line["thread"]] = line
-        is_cut = line is lines[-1] and not line["after"] and len(line["max"]) < 8
-        figures = ("samples",) if is_cut else ("samples", "max")
-        if before["id"] not in ("0", line["id"]) or any(int(line[name]) < int(before[name]) for name in figures):
-            raise several_runs(f"of {_NAME}")
+    whole = whole_line(STATUS_LINE.pattern)
+    latest: dict[int, re.Match[str]] = {}
+    damage = []
+    for start, end in output.marked(_PART_OF_STATUS):
+        line = whole.fullmatch(output.text, start, end)
+        if not line or output.is_cut_short(line, line["max"], 8):
+            if not latest:
+                raise output.damaged(start)
+            damage.append((start, end))
+            continue
+        before = latest.get(int(line["thread"]), line)
+        if before["id"] not in ("0", line["id"]) or any(
+            int(line[key]) < int(before[key]) for key in ("samples", "max")
+        ):
+            raise output.several_runs()
+        latest[int(line["thread"])] = line
+    if not latest:
+        return []
+    frame = [line for _thread, line in sorted(latest.items())]
+    worst = max(int(line["max"]) for line in frame)
+    for start, end in damage:
+        maxima = re.findall(rf"Max:[ \t]*({DIGITS})", output.text[start:end])
+        if start > frame[0].start() or any(int(maximum) > worst for maximum in maxima):
+            raise output.damaged(start)
+    starts = [line.start() for line in frame]
+    is_begun = re.search(r"(?m)^[ \t]*policy: ", output.text[starts[-1] :])
+    is_cut = re.search(r"(?m)^[ \t]*T:[ \t\d]*$", output.text[frame[-1].end() :]) or output.ends_in_start_of(
+        "policy: ", "T:"
+    )
+    if max(latest) >= len(frame) or starts != sorted(starts) or is_begun or is_cut:
+        raise output.cut_off()
+    return frame
 
 
-def _from_json(text: str) -> list[ThreadResult]:
-    # cyclictest does not escape its own command line, and prints the average of no samples as nan.
-    document = json.loads(re.sub(r"-?\bnan\b", "0", re.sub(r'(?m)^[ \t]*"cmdline:?":.*,[ \t]*$', "", text)))
-    scale = 1000 if document.get("resolution_in_ns") else 1
-    return [
-        {
-            "cpu": thread["cpu"] if thread["cpu"] >= 0 else None,
-            "min_us": number(thread["min"], scale) if thread["cycles"] else None,
-            "avg_us": number(thread["avg"], scale),
-            "max_us": number(thread["max"], scale),
-            "samples": int(thread["cycles"]),
-            "histogram": thread.get("histogram") if scale == 1 else None,
-        }
-        for thread in threads_in(_NAME, document)
+def _from_status(line: re.Match[str]) -> ThreadResult:
+    return ThreadResult(
+        cpu=int(line["cpu"]) if line["cpu"] else None,
+        min_us=int(line["min"]) if int(line["samples"]) and int(line["min"]) >= 0 else None,
+        avg_us=int(line["avg"]),
+        max_us=int(line["max"]),
+        samples=int(line["samples"]),
+        histogram=None,
+    )
+
+
+def _from_json(output: Output) -> list[ThreadResult]:
+    if not output.document:
+        return []
+    threads = [
+        ThreadResult(
+            cpu=int(thread["cpu"]) if thread["cpu"] >= 0 else None,
+            min_us=number(thread["min"]) if thread["cycles"] and thread["min"] >= 0 else None,
+            avg_us=number(thread["avg"]),
+            max_us=number(thread["max"]),
+            samples=int(thread["cycles"]),
+            histogram=thread.get("histogram"),
+        )
+        for thread in rt_tests_json.threads_in(output.document, "cycles", "min", "avg", "max")
     ]
+    return in_nanoseconds(threads) if output.document.get("resolution_in_ns") else threads
 
 
-def _footer(text: str, name: str) -> list[str]:
-    lines = re.findall(rf"^[ \t]*# {name}:(.*)$", text, re.MULTILINE)
-    return str(lines[-1]).split() if lines else []
+def _footer(output: Output, name: str, count: int = 1) -> list[int]:
+    """Return the figures of a line below the histogram. With -H, some lines end in one more, for all threads."""
+    if not (line := output.line(f"# {name}:", rf"((?:[ \t]+\d{{5,20}}){{{count or 1},}})")):
+        return []
+    words = line[1].split()
+    # Without a newline, only the zeros that pad the last number show that it is whole.
+    if line.end(1) == len(output.text) and not words[-1].startswith("0"):
+        raise output.damaged(line.start())
+    return list(map(int, words))
 
 
-def _from_footer(text: str) -> list[ThreadResult]:
-    minima, averages, maxima = (_footer(text, f"{name} Latencies") for name in ("Min", "Avg", "Max"))
-    rows = [line.split() for line in re.findall(r"^[ \t]*\d{6}[ \t][\d \t]+$", text, re.MULTILINE)]
-    # Whole output goes on after its maxima. A footer by itself may end with them, and they have five digits or more.
-    ended = re.search(r"# Max Latencies:.*\n", text) or (maxima and not rows and len(maxima[-1]) >= 5)
-    # With -H the maxima end in one for all threads, so the minima say how many threads there are.
-    if not ended or len(maxima) < len(minima):
-        raise cut_off(_NAME)
-    totals = _footer(text, "Total")
-    overflows = _footer(text, "Histogram Overflows")
+def _from_footer(output: Output, frame: list[re.Match[str]]) -> list[ThreadResult]:
+    heading = output.line(r"# Histogram(?=[ \t]*$)", "")
+    minima = _footer(output, "Min Latencies")
+    averages, maxima, totals, overflows = (
+        _footer(output, name, len(minima))
+        for name in ("Avg Latencies", "Max Latencies", "Total", "Histogram Overflows")
+    )
+    end = output.text.find("# Max Latencies:")
+    if maxima and any(line and line.start() > end for line in (heading, *frame)):
+        raise output.several_runs()
+    if not (minima and averages and maxima):
+        raise output.cut_off()
+    row = rf"\d{{6,20}}(?:[ \t]+\d{{6,20}}){{{len(minima)},{len(minima) + 1}}}"
+    rows = [list(map(int, line[0].split())) for line in output.lines(r"^[ \t]*\d{6}[ \t]+\d", f"(?<!C){row}")]
+    seen = [*(int(line["max"]) for line in frame), *(row[0] for row in rows if any(row[1:])), *maxima]
+    if max(seen) > max(maxima[: len(minima)]):
+        raise output.several_runs()
     threads = []
     for index, minimum in enumerate(minima):
-        histogram = {str(int(row[0])): int(row[index + 1]) for row in rows if int(row[index + 1])}
-        counted = int(totals[index]) if totals else sum(histogram.values())
-        samples = counted + (int(overflows[index]) if index < len(overflows) else 0) if totals or rows else None
+        histogram = {str(row[0]): row[index + 1] for row in rows if row[index + 1]}
+        counted = totals[index] if totals else sum(histogram.values())
         threads.append(
             ThreadResult(
                 cpu=None,
-                min_us=number(minimum),
-                avg_us=number(averages[index]),
-                max_us=number(maxima[index]),
-                samples=samples,
+                min_us=minimum,
+                avg_us=averages[index],
+                max_us=maxima[index],
+                samples=counted + (overflows[index] if overflows else 0) if totals or rows else None,
                 histogram=histogram if rows else None,
             )
         )
     return threads
 
 
-def _from_frames(text: str, lines: list[re.Match[str]]) -> list[ThreadResult]:
-    """Read the table that cyclictest prints.
-
-    Without -q, the lines of all threads are printed again and again. The last frame counts.
-    """
-    if not lines:
-        return []
-    last = lines[-1]
-    frame = {int(line["thread"]): line for line in lines}
-    # The maximum is eight characters wide, which shows a cut even where the final newline was stripped.
-    if (
-        int(last["thread"]) != max(frame)
-        or len(frame) != max(frame) + 1
-        or (not last["after"] and len(last["max"]) < 8)
-        or re.search(r"^[ \t]*(T:|T$|policy:)", text[last.end() :], re.MULTILINE)
-    ):
-        raise cut_off(_NAME)
-    return [
-        ThreadResult(
-            cpu=int(line["cpu"]) if line["cpu"] else None,
-            min_us=int(line["min"]),
-            avg_us=int(line["avg"]),
-            max_us=int(line["max"]),
-            samples=int(line["samples"]),
-            histogram=None,
-        )
-        for _index, line in sorted(frame.items())
-    ]
-
-
-def in_nanoseconds(result: Result) -> Result:
-    """Read a result's figures as nanoseconds. The text that -N gives looks like any other."""
+def in_nanoseconds(threads: list[ThreadResult]) -> list[ThreadResult]:
+    """Convert the figures of threads from nanoseconds, which -N gives."""
 
     def scaled(value: float | None) -> float | None:
         return None if value is None else number(value, 1000)
 
-    threads: list[ThreadResult] = [
+    return [
         {
             **one,
             "min_us": scaled(one["min_us"]),
@@ -179,9 +248,8 @@ def in_nanoseconds(result: Result) -> Result:
             "max_us": number(one["max_us"], 1000),
             "histogram": None,
         }
-        for one in result["threads"]
+        for one in threads
     ]
-    return result_of(_NAME, threads)
 
 
 TOOL = Tool(
@@ -190,8 +258,8 @@ TOOL = Tool(
     help_arguments=("--help",),
     arguments=arguments,
     parse=parse,
-    mark=r'"cycles"|cyclictest|^[ \t]*T: *\d+ \(|# (Histogram|Max Latencies)',
-    result_mark=r'T: *\d+ \( *\d+\).* Max:|# Max Latencies:|"cycles"',
+    mark=rf"T:[ \t]*\d+[ \t]*\([ \t]*\d+\)|{_FOOTER}|# Break value:",
+    json_key="cycles",
     periodic=True,
     longest_histogram_us=20_000,
     can_stop=True,

@@ -17,8 +17,24 @@ _UNIT = re.compile(r" ?(ns|[u\u00b5\u03bc]s|ms|s)(?:ecs?)?\b")
 
 def figures(pattern: str, text: str, unit: str | None = None) -> Iterator[float]:
     """The first group of each match: in microseconds, or with no `unit` as a count."""
-    for match in re.finditer(pattern, text, re.MULTILINE):
-        yield number(_whole_number(match, unit), UNITS[unit or "us"])
+    try:
+        compiled = re.compile(pattern, re.MULTILINE)
+    except re.error as error:
+        raise RtError(f"the pattern {pattern!r} is malformed ({error}).") from error
+    if not compiled.groups:
+        raise RtError(f"the pattern {pattern!r} has no group. Put the figure in parentheses.")
+    for match in compiled.finditer(text):
+        if match[1] is None:
+            raise RtError(f"the pattern matched {match[0]!r:.40}, and its first group picked nothing.")
+        yield figure(_whole_number(match, unit), unit or "us")
+
+
+def figure(value: object, unit: str) -> float:
+    """Convert a value that the user's program gave to microseconds."""
+    try:
+        return number(value, UNITS[unit])
+    except (ValueError, TypeError, OverflowError) as error:
+        raise RtError(f"the output is malformed: {value!r:.40} is not a latency.") from error
 
 
 def _whole_number(match: re.Match[str], unit: str | None) -> str:

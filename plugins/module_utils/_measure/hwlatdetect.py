@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, Tool, cut_off, require_one
+from .output import DIGITS, Output, listed_cpus
+from .result import Evidence, Run, Tool, evidence_of, with_ending
 
 _NAME = "hwlatdetect"
-_RESULT = r"^[ \t]*Max Latency:"
+_HEADER = r"hwlatdetect:[ \t]+test duration"
 
 
 def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
@@ -16,27 +17,45 @@ def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
     return [f"--duration={run['seconds']}", "--threshold=1", "--hardlimit=1000000000"]
 
 
-def _unvisited(run: Run) -> list[str]:
-    """Name the CPUs that the run was too short to visit.
+def _visited(cpus: list[int], samples: int) -> list[int]:
+    """Return the CPUs that so many samples reach. The tracer starts on the first, and moves on before each sample."""
+    return sorted([*cpus[1:], *cpus[:1]][:samples])
 
-    The kernel's tracer samples one CPU a second. It starts on the first, and moves on before each sample.
-    """
-    walk = run["cpus"]
-    unvisited = format_cpus(set(run["cpus"]).difference([*walk[1:], *walk[:1]][: run["seconds"]]))
+
+def _unvisited(run: Run) -> list[str]:
+    """Name the CPUs that the run was too short to visit."""
+    unvisited = format_cpus(set(run["cpus"]).difference(_visited(run["cpus"], run["seconds"])))
     reason = f"it samples one CPU a second, and had {run['seconds']} s. Raise rt_verify_duration"
     return [f"hwlatdetect never visited CPU {unvisited}: {reason}"] if unvisited else []
 
 
-def parse(text: str) -> Result:
+def _figure(output: Output, mark: str, unit: str) -> int | None:
+    line = output.line(mark, rf"[ \t]*({DIGITS}){unit}")
+    return int(line[1]) if line else None
+
+
+def parse(output: Output) -> Evidence:
     """Read hwlatdetect's output.
 
     It gives no figure for each CPU, and none at all where it saw nothing over its threshold.
     """
-    require_one(_NAME, _RESULT, text)
-    found = re.search(r"Max Latency: +(?:(\d+)us|Below threshold)\s+Samples recorded:", text)
-    if not found:
-        raise cut_off(_NAME)
-    return {"tool": _NAME, "max_us": int(found[1]) if found[1] else None, "threads": []}
+    planned = _figure(output, _HEADER, r"[ \t]+seconds")
+    threshold = _figure(output, "Latency threshold:", "us")
+    window = _figure(output, "Sample window:", "us")
+    listed = output.line("CPU list:", r"[ \t]*(None|[\d,-]+)")
+    result = output.line("Max Latency:", rf"[ \t]*(?:({DIGITS})us|Below[ \t]+threshold)")
+    if not result or not output.line("Samples recorded:", ".*") or (window and threshold is None):
+        raise output.cut_off()
+    worst = int(result[1]) if result[1] else None
+    if any(int(gap) > (worst or 0) for gap in re.findall(rf"\b(?:inner|outer):({DIGITS})", output.text)):
+        raise output.several_runs()
+    # After Ctrl-C it prints the same result, under the duration that was planned.
+    early_end = "it was interrupted" if output.has(r"^[ \t]*(\^C)?interrupted[ \t]*$") else ""
+    cpus = listed_cpus(listed[1]) if listed else None
+    if cpus and planned is not None and window:
+        cpus = _visited(cpus, -(-planned * 10**6 // window))
+    evidence: Evidence = {**evidence_of(_NAME, [], "us"), "max_us": worst, "cpus": cpus, "floor_us": threshold}
+    return with_ending(evidence, None if early_end else planned, planned, early_end)
 
 
 TOOL = Tool(
@@ -45,8 +64,7 @@ TOOL = Tool(
     help_arguments=None,
     arguments=arguments,
     parse=parse,
-    mark=f"hwlatdetect|{_RESULT}",
-    result_mark=_RESULT,
+    mark=rf"{_HEADER}|Latency threshold:[ \t]*\d+us|Max Latency:[ \t]*(?:\d+us|Below)|Samples recorded:",
     doubts=_unvisited,
     # Its own --cpu-list is absent from old versions, and fails from CPU 32 up in most others.
     kernel_tracer="hwlat",

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import json
-import re
+import math
+from collections import Counter
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, ThreadResult, Tool, cut_off, number, require_one, result_of, threads_in
+from . import rt_tests_json
+from .output import DIGITS, Output
+from .result import UNITS, Evidence, Run, ThreadResult, Tool, evidence_of, no_result, number, with_ending
 
 _NAME = "oslat"
+_FIGURE = rf"{DIGITS}(?:\.{DIGITS})?"
+_STOP = r"[Tt]race threshold \(\d+ us\) triggered"
 
 
 def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
@@ -20,79 +24,93 @@ def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
     ]
 
 
-def parse(text: str) -> Result:
-    if text.lstrip().startswith("{"):
-        return result_of(
-            _NAME,
-            [
-                _thread(
-                    one["cpu"],
-                    one["min"],
-                    average=one["avg"],
-                    maximum=one["max"],
-                    counts=one["histogram"],
-                    overflow=None,
-                )
-                for one in threads_in(_NAME, json.loads(text))
-            ],
-        )
-    for once in (r"^[ \t]*Core:", r"^[ \t]*Maximum:", r"^oslat V "):
-        require_one(_NAME, once, text)
-    if stops := list(re.finditer(r"threshold \(\d+ us\) triggered(?: on cpu (\d+))? with (\d+) us", text)):
-        stop = max(stops, key=lambda one: int(one[2]))
-        return result_of(
-            _NAME,
-            [
-                ThreadResult(
-                    cpu=int(stop[1]) if stop[1] else None,
-                    min_us=None,
-                    avg_us=None,
-                    max_us=int(stop[2]),
-                    samples=None,
-                    histogram=None,
-                )
-            ],
-        )
-    rows = {
-        name: values.split()
-        for name, values in re.findall(r"^[ \t]*(\w+|\d+ \(us\)):[ \t]+([\d. ]+)", text, re.MULTILINE)
-    }
-    if "Core" not in rows:
-        return result_of(_NAME, [])
-    if not re.search(r"Maximum:[\d.\s]+\(us\)", text) or len(rows["Maximum"]) != len(rows["Core"]):
-        raise cut_off(_NAME)
-    buckets = {str(int(name.split()[0])): counts for name, counts in rows.items() if name[0].isdigit()}
-    # The last bucket also holds everything beyond it.
-    overflow = max(buckets, key=int, default=None)
-    return result_of(
-        _NAME,
-        [
-            _thread(
-                cpu,
-                rows["Minimum"][index],
-                average=rows["Average"][index],
-                maximum=rows["Maximum"][index],
-                counts={us: counts[index] for us, counts in buckets.items()},
-                overflow=overflow,
-            )
-            for index, cpu in enumerate(rows["Core"])
-        ],
+def parse(output: Output) -> Evidence:
+    """Read oslat's table, its JSON, or the line with which it stops at a threshold."""
+    version = output.line(r"oslat V(?= \d)", r" ([\w.-]+)")
+    runtime = output.line("Total runtime:", rf"[ \t]*({DIGITS})[ \t]+seconds")
+    if output.has(_STOP):
+        return _stopped(output)
+    in_text, seconds = _from_table(output)
+    in_json = (
+        rt_tests_json.threads_in(output.document, "min", "avg", "max", "duration", bucket=_FIGURE)
+        if output.document
+        else []
+    )
+    # With a bucket width that is no whole microsecond, only the buckets' names show that min and max are nanoseconds.
+    names = [us for thread in in_json for us in thread.get("histogram", ())]
+    unit = "ns" if any("." in us for us in names) else "us" if names or in_text else None
+    scale = UNITS[unit or "us"]
+    from_json = [
+        _thread(one["cpu"], [max(one["min"], 0) / scale, one["avg"], one["max"] / scale], one.get("histogram", {}))
+        for one in in_json
+    ]
+    if not (threads := rt_tests_json.same_run(output, from_json, in_text)):
+        raise no_result(_NAME)
+    command = output.command(_NAME)
+    evidence = evidence_of(_NAME, threads, unit)
+    evidence["version"] = version[1] if version else rt_tests_json.version_in(output.document)
+    # A bucket is named after its upper edge.
+    evidence["histogram_us"] = max(evidence["histogram_us"] - 1, 0)
+    if output.has(r"Maximum:[ \t]+\d+\."):
+        evidence["floor_us"] = 0.001
+    return with_ending(
+        evidence,
+        seconds=min([*seconds, *(one["duration"] for one in in_json)]),
+        planned=int(runtime[1]) if runtime else command.seconds("D") if command else None,
+        early_end=rt_tests_json.failure_in(output.document),
     )
 
 
-def _thread(
-    cpu: str, minimum: str, average: str, maximum: str, counts: dict[str, str], overflow: str | None
-) -> ThreadResult:
-    return {
-        "cpu": int(cpu),
-        "min_us": number(minimum),
-        "avg_us": number(average),
-        "max_us": number(maximum),
-        "samples": sum(map(int, counts.values())) if counts else None,
-        "histogram": {us: int(count) for us, count in counts.items() if int(count) and us != overflow}
-        if counts
-        else None,
-    }
+def _stopped(output: Output) -> Evidence:
+    """Read a run that a threshold ended. Several threads can say so, and there is no table."""
+    if output.document or output.has("Maximum:"):
+        raise output.several_runs()
+    stops = output.lines(_STOP, rf"(?:\S.{{0,200}})?{_STOP}(?: on cpu ({DIGITS}))? with ({_FIGURE}) us.*")
+    cpu, worst = max((stop.groups() for stop in stops), key=lambda stop: float(stop[1]))
+    thread = ThreadResult(
+        cpu=int(cpu) if cpu else None, min_us=None, avg_us=None, max_us=number(worst), samples=None, histogram=None
+    )
+    return with_ending(evidence_of(_NAME, [thread], "us"), None, None, f"it stopped at a latency of {worst} us")
+
+
+def _from_table(output: Output) -> tuple[list[ThreadResult], list[float]]:
+    """Return the table's threads, and how many seconds each ran."""
+    if not output.has(r"(?:Core|Maximum):[ \t]+\d"):
+        return [], []
+    if not (cores := output.line("Core:", rf"((?:[ \t]+{DIGITS})+)")):
+        raise output.cut_off()
+    cpus = cores[1].split()
+    rows = []
+    for name, unit in (("Minimum", "us"), ("Average", "us"), ("Maximum", "us"), ("Duration", "sec")):
+        if not (row := output.line(f"{name}:", rf"((?:[ \t]+{_FIGURE}){{{len(cpus)}}})[ \t]+\({unit}\)")):
+            raise output.cut_off()
+        rows.append(list(map(float, row[1].split())))
+    bucket = rf"({_FIGURE}) \(us\):((?:[ \t]+{DIGITS}){{{len(cpus)}}})(?:[ \t]+\(including overflows\))?"
+    buckets = {line[1]: line[2].split() for line in output.lines(r"\d \(us\):", bucket)}
+    threads = [
+        _thread(int(cpu), [row[index] for row in rows[:3]], {us: int(counts[index]) for us, counts in buckets.items()})
+        for index, cpu in enumerate(cpus)
+    ]
+    return threads, rows[3]
+
+
+def _thread(cpu: int, figures: list[float], counts: dict[str, int]) -> ThreadResult:
+    """Make a thread's result from its minimum, average and maximum, and its samples by bucket."""
+    minimum, average, maximum = map(number, figures)
+    # The last bucket also holds everything beyond it.
+    last = max(counts, key=float, default="0")
+    histogram = Counter[str]()
+    for us, count in counts.items():
+        if count and not (us == last and maximum >= float(last)):
+            histogram[str(math.ceil(float(us)))] += count
+    return ThreadResult(
+        cpu=int(cpu),
+        min_us=minimum,
+        avg_us=average,
+        max_us=maximum,
+        samples=sum(counts.values()) if counts else None,
+        histogram=dict(histogram) if counts else None,
+    )
 
 
 TOOL = Tool(
@@ -101,8 +119,8 @@ TOOL = Tool(
     help_arguments=None,
     arguments=arguments,
     parse=parse,
-    mark=r'oslat|"duration":|^[ \t]*Core:\s',
-    result_mark=r"^[ \t]*Maximum:",
+    mark=rf"oslat V \d|(?:Minimum|Maximum|Max-Min):[ \t]+\d[\d. \t]*\(us\)|Counter Freq:|{_STOP}",
+    json_key="duration",
     longest_histogram_us=1023,
     can_stop=True,
     result_on_stderr=True,

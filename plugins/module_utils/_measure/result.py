@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
 from .._errors import RtError
+from .output import Output
 
 # What a figure in each is divided by to give microseconds.
 UNITS = {"ns": 1000, "us": 1, "ms": 0.001}
+# A run that lasted this share of its time is whole.
+_WHOLE_SHARE = 0.95
 
 
 class ThreadResult(TypedDict):
@@ -22,20 +24,45 @@ class ThreadResult(TypedDict):
     histogram: dict[str, int] | None
 
 
-class Result(TypedDict):
+class Evidence(TypedDict):
+    """What a live run or a saved output shows. None stands for what it does not show."""
+
     tool: str
+    version: str | None
+    # None where the tool saw nothing over its threshold.
     max_us: float | None
     threads: list[ThreadResult]
+    # The CPUs that were measured. Empty where the threads were not pinned.
+    cpus: list[int] | None
+    seconds: float | None
+    # The unit that the tool printed. The figures here are microseconds, and an unknown unit is taken for those.
+    unit: str | None
+    # The smallest latency that the tool could see.
+    floor_us: float | None
+    # Whether the run ended as planned, and if not, what shows that.
+    completed: bool | None
+    early_end: str
+    interval_us: int | None
+    # Where the histograms end.
+    histogram_us: int
+    # Anything else that speaks against the result, each as a sentence.
+    faults: list[str]
 
 
-class Run(TypedDict):
-    """One tool under one scenario."""
+class Wanted(TypedDict):
+    """What the inventory asks of one run."""
 
     tool: str
     scenario: str
     cpus: list[int]
-    housekeeping: list[int]
+    # 0 where any duration will do.
     seconds: int
+
+
+class Run(Wanted):
+    """One tool under one scenario, as the host is to run it."""
+
+    housekeeping: list[int]
     # 0 is the normal policy, below every real-time thread.
     priority: int
     interval_us: int
@@ -57,11 +84,12 @@ class Tool(NamedTuple):
     help_arguments: tuple[str, ...] | None
     # The run, the tool's own help text and a path for a result file give its arguments.
     arguments: Callable[[Run, str, str], list[str]]
-    parse: Callable[[str], Result]
-    # A pattern that only this tool's output has.
-    mark: str
-    # The same for the line that holds, or heads, its maximum.
-    result_mark: str
+    # None where the output has no fixed form.
+    parse: Callable[[Output], Evidence] | None = None
+    # A pattern for the starts of lines that only this tool prints. They tell the tool, and any prefix before them.
+    mark: str = ""
+    # A key that each thread has in this tool's JSON alone.
+    json_key: str = ""
     # It wakes once an interval on each CPU. The others occupy a CPU, so they never run beside a workload.
     periodic: bool = False
     # It keeps a histogram, of at most this many microseconds. 0 where it keeps none.
@@ -89,31 +117,45 @@ def number(text: Any, scale: float = 1) -> float:
     return int(value) if value.is_integer() else value
 
 
-def result_of(tool: str, threads: list[ThreadResult]) -> Result:
-    if not threads:
-        raise RtError(f"the output of {tool} holds no result.")
-    return {"tool": tool, "max_us": max(thread["max_us"] for thread in threads), "threads": threads}
+def evidence_of(tool: str, threads: list[ThreadResult], unit: str | None = None) -> Evidence:
+    """Return what the threads' figures show by themselves. A tool's reader adds what else its output shows."""
+    named = {thread["cpu"] for thread in threads if thread["cpu"] is not None}
+    return Evidence(
+        tool=tool,
+        version=None,
+        max_us=max((thread["max_us"] for thread in threads), default=None),
+        threads=threads,
+        cpus=sorted(named) or None,
+        seconds=None,
+        unit=unit,
+        floor_us=number(1, UNITS[unit]) if unit else None,
+        completed=None,
+        early_end="",
+        interval_us=None,
+        histogram_us=max((int(us) + 1 for thread in threads for us in thread["histogram"] or ()), default=0),
+        faults=[],
+    )
 
 
-def cut_off(tool: str) -> RtError:
-    return RtError(f"the output of {tool} is cut off before its result ends.")
+def is_short(seconds: float, planned: float) -> bool:
+    return seconds < planned * _WHOLE_SHARE
 
 
-def several_runs(what: str) -> RtError:
-    return RtError(f"the output holds several runs ({what}), and each has its own maximum. Give one at a time.")
+def with_ending(evidence: Evidence, seconds: float | None, planned: float | None, early_end: str = "") -> Evidence:
+    """Add how long a run lasted, and whether it ended as planned. `early_end` is the tool's own word on that."""
+    if not early_end and seconds is not None and planned and is_short(seconds, planned):
+        early_end = f"it ran for {seconds:.1f} s of the {planned:g} s that it was given"
+    completed = False if early_end else True if seconds is not None and planned else None
+    return {**evidence, "seconds": seconds, "completed": completed, "early_end": early_end}
 
 
-def require_one(tool: str, pattern: str, text: str) -> None:
-    """Refuse a log of several runs. `pattern` matches once in the output of a run."""
-    if len(re.findall(pattern, text, re.MULTILINE)) > 1:
-        raise several_runs(f"of {tool}")
+def on_cpus(threads: list[ThreadResult], cpus: list[int]) -> list[ThreadResult]:
+    """Give the threads their CPUs in turn, as cyclictest does."""
+    return [{**thread, "cpu": cpus[index % len(cpus)]} for index, thread in enumerate(threads)]
 
 
-def threads_in(tool: str, document: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those of rt-tests' JSON, by number: a program that sorts keys puts 10 before 2."""
-    if len(document["thread"]) != document["num_threads"]:
-        raise cut_off(tool)
-    return [document["thread"][key] for key in sorted(document["thread"], key=int)]
+def no_result(tool: str) -> RtError:
+    return RtError(f"the output of {tool} holds no result.")
 
 
 def known(usage: str, options: dict[str, list[str]]) -> list[str]:

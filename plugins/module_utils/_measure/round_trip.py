@@ -10,11 +10,11 @@ import json
 import math
 import re
 from collections import Counter
-from typing import Any, cast
+from typing import Any
 
 from .._errors import RtError
 from .figures import figures
-from .result import Result, Run, Tool, number
+from .result import Run, Tool, number
 
 NAME = "round-trip"
 SLICE_SECONDS = 10
@@ -77,12 +77,9 @@ class Tally:
                 self.add(us)
 
     def add_own(self, printed: str, own: dict[str, Any], seconds: float) -> None:
-        try:
-            for us in figures(own["pattern"], printed, own["unit"]):
-                self.add(us)
-            self.lost += sum(map(math.ceil, figures(own["lost_pattern"], printed)))
-        except (ValueError, TypeError) as error:
-            raise RtError(f"the output of your round-trip program is malformed ({error})") from error
+        for us in figures(own["pattern"], printed, own["unit"]):
+            self.add(us)
+        self.lost += sum(map(math.ceil, figures(own["lost_pattern"], printed)))
         if not re.search(own["lost_pattern"], printed, re.MULTILINE):
             raise RtError(
                 "your round-trip program did not say how many packets were lost, so its output may be cut off"
@@ -117,17 +114,10 @@ class Tally:
         )
 
 
-def parse(text: str) -> Result:
-    return cast("Result", json.loads(text))
-
-
 TOOL = Tool(
     program="sockperf",
     package="sockperf",
     help_arguments=None,
     arguments=arguments,
-    parse=parse,
-    mark=r"(?!)",
-    result_mark=r"(?!)",
     periodic=True,
 )

@@ -5,9 +5,16 @@ from __future__ import annotations
 import re
 
 from .._machine.cpus import format_cpus
-from .result import Result, Run, ThreadResult, Tool, cut_off, known, number, require_one, result_of, several_runs
+from .output import DIGITS, Output
+from .result import UNITS, Evidence, Run, ThreadResult, Tool, evidence_of, known, no_result, number, with_ending
 
 _NAME = "rtla-timerlat"
+_CELL = rf"(?:{DIGITS}|-)"
+_CLOCK = rf"({DIGITS})[ \t]+(\d\d):(\d\d):(\d\d)"
+_INDEX = r"Index(?=[ \t]+(?:IRQ|Thr|Usr)-)"
+_TOP_HEADER = r"CPU COUNT[ \t]+\|"
+# A column, with the space before it.
+_WIDTH = 10
 
 
 def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
@@ -19,36 +26,61 @@ def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
     ]
 
 
-def parse(text: str) -> Result:
-    scale = 1000 if "(ns)" in text else 1
-    if "timerlat histogram" not in text:
-        return result_of(_NAME, _from_top(text, scale))
-    require_one(_NAME, r"^ *Index |CPU COUNT", text)
-    return result_of(_NAME, _from_histogram(text, scale))
+def parse(output: Output) -> Evidence:
+    """Read the output of `rtla timerlat hist` or `rtla timerlat top`."""
+    units = set(re.findall(r"(?:# Time unit is \w+|(?:IRQ|Thread) Timer Latency) \((us|ns)\)", output.text))
+    is_histogram = output.has(rf"{_INDEX}|# RTLA timerlat histogram")
+    if len(units) > 1 or (is_histogram and output.has(_TOP_HEADER)):
+        raise output.several_runs()
+    unit = units.pop() if units else None
+    threads = (_from_histogram if is_histogram else _from_top)(output, UNITS[unit or "us"])
+    if output.ends_in_start_of("rtla timerlat hit stop", "timerlat hit stop"):
+        raise output.cut_off()
+    clocks = re.findall(
+        rf"(?m)# Duration:[ \t]+{_CLOCK}" if is_histogram else rf"(?m)^[ \t]*{_CLOCK}[ \t]+\|", output.text
+    )
+    command = output.command(r"timerlat(?:[ \t]+(?:top|hist))?")
+    planned = command.seconds("d") if command else None
+    seconds = sum(int(part) * size for part, size in zip(clocks[-1], (86400, 3600, 60, 1))) if clocks else None
+    stop = "it hit its threshold, and stopped tracing" if output.has("hit stop tracing") else ""
+    return with_ending(evidence_of(_NAME, threads, unit), seconds, planned, stop)
 
 
-def _figure(word: str, scale: int) -> float | None:
+def _figure(word: str, scale: float) -> float | None:
     """A column without samples has dashes."""
     return None if word == "-" else number(word, scale)
 
 
-def _worst(words: list[str], scale: int) -> float:
+def _worst(words: list[str], scale: float) -> float:
     """Of the IRQ's, the thread's and the user's maximum: a sample that stops the trace reaches only the first ones."""
     return max(_figure(word, scale) or 0 for word in words)
 
 
-def _from_histogram(text: str, scale: int) -> list[ThreadResult]:
-    table = text.partition("\nALL:")[0]
-    header = re.search(r"^ *Index .*\S", table, re.MULTILINE)
-    last = re.search(r"^( *max:.*)(\n?)", table, re.MULTILINE)
-    # The columns are aligned to the right, which shows a cut even where the final newline was stripped.
-    if not header or not last or (not last[2] and table == text and len(last[1]) < len(header[0])):
-        raise cut_off(_NAME)
-    rows = {words[0]: words for words in map(str.split, table[header.end() :].splitlines()) if words}
+def _require_whole(output: Output, row: re.Match[str]) -> None:
+    text = row[0].rstrip()
+    if output.is_cut_short(row, text[len(text.rstrip("0123456789-").rstrip()) :], _WIDTH):
+        raise output.damaged(row.start())
+
+
+def _from_histogram(output: Output, scale: float) -> list[ThreadResult]:
+    output.line("# RTLA timerlat histogram", "")
+    if not (header := output.line(_INDEX, rf"(?:[ \t]+(?:IRQ|Thr|Usr)-{DIGITS})+")):
+        raise output.cut_off()
+    names = header[0].split()
+    # Newer versions add the same rows for all CPUs together.
+    end = next((start for start, _end in output.marked(r"^[ \t]*ALL:") if start > header.end()), len(output.text))
+    table = output._replace(text="\n" * output.text.count("\n", 0, header.end()) + output.text[header.end() : end])
+    counts = rf"(?:[ \t]+{DIGITS}){{{len(names) - 1}}}"
+    rows = {line[1]: line[0].split() for line in table.lines(r"^[ \t]*\d+[ \t]+\d+\b(?![:.-])", f"({DIGITS}){counts}")}
+    for name in ("count:", "min:", "avg:", "max:"):
+        cells = counts if name == "count:" else counts.replace(DIGITS, _CELL)
+        if not (row := table.line(rf"\b{name}(?=[ \t]+[\d-])", cells)):
+            raise output.cut_off()
+        _require_whole(table, row)
+        rows[name] = row[0].split()
     columns: dict[int, list[int]] = {}
-    for index, name in enumerate(header[0].split()):
-        if name.startswith(("IRQ-", "Thr-", "Usr-")):
-            columns.setdefault(int(name[4:]), []).append(index)
+    for index, name in enumerate(names[1:], 1):
+        columns.setdefault(int(name[4:]), []).append(index)
     threads = []
     for cpu, indexes in columns.items():
         # The last column that has samples is the nearest to what a program feels.
@@ -67,7 +99,7 @@ def _from_histogram(text: str, scale: int) -> list[ThreadResult]:
     return threads
 
 
-def _top_row(line: str, cpu: str, count: str, scale: int) -> ThreadResult:
+def _top_row(line: str, cpu: str, count: str, scale: float) -> ThreadResult:
     groups = [group.split() for group in line.split("|")[1:]]
     _current, minimum, average, _maximum = next((one for one in reversed(groups) if "-" not in one), groups[-1])
     return ThreadResult(
@@ -80,22 +112,28 @@ def _top_row(line: str, cpu: str, count: str, scale: int) -> ThreadResult:
     )
 
 
-def _from_top(text: str, scale: int) -> list[ThreadResult]:
-    """Without -q the table is printed again and again. The last one counts."""
-    parts = re.split(r"CPU COUNT.*", text)[1:]
-    frames = [re.findall(r"^( *(\d+) #(\d*).*)(\n?)", part, re.MULTILINE) for part in parts]
-    if not frames:
-        return []
-    rows = frames[-1]
-    width = len(re.findall(r"^.*CPU COUNT.*\S", text, re.MULTILINE)[-1])
-    begun = re.search(r"\n *\d+ ?$", text) or "Timer Latency" in text.rpartition("#")[2]
-    if not rows or begun or len(rows) < max(map(len, frames)) or (not rows[-1][3] and len(rows[-1][0]) < width):
-        raise cut_off(_NAME)
-    last = {cpu: _top_row(line, cpu, count=count, scale=scale) for line, cpu, count, _newline in rows}
-    for line, cpu, count, _newline in (row for frame in frames[:-1] for row in frame):
-        earlier = _top_row(line, cpu, count=count, scale=scale)
-        if cpu not in last or earlier["max_us"] > last[cpu]["max_us"] or int(count) > (last[cpu]["samples"] or 0):
-            raise several_runs(f"of {_NAME}")
+def _from_top(output: Output, scale: float) -> list[ThreadResult]:
+    """Read the table that `top` prints. Without -q it is printed again and again, and the last one counts."""
+    if not (headers := list(output.marked(_TOP_HEADER))):
+        raise no_result(_NAME)
+    start, end = headers[-1]
+    groups = rf"(?:[ \t]*\|[ \t]*{_CELL}(?:[ \t]+{_CELL}){{3}}){{{output.text.count('|', start, end)}}}"
+    mark = r"^[ \t]*\d+ #|\|[ \t]+\d+[ \t]+\d"
+    last: dict[int | None, ThreadResult] = {}
+    stale: set[int | None] = set()
+    for row in output.lines(mark, rf"({DIGITS}) #({DIGITS}){groups}|ALL #.*"):
+        if not row[1]:
+            continue
+        _require_whole(output, row)
+        thread = _top_row(row[0], row[1], count=row[2], scale=scale)
+        before = last.get(thread["cpu"], thread)
+        if before["max_us"] > thread["max_us"] or (before["samples"] or 0) > int(row[2]):
+            raise output.several_runs()
+        last[thread["cpu"]] = thread
+        (stale.add if row.start() < start else stale.discard)(thread["cpu"])
+    begun = re.search(r"(?m)Timer Latency[ \t]*$|IRQ Timer Latency|^[ \t]*\d+ ?\Z", output.text[end:])
+    if stale or begun or not last or output.ends_in_start_of("Timer Latency"):
+        raise output.cut_off()
     return list(last.values())
 
 
@@ -105,8 +143,7 @@ TOOL = Tool(
     help_arguments=("timerlat", "hist", "--help"),
     arguments=arguments,
     parse=parse,
-    mark=r"timerlat|Timer Latency",
-    result_mark=r"^ *Index +(IRQ|Thr)-|CPU COUNT",
+    mark=rf"# RTLA timerlat histogram|{_INDEX}|{_TOP_HEADER}",
     periodic=True,
     longest_histogram_us=20_000,
     can_stop=True,

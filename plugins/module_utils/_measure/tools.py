@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .._errors import WRONG_SHAPE, RtError
-from . import custom, cyclictest, hwlatdetect, oslat, round_trip, timerlat
-from .result import Result, several_runs
+from .._errors import RtError
+from . import custom, cyclictest, hwlatdetect, oslat, round_trip, rt_tests_json, timerlat
+from .output import Output, plain_text, several_runs, without_prefixes
+from .result import Evidence
 
-# In the order in which output is recognised.
 TOOLS = {
     "rtla-timerlat": timerlat.TOOL,
     "hwlatdetect": hwlatdetect.TOOL,
@@ -19,30 +19,39 @@ TOOLS = {
     custom.NAME: custom.TOOL,
 }
 OUTPUT_LIMIT_MIB = 32
-_TERMINAL_CODES = re.compile(r"\x1b(?:\[[\d;?]*[A-Za-z]|c)")
+_MARKS = {name: tool.mark for name, tool in TOOLS.items() if tool.mark}
+# What a tool sends before it draws its table again, and a terminal code that is cut in two.
+_REDRAW = re.compile(r"\x1b(?:c|\[(?:[3-9]|\d{2,4})A|(?:\[[\d;]*)?\s*\Z)")
 
 
-def recognise(text: str) -> str:
-    # A file's name in cyclictest's own command line may mention any tool.
-    if '"cycles"' in text:
-        return "cyclictest"
-    for name, tool in TOOLS.items():
-        if re.search(tool.mark, text, re.MULTILINE):
-            return name
-    raise RtError(f"this output holds no result of {', '.join(list(TOOLS)[:-2])}.")
-
-
-def parse(tool: str | None, text: str, **own_format: Any) -> Result:
-    """Read a tool's output. `own_format` is for the user's own binary."""
+def parse(tool: str | None, text: str, **own_format: Any) -> Evidence:
+    """Read the output of one run. With no `tool`, its own lines tell which. `own_format` is for the user's binary."""
     if len(text) > OUTPUT_LIMIT_MIB * 2**20:
         raise RtError(f"the output is over the limit of {OUTPUT_LIMIT_MIB} MiB.")
-    text = re.sub(r"\r\n?", "\n", _TERMINAL_CODES.sub("", text.removeprefix("\ufeff")))
-    tool = tool or recognise(text)
-    try:
-        if tool == custom.NAME:
-            return custom.parse(text, **own_format)
-        if len(found := [name for name, one in TOOLS.items() if re.search(one.result_mark, text, re.MULTILINE)]) > 1:
-            raise several_runs(f"of {' and '.join(found)}")
-        return TOOLS[tool].parse(text)
-    except (*WRONG_SHAPE, re.error) as error:
-        raise RtError(f"the output of {tool} is cut off or malformed ({error}).") from error
+    if tool == custom.NAME:
+        return custom.parse(plain_text(text), **own_format)
+    lines, document = rt_tests_json.split_off(
+        without_prefixes(plain_text(text), [rt_tests_json.MARK, *_MARKS.values()])
+    )
+    keys = {key for thread in document.get("thread", {}).values() for key in thread}
+    found = [
+        name
+        for name, mark in _MARKS.items()
+        if TOOLS[name].json_key in keys - {""} or re.search(mark, lines, re.MULTILINE)
+    ]
+    if len(found) > 1:
+        raise several_runs(f"of {' and '.join(found)}")
+    if not found or tool not in (None, found[0]) or not (read := TOOLS[found[0]].parse):
+        raise RtError(f"this output holds no result of {tool or ', '.join(_MARKS)}.")
+    output = Output(found[0], lines, document)
+    _, *redrawn = _REDRAW.split(text[-200:])
+    if redrawn and not re.search(_MARKS[output.tool], plain_text(redrawn[-1]), re.MULTILINE):
+        raise output.cut_off()
+    evidence = read(output)
+    return {**evidence, "faults": [*evidence["faults"], *failed_pins(output.tool, lines)]}
+
+
+def failed_pins(tool: str, text: str) -> list[str]:
+    """Name a thread that could not be pinned. To the tool that is a warning, and its result still names the CPU."""
+    warning = re.search(r"(?i)(could not set cpu affinity|setaffinity).{0,200}", text)
+    return [f"{tool} could not pin a thread to its CPU: {warning[0].strip()}"] if warning else []

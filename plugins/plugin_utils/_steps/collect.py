@@ -11,8 +11,8 @@ from ...module_utils._measure.tools import TOOLS
 from .._report import latency
 from .._report.outcome import note_rows
 from .._verify import gate
-from .._verify.limits import limits_for, read_limits
-from . import archive
+from .._verify.limits import read_limits
+from . import archive, imported
 from .scratch import Measurement
 from .session import Session, UnreachableError
 from .verify import faults_of, measurement_with, update_measurement
@@ -52,18 +52,21 @@ def judge(session: Session) -> None:
     is_imported = "imported" in measurement["header"]
     options = session.options
     outcome = session.outcome
-    limits = limits_for(options, measurement["job"]["runs"]) if is_imported else read_limits(options)
-    own_format = archive.own_format(options)
-    pairs = list(zip(measurement["job"]["runs"], measurement["result"]["runs"]))
-    verdicts = [gate.judge(run, raw, limits=limits, own_format=own_format) for run, raw in pairs]
+    if is_imported:
+        pairs = []
+        verdicts = [imported.verdict_on(session, measurement)]
+    else:
+        pairs = list(zip(measurement["job"]["runs"], measurement["result"]["runs"]))
+        limits = read_limits(options)
+        verdicts = [gate.judge(run, raw, limits, archive.own_format(options)) for run, raw in pairs]
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
     doubts = [
         *filter(None, (measurement["result"]["fault"], *map(_helpers_fault, measurement["helpers"].values()))),
         *(doubt for one in verdicts for doubt in one.doubts),
     ]
     excesses = [excess for verdict in verdicts for excess in verdict.excesses]
-    if len(pairs) < len(measurement["job"]["runs"]) and not doubts and not excesses:
-        doubts.append(f"only {len(pairs)} of {len(measurement['job']['runs'])} runs took place")
+    if len(verdicts) < len(measurement["job"]["runs"]) and not doubts and not excesses:
+        doubts.append(f"only {len(verdicts)} of {len(measurement['job']['runs'])} runs took place")
     excesses += gate.regressions(
         runs,
         measurement["baseline"],
@@ -85,6 +88,8 @@ def judge(session: Session) -> None:
         "runs": runs,
     }
     folder = archive.store(session, document, pairs=pairs, verdicts=verdicts)
+    if is_imported:
+        imported.keep_output(measurement, folder)
     # A label keeps its last result until another measurement has one.
     if runs:
         latency.make_latest(session.folder, folder, document["label"])

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._domain.tuning import cpus_in
 from ...module_utils._errors import RtError
 from ...module_utils._measure import custom, tools
-from ...module_utils._measure.result import Result, Run
+from ...module_utils._measure.result import Evidence, Wanted
 from ...module_utils._settings.model import UNKNOWN
 from .._options import refuse
+from .._plan.input.durations import parse_duration
 from .._plan.model import Inputs
 from .._report import latency
-from .._report.files import now
+from .._report.files import file_name, now, write_text
+from .._verify import gate
+from .._verify.limits import limits_for
 from .._verify.measurement import measured_cpus, scenarios_of
 from . import archive, planning
 from .baseline import baseline_maxima, check_labels
@@ -23,15 +27,31 @@ from .session import Session
 _VARIABLE = "rt_verify_from"
 
 
-def _read(session: Session, path: Path) -> tuple[str, Result]:
+def _is_set(session: Session, variable: str) -> bool:
+    """Tell whether the user has set a variable. Our defaults describe a live run, and do not bind a saved output."""
+    return variable in session.variables and session.render(variable) is not None
+
+
+def _only_one(session: Session, variable: str, names: list[str]) -> str | None:
+    """Return the one tool or load that the user asks for. None where the variable is not set."""
+    if not _is_set(session, variable):
+        return None
+    if len(set(names)) != 1:
+        problem = f"the file in {_VARIABLE} answers for one tool and one load. Name the one that it is for."
+        raise refuse(variable, names, problem)
+    return names[0]
+
+
+def _read(session: Session, path: Path) -> tuple[str, Evidence]:
     options = session.options
     try:
         if not path.is_file() or path.stat().st_size > tools.OUTPUT_LIMIT_MIB * 2**20:
             raise RtError(f"give a file on the controller, of at most {tools.OUTPUT_LIMIT_MIB} MiB.")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content), errors="replace")
         is_custom = options["rt_verify_tools"] == [custom.NAME]
         return text, tools.parse(custom.NAME if is_custom else None, text, **archive.own_format(options))
-    except RtError as error:
+    except (RtError, OSError) as error:
         raise refuse(_VARIABLE, options[_VARIABLE], error) from error
 
 
@@ -50,46 +70,47 @@ def _wanted_cpus(session: Session, inputs: Inputs | None) -> list[int]:
 
 
 def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
-    """As if the tool had just run. No connection is made, so nothing is known of the tuning."""
+    """Read the saved output, and what the inventory wants of it. No connection is made."""
     options = session.options
     check_labels(options)
+    tool = _only_one(session, "rt_verify_tools", options["rt_verify_tools"])
+    scenario = _only_one(session, "rt_verify_scenarios", scenarios_of(options))
     path = Path(session.find_file(options[_VARIABLE]))
-    text, result = _read(session, path)
+    text, evidence = _read(session, path)
+    if tool not in (None, evidence["tool"]):
+        problem = f"it is the output of {evidence['tool']}, and rt_verify_tools asks for {tool}. Make them agree."
+        raise refuse(_VARIABLE, options[_VARIABLE], problem)
     inputs = planning.make_plan(session, session.read_dump(), []).inputs if options["rt_sysroot"] else None
-    cpus = _wanted_cpus(session, inputs)
-    unnamed = sum(thread["cpu"] is None for thread in result["threads"])
-    if unnamed not in (0, len(cpus)):
-        problem = f"it has {unnamed} thread(s) and names no CPU, where {len(cpus)} CPU(s) are to be measured"
-        raise refuse(_VARIABLE, options[_VARIABLE], f"{problem}. Run one thread on each, or set rt_verify_cpus.")
-    scenarios = scenarios_of(options)
-    ends = [int(us) + 1 for thread in result["threads"] for us in thread["histogram"] or ()]
-    run = Run(
-        tool=result["tool"],
-        scenario=scenarios[0] if "rt_verify_scenarios" in session.variables and len(scenarios) == 1 else UNKNOWN,
-        cpus=cpus,
-        housekeeping=[],
-        seconds=0,
-        priority=0,
-        interval_us=0,
-        histogram_us=max(ends, default=0),
-        stop_us=None,
-        trace="",
-        arguments=[],
-        trip={},
+    duration = "rt_verify_duration"
+    wanted = Wanted(
+        tool=evidence["tool"],
+        scenario=scenario or UNKNOWN,
+        cpus=_wanted_cpus(session, inputs),
+        seconds=parse_duration(duration, options[duration]) if _is_set(session, duration) else 0,
     )
-    is_json = text.lstrip().startswith("{") and not unnamed
-    raw = {
-        **{"status": 0, "out": "" if is_json else text, "err": "", "json": text if is_json else ""},
-        **{"command": [], "load": None, "priority": 0, "elapsed": None, "stopped_early": False, "trace": None},
-        "witness": {"threads": [], "interrupts": [], "smis": None},
-    }
+    stem = file_name(f"{wanted['tool']}-{wanted['scenario']}")[:200]
+    suffix = "json" if text.lstrip().startswith("{") else "txt"
     return Measurement(
         header={**header, "imported": path.name, **({"machine": latency.machine_map(inputs)} if inputs else {})},
-        job={"runs": [run]},
-        result={"runs": [raw], "fault": ""},
+        job={"runs": [wanted]},
+        result={"evidence": evidence, "text": text, "file": f"{stem}.{suffix}", "fault": ""},
         helpers={},
-        baseline=baseline_maxima(session, [run], cpus_are_final=True),
+        baseline=baseline_maxima(session, [wanted], cpus_are_final=True),
         notes=[f"imported from {path.name}, and not measured by this run. The tuning was not checked"],
         began=now(),
         resumed=False,
     )
+
+
+def verdict_on(session: Session, measurement: Measurement) -> gate.Verdict:
+    """Put the saved output through the gate."""
+    (wanted,) = measurement["job"]["runs"]
+    verdict = gate.judge_evidence(
+        wanted, measurement["result"]["evidence"], limits_for(session.options, wanted["tool"])
+    )
+    return verdict._replace(entry={**(verdict.entry or {}), "files": [measurement["result"]["file"]]})
+
+
+def keep_output(measurement: Measurement, folder: Path) -> None:
+    """Copy the saved output into the run's folder, where a live run keeps its tools' output."""
+    write_text(folder / "raw" / measurement["result"]["file"], measurement["result"]["text"])

@@ -1,24 +1,28 @@
-"""The verdict on one run of a tool. It passes only on a complete result from every wanted CPU."""
+"""The verdict on one run of a tool, live or saved.
+
+Evidence that contradicts what is wanted fails. Whatever the evidence does not show is listed as assumed.
+"""
 
 from __future__ import annotations
 
-import re
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure import round_trip, tools
-from ...module_utils._measure.result import Result, Run
+from ...module_utils._measure.result import Evidence, Run, Wanted, is_short, on_cpus
 from ...module_utils._settings.model import UNKNOWN
-from .causes import causes_on
+from .causes import Cause, causes_on
 from .limits import Limits
+from .live import Raw, evidence_from
 from .percentiles import percentile, shown_percentiles
 
-Raw = Mapping[str, Any]
 # By `run_name`: an earlier maximum, and which run that is of.
 Baseline = Mapping[str, tuple[float, str]]
-_FAILED_PIN = re.compile(r"^.*(could not set cpu affinity|setaffinity).*$", re.IGNORECASE | re.MULTILINE)
+# Stands in for an interval that the evidence does not show. It is the most that rt_verify_interval_us can be.
+_LONGEST_INTERVAL_US = 10**6
 _FIGURES = {
     "min_us": "the minimum is {} us",
     "mean_us": "the mean is {} us",
@@ -38,51 +42,129 @@ class Verdict(NamedTuple):
 
 
 def judge(run: Run, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> Verdict:
-    under = "" if run["scenario"] in ("idle", UNKNOWN) else f" under the load {run['scenario']}"
-    try:
-        result = _read(run, raw, own_format)
-    except RtError as error:
-        return Verdict(None, [str(error).rstrip(".") + under], [])
+    """Judge a run that the host has made, and add what else happened on its CPUs."""
     if run["tool"] == round_trip.NAME:
-        return _judge_round_trip(run, raw, result=result, limits=limits, under=under)
-    tool = tools.TOOLS[run["tool"]]
-    limit = limits.by_tool[run["tool"]]
-    end = min(run["histogram_us"], tool.longest_histogram_us)
-    over = list(_excesses(result, limit)) if limit else []
-    # A run that was told to stop at the first excess, and did, is short for a good reason.
-    doubts = [] if over and raw["stopped_early"] else list(_doubts(run, raw, result))
-    worst = {thread["cpu"]: thread for thread in sorted(result["threads"], key=lambda thread: -thread["max_us"])}
-    entry = {
-        **result,
-        "threads": [{**thread, "percentiles": shown_percentiles(thread, end)} for thread in result["threads"]],
-        **{key: raw[key] for key in ("command", "load", "priority", "elapsed", "stopped_early")},
-        "scenario": run["scenario"],
-        "cpus": run["cpus"],
-        "limit_us": limit,
-        "over_limit": _count_over(result, limit, end) if limit else None,
-        "version": raw.get("version") or _version_in(raw["json"]),
-        "smis": raw["witness"]["smis"],
-        "causes": [
-            cause
-            for cpu in [cpu for cpu in worst if cpu is not None] or run["cpus"]
-            for cause in causes_on(
-                cpu,
-                raw["witness"],
-                priority=raw["priority"] if tool.periodic else 1,
-                own_wakeups=(worst[cpu]["samples"] or 0) if tool.periodic and cpu in worst else 0,
-                spike_us=worst[cpu]["max_us"] if cpu in worst else result["max_us"] or 0,
-            )
-        ],
-    }
-    over += (
-        _percentile_excesses(result, limits.by_percentile, end)
-        if tool.longest_histogram_us and not raw["stopped_early"]
-        else []
+        return _judge_round_trip(run, raw, result=json.loads(raw["json"]), limits=limits, under=_under(run))
+    try:
+        evidence = evidence_from(run, raw, own_format)
+    except RtError as error:
+        return Verdict(None, [str(error).rstrip(".") + _under(run)], [])
+    watched = {key: raw[key] for key in ("command", "load", "priority")}
+    return judge_evidence(
+        run, evidence, limits, {**watched, "smis": raw["witness"]["smis"], "causes": _causes(evidence, raw)}
     )
+
+
+def judge_evidence(
+    wanted: Wanted, evidence: Evidence, limits: Limits, watched: Mapping[str, Any] | None = None
+) -> Verdict:
+    """Hold evidence against what is wanted, and against the limits. `watched` is what we saw of a live run."""
+    limit = limits.by_tool[wanted["tool"]]
+    end = evidence["histogram_us"]
+    assumed = list(_assumptions(wanted, evidence, limit, is_watched=watched is not None))
+    if evidence["cpus"] is None and len(evidence["threads"]) in (0, len(wanted["cpus"])):
+        evidence = {**evidence, "cpus": wanted["cpus"], "threads": on_cpus(evidence["threads"], wanted["cpus"])}
+    stopped_early = evidence["completed"] is False
+    over = list(_excesses(evidence, limit)) if limit else []
+    # A run that stopped at an excess has failed already, and is short for a good reason.
+    doubts = [] if over and stopped_early else list(_doubts(wanted, evidence, None if over else limit))
+    if tools.TOOLS[wanted["tool"]].longest_histogram_us and not stopped_early:
+        over += _percentile_excesses(evidence, limits.by_percentile, end)
+    measured = evidence["cpus"] or []
+    entry = {
+        "tool": evidence["tool"],
+        "max_us": evidence["max_us"],
+        "threads": [{**thread, "percentiles": shown_percentiles(thread, end)} for thread in evidence["threads"]],
+        **(watched or {"command": [], "load": None, "priority": 0, "smis": None, "causes": []}),
+        "elapsed": evidence["seconds"],
+        "stopped_early": stopped_early,
+        "scenario": wanted["scenario"],
+        "cpus": wanted["cpus"] if set(wanted["cpus"]) <= set(measured) else sorted(set(measured)),
+        "limit_us": limit,
+        "over_limit": _count_over(evidence, limit, end) if limit else None,
+        "version": evidence["version"],
+        "assumed": assumed,
+    }
+    under = _under(wanted)
     return Verdict(entry, [doubt + under for doubt in doubts], [excess + under for excess in over])
 
 
-def _count_over(result: Result, limit_us: float, histogram_us: int) -> int | None:
+def _under(wanted: Wanted) -> str:
+    return "" if wanted["scenario"] in ("idle", UNKNOWN) else f" under the load {wanted['scenario']}"
+
+
+def _assumptions(wanted: Wanted, evidence: Evidence, limit_us: float | None, is_watched: bool) -> Iterator[str]:
+    """Name what the verdict takes on trust. Each phrase completes "It is assumed"."""
+    if evidence["cpus"] is None:
+        yield f"that it ran on CPU {format_cpus(wanted['cpus'])}"
+    if evidence["seconds"] is None:
+        yield f"that it ran for {wanted['seconds']} s" if wanted["seconds"] else "that it ran long enough"
+    if evidence["completed"] is None:
+        yield "that it ran to its end"
+    if evidence["unit"] is None:
+        yield "that its figures are microseconds"
+    if evidence["floor_us"] is None and evidence["max_us"] is None and limit_us:
+        yield f"that it could see a latency of {limit_us} us"
+    if not is_watched and wanted["scenario"] != UNKNOWN:
+        yield f"that it ran{_under(wanted) or ' with no load'}"
+
+
+def _doubts(wanted: Wanted, evidence: Evidence, limit_us: float | None) -> Iterator[str]:
+    """Name each way in which the evidence contradicts what is wanted."""
+    tool = evidence["tool"]
+    seconds = evidence["seconds"]
+    yield from evidence["faults"]
+    if evidence["cpus"] is None:
+        yield (
+            f"the output of {tool} has {len(evidence['threads'])} thread(s) and names no CPU, where "
+            f"{len(wanted['cpus'])} CPU(s) are to be measured. Run one thread on each, or set rt_verify_cpus"
+        )
+    elif missing := set(wanted["cpus"]) - set(evidence["cpus"]):
+        where = f"it ran on CPU {format_cpus(evidence['cpus'])}" if evidence["cpus"] else "no thread shows a pin"
+        yield f"{tool} did not measure CPU {format_cpus(missing)}: {where}"
+    if seconds is not None and is_short(seconds, wanted["seconds"]):
+        yield f"{tool} ran for only {seconds:.1f} s of {wanted['seconds']} s{tools.TOOLS[tool].advice_when_short}"
+    elif evidence["completed"] is False:
+        yield f"{tool} ended early: {evidence['early_end']}"
+    if limit_us and (evidence["floor_us"] or 0) > limit_us:
+        yield f"{tool} could see no latency below {evidence['floor_us']} us, and the limit is {limit_us} us"
+    yield from _too_few_samples(wanted, evidence)
+
+
+def _too_few_samples(wanted: Wanted, evidence: Evidence) -> Iterator[str]:
+    tool = evidence["tool"]
+    interval = evidence["interval_us"] or _LONGEST_INTERVAL_US
+    for thread in evidence["threads"]:
+        samples = thread["samples"]
+        if samples == 0:
+            yield f"{tool} took no samples on CPU {thread['cpu']}"
+        # Missed periods are not counted, so a sample stands for an interval and its own lateness.
+        elif (
+            samples
+            and tools.TOOLS[tool].periodic
+            and samples * (interval + (thread["avg_us"] or 0)) < wanted["seconds"] * 250_000
+        ):
+            yield f"{tool} took only {samples} samples on CPU {thread['cpu']} in {wanted['seconds']} s"
+
+
+def _causes(evidence: Evidence, raw: Raw) -> list[Cause]:
+    """List what disturbed each CPU of a live run, starting with the CPU that had the worst latency."""
+    is_periodic = tools.TOOLS[evidence["tool"]].periodic
+    worst = {thread["cpu"]: thread for thread in sorted(evidence["threads"], key=lambda thread: -thread["max_us"])}
+    return [
+        cause
+        for cpu in [cpu for cpu in worst if cpu is not None] or evidence["cpus"] or []
+        for cause in causes_on(
+            cpu,
+            raw["witness"],
+            priority=raw["priority"] if is_periodic else 1,
+            own_wakeups=(worst[cpu]["samples"] or 0) if is_periodic and cpu in worst else 0,
+            spike_us=worst[cpu]["max_us"] if cpu in worst else evidence["max_us"] or 0,
+        )
+    ]
+
+
+def _count_over(result: Evidence, limit_us: float, histogram_us: int) -> int | None:
     """The samples over the limit. None where no histogram tells."""
     count = 0
     for thread in (thread for thread in result["threads"] if thread["max_us"] > limit_us):
@@ -91,11 +173,6 @@ def _count_over(result: Result, limit_us: float, histogram_us: int) -> int | Non
         within = sum(samples for us, samples in thread["histogram"].items() if int(us) <= limit_us)
         count += max(thread["samples"] - within, 1)
     return count if result["threads"] or (result["max_us"] or 0) <= limit_us else None
-
-
-def _version_in(document: str) -> str | None:
-    found = re.search(r'"rt_test_version:?": *"([\w.-]+)"', document)
-    return found[1] if found else None
 
 
 def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Limits, under: str) -> Verdict:
@@ -113,6 +190,7 @@ def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Lim
         "limits": limits.by_figure,
         "smis": raw["witness"]["smis"],
         "causes": [],
+        "assumed": [],
     }
     over = [
         f"round trip: {_FIGURES[name].format(figures[name])}, over the limit of "
@@ -124,7 +202,7 @@ def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Lim
         f"the round trip covered only {raw['elapsed']:.1f} s of {run['seconds']} s, and lost {result['lost']} "
         f"packet(s){under}"
     )
-    doubts = [short] if raw["elapsed"] < run["seconds"] * 0.95 else []
+    doubts = [short] if is_short(raw["elapsed"], run["seconds"]) else []
     if result.get("lost_is_lower_bound") and limits.by_figure.keys() & {"lost", "missed"} and not over:
         doubts.append(
             f"round trip: at least {result['lost']} packet(s) were lost{under}. sockperf stops counting at a loss, so "
@@ -133,52 +211,10 @@ def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Lim
     return Verdict(entry, doubts, over)
 
 
-def _read(run: Run, raw: Raw, own_format: Mapping[str, Any]) -> Result:
-    tool = run["tool"]
-    said = (raw["err"].strip() or raw["out"].strip())[-300:]
-    printed = raw["out"] + raw["err"]
-    # oslat and rtla say by their exit status that they stopped at the threshold.
-    if raw["status"] and not (run["stop_us"] and re.search(r"threshold .* triggered|hit stop tracing", printed)):
-        raise RtError(f"{tool} exited with status {raw['status']}: {said}")
-    if not raw["json"] and re.search(r"^[ \t]*usage:", printed, re.IGNORECASE | re.MULTILINE):
-        raise RtError(f"{tool} printed its help and measured nothing: it does not know one of its options")
-    text = raw["json"] or (printed if tools.TOOLS[tool].result_on_stderr else raw["out"])
-    if not text.strip():
-        raise RtError(f"{tool} printed no result{f': {said}' if said else ''}")
-    result = tools.parse(tool, text, **own_format)
-    if len(result["threads"]) == len(run["cpus"]) and not raw["json"]:
-        for thread, cpu in zip(result["threads"], run["cpus"]):
-            thread["cpu"] = cpu if thread["cpu"] is None else thread["cpu"]
-    return result
-
-
-def _doubts(run: Run, raw: Raw, result: Result) -> Iterator[str]:
-    tool = run["tool"]
-    # A failed pin is only a warning to the tool, whose result still names the CPU that was asked for.
-    if warning := _FAILED_PIN.search(raw["err"] + raw["out"]):
-        yield f"{tool} could not pin a thread to its CPU: {warning[0].strip()}"
-    if result["threads"] and (missing := set(run["cpus"]) - {thread["cpu"] for thread in result["threads"]}):
-        yield f"{tool} did not measure CPU {format_cpus(missing)}"
-    # Nothing says how long an imported run took.
-    if raw["elapsed"] is not None and (raw["elapsed"] < run["seconds"] * 0.95 or raw["stopped_early"]):
-        advice = tools.TOOLS[tool].advice_when_short
-        yield f"{tool} ran for only {raw['elapsed']:.1f} s of {run['seconds']} s{advice}"
-    yield from tools.TOOLS[tool].doubts(run) if raw["elapsed"] is not None else ()
-    for thread in result["threads"]:
-        samples = thread["samples"]
-        if samples == 0:
-            yield f"{tool} took no samples on CPU {thread['cpu']}. {raw['err'].strip()[-300:]}".strip()
-        # Missed periods are not counted, so a sample stands for an interval and its own lateness.
-        elif (
-            samples
-            and tools.TOOLS[tool].periodic
-            and samples * (run["interval_us"] + (thread["avg_us"] or 0)) < run["seconds"] * 250_000
-        ):
-            yield f"{tool} took only {samples} samples on CPU {thread['cpu']} in {run['seconds']} s"
-
-
-def _excesses(result: Result, limit_us: float) -> Iterator[str]:
-    maxima = [(thread["max_us"], thread["cpu"]) for thread in result["threads"]] or [(result["max_us"] or 0, None)]
+def _excesses(result: Evidence, limit_us: float) -> Iterator[str]:
+    maxima = [(thread["max_us"], thread["cpu"]) for thread in result["threads"]]
+    if all(worst != result["max_us"] for worst, _cpu in maxima):
+        maxima.append((result["max_us"] or 0, None))
     for worst, cpu in sorted(maxima, key=lambda pair: -pair[0]):
         if worst > limit_us:
             yield (
@@ -187,7 +223,7 @@ def _excesses(result: Result, limit_us: float) -> Iterator[str]:
             )
 
 
-def _percentile_excesses(result: Result, limits: Mapping[float, float], histogram_us: int) -> Iterator[str]:
+def _percentile_excesses(result: Evidence, limits: Mapping[float, float], histogram_us: int) -> Iterator[str]:
     for thread in result["threads"]:
         for share, limit in limits.items():
             found = percentile(thread, share, histogram_us)

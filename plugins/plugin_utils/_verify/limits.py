@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...module_utils._errors import RtError
 from ...module_utils._measure import round_trip
-from ...module_utils._measure.result import Run, number
+from ...module_utils._measure.result import number
 from ...module_utils._measure.tools import TOOLS
 from .._options import Options, refuse, within
 from .._plan.input.durations import parse_duration
@@ -109,7 +109,6 @@ def read_limits(options: Options) -> Limits:
     return Limits(by_tool, percentiles, figures)
 
 
-def limits_for(options: Options, runs: list[Run]) -> Limits:
-    """For an imported output, which is of one tool, whichever others the inventory has."""
-    tools = [run["tool"] for run in runs]
-    return read_limits({**options, "rt_verify_tools": list(dict.fromkeys([*tools, *options["rt_verify_tools"]]))})
+def limits_for(options: Options, tool: str) -> Limits:
+    """Return the limits for a saved output. Its own tool takes the place of the default in rt_verify_tools."""
+    return read_limits({**options, "rt_verify_tools": [tool]})
