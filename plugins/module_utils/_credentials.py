@@ -69,7 +69,8 @@ def _mask_values(text: str) -> str:
     copied = position = 0
     while found := _NAME.search(text, position):
         start, position = _secret_after(text, found) or (found.end(), found.end())
-        if text[start:position].lower() not in _SWITCHES:
+        value = text[start:position]
+        if value.lower() not in _SWITCHES and value.rstrip(_AFTER_A_QUOTE) != MASK:
             pieces += [text[copied:start], MASK]
             copied = position
     return "".join([*pieces, text[copied:]])

@@ -161,8 +161,7 @@ def test_no_playbook_and_no_role_lets_a_secret_out(site):
 
     # rt_verify passes only if it has the value that rt_scheduler was given, and must still hide that.
     roles = (
-        f"[{{role: quietcore.linux.rt_scheduler, rt_sysctl: {{kernel.domainname: {parameter}}}}},"
-        f" {{role: quietcore.linux.rt_boot, rt_boot_extra_args: [{parameter}],"
+        f"[{{role: quietcore.linux.rt_scheduler, rt_sysctl: {{kernel.domainname: {parameter}}},"
         f" rt_domains: [{{name: vm, cpus: 6-7, state: unmanaged, user_data: {seed}}}]}}, quietcore.linux.rt_verify]"
     )
     site.write(
@@ -170,9 +169,6 @@ def test_no_playbook_and_no_role_lets_a_secret_out(site):
         f"- hosts: good\n  gather_facts: false\n  roles: {roles}\n"
         f"  tasks: [quietcore.linux.rt_facts: {{sysroot: {machine.root}}}]\n",
     )
-    assert "pending" in site.play("own.yml")
-    assert MARK + "parameter" in machine.default_line()
-    machine.boot()
-    assert site.play("own.yml").status == 0
+    assert (site.play("own.yml").status, machine["proc/sys/kernel/domainname"]) == (0, f"{MARK}parameter")
     site.play("revert", "--limit=good", rt_revert_confirm=True)
-    assert (MARK + "iscsi" in machine.default_line(), MARK + "parameter" in machine.default_line()) == (True, False)
+    assert (MARK + "iscsi" in machine.default_line(), MARK + "inline" in machine.default_line()) == (True, False)

@@ -100,6 +100,10 @@ def test_the_text_around_a_command_line_stays_whole(form):
     assert mask_credentials(written(form)) == masked(form)
 
 
+def test_a_sentence_keeps_its_punctuation_after_a_masked_value():
+    assert mask_credentials(f"(is rootpw={MASK}, not pw={MASK}).") == f"(is rootpw={MASK}, not pw={MASK})."
+
+
 def test_ordinary_arguments_stay():
     assert mask_credentials(ORDINARY) == ORDINARY
 

@@ -9,6 +9,7 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.quietcore.linux.plugins.module_utils._sealing import seal, unseal
 from ansible_collections.quietcore.linux.plugins.plugin_utils._secrets import hide, hide_in_output, hide_in_report
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dispatch, vault
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session
 from fake.loaders import LINE, LOADERS
 
 PASSWORDS = [("default", VaultSecret(b"password"))]
@@ -99,6 +100,15 @@ def test_a_loaders_password_is_kept_on_the_host_and_shown_nowhere(rt, machine, l
 def test_a_refusal_masks_a_password_before_it_cuts_the_value_short(rt, value):
     message = rt.refusal(rt_isolated_cpus=value)
     assert ("********" in message, "HUSH" in message.upper()) == (True, False), message
+
+
+def test_the_value_that_a_vaults_value_replaces_is_masked_too(rt, machine, monkeypatch):
+    machine["proc/sys/kernel/domainname"] = "(none)"
+    for value in ("HUSH1", "HUSH2"):
+        monkeypatch.setattr(Session, "secrets", property(lambda self, v=value: vars(self).setdefault("s", {"a": [v]})))
+        ran = rt.tune(rt_sysctl={"kernel.domainname": value}, rt_boot_extra_args=[f"site={value}"])
+        assert "HUSH" not in json.dumps([ran.result, ran.outcome, rt.report("plan")])
+        assert (machine["proc/sys/kernel/domainname"], f"site={value}" in machine.default_line()) == (value, True)
 
 
 def test_a_traceback_of_ours_is_masked(rt, monkeypatch):

@@ -18,7 +18,7 @@ from .._plan.model import MachineKind
 from .._plan.resolve.loader import loader_choice
 from .._report.files import host_folder, write_report
 from .._report.outcome import Outcome
-from .._secrets import Secrets, hide, hide_in_report
+from .._secrets import hide, hide_in_report, replaced_secrets
 from . import dump, earlier_roles
 from .scratch import RoleRun, Run, Scratch
 
@@ -115,7 +115,7 @@ class Session:
         return [] if self.playbook else self.scratch.role_runs(self.host)
 
     @cached_property
-    def secrets(self) -> Secrets:
+    def secrets(self) -> dict[str, list[str]]:
         """The texts from a vault in this host's variables, and in those of the roles that have tuned it."""
         secrets = {name: found for name in SPECS if name in self.variables and (found := self.secrets_in(name))}
         for name, texts in (pair for run in self.role_runs for pair in run["secrets"].items()):
@@ -257,6 +257,8 @@ class Session:
                 **details,
             }
         )
+        if replaced := list(replaced_secrets(reply.get("rows", ()), self.secrets)):
+            self.secrets.setdefault("replaced on the host", []).extend(replaced)
         if options["rt_sysroot"] and "machine" in reply:
             dump.stand_in(self.read_dump(), reply)
         if "root" not in details:
