@@ -159,6 +159,8 @@ def test_no_playbook_and_no_role_lets_a_secret_out(site):
         assert site.play(playbook, "--limit=good").status == 0
     assert "rd.iscsi.password=********" in (site.folder / "rt-reports/report.html").read_text()
 
+    untuned = FakeMachine(site.folder / "untuned").create()
+    untuned["proc/cmdline"] = KERNEL_LINE
     # rt_verify passes only if it has the value that rt_scheduler was given, and must still hide that.
     roles = (
         f"[{{role: quietcore.linux.rt_scheduler, rt_sysctl: {{kernel.domainname: {parameter}}},"
@@ -167,7 +169,7 @@ def test_no_playbook_and_no_role_lets_a_secret_out(site):
     site.write(
         "own.yml",
         f"- hosts: good\n  gather_facts: false\n  roles: {roles}\n"
-        f"  tasks: [quietcore.linux.rt_facts: {{sysroot: {machine.root}}}]\n",
+        f"  tasks: [quietcore.linux.rt_facts: {{sysroot: {untuned.root}}}]\n",
     )
     assert (site.play("own.yml").status, machine["proc/sys/kernel/domainname"]) == (0, f"{MARK}parameter")
     site.play("revert", "--limit=good", rt_revert_confirm=True)
