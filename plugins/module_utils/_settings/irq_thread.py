@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import re
 
-from .._machine.threads import Thread, kernel_threads, read_thread
+from .._machine.threads import kernel_threads, read_thread
 from .irq_choice import PerInterrupt
 from .model import OK, UNSUPPORTED, Finding
 from .values import summarise
 
 
 class IrqThread(PerInterrupt):
-    def _threads(self) -> dict[str, Thread]:
-        """By IRQ number. A secondary thread, irq/N-s-…, keeps its own priority."""
-        found = ((re.match(r"irq/(\d+)-(?!s-)", thread.name), thread) for thread in kernel_threads(self.host))
-        return self.context.once("irq threads", lambda: {match[1]: thread for match, thread in found if match})
+    def _find_threads(self) -> dict[str, list[int]]:
+        """Return the ids of each interrupt's threads, by its number. A secondary one, irq/N-s-…, keeps its priority."""
+        threads: dict[str, list[int]] = {}
+        for thread in kernel_threads(self.host):
+            if match := re.match(r"irq/(\d+)-(?!s-)", thread.name):
+                threads.setdefault(match[1], []).append(thread.id)
+        return threads
+
+    def _threads(self, key: str) -> list[int]:
+        """A shared interrupt has a thread for each handler, and stays masked until all of them have run."""
+        return self.context.once("irq threads", self._find_threads).get(self.numbers().get(key, ""), [])
 
     def read(self, key: str) -> str | None:
-        known = self._threads().get(self.numbers().get(key, ""))
-        thread = known and read_thread(self.host, f"/proc/{known.id}")
-        return f"{thread.policy} {thread.priority}" if thread else None
+        """Return the policy and priority of an interrupt's threads. Where they differ, that of one which is wrong."""
+        threads = (read_thread(self.host, f"/proc/{number}") for number in self._threads(key))
+        values = (f"{thread.policy} {thread.priority}" for thread in threads if thread)
+        return min(values, key=lambda value: value == self.setting.value, default=None)
 
     def _has_handler(self, key: str) -> bool:
         """Whether a driver uses this interrupt. One that it has freed, as for a link that went down, stays listed."""
@@ -42,4 +50,5 @@ class IrqThread(PerInterrupt):
 
     def write(self, key: str, value: str) -> None:
         policy, priority = value.split()
-        self.host.set_scheduler(self._threads()[self.numbers()[key]].id, policy, int(priority))
+        for thread in self._threads(key):
+            self.host.set_scheduler(thread, policy, int(priority))
