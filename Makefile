@@ -11,7 +11,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 IMAGE_PACKAGES := python3-venv git openssh-client mmdebstrap apt-utils debian-archive-keyring
 VM_PACKAGES := $(IMAGE_PACKAGES) qemu-system-x86 qemu-utils seabios e2fsprogs fdisk trace-cmd babeltrace2 \
   ovmf dosfstools qemu-system-arm u-boot-qemu u-boot-tools cpio kmod
-TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf cpio qemu-utils xorriso
+TEST_PACKAGES := $(IMAGE_PACKAGES) podman runc python3-libvirt chromium sockperf cpio qemu-utils xorriso busybox
 
 # The fake machines are thousands of small files, which cost less in memory. Their commands must be able to run there.
 IN_MEMORY = $(if $(findstring noexec,$(shell findmnt --output OPTIONS /dev/shm)),,TMPDIR=/dev/shm)

@@ -1,5 +1,6 @@
 """What ten times the input costs, in CPU time. The engine runs in this process, so no start-up flatters a ratio."""
 
+import resource
 import tempfile
 import time
 from contextlib import contextmanager, redirect_stdout
@@ -9,7 +10,7 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.filter.latency_result import latency_result
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
-from fake import libvirt, outputs
+from fake import exported, libvirt, outputs
 from fake.driver import Driver
 from fake.machine import FakeMachine
 
@@ -71,6 +72,23 @@ def blank_lines(count):
     return {"blank_lines": seconds(lambda: [latency_result(text) for text in texts * 10])}
 
 
+def exported_script(cpus):
+    """Ten times the CPUs, with ten times the kernel threads, interrupts and pins. The script runs under dash."""
+    queues = range(cpus * 10)
+    with driver(cpus=cpus, irqs={100 + queue: f"lan7-rx-{queue}" for queue in queues}, realtime=True) as rt:
+        for queue in queues:
+            rt.machine.add_thread(6_000_000 + queue, f"irq/{100 + queue}-lan7-rx-{queue}", 0, priority=50)
+        wishes = [{"device": "lan7", "queue": cpu, "cpus": cpu, "priority": 70} for cpu in range(2, cpus, 2)]
+        folder = exported.export(rt, rt.folder / "export", rt_isolated_cpus="2-N", rt_irq_pins=wishes)
+        run = exported.prepare(rt.machine, (folder / exported.SCRIPT).read_text(), "dash")
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        assert run().returncode == 0
+        spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        assert rt.machine[f"proc/irq/{100 + cpus - 2}/smp_affinity_list"] == str(cpus - 2)
+        assert rt.machine["stubs/script.log"].count("chrt") == 2 * (cpus - 2) + len(wishes)
+    return {"exported_script": spent}
+
+
 def least(case, count):
     runs = [case(count) for _attempt in range(ATTEMPTS)]
     return {name: min(run[name] for run in runs) for name in runs[0]}
@@ -78,7 +96,7 @@ def least(case, count):
 
 def ratios():
     found = {}
-    for case, count in ((pins, 6), (sysctls, 40), (domains, 20), (blank_lines, 1500)):
+    for case, count in ((pins, 6), (sysctls, 40), (domains, 20), (blank_lines, 1500), (exported_script, 32)):
         with redirect_stdout(None):
             few, many = least(case, count), least(case, 10 * count)
         for name in few:

@@ -27,6 +27,7 @@ TARGETS = {
     "boot_mb": (0, 40),
     "report_time_growth_10x": (0, 12),
     "report_size_growth_10x": (0, 11),
+    "growth_10x_exported_script": (0, 12),
     **{
         f"growth_10x_{name}": (0, 12)
         for name in ("pins_tune", "pins_boot", "sysctls_tune", "sysctls_revert", "domains_revert", "blank_lines")

@@ -66,23 +66,25 @@ class PerInterrupt(Values):
                 index.setdefault(queue, []).append(key)
         return index
 
-    def select(self, selector: Selector) -> list[str]:
-        """The keys that one entry of rt_irq_pins names."""
-        device = selector["device"]
-        pattern = selector["name"] or "*"
+    def device_of(self, selector: Selector) -> str | None:
+        """Return a pin's interface or PCI address. It is empty for a pin by name alone, and None where it is absent."""
+        device: str = selector["device"]
         if "function" in selector:
             from .._machine.sriov import address_of
             from .network.functions import ports_of
 
-            if not (device := address_of(ports_of(self.context), device, selector["function"])):
-                return []
-        elif (port := device) and not NAME.fullmatch(port) and not ADDRESS.fullmatch(port):
-            # A port that DPDK has taken keeps its PCI address, and has no interface.
-            device = self.context.once(f"link {port}", lambda: find_interface(self.host, port) or "") or address_in(
-                port
-            )
-            if not device:
-                return []
+            return address_of(ports_of(self.context), device, selector["function"]) or None
+        if not device or NAME.fullmatch(device) or ADDRESS.fullmatch(device):
+            return device
+        # A port that DPDK has taken keeps its PCI address, and has no interface.
+        link = self.context.once(f"link {device}", lambda: find_interface(self.host, device) or "")
+        return link or address_in(device) or None
+
+    def select(self, selector: Selector) -> list[str]:
+        """The keys that one entry of rt_irq_pins names."""
+        if (device := self.device_of(selector)) is None:
+            return []
+        pattern = selector["name"] or "*"
         index = self.context.once(f"irqs of {device}", lambda: self._index(device))
         groups = selector["queues"] or [None if set(pattern) & set("*?[") else pattern]
         keys = (key for group in groups for key in index.get(group, []))

@@ -30,6 +30,11 @@ def stored_sysctls(host: Host) -> StoredSysctls:
     return stored
 
 
+def moved_to_debugfs(path: str) -> str:
+    """Return where a sysctl's file is from Linux 5.13 on, which moved most of the scheduler's knobs."""
+    return path.replace("/proc/sys/kernel/sched_", "/sys/kernel/debug/sched/")
+
+
 class Sysctl(Sysfs):
     """One sysctl.
 
@@ -48,10 +53,7 @@ class Sysctl(Sysfs):
 
     def wanted(self) -> dict[str, str]:
         path = sysctl_path(self.setting.target)
-        # Most of the scheduler's knobs moved to debugfs in Linux 5.13.
-        if not self.host.exists(path):
-            path = path.replace("/proc/sys/kernel/sched_", "/sys/kernel/debug/sched/")
-        return {path: self.setting.value}
+        return {path if self.host.exists(path) else moved_to_debugfs(path): self.setting.value}
 
     def _waits_for_the_rt_kernel(self) -> bool:
         return bool(self.setting.options.get("realtime_only")) and not read_kernel(self.host)["realtime"]

@@ -31,12 +31,12 @@ def _span(value: str) -> tuple[int, int]:
     return start + quoted, start + len(words) - quoted
 
 
-def _with_arguments(value: str, arguments: str) -> str:
+def with_arguments(value: str, arguments: str) -> str:
     start, end = _span(value)
     return value[:start] + arguments + value[end:]
 
 
-def _arguments(value: str) -> str:
+def arguments_in(value: str) -> str:
     return without_trial(value[slice(*_span(value))])
 
 
@@ -44,7 +44,7 @@ def _with_trial(value: str, arguments: str) -> str:
     """With a trial's arguments in place of any earlier one's. In quotes, they are one word to `setenv`."""
     start = _span(value)[0]
     is_bare = start > 0 and value[start - 1] not in "\"'"
-    return _with_arguments(value, extend(_arguments(value), f'"{arguments}"' if is_bare and arguments else arguments))
+    return with_arguments(value, extend(arguments_in(value), f'"{arguments}"' if is_bare and arguments else arguments))
 
 
 def _expand(text: str, environment: dict[str, str]) -> str:
@@ -64,7 +64,7 @@ def _scripts(environment: dict[str, str]) -> list[str]:
 def deciding_arguments(environment: dict[str, str], variable: str) -> dict[str, str]:
     """The part of an environment that shows how the kernel gets its arguments."""
     setters = [name for name, value in environment.items() if name == variable or _SETENV.search(value)]
-    used = [one for name in setters for one in _REFERENCE.findall(_arguments(environment[name]))]
+    used = [one for name in setters for one in _REFERENCE.findall(arguments_in(environment[name]))]
     # Of a script, only the calls count, and the rest can hold anything.
     calls = {
         name: "; ".join(re.findall(r"\brun\s+[\w \t-]+", environment.get(name, ""))) for name in _scripts(environment)
@@ -82,12 +82,12 @@ class Variable(Place):
 
     def read(self) -> str | None:
         value = read_environment(self.host).get(self.variable)
-        return None if value is None else _arguments(value)
+        return None if value is None else arguments_in(value)
 
     def write(self, value: str | None) -> None:
         if not self.host.exists(BACKUP):
             self.host.replace(BACKUP, self.host.read(u_boot_count.BEFORE_TRIAL) or listing(self.host), 0o600)
-        whole = _with_arguments(read_environment(self.host)[self.variable], value or "")
+        whole = with_arguments(read_environment(self.host)[self.variable], value or "")
         set_variable(self.host, self.variable, whole, backup=BACKUP)
 
     def check(self) -> None:
@@ -112,7 +112,7 @@ class UBootEnv(UBoot):
         environment = read_environment(self.host)
         if (value := environment.get(self._place.variable)) is None:
             return None
-        words = split_arguments(_expand(_arguments(value), environment))
+        words = split_arguments(_expand(arguments_in(value), environment))
         return Entry("", [word for word in words if not word.startswith("$")])
 
     def check_arguments(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> None:
@@ -129,7 +129,7 @@ class UBootEnv(UBoot):
                 f"Name the one that does: {', '.join(sorted(rebuilt or setters)) or 'perhaps bootargs'}."
             )
         super().check_arguments(add, remove, edits)
-        environment[name] = _with_trial(_with_arguments(environment[name], edits[self._place]), self.longest_trial())
+        environment[name] = _with_trial(with_arguments(environment[name], edits[self._place]), self.longest_trial())
         lines = _SETENV.findall(environment[name])[-1:] or list(users.values())
         for line in (_expand(one, environment) for one in lines):
             self._check_words(line)
@@ -142,9 +142,6 @@ class UBootEnv(UBoot):
                 "its prompt. Put double quotes around them all in the environment, use fewer, or raise the limit "
                 "to two below this U-Boot's CONFIG_SYS_MAXARGS."
             )
-
-    def edited_value(self, edits: Edits) -> str:
-        return _with_arguments(self._whole_value(), edits[self._place])
 
     def _whole_value(self) -> str:
         return read_environment(self.host).get(self._place.variable, "")
@@ -159,7 +156,7 @@ class UBootEnv(UBoot):
         return u_boot_count.known_value(self.host) or self._whole_value() or None
 
     def read_entry(self, text: str) -> Entry:
-        return Entry("", split_arguments(_arguments(text)))
+        return Entry("", split_arguments(arguments_in(text)))
 
     def stage(self, known: str, trial: Trial | None) -> None:
         name = self._place.variable

@@ -1,0 +1,163 @@
+"""The script that sets a plan's run-time knobs in an image: apply.sh's functions, and then a call for each setting."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import string
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import groupby
+from pathlib import Path
+
+from ...module_utils._machine.cpus import kernel_cpus
+from ...module_utils._machine.interrupts import handlers_in
+from ...module_utils._machine.other_writers import sysctl_path
+from ...module_utils._settings.idle import FIRST_STATE
+from ...module_utils._settings.irq_choice import PerInterrupt, Selector
+from ...module_utils._settings.kinds import kind_for
+from ...module_utils._settings.model import Context, Record, Setting
+from ...module_utils._settings.sysctl import moved_to_debugfs
+from ...module_utils._settings.values import Values
+
+# The kinds that the script sets, and an audit of a capture compares.
+KINDS = ("sysctl", "sysfs", "ksm", "idle_latency", "hugepages", "swap", "thread", "irq", "irq_thread")
+_IRQ_KINDS = ("irq", "irq_thread")
+# As fnmatch reads a pattern: a star, a question mark, or a set in brackets.
+_WILDCARD = re.compile(r"([*?]|\[(?:!|(?!!)).[^]]*\])")
+_PRINTABLE = string.ascii_letters + string.digits + string.punctuation + " "
+
+
+def _members(brackets: str) -> list[str]:
+    """Return the characters that a set such as [!0-3] stands for. Shells and awks each read such sets differently."""
+    return [character for character in _PRINTABLE if fnmatchcase(character, brackets)]
+
+
+def _shell_pattern(pattern: str) -> str:
+    """Return a pattern as one word of the shell's, in which only the wildcards have a meaning."""
+    parts = _WILDCARD.split(pattern)
+    parts[::2] = [text and shlex.quote(text) for text in parts[::2]]
+    for index in range(1, len(parts), 2):
+        if parts[index].startswith("["):
+            members = (one if one.isalnum() else f"\\{one}" for one in _members(parts[index]) if one != "/")
+            parts[index] = f"[{''.join(members)}]"
+    return "".join(parts)
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", text)
+
+
+def _regular_expression(pattern: str) -> str:
+    """Return a pattern as awk's regular expression. It is empty for a name that has no wildcard."""
+    if len(parts := _WILDCARD.split(pattern)) == 1:
+        return ""
+    parts[::2] = map(_escape, parts[::2])
+    # No name holds a tab, so that stands for a set with no member.
+    parts[1::2] = [
+        {"*": ".*", "?": "."}.get(one) or "({})".format("|".join(map(_escape, _members(one))) or r"\t")
+        for one in parts[1::2]
+    ]
+    return f"^{''.join(parts)}$"
+
+
+def _paths(kind: Values) -> str:
+    """Return the shell's words for a setting's files. The image's kernel decides which exist, and not the capture's."""
+    setting = kind.setting
+    if setting.kind == "sysctl":
+        path = sysctl_path(setting.target)
+        words = [shlex.quote(one) for one in dict.fromkeys([path, moved_to_debugfs(path)])]
+    elif "*" in setting.target and "cpus" not in setting.options:
+        words = [_shell_pattern(setting.target)]
+    else:
+        words = [shlex.quote(path) for path in kind.wanted()]
+    return " ".join(f'"$root"{word}' for word in words)
+
+
+def _knob_commands(kind: Values) -> Iterator[str]:
+    options = kind.setting.options
+    arguments = f"{shlex.quote(kind.setting.value)} {(paths := _paths(kind))}"
+    if options.get("asked"):
+        other = f' "$root"{shlex.quote(options["or_else"])}' if "or_else" in options else ""
+        yield f"needs {paths}{other}"
+    if kind.setting.kind == "hugepages":
+        yield f"huge_pages {arguments}"
+    elif "if_denied" in options:
+        yield from (f"{verb} {arguments}" for verb in ["try_knob", *["knobs"] * bool(options.get("asked"))])
+    elif "also" in options:
+        yield f"reads {paths} {shlex.join(options['also'])} || knobs {arguments}"
+    else:
+        yield f"{'is_realtime && ' if options.get('realtime_only') else ''}knobs {arguments}"
+
+
+def _commands(context: Context, setting: Setting) -> Iterator[str]:
+    """Return the lines for a setting that is not about interrupts."""
+    kind = kind_for(context, setting, Record({}, save=lambda: None))
+    if setting.kind in ("swap", "ksm"):
+        yield f"{setting.kind}_off"
+    elif setting.kind == "idle_latency" and setting.value == FIRST_STATE:
+        yield shlex.join(["first_idle_state", *map(str, sorted(kernel_cpus(setting.options["cpus"])))])
+    elif setting.kind == "thread" and isinstance(kind, Values):
+        names = ["rcub/"] if setting.target == "rcub" else kind.wanted()
+        yield shlex.join(["threads", setting.value.split()[1], *names])
+    elif isinstance(kind, Values):
+        yield from _knob_commands(kind)
+
+
+def _pinned_names(kind: PerInterrupt, selector: Selector, device: str) -> list[tuple[str, str]]:
+    """Return each name that a pin looks for, with its regular expression.
+
+    Only we can tell a queue from a name, so a pin of queues goes by the names that the capture shows.
+    """
+    if not selector["queues"]:
+        name = selector["name"] or ""
+        return [(name, _regular_expression(name))] if name.isprintable() else []
+    shared = (handlers_in(key.partition("#")[0]) for key in kind.select(selector))
+    own = (min(handlers, key=lambda handler: device not in handler) for handlers in shared)
+    return [(name, "") for name in dict.fromkeys(own)]
+
+
+def _irq_rules(context: Context, settings: list[Setting]) -> tuple[list[str], list[Setting]]:
+    """Return the rules for place_irqs, and the pins for which the capture shows too little to write any."""
+    kind = PerInterrupt(context, settings[0], Record({}, save=lambda: None))
+    general = [one for one in settings if "only" not in one.options]
+    # rt_skip can take out a pin's CPUs, its priority, or both. A pin that keeps its CPUs outranks one that does not.
+    pins: dict[str, tuple[Selector, dict[str, Setting]]] = {
+        repr(selector): (selector, {}) for one in general for selector in one.options["but"]
+    }
+    for setting in (one for one in settings if "only" in one.options):
+        pins.setdefault(repr(setting.options["only"]), (setting.options["only"], {}))[1][setting.kind] = setting
+    devices = {}
+    rules = []
+    left_out: list[Setting] = []
+    for selector, halves in sorted(pins.values(), key=lambda pin: ("irq" in pin[1], bool(pin[1]))):
+        device = kind.device_of(selector)
+        if device is None or not (names := _pinned_names(kind, selector, device)):
+            left_out += halves.values()
+            continue
+        cpus = halves["irq"].value if "irq" in halves else ""
+        priority = halves["irq_thread"].value.split()[1] if "irq_thread" in halves else ""
+        # A guest's interrupts exist only while it runs.
+        title = halves["irq"].target if cpus and not selector.get("of_guest") else ""
+        devices[device] = shlex.join(["device", device])
+        rules += [shlex.join(["pin", cpus, priority, device, name, pattern, title]) for name, pattern in names]
+    lookups = [line for device, line in devices.items() if device]
+    return [*(f"others {one.value}" for one in general), *lookups, *rules], left_out
+
+
+def script_for(context: Context) -> tuple[str, list[Setting]]:
+    """Return the script for the planned settings, and those of its kinds that it cannot set."""
+    settings = [setting for setting in context.planned if setting.kind in KINDS]
+    of_irqs = [setting for setting in settings if setting.kind in _IRQ_KINDS]
+    rules, left_out = _irq_rules(context, of_irqs) if of_irqs else ([], [])
+    steps = []
+    for setting in settings:
+        if setting.kind not in _IRQ_KINDS:
+            steps += [(setting.why, command) for command in _commands(context, setting)]
+        elif setting is of_irqs[0] and rules:
+            block = ["irq_rules() {", *(f"    {rule}" for rule in rules), "}", "place_irqs"]
+            steps += [(setting.why, line) for line in block]
+    lines = [Path(__file__).with_name("apply.sh").read_text()]
+    for why, alike in groupby(steps, key=lambda step: step[0]):
+        lines += [f"# {why}", *(command for _why, command in alike), ""]
+    return "\n".join([*lines, "exit $failed\n"]), left_out
