@@ -7,18 +7,13 @@ import subprocess
 import tarfile
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import offline
 from fake import libvirt, sriov
+from fake.captures import as_image, contents
 from fake.machine import CPU
 
 two_sockets = pytest.mark.parametrize("machine", [{"cpus": 32, "threads": 2, "nodes": 2}], indirect=True)
 realtime = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)
 PLANNED = ("isolated_cpus", "housekeeping_cpus", "reserved_cpus", "boot_args", "domains")
-
-
-def contents(path):
-    with tarfile.open(path) as archive:
-        return {one.name: archive.extractfile(one).read().decode() if one.isfile() else one.linkname for one in archive}
 
 
 def planned(rt, **variables):
@@ -56,14 +51,14 @@ def test_a_capture_knows_of_a_trial_boot_that_is_switched_off(rt):
 
 def test_it_holds_no_secret_and_no_absolute_link_and_writes_nothing_on_the_host(rt, machine):
     machine["etc/libvirt/qemu/du.xml"] = libvirt.xml("du").replace("urn:example", "urn:hush")
-    machine["etc/sysctl.d/tfo.conf"] = "net.ipv4.tcp_fastopen_key = hush\nvm.swappiness = 1"
+    machine["etc/sysctl.d/tfo.conf"] = "net.ipv4.tcp_fastopen_key = hush\nvm.stat_interval = 1"
     machine.add_thread(6_000_000, "hush", 1, kernel=False)
     machine.add_device("net/lan7", "igb")
     before = machine.snapshot()
     files = contents(rt.capture())
     assert machine.snapshot() == before
     assert [name for name, text in files.items() if "hush" in text or "dummy1" in text or text.startswith("/")] == []
-    assert ("vm.swappiness" in files["etc/sysctl.d/tfo.conf"], "<name>du<" in files["etc/libvirt/qemu/du.xml"]) == (
+    assert ("vm.stat_interval" in files["etc/sysctl.d/tfo.conf"], "<name>du<" in files["etc/libvirt/qemu/du.xml"]) == (
         True,
         True,
     )
@@ -172,24 +167,6 @@ def test_an_export_edits_u_boots_variable_within_its_limits(rt, machine, tmp_pat
 
 
 @realtime
-def test_an_audit_of_a_capture_fails_until_the_machine_is_tuned_and_when_it_is_old(rt, machine, monkeypatch):
-    def audit():
-        return rt.step("audit", rt_sysroot=rt.capture())
-
-    assert "kernel.watchdog" in audit().text
-    rt.settle()
-    ran = audit()
-    assert (ran.error, ran.requests, ran.outcome["imported"]) == ("", [], True)
-    machine["proc/irq/61/smp_affinity_list"] = 6
-    assert "interrupts" in audit().error
-    machine["run/quietcore/fixed-irqs"] = 61
-    assert not audit().error
-    monkeypatch.setattr(offline, "_FRESH_SECONDS", -1)
-    assert "Run capture again" in audit().error
-    assert "needs the archive" in rt.step("audit", rt_sysroot=str(machine.root)).error
-
-
-@realtime
 @pytest.mark.parametrize(("variables", "fails"), [({}, False), ({"rt_power_aspm": False}, True)])
 def test_aspm_that_the_firmware_keeps_fails_an_export_and_its_audit_only_where_it_is_asked_for(
     rt, machine, tmp_path, variables, fails
@@ -199,6 +176,7 @@ def test_aspm_that_the_firmware_keeps_fails_an_export_and_its_audit_only_where_i
     rt.refused[f"/{policy}"] = errno.EPERM
     rt.variables.update(rt_profile="aggressive", **variables)
     rt.settle()
+    as_image(machine)
     script = (exported(rt, tmp_path) / "rootfs/etc/init.d/S95quietcore").read_text()
     # Only the functions and that knob's commands are run, on the fake machine. A folder refuses a write even to root.
     commands = "\n".join(line for line in script.splitlines() if policy in line)

@@ -6,7 +6,7 @@ import re
 
 from .host import Host
 
-_SHIPPED_RULES = "/etc/apparmor.d/abstractions/libvirt-qemu"
+SHIPPED_RULES = "/etc/apparmor.d/abstractions/libvirt-qemu"
 # The place that the distribution keeps for a site's own rules. libvirt reads it anew at each start of a guest.
 LOCAL_RULES = "/etc/apparmor.d/local/abstractions/libvirt-qemu"
 # QEMU takes a guest's bound memory from threads on that memory's node, and exits if it cannot read the node's CPUs.
@@ -22,6 +22,11 @@ def lacking_rules(host: Host) -> list[str]:
 
     A profile that is shipped but not enforced counts too: whoever switches AppArmor on must not lose their guests.
     """
-    if (shipped := host.read(_SHIPPED_RULES)) is None:
+    if (shipped := host.read(SHIPPED_RULES)) is None:
         return []
-    return [rule for rule, spelling in _SPELLINGS.items() if not re.search(rf"^\s*{spelling}", shipped, re.MULTILINE)]
+    return [rule for rule in _SPELLINGS if rule not in rules_in(shipped)]
+
+
+def rules_in(profile: str) -> list[str]:
+    """Return the rules that a tuned guest can need, and that the text of a profile has in some spelling."""
+    return [rule for rule, spelling in _SPELLINGS.items() if re.search(rf"^\s*{spelling}", profile, re.MULTILINE)]

@@ -2,62 +2,179 @@
 
 from __future__ import annotations
 
+import errno
 import gzip
+import hashlib
 import io
+import json
 import os
 import tarfile
-from pathlib import Path, PurePosixPath
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, NamedTuple, cast
 
 from ...module_utils._errors import RtError
 from .._report.files import writing_in
+from .manifest import MANIFEST, Manifest, read_manifest
 from .records import Tree
+from .shapes import check_shape
 
 _MOST_ENTRIES = 200_000
 _MOST_MIB = 256
+_TOO_LARGE = f"it is beyond the limits of {_MOST_ENTRIES} entries and {_MOST_MIB} MiB."
+# The headers that only give the next entry a long name or the like.
+_EXTENSIONS = b"xgXLK"
+_CHUNK = 2**18
+_BLOCK = tarfile.BLOCKSIZE
 
 
-def pack(tree: Tree) -> bytes:
-    """Every link in it is relative."""
+class Entry(NamedTuple):
+    # One of tarfile's types.
+    type: bytes
+    # A file's content, or a link's target.
+    content: bytes
+
+
+# By their absolute paths on the machine.
+Entries = Mapping[str, Entry]
+
+
+def entries_of(tree: Tree) -> dict[str, Entry]:
+    """Return a tree's files, folders and links as the entries of an archive. Every link is relative."""
+    entries = {path: Entry(tarfile.REGTYPE, text.encode(errors="replace")) for path, text in tree.files.items()}
+    entries.update(dict.fromkeys(tree.folders - {"", "/"}, Entry(tarfile.DIRTYPE, b"")))
+    for path, target in tree.links.items():
+        entries[path] = Entry(tarfile.SYMTYPE, os.fsencode(os.path.relpath(target or "/", os.path.dirname(path))))
+    return entries
+
+
+def _checksum(manifest: Manifest, entries: Entries) -> str:
+    digest = hashlib.sha256(json.dumps({**manifest, "checksum": ""}, sort_keys=True).encode())
+    for path in sorted(entries.keys() - {MANIFEST}):
+        kind, content = entries[path]
+        digest.update(b"%s\0%s%d\0%s" % (os.fsencode(path), kind, len(content), content))
+    return digest.hexdigest()
+
+
+def pack(tree: Tree, manifest: Manifest) -> bytes:
+    """Return the archive of a tree, and put its checksum into the manifest."""
+    entries = entries_of(tree)
+    manifest["checksum"] = _checksum(manifest, entries)
+    first = Entry(tarfile.REGTYPE, json.dumps(manifest, indent=1).encode())
     packed = io.BytesIO()
     with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as archive:
-        for path in sorted({*tree.files, *tree.folders, *tree.links} - {""}):
-            entry = tarfile.TarInfo(path.lstrip("/"))
-            content = tree.files.get(path, "").encode(errors="replace")
-            entry.size = len(content)
-            if path in tree.links:
-                entry.type = tarfile.SYMTYPE
-                entry.linkname = os.path.relpath(tree.links[path] or "/", os.path.dirname(path))
-            elif path in tree.folders:
-                entry.type = tarfile.DIRTYPE
-                entry.mode = 0o755
-            archive.addfile(entry, io.BytesIO(content))
+        for path, (kind, content) in [(MANIFEST, first), *sorted(entries.items())]:
+            header = tarfile.TarInfo(path.lstrip("/"))
+            header.type = kind
+            if kind == tarfile.SYMTYPE:
+                header.linkname = os.fsdecode(content)
+            elif kind == tarfile.DIRTYPE:
+                header.mode = 0o755
+            else:
+                header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
     return packed.getvalue()
 
 
-def _place(folder: Path, entry: tarfile.TarInfo) -> Path:
-    path = folder / entry.name
-    name = PurePosixPath(entry.name)
-    if name.is_absolute() or ".." in name.parts or os.path.isabs(entry.linkname) or path.resolve() != path:
-        raise RtError(f"its entry {entry.name!r:.80} leads out of it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+def _check_limits_and_end(stream: IO[bytes]) -> None:
+    """Refuse a tar stream that is too large or has no end. Reading it all also has gzip check its CRC.
+
+    This steps from header to header by itself, since tarfile takes many seconds over the most entries that we allow.
+    """
+    room = _MOST_MIB * 2**20
+    counts = {False: 0, True: 0}
+    data, at = b"", 0
+    while True:
+        while at + _BLOCK > len(data):
+            if not (chunk := stream.read(_CHUNK)):
+                raise RtError("it is cut short.")
+            data, at = data[at:] + chunk, max(at - len(data), 0)
+        if not data[at]:
+            break
+        digits = data[at + 124 : at + 136].strip(b" \0") or b"0"
+        if digits[0] == 0x80:
+            raise RtError(_TOO_LARGE)
+        if digits.strip(b"01234567"):
+            raise RtError("it is damaged: an entry has no valid size.")
+        size = int(digits, 8)
+        is_extension = data[at + 156] in _EXTENSIONS
+        counts[is_extension] += 1
+        room -= size
+        if room < 0 or counts[is_extension] > _MOST_ENTRIES:
+            raise RtError(_TOO_LARGE)
+        at += _BLOCK - size // -_BLOCK * _BLOCK
+    while chunk := stream.read(_CHUNK):
+        if (room := room - len(chunk)) < -_CHUNK:
+            raise RtError(_TOO_LARGE)
+
+
+def _read_entries(archive: tarfile.TarFile) -> dict[str, Entry]:
+    """Return the files, folders and links of an archive. It may hold nothing that leads out of its folder."""
+    entries = {}
+    room = _MOST_MIB * 2**20
+    for header in archive:
+        if header.name.startswith("/") or ".." in header.name.split("/") or header.linkname.startswith("/"):
+            raise RtError(f"its entry {header.name!r:.80} leads out of it.")
+        if "\0" in header.name + header.linkname:
+            raise RtError(f"its entry {header.name!r:.80} has no valid name.")
+        # A sparse file is larger than its header says.
+        if (room := room - header.size) < 0:
+            raise RtError(_TOO_LARGE)
+        path = os.path.normpath(f"/{header.name}")
+        if header.isdir():
+            entries[path] = Entry(tarfile.DIRTYPE, b"")
+        elif header.issym():
+            entries[path] = Entry(tarfile.SYMTYPE, os.fsencode(header.linkname))
+        elif header.isfile() and (content := archive.extractfile(header)):
+            entries[path] = Entry(tarfile.REGTYPE, content.read())
+    entries.pop("/", None)
+    return entries
+
+
+def write_entries(entries: Entries, folder: Path) -> None:
+    """Write entries into an empty folder. Nothing is written through a link, and a loop of links is refused."""
+    links = {path: content for path, (kind, content) in entries.items() if kind == tarfile.SYMTYPE}
+    folders = {path if kind == tarfile.DIRTYPE else os.path.dirname(path) for path, (kind, _content) in entries.items()}
+    if crossed := links.keys() & {str(above) for path in folders for above in (path, *Path(path).parents)}:
+        raise RtError(f"an entry below its link {min(crossed)!r:.80} leads out of it.")
+    for path in folders:
+        os.makedirs(f"{folder}{path}", exist_ok=True)
+    for path, (kind, content) in entries.items():
+        if kind == tarfile.REGTYPE:
+            Path(f"{folder}{path}").write_bytes(content)
+        elif kind == tarfile.SYMTYPE:
+            os.symlink(os.fsdecode(content), f"{folder}{path}")
+    for path in links:
+        try:
+            os.stat(f"{folder}{path}")
+        except OSError as error:
+            if error.errno == errno.ELOOP:
+                raise RtError(f"its link {path!r:.80} is part of a loop of links.") from error
+
+
+def _check_contents(entries: Entries) -> None:
+    if MANIFEST in entries:
+        manifest = read_manifest(entries[MANIFEST].content)
+        if manifest["checksum"] != _checksum(manifest, entries):
+            raise RtError("it does not match its checksum, so it is damaged or was edited.")
+    for path, (kind, content) in entries.items():
+        if kind == tarfile.REGTYPE:
+            check_shape(path, content)
 
 
 def unpack(path: Path, folder: Path) -> None:
-    """Only files, folders and relative links, and nothing through a link."""
-    room = _MOST_MIB * 2**20
+    """Check an archive, and write its files into a folder. A capture by 2.0.0 has only gzip's checksum."""
     try:
         with writing_in(folder), tarfile.open(path) as archive:
-            for count, entry in enumerate(archive):
-                room -= entry.size
-                if room < 0 or count >= _MOST_ENTRIES:
-                    raise RtError(f"it is beyond the limits of {_MOST_ENTRIES} entries and {_MOST_MIB} MiB.")
-                place = _place(folder.resolve(), entry)
-                if entry.isdir():
-                    place.mkdir(exist_ok=True)
-                elif entry.issym():
-                    place.symlink_to(entry.linkname)
-                elif entry.isfile() and (content := archive.extractfile(entry)):
-                    place.write_bytes(content.read())
-    except (tarfile.TarError, EOFError, OSError) as error:
-        raise RtError(f"it is no archive that can be read ({str(error).splitlines()[0]}).") from error
+            stream = cast("IO[bytes]", archive.fileobj)
+            position = stream.tell()
+            stream.seek(0)
+            _check_limits_and_end(stream)
+            stream.seek(position)
+            entries = _read_entries(archive)
+            _check_contents(entries)
+            write_entries(entries, folder)
+    except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
+        cause = str(error).splitlines()[0].rstrip(":").replace(str(folder), "")
+        raise RtError(f"it is no archive that can be read, or is damaged ({cause}).") from error

@@ -1,86 +1,126 @@
-"""The shell script that captures a machine, and the files that its output stands for."""
+"""The shell scripts that capture a machine, and the files that their output stands for."""
 
 from __future__ import annotations
 
 import re
 import shlex
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ...module_utils._domain.document import Document
 from ...module_utils._errors import RtError
 from ...module_utils._machine.folders import CAPTURED_U_BOOT
-from ...module_utils._machine.other_writers import sysctl_path
-from ...module_utils._machine.threads import parse_thread
-from ...module_utils._settings.loaders.u_boot_env import deciding_arguments
-from ...module_utils._settings.loaders.u_boot_variables import variables_in
-from .._options import Options
-from .._plan.resolve.knobs import users_knobs
+from ...module_utils._machine.systemd import UNIT_FOLDERS
 
-# All of a domain's XML that a plan reads.
-_DOMAIN_SLOTS = (
-    *("name", "memory", "vcpu", "iothreads", "os/type", "cputune", "memoryBacking", "numatune"),
-    *("devices/hostdev[type=pci]", "devices/interface[type=hostdev]"),
-)
+# Dropbear takes no command of over 9,000 characters, and Ansible quotes a script up to three times on the way.
+LONGEST_COMMAND = 8500
+_QUOTINGS = 3
+SYSCTL_FILE = re.compile(r"/etc/sysctl\.conf|(/etc|/run|(/usr(/local)?)?/lib)/sysctl\.d/[^/]+")
 
 
-class Tree(NamedTuple):
-    """By absolute paths on the machine."""
+class Look(NamedTuple):
+    """One thing that a script looks for."""
 
-    files: dict[str, str]
-    folders: set[str]
-    links: dict[str, str]
-
-
-def script(options: Options, mark: str) -> str:
-    lines = [f"mark={mark}", f"root={shlex.quote((options['rt_fixture_root'] or '').rstrip('/'))}"]
-    # Dropbear takes no command of over 9,000 characters.
-    text = Path(__file__).with_name("capture.sh").read_text()
-    lines += [line.strip() for line in text.splitlines() if line and not line.startswith("#")]
-    for knob in users_knobs(options):
-        path = sysctl_path(knob.target) if knob.kind == "sysctl" else knob.target
-        # The links on the way to it, and then the file.
-        parents = [str(parent) for parent in Path(path).parents if len(parent.parts) > 2 and knob.kind == "sysfs"]
-        lines += [shlex.join(["folders", *parents]), shlex.join(["files", path])]
-    if options["rt_boot_uboot_variable"]:
-        lines.append(f"begin {CAPTURED_U_BOOT}; PATH=${{root:+$root/stubs:}}$PATH:/usr/sbin:/sbin fw_printenv")
-    return "\n".join([*lines, """printf '\\n%s end \\n' "$mark\""""])
+    # "file" for the content of files, "folder" for folders, and "name" for whether anything is there.
+    what: str
+    # A path, with the shell's wildcards.
+    pattern: str
 
 
-def _without_secrets(path: str, text: str, u_boot_variable: str) -> str | None:
-    """Only what a plan reads, of the files that hold more. None drops the file."""
-    if path.startswith("/etc/libvirt/"):
-        with suppress(RtError):
-            whole = Document(text)
-            part = Document("<domain/>")
-            part.root.setAttribute("type", whole.root.getAttribute("type"))
-            for slot in _DOMAIN_SLOTS:
-                part.put(slot, whole.get(slot))
-            return str(part)
-        return None
-    if path == CAPTURED_U_BOOT:
-        kept = deciding_arguments(variables_in(text), u_boot_variable)
-        return "".join(f"{name}={value}\n" for name, value in kept.items()) or None
-    if re.fullmatch(r"/proc/\d+/stat", path):
-        return text if text and parse_thread(text).in_kernel else None
-    return text
+@dataclass
+class Tree:
+    """What the scripts have found, by absolute paths on the machine."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)
+    links: dict[str, str] = field(default_factory=dict)
+    looked: set[Look] = field(default_factory=set)
+    # Path → "closed" where the user lacks the permission, or "refused" where reading failed all the same.
+    unreadable: dict[str, str] = field(default_factory=dict)
+    # The running daemons that would undo a tuning.
+    daemons: set[str] = field(default_factory=set)
 
 
-def read_output(output: str, mark: str, options: Options) -> Tree:
-    tree = Tree({}, set(), {})
+def _code(name: str) -> list[str]:
+    lines = (line.strip() for line in Path(__file__).with_name(name).read_text().splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def _script(root: str, mark: str, commands: list[str]) -> str:
+    lines = [f"mark={mark}", f"root={shlex.quote(root.rstrip('/'))}", *_code("reading.sh"), *commands, "say end"]
+    return "\n".join(lines)
+
+
+def sent_length(script: str) -> int:
+    """Return the length of a script once Ansible has wrapped it for the host's shell and for sudo."""
+    for _time in range(_QUOTINGS):
+        script = shlex.quote(script)
+    return len(script.encode())
+
+
+def first_script(root: str, mark: str, *, with_u_boot: bool) -> str:
+    """Return the script that prints what describes a machine."""
+    u_boot = f"say file {CAPTURED_U_BOOT}; PATH=${{root:+$root/stubs:}}$PATH:/usr/sbin:/sbin fw_printenv"
+    unit_folders = shlex.join(["set", "--", *UNIT_FOLDERS])
+    return _script(root, mark, [unit_folders, *_code("capture.sh"), *([u_boot] if with_u_boot else [])])
+
+
+def _command(look: Look) -> str:
+    function = (
+        "filtered without_keys" if look.what == "file" and SYSCTL_FILE.fullmatch(look.pattern) else f"{look.what}s"
+    )
+    # In double quotes, since each single quote grows fivefold whenever Ansible quotes the script.
+    escaped = re.sub(r'["$`\\]', r"\\\g<0>", look.pattern)
+    return f'{function} "{escaped}"'
+
+
+def further_scripts(root: str, mark: str, looks: Collection[Look]) -> Iterator[str]:
+    """Yield the scripts that look for more files, and for the links on the way to them. Each fits in one command."""
+    parents = {
+        Look("folder", str(parent)) for look in looks for parent in list(PurePosixPath(look.pattern).parents)[:-1]
+    }
+    commands: list[str] = []
+    room = whole_room = LONGEST_COMMAND - sent_length(_script(root, mark, []))
+    for command in map(_command, sorted({*parents, *looks})):
+        length = sent_length(f"{command}\n") - sent_length("\n") + 1
+        if commands and length > room:
+            yield _script(root, mark, commands)
+            commands, room = [], whole_room
+        commands.append(command)
+        room -= length
+    yield _script(root, mark, commands)
+
+
+def read_output(output: str, mark: str, tree: Tree) -> None:
+    """Add what one script has printed to the tree."""
     # A terminal, which Ansible's ssh connection asks for, ends its lines with CRLF.
     _before, *records = re.split(rf"\n{mark} ", output.replace("\r\n", "\n"))
-    if not records or not records[-1].startswith("end"):
+    if not records:
         raise RtError(f"the capture was cut short: {output[-300:].strip() or 'the host printed nothing'}")
+    if not records[-1].startswith("end"):
+        # Not the output itself, which may be someone's file.
+        last = records[-1].partition("\n")[0]
+        raise RtError(f"the capture was cut short, at its record {last!r:.200}. Check the connection.")
     for record in records:
         head, _newline, text = record.partition("\n")
         kind, _space, path = head.partition(" ")
-        if kind == "file" and (kept := _without_secrets(path, text, options["rt_boot_uboot_variable"])) is not None:
-            tree.files[path] = kept
+        if kind == "file":
+            tree.files[path] = text
+        elif kind == "name":
+            tree.files.setdefault(path, "")
+        elif kind in ("closed", "refused"):
+            tree.unreadable[path] = kind
+            tree.files.pop(path, None)
+            # A pattern must still find a knob. Any other file would be taken for a damaged one.
+            if path.startswith(("/sys/", "/proc/")) and path not in tree.folders:
+                tree.files[path] = ""
         elif kind == "folder":
             tree.folders.add(path)
         elif kind == "link":
             link, _arrow, target = path.partition(" -> ")
             tree.links[link] = target
-    return tree
+        elif kind == "looked":
+            tree.looked.add(Look(*path.split(" ", 1)))
+        elif kind == "daemon":
+            tree.daemons.add(path)

@@ -11,6 +11,7 @@ from ...module_utils._engine.requests import describe
 from ...module_utils._errors import RtError
 from ...module_utils._machine.fixture import Dump
 from ...module_utils._settings.model import Context
+from .._capture.shapes import CheckedDump
 from .._options import refuse
 from .scratch import Scratch
 
@@ -21,10 +22,10 @@ def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> 
     path = os.path.abspath(find_file(given))
     try:
         if not os.path.isfile(path):
-            return Dump(path)
+            return CheckedDump(path)
         from .._capture.archive import unpack  # noqa: PLC0415 - only a run with an archive should pay for tarfile
 
-        return Dump(str(scratch.unpacked(Path(path), unpack)))
+        return CheckedDump(str(scratch.unpacked(Path(path), unpack)))
     except RtError as error:
         raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
 
@@ -32,7 +33,10 @@ def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> 
 def describe_dump(given: str, machine: Dump, wanted: Wanted) -> Description:
     try:
         seen = describe(Context(machine), {**wanted, "domains": True, "interfaces": True, "other_writers": True})
-    except (RtError, ValueError, LookupError) as error:
+    except OSError as error:
+        path = str(error.filename).removeprefix(machine.root)
+        raise refuse("rt_sysroot", given, f"its file {path} cannot be read: {error.strerror}. {_ADVICE}") from error
+    except RtError as error:
         raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
     # The plan is for the machine itself, and not for this folder or the controller's Python.
     seen["machine"]["python"] = "/usr/bin/python3"

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ...module_utils._engine.rows import Row, row_of
 from ...module_utils._machine.kernel import argument_matches, join_arguments
 from ...module_utils._settings.boot_arguments import command_line_diff
 from ...module_utils._settings.domain import new_domain_diff
 from ...module_utils._settings.file import text_diff
-from ...module_utils._settings.kinds import ONLY_READ, kind_for
-from ...module_utils._settings.loaders.detect import MANUAL
-from ...module_utils._settings.model import DRIFT, OK, UNKNOWN, Context, Diff, Finding, Record, Setting
+from ...module_utils._settings.kinds import ONLY_READ
+from ...module_utils._settings.model import UNKNOWN, Diff, Finding, Setting
 from .._options import refuse
 from .._plan.build import HostPlan
 from .._plan.resolve.guest import managed_entries
-from .._report.files import seconds_since
-from .._report.outcome import not_live
 from . import inventory
 from .session import Session
-
-_FRESH_SECONDS = 86400
 
 
 def _diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
@@ -47,7 +40,7 @@ def rows_of(session: Session, plan: HostPlan) -> list[Row]:
 
 
 def require_capture(session: Session, plan: HostPlan, purpose: str) -> str:
-    """When it was made."""
+    """Refuse a copy of a machine that is no capture. Return when the capture was made."""
     if not (captured := plan.inputs.machine["captured"]):
         problem = f"{purpose} needs the archive that the playbook capture writes. Give that."
         raise refuse("rt_sysroot", session.options["rt_sysroot"], problem)
@@ -55,30 +48,7 @@ def require_capture(session: Session, plan: HostPlan, purpose: str) -> str:
 
 
 def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
-    """Compare a capture with the plan, as far as it shows: the kernel, its arguments, and the knobs of an export."""
-    from .._capture.export import KINDS  # noqa: PLC0415
+    """Compare the capture in rt_sysroot with the plan."""
+    from . import capture_audit  # noqa: PLC0415 - few runs need it
 
-    captured = require_capture(session, plan, "an audit")
-    if seconds_since(captured) > _FRESH_SECONDS:
-        problem = f"it was captured at {captured}, over a day ago. Run capture again."
-        raise refuse("rt_sysroot", session.options["rt_sysroot"], problem)
-    planned = [(concern, Setting(**one)) for concern, part in plan.concerns.items() for one in part["settings"]]
-    context = Context(session.dump, "audit", planned=[setting for _concern, setting in planned])
-    rows = []
-    for concern, setting in planned:
-        if setting.kind == "kernel":
-            is_realtime = plan.inputs.machine["kernel"]["realtime"]
-            finding = Finding(OK if is_realtime else DRIFT, "PREEMPT_RT", "PREEMPT_RT" if is_realtime else "another")
-        elif setting.kind in (*KINDS, "boot", "effect"):
-            # A capture has the running kernel's arguments, and not the loader's files.
-            as_running = replace(setting, options={**setting.options, "loader": MANUAL, "advice": "Boot it with ours"})
-            finding = kind_for(context, as_running, Record({}, save=lambda: None)).compare()
-        else:
-            finding = Finding(UNKNOWN, note="a capture does not show it")
-        rows.append(row_of(concern, setting, finding))
-    outcome = session.outcome
-    outcome["imported"] = True
-    unseen = sum(row["state"] == UNKNOWN for row in rows)
-    outcome["warnings"].append(f"compared the capture of {captured}, which does not show {unseen} of the settings")
-    outcome["advice"] = "tune the host, or build its image anew from plan's rt_export_dir" if not_live(rows) else ""
-    return rows
+    return capture_audit.audit_rows(session, plan)

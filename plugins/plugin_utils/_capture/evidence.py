@@ -1,0 +1,176 @@
+"""Comparing settings with a capture, which tells a file that is absent from one that nobody looked for.
+
+The step capture runs the same comparison to learn what to look for, so the two cannot drift apart.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from ...module_utils._credentials import MASK
+from ...module_utils._machine.kernel import join_arguments, split_arguments
+from ...module_utils._settings.kinds import kind_for
+from ...module_utils._settings.loaders.detect import MANUAL
+from ...module_utils._settings.model import UNKNOWN, Context, Finding, Record, Setting
+from .export import KINDS
+from .manifest import Manifest
+from .private import COMMAND_LINE, seal
+from .records import SYSCTL_FILE, Look
+from .shapes import CheckedDump
+
+# The kinds that can be compared by reading the kernel's files alone.
+COMPARED_KINDS = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option")
+# Anything else, such as a process's environment, may be private.
+_MAY_BE_READ = re.compile(rf"/sys/.+|/proc/(?!\d|self|thread-self).+|/run/quietcore/.+|{SYSCTL_FILE.pattern}")
+_NUMBERED = re.compile(r"(?:(?<=/cpu)|(?<=/node)|(?<=^/proc/irq/))\d+(?=/)")
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def _last_name(pattern: str) -> str:
+    """Return the last part of a path, or nothing where that is a pattern."""
+    name = os.path.basename(pattern)
+    return "" if _WILDCARD.search(name) else name
+
+
+class Evidence(CheckedDump):
+    """A capture that notes each read that it cannot answer."""
+
+    # A capture stands for the kernel that it shows.
+    in_container = False
+
+    def __init__(self, root: str, manifest: Manifest, key: str, planned: list[Setting]) -> None:
+        """`key` opens the manifest's seals, for the values in `planned`."""
+        super().__init__(root)
+        self._manifest = manifest
+        self._key = key
+        self._planned = planned
+        self._looked = {Look(*one) for one in manifest["looked"]}
+        self._looked_by_name: dict[str, list[Look]] = {}
+        for look in sorted(self._looked):
+            self._looked_by_name.setdefault(_last_name(look.pattern), []).append(look)
+        # What another script would have to look for.
+        self.missed: set[Look] = set()
+        # Why the reads since it was last cleared have no answer.
+        self.doubts: list[str] = []
+        # The setting that is being compared does not apply where the kernel hides its files.
+        self.may_be_hidden = False
+
+    def _looks_at(self, path: str) -> Iterator[Look]:
+        parts = path.split("/")
+        for look in (*self._looked_by_name.get(parts[-1], ()), *self._looked_by_name.get("", ())):
+            patterns = look.pattern.split("/")
+            if len(patterns) == len(parts) and all(map(fnmatchcase, parts, patterns)):
+                yield look
+
+    def _miss(self, what: str, pattern: str, path: str) -> None:
+        if _MAY_BE_READ.fullmatch(pattern):
+            self.missed.add(Look(what, pattern))
+        self.doubts.append(f"the capture did not look for {path}. Run capture again, with the same variables")
+
+    def _require_look(self, what: str, path: str) -> None:
+        """Note a path that no script has looked for, with a pattern that also covers its like on other CPUs."""
+        looks = list(self._looks_at(path))
+        if not any(look.what in (what, "file") for look in looks):
+            # A file that a setting has found by a pattern comes with the pattern's other matches.
+            found_by = (look.pattern for look in looks if look.what == "name" and not look.pattern.endswith("/*"))
+            self._miss(what, next(found_by, _NUMBERED.sub("[0-9]*", glob.escape(path))), path)
+
+    def _require_open(self, path: str) -> None:
+        """Note a path that the script could not read, or that lies in such a folder."""
+        place = self.resolve(path) if self._manifest["unreadable"] else "/"
+        while place != "/":
+            why = self._manifest["unreadable"].get(place)
+            if why == "refused" and self.may_be_hidden:
+                raise PermissionError(path)
+            if why:
+                remedy = "Run capture as root" if why == "closed" else "Audit the host itself"
+                self.doubts.append(f"the capture could not read {place}. {remedy}")
+            place = os.path.dirname(place)
+
+    def _require_listing(self, pattern: str) -> None:
+        if Look("name", pattern) not in self._looked:
+            self._miss("name", pattern, pattern)
+        if self._manifest["unreadable"]:
+            for above in PurePosixPath(pattern).parents:
+                for folder in super().glob(str(above)):
+                    self._require_open(folder)
+
+    def exists(self, path: str) -> bool:
+        if super().exists(path):
+            return True
+        self._require_look("name", path)
+        self._require_open(path)
+        return False
+
+    def names(self, folder: str) -> list[str]:
+        names = super().names(folder)
+        if folder != "/proc":
+            self._require_listing(f"{glob.escape(folder)}/*")
+        elif not any(map(str.isdigit, names)):
+            self.doubts.append("the capture shows none of the kernel's threads. Run capture as root")
+        return names
+
+    def glob(self, pattern: str) -> list[str]:
+        self._require_listing(pattern)
+        return super().glob(pattern)
+
+    def lines(self, path: str) -> Iterator[str]:
+        return iter((self.read(path) or "").splitlines(keepends=True))
+
+    def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
+        self._require_look("file", path)
+        self._require_open(path)
+        content = super().read_bytes(path, limit)
+        if not self._manifest["sealed"].get(place := self.resolve(path)):
+            return content
+        if place == COMMAND_LINE:
+            return os.fsencode(self._unmasked_line(os.fsdecode(content or b"")))
+        values = self._recognised(
+            place, (one.value for one in self._planned if one.variable in ("rt_sysctl", "rt_sysfs"))
+        )
+        if not values:
+            self.doubts.append(f"{path} holds a secret, which differs from the planned text")
+        return os.fsencode(values[0]) if values else None
+
+    def _recognised(self, path: str, texts: Iterable[str]) -> list[str]:
+        """Return those texts that the capture has taken out of a file."""
+        return [text for text in texts if seal(self._key, text) in self._manifest["sealed"][path]]
+
+    def _unmasked_line(self, line: str) -> str:
+        """Return the kernel's command line, with each masked argument put back that the plan has too."""
+        boots = [one for one in self._planned if one.kind == "boot"]
+        known = self._recognised(COMMAND_LINE, (word for one in boots for word in (*one.value, *one.options["remove"])))
+        arguments = split_arguments(line)
+        masked = {
+            index: ".*".join(map(re.escape, one.split(MASK))) for index, one in enumerate(arguments) if MASK in one
+        }
+        for word in known:
+            # Where two arguments are masked alike, the capture does not show which came last. Assume the worst.
+            if (index := next((at for at, shape in masked.items() if re.fullmatch(shape, word)), None)) is not None:
+                arguments[index] = word
+                del masked[index]
+        return join_arguments(arguments)
+
+
+def compare(evidence: Evidence, planned: list[Setting]) -> dict[str, Finding]:
+    """Return the findings for the settings of COMPARED_KINDS, by id. One without evidence is unknown, and a fault."""
+    context = Context(evidence, "audit", planned=planned)
+    findings = {}
+    for setting in (one for one in planned if one.kind in COMPARED_KINDS):
+        evidence.doubts.clear()
+        evidence.may_be_hidden = setting.kind == "fair_server" or bool(setting.options.get("unless_hidden"))
+        # A capture has the running kernel's arguments, and not the loader's files.
+        as_running = replace(setting, options={**setting.options, "loader": MANUAL, "advice": "Boot it with ours"})
+        finding = kind_for(context, as_running, Record({}, save=lambda: None)).compare()
+        if evidence.doubts:
+            finding = Finding(UNKNOWN, finding.wanted, note=evidence.doubts[0], conflict=True)
+            # The next setting must not share a reading with holes in it.
+            context.changed()
+        findings[setting.id] = finding
+    return findings
