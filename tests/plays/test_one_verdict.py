@@ -70,7 +70,7 @@ def test_a_failed_attempt_leaves_no_pass(play, passed, tmp_path, own, variables,
     assert (played.status != 0, passed.report("latency")["passed"], runs_say(passed)) == (True, False, runs)
     assert page_says(passed) != "passed"
     assert not re.search("rt_result says True|PASSED|Traceback", played.output)
-    if not own and (passed.folder / "summary.json").exists():
+    if (passed.folder / "summary.json").exists():
         assert json.loads((passed.folder / "summary.json").read_text())["passed"] is False
 
 

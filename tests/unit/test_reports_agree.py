@@ -144,6 +144,25 @@ def test_metrics_that_fail_half_way_do_not_say_passed(rt, machine, monkeypatch):
     assert 'quietcore_passed{playbook="audit"} 0' in machine["var/lib/node/quietcore_audit.prom"]
 
 
+@pytest.mark.parametrize("variables", [{"rt_max_latency_us": "40us"}, {"rt_isolated_cpus": "6-7"}])
+def test_a_verify_that_fails_before_measuring_takes_the_pass_of_site_out_of_the_metrics(rt, machine, variables):
+    rt.settle(rt_prometheus_dir="/var/lib/node")
+    play(rt, "site", "tune", *MEASURE)
+    assert 'quietcore_passed{playbook="site"} 1' in machine["var/lib/node/quietcore_site.prom"]
+    play(rt, "verify", *MEASURE, **variables)
+    assert "quietcore_passed" not in machine["var/lib/node/quietcore_site.prom"]
+
+
+def test_an_audit_that_fails_in_an_own_play_takes_the_last_summarys_pass_away(rt, machine):
+    rt.settle()
+    play(rt, "audit", "audit")
+    rt.step("audit")
+    assert (rt.folder / "summary.json").exists()
+    machine["proc/sys/kernel/watchdog"] = "1"
+    rt.step("audit")
+    assert [name for name in ("summary.json", "junit.xml") if (rt.folder / name).exists()] == []
+
+
 def test_every_report_names_what_was_assumed(rt, machine, monkeypatch):
     rt.settle(rt_prometheus_dir="/var/lib/node")
     phrase = "that it ran on CPU 7"

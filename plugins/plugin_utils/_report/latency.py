@@ -28,7 +28,7 @@ _FIGURE = OrNull(float)
 _THREAD = {
     "cpu": OrNull(int),
     **{"min_us": _FIGURE, "avg_us": _FIGURE, "max_us": float, "samples": OrNull(int)},
-    "histogram": OrNull(Table(r"-?[0-9]{1,18}", int)),
+    "histogram": OrNull(Table(r"-?[0-9]{1,40}", int)),
     "percentiles": Table(".*", OrNull({"us": float, "lower_bound": bool})),
 }
 _RUN = {

@@ -17,11 +17,12 @@ _COVERS = {"tune": (), "audit": (), "verify": ("site",), "site": ("tune", "verif
 PUBLISHING = tuple(_COVERS)
 
 
-def superseded(playbook: str, outcome: Outcome) -> dict[str, list[str]]:
+def superseded(playbook: str, outcome: Outcome, passed: bool | None) -> dict[str, list[str]]:
     """The metrics of each other playbook that this run has made out of date."""
     if outcome["imported"] or not (outcome["checked"] or outcome["measured"] or outcome["rows"]):
-        return {}
-    covered = {other for other in _COVERS[playbook] if outcome["measured"] or other == "tune"}
+        # It has learnt nothing about the settings, but no pass of its kind outlives its failure.
+        return {other: _VERDICT for other in _COVERS[playbook] if passed is False and other != "tune"}
+    covered = {other for other in _COVERS[playbook] if outcome["measured"] or passed is False or other == "tune"}
     if not outcome["error"] and not not_live(outcome["rows"]):
         covered.update(("tune", "audit"))
     return {other: _STATE + (_VERDICT if other in covered else []) for other in PUBLISHING if other != playbook}

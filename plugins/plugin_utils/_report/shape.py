@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ...module_utils._errors import RtError
 from .files import FORMAT_VERSION
 
-_LARGEST = 10**18
+_LARGEST = 10**40
 _WORDS = {
     str: "text",
     bool: "true or false",
@@ -38,7 +38,7 @@ class Table(NamedTuple):
 
 def _is_of(value: object, kind: type) -> bool:
     if kind in (int, float):
-        return isinstance(value, (int, kind)) and not isinstance(value, bool) and -_LARGEST < value < _LARGEST  # type: ignore[operator]
+        return isinstance(value, (int, kind)) and not isinstance(value, bool) and -_LARGEST < value < _LARGEST
     return isinstance(value, kind)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from ...module_utils._errors import RtError
 from .._report import audits, latency
-from .._report.files import PAGE, host_folder, locked, write_report, write_text
-from .._report.shape import DamagedReportError
-from .._report.verdict import HELD
+from .._report.files import JUNIT, PAGE, SUMMARY, host_folder, locked, write_report, write_text
+from .._report.shape import DamagedReportError, OrNull, Table, read_report
+from .._report.verdict import HELD, MEASURING_PLAYBOOKS
 from .._secrets import hide_in_refusal
 from . import archive
 from .session import Session
@@ -29,6 +31,17 @@ def withdraw_page(folder: Path) -> None:
     """Replace report.html, where there is one, with a page that passes nothing."""
     if (folder / PAGE).exists():
         write_text(folder / PAGE, _WITHDRAWN_PAGE)
+
+
+def withdraw_summary(session: Session, playbooks: Collection[str]) -> None:
+    """Delete the summary of an earlier run of one of these playbooks, if it passes the host. For a user's own play."""
+    shape = {"playbook": str, "hosts": Table("(?s).*", {"passed?": OrNull(bool)})}
+    # Another host's fork may delete it first.
+    with suppress(DamagedReportError):
+        summary = read_report(session.report_dir / SUMMARY, shape)
+        if summary and summary["playbook"] in playbooks and summary["hosts"].get(session.host, {}).get("passed"):
+            for name in (JUNIT, SUMMARY):
+                (session.report_dir / name).unlink(missing_ok=True)
 
 
 def write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
@@ -61,6 +74,7 @@ def announce(session: Session) -> None:
     if not session.check_mode:
         write_report(session.folder / latency.REPORT, latency.blank(UNFINISHED))
         withdraw_page(session.report_dir)
+        withdraw_summary(session, MEASURING_PLAYBOOKS)
 
 
 def fail_measurement(session: Session, report_dir: Path, host: str, reason: str) -> None:
@@ -85,7 +99,7 @@ def fail_audit(report_dir: Path, host: str, reason: str) -> None:
     folder = host_folder(report_dir, host)
     found = audits.read(folder) or {"passed": True}
     if found["passed"]:
-        blank = {"settings": [], "watch": None, "captured": None}
+        blank: latency.Document = {"settings": [], "watch": None, "captured": None}
         write_report(folder / audits.REPORT, {**blank, **found, **audits.failed(folder, reason)})
 
 
@@ -99,6 +113,8 @@ def after_step(session: Session) -> None:
     try:
         if error and not session.check_mode:
             fail_measurement(session, session.report_dir, session.host, hide_in_refusal(error, session.secrets))
+            if not session.playbook:
+                withdraw_summary(session, MEASURING_PLAYBOOKS)
         if error or session.step == "judge":
             refresh_page(session)
     except (RtError, OSError) as problem:

@@ -51,6 +51,8 @@ def audit(session: Session) -> None:
     except RtError as error:
         if not session.check_mode:
             attempt.fail_audit(session.report_dir, session.host, hide_in_refusal(str(error), session.secrets))
+            if not session.playbook:
+                attempt.withdraw_summary(session, ["audit"])
         raise
     finally:
         if not (session.playbook or (before and before["passed"] and session.outcome["checked"])):

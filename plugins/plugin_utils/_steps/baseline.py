@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ...module_utils._machine.cpus import format_cpus
-from ...module_utils._measure.result import Run
+from ...module_utils._measure.result import Wanted
 from .._options import Options, refuse, within
 from .._report import history, latency, record
 from .._report.files import locked
@@ -30,7 +32,7 @@ def _record(session: Session) -> record.Record:
         return record.read(session.folder, save_index=not session.check_mode)
 
 
-def _previous(session: Session, runs: list[Run]) -> Baseline:
+def _previous(session: Session, runs: Sequence[Wanted]) -> Baseline:
     """Return, for each run, the last that passed with the same tool, load and CPUs. A first one has none."""
     kept = _record(session)
     given = session.options[_VARIABLE]
@@ -51,7 +53,7 @@ def _previous(session: Session, runs: list[Run]) -> Baseline:
     }
 
 
-def baseline_maxima(session: Session, runs: list[Run], cpus_are_final: bool) -> Baseline:
+def baseline_maxima(session: Session, runs: Sequence[Wanted], cpus_are_final: bool) -> Baseline:
     """Empty without a baseline."""
     if not (label := session.options[_VARIABLE]):
         return {}

@@ -270,7 +270,9 @@ def publish(session: Session) -> None:
     folder = ""
     try:
         if (folder := _metrics_folder(session)) and not session.options["rt_sysroot"]:
-            _send_metrics(session, folder, passed=given["passed"], stale=superseded(session.playbook, outcome))
+            _send_metrics(
+                session, folder, passed=given["passed"], stale=superseded(session.playbook, outcome, given["passed"])
+            )
     except RtError as error:
         problem = hide_in_refusal(f"its metrics could not be written in rt_prometheus_dir: {error}", session.secrets)
         if given["passed"] is False:
