@@ -35,6 +35,7 @@ def run(rt):
             for command in ("cyclictest -a 0", "sudo cyclictest -qma0 | tee x", "taskset -c 0 /bin/cyclictest -q")
         ),
         (f"$ cyclictest -m -p 80 --mainaffinity=7\n{ONE}", "no thread shows a pin"),
+        (f"$ cyclictest -a 0\n{ONE}$ cyclictest -a 7\n", "it ran on CPU 0"),
         (saved.cyclictest_json(11, {"cpu": -1}), "no thread shows a pin"),
         (ONE + "# Break value: 22\n", "ended early: it stopped at a latency of 22 us"),
         (ONE + "# Break value: 90\n", "measured 90 us, over the limit"),
@@ -51,6 +52,7 @@ def run(rt):
         (saved.frames(900).replace("900", "9[  61.2] usb 1-1: reset\n00"), "line 12 of the output of cyclictest"),
         (saved.frames(900).replace("900", "9\n00"), "line 12 of the output of cyclictest"),
         (saved.oslat(900).replace("3 900", "3 9[  61.2] usb 1-1: reset\n00"), "line 14 of the output of oslat"),
+        (saved.histogram(11).replace("000003 119999", '"000003 119999"'), "line 2 of the output of cyclictest"),
         (saved.timerlat_top(900).replace("900", "9\n00"), "line 10 of the output of rtla-timerlat"),
         (saved.cyclictest_json(11, {"histogram": {"3": "many"}}), '"histogram" of thread 0 does not map'),
         (saved.cyclictest_json(11, {"histogram": {"low": 9}}), '"histogram" of thread 0 does not map'),
@@ -75,6 +77,7 @@ def test_the_report_has_the_cpu_that_was_measured(judge, run):
     [
         (ONE, {}, ["that it ran on CPU 7", "that it ran to its end"]),
         (f"$ cyclictest -q -a 7 -D 2m\n{ONE}", {}, []),
+        (f"$ cyclictest -q $PINS\n{ONE}", {}, ["that it ran on CPU 7", "that it ran to its end"]),
         (f"cyclictest -a 0 will follow\n{ONE}", {}, ["that it ran on CPU 7", "that it ran to its end"]),
         (saved.cyclictest_json(11), {"rt_verify_scenarios": "cpu"}, ["that it ran under the load cpu"]),
         (saved.oslat(11), {"rt_verify_duration": "1m", "rt_verify_tools": "OSLAT"}, []),
@@ -100,7 +103,7 @@ def test_the_report_has_the_cpu_that_was_measured(judge, run):
             ],
         ),
     ],
-    ids=range(8),
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_what_the_output_does_not_show_is_named_as_assumed(judge, run, text, variables, assumed):
     assert (judge(text, **variables), run()["assumed"]) == ("", assumed)

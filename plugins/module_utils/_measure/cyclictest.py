@@ -213,7 +213,7 @@ def _from_footer(output: Output, frame: list[re.Match[str]]) -> list[ThreadResul
     if not (minima and averages and maxima):
         raise output.cut_off()
     row = rf"\d{{6,20}}(?:[ \t]+\d{{6,20}}){{{len(minima)},{len(minima) + 1}}}"
-    rows = [list(map(int, line[0].split())) for line in output.lines(r"^[ \t]*\d{6}[ \t]+\d", f"(?<!C){row}")]
+    rows = [list(map(int, line[0].split())) for line in output.lines(r'^[ \t"]*\d{6}[ \t]+\d', row)]
     seen = [*(int(line["max"]) for line in frame), *(row[0] for row in rows if any(row[1:])), *maxima]
     if max(seen) > max(maxima[: len(minima)]):
         raise output.several_runs()

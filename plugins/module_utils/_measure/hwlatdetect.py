@@ -30,7 +30,7 @@ def _unvisited(run: Run) -> list[str]:
 
 
 def _figure(output: Output, mark: str, unit: str) -> int | None:
-    line = output.line(mark, rf"[ \t]*({DIGITS}){unit}")
+    line = output.line(mark, rf"[ \t]*({DIGITS}){unit}.*")
     return int(line[1]) if line else None
 
 

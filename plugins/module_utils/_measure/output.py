@@ -30,6 +30,8 @@ class Output(NamedTuple):
     text: str
     # The JSON of a program of rt-tests, or nothing.
     document: dict[str, Any]
+    # Where the tool's own lines start in the text.
+    start: int = 0
 
     def damaged(self, position: int) -> RtError:
         """Return the refusal of the line that holds a position in the text."""
@@ -84,13 +86,17 @@ class Output(NamedTuple):
         return last not in ("", "#") and any(beginning.startswith(last) for beginning in beginnings)
 
     def command(self, program: str) -> Command | None:
-        """Find the command that made the output: in its JSON, or else the last one in its text."""
+        """Find the command that made the output: in its JSON, or else the last one above its own lines."""
         if recorded := str(self.document.get("cmdline:") or self.document.get("cmdline") or ""):
             return Command("", " " + recorded[:_LONGEST_COMMAND].partition(" ")[2])
-        spans = [span for span in self.marked(rf"\b{program}[ \t]+-") if span[1] - span[0] < _LONGEST_COMMAND]
+        above = self._replace(text=self.text[: self.start])
+        spans = [span for span in above.marked(rf"\b{program}[ \t]+-") if span[1] - span[0] < _LONGEST_COMMAND]
         for start, end in reversed(spans[-20:]):
             before, options = re.split(rf"\b{program}(?=[ \t]+-)", self.text[start:end], maxsplit=1)
             words = re.split(r"[|;&#]|\d?>", re.sub("[\"']", "", options))[0].split()
+            # A shell's variable, or a second line, may hold any option.
+            if re.search(r"[$`\\]", "".join(words)):
+                return None
             # A sentence about a command has words that belong to no option.
             if not any(one[0] != "-" and other[0] != "-" for one, other in zip(words, words[1:])):
                 return Command(before, " " + " ".join(words))

@@ -43,7 +43,8 @@ def parse(tool: str | None, text: str, **own_format: Any) -> Evidence:
         raise several_runs(f"of {' and '.join(found)}")
     if not found or tool not in (None, found[0]) or not (read := TOOLS[found[0]].parse):
         raise RtError(f"this output holds no result of {tool or ', '.join(_MARKS)}.")
-    output = Output(found[0], lines, document)
+    first = re.search(_MARKS[found[0]], lines, re.MULTILINE)
+    output = Output(found[0], lines, document, start=first.start() if first else 0)
     _, *redrawn = _REDRAW.split(text[-200:])
     if redrawn and not re.search(_MARKS[output.tool], plain_text(redrawn[-1]), re.MULTILINE):
         raise output.cut_off()
