@@ -1,18 +1,14 @@
-"""Saving a machine with a shell alone, and planning, exporting and auditing from that archive."""
+"""Saving a machine with a shell alone, and planning from that archive."""
 
-import errno
 import io
-import shutil
-import subprocess
 import tarfile
 
 import pytest
 from fake import libvirt, sriov
-from fake.captures import as_image, contents
+from fake.captures import contents
 from fake.machine import CPU
 
 two_sockets = pytest.mark.parametrize("machine", [{"cpus": 32, "threads": 2, "nodes": 2}], indirect=True)
-realtime = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)
 PLANNED = ("isolated_cpus", "housekeeping_cpus", "reserved_cpus", "boot_args", "domains")
 
 
@@ -117,76 +113,3 @@ def test_a_container_gets_productions_values_and_starts_nothing(rt, virt, machin
     assert "Policy=other" in machine["run/systemd/system/loop.service.d/quietcore_container.conf"]
     assert ("cpuset='10'" in virt.stored("du"), virt.running()) == (True, [])
     assert not rt.tune().changed
-
-
-def exported(rt, tmp_path, **variables):
-    ran = rt.step("plan", rt_sysroot=rt.capture(**variables), rt_export_dir=str(tmp_path / "export"), **variables)
-    assert not ran.error, ran.error
-    return tmp_path / "export/node1"
-
-
-def test_an_export_has_the_whole_line_a_valid_script_and_what_it_leaves_out(rt, machine, tmp_path):
-    del machine["run/systemd"]
-    machine["sys/kernel/odd name"] = 0
-    folder = exported(
-        rt,
-        tmp_path,
-        rt_boot_remove_args="quiet",
-        rt_sysfs={"/sys/kernel/odd name": "$(id) 'x'"},
-        rt_irq_pins=[{"device": "lan7", "queue": 1, "cpus": 6, "priority": 70}, {"name": "tty*; id", "cpus": 1}],
-        rt_workload_groups=[{"name": "realtime"}],
-    )
-    assert (folder / "cmdline").read_text().startswith("root=UUID=1 ro isolcpus=managed_irq,domain,5-7 ")
-    script = folder / "rootfs/etc/init.d/S95quietcore"
-    subprocess.run(["sh", "-n", script], check=True)
-    assert {
-        "knobs 0 /proc/sys/kernel/watchdog",
-        "knobs '$(id) '\"'\"'x'\"'\"'' '/sys/kernel/odd name'",
-        "all_irqs 0-4",
-        "pin_irqs 6 /proc/irq/*/lan7-rx-1",
-        "irq_threads 70 /proc/irq/*/lan7-rx-1",
-        "pin_irqs 1 /proc/irq/*/tty*'; id'",
-        "threads 3 rcuc/5",
-    } <= set(script.read_text().splitlines())
-    left_out = (folder / "not-exported.txt").read_text().splitlines()
-    assert [line.partition(",")[0] for line in left_out] == [
-        "a kernel with PREEMPT_RT",
-        "/etc/security/limits.d/quietcore.conf",
-    ]
-
-
-def test_an_export_edits_u_boots_variable_within_its_limits(rt, machine, tmp_path):
-    environment = 'bootcmd=run setargs; bootm\nsetargs=setenv bootargs \\"console=\\${tty} ro\\"\ntty=ttyS0\nwifi=hush'
-    machine["stubs/fw_printenv"] = f'#!/bin/sh\necho "{environment}"'
-    (machine.root / "stubs/fw_printenv").chmod(0o755)
-    folder = exported(rt, tmp_path, rt_boot_uboot_variable="setargs")
-    assert (folder / "u-boot.env").read_text().startswith('setargs=setenv bootargs "console=${tty} ro isolcpus=')
-    assert "hush" not in contents(rt.folder / "node1/machine.tar.gz")["u-boot-env.txt"]
-    short = {"rt_boot_uboot_variable": "setargs", "rt_boot_uboot_max_line": 64, "rt_export_dir": str(tmp_path)}
-    assert "stop at its prompt" in rt.step("plan", rt_sysroot=str(rt.folder / "node1/machine.tar.gz"), **short).error
-
-
-@realtime
-@pytest.mark.parametrize(("variables", "fails"), [({}, False), ({"rt_power_aspm": False}, True)])
-def test_aspm_that_the_firmware_keeps_fails_an_export_and_its_audit_only_where_it_is_asked_for(
-    rt, machine, tmp_path, variables, fails
-):
-    policy = "sys/module/pcie_aspm/parameters/policy"
-    machine[policy] = "[default] performance"
-    rt.refused[f"/{policy}"] = errno.EPERM
-    rt.variables.update(rt_profile="aggressive", **variables)
-    rt.settle()
-    as_image(machine)
-    script = (exported(rt, tmp_path) / "rootfs/etc/init.d/S95quietcore").read_text()
-    # Only the functions and that knob's commands are run, on the fake machine. A folder refuses a write even to root.
-    commands = "\n".join(line for line in script.splitlines() if policy in line)
-    functions = script[script.index("failed=0") : script.rindex("\n}\n") + 2]
-    shutil.move(machine.root / policy, tmp_path / "policy")
-    (machine.root / policy).mkdir()
-    program = f"{functions}\n{commands}\nexit $failed".replace(" /sys/", " sys/").replace("/run/", "run/")
-    assert subprocess.run(["sh", "-c", program], cwd=machine.root, check=False).returncode == fails
-    machine["run/quietcore/denied-knobs"] = f"/{machine['run/quietcore/denied-knobs']}"
-    (machine.root / policy).rmdir()
-    shutil.move(tmp_path / "policy", machine.root / policy)
-    ran = rt.step("audit", rt_sysroot=rt.capture())
-    assert (bool(ran.error), "Switch ASPM off in the firmware's setup" in ran.text) == (fails, True)

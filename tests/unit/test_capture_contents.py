@@ -140,6 +140,12 @@ def test_a_masked_argument_is_still_compared(rt, machine, monkeypatch, name):
     assert (rt.folder / "node1" / latest.RECORD).stat().st_mode & 0o077 == 0
 
 
+def test_a_list_of_cpus_from_an_encrypted_file_stays_on_the_command_line(rt, machine, monkeypatch):
+    machine["proc/cmdline"] = "isolcpus=4,6-7 pin=271828"
+    with_vault(monkeypatch, rt_isolated_cpus=["4,6-7"], rt_boot_extra_args=["271828"])
+    assert contents(rt.capture())["proc/cmdline"] == "isolcpus=4,6-7 pin=********\n"
+
+
 @realtime
 @pytest.mark.parametrize("secret", ["hush-hush", "q7"])
 def test_a_vaulted_knob_is_not_in_it_and_is_still_compared(rt, machine, monkeypatch, secret):
