@@ -8,6 +8,7 @@ module: capture
 short_description: Save a machine as one archive, for planning without it
 description:
   - Writes machine.tar.gz into the host's folder of reports. Give that file as rt_sysroot.
+  - latest-capture.json beside it says which capture an audit may take. Keep that file out of version control.
   - It needs only a POSIX shell on the host, and writes nothing there.
 author: quietcore.linux maintainers (!UNKNOWN)
 options: {}
