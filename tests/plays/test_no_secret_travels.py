@@ -155,9 +155,10 @@ def test_no_playbook_and_no_role_lets_a_secret_out(site):
     machine.boot()
     for place in ("iscsi", "second", "inline", "named", "file", "plain", "inventory"):
         assert MARK + place in machine["proc/cmdline"]
-    for playbook in ("site", "audit", "report"):
+    for playbook in ("site", "audit", "capture", "report"):
         assert site.play(playbook, "--limit=good").status == 0
     assert "rd.iscsi.password=********" in (site.folder / "rt-reports/report.html").read_text()
+    assert b"rd.iscsi.password=********" in dict(site.reports())["machine.tar.gz:proc/cmdline"]
 
     untuned = FakeMachine(site.folder / "untuned").create()
     untuned["proc/cmdline"] = KERNEL_LINE
