@@ -189,6 +189,7 @@ def test_a_script_that_could_reach_the_real_machine_is_not_run(rt, tmp_path, str
 def test_aspm_that_the_firmware_keeps_fails_an_export_and_its_audit_only_where_it_is_asked_for(
     rt, machine, tmp_path, variables, fails
 ):
+    del machine["run/systemd"]
     machine[POLICY] = "[default] performance"
     (machine.root / POLICY).chmod(0o444)
     rt.variables.update(rt_profile="aggressive", **variables)

@@ -70,3 +70,10 @@ def test_a_fresh_capture_passes_the_audit_and_its_own_cyclictest_gets_the_gate()
     imported = {"rt_sysroot": CAPTURE, "rt_verify_from": RUN / "board.txt"}
     assert [on_board("verify", rt_max_latency_us=limit, **imported).status for limit in (1, 20_000_000)] == [2, 0]
     assert json.loads((RUN / "rt-reports/busybox/latency.json").read_text())["runs"][0]["threads"][0]["cpu"] == 1
+
+
+def test_an_export_without_our_arguments_gives_the_board_its_own_line_back():
+    without = {"rt_sysroot": CAPTURE, "rt_export_dir": EXPORT.parent, "rt_skip": ["*boot arguments"]}
+    assert "isolcpus=" in (EXPORT / "cmdline").read_text()
+    assert on_board("plan", **without).status == 0
+    assert (EXPORT / "cmdline").read_text().split() == seen["line"].split()

@@ -86,7 +86,9 @@ class Arguments:
             running = self.read_host(variable)
         except RtError as error:
             return captured, f"the host cannot be asked for it ({str(error).rstrip('. ')})"
-        if hide(running, self.secrets) != captured:
+        # A capture masks a variable together with its name.
+        start = variable and f"{variable}="
+        if hide(start + running, self.secrets) != start + captured:
             return captured, "the host no longer has the line that was captured"
         return running, "the host no longer has that argument"
 
