@@ -102,6 +102,22 @@ def test_a_play_that_ends_well_takes_no_pass_away(play, passed, tmp_path, how):
     assert (passed.report("latency")["passed"], page_says(passed)) == (True, "passed")
 
 
+def test_a_condition_that_leaves_the_first_host_out_neither_fails_it_nor_loses_the_page(play, passed, tmp_path):
+    role = {"role": "quietcore.linux.rt_verify", "when": "inventory_hostname == 'node1'"}
+    (tmp_path / "own.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "roles": [role]}]))
+    assert play(tmp_path / "own.yml", {"first": SOUND, "node1": SOUND}).status == 0
+    assert (runs_say(passed), "0 failed, 1 passed" in (passed.folder / "report.html").read_text()) == ([True] * 2, True)
+
+
+def test_a_host_that_fails_before_the_role_keeps_no_pass(play, passed, tmp_path):
+    before = [{"fail": {}, "when": "inventory_hostname == 'node1'"}]
+    own = {"hosts": "all", "gather_facts": False, "pre_tasks": before, "roles": ["quietcore.linux.rt_verify"]}
+    (tmp_path / "own.yml").write_text(json.dumps([own]))
+    assert play(tmp_path / "own.yml", {"node1": SOUND, "other": f"{SOUND} rt_verify_gate=false"}).status == 2
+    assert (passed.report("latency")["passed"], page_says(passed), runs_say(passed)) == (False, "failed", [True])
+    assert not (passed.folder / "summary.json").exists()
+
+
 def test_metrics_that_cannot_be_written_fail_every_report(play, passed):
     passed.machine["var/lib/node"] = "a file, where a folder is wanted"
     played = play("verify", {"node1": SOUND}, rt_prometheus_dir="/var/lib/node", env={"ANSIBLE_SHOW_CUSTOM_STATS": "1"})

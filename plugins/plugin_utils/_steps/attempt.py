@@ -33,15 +33,15 @@ def withdraw_page(folder: Path) -> None:
         write_text(folder / PAGE, _WITHDRAWN_PAGE)
 
 
-def withdraw_summary(session: Session, playbooks: Collection[str]) -> None:
+def withdraw_summary(folder: Path, host: str, playbooks: Collection[str]) -> None:
     """Delete the summary of an earlier run of one of these playbooks, if it passes the host. For a user's own play."""
     shape = {"playbook": str, "hosts": Table("(?s).*", {"passed?": OrNull(bool)})}
     # Another host's fork may delete it first.
     with suppress(DamagedReportError):
-        summary = read_report(session.report_dir / SUMMARY, shape)
-        if summary and summary["playbook"] in playbooks and summary["hosts"].get(session.host, {}).get("passed"):
+        summary = read_report(folder / SUMMARY, shape)
+        if summary and summary["playbook"] in playbooks and summary["hosts"].get(host, {}).get("passed"):
             for name in (JUNIT, SUMMARY):
-                (session.report_dir / name).unlink(missing_ok=True)
+                (folder / name).unlink(missing_ok=True)
 
 
 def write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
@@ -52,10 +52,14 @@ def write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
         write_text(folder / PAGE, render_page(folder, faults, others=session.variables["groups"].get("all", ())))
 
 
+def has_page(folder: Path) -> bool:
+    """Say whether a folder has a report.html that is not withdrawn."""
+    return (folder / PAGE).exists() and (folder / PAGE).stat().st_size != len(_WITHDRAWN_PAGE)
+
+
 def refresh_page(session: Session) -> None:
     """Bring report.html up to date in a user's own play, unless there is none or a later task will write it."""
-    page = session.report_dir / PAGE
-    if not (session.playbook or session.check_mode) and page.exists() and page.stat().st_size != len(_WITHDRAWN_PAGE):
+    if not (session.playbook or session.check_mode) and has_page(session.report_dir):
         write_page(session, session.report_dir, {})
 
 
@@ -74,7 +78,7 @@ def announce(session: Session) -> None:
     if not session.check_mode:
         write_report(session.folder / latency.REPORT, latency.blank(UNFINISHED))
         withdraw_page(session.report_dir)
-        withdraw_summary(session, MEASURING_PLAYBOOKS)
+        withdraw_summary(session.report_dir, session.host, MEASURING_PLAYBOOKS)
 
 
 def fail_measurement(session: Session, report_dir: Path, host: str, reason: str) -> None:
@@ -114,7 +118,7 @@ def after_step(session: Session) -> None:
         if error and not session.check_mode:
             fail_measurement(session, session.report_dir, session.host, hide_in_refusal(error, session.secrets))
             if not session.playbook:
-                withdraw_summary(session, MEASURING_PLAYBOOKS)
+                withdraw_summary(session.report_dir, session.host, MEASURING_PLAYBOOKS)
         if error or session.step == "judge":
             refresh_page(session)
     except (RtError, OSError) as problem:

@@ -52,7 +52,7 @@ def audit(session: Session) -> None:
         if not session.check_mode:
             attempt.fail_audit(session.report_dir, session.host, hide_in_refusal(str(error), session.secrets))
             if not session.playbook:
-                attempt.withdraw_summary(session, ["audit"])
+                attempt.withdraw_summary(session.report_dir, session.host, ["audit"])
         raise
     finally:
         if not (session.playbook or (before and before["passed"] and session.outcome["checked"])):

@@ -148,9 +148,11 @@ def _write_summary(session: Session, run: Run, outcomes: Outcomes) -> dict[str, 
 def page(session: Session) -> None:
     """Write report.html.
 
-    Run once, by the role in a user's own play. A host that failed before it came to the role keeps no old pass.
+    For the role in a user's own play. A host that failed before it came to the role keeps no old pass.
     """
-    if session.check_mode or not session.selected("rt_verify"):
+    # The role has withdrawn the page, so one that stands was written by another host of this task.
+    is_written = "__rt_verify_announced" in session.variables and attempt.has_page(session.report_dir)
+    if session.check_mode or is_written or not session.selected("rt_verify"):
         session.result["skipped"] = True
         return
     faults = {}
@@ -168,6 +170,7 @@ def page(session: Session) -> None:
                 # A run that it stored earlier in this process has not failed.
                 session.scratch.put_measurement(host, {})
                 attempt.fail_measurement(session, Path(folder), host, faults[host])
+                attempt.withdraw_summary(Path(folder), host, MEASURING_PLAYBOOKS)
         attempt.write_page(session, Path(folder), {host: faults[host] for host in hosts})
 
 

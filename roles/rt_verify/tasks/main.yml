@@ -11,8 +11,8 @@
         tasks_from: report
         rolespec_validate: false
 
+    # Not run_once, which would follow a condition on the role for the first host alone.
     - name: Write report.html for all hosts
       quietcore.linux.measure:
         stage: page
-      run_once: true  # noqa: run-once[task]
       tags: [always]
