@@ -1,10 +1,19 @@
 ---
-- name: Sum up
+# Before the summary, which has to know whether this fails.
+- name: Publish metrics
   hosts: "{{ ['rt_hosts', 'rt_hypervisors', 'rt_guests'] | quietcore.linux._present(groups) }}"
   gather_facts: false
   strategy: linear
   become: true
   tasks:
+    # Asked once. A skipped task would cost each host a tenth of a ping.
+    - name: Go on if no host has metrics
+      ansible.builtin.meta: end_play
+      when:
+        - rt_prometheus_dir is not defined
+        - ansible_play_hosts | map('extract', hostvars) | select('contains', 'rt_prometheus_dir') | list | length == 0
+      tags: [always]
+
     - name: Publish the metrics, and go on to the summary even if that fails
       tags: [always]
       block:
@@ -18,6 +27,12 @@
             msg: "{{ item }}"
           loop: "{{ query('quietcore.linux._run', 'note_failure') }}"
 
+- name: Sum up
+  hosts: "{{ ['rt_hosts', 'rt_hypervisors', 'rt_guests'] | quietcore.linux._present(groups) }}"
+  gather_facts: false
+  strategy: linear
+  become: true
+  tasks:
     # The lookup writes the reports and prints the table. The task hands the result to ansible-runner and AWX.
     - name: Report
       ansible.builtin.set_stats:

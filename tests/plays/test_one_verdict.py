@@ -128,6 +128,11 @@ def test_metrics_that_cannot_be_written_fail_every_report(play, passed):
     assert ("PASSED" in played, '"passed": false' in played.output.partition("CUSTOM STATS")[2]) == (False, True)
 
 
+def test_a_host_gets_its_metrics_though_the_first_has_none(play, passed):
+    play("audit", {"first": f"{SOUND} ansible_connection=shh", "node1": f"{SOUND} rt_prometheus_dir=/var/lib/node"})
+    assert 'quietcore_passed{playbook="audit"} 1' in passed.machine["var/lib/node/quietcore_audit.prom"]
+
+
 def test_an_audit_that_cannot_reach_the_host_turns_the_page_red(play, passed, tmp_path):
     assert play("audit", {"node1": SOUND}, rt_prometheus_dir="/var/lib/node", **unreachable(tmp_path)).status
     assert (passed.report("audit")["passed"], page_says(passed)) == (False, "failed")
