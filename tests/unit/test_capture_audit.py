@@ -223,3 +223,9 @@ def test_a_capture_that_does_not_describe_itself_only_plans(rt, board, tmp_path)
     assert (manifest["host"], ["file", "/proc/sys/kernel/watchdog"] in manifest["looked"]) == ("node1", True)
     path = repack(rt.capture(), tmp_path / "old.tar.gz", {"capture.json": None})
     assert ("does not say its host" in audit(rt, path).error, rt.step("plan", rt_sysroot=path).error) == (True, "")
+
+
+def test_a_playbook_that_never_reaches_the_host_also_withdraws_its_capture(rt, board):
+    path = rt.capture()
+    rt.play("capture")
+    assert "a later capture of node1 has failed" in audit(rt, path).error

@@ -79,7 +79,8 @@ def _audit(session: Session) -> None:
     settings = [planning.public_row(row) for row in rows]
     reason = ""
     if faults:
-        reason = f"{len(faults)} setting(s) are not as planned: {summarise(name_of(row['target']) for row in faults)}"
+        what = "unknown or not as planned" if any(row["state"] == UNKNOWN for row in faults) else "not as planned"
+        reason = f"{len(faults)} setting(s) are {what}: {summarise(name_of(row['target']) for row in faults)}"
     elif noisy:
         limit = session.options["rt_audit_max_interruptions"]
         reason = f"CPU {format_cpus(noisy)} got more than rt_audit_max_interruptions={limit} in {seconds} s"

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import RtError
+from .._capture import latest
 from .._options import refuse
 from .._report import audits, fleet, latency, record
 from .._report.files import JUNIT, PAGE, SUMMARY, host_folder, locked, write_report, write_text
@@ -75,6 +76,9 @@ def _withdraw(session: Session, folder: Path, hosts: list[str]) -> None:
     paths += [host_folder(folder, host) / _HOST_REPORTS[playbook] for host in hosts if playbook in _HOST_REPORTS]
     for path in paths:
         path.unlink(missing_ok=True)
+    if playbook == "capture":
+        for host in hosts:
+            latest.record(host_folder(folder, host), latest.Latest())
     if playbook == "audit" and hosts:
         attempt.withdraw_page(folder)
 
