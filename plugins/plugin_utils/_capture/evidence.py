@@ -18,7 +18,7 @@ from ...module_utils._machine.kernel import join_arguments, split_arguments
 from ...module_utils._settings.kinds import kind_for
 from ...module_utils._settings.loaders.detect import MANUAL
 from ...module_utils._settings.model import UNKNOWN, Context, Finding, Record, Setting
-from .export import KINDS
+from .export_script import KINDS
 from .manifest import Manifest
 from .private import COMMAND_LINE, seal
 from .records import SYSCTL_FILE, Look

@@ -14,8 +14,7 @@ from .._report.changes import name_of
 from .._secrets import Secrets
 from .earlier_export import INIT_SCRIPT, RECORD, record_of
 from .export_arguments import Arguments, ReadHost
-from .export_script import KINDS as KINDS  # noqa: PLC0414 - an audit of a capture compares these
-from .export_script import script_for
+from .export_script import KINDS, script_for
 
 SCRIPT = f"rootfs{INIT_SCRIPT}"
 U_BOOT = "u-boot.env"
@@ -26,17 +25,18 @@ _NEEDLESS = re.compile(
 )
 
 
+def is_needless(concern: str, setting: Setting) -> bool:
+    """Return whether an image does without a setting, since it brings its own kernel, arguments and script."""
+    return concern in ("runtime", "tuned", *BOOTING) or bool(_NEEDLESS.fullmatch(setting.target))
+
+
 def _left_out(plan: HostPlan, planned: list[tuple[str, Setting]], unscripted: list[Setting]) -> str:
     """Return a line for each setting that the image needs, and that its files do not bring."""
     lines = []
     for concern, setting in planned:
         if setting.kind == "kernel" and not plan.inputs.machine["kernel"]["realtime"]:
             lines.append(f"a kernel with PREEMPT_RT, to {setting.why}\n")
-        elif setting in unscripted or not (
-            concern in ("runtime", "tuned", *BOOTING)
-            or setting.kind in (*KINDS, *ONLY_READ)
-            or _NEEDLESS.fullmatch(setting.target)
-        ):
+        elif setting in unscripted or not (setting.kind in (*KINDS, *ONLY_READ) or is_needless(concern, setting)):
             lines.append(f"{name_of(setting.target)}, to {setting.why} [{setting.variable}]\n")
     return "".join(lines)
 

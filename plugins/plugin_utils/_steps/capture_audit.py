@@ -7,14 +7,13 @@ import re
 from pathlib import Path
 
 from ...module_utils._engine.rows import Row, row_of
-from ...module_utils._engine.state import BOOTING
 from ...module_utils._errors import RtError
 from ...module_utils._machine.folders import ORIGINALS
 from ...module_utils._machine.kernel import Kernel
 from ...module_utils._settings.model import DRIFT, OK, UNKNOWN, Finding, Setting
 from ...module_utils._settings.values import summarise
 from .._capture.evidence import Evidence, compare
-from .._capture.export import _NEEDLESS
+from .._capture.export import is_needless
 from .._capture.latest import Latest, require_latest
 from .._capture.manifest import MANIFEST, Manifest, read_manifest
 from .._options import refuse
@@ -56,7 +55,7 @@ def _image_needs(concern: str, setting: Setting, daemons: list[str]) -> bool:
     """
     if set(re.findall(r"\w+", setting.target.lower())).intersection(daemons):
         return True
-    return not (concern in ("runtime", "tuned", *BOOTING) or _NEEDLESS.fullmatch(setting.target))
+    return not is_needless(concern, setting)
 
 
 def _explain_unknown(rows: list[Row]) -> list[str]:
