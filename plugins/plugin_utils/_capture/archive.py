@@ -11,6 +11,7 @@ import os
 import tarfile
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -77,13 +78,26 @@ def pack(tree: Tree, manifest: Manifest) -> bytes:
     return packed.getvalue()
 
 
+@lru_cache(maxsize=1024)
+def _size_and_step(field: bytes) -> tuple[int, int]:
+    """Return the size in a tar header's field, and the distance from that header to the next."""
+    digits = field.strip(b" \0") or b"0"
+    # From 8 GiB on, the field is binary.
+    if digits[0] == 0x80:
+        raise RtError(_TOO_LARGE)
+    if digits.strip(b"01234567"):
+        raise RtError("it is damaged: an entry has no valid size.")
+    size = int(digits, 8)
+    return size, _BLOCK + size + -size % _BLOCK
+
+
 def _check_limits_and_end(stream: IO[bytes]) -> None:
     """Refuse a tar stream that is too large or has no end. Reading it all also has gzip check its CRC.
 
     This steps from header to header by itself, since tarfile takes many seconds over the most entries that we allow.
     """
     room = _MOST_MIB * 2**20
-    counts = {False: 0, True: 0}
+    counts = [0, 0]
     data, at = b"", 0
     while True:
         while at + _BLOCK > len(data):
@@ -92,18 +106,13 @@ def _check_limits_and_end(stream: IO[bytes]) -> None:
             data, at = data[at:] + chunk, max(at - len(data), 0)
         if not data[at]:
             break
-        digits = data[at + 124 : at + 136].strip(b" \0") or b"0"
-        if digits[0] == 0x80:
-            raise RtError(_TOO_LARGE)
-        if digits.strip(b"01234567"):
-            raise RtError("it is damaged: an entry has no valid size.")
-        size = int(digits, 8)
+        size, step = _size_and_step(data[at + 124 : at + 136])
         is_extension = data[at + 156] in _EXTENSIONS
         counts[is_extension] += 1
         room -= size
         if room < 0 or counts[is_extension] > _MOST_ENTRIES:
             raise RtError(_TOO_LARGE)
-        at += _BLOCK - size // -_BLOCK * _BLOCK
+        at += step
     while chunk := stream.read(_CHUNK):
         if (room := room - len(chunk)) < -_CHUNK:
             raise RtError(_TOO_LARGE)
