@@ -116,3 +116,15 @@ def test_a_traceback_of_ours_is_masked(rt, monkeypatch):
     monkeypatch.setitem(dispatch._STEPS, "plan", lambda _session: int("rootpw=" + "hush".upper()))
     error = rt.step("plan").error
     assert ("Traceback" in error, "'rootpw=********'" in error, "HUSH" in error) == (True, True, False)
+
+
+def test_the_page_masks_a_password_that_an_older_result_holds(rt):
+    rt.settle()
+    assert not rt.verify().error
+    for path in rt.folder.glob("node1/**/latency.json"):
+        document = json.loads(path.read_text())
+        document["machine"]["kernel"]["cmdline"] += ["rd.iscsi.password=HUSH", "rootpw=a HUSH"]
+        path.write_text(json.dumps(document))
+    assert not rt.step("rebuild_page", groups={"all": ["node1"], "rt_hosts": ["node1"]}).error
+    page = (rt.folder / "report.html").read_text()
+    assert ("rd.iscsi.password=********" in page, "HUSH" in page) == (True, False)
