@@ -34,7 +34,8 @@ def test_an_inventory(tmp_path, name):
 
 def test_the_snippets_of_variables(tmp_path):
     hosts = {name: example for name, example in EXAMPLES.items() if name not in PLAYS + INVENTORIES}
-    assert len(plan(tmp_path, {"rt_hosts": {"hosts": hosts, "vars": {"rt_isolated_cpus": 3}}})) == len(hosts) >= 8
+    shared = {"rt_isolated_cpus": 3, "vault_site_key": "hush-hush"}
+    assert len(plan(tmp_path, {"rt_hosts": {"hosts": hosts, "vars": shared}})) == len(hosts) >= 8
 
 
 @pytest.mark.parametrize("name", PLAYS)
