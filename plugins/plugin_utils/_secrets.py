@@ -20,6 +20,7 @@ _UNMISTAKABLE = 8
 _NAMES = frozenset(("label", "tool", "scenario", "began", "files", "concern", "state", "status"))
 # The variables that set a knob to any text.
 _FREE_TEXT = ("rt_sysctl", "rt_sysfs")
+_CPU_LIST = re.compile(r"\s*\d{1,4}(?:[,-]\d{1,4})+\s*")
 # Variable → the decrypted texts in it.
 Secrets = Mapping[str, list[str]]
 
@@ -32,24 +33,29 @@ def _choices(specs: Mapping[str, Any]) -> Iterator[str]:
 
 # An encrypted file also holds values such as `cyclictest`. A word of our own is no secret, and later steps read it.
 _OWN_WORDS = frozenset((*_choices(SPECS), "running", "absent", "domain", "true", "false"))
+_TAKING_CPUS = frozenset(
+    name for name, spec in SPECS.items() if any(key.endswith("cpus") for key in (name, *spec.get("options", ())))
+)
 
 
 @lru_cache(maxsize=8)
-def _pattern(values: tuple[str, ...], with_numbers: bool) -> re.Pattern[str] | None:
+def _pattern(values: tuple[tuple[str, str], ...], with_numbers: bool) -> re.Pattern[str] | None:
     """Return a pattern for whole values, for their words, and for what follows the `=` in one."""
-    whole = {form.strip() for value in values for form in (value, mask_credentials(value))}
+    # rt_result and the kernel's own files show these anyway, and boot arguments are of no use without them.
+    cpu_lists = {value.strip() for name, value in values if name in _TAKING_CPUS and _CPU_LIST.fullmatch(value)}
+    whole = {form.strip() for _name, value in values for form in (value, mask_credentials(value))}
     words = {word for value in whole for word in value.split()}
     parts = {part.strip("\"'") for word in words for part in (word, word.partition("=")[2])}
     pieces = [
         re.escape(piece) if piece in whole and len(piece) >= _UNMISTAKABLE else rf"(?<!\w){re.escape(piece)}(?!\w)"
-        for piece in sorted((whole | words | parts) - _OWN_WORDS - {MASK}, key=len, reverse=True)
+        for piece in sorted((whole | words | parts) - _OWN_WORDS - cpu_lists - {MASK}, key=len, reverse=True)
         if len(piece) >= _SHORTEST and (with_numbers or not re.fullmatch(r"[\d.,-]+", piece))
     ]
     return re.compile("|".join(pieces)) if pieces else None
 
 
-def _values(secrets: Secrets) -> tuple[str, ...]:
-    return tuple(value for values in secrets.values() for value in values)
+def _values(secrets: Secrets) -> tuple[tuple[str, str], ...]:
+    return tuple((name, value) for name, values in secrets.items() for value in values)
 
 
 def _masker(secrets: Secrets, with_numbers: bool = True) -> Callable[[str], str]:

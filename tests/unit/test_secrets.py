@@ -128,3 +128,21 @@ def test_the_page_masks_a_password_that_an_older_result_holds(rt):
     assert not rt.step("rebuild_page", groups={"all": ["node1"], "rt_hosts": ["node1"]}).error
     page = (rt.folder / "report.html").read_text()
     assert ("rd.iscsi.password=********" in page, "HUSH" in page) == (True, False)
+
+
+def test_a_list_of_cpus_is_no_secret_and_a_key_of_the_same_form_is():
+    secrets = {"rt_isolated_cpus": ["10-15"], "rt_boot_extra_args": ["rcu_nocbs=10-15"], "rt_sysctl": ["1234-5678"]}
+    assert hide("isolcpus=domain,10-15 1234-5678", secrets) == "isolcpus=domain,10-15 ********"
+
+
+def test_an_inventory_that_is_all_secret_tunes_verifies_and_finds_its_baseline(rt, machine, monkeypatch):
+    given = {"rt_isolated_cpus": "4,6-7", "rt_verify_label": "nightly", "rt_verify_baseline": "previous"}
+    vaulted = {name: [value] for name, value in given.items()}
+    monkeypatch.setattr(Session, "secrets", property(lambda self: vars(self).setdefault("s", dict(vaulted))))
+    rt.settle(**given)
+    result = rt.tune().outcome["result"]
+    assert (result["isolated_cpus"], "nohz_full=4,6-7" in result["boot_args"]) == ([4, 6, 7], True)
+    machine.update(cyclictest={"maxima": {"6": 9}})
+    assert not rt.verify().error
+    machine.update(cyclictest={"maxima": {"6": 30}})
+    assert "over the 9 us of the run of" in rt.verify().error
