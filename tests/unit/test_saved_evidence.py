@@ -1,5 +1,7 @@
 """What a saved output has to show before it passes, and what the report says where it shows nothing."""
 
+import shutil
+
 import pytest
 from fake import saved_outputs as saved
 
@@ -170,3 +172,43 @@ def test_damage_to_an_earlier_frame_does_no_harm(judge, run):
 def test_a_file_from_powershell_is_read_and_kept(rt, judge, run):
     assert (judge(ONE, encoding="utf-16"), run()["files"]) == ("", ["cyclictest-unknown.txt"])
     assert (rt.folder / "node1/runs/default/raw/cyclictest-unknown.txt").read_text() == ONE
+
+
+def test_the_kept_copy_of_a_consoles_log_holds_no_password(judge, rt):
+    assert judge(f"[    0.0] Kernel command line: ro rd.iscsi.password=HUSH\n{ONE}") == ""
+    kept = (rt.folder / "node1/runs/default/raw/cyclictest-unknown.txt").read_text()
+    assert kept == f"[    0.0] Kernel command line: ro rd.iscsi.password=********\n{ONE}"
+
+
+@pytest.mark.parametrize(("start", "encoding"), [("\0", "utf-8"), ("\0\0", "utf-8"), ("", "utf-16-be"), ("", "utf-32")])
+def test_zero_bytes_hide_no_result(judge, run, start, encoding):
+    assert (judge(f"{start}login: joe\n{ONE}", encoding=encoding), run()["max_us"]) == ("", 11)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (saved.oslat_json(11).replace('"cpu": 6', '"cpu": -1').replace('"cpu": 7', '"cpu": -1'), "shows a pin"),
+        (saved.cyclictest_json(11, {"histogram": {"3": 0.5}}), '"histogram" of thread 0 does not map'),
+    ],
+    ids=["no pin", "half a sample"],
+)
+def test_an_odd_output_leaves_the_record_of_runs_whole(judge, text, cause):
+    assert cause in judge(text)
+    assert judge(ONE, rt_verify_baseline="previous") == ""
+
+
+def test_a_histogram_cut_before_its_overflows_proves_no_percentile(judge):
+    whole = saved.histogram(20).replace("Overflows: 00000 00001", "Overflows: 00000 90000")
+    for text in (whole, whole.partition("# Histogram Overflows")[0]):
+        assert "99th percentile" in judge(text, rt_verify_cpus="6-7", rt_verify_percentile_limits_us={"99": 10})
+
+
+def test_a_copied_machine_that_names_no_kernel_gives_a_report_that_opens(judge, rt, machine, tmp_path):
+    dump = tmp_path / "dump"
+    shutil.copytree(machine.root / "sys/devices/system", dump / "sys/devices/system", symlinks=True)
+    for _run in range(2):
+        assert judge(ONE, rt_sysroot=str(dump), rt_verify_baseline="previous") == ""
+    assert rt.report("latency")["machine"]["kernel"]["release"] is None
+    assert not rt.step("rebuild_page", groups={"all": ["node1"], "rt_hosts": ["node1"]}).error
+    assert "PREEMPT_RT" not in (rt.folder / "report.html").read_text()

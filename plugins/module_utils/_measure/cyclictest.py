@@ -221,6 +221,8 @@ def _from_footer(output: Output, frame: list[re.Match[str]]) -> list[ThreadResul
     for index, minimum in enumerate(minima):
         histogram = {str(row[0]): row[index + 1] for row in rows if row[index + 1]}
         counted = totals[index] if totals else sum(histogram.values())
+        # Without the line of overflows, the worst samples may be missing, and the rest would flatter a percentile.
+        is_whole = bool(overflows) or str(maxima[index]) in histogram
         threads.append(
             ThreadResult(
                 cpu=None,
@@ -228,7 +230,7 @@ def _from_footer(output: Output, frame: list[re.Match[str]]) -> list[ThreadResul
                 avg_us=averages[index],
                 max_us=maxima[index],
                 samples=counted + (overflows[index] if overflows else 0) if totals or rows else None,
-                histogram=histogram if rows else None,
+                histogram=histogram if rows and is_whole else None,
             )
         )
     return threads

@@ -48,6 +48,7 @@ def parse(output: Output) -> Evidence:
         raise no_result(_NAME)
     command = output.command(_NAME)
     evidence = evidence_of(_NAME, threads, unit)
+    evidence["cpus"] = evidence["cpus"] or []
     evidence["version"] = version[1] if version else rt_tests_json.version_in(output.document)
     # A bucket is named after its upper edge.
     evidence["histogram_us"] = max(evidence["histogram_us"] - 1, 0)
@@ -104,7 +105,7 @@ def _thread(cpu: int, figures: list[float], counts: dict[str, int]) -> ThreadRes
         if count and not (us == last and maximum >= float(last)):
             histogram[str(math.ceil(float(us)))] += count
     return ThreadResult(
-        cpu=int(cpu),
+        cpu=int(cpu) if cpu >= 0 else None,
         min_us=minimum,
         avg_us=average,
         max_us=maximum,

@@ -39,7 +39,7 @@ _RUN = {
 }
 _ROUND_TRIP = dict.fromkeys(("min_us", "mean_us", "median_us", "max_us", "lost", "missed"), float)
 _MACHINE = {
-    "kernel": {"release": str, "realtime": bool, "cmdline": [str]},
+    "kernel": {"release": OrNull(str), "realtime": OrNull(bool), "cmdline": [str]},
     **{"cores": [[int]], "numa_nodes": Table(".*", [int]), "uses": Table(".*", str)},
 }
 _DOCUMENT = {

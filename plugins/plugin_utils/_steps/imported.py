@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import codecs
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from .._plan.input.durations import parse_duration
 from .._plan.model import Inputs
 from .._report import latency
 from .._report.files import file_name, now, write_text
+from .._secrets import hide_in_output
 from .._verify import gate
 from .._verify.limits import limits_for
 from .._verify.measurement import measured_cpus, scenarios_of
@@ -48,7 +49,9 @@ def _read(session: Session, path: Path) -> tuple[str, Evidence]:
         if not path.is_file() or path.stat().st_size > tools.OUTPUT_LIMIT_MIB * 2**20:
             raise RtError(f"give a file on the controller, of at most {tools.OUTPUT_LIMIT_MIB} MiB.")
         content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content), errors="replace")
+        # Only the mark tells UTF-16: a serial console's log can start with a zero byte too.
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\0", "")
         is_custom = options["rt_verify_tools"] == [custom.NAME]
         return text, tools.parse(custom.NAME if is_custom else None, text, **archive.own_format(options))
     except (RtError, OSError) as error:
@@ -93,7 +96,12 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
     return Measurement(
         header={**header, "imported": path.name, **({"machine": latency.machine_map(inputs)} if inputs else {})},
         job={"runs": [wanted]},
-        result={"evidence": evidence, "text": text, "file": f"{stem}.{suffix}", "fault": ""},
+        result={
+            "evidence": evidence,
+            "text": hide_in_output(text, session.secrets),
+            "file": f"{stem}.{suffix}",
+            "fault": "",
+        },
         helpers={},
         baseline=baseline_maxima(session, [wanted], cpus_are_final=True),
         notes=[f"imported from {path.name}, and not measured by this run. The tuning was not checked"],
