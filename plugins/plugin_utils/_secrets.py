@@ -55,7 +55,8 @@ def _pattern(values: tuple[tuple[str, str], ...], with_numbers: bool) -> re.Patt
 
 
 def _values(secrets: Secrets) -> tuple[tuple[str, str], ...]:
-    return tuple((name, value) for name, values in secrets.items() for value in values)
+    # Every report and file name shows the loads, and "idle" or "memory" is a word of many findings.
+    return tuple((name, one) for name, values in secrets.items() if name != "rt_verify_scenarios" for one in values)
 
 
 def _masker(secrets: Secrets, with_numbers: bool = True) -> Callable[[str], str]:

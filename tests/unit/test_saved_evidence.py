@@ -190,8 +190,9 @@ def test_zero_bytes_hide_no_result(judge, run, start, encoding):
     [
         (saved.oslat_json(11).replace('"cpu": 6', '"cpu": -1').replace('"cpu": 7', '"cpu": -1'), "shows a pin"),
         (saved.cyclictest_json(11, {"histogram": {"3": 0.5}}), '"histogram" of thread 0 does not map'),
+        (saved.timerlat_histogram(11).replace("Thr-007\n", "Thr-007\n\u0663 1 1 1 1\n"), "cut off or damaged"),
     ],
-    ids=["no pin", "half a sample"],
+    ids=["no pin", "half a sample", "an Arabic digit"],
 )
 def test_an_odd_output_leaves_the_record_of_runs_whole(judge, text, cause):
     assert cause in judge(text)

@@ -59,7 +59,8 @@ def test_a_sealed_value_needs_its_key_and_never_looks_the_same():
 
 
 def test_our_own_words_and_a_tools_figures_stay():
-    secrets = {"rt_verify_tool": ["cyclictest"], "rt_sysctl": ["1000", "hunter2"]}
+    secrets = {"rt_verify_tool": ["cyclictest"], "rt_sysctl": ["1000", "hunter2"], "rt_verify_scenarios": ["idle"]}
+    assert hide("cyclictest (idle): idle=poll", secrets) == "cyclictest (idle): idle=poll"
     assert hide("cyclictest I:1000 hunter2", secrets) == "cyclictest I:******** ********"
     assert hide_in_output("cyclictest I:1000 hunter2", secrets) == "cyclictest I:1000 ********"
 
@@ -124,6 +125,7 @@ def test_the_page_masks_a_password_that_an_older_result_holds(rt):
     for path in rt.folder.glob("node1/**/latency.json"):
         document = json.loads(path.read_text())
         document["machine"]["kernel"]["cmdline"] += ["rd.iscsi.password=HUSH", "rootpw=a HUSH"]
+        document["runs"][0]["command"].append("--token=HUSH")
         path.write_text(json.dumps(document))
     assert not rt.step("rebuild_page", groups={"all": ["node1"], "rt_hosts": ["node1"]}).error
     page = (rt.folder / "report.html").read_text()

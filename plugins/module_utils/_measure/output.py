@@ -15,7 +15,7 @@ from .._errors import RtError
 from .._machine.cpus import parse_cpus
 
 # A count or a figure. One with more digits is damage.
-DIGITS = r"\d{1,20}"
+DIGITS = "[0-9]{1,20}"
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[\d;?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B|[c=>78])|[\x00\x07\ufeff]")
 _LONGEST_PREFIX = 200
 _LONGEST_COMMAND = 4096

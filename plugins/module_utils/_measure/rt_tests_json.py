@@ -69,8 +69,7 @@ def threads_in(document: dict[str, Any], *figures: str, bucket: str = DIGITS) ->
                 raise _malformed(f'"{name}" of thread {key} is {thread.get(name)!r:.40}, where a number belongs')
         histogram = thread.get("histogram", {})
         if not isinstance(histogram, dict) or not all(
-            re.fullmatch(bucket, us, re.ASCII) and _is_figure(count) and isinstance(count, int)
-            for us, count in histogram.items()
+            re.fullmatch(bucket, us) and _is_figure(count) and isinstance(count, int) for us, count in histogram.items()
         ):
             raise _malformed(f'"histogram" of thread {key} does not map latencies to numbers of samples')
         threads.append(thread)

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import jinja2
 
+from ...module_utils._credentials import mask_argument
 from ...module_utils._machine.kernel import join_arguments
 from .._verify.percentiles import SHOWN
 from . import audits, latency, record
@@ -60,7 +61,7 @@ def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list
         "is_over": is_over,
         "rivals": rivals,
         "causes": [cause for cause in run["causes"] if cause["cpu"] in over or (is_over and not over)],
-        "commands": [shlex.join(command) for command in (run["load"], run["command"]) if command],
+        "commands": [shlex.join(map(mask_argument, command)) for command in (run["load"], run["command"]) if command],
         "links": [(name, quote(f"{raw_folder}/{name}", errors="replace")) for name in run["files"]],
     }
 
