@@ -30,7 +30,7 @@ def confined(script, shell):
     prefix = f"{shutil.which('busybox')} " if shell == "busybox" else ""
     lines = [f'{name}() {{ {prefix + name if prefix else shutil.which(name)} "$@"; }}' for name in _HARMLESS]
     # Each starts a process, as the real command would.
-    lines += [_STAND_IN.format(name=name, true=shutil.which("true")) for name in ("chrt", "swapoff")]
+    lines += [_STAND_IN.format(name=name, true=shutil.which("true")) for name in ("chrt", "swapoff", "modprobe")]
     return script.replace("\nroot=\n", "\n".join(["", *lines, "root=.", ""]))
 
 

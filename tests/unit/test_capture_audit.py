@@ -153,12 +153,6 @@ def test_what_no_capture_shows_fails_unless_it_is_skipped(rt, board):
     assert not audit(rt, rt_skip=list(unknown(rt))).error
 
 
-def test_a_host_that_tune_keeps_is_not_passed_without_its_units(rt):
-    rt.settle()
-    ran = audit(rt)
-    assert (bool(ran.error), "Audit the host itself" in ran.text, "quietcore.service" in unknown(rt)) == (True,) * 3
-
-
 @pytest.mark.parametrize(("daemon", "target"), [("irqbalance", "irqbalance"), ("tuned", "TuneD")])
 def test_a_daemon_that_can_undo_an_images_tuning_is_not_overlooked(rt, board, daemon, target):
     board.add_thread(6_000_000, daemon, 1, kernel=False)

@@ -61,6 +61,13 @@ ksm_off() {
     ksm=$root/sys/kernel/mm/ksm
     reads "$ksm/run" 0 && reads "$ksm/pages_shared" 0 '' || knobs 2 "$ksm/run"
 }
+# A guest's idle driver, which nothing else loads where it is a module. It refuses on vCPUs without CPUs of their own.
+load_idle_driver() {
+    reads "$root/sys/devices/system/cpu/cpuidle/current_driver" none || return 0
+    case $(cat "$root/proc/cpuinfo") in *' hypervisor'*) ;; *) return 0 ;; esac
+    set -- "$root/lib/modules/$(cat "$root/proc/sys/kernel/osrelease")"/kernel/drivers/cpuidle/cpuidle-haltpoll.ko*
+    [ ! -e "$1" ] || { has modprobe && modprobe cpuidle_haltpoll 2>/dev/null; }
+}
 # Lets each of these CPUs sleep in its first idle state, and no deeper.
 first_idle_state() {
     driver=$(cat "$root/sys/devices/system/cpu/cpuidle/current_driver" 2>/dev/null)

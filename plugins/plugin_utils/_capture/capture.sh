@@ -6,7 +6,7 @@
 first_page() { dd bs=4096 count=1; }
 without_passwords() { sed -e "s/passwd='[^']*'//" -e "/<qemu:arg /d" -e "/<qemu:env /d"; }
 mount_points() {
-    while IFS=$blanks read -r device point kind options _; do
+    while IFS=$blanks read -r device point kind options _ || [ "$device" ]; do
         case $device in "#"*) continue ;; esac
         case $options in *_netdev* | *nofail* | *noauto* | *automount*) options=nofail ;; *) options=defaults ;; esac
         echo "- $point $kind $options"
@@ -77,6 +77,9 @@ done
 folders /etc/libvirt /etc/libvirt/qemu /etc/quietcore /var/lib/quietcore
 filtered without_passwords "/etc/libvirt/qemu/*.xml" "/etc/libvirt/qemu/networks/*.xml"
 files /etc/quietcore/domain.json /etc/apparmor.d/abstractions/libvirt-qemu
+# Where tune has put the engine, and which Python runs it.
+names /var/lib/quietcore/engine.pyz
+files /etc/systemd/system/quietcore.service
 # What an export and its script leave behind.
 files /etc/quietcore/export.json /run/quietcore/fixed-irqs /run/quietcore/denied-knobs
 names /etc/init.d/S95quietcore

@@ -12,23 +12,36 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
+from subprocess import CompletedProcess
 
 from ...module_utils._credentials import MASK
+from ...module_utils._machine.folders import ORIGINALS
 from ...module_utils._machine.kernel import join_arguments, split_arguments
+from ...module_utils._machine.systemd import UNIT_FOLDERS
+from ...module_utils._settings.file import FileOwner, digest
 from ...module_utils._settings.kinds import kind_for
 from ...module_utils._settings.loaders.detect import MANUAL
 from ...module_utils._settings.model import UNKNOWN, Context, Finding, Record, Setting
+from .._program import PROGRAM
 from .export_script import KINDS
 from .manifest import Manifest
-from .private import COMMAND_LINE, seal
+from .private import COMMAND_LINE, CONFIGURATION, seal
 from .records import SYSCTL_FILE, Look
 from .shapes import CheckedDump
 
 # The kinds that can be compared by reading the kernel's files alone.
-COMPARED_KINDS = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option")
+_OF_THE_KERNEL = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option")
+# These are compared too on a host that tune keeps.
+_OF_TUNE = (
+    *("file", "program", "unit", "fstab", "tuned", "systemd_affinity"),
+    *("irqbalance", "irqbalance_exemptions", "cpuset", "cpuset_controller"),
+)
 # Anything else, such as a process's environment, may be private.
-_MAY_BE_READ = re.compile(rf"/sys/.+|/proc/(?!\d|self|thread-self).+|/run/quietcore/.+|{SYSCTL_FILE.pattern}")
+_MAY_BE_READ = re.compile(
+    "|".join([r"/sys/.+|/proc/(?!\d|self|thread-self).+|/run/quietcore/.+", SYSCTL_FILE.pattern, *CONFIGURATION])
+)
 _NUMBERED = re.compile(r"(?:(?<=/cpu)|(?<=/node)|(?<=^/proc/irq/))\d+(?=/)")
+_NOT_LOOKED = "the capture did not look for {}. Run capture again, with the same variables"
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -60,6 +73,33 @@ class Evidence(CheckedDump):
         self.doubts: list[str] = []
         # The setting that is being compared does not apply where the kernel hides its files.
         self.may_be_hidden = False
+        # Path → content, for the file that the setting being compared wholly owns. The capture has only its digest.
+        self.owned: dict[str, bytes] = {}
+        # Only tune keeps originals.
+        self.is_image = not super().exists(ORIGINALS) and ORIGINALS not in manifest["unreadable"]
+
+    def _ask(self, what: str, subject: str) -> str:
+        """Return the host's answer to one of the scripts' questions. Without one it is empty, and a doubt."""
+        look = Look(what, subject)
+        answer = super().read_bytes(look.answer)
+        if look.answer in self._manifest["unreadable"]:
+            self.doubts.append(
+                f"the capture could not examine {subject}. Run capture as root, or audit the host itself"
+            )
+        elif answer is None:
+            self.missed.add(look)
+            self.doubts.append(_NOT_LOOKED.format(subject))
+        return os.fsdecode(answer or b"").strip()
+
+    def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> CompletedProcess[str]:
+        if argv[:4] != ("systemctl", "show", "--property=UnitFileState,ActiveState", "--"):
+            return super().run(*argv)
+        return CompletedProcess(argv, 0, "\n\n".join(self._ask("unit", unit) or "ActiveState=" for unit in argv[4:]))
+
+    def open_to_others(self, path: str) -> str | None:
+        if path == "/":
+            return None
+        return path if self._ask("open", path) else self.open_to_others(os.path.dirname(path))
 
     def _looks_at(self, path: str) -> Iterator[Look]:
         parts = path.split("/")
@@ -69,9 +109,9 @@ class Evidence(CheckedDump):
                 yield look
 
     def _miss(self, what: str, pattern: str, path: str) -> None:
-        if _MAY_BE_READ.fullmatch(pattern):
+        if _MAY_BE_READ.fullmatch(pattern) or (what == "name" and pattern.startswith(UNIT_FOLDERS)):
             self.missed.add(Look(what, pattern))
-        self.doubts.append(f"the capture did not look for {path}. Run capture again, with the same variables")
+        self.doubts.append(_NOT_LOOKED.format(path))
 
     def _require_look(self, what: str, path: str) -> None:
         """Note a path that no script has looked for, with a pattern that also covers its like on other CPUs."""
@@ -121,9 +161,16 @@ class Evidence(CheckedDump):
         return super().glob(pattern)
 
     def lines(self, path: str) -> Iterator[str]:
+        if path == "/etc/group":
+            groups = {name for one in self._planned if one.kind == "file" for name in one.options.get("groups", ())}
+            return iter([f"{name}:" for name in groups if self._ask("group", name)])
         return iter((self.read(path) or "").splitlines(keepends=True))
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
+        if path in self.owned:
+            if not (found := self._ask("digest", path)):
+                return None
+            return self.owned[path] if found == seal(self._key, str(digest(self.owned[path]))) else b"(not captured)\n"
         self._require_look("file", path)
         self._require_open(path)
         content = super().read_bytes(path, limit)
@@ -159,15 +206,21 @@ class Evidence(CheckedDump):
 
 
 def compare(evidence: Evidence, planned: list[Setting]) -> dict[str, Finding]:
-    """Return the findings for the settings of COMPARED_KINDS, by id. One without evidence is unknown, and a fault."""
+    """Return the findings for the settings that a capture can show, by id. One without evidence is an unknown fault."""
     context = Context(evidence, "audit", planned=planned)
     findings = {}
-    for setting in (one for one in planned if one.kind in COMPARED_KINDS):
+    kinds = _OF_THE_KERNEL if evidence.is_image else (*_OF_THE_KERNEL, *_OF_TUNE)
+    for setting in (one for one in planned if one.kind in kinds):
         evidence.doubts.clear()
         evidence.may_be_hidden = setting.kind == "fair_server" or bool(setting.options.get("unless_hidden"))
         # A capture has the running kernel's arguments, and not the loader's files.
         as_running = replace(setting, options={**setting.options, "loader": MANUAL, "advice": "Boot it with ours"})
-        finding = kind_for(context, as_running, Record({}, save=lambda: None)).compare()
+        # This record only serves a revert, and a capture has no records.
+        record = Record({"confined": {}} if setting.kind == "systemd_affinity" else {}, save=lambda: None)
+        kind = kind_for(context, as_running, record)
+        content = PROGRAM if setting.kind == "program" else getattr(kind, "text", setting.value)
+        evidence.owned = {kind.path: os.fsencode(content)} if isinstance(kind, FileOwner) else {}
+        finding = kind.compare()
         if evidence.doubts:
             finding = Finding(UNKNOWN, finding.wanted, note=evidence.doubts[0], conflict=True)
             # The next setting must not share a reading with holes in it.

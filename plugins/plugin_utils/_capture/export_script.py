@@ -93,6 +93,8 @@ def _knob_commands(kind: Values) -> Iterator[str]:
 def _commands(context: Context, setting: Setting) -> Iterator[str]:
     """Return the lines for a setting that is not about interrupts."""
     kind = kind_for(context, setting, Record({}, save=lambda: None))
+    if setting.kind == "idle_latency":
+        yield "load_idle_driver"
     if setting.kind in ("swap", "ksm"):
         yield f"{setting.kind}_off"
     elif setting.kind == "idle_latency" and setting.value == FIRST_STATE:

@@ -26,7 +26,7 @@ from ...module_utils._settings.loaders.u_boot_env import deciding_arguments
 from ...module_utils._settings.loaders.u_boot_variables import variables_in
 from ...module_utils._settings.model import Setting
 from .._secrets import Secrets, hide, hide_in_report
-from .records import SYSCTL_FILE, Tree
+from .records import ANSWERS, SYSCTL_FILE, Tree
 from .shapes import STAT, is_thread, json_in
 
 COMMAND_LINE = "/proc/cmdline"
@@ -41,6 +41,15 @@ _NETWORK_SLOTS = ("name", "forward")
 # All of a stored guest's options that a plan reads. The others say what the guest was created from.
 _GUEST_OPTIONS = ("guest", "layout", "autostart")
 _NEEDED_LINES = {"/etc/os-release": r"(?:ID|VERSION_ID)=", "/etc/selinux/config": r"(?i:SELINUX)="}
+# Other programs' files, by their paths, and the start of each line in them that a plan or a setting reads.
+CONFIGURATION = {
+    r".*/systemd/system/quietcore\.service": r"ExecStart=/[\w./+@-]*python[\d.]* ",
+    r".*/systemd/.*/irqbalance\.service(\.d/[^/]+)?": r"EnvironmentFile=\S+|ExecStart=.*\$\{?\w+",
+    r"/etc/(default/|sysconfig/)?irqbalance[^/]*": r"\w*(IRQBALANCE|OPT|ARG)\w*=.*|# (BEGIN|END) quietcore.*",
+    r".*/systemd/system\.conf(\.d/[^/]+)?": r"[ \t]*CPUAffinity[ \t]*=.*",
+    r"/etc/tuned/active_profile": r".*",
+    r"/(etc|usr/lib)/tuned/.+/tuned\.conf": r"[ \t]*include\s*=.*|[^#]*\b(isolated_cores|isolcpus)\b",
+}
 # Twice what ansible-vault spends on a password.
 _ROUNDS = 20_000
 
@@ -148,6 +157,11 @@ class Censor:
             return "".join(re.findall(rf"^{_NEEDED_LINES[path]}[\"']?[\w.-]*[\"']?\n?", text, re.MULTILINE))
         if path == apparmor.SHIPPED_RULES:
             return "".join(f"{rule}\n" for rule in apparmor.rules_in(text))
+        if path.startswith(f"{ANSWERS}/digest/"):
+            return text and seal(self.key, text.partition(" ")[0])
+        if needed := next((lines for paths, lines in CONFIGURATION.items() if re.fullmatch(paths, path)), None):
+            kept = (found[0] if (found := re.match(needed, line)) else line and "#" for line in text.split("\n"))
+            return self._mask("\n".join(kept))
         if path.startswith(UNIT_FOLDERS):
             # Only an empty unit, which is a masked one, differs from the others.
             return text and "[Unit]\n"

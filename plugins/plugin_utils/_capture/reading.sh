@@ -57,6 +57,7 @@ names() {
                 folder
             elif [ -e "$path" ] || [ -h "$path" ]; then
                 locate "$path" && say name "$place"
+                [ -h "$path" ] && case $(readlink "$path") in */dev/null) say link "$place -> /dev/null" ;; esac
             fi
         done
     done

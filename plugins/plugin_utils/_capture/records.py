@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+from urllib.parse import quote
 
 from ...module_utils._errors import RtError
 from ...module_utils._machine.folders import CAPTURED_U_BOOT
@@ -17,15 +18,32 @@ from ...module_utils._machine.systemd import UNIT_FOLDERS
 LONGEST_COMMAND = 8500
 _QUOTINGS = 3
 SYSCTL_FILE = re.compile(r"/etc/sysctl\.conf|(/etc|/run|(/usr(/local)?)?/lib)/sysctl\.d/[^/]+")
+ANSWERS = "/answers"
+_PATH = "PATH=${root:+$root/stubs:}$PATH:/usr/sbin:/sbin"
+# What no file's content may tell, or can: the shell's words that print it for $1.
+_QUESTIONS = {
+    "digest": '[ ! -e "$root$1" ] || sha256sum <"$root$1"',
+    "unit": f'{_PATH} systemctl show --property=UnitFileState,ActiveState -- "$1" | grep State=',
+    "group": 'if grep -q "^$1:" "$root/etc/group" || { [ ! "$root" ] && getent group "$1" >&2; }; then echo yes; fi',
+    # As Host.open_to_others.
+    "open": '[ ! -e "$root$1" ] || find -H "$root$1" -prune "(" ! -user 0 ! -user "$(id -u)" -o -perm -002'
+    ' -o -perm -020 ! -group 0 ! -group "$(id -g)" ")" -exec echo yes ";"',
+}
 
 
 class Look(NamedTuple):
     """One thing that a script looks for."""
 
     # "file" for the content of files, "folder" for folders, and "name" for whether anything is there.
+    # Or one of _QUESTIONS, which takes its subject as it is.
     what: str
     # A path, with the shell's wildcards.
     pattern: str
+
+    @property
+    def answer(self) -> str:
+        """The file in which a capture has the answer to a question."""
+        return f"{ANSWERS}/{self.what}/{quote(self.pattern, safe='')}"
 
 
 @dataclass
@@ -61,7 +79,7 @@ def sent_length(script: str) -> int:
 
 def first_script(root: str, mark: str, *, with_u_boot: bool) -> str:
     """Return the script that prints what describes a machine."""
-    u_boot = f"say file {CAPTURED_U_BOOT}; PATH=${{root:+$root/stubs:}}$PATH:/usr/sbin:/sbin fw_printenv"
+    u_boot = f"say file {CAPTURED_U_BOOT}; {_PATH} fw_printenv"
     unit_folders = shlex.join(["set", "--", *UNIT_FOLDERS])
     return _script(root, mark, [unit_folders, *_code("capture.sh"), *([u_boot] if with_u_boot else [])])
 
@@ -72,14 +90,15 @@ def _command(look: Look) -> str:
     )
     # In double quotes, since each single quote grows fivefold whenever Ansible quotes the script.
     escaped = re.sub(r'["$`\\]', r"\\\g<0>", look.pattern)
+    if look.what in _QUESTIONS:
+        return f'set -- "{escaped}" {look.answer}; say file $2; {_QUESTIONS[look.what]} || say refused $2'
     return f'{function} "{escaped}"'
 
 
 def further_scripts(root: str, mark: str, looks: Collection[Look]) -> Iterator[str]:
     """Yield the scripts that look for more files, and for the links on the way to them. Each fits in one command."""
-    parents = {
-        Look("folder", str(parent)) for look in looks for parent in list(PurePosixPath(look.pattern).parents)[:-1]
-    }
+    paths = (PurePosixPath(look.pattern) for look in looks if look.what not in _QUESTIONS)
+    parents = {Look("folder", str(parent)) for path in paths for parent in list(path.parents)[:-1]}
     commands: list[str] = []
     room = whole_room = LONGEST_COMMAND - sent_length(_script(root, mark, []))
     for command in map(_command, sorted({*parents, *looks})):

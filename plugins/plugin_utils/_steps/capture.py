@@ -20,6 +20,7 @@ from .._capture import latest, records
 from .._capture.manifest import manifest_of
 from .._capture.private import Censor
 from .._capture.records import Look, Tree
+from .._plan.build import with_companions
 from .._plan.resolve.knobs import users_knobs
 from .._report.files import now, write_bytes
 from . import planning
@@ -58,7 +59,8 @@ def _planned(session: Session, folder: str, variables: Mapping[str, Any]) -> lis
     # A mistake in the inventory must not keep a capture from being made. An audit finds what is then missing.
     with suppress(RtError):
         planner.outcome["action"] = "audit"
-        plan = planning.make_plan(planner, planner.read_dump(), planning.suitable_concerns(planner))
+        concerns = with_companions(planning.suitable_concerns(planner), planner.options)
+        plan = planning.make_plan(planner, planner.read_dump(), concerns)
         return [Setting(**one) for part in plan.concerns.values() for one in part["settings"]]
     return []
 

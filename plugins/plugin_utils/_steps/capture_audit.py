@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ...module_utils._engine.rows import Row, row_of
 from ...module_utils._errors import RtError
-from ...module_utils._machine.folders import ORIGINALS
 from ...module_utils._machine.kernel import Kernel
 from ...module_utils._settings.model import DRIFT, OK, UNKNOWN, Finding, Setting
 from ...module_utils._settings.values import summarise
@@ -71,9 +70,8 @@ def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
     manifest, latest = _admit(session)
     planned = [(concern, Setting(**one)) for concern, part in plan.concerns.items() for one in part["settings"]]
     settings = [setting for _concern, setting in planned]
-    findings = compare(Evidence(session.dump.root, manifest, latest.key, settings), settings)
-    # Only tune keeps originals.
-    is_image = not session.dump.exists(ORIGINALS) and ORIGINALS not in manifest["unreadable"]
+    evidence = Evidence(session.dump.root, manifest, latest.key, settings)
+    findings = compare(evidence, settings)
     rows = []
     for concern, setting in planned:
         if setting.kind == "kernel":
@@ -83,11 +81,13 @@ def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
         elif setting.kind == "strangers":
             # No setting, but a list for the reader, which cannot fail the host's own audit either.
             session.outcome["warnings"].append("a capture does not show which programs run on the isolated CPUs")
-        elif not is_image or _image_needs(concern, setting, manifest["daemons"]):
+        elif not evidence.is_image or _image_needs(concern, setting, manifest["daemons"]):
             rows.append(row_of(concern, setting, Finding(UNKNOWN, note=_NOT_SHOWN, conflict=True)))
     outcome = session.outcome
     outcome["imported"] = True
     outcome["warnings"] += [f"compared the capture of {manifest['time']}, and not the host", *_explain_unknown(rows)]
+    if not evidence.is_image:
+        outcome["warnings"].append("a capture shows the running kernel and its arguments, and not the next boot's")
     differs = any(row["state"] != UNKNOWN for row in not_live(rows))
     outcome["advice"] = "tune the host, or build its image anew from plan's rt_export_dir" if differs else ""
     return rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,17 +31,19 @@ def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> 
         raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
 
 
-def describe_dump(given: str, machine: Dump, wanted: Wanted) -> Description:
+def describe_dump(given: str, machine: Dump, wanted: Wanted, root: str = "") -> Description:
     try:
         seen = describe(Context(machine), {**wanted, "domains": True, "interfaces": True, "other_writers": True})
+        unit = machine.read("/etc/systemd/system/quietcore.service") or ""
     except OSError as error:
         path = str(error.filename).removeprefix(machine.root)
         raise refuse("rt_sysroot", given, f"its file {path} cannot be read: {error.strerror}. {_ADVICE}") from error
     except RtError as error:
         raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
     # The plan is for the machine itself, and not for this folder or the controller's Python.
-    seen["machine"]["python"] = "/usr/bin/python3"
-    seen["root"] = ""
+    python = re.search(r"^ExecStart=(/\S*python[\d.]*) ", unit, re.MULTILINE)
+    seen["machine"]["python"] = python[1] if python else "/usr/bin/python3"
+    seen["root"] = root
     return seen
 
 

@@ -230,7 +230,9 @@ class Session:
         return dump.open_dump(self.options["rt_sysroot"], self.find_file, self.scratch)
 
     def read_dump(self) -> Description:
-        return dump.describe_dump(self.options["rt_sysroot"], self.dump, self.wanted_description())
+        # The units that an audit compares name a fixture's root.
+        root = (self.options["rt_fixture_root"] or "").rstrip("/") if self.step == "audit" else ""
+        return dump.describe_dump(self.options["rt_sysroot"], self.dump, self.wanted_description(), root)
 
     def try_ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
         """Send one request to the host's engine. `context` overrides fields of the engine's Context."""
