@@ -83,6 +83,20 @@ def test_a_host_with_another_isolation_passes_until_systemds_cpus_are_overridden
     assert "CPUs of services" in rt.step("audit", rt_sysroot=rt.capture()).error
 
 
+def test_a_host_with_another_loader_passes_until_its_kernels_repository_is_off(rt, machine):
+    machine.use_loader("systemd-boot")
+    machine["etc/yum.repos.d/rt.repo"] = "[rt]\nbaseurl=https://private.example\nenabled=1\n"
+    rt.settle(rt_kernel_repository="rt")
+    assert "etc/kernel/install.d/99-quietcore.install" in machine
+    path = rt.capture()
+    assert (rt.step("audit", rt_sysroot=path).error, "private" in contents(path)["etc/yum.repos.d/rt.repo"]) == (
+        "",
+        False,
+    )
+    machine["etc/yum.repos.d/rt.repo"] = "[rt]\nenabled=0\n"
+    assert ("rt", "drift") in faults(rt, rt_sysroot=rt.capture())
+
+
 def test_an_engine_that_others_can_change_fails_and_a_missing_tool_is_unknown(rt, machine):
     rt.settle()
     (machine.root / "usr/local/lib").chmod(0o777)

@@ -77,8 +77,8 @@ done
 folders /etc/libvirt /etc/libvirt/qemu /etc/quietcore /var/lib/quietcore
 filtered without_passwords "/etc/libvirt/qemu/*.xml" "/etc/libvirt/qemu/networks/*.xml"
 files /etc/quietcore/domain.json /etc/apparmor.d/abstractions/libvirt-qemu
-# Where tune has put the engine, and which Python runs it.
-names /var/lib/quietcore/engine.pyz
+# Where tune has put the engine and its hook for new kernels, and which Python runs it.
+names /var/lib/quietcore/engine.pyz /etc/kernel/install.d/99-quietcore.install
 files /etc/systemd/system/quietcore.service
 # What an export and its script leave behind.
 files /etc/quietcore/export.json /run/quietcore/fixed-irqs /run/quietcore/denied-knobs

@@ -34,13 +34,15 @@ _OF_THE_KERNEL = (*KINDS, "boot", "effect", "fair_server", "clocksource", "modul
 # These are compared too on a host that tune keeps.
 _OF_TUNE = (
     *("file", "program", "unit", "fstab", "tuned", "systemd_affinity"),
-    *("irqbalance", "irqbalance_exemptions", "cpuset", "cpuset_controller"),
+    *("irqbalance", "irqbalance_exemptions", "cpuset", "cpuset_controller", "repository"),
 )
 # Anything else, such as a process's environment, may be private.
 _MAY_BE_READ = re.compile(
     "|".join([r"/sys/.+|/proc/(?!\d|self|thread-self).+|/run/quietcore/.+", SYSCTL_FILE.pattern, *CONFIGURATION])
 )
 _NUMBERED = re.compile(r"(?:(?<=/cpu)|(?<=/node)|(?<=^/proc/irq/))\d+(?=/)")
+# A plan from a capture takes the boot loader for GRUB. Others have the same hook in another place.
+_HOOKS = {"/etc/kernel/postinst.d/zzz-quietcore": "/etc/kernel/install.d/99-quietcore.install"}
 _NOT_LOOKED = "the capture did not look for {}. Run capture again, with the same variables"
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -215,6 +217,8 @@ def compare(evidence: Evidence, planned: list[Setting]) -> dict[str, Finding]:
         evidence.may_be_hidden = setting.kind == "fair_server" or bool(setting.options.get("unless_hidden"))
         # A capture has the running kernel's arguments, and not the loader's files.
         as_running = replace(setting, options={**setting.options, "loader": MANUAL, "advice": "Boot it with ours"})
+        if (hook := _HOOKS.get(setting.target)) and evidence.exists(hook):
+            as_running = replace(as_running, target=hook)
         # This record only serves a revert, and a capture has no records.
         record = Record({"confined": {}} if setting.kind == "systemd_affinity" else {}, save=lambda: None)
         kind = kind_for(context, as_running, record)

@@ -47,6 +47,7 @@ CONFIGURATION = {
     r".*/systemd/.*/irqbalance\.service(\.d/[^/]+)?": r"EnvironmentFile=\S+|ExecStart=.*\$\{?\w+",
     r"/etc/(default/|sysconfig/)?irqbalance[^/]*": r"\w*(IRQBALANCE|OPT|ARG)\w*=.*|# (BEGIN|END) quietcore.*",
     r".*/systemd/system\.conf(\.d/[^/]+)?": r"[ \t]*CPUAffinity[ \t]*=.*",
+    r"/etc/yum\.repos\.d/[^/]+\.repo": r"\[[^]]*\]|enabled[ \t]*=[ \t]*\w+",
     r"/etc/tuned/active_profile": r".*",
     r"/(etc|usr/lib)/tuned/.+/tuned\.conf": r"[ \t]*include\s*=.*|[^#]*\b(isolated_cores|isolcpus)\b",
 }
