@@ -116,13 +116,6 @@ class Censor:
     # The files in which something that a plan reads is masked.
     masked: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        # An encrypted file also holds lists of CPUs. The kernel's own files show those, and a plan needs them.
-        self.secrets = {
-            name: [text for text in texts if not re.fullmatch(r"\d{1,4}([,-]\d{1,4})+", text.strip())]
-            for name, texts in self.secrets.items()
-        }
-
     def censored(self, tree: Tree) -> Tree:
         """Return the tree with only what we need of each file, and with no secret."""
         kept = {path: self._needed(path, text) for path, text in tree.files.items()}
