@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..plugin_utils._plan.build import TUNING_ROLES
-from ..plugin_utils._steps.action import StepAction
+from ..plugin_utils._steps.bridge.action import StepAction
 
 
 class ActionModule(StepAction):

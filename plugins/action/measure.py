@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ..plugin_utils._steps.action import StepAction
+from ..plugin_utils._steps.bridge.action import StepAction
 
 _STEPS = {
     "announce": "announce",

@@ -33,7 +33,7 @@ from typing import Any
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils._steps.ansible_side import new_session
+from ..plugin_utils._steps.bridge.variables import new_session
 from ..plugin_utils._steps.dispatch import run_step
 
 

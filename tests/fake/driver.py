@@ -21,10 +21,10 @@ from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture i
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from ansible_collections.quietcore.linux.plugins.plugin_utils._program import PROGRAM
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.lines import outcome_lines
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.ansible_side import is_selected
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.bridge.variables import is_selected
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.dispatch import run_step
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.scratch import Scratch
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session
 
 from . import commands, sriov, tasks
 

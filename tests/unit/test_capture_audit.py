@@ -11,7 +11,8 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._capture import latest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan import build
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.settings import sysctl, sysfs
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import capture, dispatch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dispatch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.plan import capture
 from fake.captures import as_image, contents, repack
 from fake.machine import CPU
 

@@ -10,8 +10,8 @@ from pathlib import PurePath
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine import apparmor
 from ansible_collections.quietcore.linux.plugins.plugin_utils._capture import latest, records
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dump
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import sysroot
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session
 from fake import libvirt, sriov
 from fake.captures import as_image, contents
 from fake.machine import CPU
@@ -67,17 +67,17 @@ def test_the_script_looks_for_every_file_that_describes_a_machine(rt, virt, mach
     looked = [pattern for _what, pattern in manifest["looked"]]
     read = set()
     for method in ("read_bytes", "lines", "exists", "glob", "is_link"):
-        real = getattr(dump.CheckedDump, method)
+        real = getattr(sysroot.CheckedDump, method)
         monkeypatch.setattr(
-            dump.CheckedDump, method, lambda host, path, *more, real=real: read.add(path) or real(host, path, *more)
+            sysroot.CheckedDump, method, lambda host, path, *more, real=real: read.add(path) or real(host, path, *more)
         )
     asked = Session.wanted_description
     monkeypatch.setattr(
         Session, "wanted_description", lambda one: {**asked(one), "cache_levels": [3], "pci_devices": True}
     )
     described = []
-    describe = dump.describe_dump
-    monkeypatch.setattr(dump, "describe_dump", lambda *given: described.append(describe(*given)) or described[-1])
+    describe = sysroot.describe_dump
+    monkeypatch.setattr(sysroot, "describe_dump", lambda *given: described.append(describe(*given)) or described[-1])
     for copy in (path, str(machine.root)):
         assert not rt.step("plan", rt_sysroot=copy).error
     # A folder is there if it holds a file, and a NIC's own folder is reached by its link.

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain import create
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import inventory
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import inventory
 from fake import libvirt, sriov
 
 DISK = "var/lib/libvirt/images/vnf.qcow2"

@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, state
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.ksm import Ksm
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import planning
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.plan import planning
 
 
 def a_mistake(*_arguments, **_options):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._credentials import MASK
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session, UnreachableError
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session, UnreachableError
 from fake.exported import SCRIPT, export
 
 ISOLATION = "isolcpus=managed_irq,domain,5-7 nohz_full=5-7 rcu_nocbs=5-7 irqaffinity=0-4 skew_tick=1 psi=0"

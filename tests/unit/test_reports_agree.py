@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session, UnreachableError
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session, UnreachableError
 from ansible_collections.quietcore.linux.plugins.plugin_utils._verify import gate
 
 pytestmark = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)

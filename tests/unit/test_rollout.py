@@ -6,8 +6,8 @@ import struct
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, sockets
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.scratch import Scratch
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import UnreachableError
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import UnreachableError
 
 TIMER = "etc/systemd/system/quietcore-trial.timer"
 

@@ -11,8 +11,8 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import latency, record
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.shape import DamagedReportError
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import archive
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.scratch import Scratch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.verify import archive
 from releases.machines import HERE
 
 pytestmark = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)

@@ -8,8 +8,9 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.quietcore.linux.plugins.module_utils._sealing import seal, unseal
 from ansible_collections.quietcore.linux.plugins.plugin_utils._secrets import hide, hide_in_output, hide_in_report
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dispatch, vault
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dispatch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.bridge import vault
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session
 from fake.loaders import LINE, LOADERS
 
 PASSWORDS = [("default", VaultSecret(b"password"))]

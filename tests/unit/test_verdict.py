@@ -9,8 +9,8 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import fleet
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.outcome import new_outcome
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import collect
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import Session, UnreachableError
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session, UnreachableError
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.verify import collect
 from fake.machine import CPU
 from fake.network import add_interface
 

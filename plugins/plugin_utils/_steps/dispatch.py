@@ -7,8 +7,11 @@ from typing import Any
 from ...module_utils._errors import UNEXPECTED, RtError, own_fault
 from .._report.outcome import start_afresh
 from .._secrets import Secrets, hide, hide_in_refusal, hide_in_report
-from . import attempt, audit, capture, collect, helpers, planning, report, revert, rollout, tuning, verify
-from .session import Session, UnreachableError
+from . import summary
+from .plan import audit, capture, planning
+from .session.session import Session, UnreachableError
+from .tune import revert, rollout, tuning
+from .verify import attempt, collect, helpers, prepare
 
 # Outside the collection's playbooks, a host's outcome starts afresh at these.
 ENTRY_STEPS = {
@@ -18,7 +21,7 @@ ENTRY_STEPS = {
     "pending": tuning.pending,
     "audit": audit.audit,
     "revert": revert.revert,
-    "prepare_measuring": verify.prepare,
+    "prepare_measuring": prepare.prepare,
 }
 FOLLOW_UP_STEPS = {
     "line_up": rollout.line_up,
@@ -28,27 +31,27 @@ FOLLOW_UP_STEPS = {
     "tune_domains": tuning.tune_domains,
     "end_turn": rollout.end_turn,
     "start_helper": helpers.start,
-    "start_measuring": verify.start,
+    "start_measuring": prepare.start,
     "wait": collect.wait,
     "judge": collect.judge,
     "hold": attempt.hold,
     "release": attempt.release,
-    "note_failure": report.note_failure,
+    "note_failure": summary.note_failure,
 }
 # These also run on a host that has failed.
 RESCUE_STEPS = {"abort_turn": rollout.abort_turn}
 # So do these, which leave their own host's outcome as it is, or store all hosts' themselves.
 ALWAYS_RUN_STEPS = {
-    "begin": report.begin,
+    "begin": summary.begin,
     "announce": attempt.announce,
     "queue": rollout.queue,
     "stop_helper": helpers.stop,
-    "page": report.page,
-    "rebuild_page": report.rebuild_page,
-    "report": report.report,
-    "publish": report.publish,
-    "summary": report.summary,
-    "verdict": report.verdict,
+    "page": summary.page,
+    "rebuild_page": summary.rebuild_page,
+    "report": summary.report,
+    "publish": summary.publish,
+    "summary": summary.summary,
+    "verdict": summary.verdict,
 }
 _STEPS = {**ENTRY_STEPS, **FOLLOW_UP_STEPS, **RESCUE_STEPS, **ALWAYS_RUN_STEPS}
 # The texts that people read. The other keys steer later tasks, and hold fixed words and the names of hosts and files.
@@ -68,7 +71,7 @@ def run_step(session: Session) -> dict[str, Any]:
     outcome["usable"] |= name != "note_failure"
     try:
         if name in ENTRY_STEPS:
-            report.require_beginning(session)
+            summary.require_beginning(session)
         if name in ALWAYS_RUN_STEPS or name in RESCUE_STEPS or not outcome["error"]:
             _STEPS[name](session)
     except UnreachableError as error:

@@ -1,0 +1,112 @@
+"""Makes a Session from what Ansible gives an action or a lookup."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleError
+from ansible.playbook.block import Block
+from ansible.playbook.play import Play
+from ansible.playbook.task import Task
+from ansible.utils.display import Display
+
+from ....module_utils._errors import RtError
+from ..._options import bounded
+from ..session.scratch import Scratch
+from ..session.session import Session
+from . import vault
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _plain(value: Any) -> Any:
+    if vault.is_ciphertext(value):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def say(text: str) -> None:
+    """Print a line at once.
+
+    Past the callback, which may hide tasks that are ok. One that prints JSON keeps standard output to itself.
+    """
+    Display().display(_CONTROL_CHARACTERS.sub("?", text), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)
+
+
+class Variables:
+    def __init__(self, variables: Mapping[str, Any], templar: Any) -> None:
+        self._variables = variables
+        self._templar = templar
+
+    def _rendered(self, label: str, raw: Any) -> Any:
+        try:
+            return _plain(bounded(label, self._templar.template(bounded(label, raw))))
+        except AnsibleError as error:
+            raise RtError(f"{label} cannot be worked out: {error}") from error
+
+    def render(self, name: str) -> Any:
+        return self._rendered(name, self._variables[name])
+
+    def of_host(self, host: str, name: str) -> Any:
+        bounded(f"{name} of {host}", self.raw_of_host(host, name))
+        try:
+            return self._rendered(f"{name} of {host}", self._variables["hostvars"][host].get(name))
+        except AnsibleError as error:
+            raise RtError(f"{name} of {host} cannot be worked out: {error}") from error
+
+    def raw_of_host(self, host: str, name: str) -> Any:
+        raw = self._variables["hostvars"].raw_get(host)
+        return raw.get(name) if isinstance(raw, Mapping) else None
+
+    def secrets_in(self, name: str) -> list[str]:
+        """Return the texts in a variable that come from a vault."""
+        return vault.Finder(self._variables, self._rendered).secrets_in(name)
+
+    def find_file(self, name: str) -> str:
+        """Look for a user's file on the controller.
+
+        Ansible's own search starts in the collection's playbooks, where the user's files are not.
+        """
+        folders = [os.getcwd(), self._variables.get("inventory_dir"), *self._variables.get("ansible_search_path", [])]
+        places = [os.path.join(folder, below, name) for folder in filter(None, folders) for below in ("", "files")]
+        return next(filter(os.path.isfile, places), name)
+
+
+def is_selected(tags: Collection[str], variables: Mapping[str, Any]) -> bool:
+    """Ansible's own answer to whether a task with these tags would run."""
+    run_tags = frozenset(variables.get("ansible_run_tags", ["all"]))
+    skip_tags = frozenset(variables.get("ansible_skip_tags", ()))
+    # All tags that the command line does not name count alike, so most runs ask only once.
+    named = frozenset(tags) & (run_tags | skip_tags | {"always", "never"})
+    return _would_run(named | {"any other"}, run_tags, skip_tags)
+
+
+@cache
+def _would_run(tags: frozenset[str], run_tags: frozenset[str], skip_tags: frozenset[str]) -> bool:
+    task = Task(block=Block(play=Play()))
+    task.tags = list(tags)
+    return bool(task.evaluate_tags(set(run_tags), set(skip_tags), {}))
+
+
+def new_session(step: str, variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
+    vault.require_recognition()
+    reader = Variables(variables, templar)
+    return Session(
+        step=step,
+        variables=variables,
+        render=reader.render,
+        variable_of=reader.of_host,
+        raw_variable_of=reader.raw_of_host,
+        secrets_in=reader.secrets_in,
+        find_file=reader.find_file,
+        say=say,
+        scratch=Scratch(constants.DEFAULT_LOCAL_TMP),
+        **of_task,
+    )

@@ -1,0 +1,99 @@
+"""The step that reads a host and fails on drift."""
+
+from __future__ import annotations
+
+from ....module_utils._engine.messages import Reply
+from ....module_utils._engine.rows import Row
+from ....module_utils._errors import RtError
+from ....module_utils._machine.cpus import format_cpus
+from ....module_utils._settings.domain import SHUT_OFF
+from ....module_utils._settings.model import PENDING, UNKNOWN
+from ....module_utils._settings.values import summarise
+from ..._plan.build import HostPlan
+from ..._report import audits
+from ..._report.changes import name_of
+from ..._report.outcome import not_live, note_rows
+from ..._secrets import hide_in_refusal
+from ..session.session import Session
+from ..verify import attempt
+from . import offline, planning, standing
+from .watch import watch, watch_seconds
+
+
+def _unless_shut_off(row: Row) -> Row:
+    """Turn the note on a guest that should be running into a fault. Only an audit fails for that."""
+    is_off = row["kind"] == "domain" and row["note"] == SHUT_OFF
+    return {**row, "state": PENDING, "needs": "user"} if is_off else row
+
+
+def audited_rows(seen: Reply, rows: list[Row], concerns: list[str]) -> list[Row]:
+    """Return the findings that an audit judges: those of the settings, and those about how the host stands."""
+    trial = standing.trial_rows(seen) if {"kernel", "boot"} & set(concerns) else []
+    return [*map(_unless_shut_off, rows), *trial, *standing.guest_rows(seen), *standing.container_rows(seen["machine"])]
+
+
+def _look_at_host(session: Session, concerns: list[str]) -> tuple[HostPlan, list[Row]]:
+    seen = planning.survey(session, concerns, "audit")
+    plan = planning.plan_as_tuned(session, seen, concerns)
+    rows = planning.compare(session, seen, plan, mode="audit")
+    if seen["in_turn"]:
+        session.outcome["warnings"].append(
+            "an interrupted rollout may have left it drained. Run tune with -e rt_allow_reboot=true"
+        )
+    return plan, audited_rows(seen, rows, concerns)
+
+
+def audit(session: Session) -> None:
+    """Audit the host. In a user's own play, which has no summary, also carry a new verdict to the page."""
+    before = None if session.playbook else audits.read(session.folder)
+    session.withdraw_report(audits.REPORT)
+    try:
+        _audit(session)
+    except RtError as error:
+        if not session.check_mode:
+            attempt.fail_audit(session.report_dir, session.host, hide_in_refusal(str(error), session.secrets))
+            if not session.playbook:
+                attempt.withdraw_summary(session.report_dir, session.host, ["audit"])
+        raise
+    finally:
+        if not (session.playbook or (before and before["passed"] and session.outcome["checked"])):
+            attempt.refresh_page(session)
+
+
+def _audit(session: Session) -> None:
+    concerns = planning.chosen_concerns(session)
+    if not concerns:
+        raise RtError("--tags leaves nothing to audit.")
+    session.outcome["action"] = "audit"
+    seconds = watch_seconds(session.options)
+    if session.options["rt_sysroot"]:
+        if seconds:
+            raise RtError("rt_audit_watch: a capture in rt_sysroot cannot be watched. Unset one of them.")
+        plan = planning.plan_as_tuned(session, session.read_dump(), concerns)
+        rows = offline.audit_rows(session, plan)
+    else:
+        plan, rows = _look_at_host(session, concerns)
+    note_rows(session.outcome, [row for row in rows if row["state"] != UNKNOWN])
+    faults = not_live(rows)
+    watched = watch(session, plan.inputs, seconds) if seconds else None
+    noisy = watched and watched["over"]
+    settings = [planning.public_row(row) for row in rows]
+    reason = ""
+    if faults:
+        what = "unknown or not as planned" if any(row["state"] == UNKNOWN for row in faults) else "not as planned"
+        reason = f"{len(faults)} setting(s) are {what}: {summarise(name_of(row['target']) for row in faults)}"
+    elif noisy:
+        limit = session.options["rt_audit_max_interruptions"]
+        reason = f"CPU {format_cpus(noisy)} got more than rt_audit_max_interruptions={limit} in {seconds} s"
+    session.write_report(
+        audits.REPORT,
+        {
+            **(audits.failed(session.folder, reason) if reason else {"passed": True, "reasons": []}),
+            "settings": settings,
+            "watch": watched,
+            "captured": plan.inputs.machine["captured"] or None,
+        },
+    )
+    if reason:
+        raise RtError(reason)
+    session.outcome["checked"] = True

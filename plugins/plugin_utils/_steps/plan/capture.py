@@ -1,0 +1,132 @@
+"""The step that saves a machine as one archive, with nothing on the host but a shell."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ....module_utils._errors import RtError
+from ....module_utils._machine.folders import CAPTURED
+from ....module_utils._machine.other_writers import sysctl_path
+from ....module_utils._machine.topology import CPU
+from ....module_utils._settings.model import Setting
+from ....module_utils._settings.values import summarise
+from ..._capture import latest, records
+from ..._capture.manifest import manifest_of
+from ..._capture.private import Censor
+from ..._capture.records import Look, Tree
+from ..._plan.build import with_companions
+from ..._plan.resolve.knobs import users_knobs
+from ..._report.files import now, write_bytes
+from ..session.session import Session
+from . import planning
+
+FILE = "machine.tar.gz"
+# A capture also serves inventories that are yet to be written, so it has the knobs of this one too.
+_STRICTEST = {"rt_profile": "aggressive", "rt_isolated_cpus": "auto"}
+
+
+def withdraw(session: Session) -> None:
+    """Keep the host's earlier capture from passing an audit. The archive stays, and can still be planned with."""
+    if not session.check_mode:
+        latest.record(session.folder, latest.Latest())
+
+
+@contextmanager
+def _on_disk(tree: Tree) -> Iterator[str]:
+    """Give a temporary folder that holds the tree."""
+    from ..._capture import archive  # noqa: PLC0415 - only a run with an archive should pay for tarfile
+
+    with TemporaryDirectory(prefix="quietcore-") as folder:
+        archive.write_entries(archive.entries_of(tree), Path(folder))
+        yield folder
+
+
+def _planned(session: Session, folder: str, variables: Mapping[str, Any]) -> list[Setting]:
+    """Return the settings that `plan` would give the machine in a folder, with these variables over the host's own."""
+    fixed = {**variables, "rt_sysroot": folder}
+    planner = replace(
+        session,
+        step="plan",
+        variables={**dict.fromkeys(fixed), **session.variables},
+        render=lambda name: fixed[name] if name in fixed else session.render(name),
+    )
+    # A mistake in the inventory must not keep a capture from being made. An audit finds what is then missing.
+    with suppress(RtError):
+        planner.outcome["action"] = "audit"
+        concerns = with_companions(planning.suitable_concerns(planner), planner.options)
+        plan = planning.make_plan(planner, planner.read_dump(), concerns)
+        return [Setting(**one) for part in plan.concerns.values() for one in part["settings"]]
+    return []
+
+
+def _plans(session: Session, tree: Tree) -> list[list[Setting]]:
+    """Return the lists of settings whose files the capture should hold."""
+    without_ours = {name: value for name, value in session.variables.items() if not name.startswith("rt_")}
+    with _on_disk(tree) as folder:
+        own = _planned(session, folder, {}) or list(users_knobs(session.options))
+        return [own, _planned(replace(session, variables=without_ours), folder, _STRICTEST)]
+
+
+def _missed(tree: Tree, censor: Censor, plans: list[list[Setting]]) -> set[Look]:
+    """Return what the settings read, and what no script has looked for so far."""
+    from ..._capture.evidence import Evidence, compare  # noqa: PLC0415
+
+    missed: set[Look] = set()
+    with _on_disk(censor.censored(tree)) as folder:
+        for planned in plans:
+            evidence = Evidence(folder, manifest_of(tree, "", "", censor.sealed), censor.key, planned)
+            compare(evidence, planned)
+            missed |= evidence.missed
+    return missed
+
+
+def _read_machine(session: Session, censor: Censor) -> Tree:
+    """Read what describes the machine, plan for it, and then read what the plan's settings would."""
+    root = session.options["rt_fixture_root"] or ""
+    mark = f"@{secrets.token_hex(6)}"
+    tree = Tree(files={CAPTURED: f"{now()}\n"})
+    script = records.first_script(root, mark, with_u_boot=bool(censor.u_boot_variable))
+    records.read_output(session.run_script(script), mark, tree)
+    if not tree.files.get(f"{CPU}/online", "").strip():
+        raise RtError(f"{CPU}/online cannot be read. Mount /sys, and check that the host has cat.")
+    plans = _plans(session, censor.censored(tree))
+    censor.sysctls = {sysctl_path(one.target) for planned in plans for one in planned if one.kind == "sysctl"}
+    asked: set[Look] = set()
+    # One file's content can decide which file a setting reads next.
+    while looks := _missed(tree, censor, plans) - asked:
+        asked |= looks
+        for script in records.further_scripts(root, mark, looks):
+            records.read_output(session.run_script(script), mark, tree)
+    return censor.censored(tree)
+
+
+def capture(session: Session) -> None:
+    from ..._capture import archive  # noqa: PLC0415
+
+    outcome = session.outcome
+    outcome["action"] = "capture"
+    withdraw(session)
+    censor = Censor(
+        secrets=session.secrets,
+        key=secrets.token_hex(32),
+        u_boot_variable=session.options["rt_boot_uboot_variable"],
+        users_knobs=list(users_knobs(session.options)),
+    )
+    tree = _read_machine(session, censor)
+    if closed := sorted(path for path, why in tree.unreadable.items() if why == "closed"):
+        outcome["warnings"].append(f"only root can read {summarise(closed)}, so the capture lacks that")
+    if censor.masked:
+        outcome["warnings"].append(f"secrets are masked in the capture's {summarise(sorted(censor.masked))}")
+    if not session.check_mode:
+        manifest = manifest_of(tree, session.host, tree.files[CAPTURED].strip(), censor.sealed)
+        write_bytes(session.folder / FILE, archive.pack(tree, manifest))
+        latest.record(session.folder, latest.Latest(manifest["checksum"], censor.key))
+        outcome["written"].append(str(session.folder / FILE))
+    outcome["advice"] = "give that file as rt_sysroot to plan, to audit, or to the roles in a container"
+    outcome["checked"] = True

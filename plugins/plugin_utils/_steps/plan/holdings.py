@@ -1,0 +1,152 @@
+"""Which hypervisor holds which guest, so that an entry that has moved does not make a second copy.
+
+Each hypervisor's domains are noted for this run, and in its folder of reports for runs that do not reach it.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ....module_utils._engine.messages import Description
+from ....module_utils._errors import WRONG_SHAPE, RtError
+from ....module_utils._settings.values import summarise
+from ..._options import Options
+from ..._plan.resolve.guest import managed_entries
+from ..._report.files import host_folder, now
+from ..session import inventory
+from ..session.scratch import Holdings
+from ..session.session import Session
+
+REPORT = "domains.json"
+
+
+def note(session: Session, seen: Description) -> None:
+    """Record the domains that this host has now."""
+    facts = seen["virtualisation"]
+    if session.options["rt_sysroot"] or not session.wanted_description()["domains"]:
+        return
+    planned = {one["target"].removeprefix("domain ") for one in facts["planned"]}
+    holdings = Holdings(
+        domains=sorted(facts["domains"]),
+        tuned=sorted(planned.intersection(facts["domains"])),
+        listed={
+            one["name"]: one["host"] or one["name"]
+            for one in session.options["rt_domains"]
+            if one["state"] == "managed"
+        },
+        time=now(),
+    )
+    # A libvirt that is down shows no domains, and still has them.
+    if session.outcome["libvirt"] or not _reported(session, session.host):
+        session.scratch.put_holdings(session.host, holdings)
+        session.write_report(REPORT, holdings)
+
+
+def _reported(session: Session, host: str) -> Holdings | None:
+    """Return what an earlier run found on a host. Releases before this report named their guests in plan.json."""
+    folder = host_folder(session.report_dir, host)
+    with suppress(OSError, *WRONG_SHAPE):
+        report = json.loads((folder / REPORT).read_bytes())
+        return Holdings(
+            domains=list(report["domains"]),
+            tuned=list(report["tuned"]),
+            listed=dict(report["listed"]),
+            time=report["time"],
+        )
+    with suppress(OSError, *WRONG_SHAPE):
+        report = json.loads((folder / "plan.json").read_bytes())
+        rows = (
+            row for row in report["settings"] if row["concern"] == "domain" and row["stored"] not in (None, "absent")
+        )
+        if names := [row["target"].removeprefix("domain ") for row in rows]:
+            return Holdings(domains=names, tuned=names, listed={name: name for name in names}, time=report["time"])
+    return None
+
+
+def _others(session: Session) -> list[str]:
+    hosts = session.variables["groups"].get("rt_hypervisors")
+    if not hosts and not session.playbook:
+        hosts = session.variables.get("ansible_play_hosts_all")
+    return [host for host in hosts or () if host != session.host]
+
+
+def _to_create(session: Session, seen: Description) -> list[str]:
+    entries = managed_entries(session.options)
+    existing = seen["virtualisation"]["domains"]
+    return [name for name, entry in entries.items() if (entry["xml"] or entry["image"]) and name not in existing]
+
+
+def should_wait(session: Session, seen: Description) -> bool:
+    """Return whether `check` depends on a hypervisor that this same task has yet to read."""
+    batch = set(session.variables["ansible_play_batch"])
+    entries = managed_entries(session.options)
+    unread = [host for host in _others(session) if entries and host in batch and not session.scratch.holdings(host)]
+    if unread and _to_create(session, seen):
+        return True
+    reports = filter(None, (_reported(session, host) for host in unread))
+    return any(
+        _is_a_guest_host(session, entries[name]) and not _lists_another_guest(session, one["listed"], entries[name])
+        for one in reports
+        for name in entries.keys() & one["tuned"]
+    )
+
+
+def _is_a_guest_host(session: Session, entry: Options) -> bool:
+    return (entry["host"] or entry["name"]) in session.variables["groups"].get("rt_guests", ())
+
+
+def _lists_another_guest(session: Session, listed: Mapping[str, str], entry: Options) -> bool:
+    """Return whether a hypervisor's list has a different guest under an entry's name, as where a group shares one."""
+    guest = listed.get(entry["name"])
+    return guest is not None and (guest != (entry["host"] or entry["name"]) or not _is_a_guest_host(session, entry))
+
+
+def _has_its_own(session: Session, host: str, holdings: Holdings, entry: Options, *, is_new: bool) -> bool:
+    """Return whether another hypervisor's domain of this entry's name is a guest of its own."""
+    listed = holdings["listed"]
+    # Its report will do unless we are to create the guest. Rendering every host's list for every host is slow.
+    if not is_new and _lists_another_guest(session, listed, entry):
+        return True
+    # A role's parameters and a play's variables cannot be read for another host.
+    is_in_inventory = session.playbook or session.variable_of(session.host, "rt_domains") is not None
+    if is_in_inventory and not session.scratch.holdings(host):
+        listed = inventory.listed_guests(session, host)
+    return _lists_another_guest(session, listed, entry)
+
+
+def check(session: Session, seen: Description) -> list[str]:
+    """Refuse a guest that another hypervisor holds. Return warnings about what could not be told."""
+    entries = managed_entries(session.options)
+    if not entries or session.options["rt_sysroot"]:
+        return []
+    new = _to_create(session, seen)
+    warnings, unknown = [], []
+    for host in _others(session):
+        fresh = session.scratch.holdings(host)
+        if not (holdings := fresh or _reported(session, host)):
+            unknown.append(host)
+            continue
+        for name in entries.keys() & holdings["domains"]:
+            if name not in new and name not in holdings["tuned"]:
+                continue
+            if _has_its_own(session, host, holdings, entries[name], is_new=name in new):
+                continue
+            held = f"{host} holds a domain {name}" if fresh else f"{host} held a domain {name} at {holdings['time']}"
+            if name not in new and not _is_a_guest_host(session, entries[name]):
+                warnings.append(f"rt_domains[{name}]: {held} too. If it is the same guest, remove one of the two")
+                continue
+            raise RtError(
+                f"rt_domains[{name}]: {held}, so this one {'would be' if name in new else 'is'} a second copy. "
+                "We move no guest: shut it down, copy its disks and definition, and undefine it there, as docs/nfv.md "
+                f"says under 'Moving a guest'. {'' if fresh else f'If it is gone, run audit on {host} first. '}"
+                "If it is a different guest, give this one another name."
+            )
+    for name in new:
+        inventory.require_one_hypervisor(session, entries[name])
+    if new and unknown:
+        warnings.append(
+            f"it is not known whether {summarise(unknown)} holds {summarise(new)}, since no run has read it"
+        )
+    return warnings

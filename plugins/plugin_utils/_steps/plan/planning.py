@@ -1,0 +1,221 @@
+"""Read a host, plan it, and compare the two. Nothing here writes on a host."""
+
+from __future__ import annotations
+
+import time
+
+from ....module_utils._engine.messages import Description, Reply
+from ....module_utils._engine.rows import Row
+from ....module_utils._engine.state import fingerprint
+from ....module_utils._errors import RtError
+from ....module_utils._machine.kernel import join_arguments
+from ....module_utils._settings.file import text_diff
+from ....module_utils._settings.model import DRIFT, UNKNOWN, Diff, Mode
+from ..._options import Options
+from ..._plan.build import CONCERNS, HostPlan, build_plan, with_companions
+from ..._plan.model import MachineKind
+from ..._plan.resolve.inputs import read_inputs
+from ..._plan.resolve.loader import has_trial
+from ..._report import lines
+from ..._report.changes import in_words, name_of
+from ..._report.outcome import note_rows
+from ..session import inventory
+from ..session.session import GROUPS, Session, UnreachableError
+from . import created, foresight, holdings, offline, standing
+
+_DOMAIN_KEYS = ("cpus", "emulator_cpus", "realtime_vcpus", "memory_nodes")
+NOTHING_CHOSEN = "--tags and --skip-tags leave nothing to do"
+
+
+def suitable_concerns(session: Session) -> list[str]:
+    """All that this kind of machine has, without those that come along with them."""
+    hypervisor = session.machine_kind == "hypervisor"
+    # One that only an earlier role was given has been dealt with by that role.
+    has_domains = session.options["rt_domains"] and "rt_domains" in session.variables
+    if has_domains and session.machine_kind == "host":
+        raise RtError(
+            "rt_domains is set, but this is no hypervisor. "
+            "Put it in the group rt_hypervisors, or use the role rt_hypervisor."
+        )
+    groups = session.variables.get("group_names", ())
+    if has_domains and session.machine_kind == "guest" and "rt_hypervisors" in groups:
+        raise RtError(
+            "rt_domains is set, but this host is in rt_guests as well as rt_hypervisors, and a guest gets no domains. "
+            "Keep it in one of the two groups."
+        )
+    hypervisor |= bool(session.options["rt_domains"]) and not session.machine_kind
+    return [
+        name for name, concern in CONCERNS.items() if concern.roles and (hypervisor or not concern.hypervisors_only)
+    ]
+
+
+def offered_concerns(session: Session) -> list[str]:
+    """Those of this task's roles, whatever the tags."""
+    if not (roles := session.arguments.get("roles")):
+        return suitable_concerns(session)
+    return [name for name, concern in CONCERNS.items() if set(concern.roles).intersection(roles)]
+
+
+def chosen_concerns(session: Session) -> list[str]:
+    chosen = [name for name in offered_concerns(session) if any(map(session.selected, CONCERNS[name].roles))]
+    return with_companions(chosen, session.options)
+
+
+def _plan_with(session: Session, seen: Description, concerns: list[str], *, options: Options) -> HostPlan:
+    outcome = session.outcome
+    stored_kind: MachineKind = next((kind for kind in GROUPS.values() if kind == seen.get("machine_kind")), "host")
+    kind = outcome["machine_kind"] = session.machine_kind or outcome["machine_kind"] or stored_kind
+    entry = inventory.domain_entry_of(session) if kind == "guest" else None
+    inputs = read_inputs(
+        options,
+        seen,
+        kind=kind,
+        sources=inventory.xml_summaries(session, options),
+        kvmclock=entry["kvmclock"] if entry else True,
+        plans_kernel="kernel" in concerns,
+        auditing=outcome["action"] in ("audit", "verify"),
+    )
+    inventory.check_chain(session, inputs, entry)
+    return build_plan(inputs, concerns)
+
+
+def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostPlan:
+    outcome = session.outcome
+    holdings.note(session, seen)
+    plan = _plan_with(session, seen, concerns, options=session.options)
+    if "domain" in concerns and outcome["action"] != "verify":
+        outcome["warnings"] += holdings.check(session, seen) + created.check_edits(session, plan)
+    outcome["layout"] = lines.layout_lines(plan)
+    outcome["warnings"] = list(dict.fromkeys(outcome["warnings"] + [caution.text for caution in plan.cautions]))
+    inputs = plan.inputs
+    outcome["result"].update(
+        {
+            "isolated_cpus": sorted(inputs.cpus.isolated),
+            "housekeeping_cpus": sorted(inputs.cpus.housekeeping),
+            "reserved_cpus": sorted(inputs.cpus.reserved),
+            "free_cpus": sorted(inputs.free_cpus),
+            "domains": {guest.name: {key: getattr(guest, key) for key in _DOMAIN_KEYS} for guest in inputs.guests},
+        }
+    )
+    # A later role, which lacks the parameters of rt_boot, does not know better.
+    if "boot" in concerns or outcome["result"]["boot_args"] is None:
+        outcome["result"]["boot_args"] = _boot_args(plan)
+    return plan
+
+
+def plan_as_tuned(session: Session, seen: Description, concerns: list[str]) -> HostPlan:
+    """Make the plan that a check holds the host to.
+
+    For a check. What an earlier role of this play has tuned is planned with the variables that it had.
+    """
+    plan = make_plan(session, seen, concerns)
+    for run in session.role_runs:
+        its_concerns = [name for name in run["concerns"] if name in concerns]
+        plan.concerns.update(
+            _plan_with(session, seen, its_concerns, options={**session.options, **run["options"]}).concerns
+        )
+    return plan
+
+
+def _boot_args(plan: HostPlan) -> list[str]:
+    return [join_arguments([argument]) for argument in plan.boot_arguments]
+
+
+def survey(session: Session, concerns: list[str], mode: Mode = "tune", *, wait: bool = False) -> Reply:
+    """Describe the host, and compare its stored plan. `wait` is for a guest that has only just been started."""
+    seconds = session.options["rt_domain_boot_timeout"] if wait else 0
+    deadline = time.monotonic() + seconds
+    if wait:
+        session.announce(f"waiting up to {seconds} s for this guest to boot")
+    while True:
+        try:
+            return session.ask("survey", {"mode": mode}, concerns=concerns)
+        except UnreachableError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(5)
+
+
+def is_stored(seen: Reply, plan: HostPlan) -> bool:
+    return all(seen["stored"].get(concern) == fingerprint(part) for concern, part in plan.concerns.items())
+
+
+def stored_rows(seen: Reply, plan: HostPlan) -> list[Row] | None:
+    """The survey's findings, if the plan that it compared is the wanted one."""
+    current = is_stored(seen, plan)
+    return [row for row in seen["rows"] if row["concern"] in plan.concerns] if current and "rows" in seen else None
+
+
+def compare(session: Session, seen: Reply, plan: HostPlan, *, mode: Mode = "tune") -> list[Row]:
+    rows = stored_rows(seen, plan)
+    return list(session.ask("compare", {"mode": mode}, plans=plan.concerns)["rows"]) if rows is None else rows
+
+
+def public_row(row: Row) -> dict[str, object]:
+    """As plan.json and audit.json have it."""
+    keys = ("concern", "target", "state", "wanted", "stored", "running", "note", "why", "variable")
+    return {key: row.get(key) for key in keys}
+
+
+def finish(session: Session, plan: HostPlan, rows: list[Row], *, changes: list[Row]) -> None:
+    machine = plan.inputs.machine
+    result = session.outcome["result"]
+    note_rows(session.outcome, rows + standing.container_rows(machine))
+    session.outcome["checked"] = True
+    document = {
+        **{key: result.get(key) for key in ("isolated_cpus", "housekeeping_cpus", "reserved_cpus", "free_cpus")},
+        "boot_args": _boot_args(plan),
+        "boot_loader": plan.inputs.boot["loader"],
+        "trial_boot": has_trial(plan.inputs),
+        "distribution": machine["distribution"],
+        "kernel": machine["kernel"]["release"] or UNKNOWN,
+        "domains": result["domains"],
+        "warnings": list(dict.fromkeys(caution.text for caution in plan.cautions)),
+        "settings": [public_row(row) for row in rows],
+    }
+    session.write_report("plan.json", document)
+    show_diff(session, changes)
+
+
+def show_diff(session: Session, changes: list[Row]) -> None:
+    if session.diff_mode:
+        session.result.setdefault("diff", []).extend(row["diff"] or _knob_diff(row) for row in changes)
+
+
+def _knob_diff(row: Row) -> Diff:
+    before = row["was"] if row["changed"] else row["running"] or row["stored"]
+    return text_diff(
+        name_of(row["target"]), before and f"{in_words(row, before)}\n", f"{in_words(row, row['wanted'])}\n"
+    )
+
+
+def plan(session: Session) -> None:
+    concerns = chosen_concerns(session)
+    if not concerns:
+        session.outcome["skipped"] = NOTHING_CHOSEN
+        return
+    if session.options["rt_sysroot"]:
+        wanted = make_plan(session, session.read_dump(), concerns)
+        rows = offline.rows_of(session, wanted)
+        if session.options["rt_export_dir"] and session.step == "plan":
+            from .export import export  # noqa: PLC0415 - few runs need it
+
+            export(session, wanted)
+        elif wanted.inputs.machine["captured"] and not wanted.inputs.systemd:
+            session.outcome["advice"] = "run tune, or where it has no Python, plan with -e rt_export_dir=DIR"
+    elif session.options["rt_export_dir"] and session.step == "plan":
+        raise RtError("rt_export_dir: it needs rt_sysroot too. Run the playbook capture, and give its archive.")
+    elif inventory.is_yet_to_be_created(session):
+        session.outcome["skipped"] = "not planned: its domain does not run yet"
+        session.outcome["warnings"].append(session.outcome["skipped"])
+        return
+    else:
+        seen = survey(session, concerns)
+        wanted = make_plan(session, seen, concerns)
+        rows = compare(session, seen, wanted)
+        if not wanted.inputs.machine["container"]:
+            foresight.foresee_tune(session, rows)
+        if session.check_mode and session.step == "tune":
+            session.result["changed"] = not is_stored(seen, wanted) or any(row["state"] == DRIFT for row in rows)
+    session.outcome["action"] = "plan"
+    finish(session, wanted, rows, changes=[row for row in rows if row["state"] == DRIFT or row["diff"]])

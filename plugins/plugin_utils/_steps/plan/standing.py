@@ -1,0 +1,56 @@
+"""Findings about how a host stands, which belong to no setting of its plan."""
+
+from __future__ import annotations
+
+from ....module_utils._engine.messages import Reply
+from ....module_utils._engine.rows import Row, row_of
+from ....module_utils._machine.facts import Machine
+from ....module_utils._machine.host import DOCKER_MARK
+from ....module_utils._settings.model import PENDING, Finding, Setting
+from ..tune import trial
+
+STRAY_MARK = (
+    f"{DOCKER_MARK} says that this is a container, so kernel-wide settings are skipped. But the kernel's own threads "
+    "can be seen, as on a real machine. If it is one, delete that file"
+)
+
+
+def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -> Row:
+    setting = Setting(kind="host", target=target, value=wanted, why="", variable=variable)
+    return row_of(concern, setting, Finding(PENDING, wanted, note=note, needs="user"))
+
+
+def trial_rows(seen: Reply) -> list[Row]:
+    """Report a trial boot that was abandoned, unfinished or not yet kept. A reboot would undo what is live now."""
+    if seen.get("trial_lacks_kernel"):
+        note = "its entry names a kernel that was removed, so the next boot may fail. Run tune before any reboot"
+    elif seen.get("trial") == "returned":
+        note = f"it was abandoned: {trial.returned(seen)}"
+    elif seen.get("trial") == "held":
+        note = "a change to the boot loader was not finished, so the next boot starts the old entry. Run tune"
+    elif seen.get("trial") != "running":
+        return []
+    elif seen["trial_fault"]:
+        note = f"this boot has not kept itself, because {seen['trial_fault']}. The next one returns to the old entry"
+    elif seen["trial_watched"]:
+        note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
+    else:
+        note = "this boot is on trial. It keeps itself within five minutes, or at once when you run tune"
+    return [_waiting("boot", "trial boot", variable="rt_boot_trial", wanted="kept", note=note)]
+
+
+def guest_rows(seen: Reply) -> list[Row]:
+    note = "an interrupted run left it shut down, or kept from starting at boot. Run tune, which starts it"
+    return [
+        _waiting("domain", f"guest {name}", variable="rt_allow_guest_restart", wanted="running", note=note)
+        for name in seen.get("left_down", ())
+    ]
+
+
+def container_rows(machine: Machine) -> list[Row]:
+    stray = machine["stray_container_mark"]
+    return (
+        [_waiting("runtime", DOCKER_MARK, variable="rt_isolated_cpus", wanted="absent", note=STRAY_MARK)]
+        if stray
+        else []
+    )

@@ -1,0 +1,236 @@
+"""What one host's plan needs from the controller's files and from other hosts' variables."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ....module_utils._domain.document import Document
+from ....module_utils._domain.summary import Summary, summarise_domain
+from ....module_utils._engine.rows import Row
+from ....module_utils._errors import RtError
+from ..._options import SPECS, Options, refuse, validate
+from ..._plan.input.cpu_lists import is_word
+from ..._plan.model import Inputs
+from ..._plan.resolve import chain
+from ..._plan.resolve.guest import keeps_kvmclock, label, managed_entries
+from ..._report.outcome import Outcome, waiting_for
+from .scratch import DomainEntries
+from .session import Session
+
+_SIZE_LIMIT = 2**20
+_SEED_FILES = {"user_data": "user-data", "network_config": "network-config"}
+
+
+def xml_path(session: Session, entry: Options) -> str:
+    """An entry's `xml`, with the absolute path where it names a file."""
+    return str(entry["xml"]) if entry["xml"].startswith("<") else os.path.abspath(session.find_file(entry["xml"]))
+
+
+def xml_of(session: Session, entry: Options) -> str:
+    if entry["xml"].startswith("<"):
+        return str(entry["xml"])
+    path = Path(xml_path(session, entry))
+    if not path.is_file() or path.stat().st_size > _SIZE_LIMIT:
+        raise refuse(
+            label(entry["name"], "xml"),
+            entry["xml"],
+            "give the XML itself, or a file on the controller of at most 1 MiB.",
+        )
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def xml_summaries(session: Session, options: Options) -> dict[str, Summary]:
+    summaries = {}
+    for name, entry in managed_entries(options).items():
+        if entry["xml"]:
+            text = xml_of(session, entry)
+            try:
+                document = Document(text)
+                summaries[name] = summarise_domain(document)
+            except RtError as error:
+                raise RtError(f"{label(name, 'xml')}: {error} Fix it.") from error
+            if document.text("name") != name:
+                raise RtError(f"{label(name, 'xml')} defines {document.text('name')!r}. Give both the same name.")
+    return summaries
+
+
+def source_texts(session: Session) -> dict[str, str]:
+    """What creating each guest takes. These can hold passwords, so they are never part of a plan."""
+    texts = {}
+    for name, entry in managed_entries(session.options).items():
+        seed = {_SEED_FILES[key]: text for key, text in seed_texts(entry).items()}
+        texts[f"domain {name}"] = json.dumps({"xml": xml_of(session, entry)} if entry["xml"] else seed)
+    return texts
+
+
+def seed_texts(entry: Options) -> dict[str, str]:
+    """Return the text of each of cloud-init's files that an entry gives, by the entry's key."""
+    return {key: _cloud_init(entry[key], key) for key in _SEED_FILES if entry[key]}
+
+
+def _cloud_init(value: object, key: str) -> str:
+    return (
+        value
+        if isinstance(value, str)
+        else f"{'#cloud-config' if key == 'user_data' else ''}\n{json.dumps(value, default=str)}\n"
+    )
+
+
+def domain_entry_of(session: Session) -> chain.DomainEntry | None:
+    """The entry that describes this guest on its hypervisor. The first guest to ask reads them all."""
+    if not session.variables["groups"].get("rt_hypervisors"):
+        return None
+    entries = _all_entries(session)
+    found = entries["of_guest"].get(session.host, [])
+    # It may be a guest of the hypervisor whose list cannot be read.
+    if not found and entries["errors"]:
+        raise RtError(entries["errors"][0])
+    if len(found) > 1:
+        places = " and ".join(domain["hypervisor"] for domain in found)
+        raise RtError(
+            f"rt_domains: {places} each have a domain for this host. Give each entry its own inventory name with host."
+        )
+    return found[0] if found else None
+
+
+def listed_guests(session: Session, hypervisor: str) -> dict[str, str]:
+    """Return the managed domains in another hypervisor's rt_domains, each with its guest's name in the inventory."""
+    return {domain["domain"]: guest for guest, domain in _entries_of(session, hypervisor)}
+
+
+def require_one_hypervisor(session: Session, entry: Options) -> None:
+    """Refuse to create a guest of the inventory that another hypervisor lists too."""
+    guest = entry["host"] or entry["name"]
+    groups = session.variables["groups"]
+    if guest in groups.get("rt_guests", ()) and groups.get("rt_hypervisors"):
+        for other in _all_entries(session)["of_guest"].get(guest, []):
+            if other["hypervisor"] != session.host:
+                raise RtError(
+                    f"rt_domains[{entry['name']}]: {other['hypervisor']} also has an entry for the guest {guest}. "
+                    "Keep one of the two, or give each its own inventory name with host."
+                )
+
+
+def guests_of(session: Session) -> list[str]:
+    """The inventory's guests that run on this hypervisor."""
+    known = session.variables["groups"].get("rt_guests", ())
+    return [
+        host for name, entry in managed_entries(session.options).items() if (host := entry["host"] or name) in known
+    ]
+
+
+def _all_entries(session: Session) -> DomainEntries:
+    entries = session.scratch.domain_entries()
+    if entries is None:
+        entries = DomainEntries(of_guest={}, errors=[])
+        for hypervisor in session.variables["groups"]["rt_hypervisors"]:
+            try:
+                for guest, domain in _entries_of(session, hypervisor):
+                    entries["of_guest"].setdefault(guest, []).append(domain)
+            except RtError as error:
+                entries["errors"].append(str(error))
+        session.scratch.put_domain_entries(entries)
+    return entries
+
+
+def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
+    """Another host's rt_domains.
+
+    Where a template in the list fails, its entries may still say plainly which guests they are.
+    """
+    try:
+        listed = session.variable_of(hypervisor, "rt_domains")
+    except RtError:
+        listed = session.raw_variable_of(hypervisor, "rt_domains")
+        if not isinstance(listed, list) or not all(isinstance(entry, Mapping) for entry in listed):
+            raise
+        listed = [{key: value for key, value in entry.items() if "{{" not in str(value)} for entry in listed]
+    return listed if isinstance(listed, list) else []
+
+
+def _entries_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.DomainEntry]]:
+    """A hypervisor's entries, each with its guest's name in the inventory.
+
+    Only the linking keys are read: a mistake in an entry fails its hypervisor, and with that its own guests.
+    """
+    keys = ("name", "host", "state", "kvmclock", "realtime_vcpus")
+    specs = {key: SPECS["rt_domains"]["options"][key] for key in keys}
+    profile = ""
+    with suppress(RtError):
+        profile = str(session.variable_of(hypervisor, "rt_profile")).strip().lower()
+    for given in _listed_domains(session, hypervisor):
+        if not isinstance(given, Mapping) or "name" not in given:
+            continue
+        try:
+            entry = validate(specs, {key: given[key] for key in keys if key in given})
+        except RtError:
+            entry = validate(specs, {"name": str(given["name"])})
+        if entry["state"] == "managed":
+            kvmclock = keeps_kvmclock(entry["kvmclock"], profile)
+            domain = chain.DomainEntry(
+                hypervisor=hypervisor, domain=entry["name"], realtime_vcpus=entry["realtime_vcpus"], kvmclock=kvmclock
+            )
+            yield entry["host"] or entry["name"], domain
+
+
+def check_chain(session: Session, inputs: Inputs, own_entry: chain.DomainEntry | None) -> None:
+    """A guest's isolated CPUs have to be real-time vCPUs. Either side checks that."""
+    if own_entry and not inputs.offline and not inputs.machine["container"]:
+        chain.check_from_guest(inputs, session.host, own_entry)
+    entries = managed_entries(inputs.options)
+    guest_hosts = session.variables["groups"].get("rt_guests", [])
+    for guest in inputs.guests:
+        host = entries[guest.name]["host"] or guest.name if guest.name in entries else None
+        if host is not None and host in guest_hosts:
+            chain.check_from_hypervisor(
+                session.host, guest, guest_host=host, value=session.variable_of(host, "rt_isolated_cpus")
+            )
+            has_kvmclock = keeps_kvmclock(entries[guest.name]["kvmclock"], inputs.options["rt_profile"])
+            if not has_kvmclock and is_word(session.variable_of(host, "rt_guest_clock"), "host"):
+                raise chain.without_kvmclock(f"rt_guest_clock of {host}")
+
+
+def require_hypervisor(session: Session, work: str) -> bool:
+    """Refuse to touch a guest whose hypervisor failed in this run. True if the guest was just started."""
+    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
+    if domain is None:
+        return False
+    outcome = session.scratch.outcome(domain["hypervisor"])
+    if outcome["error"] or outcome["unfinished"] == "reboot":
+        raise RtError(f"not {work}, because its hypervisor {domain['hypervisor']} failed.")
+    if row := _pending_start(outcome, domain["domain"]):
+        raise RtError(f"not reached, because its domain on {domain['hypervisor']} is pending: {row['note']}.")
+    return domain["domain"] in outcome["started"]
+
+
+def _pending_start(outcome: Outcome, name: str) -> Row | None:
+    """Return a hypervisor's finding that one of its domains does not run yet."""
+    for row in outcome["rows"]:
+        is_down = row["state"] == "pending" and row["needs"] != "restart" and row["running"] != "running"
+        if row["target"] == f"domain {name}" and is_down:
+            return row
+    return None
+
+
+def awaited_reboot(session: Session) -> str:
+    """Say that this guest first starts after its hypervisor's reboot. Empty where that is not what it waits for."""
+    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
+    if domain is None:
+        return ""
+    outcome = session.scratch.outcome(domain["hypervisor"])
+    row = _pending_start(outcome, domain["domain"])
+    if outcome["error"] or outcome["unfinished"] or not row or row["stored"] == "absent":
+        return ""
+    waiting = f"its domain first starts after the reboot of {domain['hypervisor']}"
+    return waiting if waiting_for(outcome["rows"], "reboot") else ""
+
+
+def is_yet_to_be_created(session: Session) -> bool:
+    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
+    rows = session.scratch.outcome(domain["hypervisor"])["rows"] if domain else []
+    return any(domain and row["target"] == f"domain {domain['domain']}" and row["stored"] == "absent" for row in rows)

@@ -1,0 +1,79 @@
+"""The copy of a machine in rt_sysroot: a capture, or a folder."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from ....module_utils._engine.messages import Description, Wanted
+from ....module_utils._engine.requests import describe
+from ....module_utils._errors import RtError
+from ....module_utils._machine.fixture import Dump
+from ....module_utils._settings.model import Context
+from ..._capture.shapes import CheckedDump
+from ..._options import refuse
+from .scratch import Scratch
+
+_ADVICE = "Give the archive that the playbook capture writes, or a folder with a machine's proc/ and sys/."
+
+
+def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> Dump:
+    path = os.path.abspath(find_file(given))
+    try:
+        if not os.path.isfile(path):
+            return CheckedDump(path)
+        from ..._capture.archive import unpack  # noqa: PLC0415 - only a run with an archive should pay for tarfile
+
+        return CheckedDump(str(scratch.unpacked(Path(path), unpack)))
+    except RtError as error:
+        raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
+
+
+def describe_dump(given: str, machine: Dump, wanted: Wanted, root: str = "") -> Description:
+    try:
+        seen = describe(Context(machine), {**wanted, "domains": True, "interfaces": True, "other_writers": True})
+        unit = machine.read("/etc/systemd/system/quietcore.service") or ""
+    except OSError as error:
+        path = str(error.filename).removeprefix(machine.root)
+        raise refuse("rt_sysroot", given, f"its file {path} cannot be read: {error.strerror}. {_ADVICE}") from error
+    except RtError as error:
+        raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
+    # The plan is for the machine itself, and not for this folder or the controller's Python.
+    python = re.search(r"^ExecStart=(/\S*python[\d.]*) ", unit, re.MULTILINE)
+    seen["machine"]["python"] = python[1] if python else "/usr/bin/python3"
+    seen["root"] = root
+    return seen
+
+
+def stand_in(other: Description, container: Description) -> None:
+    """Give a container's description the hardware and the kernel of another machine. Its software stays its own."""
+    own = container["machine"]
+    container["machine"] = {
+        **other["machine"],
+        "container": True,
+        "stray_container_mark": False,
+        "distribution": own["distribution"],
+        "distribution_version": own["distribution_version"],
+        "init": own["init"],
+        "python": own["python"],
+        "engine_folder": own["engine_folder"],
+        "selinux": own["selinux"],
+        "late_mounts": own["late_mounts"],
+    }
+    libvirt = container["virtualisation"]
+    domains = other["virtualisation"]["domains"]
+    for summary in domains.values() if libvirt["emulated"] else ():
+        summary["type"] = "qemu"
+    container["virtualisation"] = {
+        **other["virtualisation"],
+        "emulated": libvirt["emulated"],
+        "daemons": libvirt["daemons"],
+        "lacking_apparmor_rules": libvirt["lacking_apparmor_rules"],
+        "domains": {**domains, **libvirt["domains"]},
+        "planned": libvirt["planned"] or other["virtualisation"]["planned"],
+    }
+    container["interfaces"] = other["interfaces"]
+    container["movable_interrupts"] = other["movable_interrupts"]
+    container["isolated_so_far"] = other["isolated_so_far"]

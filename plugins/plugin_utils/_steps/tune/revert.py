@@ -1,0 +1,67 @@
+"""The step that puts back what was found. It needs only the host's own state."""
+
+from __future__ import annotations
+
+from ....module_utils._engine import state
+from ....module_utils._engine.messages import ContextFields
+from ....module_utils._engine.rows import Row
+from ....module_utils._errors import RtError
+from ..._plan.build import CONCERNS
+from ..._report.outcome import new_result, note_rows, waiting_for
+from ..plan import foresight, planning
+from ..session.session import Session
+from ..verify import archive
+from . import tuning
+
+
+def revert(session: Session) -> None:
+    outcome = session.outcome
+    if not (session.options["rt_revert_confirm"] or session.check_mode):
+        raise RtError(
+            "revert takes all tuning off this host. "
+            "Confirm it with -e rt_revert_confirm=true, or look first with --check."
+        )
+    own = [name for name, concern in CONCERNS.items() if concern.roles]
+    chosen = [name for name in own if all(map(session.selected, CONCERNS[name].roles))]
+    # What all concerns share goes only with the last of them.
+    outcome["concerns"] = list(state.CONCERNS) if chosen == own else chosen
+    if not chosen:
+        outcome["skipped"] = planning.NOTHING_CHOSEN
+        return
+    tuning.check_rollout(session)
+    if session.check_mode:
+        rows = session.ask("compare", plans=dict.fromkeys(outcome["concerns"]))["rows"]
+        outcome["action"] = "plan revert"
+        session.result["changed"] = bool(rows)
+        note_rows(outcome, rows)
+        foresight.foresee_revert(session, rows)
+        outcome["checked"] = True
+        return
+    outcome["action"] = "revert"
+    outcome["result"] = new_result()
+    session.scratch.put_role_runs(session.host, [])
+    # The host's reboot restarts its guests too, so they are restarted on their own only where none follows.
+    tuning.decide_reboot(session, put_back(session, {"allow_guest_restart": False}))
+    rebooting = outcome["reboot"] and waiting_for(outcome["rows"], "reboot")
+    if session.options["rt_allow_guest_restart"] and waiting_for(outcome["rows"], "restart") and not rebooting:
+        session.announce(f"waiting up to {session.options['rt_domain_shutdown_timeout']} s for each guest to shut down")
+        put_back(session)
+    outcome["checked"] = True
+
+
+def put_back(session: Session, context: ContextFields | None = None) -> bool:
+    """Revert the chosen concerns. True if the host is still in its turn of an earlier rollout."""
+    changes: list[Row] = []
+    rebooted = session.outcome["rebooted"]
+    # What still needs something keeps its record, and so is found again.
+    kept = [row for row in session.outcome["rows"] if row["state"] == "kept" and not row["needs"]]
+    reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, context=context or {})
+    session.outcome["rows"] += kept
+    planning.show_diff(session, changes)
+    if leftover := reply.get("leftover"):
+        archive.keep_leftover(session, {**leftover, "why": "the tuning was reverted"})
+    if reply["guests_to_restart"]:
+        tuning.restart_stopped_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
+    if unfit := [row for row in waiting_for(session.outcome["rows"], "user") if row["kind"] == "kernel"]:
+        raise RtError(f"{unfit[0]['note']}.")
+    return bool(reply["in_turn"])

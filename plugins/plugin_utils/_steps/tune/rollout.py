@@ -1,0 +1,199 @@
+"""The steps that reboot hosts in turn, and stop at the first one that is lost."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ....module_utils._errors import RtError
+from ....module_utils._settings.loaders.base import TRIAL_TIMER
+from ....module_utils._settings.model import DRIFT
+from ....module_utils._settings.values import summarise
+from ..._plan.input.batches import batch_size, plan_batches
+from ..._report import lines
+from ..._report.files import host_folder, write_text
+from ..._report.outcome import not_live, note_rows, waiting_for
+from ..._report.verdict import fault_of
+from .. import summary
+from ..session.session import Session
+from . import revert, trial, tuning
+
+
+def queue(session: Session) -> None:
+    """Sort the hosts into batches.
+
+    Run once, for all hosts that are due. Batches carry on from those of earlier plays.
+    """
+    hosts = list(session.variables["ansible_play_batch"])
+    options = session.options
+    run = session.run
+    outcomes = {host: outcome for host in hosts if (outcome := session.scratch.outcome(host))["reboot"]}
+    earlier = run["batches"]
+    # Those that an earlier rollout left in their turn go first, so that one that still fails stops the rest.
+    due = sorted(outcomes, key=lambda host: not outcomes[host]["turn"]["resumed"])
+    if options["rt_max_reboots"] is not None:
+        rebooting = [host for host in due if waiting_for(outcomes[host]["rows"], "reboot")]
+        used = sum(session.scratch.outcome(host)["reboots_begun"] for host in set().union(*earlier))
+        over = set(rebooting[max(options["rt_max_reboots"] - used, 0) :])
+        due = [host for host in due if host not in over]
+    resumed = [host for host in due if outcomes[host]["turn"]["resumed"]]
+    batches = plan_batches(resumed, due[len(resumed) :], batch_size(options["rt_serial"], len(hosts)))
+    turns = {host: len(earlier) + turn for turn, batch in enumerate(batches) for host in batch}
+    session.scratch.put_run({**run, "batches": earlier + batches, "turns": turns})
+    session.result.update(turns=turns, resumed=resumed)
+
+
+def _missing_hosts(session: Session) -> set[str]:
+    """Those of this run that cannot be reached, or that Ansible has dropped."""
+    playing = session.variables.get("ansible_play_hosts_all", [])
+    dropped = set(playing).difference(session.variables.get("ansible_play_hosts", playing))
+    return dropped.union(
+        host for host in {*session.run["members"], *playing} if session.scratch.outcome(host)["unreachable"]
+    )
+
+
+def line_up(session: Session) -> None:
+    """Refuse to reboot behind a host that was lost.
+
+    A host that is lost in its turn cannot say so to the next run. So those behind it remember, and the reports.
+    """
+    outcome = session.outcome
+    run = session.run
+    turn = run["turns"].get(session.host)
+    missing = _missing_hosts(session)
+    ahead = [host for batch in run["batches"][:turn] for host in batch if host != session.host]
+    lost = {host for host in missing if (host_folder(session.report_dir, host) / tuning.IN_TURN).exists()}
+    if ahead or missing:
+        lost |= missing.intersection(session.ask("turn", step="line_up", ahead=ahead)["ahead_before"])
+    if turn is None:
+        outcome["reboot"] = False
+        outcome["warnings"].append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
+        tuning.start_guests(session)
+    elif lost and waiting_for(outcome["rows"], "reboot"):
+        outcome["reboot"] = False
+        tuning.start_guests(session)
+        raise RtError(
+            f"not rebooted, because {summarise(sorted(lost))} went before it in a rollout, and cannot be reached. "
+            "Bring that host back, or go on without it by --limit."
+        )
+
+
+def take_turn(session: Session) -> None:
+    run = session.run
+    outcome = session.outcome
+    options = session.options
+    turn = run["turns"][session.host]
+    outcome["reboot"] = False
+    if turn and not all(turn - 1 in session.scratch.outcome(host)["turns_ended"] for host in run["batches"][turn - 1]):
+        raise RtError("not rebooted, because a host before it failed in its turn. Fix that one, and run again.")
+    reboot = bool(waiting_for(outcome["rows"], "reboot"))
+    if reboot:
+        _check_bootable(session)
+    session.result.update(
+        reboot=reboot,
+        drain=session.task_file("rt_reboot_drain_tasks") if reboot else "",
+        undrain=session.task_file("rt_reboot_undrain_tasks"),
+        verify=options["rt_reboot_verify"] and outcome["action"] != "revert",
+    )
+    outcome["unfinished"] = "reboot"
+    outcome["reboots_begun"] += reboot
+    write_text(session.folder / tuning.IN_TURN, "")
+    if _has_more_than_a_reboot(session):
+        session.ask("turn", step="begin")
+
+
+def _has_more_than_a_reboot(session: Session) -> bool:
+    return any(session.options[f"rt_reboot_{name}"] for name in ("drain_tasks", "undrain_tasks", "verify"))
+
+
+def _check_bootable(session: Session) -> None:
+    """Look at the whole stored plan, whichever concerns this run covers: half a boot change must not be booted."""
+    rows = session.ask("compare", {"mode": "audit"})["rows"]
+    if broken := [
+        row for row in rows if row["concern"] in ("kernel", "boot") and row["state"] == DRIFT and not row["reverting"]
+    ]:
+        raise RtError(
+            "not rebooted, because the boot configuration is not as planned: "
+            f"{lines.describe(broken[0])}. Run tune first."
+        )
+
+
+def before_reboot(session: Session) -> None:
+    turn = session.outcome["turn"]
+    options = session.options
+    if session.outcome["libvirt"]:
+        session.announce(f"waiting up to {options['rt_domain_shutdown_timeout']} s for its guests to shut down")
+        changing = tuning.changing_domains(session, session.outcome["rows"])
+        turn["guests_down"] = session.ask("guests", step="stop", changing=changing)["guests_to_restart"]
+    reply = session.ask("trial", step="set_deadline", seconds=options["rt_reboot_timeout"])
+    commands = reply["reboot_commands"]
+    turn["on_trial"] = reply.get("trial") == "staged"
+    # A trial that fails takes the time that it is given, and two boots.
+    timeout = options["rt_reboot_timeout"] * (3 if turn["on_trial"] else 1)
+    session.result.update(
+        timeout=timeout,
+        boot_id_command=commands["read_boot_id"],
+        # Ansible ends a task for a whole batch before it starts the next. So the reboot itself stops each host's timer.
+        arrival_command=f"{commands['systemctl']} stop {TRIAL_TIMER} || true" if turn["on_trial"] else "whoami",
+        **({"reboot_command": commands["reboot"]} if commands["reboot"] else {}),
+    )
+    is_other_kernel = any(row["kind"] == "kernel" for row in waiting_for(session.outcome["rows"], "reboot"))
+    if is_other_kernel and not turn["on_trial"] and session.outcome["action"] != "revert":
+        session.announce("NO WAY BACK: it gets another kernel with no trial boot. If that fails, you need its console")
+    session.announce(
+        f"rebooting{' on trial' if turn['on_trial'] else ''}, and waiting up to {timeout} s for it to return"
+    )
+
+
+def after_reboot(session: Session) -> None:
+    """Check that the tuning is live.
+
+    A new kernel has other knobs, so plan again. What is still pending now, no second reboot will fix.
+    """
+    outcome = session.outcome
+    outcome["rebooted"] = True
+    try:
+        if tried := outcome["turn"]["on_trial"]:
+            trial.arrive(session)
+        if outcome["action"] == "revert":
+            revert.put_back(session)
+        elif outcome["concerns"]:
+            tuning.converge(session, later=["domain"])
+        else:
+            note_rows(outcome, session.ask("compare", {"mode": "audit"})["rows"])
+        faults = [row for row in not_live(outcome["rows"]) if row["concern"] != "domain"]
+        if stuck := [
+            row for row in faults if row["needs"] == "reboot" or (row["kind"] == "effect" and row["conflict"])
+        ]:
+            raise RtError(
+                f"still not live after the reboot: {'; '.join(map(lines.describe, stuck))}. It is not rebooted again."
+                + (" This was a trial, so its next boot returns to the old entry." if tried else "")
+            )
+    finally:
+        # The guests come back even where the tuning did not.
+        tuning.start_guests(session)
+
+
+def end_turn(session: Session) -> None:
+    turn = session.outcome["turn"]
+    if turn["on_trial"] or turn["resumed"]:
+        trial.keep(session)
+    if _has_more_than_a_reboot(session) or turn["resumed"]:
+        session.ask("turn", step="end")
+    session.outcome["unfinished"] = ""
+    session.outcome["turns_ended"].append(session.run["turns"][session.host])
+    (session.folder / tuning.IN_TURN).unlink(missing_ok=True)
+
+
+def abort_turn(session: Session) -> None:
+    """Stop the rollout, and start the host's guests again.
+
+    After any failure in a turn, as when the reboot is refused. A host that can still be reached runs as before.
+    """
+    outcome = session.outcome
+    outcome["error"] = outcome["error"] or summary.failure_of_task(session)
+    with suppress(RtError):
+        if outcome["turn"]["on_trial"] and not outcome["rebooted"]:
+            trial.clear_deadline(session)
+    with suppress(RtError):
+        tuning.start_guests(session)
+    session.fail(fault_of(outcome))

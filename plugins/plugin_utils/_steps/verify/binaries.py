@@ -1,0 +1,64 @@
+"""Measuring programs that come from the controller."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from ..._options import refuse
+from ..._verify.peer import trip_options
+from ..session.session import Session
+
+_LIMIT_MIB = 64
+_ELF_MACHINES = {3: "i686", 21: "ppc64", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
+_SAME = {
+    "amd64": "x86_64",
+    "arm64": "aarch64",
+    "armhf": "armv7l",
+    "armv6l": "armv7l",
+    "ppc64le": "ppc64",
+    "i386": "i686",
+    "i586": "i686",
+}
+_ALSO_RUNS = {"x86_64": "i686", "aarch64": "armv7l"}
+
+
+def _architecture(name: object) -> str:
+    return _SAME.get(str(name).lower(), str(name).lower())
+
+
+def _read(session: Session, variable: str, given: object, machine: str) -> bytes:
+    name = (
+        {_architecture(key): path for key, path in given.items()}.get(machine) if isinstance(given, Mapping) else given
+    )
+    if name is None:
+        raise refuse(variable, given, f"there is no file for this host's architecture. Add one under {machine}.")
+    path = Path(session.find_file(str(name)))
+    if not path.is_file() or path.stat().st_size > _LIMIT_MIB * 2**20:
+        raise refuse(variable, name, f"give a file on the controller, of at most {_LIMIT_MIB} MiB.")
+    content = path.read_bytes()
+    if content.startswith(b"\x7fELF") and machine in _ELF_MACHINES.values():
+        built = _ELF_MACHINES.get(
+            int.from_bytes(content[18:20], "little" if content[5:6] == b"\1" else "big"), "an unknown one"
+        )
+        if built not in (machine, _ALSO_RUNS.get(machine)):
+            raise refuse(
+                variable,
+                name,
+                f"it is built for another architecture: {built}, and this host is {machine}. Give a file for each.",
+            )
+    return content
+
+
+def binaries(session: Session, architecture: str, only: Collection[str] | None = None) -> dict[str, bytes]:
+    options = session.options
+    given = {
+        "cyclictest": ("rt_verify_binary", options["rt_verify_binary"]),
+        "round-trip": ("rt_verify_round_trip.custom.binary", (trip_options(options)["custom"] or {}).get("binary")),
+        "custom": ("rt_verify_custom.binary", (options["rt_verify_custom"] or {}).get("binary")),
+    }
+    return {
+        tool: _read(session, variable, given=value, machine=_architecture(architecture))
+        for tool, (variable, value) in given.items()
+        if value and tool in options["rt_verify_tools"] and (only is None or tool in only)
+    }

@@ -1,0 +1,155 @@
+"""The steps that wait for a measurement, and judge it."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from ....module_utils._errors import RtError
+from ....module_utils._measure.job import OWN_SLOT
+from ....module_utils._measure.tools import TOOLS
+from ..._report import latency
+from ..._report.outcome import note_rows
+from ..._verify import gate
+from ..._verify.limits import read_limits
+from ..session.scratch import Measurement
+from ..session.session import Session, UnreachableError
+from . import archive, imported
+from .prepare import faults_of, measurement_with, update_measurement
+
+_POLL_SECONDS = 30
+_RECONNECT_SECONDS = 600
+
+
+def wait(session: Session) -> None:
+    runs = measurement_with(session, "began")["job"]["runs"]
+    heard = time.monotonic()
+    while True:
+        try:
+            reply = session.ask("measure", step="wait", slot=OWN_SLOT, seconds=_POLL_SECONDS)["measurement"]
+        except UnreachableError as error:
+            if time.monotonic() - heard > _RECONNECT_SECONDS:
+                raise UnreachableError(f"{error} The measurement goes on; run verify again to collect it.") from error
+            time.sleep(5)
+            continue
+        if "result" in reply:
+            return update_measurement(session, {"result": reply["result"]})
+        heard = time.monotonic()
+        if progress := reply["progress"]:
+            index = int(progress["run"])
+            worst = progress["worst_us"]
+            run = runs[index]
+            session.say(
+                f"{session.host}: run {index + 1} of {len(runs)}, {run['tool']} ({run['scenario']}): "
+                f"{int(progress['elapsed'])} s of {run['seconds']} "
+                f"s{'' if worst is None else f', worst so far {int(worst)} us'}"
+            )
+
+
+def judge(session: Session) -> None:
+    """Write the reports of a measurement, or of an imported output, and fail over a limit."""
+    measurement = measurement_with(session, "result")
+    is_imported = "imported" in measurement["header"]
+    options = session.options
+    outcome = session.outcome
+    if is_imported:
+        pairs = []
+        verdicts = [imported.verdict_on(session, measurement)]
+    else:
+        pairs = list(zip(measurement["job"]["runs"], measurement["result"]["runs"]))
+        limits = read_limits(options)
+        verdicts = [gate.judge(run, raw, limits, archive.own_format(options)) for run, raw in pairs]
+    runs = [verdict.entry for verdict in verdicts if verdict.entry]
+    doubts = [
+        *filter(None, (measurement["result"]["fault"], *map(_helpers_fault, measurement["helpers"].values()))),
+        *(doubt for one in verdicts for doubt in one.doubts),
+    ]
+    excesses = [excess for verdict in verdicts for excess in verdict.excesses]
+    if len(verdicts) < len(measurement["job"]["runs"]) and not doubts and not excesses:
+        doubts.append(f"only {len(verdicts)} of {len(measurement['job']['runs'])} runs took place")
+    excesses += gate.regressions(
+        runs,
+        measurement["baseline"],
+        percent=options["rt_verify_max_regression_percent"],
+        tolerance_us=options["rt_verify_regression_tolerance_us"],
+    )
+    reasons = doubts + (excesses if options["rt_verify_gate"] else [])
+    if excesses and not is_imported:
+        # Something may have changed a setting while the tool ran.
+        note_rows(outcome, session.ask("compare", {"mode": "audit"}, plans=measurement["plans"])["rows"])
+    document: latency.Document = {
+        "passed": False if reasons else options["rt_verify_gate"] or None,
+        "reasons": reasons,
+        "max_us": latency.worst_of(runs),
+        **measurement["header"],
+        "began": measurement["began"],
+        "notes": _notes(measurement, runs, has_baseline=bool(options["rt_verify_baseline"])),
+        "not_live": faults_of(outcome["rows"]),
+        "runs": runs,
+    }
+    folder = archive.store(session, document, pairs=pairs, verdicts=verdicts)
+    if is_imported:
+        imported.keep_output(measurement, folder)
+    # A label keeps its last result until another measurement has one.
+    if runs:
+        latency.make_latest(session.folder, folder, document["label"])
+    if not is_imported:
+        session.ask("measure", step="clear", slot=OWN_SLOT)
+    session.write_report(latency.REPORT, document)
+    if outcome["unfinished"] == "measurement":
+        outcome["unfinished"] = ""
+    outcome["max_us"] = document["max_us"]
+    outcome["result"].update({"passed": document["passed"], "max_us": document["max_us"]})
+    outcome["warnings"] += document["notes"]
+    outcome["latency"] = list(map(_figure, runs))
+    if not doubts:
+        outcome["measured"] = "judged" if options["rt_verify_gate"] else "unjudged"
+    if reasons:
+        raise RtError(f"{'; '.join(reasons[:8])}.{_explanation(document)} Report: {session.folder / latency.REPORT}")
+    verdict = "PASSED" if document["passed"] else "measured, and not judged"
+    outcome["latency"].append(f"latency {verdict}. Report: {session.folder / latency.REPORT}")
+
+
+def _helpers_fault(helper: dict[str, Any]) -> str:
+    return str(helper.get("fault", f"nothing shows that {helper['host']} did its part throughout"))
+
+
+def _figure(run: dict[str, Any]) -> str:
+    if "median_us" in run:
+        figures = (
+            "minimum {min_us}, mean {mean_us}, median {median_us}, maximum {max_us} us; {lost} lost, {missed} missed"
+        )
+        return f"{run['tool']} ({run['scenario']}): {figures.format(**run)} [{latency.conditions_of(run)}]"
+    worst = "nothing over its threshold" if run["max_us"] is None else f"at most {run['max_us']} us"
+    limit = f", limit {run['limit_us']} us" if run["limit_us"] else ""
+    return f"{run['tool']} ({run['scenario']}): {worst}{limit} [{latency.conditions_of(run)}]"
+
+
+def _notes(measurement: Measurement, runs: list[dict[str, Any]], has_baseline: bool) -> list[str]:
+    notes = list(measurement.get("notes", ()))
+    if has_baseline and (first := [name for name in map(gate.run_name, runs) if name not in measurement["baseline"]]):
+        notes.append(f"no earlier run of {', '.join(first)} has passed on these CPUs, so there is no baseline yet")
+    if "imported" in measurement["header"]:
+        return notes
+    notes += [f"this is the run that began at {measurement['began']}, found again"] if measurement["resumed"] else []
+    asked = {run["tool"]: run["priority"] for run in measurement["job"]["runs"]}
+    if lowered := [run["priority"] for run in runs if run["priority"] < asked[run["tool"]]]:
+        notes.append(f"measured below a running workload, at priority {lowered[0]}, so the figures include its time")
+    for run in runs:
+        option, without_it = TOOLS[run["tool"]].wanted_option
+        if without_it not in notes and not any(word.startswith(option) for word in run["command"]):
+            notes.append(without_it)
+    words = {"hypervisor": "the load ran on the hypervisor", "peer": "the peer was"}
+    return notes + [f"{words[role]} {helper['host']}" for role, helper in measurement["helpers"].items()]
+
+
+def _explanation(document: latency.Document) -> str:
+    over = [
+        run for run in document["runs"] if run["limit_us"] and (run["max_us"] or 0) > run["limit_us"] and run["causes"]
+    ]
+    text = ""
+    if over:
+        causes = max(over, key=lambda run: run["max_us"] / run["limit_us"])["causes"]
+        listed = [f"{cause['what']} [{cause['remedy']}]" for cause in causes if cause["cpu"] == causes[0]["cpu"]]
+        text = f" Meanwhile on CPU {causes[0]['cpu']}, the likeliest first: {'; '.join(listed[:5])}."
+    return text + (f" Not live: {'; '.join(document['not_live'][:3])}." if over and document["not_live"] else "")

@@ -1,0 +1,125 @@
+"""A tool's output from a file on the controller, in the place of a measurement."""
+
+from __future__ import annotations
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+from ....module_utils._domain.tuning import cpus_in
+from ....module_utils._errors import RtError
+from ....module_utils._measure import custom, tools
+from ....module_utils._measure.result import Evidence, Wanted
+from ....module_utils._settings.model import UNKNOWN
+from ..._options import refuse
+from ..._plan.input.durations import parse_duration
+from ..._plan.model import Inputs
+from ..._report import latency
+from ..._report.files import file_name, now, write_text
+from ..._secrets import hide_in_output
+from ..._verify import gate
+from ..._verify.limits import limits_for
+from ..._verify.measurement import measured_cpus, scenarios_of
+from ..plan import planning
+from ..session.scratch import Measurement
+from ..session.session import Session
+from . import archive
+from .baseline import baseline_maxima, check_labels
+
+_VARIABLE = "rt_verify_from"
+
+
+def _is_set(session: Session, variable: str) -> bool:
+    """Tell whether the user has set a variable. Our defaults describe a live run, and do not bind a saved output."""
+    return variable in session.variables and session.render(variable) is not None
+
+
+def _only_one(session: Session, variable: str, names: list[str]) -> str | None:
+    """Return the one tool or load that the user asks for. None where the variable is not set."""
+    if not _is_set(session, variable):
+        return None
+    if len(set(names)) != 1:
+        problem = f"the file in {_VARIABLE} answers for one tool and one load. Name the one that it is for."
+        raise refuse(variable, names, problem)
+    return names[0]
+
+
+def _read(session: Session, path: Path) -> tuple[str, Evidence]:
+    options = session.options
+    try:
+        if not path.is_file() or path.stat().st_size > tools.OUTPUT_LIMIT_MIB * 2**20:
+            raise RtError(f"give a file on the controller, of at most {tools.OUTPUT_LIMIT_MIB} MiB.")
+        content = path.read_bytes()
+        # Only the mark tells UTF-16: a serial console's log can start with a zero byte too.
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\0", "")
+        is_custom = options["rt_verify_tools"] == [custom.NAME]
+        return text, tools.parse(custom.NAME if is_custom else None, text, **archive.own_format(options))
+    except (RtError, OSError) as error:
+        raise refuse(_VARIABLE, options[_VARIABLE], error) from error
+
+
+def _wanted_cpus(session: Session, inputs: Inputs | None) -> list[int]:
+    """Those that the output has to cover. With no machine to plan for, only a list of numbers tells."""
+    if inputs:
+        return measured_cpus(inputs)
+    variable = "rt_isolated_cpus" if session.options["rt_verify_cpus"] is None else "rt_verify_cpus"
+    try:
+        return sorted(set(cpus_in(variable, session.options[variable])))
+    except RtError as error:
+        problem = (
+            "nothing says which CPUs it has to cover. Give their numbers in rt_verify_cpus, or a capture in rt_sysroot."
+        )
+        raise refuse(_VARIABLE, session.options[_VARIABLE], problem) from error
+
+
+def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
+    """Read the saved output, and what the inventory wants of it. No connection is made."""
+    options = session.options
+    check_labels(options)
+    tool = _only_one(session, "rt_verify_tools", options["rt_verify_tools"])
+    scenario = _only_one(session, "rt_verify_scenarios", scenarios_of(options))
+    path = Path(session.find_file(options[_VARIABLE]))
+    text, evidence = _read(session, path)
+    if tool not in (None, evidence["tool"]):
+        problem = f"it is the output of {evidence['tool']}, and rt_verify_tools asks for {tool}. Make them agree."
+        raise refuse(_VARIABLE, options[_VARIABLE], problem)
+    inputs = planning.make_plan(session, session.read_dump(), []).inputs if options["rt_sysroot"] else None
+    duration = "rt_verify_duration"
+    wanted = Wanted(
+        tool=evidence["tool"],
+        scenario=scenario or UNKNOWN,
+        cpus=_wanted_cpus(session, inputs),
+        seconds=parse_duration(duration, options[duration]) if _is_set(session, duration) else 0,
+    )
+    stem = file_name(f"{wanted['tool']}-{wanted['scenario']}")[:200]
+    suffix = "json" if text.lstrip().startswith("{") else "txt"
+    return Measurement(
+        header={**header, "imported": path.name, **({"machine": latency.machine_map(inputs)} if inputs else {})},
+        job={"runs": [wanted]},
+        result={
+            "evidence": evidence,
+            "text": hide_in_output(text, session.secrets),
+            "file": f"{stem}.{suffix}",
+            "fault": "",
+        },
+        helpers={},
+        baseline=baseline_maxima(session, [wanted], cpus_are_final=True),
+        notes=[f"imported from {path.name}, and not measured by this run. The tuning was not checked"],
+        began=now(),
+        resumed=False,
+    )
+
+
+def verdict_on(session: Session, measurement: Measurement) -> gate.Verdict:
+    """Put the saved output through the gate."""
+    (wanted,) = measurement["job"]["runs"]
+    verdict = gate.judge_evidence(
+        wanted, measurement["result"]["evidence"], limits_for(session.options, wanted["tool"])
+    )
+    return verdict._replace(entry={**(verdict.entry or {}), "files": [measurement["result"]["file"]]})
+
+
+def keep_output(measurement: Measurement, folder: Path) -> None:
+    """Copy the saved output into the run's folder, where a live run keeps its tools' output."""
+    write_text(folder / "raw" / measurement["result"]["file"], measurement["result"]["text"])

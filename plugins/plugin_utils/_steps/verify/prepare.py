@@ -1,0 +1,260 @@
+"""The steps that check that the tuning is live, and start a measurement or find it again."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ....module_utils._engine.messages import Details
+from ....module_utils._engine.rows import Row
+from ....module_utils._errors import RtError
+from ....module_utils._machine.cpus import format_cpus
+from ....module_utils._measure.job import OWN_SLOT
+from ....module_utils._settings.model import PENDING
+from ..._options import read_options, refuse
+from ..._plan.build import CONCERNS, with_companions
+from ..._plan.model import Inputs
+from ..._program import DIGEST, collection_version
+from ..._report import latency, lines
+from ..._report.outcome import Unmeasured, not_live, note_rows
+from ..._report.verdict import MEASURING_PLAYBOOKS
+from ..._secrets import hide, hide_in_refusal
+from ..._verify.limits import read_limits
+from ..._verify.measurement import cpus_left_to_services, needs_peer, plan_measurement
+from ..._verify.peer import peer_address
+from ..plan import audit, planning, standing
+from ..session import inventory
+from ..session.scratch import Measurement
+from ..session.session import Session
+from . import archive, attempt, imported
+from .baseline import baseline_maxima, check_labels
+from .binaries import binaries
+
+ALL_RESERVED = (
+    "every isolated CPU is in rt_reserved or runs a vCPU, or shares its core with one that does. "
+    "Isolate one more, name others in rt_verify_cpus, or count their interruptions with audit and rt_audit_watch"
+)
+
+
+def measurement_of(session: Session) -> Measurement:
+    """What the measuring steps have found so far. Empty where nothing is to be measured."""
+    return session.scratch.measurement(session.host)
+
+
+def measurement_with(session: Session, entry: str) -> Measurement:
+    if entry not in (measurement := measurement_of(session)):
+        raise RtError("not measured, because a task before this one was left out.")
+    return measurement
+
+
+def update_measurement(session: Session, entries: Measurement) -> None:
+    session.scratch.put_measurement(session.host, {**measurement_of(session), **entries})
+
+
+def _write_verdict(session: Session, reason: str, passed: bool | None = False) -> None:
+    document = latency.blank(hide_in_refusal(reason, session.secrets), passed)
+    session.outcome["result"].update({"passed": passed, "max_us": None})
+    session.write_report(latency.REPORT, {**document, **measurement_of(session).get("header", {})})
+
+
+@contextmanager
+def reporting_failure(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except RtError as error:
+        _write_verdict(session, str(error))
+        raise
+
+
+def prepare(session: Session) -> None:
+    # A rollout's gate is asked for by rt_reboot_verify, whatever the tags.
+    if session.outcome["unfinished"] != "reboot" and not session.selected("rt_verify"):
+        _note_left_out(session)
+        return
+    session.scratch.put_measurement(session.host, {})
+    session.outcome["measured"] = ""
+    session.outcome["unmeasured"] = None
+    session.outcome["assumed"] = []
+    if session.outcome["unfinished"] != "reboot":
+        session.outcome["action"] = "verify"
+    _write_verdict(session, attempt.UNFINISHED)
+    with reporting_failure(session):
+        _prepare(session)
+
+
+def faults_of(rows: list[Row], as_audit: bool = False) -> list[str]:
+    return [
+        f"{'conflict' if row['conflict'] else row['state']}: {lines.describe(row)}"
+        for row in not_live(rows)
+        if as_audit or row["state"] != PENDING or row["needs"]
+    ]
+
+
+def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> Measurement:
+    """Checks every variable of a measurement, and writes nothing."""
+    limits = read_limits(session.options)
+    check_labels(session.options)
+    for name in ("before", "after"):
+        session.task_file(f"rt_verify_{name}_tasks")
+    architecture = inputs.machine["architecture"]
+    digests = {tool: hashlib.sha256(content).hexdigest() for tool, content in binaries(session, architecture).items()}
+    job, helping = plan_measurement(inputs, limits, binaries=digests, address=_peer_address(session))
+    return Measurement(
+        job=job,
+        helpers={role: {"host": _helper(session, role), "job": part} for role, part in helping.items()},
+        architecture=architecture,
+        baseline=baseline_maxima(session, job["runs"], cpus_are_final),
+        notes=[
+            f"CPU {busy} is not measured, since rt_workload_services has it. See rt_verify_allow_busy"
+            for busy in filter(None, [format_cpus(cpus_left_to_services(inputs))])
+        ],
+    )
+
+
+def _concerns_of_playbook(session: Session) -> list[str]:
+    """Return the concerns that audit would check. Tags that name no tuning role, such as rt_verify, narrow nothing."""
+    skipped = set(session.variables.get("ansible_skip_tags", ()))
+    unskipped = [name for name in planning.suitable_concerns(session) if not skipped >= set(CONCERNS[name].roles)]
+    return planning.chosen_concerns(session) or with_companions(unskipped, session.options)
+
+
+def _prepare(session: Session) -> None:
+    outcome = session.outcome
+    options = session.options
+    in_turn = outcome["unfinished"] == "reboot"
+    outcome["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
+    header = {"label": options["rt_verify_label"], "limit_us": outcome["limit_us"], "collection": collection_version()}
+    update_measurement(session, {"header": header})
+    if options["rt_verify_from"] and session.check_mode:
+        return _not_measured(session, "this is check mode", excused=True)
+    if options["rt_verify_from"]:
+        update_measurement(session, imported.read_measurement(session, header))
+        session.result["imported"] = outcome["imported"] = True
+        return None
+    inventory.require_hypervisor(session, "measured")
+    # In a rollout, the domains come after the gate.
+    tuning = [concern for concern in planning.suitable_concerns(session) if not (in_turn and concern == "domain")]
+    as_audit = session.playbook in MEASURING_PLAYBOOKS and not in_turn
+    required = _concerns_of_playbook(session) if as_audit else []
+    seen = planning.survey(session, list(dict.fromkeys([*required, *tuning])), "audit")
+    # In a user's own play, a host that was tuned by single roles answers for those, and one never tuned for all.
+    tuned = [concern for concern in tuning if concern in seen["stored"] or concern in seen["recorded"]]
+    concerns = list(dict.fromkeys([*required, *tuned])) or tuning
+    plan = planning.plan_as_tuned(session, seen, concerns)
+    header["machine"] = latency.machine_map(plan.inputs)
+    update_measurement(session, {"header": header})
+    measurement = plan_job(session, plan.inputs)
+    if seen["machine"]["stray_container_mark"] and not session.check_mode:
+        return _not_measured(session, standing.STRAY_MARK)
+    if seen["machine"]["container"] or session.check_mode:
+        return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
+    rows = planning.compare(session, seen, plan, mode="audit")
+    note_rows(outcome, audit.audited_rows(seen, rows, concerns) if as_audit else rows + standing.guest_rows(seen))
+    header.update(latency.tuning_of(plan, rows))
+    update_measurement(session, {"header": header})
+    if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"], as_audit)):
+        update_measurement(
+            session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}}
+        )
+        raise RtError(f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}")
+    if not all(run["cpus"] for run in measurement["job"]["runs"]):
+        return _not_measured(session, ALL_RESERVED, guests=inventory.guests_of(session))
+    if measurement["job"]["loads"] and seen["machine"]["watchdog"]:
+        session.warn("a watchdog is active, and can reboot this host if the load starves its daemon. We never touch it")
+    # A run is found again only while the tuning and the engine are the ones that it began with.
+    measurement["job"]["tuning"] = [DIGEST, seen["stored"]]
+    update_measurement(session, {**measurement, "plans": plan.concerns})
+    session.result.update(
+        measure=True,
+        helpers=[{"role": role, "host": one["host"]} for role, one in measurement["helpers"].items()],
+        **{name: session.task_file(f"rt_verify_{name}_tasks") for name in ("before", "after")},
+    )
+    outcome["unfinished"] = outcome["unfinished"] or "measurement"
+    return None
+
+
+def _peer_address(session: Session) -> str:
+    """The address that a round trip or traffic goes to.
+
+    Traffic goes only to a host of the inventory, which checks that the address is its own.
+    """
+    if not needs_peer(session.options):
+        return ""
+    peer = session.options["rt_verify_peer"]
+    if peer == session.host or peer not in session.variables["groups"].get("all", ()):
+        raise refuse("rt_verify_peer", peer, "a round trip or traffic needs another host of the inventory. Name one.")
+    return peer_address(session.options, session.variable_of(peer, "ansible_host") or peer)
+
+
+def _helper(session: Session, role: str) -> str:
+    if role == "peer":
+        return str(session.options["rt_verify_peer"])
+    if entry := inventory.domain_entry_of(session):
+        return entry["hypervisor"]
+    raise refuse(
+        "rt_verify_load_on", "hypervisor", "no hypervisor's rt_domains names this host. Add it there, or use host."
+    )
+
+
+def _not_measured(session: Session, why: str, excused: bool = False, guests: list[str] | None = None) -> None:
+    """Note why the host is not measured.
+
+    A playbook's summary decides whether that fails. A role or a rollout has none, and cannot wait for guests.
+    """
+    outcome = session.outcome
+    excused = excused or not session.options["rt_verify_gate"]
+    outcome["unmeasured"] = Unmeasured(reason=why, excused=excused, guests=guests or [])
+    has_summary = bool(session.playbook) and outcome["unfinished"] != "reboot"
+    if not (excused or guests or has_summary):
+        raise RtError(f"not measured: {why}.")
+    _write_verdict(session, f"not measured: {why}", None if excused or guests else False)
+
+
+def _note_left_out(session: Session) -> None:
+    """Note that tags have left the measurement out.
+
+    In a playbook, a host with neither this record nor a measurement fails.
+    """
+    outcome = session.outcome
+    reason = "--tags or --skip-tags leaves out rt_verify"
+    session.result.update(skipped=True, skip_reason=reason)
+    if not session.playbook:
+        outcome["skipped"] = reason
+    elif not (outcome["measured"] or outcome["unmeasured"]):
+        gate = read_options(session.variables, session.render, only=["rt_verify_gate"])["rt_verify_gate"]
+        excused = session.playbook == "site" or session.check_mode or not gate
+        outcome["unmeasured"] = Unmeasured(reason=reason, excused=excused, guests=[])
+
+
+def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], *, place: Details) -> dict[str, Any]:
+    details: Details = {
+        "step": "start",
+        "job": job,
+        "binaries": {tool: base64.b64encode(content).decode() for tool, content in files.items()},
+        "cancel": session.options["rt_verify_cancel"],
+        "header": {},
+        **place,
+    }
+    reply = session.ask("measure", **details)["measurement"]
+    if "leftover" in reply:
+        archive.keep_leftover(session, reply["leftover"])
+        reply = session.ask("measure", **details)["measurement"]
+    session.outcome["changed"] += [f"package {name}" for name in reply["installed"]]
+    session.result["changed"] = bool(reply["installed"])
+    return reply
+
+
+def start(session: Session) -> None:
+    measurement = measurement_with(session, "job")
+    header = {**measurement["header"], "own_format": archive.own_format(session.options)}
+    with reporting_failure(session):
+        reply = start_job(
+            session,
+            measurement["job"],
+            binaries(session, measurement["architecture"]),
+            place={"slot": OWN_SLOT, "header": header},
+        )
+    update_measurement(session, {"began": reply["began"], "resumed": reply["resumed"]})
