@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..module_utils._credentials import MASK, mask_argument, mask_credentials
-from ..module_utils._engine.rows import Row
+from ..module_utils._engine.core.rows import Row
 from ..module_utils._machine.kernel import argument_key, split_arguments
 from ._options import SPECS
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.filter.latency_result import latency_result
-from ansible_collections.quietcore.linux.plugins.module_utils._engine.unattended import reapply
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake import exported, libvirt, outputs
 from fake.driver import Driver

@@ -10,11 +10,8 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from unittest import mock
 
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import (
-    requests,
-    unattended,
-    undo,
-)
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import unattended, undo
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.trial import keeper, kernel_updates
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import OWN_FAULT
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost

@@ -2,7 +2,7 @@ import errno
 import random
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.sysctl import Sysctl
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.knobs.sysctl import Sysctl
 from fake.machine import CPU, ORDINARY
 
 VOLATILE = "proc/sys/kernel/random"

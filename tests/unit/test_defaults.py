@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.document import Document
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.tuning import differences
-from ansible_collections.quietcore.linux.plugins.module_utils._engine.unattended import reapply
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake.machine import CPU
 from reference.settings import plans

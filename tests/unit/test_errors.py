@@ -7,9 +7,10 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, state
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.core import state
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.ksm import Ksm
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.knobs.ksm import Ksm
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.plan import planning
 
 

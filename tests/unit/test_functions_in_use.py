@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import guest_devices
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import guest_devices
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 from fake import libvirt, sriov

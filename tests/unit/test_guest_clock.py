@@ -1,7 +1,7 @@
 """A guest that takes its time from its hypervisor."""
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._settings import host_clock
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.guests import host_clock
 
 CLOCKSOURCES = "sys/devices/system/clocksource/clocksource0/available_clocksource"
 OURS = "etc/chrony/conf.d/quietcore.conf"

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import guest_devices
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import guest_devices
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake import changes, pooled_host, sriov
 

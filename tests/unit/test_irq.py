@@ -7,7 +7,7 @@ import time
 
 import corpus
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.interrupts import queue_of
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.devices.interrupts import queue_of
 from fake.machine import IRQBALANCE, IRQS
 
 PIN = [{"device": "lan7", "queue": 1, "cpus": 6, "priority": 60}]

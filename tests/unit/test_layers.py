@@ -4,7 +4,7 @@ import ast
 from graphlib import TopologicalSorter
 from typing import get_args
 
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import state
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.core import state
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS, OUTLAST_A_BOOT, kind_for
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import Context, Kind, KindName, Setting
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS

@@ -5,9 +5,9 @@ import tarfile
 import corpus
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.devices.interrupts import read_interrupts
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.facts import read_machine
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.interrupts import read_interrupts
 from fake.machine import FakeMachine
 
 

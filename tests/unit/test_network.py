@@ -3,7 +3,8 @@ import json
 import zlib
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, undo
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import undo
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake.network import add_interface
 

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import guest_devices
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import guest_devices
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.devices.port_names import Nic, matching
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
-from ansible_collections.quietcore.linux.plugins.module_utils._machine.port_names import Nic, matching
 from fake import pooled_host, sriov
 from fake.network import add_interface
 from fake.pooled_host import MAC, guest, variables, vlans_of

@@ -5,7 +5,8 @@ import socket
 import struct
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, sockets
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import sockets
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import UnreachableError
 

@@ -4,7 +4,7 @@ import errno
 import re
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import guest_devices
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import guest_devices
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake import libvirt, sriov
 

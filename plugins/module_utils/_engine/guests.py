@@ -11,12 +11,12 @@ from .._domain.recovery import Changes
 from .._errors import RtError
 from .._machine.host import Host
 from .._machine.locking import lock
-from .._settings.domain_access import connect, require
+from .._settings.guests.domain_access import connect, require
 from .._settings.model import Context, Setting
-from . import converge, state
-from .items import work_for
-from .ledger import Ledger
-from .rows import Row
+from .core import converge, state
+from .core.items import work_for
+from .core.ledger import Ledger
+from .core.rows import Row
 
 
 class _Records:

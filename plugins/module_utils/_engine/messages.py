@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from .._machine.devices.network import Interface
 from .._machine.facts import Machine
 from .._machine.host import RebootCommands
-from .._machine.network import Interface
 from .._machine.other_writers import OtherWriters
 from .._settings.loaders.detect import Boot
 from .._settings.model import Mode
-from .rows import Row
-from .state import Plan
-from .virtualisation import Virtualisation
+from .core.rows import Row
+from .core.state import Plan
+from .survey.virtualisation import Virtualisation
 
 RequestName = Literal["survey", "compare", "watch", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"]
 

@@ -8,7 +8,8 @@ import sys
 from .._errors import UNEXPECTED, RtError
 from .._machine.fixture import open_host
 from .._machine.kernel import argument_matches, live_arguments
-from . import state, unattended
+from .core import state
+from .services import unattended
 
 # The commands that apply run-time settings. Our own units check the rescue switch as well, but another init system
 # and a drop-in for a user's service cannot.
@@ -47,13 +48,13 @@ def main() -> None:
         if is_switched_off and arguments.command in _STOPPED_BY_RESCUE_SWITCH:
             print("nothing was set, since the kernel's command line has quietcore.off")
         elif arguments.command in ("hold", "listen"):
-            from .sockets import hold, listen
+            from .services.sockets import hold, listen
 
             (hold if arguments.command == "hold" else listen)(host)
         elif arguments.command == "mark":
             unattended.renew_marks(host)
         elif arguments.command in ("make-functions", "watch-guest-irqs"):
-            from .guest_devices import make_functions, watch_interrupts
+            from .services.guest_devices import make_functions, watch_interrupts
 
             sys.exit(0 if (make_functions if arguments.command == "make-functions" else watch_interrupts)(host) else 1)
         elif arguments.command in ("watch-trial", "end-trial"):
@@ -65,7 +66,7 @@ def main() -> None:
 
             (wait_for_packages if arguments.command == "await-packages" else select_update)(host)
         elif arguments.command == "undo":
-            from . import undo
+            from .services import undo
 
             undo.wait_and_undo(host, arguments.token, arguments.seconds)
         elif arguments.command in ("measure", "tidy"):
@@ -74,7 +75,7 @@ def main() -> None:
             (runner.run_job if arguments.command == "measure" else tracing.tidy)(folder.Folder(host, arguments.slot))
         else:
             if arguments.command == "event":
-                from .sockets import drain_events
+                from .services.sockets import drain_events
 
                 drain_events()
             sys.exit(0 if unattended.reapply(host, arguments.command) else 1)

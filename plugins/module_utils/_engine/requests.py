@@ -12,22 +12,22 @@ from typing import cast
 from .._domain.presence import has_guests_to_restart, is_present
 from .._errors import UNEXPECTED, RtError
 from .._machine.cpus import kernel_cpus
+from .._machine.devices.interrupts import count_movable, read_interrupts
+from .._machine.devices.network import read_interfaces
 from .._machine.facts import read_machine
 from .._machine.fixture import open_host
 from .._machine.folders import ORIGINALS
-from .._machine.interrupts import count_movable, read_interrupts
 from .._machine.locking import lock
-from .._machine.network import read_interfaces
 from .._machine.other_writers import read_other_writers
 from .._machine.topology import CPU
 from .._settings.file import File
 from .._settings.loaders.detect import read_boot
 from .._settings.model import Context, Setting
-from . import converge, protection, state
-from .items import Item
-from .ledger import Ledger, recorded_concerns
+from .core import converge, protection, state
+from .core.items import Item
+from .core.ledger import Ledger, recorded_concerns
 from .messages import Description, Reply, Request, Wanted
-from .virtualisation import read_virtualisation
+from .survey.virtualisation import read_virtualisation
 
 _BALLAST_BYTES = 32 * 1024
 
@@ -69,7 +69,7 @@ def answer(request: Request, program: bytes) -> Reply:
         if request["do"] in READERS:
             READERS[request["do"]](context, request, reply)
         else:
-            from .relief import relieving
+            from .core.relief import relieving
 
             with relieving(context.host, reply.setdefault("relieved", [])):
                 _WRITERS[request["do"]](context, request, reply)
@@ -126,7 +126,7 @@ def _apply(context: Context, request: Request, reply: Reply) -> None:
         handle(context, Event.APPLYING, plans=request["plans"])
         changes_the_network = any(item.concern == "network" for item in differing)
         if changes_the_network and request["plans"]["network"] and not context.host.in_container:
-            from . import undo
+            from .services import undo
 
             undo.arm(context.host, context.program, request["undo_seconds"])
         elif request["plans"].get("network", True) is None:
@@ -146,7 +146,7 @@ def _apply(context: Context, request: Request, reply: Reply) -> None:
 
 
 def _confirm(context: Context, _request: Request, reply: Reply) -> None:
-    from . import undo
+    from .services import undo
 
     reply["in_time"] = undo.confirm(context.host)
 

@@ -8,8 +8,8 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from .._machine.devices.interrupts import fired, read_interrupts
 from .._machine.host import Host
-from .._machine.interrupts import fired, read_interrupts
 from .._machine.threads import all_threads
 from .result import Run
 

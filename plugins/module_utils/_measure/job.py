@@ -14,10 +14,10 @@ from typing import Any
 from .._errors import RtError
 from .._machine import packages
 from .._machine.detach import detach, engine_words
+from .._machine.devices.network import own_addresses
 from .._machine.host import Host
 from .._machine.kernel import boot_id
 from .._machine.locking import lock
-from .._machine.network import own_addresses
 from . import tracing
 from .busy import priority_below_workloads
 from .folder import JOBS, Folder

@@ -6,8 +6,8 @@ import os
 import time
 from typing import Any
 
+from .._machine.devices.interrupts import fired, read_interrupts
 from .._machine.host import Host
-from .._machine.interrupts import fired, read_interrupts
 from .._machine.threads import Switches, Thread, all_threads, starved, switches
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...module_utils._engine.state import BOOTING
+from ...module_utils._engine.core.state import BOOTING
 from ...module_utils._machine.fixture import Dump
 from ...module_utils._settings.kinds import ONLY_READ
 from ...module_utils._settings.model import Context, Setting

@@ -11,13 +11,13 @@ from itertools import groupby
 from pathlib import Path
 
 from ...module_utils._machine.cpus import kernel_cpus
-from ...module_utils._machine.interrupts import handlers_in
+from ...module_utils._machine.devices.interrupts import handlers_in
 from ...module_utils._machine.other_writers import sysctl_path
-from ...module_utils._settings.idle import FIRST_STATE
-from ...module_utils._settings.irq_choice import PerInterrupt, Selector
+from ...module_utils._settings.irq.irq_choice import PerInterrupt, Selector
 from ...module_utils._settings.kinds import kind_for
+from ...module_utils._settings.knobs.idle import FIRST_STATE
+from ...module_utils._settings.knobs.sysctl import moved_to_debugfs
 from ...module_utils._settings.model import Context, Record, Setting
-from ...module_utils._settings.sysctl import moved_to_debugfs
 from ...module_utils._settings.values import Values
 
 # The kinds that the script sets, and an audit of a capture compares.

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from ...module_utils._engine import protection
-from ...module_utils._engine.state import Plan
+from ...module_utils._engine.core import protection
+from ...module_utils._engine.core.state import Plan
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.model import Setting

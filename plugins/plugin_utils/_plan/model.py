@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from ...module_utils._domain.summary import Summary
-from ...module_utils._engine.virtualisation import Virtualisation
+from ...module_utils._engine.survey.virtualisation import Virtualisation
 from ...module_utils._machine.cpus import format_cpus
+from ...module_utils._machine.devices.network import Interface
+from ...module_utils._machine.devices.sriov import Port
 from ...module_utils._machine.facts import Machine
-from ...module_utils._machine.network import Interface
 from ...module_utils._machine.other_writers import OtherWriters
-from ...module_utils._machine.sriov import Port
 from ...module_utils._machine.topology import X86
 from ...module_utils._settings.loaders.detect import Boot
 from ...module_utils._settings.model import Setting

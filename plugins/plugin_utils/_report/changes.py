@@ -10,10 +10,10 @@ from typing import Any
 
 from ansible.module_utils.common.yaml import yaml_load
 
-from ...module_utils._engine.rows import Row
+from ...module_utils._engine.core.rows import Row
 from ...module_utils._machine.cpus import format_cpus, from_mask
 from ...module_utils._machine.kernel import argument_key, split_arguments
-from ...module_utils._settings.idle import FIRST_STATE, NO_LATENCY
+from ...module_utils._settings.knobs.idle import FIRST_STATE, NO_LATENCY
 from ...module_utils._settings.values import summarise
 from .._plan.build import CONCERNS
 

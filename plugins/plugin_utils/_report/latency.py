@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._engine.rows import Row
+from ...module_utils._engine.core.rows import Row
 from ...module_utils._settings.kinds import ONLY_READ
 from ...module_utils._settings.model import BLOCKED, OK, UNKNOWN, UNSUPPORTED
 from .._plan.build import HostPlan

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from ...module_utils._engine.rows import Row
+from ...module_utils._engine.core.rows import Row
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._machine.kernel import join_arguments
 from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNKNOWN, UNSUPPORTED

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
-from ...module_utils._engine.rows import Row
+from ...module_utils._engine.core.rows import Row
 from ...module_utils._settings.model import DRIFT, OK, PENDING, Need
 from .._plan.model import MachineKind
 

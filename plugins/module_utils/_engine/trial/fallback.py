@@ -17,9 +17,9 @@ from ..._machine.host import Host
 from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import CPU, online_cpus
 from ..._settings.model import DRIFT, Context
-from .. import converge, state
-from ..items import Item, work_for
-from ..state import Plan
+from ..core import converge, state
+from ..core.items import Item, work_for
+from ..core.state import Plan
 
 Plans = Mapping[str, "Plan | None"]
 # These need TuneD or libvirt, which do not yet run early in a boot.

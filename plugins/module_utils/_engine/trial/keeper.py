@@ -9,8 +9,8 @@ from ..._machine.folders import RUN
 from ..._machine.host import Host
 from ..._machine.locking import lock
 from ..._settings.model import DRIFT, Context
-from .. import state
-from ..items import work_for
+from ..core import state
+from ..core.items import work_for
 from .events import Event, handle, keeps
 from .network import network_fault
 from .state import State, edits_at_the_menu, read_record, read_state

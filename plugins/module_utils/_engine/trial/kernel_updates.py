@@ -7,10 +7,10 @@ import time
 from ..._machine import packages
 from ..._machine.host import Host
 from ..._machine.locking import lock
+from ..._settings.boot.rt_kernel import RtKernel
 from ..._settings.model import Context
-from ..._settings.rt_kernel import RtKernel
-from .. import converge, state
-from ..items import Item, work_for
+from ..core import converge, state
+from ..core.items import Item, work_for
 from .events import Event, handle
 from .staging import trial_loader
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ..._machine.devices.network import NET
+from ..._machine.devices.routes import connection_interfaces, routes
 from ..._machine.host import Host
-from ..._machine.network import NET
-from ..._machine.routes import connection_interfaces, routes
 
 
 class Network(TypedDict):

@@ -9,7 +9,7 @@ from ..._machine.host import Host
 from ..._machine.kernel import boot_id, installed_releases, read_kernel
 from ..._settings.file import HEADER
 from ..._settings.loaders.base import Loader
-from ..ledger import Ledger
+from ..core.ledger import Ledger
 from .state import Record, add_to_record, loader_of, read_record
 
 # Each sorts after the hook that updates the loader's own entries.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._machine.kernel import boot_id
 from ..._settings.model import Context
-from .. import state
+from ..core import state
 from . import fallback
 from .state import Record, add_to_record, read_record
 from .step import Step

@@ -10,14 +10,14 @@ from ..._machine import systemd
 from ..._machine.folders import ORIGINALS
 from ..._machine.host import Host
 from ..._machine.kernel import CRASH_DUMP, boot_id, read_kernel
-from ..._settings.boot_files import BootFileOwner
+from ..._settings.boot.boot_files import BootFileOwner
 from ..._settings.file import HEADER
 from ..._settings.loaders.base import TRIAL_TIMER, Loader, Trial, trial_arguments
 from ..._settings.loaders.detect import loader_class, no_trial
 from ..._settings.loaders.table import LOADERS
 from ..._settings.model import DRIFT, Context, out_of_reach
-from .. import converge, state
-from ..items import Item
+from ..core import converge, state
+from ..core.items import Item
 from . import archive, fallback, removed_kernels, watchdog
 from .network import read_network
 from .panic import PANIC, restore_panic

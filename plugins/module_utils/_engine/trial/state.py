@@ -10,13 +10,13 @@ from typing import Any, TypedDict
 from ..._errors import RtError
 from ..._machine.host import Host
 from ..._machine.kernel import argument_matches, boot_id, live_arguments, read_kernel, trial_mark
-from ..._settings.argument_rules import fault_of_line, in_plain_order
-from ..._settings.boot_arguments import BootArguments
+from ..._settings.boot.argument_rules import fault_of_line, in_plain_order
+from ..._settings.boot.boot_arguments import BootArguments
 from ..._settings.loaders.base import TRIAL_TIMER, Loader
 from ..._settings.loaders.detect import loader_class
 from ..._settings.model import Context
-from ..items import work_for
-from ..state import BOOTING, TRIAL, load_document, load_plans, save_document
+from ..core.items import work_for
+from ..core.state import BOOTING, TRIAL, load_document, load_plans, save_document
 
 TIMER_PATH = f"/etc/systemd/system/{TRIAL_TIMER}"
 Record = Mapping[str, Any]

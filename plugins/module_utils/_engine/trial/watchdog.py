@@ -9,7 +9,7 @@ from __future__ import annotations
 import stat
 
 from ..._machine import systemd
-from ..._machine.drivers import drivers_beneath
+from ..._machine.devices.drivers import drivers_beneath
 from ..._machine.host import Host
 from ..._machine.kernel_modules import built_in, module_files, modules_folder
 from ..._settings.file import HEADER

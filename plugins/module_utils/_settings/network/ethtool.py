@@ -6,7 +6,7 @@ import errno
 import re
 
 from ..._machine.cpus import format_cpus
-from ..._machine.network import is_up
+from ..._machine.devices.network import is_up
 from ..model import BLOCKED, DRIFT, OK, PENDING, UNSUPPORTED, Finding
 from ..values import Values
 from .link import OnLink

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._errors import RtError
-from ..._machine.network import is_up
-from ..._machine.pci import DEVICES
-from ..._machine.sriov import Port, find_port, in_use, read_ports
+from ..._machine.devices.network import is_up
+from ..._machine.devices.pci import DEVICES
+from ..._machine.devices.sriov import Port, find_port, in_use, read_ports
 from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, Context, Finding, Kind
 from ..values import Values
 
@@ -74,7 +74,7 @@ class FunctionCount(OnPort):
         """Return someone else's lines that make this port's VFs, unless we have made them before."""
         if _COUNT in self.record.keys:
             return []
-        from ..._machine.function_makers import makers_of, read_makers
+        from ..._machine.devices.function_makers import makers_of, read_makers
 
         makers = self.context.once("makers of VFs", lambda: read_makers(self.host))
         return makers_of(self.port, makers, had_functions=_FOUND in self.record.keys)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._machine.network import find_interface
+from ..._machine.devices.network import find_interface
 from ..model import PENDING, Finding, Kind
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..._machine import cgroups, systemd
-from ..._machine.network import NET, find_interface, with_those_on_top
+from ..._machine.devices.network import NET, find_interface, with_those_on_top
 from ..file import digest
 from ..model import DRIFT, OK, Finding, Kind
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..._errors import RtError
-from ..._machine.network import transmit_queues
+from ..._machine.devices.network import transmit_queues
 from ..model import DRIFT, KEPT, OK, PENDING, Finding
 from .link import OnLink
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 
 from ..._machine.cpus import format_cpus, from_mask, kernel_cpus, to_mask
-from ..._machine.network import NET
+from ..._machine.devices.network import NET
 from ..model import OK, UNSUPPORTED, Finding
 from ..values import Values
 from .link import OnLink

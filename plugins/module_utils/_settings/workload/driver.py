@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._errors import RtError
-from ..._machine.drivers import vital_modules
+from ..._machine.devices.drivers import vital_modules
 from ..file import HEADER, FileOwner, text_diff
 from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, Finding
 

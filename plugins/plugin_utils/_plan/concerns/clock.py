@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....module_utils._settings.host_clock import DEVICE
+from ....module_utils._settings.guests.host_clock import DEVICE
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import chrony_of

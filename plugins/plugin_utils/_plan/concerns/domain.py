@@ -8,7 +8,7 @@ from typing import Any
 
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._settings.domain import DomainOptions
+from ....module_utils._settings.guests.domain import DomainOptions
 from ....module_utils._settings.model import Setting
 from ..._options import Options, refuse, within
 from ..input.sizes import size_kib

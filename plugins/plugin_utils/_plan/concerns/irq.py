@@ -8,7 +8,7 @@ from typing import Any
 from ....module_utils._machine.cpus import format_cpus, to_mask
 from ....module_utils._machine.folders import ENGINE_FOLDER
 from ....module_utils._settings.file import HEADER, digest
-from ....module_utils._settings.irqbalance import PINNED, UNIT
+from ....module_utils._settings.irq.irqbalance import PINNED, UNIT
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..model import Inputs, Planned

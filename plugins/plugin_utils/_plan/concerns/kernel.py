@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ....module_utils._machine.kernel import version_key
-from ....module_utils._settings.kernel_packages import KernelSource
+from ....module_utils._settings.boot.kernel_packages import KernelSource
 from ....module_utils._settings.loaders.table import LOADERS
 from ....module_utils._settings.model import Setting
 from ..._options import refuse

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ....module_utils._machine.cpus import format_cpus, kernel_cpus
-from ....module_utils._machine.port_names import label_of
+from ....module_utils._machine.devices.port_names import label_of
 from ....module_utils._settings.model import Setting
 from ....module_utils._settings.network.ethtool import OFFLOADS
 from ..._options import refuse

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.topology import CPU
-from ....module_utils._settings.idle import FIRST_STATE, NO_LATENCY
+from ....module_utils._settings.knobs.idle import FIRST_STATE, NO_LATENCY
 from ....module_utils._settings.model import Setting
 from ..._options import refuse, within
 from ..model import Inputs, Planned

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....module_utils._engine.state import TRIAL
+from ....module_utils._engine.core.state import TRIAL
 from ....module_utils._settings.model import Setting
 from ..._program import DIGEST, INSTALLED
 from ..model import Caution, Inputs, Planned

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ....module_utils._machine.pci import DEVICES
-from ....module_utils._machine.port_names import address_in, label_of
-from ....module_utils._machine.sriov import find_port, nics_of_ports
+from ....module_utils._machine.devices.pci import DEVICES
+from ....module_utils._machine.devices.port_names import address_in, label_of
+from ....module_utils._machine.devices.sriov import find_port, nics_of_ports
 from ....module_utils._settings.model import Setting
 from ..distributions import NETWORK_TOOLS
 from ..model import Caution, Inputs, Planned

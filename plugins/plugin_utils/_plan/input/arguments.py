@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import WORD, argument_key, split_arguments
-from ....module_utils._settings.argument_rules import page_counts
+from ....module_utils._settings.boot.argument_rules import page_counts
 from ..._options import refuse
 
 # GRUB puts a backslash before quotes and backslashes, so those cannot reach the kernel as they were written.

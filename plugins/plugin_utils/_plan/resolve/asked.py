@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ....module_utils._machine.network import names_of
-from ....module_utils._settings.irq_choice import Selector
+from ....module_utils._machine.devices.network import names_of
+from ....module_utils._settings.irq.irq_choice import Selector
 from ....module_utils._settings.model import Setting
 from ..._options import SPECS
 from ..model import Inputs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ....module_utils._errors import RtError
-from ....module_utils._machine.sriov import address_of, find_port
+from ....module_utils._machine.devices.sriov import address_of, find_port
 from ..._options import Options
 from ..model import BaseInputs, Caution, Function, Guest
 from .guest import addresses_in, managed_entries, unmanaged_domains

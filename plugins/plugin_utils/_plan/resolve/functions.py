@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ....module_utils._machine.sriov import function_addresses
+from ....module_utils._machine.devices.sriov import function_addresses
 from ..._options import Options, refuse
 from ..model import BaseInputs, Function, Guest, Pool
 from .guest import addresses_in, label, managed_entries, read_nics

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ....module_utils._domain.summary import Summary
-from ....module_utils._machine.port_names import ADDRESS
-from ....module_utils._machine.sriov import find_port, function_addresses
+from ....module_utils._machine.devices.port_names import ADDRESS
+from ....module_utils._machine.devices.sriov import find_port, function_addresses
 from ..model import BaseInputs
 
 

@@ -10,7 +10,7 @@ from ....module_utils._domain.create import PCI_ADDRESS
 from ....module_utils._domain.tuning import cpus_in
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._machine.network import NAME
+from ....module_utils._machine.devices.network import NAME
 from ..._options import Options, refuse, within
 from ..input.cpu_lists import read_cpus
 from ..input.names import as_mac, with_pci_domain

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from ....module_utils._engine.messages import Description
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
+from ....module_utils._machine.devices.interrupts import VECTORS_PER_CPU
 from ....module_utils._machine.facts import Machine
-from ....module_utils._machine.interrupts import VECTORS_PER_CPU
 from ....module_utils._machine.topology import SMT_FLAWS, X86
 from ..._options import Options, refuse, within
 from ..input.arguments import extra_arguments

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus, kernel_cpus
-from ....module_utils._machine.network import NAME, Interface
-from ....module_utils._machine.port_names import ADDRESS, MAC
+from ....module_utils._machine.devices.network import NAME, Interface
+from ....module_utils._machine.devices.port_names import ADDRESS, MAC
 from ..._options import Options, refuse, within
 from ..input.names import unit_name
 from ..model import BaseInputs, Link, Service, TrafficClass

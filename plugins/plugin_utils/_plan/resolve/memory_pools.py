@@ -6,7 +6,7 @@ from collections import Counter
 
 from ....module_utils._domain.cells import Cell
 from ....module_utils._errors import RtError
-from ....module_utils._settings.argument_rules import page_counts
+from ....module_utils._settings.boot.argument_rules import page_counts
 from ..._options import Options, refuse, within
 from ..input.arguments import extra_arguments
 from ..input.sizes import page_kib, spare_kib

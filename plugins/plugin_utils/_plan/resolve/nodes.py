@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ....module_utils._engine.messages import Description
-from ....module_utils._engine.virtualisation import Virtualisation
+from ....module_utils._engine.survey.virtualisation import Virtualisation
+from ....module_utils._machine.devices.network import nics_of_interfaces
 from ....module_utils._machine.facts import Machine
-from ....module_utils._machine.network import nics_of_interfaces
 from ..._options import Options, refuse
 from ..model import Pool
 from .ports import as_spelling, identify

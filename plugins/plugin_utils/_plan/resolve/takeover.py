@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from ....module_utils._machine.cpus import format_cpus, kernel_cpus
+from ....module_utils._machine.devices.network import names_of
 from ....module_utils._machine.kernel import argument_matches
-from ....module_utils._machine.network import names_of
 from ....module_utils._machine.other_writers import OtherWriter, sysctl_path
 from ....module_utils._settings.model import Setting
 from ....module_utils._settings.network.ethtool import OFFLOADS

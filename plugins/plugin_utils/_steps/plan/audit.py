@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ....module_utils._engine.core.rows import Row
 from ....module_utils._engine.messages import Reply
-from ....module_utils._engine.rows import Row
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._settings.domain import SHUT_OFF
+from ....module_utils._settings.guests.domain import SHUT_OFF
 from ....module_utils._settings.model import PENDING, UNKNOWN
 from ....module_utils._settings.values import summarise
 from ..._plan.build import HostPlan

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from ....module_utils._engine.rows import Row, row_of
+from ....module_utils._engine.core.rows import Row, row_of
 from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import Kernel
 from ....module_utils._settings.model import DRIFT, OK, UNKNOWN, Finding, Setting

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....module_utils._engine.rows import Row
+from ....module_utils._engine.core.rows import Row
 from ....module_utils._settings.model import DRIFT, OK, PENDING
 from ..session.session import Session
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ....module_utils._engine.rows import Row, row_of
+from ....module_utils._engine.core.rows import Row, row_of
 from ....module_utils._machine.kernel import argument_matches, join_arguments
-from ....module_utils._settings.boot_arguments import command_line_diff
-from ....module_utils._settings.domain import new_domain_diff
+from ....module_utils._settings.boot.boot_arguments import command_line_diff
 from ....module_utils._settings.file import text_diff
+from ....module_utils._settings.guests.domain import new_domain_diff
 from ....module_utils._settings.kinds import ONLY_READ
 from ....module_utils._settings.model import UNKNOWN, Diff, Finding, Setting
 from ..._options import refuse

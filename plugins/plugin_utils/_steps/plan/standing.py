@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ....module_utils._engine.core.rows import Row, row_of
 from ....module_utils._engine.messages import Reply
-from ....module_utils._engine.rows import Row, row_of
 from ....module_utils._machine.facts import Machine
 from ....module_utils._machine.host import DOCKER_MARK
 from ....module_utils._settings.model import PENDING, Finding, Setting

@@ -11,7 +11,7 @@ from typing import Any
 
 from ....module_utils._domain.document import Document
 from ....module_utils._domain.summary import Summary, summarise_domain
-from ....module_utils._engine.rows import Row
+from ....module_utils._engine.core.rows import Row
 from ....module_utils._errors import RtError
 from ..._options import SPECS, Options, refuse, validate
 from ..._plan.input.cpu_lists import is_word

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ....module_utils._engine import state
+from ....module_utils._engine.core import state
+from ....module_utils._engine.core.rows import Row
 from ....module_utils._engine.messages import ContextFields
-from ....module_utils._engine.rows import Row
 from ....module_utils._errors import RtError
 from ..._plan.build import CONCERNS
 from ..._report.outcome import new_result, note_rows, waiting_for

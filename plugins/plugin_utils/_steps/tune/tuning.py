@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from ....module_utils._engine.core.rows import Row
+from ....module_utils._engine.core.state import BOOTING, Plan
 from ....module_utils._engine.messages import ContextFields, Reply
-from ....module_utils._engine.rows import Row
-from ....module_utils._engine.state import BOOTING, Plan
 from ....module_utils._errors import RtError
-from ....module_utils._settings.kernel_packages import PRO_TOKEN
+from ....module_utils._settings.boot.kernel_packages import PRO_TOKEN
 from ....module_utils._settings.model import DRIFT
 from ....module_utils._settings.values import summarise
 from ..._options import refuse, within

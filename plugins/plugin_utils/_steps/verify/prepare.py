@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ....module_utils._engine.core.rows import Row
 from ....module_utils._engine.messages import Details
-from ....module_utils._engine.rows import Row
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._measure.job import OWN_SLOT

@@ -1,0 +1,152 @@
+"""Compare plans with a machine, and apply what differs. A concern whose plan is None is reverted."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+from ..._errors import RtError
+from ..._machine.folders import ORIGINALS, PLANS, RUN
+from ..._machine.host import Host
+from ..._machine.locking import lock
+from ..._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding, Setting
+from . import protection, state
+from .items import Item, Work, work_for, working_on
+from .ledger import fold_journals, recorded_concerns
+from .overlaps import refuse_overlaps
+from .rows import Row
+from .state import Plan
+
+
+def compare(context: Context, plans: Mapping[str, Plan | None]) -> list[Row]:
+    """Compare each setting of these plans with the machine.
+
+    Reads only. Outside an audit it also raises whatever would stop an apply.
+    """
+    work = work_for(context, plans)
+    compared = [(item, item.compare()) for item in work.items]
+    if context.mode != "audit":
+        _check(context, work, [item for item, finding in compared if finding.state == DRIFT])
+    else:
+        _note_stored(context, compared)
+    return [item.row(finding) for item, finding in compared] + work.rows
+
+
+def _note_stored(context: Context, compared: list[tuple[Item, Finding]]) -> None:
+    """For an audit, add what the next boot will set to each finding.
+
+    What the kernel forgets is stored in the plan that the boot-time run reads.
+    """
+    stored = {
+        Setting(**one).id: one["value"] for plan in state.load_plans(context.host).values() for one in plan["settings"]
+    }
+    for item, finding in compared:
+        setting = item.setting
+        if item.wanted and item.kind.at_boot and finding.stored is None:
+            if stored.get(setting.id) == setting.value:
+                finding.stored = finding.wanted
+            else:
+                finding.stored = str(stored.get(setting.id, "not stored"))
+                finding.wanted = finding.wanted if item.kind.setting is setting else str(setting.value)
+                finding.state = DRIFT if finding.state == OK else finding.state
+
+
+def _check(context: Context, work: Work, differing: list[Item]) -> None:
+    for item in differing:
+        with working_on(context.host, item.setting):
+            (item.kind.check if item.wanted else item.kind.check_revert)()
+    if any(item.wanted for item in differing):
+        refuse_overlaps(work.wanted_kinds())
+        context.host.require_room(PLANS, 256)
+        context.host.require_room(ORIGINALS, 1024)
+
+
+def apply(
+    context: Context,
+    plans: Mapping[str, Plan | None],
+    rows: list[Row],
+    later: Sequence[str] = (),
+    before_writing: Callable[[list[Item]], None] | None = None,
+) -> None:
+    """Store these plans, and apply or revert what differs.
+
+    Appends to `rows` as it goes, so that a failure still shows what was changed before it.
+
+    The concerns in `later` are checked and stored, but only compared. `before_writing` is given the settings that
+    will change. It must not plan with this context, which holds what these plans protect.
+    """
+    host = context.host
+    with lock(host):
+        stored = state.load_plans(host)
+        work = work_for(context, plans)
+        differing = [item for item in work.items if item.compare().state == DRIFT]
+        _check(context, work, differing)
+        for ledger in {*work.rebuilt_ledgers, *(item.ledger for item in work.items if item.ledger.is_outdated)}:
+            ledger.save()
+        if before_writing:
+            before_writing(differing)
+        protection.remember(context, plans)
+        for concern, plan in plans.items():
+            if plan is None or plan != stored.get(concern):
+                state.save_plan(host, concern, plan)
+        try:
+            for item in work.items:
+                rows.append(item.row(item.compare()) if item.concern in later else converge(context, item))
+        finally:
+            state.save_refusals(host, context.refusals)
+        rows += work.rows
+        context.reload_units()
+        tidy(host)
+        if not any(plans.values()) and not state.load_plans(host) and not recorded_concerns(host):
+            host.remove_tree(RUN)
+
+
+def tidy(host: Host) -> None:
+    """At the end of a run that wrote: our own folders hold no journal and no draft, and are gone if empty."""
+    fold_journals(host)
+    for folder in (PLANS, ORIGINALS):
+        host.discard_drafts(folder)
+        host.remove_if_empty(folder)
+    host.remove_emptied_folders()
+
+
+def converge(context: Context, item: Item, found: Finding | None = None) -> Row:
+    """Apply or revert one setting, if it differs. `found` is a comparison that was made just now."""
+    before = found or item.compare()
+    if before.state != DRIFT:
+        return item.row(before)
+    with working_on(context.host, item.setting):
+        return _apply(context, item, before) if item.wanted else _revert(context, item)
+
+
+def _apply(context: Context, item: Item, before: Finding) -> Row:
+    item.kind.apply()
+    if not item.kind.self_contained:
+        context.changed()
+    after = item.compare()
+    if after.state == DRIFT:
+        raise RtError(
+            f"{item.setting.target} reads {after.running or after.stored} after being set to {after.wanted}. "
+            f"{after.note or 'Something else is changing it'}. Stop that, or add it to rt_skip."
+        )
+    before.diff = before.diff and item.kind.applied_diff(before.diff)
+    # A write that the kernel turned down changed nothing.
+    is_as_before = item.kind.was_turned_down or after.running in (None, before.running)
+    untouched = after.state not in (OK, PENDING) and is_as_before and not before.diff
+    return item.row(after, None if untouched else before)
+
+
+def _revert(context: Context, item: Item) -> Row:
+    host = context.host
+    for folder in {os.path.dirname(host.resolve(path)) for path in item.kind.files()}:
+        host.discard_drafts(folder)
+    writes = host.writes
+    finding = item.kind.revert()
+    if not item.kind.self_contained:
+        context.changed()
+    wrote = host.writes != writes
+    if not finding.needs:
+        item.ledger.drop(item.setting)
+    if finding.state == KEPT and not finding.note:
+        finding.note = "someone else has changed it since, so it stays"
+    return item.row(finding, Finding(DRIFT) if wrote or finding.state == OK else None)

@@ -1,0 +1,155 @@
+"""A plan's settings, each joined to its record and to the code for its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+
+from ..._errors import UNEXPECTED, RtError
+from ..._machine.cpus import format_cpus, kernel_cpus
+from ..._machine.host import Host
+from ..._machine.threads import Thread
+from ..._settings.kinds import kind_for
+from ..._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding, Kind, Record, Setting
+from ..._settings.values import summarise
+from . import protection, state
+from .ledger import Ledger
+from .overlaps import give_way
+from .pollers import find_pollers, starves_the_kernel
+from .rows import Row, row_of
+from .state import CONCERNS, Plan
+
+
+@contextmanager
+def working_on(host: Host, setting: Setting) -> Iterator[None]:
+    """Turn an unexpected error into one that names the setting, so that a boot can go on with the next one.
+
+    Only a setting's own kind knows what its stored value must look like, and finds out by using it.
+    """
+    try:
+        yield
+    except UNEXPECTED as error:
+        raise RtError(f"{setting.target}: {state.unexpected(host, error)}") from error
+
+
+@dataclass
+class Item:
+    """One setting on one machine. An unwanted one is recorded there, but no longer planned."""
+
+    concern: str
+    # As planned. That of `kind` is as it applies now.
+    setting: Setting
+    ledger: Ledger
+    kind: Kind
+    wanted: bool
+    pollers: Callable[[], list[Thread]]
+
+    def compare(self) -> Finding:
+        with working_on(self.kind.host, self.setting):
+            finding = self._compare()
+            return self._unless_stuck(finding) if finding.state == DRIFT else finding
+
+    def _compare(self) -> Finding:
+        if not self.wanted:
+            if (protected := self.kind.context.still_protected) and protection.is_protective(self.setting):
+                return Finding(OK, "as it was found", note=f"it stays while CPU {format_cpus(protected)} is protected")
+            return Finding(DRIFT, "as it was found", note="no longer planned, so tune puts it back")
+        if self.kind.kernel_wide and self.kind.host.in_container:
+            return Finding(UNSUPPORTED, str(self.setting.value), note="kernel-wide, so skipped in a container")
+        return self.kind.compare()
+
+    def _unless_stuck(self, finding: Finding) -> Finding:
+        context = self.kind.context
+        if context.mode != "tune" or context.allow_disruption or not self.kind.waits_for_every_cpu():
+            return finding
+        if not (pollers := [one for one in self.pollers() if starves_the_kernel(context.host, one)]):
+            return finding
+        note = (
+            f"changing it waits for every CPU, and would have to interrupt "
+            f"{summarise(f'{one.name} on CPU {one.cpu}' for one in pollers)}, which never sleeps. "
+            "Stop that, or add -e rt_allow_disruption=true"
+        )
+        return replace(finding, state=PENDING, needs="user", note=note, diff=None)
+
+    def row(self, finding: Finding, before: Finding | None = None) -> Row:
+        """The row that reports a finding. `before` is what an applied setting looked like."""
+        row = row_of(self.concern, self.setting, finding)
+        row["reverting"] = not self.wanted
+        if before:
+            row.update({"changed": True, "was": before.running or before.stored, "diff": before.diff})
+        return row
+
+
+@dataclass
+class Work:
+    # First what must be undone, last change first; then what is wanted.
+    items: list[Item]
+    # Findings that belong to no one setting.
+    rows: list[Row]
+    # Those with records that were made anew from what is visibly ours, and are not yet saved.
+    rebuilt_ledgers: list[Ledger]
+
+    def wanted_kinds(self) -> list[tuple[str, Kind]]:
+        return [(item.concern, item.kind) for item in self.items if item.wanted]
+
+
+def work_for(context: Context, plans: Mapping[str, Plan | None], without: Collection[str] = ()) -> Work:
+    """List the settings to revert and to apply for these plans. A concern whose plan is None is reverted.
+
+    The kinds in `without` are left out, so that their modules need not be loaded.
+    """
+    host = context.host
+    work = Work([], _protect(context, plans), [])
+    unwanted: list[Item] = []
+    pollers = cache(lambda: [] if host.in_container else find_pollers(host))
+
+    def item(concern: str, ledger: Ledger, setting: Setting, wanted: bool) -> Item:
+        with working_on(context.host, setting):
+            now = protection.narrowed(setting, context.still_protected) if wanted else setting
+        kind = kind_for(context, now, ledger.record(setting))
+        return Item(concern=concern, setting=setting, ledger=ledger, kind=kind, wanted=wanted, pollers=pollers)
+
+    for concern in (name for name in CONCERNS if name in plans):
+        ledger = Ledger(host, concern)
+        settings = [one for one in _settings(plans[concern]) if one.kind not in without]
+        if context.mode in ("tune", "audit") and _recognise(context, concern, ledger=ledger, wanted=settings):
+            work.rebuilt_ledgers.append(ledger)
+        planned = {setting.id for setting in settings}
+        dropped = [one for one in ledger.settings() if one.id not in planned and one.kind not in without]
+        unwanted += [item(concern, ledger, one, False) for one in dropped]
+        work.items += [item(concern, ledger, one, True) for one in settings]
+    context.planned = [one.setting for one in work.items]
+    context.refusals = state.load_refusals(host)
+    context.changed()
+    give_way(work.wanted_kinds())
+    work.items[:0] = reversed(unwanted)
+    return work
+
+
+def _settings(plan: Plan | None) -> list[Setting]:
+    return [Setting(**entry) for entry in (plan["settings"] if plan else [])]
+
+
+def _protect(context: Context, plans: Mapping[str, Plan | None]) -> list[Row]:
+    context.still_protected = frozenset()
+    for concern in protection.CONCERNS:
+        if (plan := plans.get(concern)) and (isolated := plan["isolated"]) is not None:
+            context.still_protected, finding = protection.find_protection(context, kernel_cpus(str(isolated)))
+            return [row_of(concern, protection.SETTING, finding)] if finding else []
+    return []
+
+
+def _recognise(context: Context, concern: str, ledger: Ledger, wanted: list[Setting]) -> bool:
+    """Give a record to what is visibly ours and has none. True if there was any."""
+    stored = {one.id: one for one in _settings(state.load_plan(context.host, concern))}
+    any_found = False
+    for setting in {**{one.id: one for one in wanted}, **stored}.values():
+        if ledger.has(setting):
+            continue
+        record = Record(ledger.record(setting).keys, save=lambda: None)
+        with working_on(context.host, setting):
+            record.remember(kind_for(context, setting, record).recognise(setting.id in stored))
+        any_found |= bool(record.keys)
+    return any_found

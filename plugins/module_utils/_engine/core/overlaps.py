@@ -1,0 +1,55 @@
+"""Two settings can reach one knob, by a pattern or a link. Only one of them may write it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..._errors import RtError
+from ..._settings.model import Kind
+from ..._settings.values import Values
+
+
+class _Use(NamedTuple):
+    concern: str
+    kind: Values
+    key: str
+
+
+def _shared_knobs(kinds: list[tuple[str, Kind]]) -> Iterator[tuple[str, _Use, _Use]]:
+    """Each file that two settings reach, with the earlier and the later one."""
+    if not any(kind.setting.variable == "rt_sysfs" for _concern, kind in kinds):
+        return
+    latest: dict[str, _Use] = {}
+    for concern, kind in kinds:
+        if isinstance(kind, Values):
+            for key, path in kind.knob_files().items():
+                real = kind.host.resolve(path)
+                use = _Use(concern, kind, key)
+                if real in latest and latest[real].kind is not kind:
+                    yield real, latest[real], use
+                latest[real] = use
+
+
+def give_way(kinds: list[tuple[str, Kind]]) -> None:
+    """Leave each knob that two settings reach to the later one.
+
+    Within a concern, the user's knobs come last, and override ours.
+    """
+    for _path, earlier, later in _shared_knobs(kinds):
+        if earlier.concern == later.concern:
+            earlier.kind.overridden |= {earlier.key}
+
+
+def refuse_overlaps(kinds: list[tuple[str, Kind]]) -> None:
+    """Refuse a knob that two concerns would set to different values.
+
+    Concerns are applied apart, so one cannot give way to another.
+    """
+    for path, earlier, later in _shared_knobs(kinds):
+        users, ours = sorted((earlier.kind, later.kind), key=lambda kind: kind.setting.variable != "rt_sysfs")
+        if earlier.concern != later.concern and users.setting.value != ours.setting.value:
+            raise RtError(
+                f"rt_sysfs[{users.setting.target}]: {ours.setting.variable} also sets {path}. "
+                f"Use that variable, narrow this path, or add {ours.setting.target} to rt_skip."
+            )

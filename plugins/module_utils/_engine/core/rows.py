@@ -1,0 +1,55 @@
+"""A setting with its finding, as it travels to the controller."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ..._settings.model import UNSUPPORTED, Diff, Finding, KindName, Need, Setting, State
+
+_REMEDY = "Else take it out of this host's variables, or add it to rt_skip"
+
+
+class Row(TypedDict):
+    """One setting with its finding. The fields are those of Setting and Finding."""
+
+    concern: str
+    kind: KindName
+    target: str
+    why: str
+    variable: str
+    state: State
+    wanted: str
+    running: str | None
+    stored: str | None
+    note: str
+    needs: Need
+    conflict: bool
+    diff: Diff | None
+    # It is no longer planned, and goes back to what was found.
+    reverting: bool
+    # This run has changed it, from that value.
+    changed: bool
+    was: str | None
+
+
+def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
+    """Return the row that reports a finding. What the inventory asks for by name, and cannot have, is a conflict."""
+    is_unmet = finding.state == UNSUPPORTED and bool(setting.options.get("asked"))
+    return Row(
+        concern=concern,
+        kind=setting.kind,
+        target=setting.target,
+        why=setting.why,
+        variable=setting.variable,
+        state=finding.state,
+        wanted=finding.wanted,
+        running=finding.running,
+        stored=finding.stored,
+        note=f"{finding.note}. {_REMEDY}" if is_unmet else finding.note,
+        needs=finding.needs,
+        conflict=finding.conflict or is_unmet,
+        diff=finding.diff,
+        reverting=False,
+        changed=False,
+        was=None,
+    )

@@ -1,0 +1,80 @@
+"""A network change undoes itself, unless the controller gets through afterwards to confirm it."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from ..._errors import RtError
+from ..._machine.detach import detach, engine_words
+from ..._machine.folders import RUN
+from ..._machine.host import Host
+from ..._machine.locking import BusyError, lock
+from ..._settings.model import Context
+from ..core import converge, state
+from ..core.items import work_for
+
+_PROGRAM = f"{RUN}/undo.pyz"
+
+
+def _read(host: Host) -> dict[str, Any]:
+    types: state.Types = {"token": str, "plan": (dict, type(None))}
+    return state.load_document(host, state.UNDO, remedy="Delete it, and run tune again.", types=types) or {}
+
+
+def arm(host: Host, program: bytes, seconds: int) -> None:
+    """Start the timer that undoes a network change.
+
+    Under the lock, before the first write. After several changes with no confirmation, the oldest plan holds.
+    """
+    token = os.urandom(8).hex()
+    record = {"format_version": state.FORMAT_VERSION, "plan": state.load_plan(host, "network"), **_read(host)}
+    host.replace(state.UNDO, json.dumps({**record, "token": token}), 0o600)
+    host.replace(_PROGRAM, program, 0o600)
+    argv = engine_words(host, _PROGRAM, "undo", f"--token={token}", f"--seconds={seconds}")
+    detach(host, f"undo-{token}", argv=argv, log=f"{RUN}/undo.log")
+
+
+def confirm(host: Host) -> bool:
+    """Keep the network change. False where it comes too late."""
+    with lock(host):
+        in_time = host.exists(state.UNDO)
+        for path in (state.UNDO, _PROGRAM):
+            host.remove(path)
+    return in_time
+
+
+def wait_and_undo(host: Host, token: str, seconds: int) -> None:
+    """Undo the network change, unless it is confirmed in time.
+
+    The time counts from the end of the run that made the change, however long that takes.
+    """
+    deadline = None
+    while _read(host).get("token") == token:
+        with suppress(BusyError), lock(host):
+            deadline = deadline or time.monotonic() + seconds
+            if time.monotonic() >= deadline and _read(host).get("token") == token:
+                undo(host)
+        time.sleep(1)
+
+
+def undo(host: Host) -> None:
+    """Go back to the network plan from before the change.
+
+    Under the lock. What has run with consent may be taken back without it.
+    """
+    context = Context(host, allow_disruption=True)
+    plan = _read(host)["plan"]
+    state.save_plan(host, "network", plan)
+    for item in work_for(context, {"network": plan}).items:
+        try:
+            converge.converge(context, item)
+        except (RtError, OSError) as error:
+            print(f"{item.setting.target}: {error}")
+    host.remove(state.UNDO)
+    context.reload_units()
+    converge.tidy(host)
+    print("undid a network change that was not confirmed")

@@ -1,0 +1,140 @@
+"""What planning needs to know about a hypervisor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from ..._domain.presence import is_present
+from ..._machine import apparmor, systemd
+from ..._machine.host import Host
+from ..._machine.topology import cache_ids
+from ..._settings.model import Context
+from .ports import KnownPort, read_known_ports
+
+if TYPE_CHECKING:
+    from ..._domain.networks import Network
+    from ..._domain.origin import Origin
+    from ..._domain.summary import Summary
+    from ..._machine.devices.pci import PciDevice
+    from ..._machine.devices.sriov import Port, Use
+    from ..messages import Wanted
+    from .domain_edits import OurEdits
+
+_DAEMONS = ("libvirtd", "virtqemud")
+
+
+class Virtualisation(TypedDict):
+    kvm: bool
+    # A test machine has no KVM, so its guests are emulated.
+    emulated: bool
+    nic_nodes: dict[str, int]
+    lacking_apparmor_rules: list[str]
+    # Read only where a guest has one, or may get one.
+    pci_devices: dict[str, PciDevice]
+    ports: list[Port]
+    # What uses each VF, by its address.
+    uses: dict[str, Use]
+    # The networks of libvirt's that hand out the host's devices.
+    networks: dict[str, Network]
+    # Someone else's lines that make VFs, by the address of their port. Read only with the other writers.
+    makers: dict[str, list[str]]
+    # The ports that each concern has tuned before.
+    known_ports: dict[str, list[KnownPort]]
+    # A cache's level → CPU → the id of its cache.
+    cache_ids: dict[str, dict[str, int]]
+    # The sockets that are enabled or listen, of libvirtd and of the modular virtqemud.
+    daemons: list[str]
+    domains: dict[str, Summary]
+    # The running domains, as they run.
+    running: dict[str, Summary]
+    # What the planned guests that have a source were created from.
+    origins: dict[str, Origin]
+    our_edits: dict[str, OurEdits]
+    # The domain settings of the stored plan.
+    planned: list[dict[str, Any]]
+
+
+def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted: Wanted) -> Virtualisation:
+    with_domains = wanted["domains"] or bool(planned)
+    has_kvm = context.host.exists("/dev/kvm")
+    facts = Virtualisation(
+        kvm=has_kvm,
+        emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
+        nic_nodes=_nic_nodes(context.host) if with_domains or wanted["interfaces"] else {},
+        lacking_apparmor_rules=apparmor.lacking_rules(context.host) if with_domains else [],
+        pci_devices={},
+        ports=[],
+        uses={},
+        networks={},
+        makers={},
+        known_ports={name: read_known_ports(context.host, name) for name in ("network", "irq") if wanted["interfaces"]},
+        cache_ids={str(level): cache_ids(context.host, level) for level in wanted["cache_levels"]},
+        daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
+        domains={},
+        running={},
+        origins={},
+        our_edits={},
+        planned=planned,
+    )
+    if with_domains and is_present(context.host):
+        from ..._settings.guests.domain_access import summaries
+        from .domain_edits import read_our_edits
+        from .origins import read_origins
+
+        facts["domains"], facts["running"] = summaries(context)
+        facts["origins"] = read_origins(context, planned)
+        facts["our_edits"] = read_our_edits(context.host)
+    elif with_domains and not context.host.is_live:
+        from ..._settings.guests.domain_access import summaries_in_files
+
+        facts["domains"] = summaries_in_files(context.host)
+    domains = facts["domains"].values()
+    has_devices = wanted["pci_devices"] or any(one["devices"] for one in domains)
+    has_devices = has_devices or any(one["options"].get("guest", {}).get("functions") for one in planned)
+    if has_devices or any(one["networks"] for one in domains):
+        facts["networks"] = _networks(context)
+    # Most macvtaps are on ordinary interfaces, which need no look at every PCI device.
+    is_indirect = facts["networks"] or any(one["interfaces"] for one in domains)
+    if has_devices or (is_indirect and context.host.glob("/sys/class/net/*/device/sriov_totalvfs")):
+        _add_devices(context.host, facts, with_makers=wanted["other_writers"])
+    return facts
+
+
+def _networks(context: Context) -> dict[str, Network]:
+    from ..._domain.networks import summarise_networks
+
+    host = context.host
+    if context.hypervisor:
+        return summarise_networks(context.hypervisor.networks())
+    paths = [] if host.is_live else host.glob("/etc/libvirt/qemu/networks/*.xml")
+    return summarise_networks(host.read(path) or "" for path in paths)
+
+
+def _add_devices(host: Host, facts: Virtualisation, *, with_makers: bool) -> None:
+    from ..._machine.devices.pci import read_pci_devices
+    from ..._machine.devices.sriov import read_ports, read_uses
+
+    ports = facts["ports"] = read_ports(host)
+    facts["pci_devices"] = read_pci_devices(host)
+    facts["uses"] = read_uses(host, [address for port in ports for address in port["functions"]])
+    facts["known_ports"]["sriov"] = read_known_ports(host, "sriov")
+    if with_makers and ports:
+        from ..._machine.devices.function_makers import makers_of, read_makers
+
+        makers = read_makers(host)
+        facts["makers"] = {
+            one["address"]: makers_of(one, makers, had_functions=bool(one["functions"])) for one in ports
+        }
+
+
+def _nic_nodes(host: Host) -> dict[str, int]:
+    """Each NIC's NUMA node, by its interface.
+
+    -1 where a NIC belongs to no node. A virtio NIC's node is that of the PCI device above it.
+    """
+    nodes = {}
+    for name in host.names("/sys/class/net"):
+        folders = host.resolve(f"/sys/class/net/{name}").split("/")
+        places = [f"/sys/class/net/{name}/device", *("/".join(folders[:-depth]) or "/" for depth in (2, 3))]
+        nodes[name] = int(next(filter(None, (host.value(f"{place}/numa_node") for place in places)), -1))
+    return nodes

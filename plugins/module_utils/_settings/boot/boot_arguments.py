@@ -1,0 +1,213 @@
+"""Kernel boot arguments. The value is the list to add; the option `remove` lists those to take out first."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..._errors import RtError
+from ..._machine.kernel import argument_matches, join_arguments, live_arguments, split_arguments
+from ..file import text_diff
+from ..loaders.base import Edits, Entry
+from ..loaders.detect import MANUAL
+from ..loaders.entries import template
+from ..loaders.lines import unedit
+from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding
+from .argument_rules import clashing_page_count, fault_of_line, in_plain_order, overrides
+from .boot_files import COPIED_TRIAL, BootFileOwner
+
+_TOUCHED = "argument "
+_LINE = "kernel command line"
+
+
+def command_line_diff(before: list[str], after: list[str]) -> Diff:
+    return text_diff(_LINE, f"{join_arguments(before)}\n", f"{join_arguments(after)}\n")
+
+
+def _is_same_line(one: str, other: str) -> bool:
+    """The kernel's own arguments may be in any order that has the same effect."""
+    parts = [f" {line} ".partition(" -- ") for line in (one, other)]
+    first, second = ((in_plain_order(split_arguments(own)), for_init.split()) for own, _dashes, for_init in parts)
+    return first == second
+
+
+class BootArguments(BootFileOwner):
+    def _fault(self, arguments: list[str]) -> str:
+        return fault_of_line(arguments, self.setting.value, self.setting.options["remove"])
+
+    def _touched(self) -> set[str]:
+        return {key.removeprefix(_TOUCHED) for key in self.record.keys if key.startswith(_TOUCHED)}
+
+    def patterns(self) -> set[str]:
+        """What we set or remove, now or earlier: a dropped argument stays live until the next boot."""
+        return self._touched() | {*self.setting.value, *self.setting.options["remove"]}
+
+    def _ours(self, arguments: list[str]) -> str:
+        """The arguments that we manage, as one line.
+
+        Firmware adds and rewrites arguments, so no others can be compared.
+        """
+        patterns = self.patterns()
+        return join_arguments(one for one in arguments if argument_matches(one, patterns)) or "none"
+
+    def _edits(self) -> Edits:
+        edits = self.loader.argument_edits(self.setting.value, self.setting.options["remove"], self.untuned)
+        for place in (place for place in edits if place.shared):
+            # Other tools put what they add after ours.
+            if (line := place.read()) and _is_same_line(line, edits[place]):
+                edits[place] = line
+        return edits
+
+    def compare(self) -> Finding:
+        wanted = join_arguments(self.setting.value)
+        live = live_arguments(self.host)
+        if self.setting.options["loader"] == MANUAL:
+            return self._compare_manual(wanted, live)
+        edits = self._edits()
+        entry = self.loader.default_entry()
+        finding = Finding(
+            OK, wanted=wanted, running=self._ours(live), stored=self._ours(entry.arguments) if entry else None
+        )
+        fault = self._fault(entry.arguments) if entry else "there is none"
+        if diff := self.diff(edits):
+            finding.state = DRIFT
+            finding.diff = self._line_diff(entry.arguments if entry else []) or diff
+            if finding.stored == wanted:
+                lacking = ", ".join(place.name for place, value in edits.items() if place.read() != value)
+                finding.note = f"{lacking} is missing or edited, so the next kernel update would change them"
+        elif entry and entry.has_trial_mark:
+            finding.state = DRIFT
+            finding.note = COPIED_TRIAL
+        elif fault and not self._only_writes():
+            rivals = self.rivals(edits)
+            finding.state = DRIFT
+            finding.note = f"the default boot entry: {fault}{f'; see {rivals}' if rivals else ''}"
+        elif self.host.in_container:
+            finding.state = UNSUPPORTED
+            finding.note = "written, but a container does not boot"
+        elif not _is_same_line(finding.running or "", finding.stored or ""):
+            finding.state = PENDING
+            finding.needs = "reboot"
+        if finding.state == DRIFT and (consent := self.loader.withheld()):
+            self.check()
+            finding.state = PENDING
+            finding.needs = "user"
+            finding.note = f"writing it needs -e {consent}=true"
+        return finding
+
+    def _line_diff(self, arguments: list[str]) -> Diff | None:
+        """The kernel's command line before and after.
+
+        None where only the loader's files change, and not the line that they give.
+        """
+        after = [one for one in arguments if not argument_matches(one, self.patterns())] + self.setting.value
+        return None if sorted(after) == sorted(arguments) else command_line_diff(arguments, after)
+
+    def applied_diff(self, expected: Diff) -> Diff:
+        """The diff with the line that the loader now has.
+
+        An argument that we had taken out may have come back, and the loader decides the order.
+        """
+        entry = self.loader.default_entry() if expected["after_header"] == _LINE else None
+        return {**expected, "after": f"{join_arguments(entry.arguments)}\n"} if entry else expected
+
+    def _compare_manual(self, wanted: str, live: list[str]) -> Finding:
+        if self.host.in_container:
+            return Finding(UNSUPPORTED, wanted, note="a container does not boot")
+        if fault := self._fault(live):
+            note = f"the running command line: {fault}. {self.setting.options['advice']}"
+            return Finding(PENDING, wanted, self._ours(live), note=note, needs="user")
+        return Finding(OK, wanted, self._ours(live))
+
+    def _only_writes(self) -> bool:
+        return self.host.in_container and not self.loader.present()
+
+    def check(self) -> None:
+        # A TuneD profile that is about to be replaced takes its arguments along.
+        self._check(with_variables=not self.context.replace_tuned)
+
+    def _check(self, with_variables: bool) -> None:
+        self.check_places(edits := self._edits())
+        self.loader.check_arguments(self.setting.value, self.setting.options["remove"], edits)
+        if entry := self.loader.default_entry():
+            self._check_huge_pages(entry.arguments)
+            if with_variables:
+                self._check_variables(entry)
+
+    def _check_huge_pages(self, arguments: list[str]) -> None:
+        gone = [*self.setting.options["remove"], *(one for one in self._touched() if one.startswith("hugepages="))]
+        line = [one for one in arguments if not argument_matches(one, gone)]
+        if clash := clashing_page_count(line + self.setting.value, self.setting.value):
+            raise RtError(
+                f"rt_boot_extra_args: the command line would be ambiguous: {clash}. "
+                "Put the old hugepagesz= and hugepages=, with their values, into rt_boot_remove_args."
+            )
+
+    def _check_variables(self, entry: Entry) -> None:
+        """Refuse where a variable of GRUB's, which is not ours to edit, has an argument that defeats ours."""
+        for name, words in entry.variables.items():
+            if theirs := [one for one in words if overrides(one, self.setting.value, self.setting.options["remove"])]:
+                profile = self.host.value("/etc/tuned/active_profile") if name == "tuned_params" else ""
+                owner = f"TuneD's profile {profile}" if profile else "something else"
+                remedy = "Choose a profile without it" if profile else "Take it out of that variable"
+                raise RtError(
+                    f"{owner} puts {join_arguments(theirs)} on the command line through GRUB's ${name}, against ours. "
+                    f"{remedy}, or have the same value in rt_boot_extra_args."
+                )
+
+    def apply(self) -> None:
+        # Another kernel, and with it another entry, may have become the default since the first check.
+        self._check(with_variables=True)
+        self.record.remember({_TOUCHED + pattern: (None, None) for pattern in self.patterns()})
+        if self._only_writes():
+            self.write(self._edits())
+        else:
+            self.install(self._edits(), self._entry_fault, self.loader.argument_places())
+
+    def _entry_fault(self, entry: Entry) -> str:
+        fault = self._fault(entry.arguments)
+        return fault and f"the default entry is wrong: {fault}"
+
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """A line that ends in our arguments is our work only if we had planned them. Otherwise we found it so."""
+        if self.setting.options["loader"] == MANUAL or not (self.host.in_container or self.loader.present()):
+            return {}
+        ours = join_arguments(self.setting.value)
+        edits = self._edits()
+        found = self.recognise_drop_ins(self.loader.argument_places())
+        holding = {place: line for place, line in edits.items() if ours and ours in (place.read() or "")}
+        found |= self.recognise_lines(holding, lambda line: unedit(line, "", ours) if was_planned else line)
+        return found and {**found, **{_TOUCHED + pattern: (None, None) for pattern in self.patterns()}}
+
+    def check_revert(self) -> None:
+        if consent := self.loader.withheld():
+            raise RtError(f"taking our arguments out of {self.setting.target} needs -e {consent}=true.")
+        super().check_revert()
+
+    def _awaited_reboot(self) -> Finding | None:
+        """Return a finding where the running kernel has other arguments of ours than the default entry."""
+        entry = self.loader.default_entry()
+        running = self._ours(live_arguments(self.host))
+        if entry and not self.host.in_container and not _is_same_line(running, self._ours(entry.arguments)):
+            return Finding(PENDING, self._ours(entry.arguments), running, needs="reboot")
+        return None
+
+    def _keep_new_kernels_untuned(self) -> None:
+        """Leave the untuned line in /etc/kernel/cmdline. Without that file, a new kernel gets the running arguments."""
+        place = template(self.host)
+        runs_ours = not set(self.setting.value).isdisjoint(live_arguments(self.host))
+        if runs_ours and place in self.loader.argument_places() and place.read() is None:
+            edits = self.loader.argument_edits((), (), self.untuned)
+            # Our hook for new kernels may have made the folder, and cannot remove it while the line is in it.
+            self.write({place: edits[place]} if place in edits else {}, folders=[os.path.dirname(place.path)])
+
+    def revert(self) -> Finding:
+        only_untuned_line_is_left = self.files() == [template(self.host).path]
+        if only_untuned_line_is_left and (waiting := self._awaited_reboot()):
+            return waiting
+        if kept := self.uninstall(self.loader.argument_places()):
+            return Finding(KEPT, stored=f"{kept} was edited by someone else")
+        if waiting := self._awaited_reboot():
+            self._keep_new_kernels_untuned()
+        return waiting or Finding(OK)

@@ -1,0 +1,195 @@
+"""Changing a boot loader's places so that it can be taken back, and so that a failure leaves the boot as it was."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..._errors import RtError
+from ..._machine.kernel import installed_releases, without_trial
+from ..file import is_ours, text_diff
+from ..loaders.base import Edits, Entry, Loader
+from ..loaders.detect import loader_class
+from ..loaders.lines import holds_edit, unedit
+from ..loaders.places import Place
+from ..loaders.table import LOADERS
+from ..model import Diff, Kind, out_of_reach
+
+_PLACE = "place "
+COPIED_TRIAL = "the default entry has the arguments of a trial boot, copied from the running kernel's line"
+
+
+class BootFileOwner(Kind):
+    """A setting that edits a boot loader's files.
+
+    The record holds, for each place, the folders made for it, and pairs of its value without and with us.
+    """
+
+    @cached_property
+    def loader(self) -> Loader:
+        options = {**self.setting.options, "allow_uboot_env": self.context.allow_uboot_env}
+        return loader_class(options["loader"])(self.host, options)
+
+    def _pairs(self, key: str) -> list[list[str | None]]:
+        return self.record.written(key)[::-1] if key in self.record.keys else []
+
+    def untuned(self, place: Place) -> str | None:
+        """Return what a place would hold without our arguments, and without any that were copied from a trial."""
+        value = self._without_ours(place)
+        return without_trial(value) if value and place.shared else value
+
+    def _without_ours(self, place: Place) -> str | None:
+        value = place.read()
+        pairs = self._pairs(_PLACE + place.name)
+        if known := [pair for pair in pairs if value in pair]:
+            return known[0][0]
+        if value is None or not place.shared:
+            return pairs[0][0] if pairs and not place.shared else value
+        # Someone else has edited the line, or the system has made it from one that holds our arguments.
+        others = [pair for key in self.record.keys if key.startswith(_PLACE) for pair in self._pairs(key)]
+        inherited = [(old, new) for old, new in others if old and new and holds_edit(value, old, new)]
+        edits = [(old, new) for old, new in pairs[:1] if old and new and old != new] + inherited
+        return unedit(value, *edits[0]) if edits else value
+
+    def diff(self, edits: Edits) -> Diff | None:
+        differing = {place.name: (found, value) for place, value in edits.items() if (found := place.read()) != value}
+        if not differing:
+            return None
+        before, after = (
+            "".join(f"{name}:\n{(pair[side] or '').rstrip()}\n" for name, pair in differing.items()) for side in (0, 1)
+        )
+        return text_diff(f"{self.loader.name} configuration", before, after)
+
+    def check_places(self, edits: Edits) -> None:
+        self.loader.check()
+        for place in edits:
+            place.check()
+
+    def write(self, edits: Edits, others: Sequence[Place] = (), folders: Sequence[str] = ()) -> None:
+        """Record the originals, then write the edits.
+
+        `others` are noted as they are, so that what they held before us is never taken for ours.
+        A revert removes those of `folders` that it leaves empty, like the folders that are made here.
+        """
+        untouched = [place for place in others if _PLACE + place.name not in self.record.keys and place.shared]
+        pairs = {place: [value, value] for place in untouched if (value := place.read()) == self.untuned(place)}
+        pairs.update({place: [self.untuned(place), value] for place, value in edits.items()})
+        self.record.remember(
+            {
+                _PLACE + place.name: ([*self.host.missing_folders(os.path.dirname(place.path)), *folders], pair)
+                for place, pair in pairs.items()
+            }
+        )
+        _store(edits)
+
+    def install(self, edits: Edits, fault: Callable[[Entry], str], others: Sequence[Place] = ()) -> None:
+        """Write the edits and generate the menu, or put everything back.
+
+        Judge the entry that results, never a tool's exit status. `fault` says what is wrong with an entry.
+        """
+        self.loader.remove_copied_trial()
+        previous = {place: place.read() for place in edits}
+        names = ", ".join(place.name for place in edits)
+        try:
+            self.write(edits, others)
+            self.loader.generate()
+            entry = self.loader.default_entry()
+            if entry and entry.has_trial_mark:
+                raise RtError(
+                    f"{COPIED_TRIAL}. Take quietcore.trial and its panic=10 out of the loader's own settings."
+                )
+            if problem := fault(entry) if entry else "there is no default Linux entry":
+                advice = (
+                    f"See {rivals}, which overrides ours"
+                    if (rivals := self.rivals(edits))
+                    else "Check the loader's own scripts"
+                )
+                raise RtError(f"after changing the {self.loader.name} configuration, {problem}. {advice}.")
+        except RtError as error:
+            try:
+                _store(previous)
+                self.loader.generate()
+            except RtError:
+                raise RtError(
+                    f"{error} We tried to put {names} back, but generating still fails. Fix that before any reboot."
+                ) from error
+            raise RtError(f"{error} We put {names} back, and did not reboot the host.") from error
+
+    def rivals(self, edits: Edits) -> str:
+        return ", ".join(dict.fromkeys(rival for place in edits for rival in self.loader.rivals(place.path)))
+
+    def waits_for_every_cpu(self) -> bool:
+        return self.setting.options["loader"] in LOADERS and self.loader.probes_disks
+
+    def recognise_drop_ins(self, places: Sequence[Place]) -> dict[str, tuple[Any, Any]]:
+        return {_PLACE + place.name: ([], [None, text]) for place in places if is_ours(text := place.read())}
+
+    def recognise_lines(self, edits: Edits, take_ours_out: Callable[[str], str]) -> dict[str, tuple[Any, Any]]:
+        lines = {place: line for place in edits if place.shared and (line := place.read())}
+        return {_PLACE + place.name: ([], [take_ours_out(line), line]) for place, line in lines.items()}
+
+    def _recorded_paths(self) -> dict[str, str]:
+        keys = (key for key in self.record.keys if key.startswith(f"{_PLACE}/"))
+        return {key: key.removeprefix(_PLACE).partition(" (")[0] for key in keys}
+
+    def files(self) -> list[str]:
+        return list(self._recorded_paths().values())
+
+    def check_revert(self) -> None:
+        if not self.record.keys or self.host.in_container:
+            return
+        if not self.loader.present() or self.loader.default_entry() is None:
+            problem = f"the {self.loader.name} configuration cannot be read"
+            raise out_of_reach(problem, "Mount /boot and the EFI or firmware partition")
+        for key, path in self._recorded_paths().items():
+            if not self.host.exists(path) and self._should_exist(key, path):
+                raise out_of_reach(
+                    f"{path} is missing", "Mount or restore it, or create it empty if it is gone for good"
+                )
+
+    def _should_exist(self, key: str, path: str) -> bool:
+        """A file of someone else's that we have edited, unless it is the entry of a kernel that has gone or moved."""
+        untuned, tuned = self._pairs(key)[0]
+        if untuned == tuned or (untuned is None and key == _PLACE + path):
+            return False
+        folder, name = os.path.split(path)
+        if not folder.endswith("/loader/entries"):
+            return True
+        return any(
+            release in name and not any(release in other for other in self.host.names(folder))
+            for release in installed_releases(self.host)
+        )
+
+    def uninstall(self, places: Sequence[Place]) -> str:
+        """Put the originals back.
+
+        Names what stays because someone else has changed it. Safe to repeat after an interruption.
+        """
+        keys = [key for key in self.record.keys if key.startswith(_PLACE)]
+        if not keys:
+            return ""
+        kept = [place for place in places if self._is_theirs(place)]
+        originals = {place: self.untuned(place) for place in places if place not in kept}
+        _store(originals)
+        if stuck := [place.name for place, value in originals.items() if place.read() != value]:
+            raise out_of_reach(f"{stuck[0]} does not keep what is written", "Find out what changes it")
+        for folder in (folder for key in keys for folder in self.record.original(key)):
+            self.host.remove_if_empty(folder)
+        if self.loader.present():
+            self.loader.generate()
+        self.loader.reverted()
+        self.record.forget(keys)
+        return ", ".join(place.name for place in kept)
+
+    def _is_theirs(self, place: Place) -> bool:
+        value = place.read()
+        pairs = self._pairs(_PLACE + place.name)
+        return bool(pairs) and value is not None and not place.shared and not any(value in pair for pair in pairs)
+
+
+def _store(values: Mapping[Place, str | None]) -> None:
+    for place, value in values.items():
+        if place.read() != value:
+            place.write(value)

@@ -1,0 +1,78 @@
+"""Proof that a boot argument took effect: standing in /proc/cmdline is none. These are only ever read."""
+
+from __future__ import annotations
+
+from ..._machine.cpus import format_cpus, kernel_cpus
+from ..._machine.kernel import live_arguments
+from ..model import BLOCKED, OK, PENDING, UNSUPPORTED, Finding, Kind
+
+
+class Effect(Kind):
+    """Checks that a boot argument has filled one of the kernel's lists.
+
+    The target lists CPUs. Options: the `argument` that fills it, and the kernel `config` that it needs.
+    """
+
+    kernel_wide = True
+
+    def compare(self) -> Finding:
+        wanted = self.setting.value
+        argument = self.setting.options["argument"]
+        text = self.host.value(self.setting.target)
+        running = format_cpus(kernel_cpus(text)) or "none"
+        if argument not in live_arguments(self.host):
+            # The boot arguments' own finding says what this waits for.
+            return Finding(OK if running == wanted else PENDING, wanted, running)
+        if text is None:
+            return Finding(
+                UNSUPPORTED,
+                wanted,
+                note=f"{argument} is not in effect: the kernel lacks {self.setting.options['config']}",
+            )
+        if running != wanted:
+            return Finding(
+                BLOCKED,
+                wanted,
+                running,
+                note=f"{argument} is on the command line but not in effect. See dmesg",
+                conflict=True,
+            )
+        return Finding(OK, wanted, running)
+
+
+class FairServer(Kind):
+    """Says where the fair server is out of our reach."""
+
+    kernel_wide = True
+
+    def compare(self) -> Finding:
+        try:
+            runtime = self.host.value(self.setting.target)
+        except PermissionError:
+            note = "lockdown hides the fair server, so from Linux 6.12 it can still pause FIFO tasks for 50 ms"
+            return Finding(OK, "reported", "hidden", note=note)
+        return Finding(OK, "reported", "absent or off" if runtime in (None, "0") else "on")
+
+
+class Clocksource(Kind):
+    """Checks a guest's clocksource.
+
+    The value lists those that will do. Any other leaves the guest at each reading of the clock.
+    """
+
+    kernel_wide = True
+
+    def compare(self) -> Finding:
+        wanted = " or ".join(self.setting.value)
+        running = self.host.value(self.setting.target)
+        if running is None:
+            return Finding(UNSUPPORTED, wanted, note="not applicable on this machine")
+        # The TSC has this name until the kernel has refined its calibration.
+        if running.removesuffix("-early") in self.setting.value:
+            return Finding(OK, wanted, running)
+        if running == "kvm-clock":
+            return Finding(
+                PENDING, wanted, running, note="kvm-clock stays until its hypervisor restarts this guest", needs="user"
+            )
+        note = f"the clocksource is {running}, which is slow. Keep kvmclock, or set rt_boot_tsc: reliable"
+        return Finding(BLOCKED, wanted, running, note=note, conflict=True)

@@ -1,0 +1,61 @@
+"""What would keep an installed kernel from running this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from ..._machine import secure_boot
+from ..._machine.devices.drivers import drivers_beneath, vital_drivers
+from ..._machine.devices.network import NET
+from ..._machine.host import Host
+from ..._machine.kernel_modules import built_in, former_names, is_loaded, module_files
+
+_KVM = ("kvm_intel", "kvm_amd")
+
+
+def _needed_drivers(host: Host, runs_guests: bool) -> dict[str, str]:
+    """Each with what needs it. The modules that they use are left out: those differ between versions of Linux."""
+    needed = {}
+    for name in host.names(NET):
+        if host.value(f"{NET}/{name}/operstate") == "up":
+            needed.update(dict.fromkeys(drivers_beneath(host, f"{NET}/{name}"), f"the interface {name}"))
+    if is_loaded(host, "ptp_kvm"):
+        needed["ptp_kvm"] = "this guest's clock"
+    loaded = [module for module in _KVM if is_loaded(host, module)]
+    if runs_guests or any(host.value(f"/sys/module/{module}/refcnt") not in (None, "0") for module in loaded):
+        needed.update(dict.fromkeys(("kvm", *loaded), "every guest"))
+    return {**needed, **vital_drivers(host)}
+
+
+def listed_modules(host: Host, release: str) -> set[str]:
+    return {*module_files(host, release), *built_in(host, release)}
+
+
+def _is_no_part_of_linux(host: Host, module: str) -> bool:
+    return module == "zfs" or "O" in (host.value(f"/sys/module/{module}/taint") or "")
+
+
+def _missing_drivers(host: Host, release: str, *, running: str, runs_guests: bool) -> Iterator[tuple[str, str]]:
+    """A kernel that was built without modules lists none, and some of what is built in is never listed."""
+    its = listed_modules(host, release)
+    ours = listed_modules(host, running)
+    for module, user in _needed_drivers(host, runs_guests).items():
+        would_be_listed = (its or ours) and (module in ours or module == "kvm" or is_loaded(host, module))
+        is_absent = module not in its and (would_be_listed or _is_no_part_of_linux(host, module))
+        if is_absent and module not in former_names(host, release):
+            yield module, user
+
+
+def needs_initrd(host: Host, release: str) -> bool:
+    """Whether a driver that the system's disks need is a module in that kernel."""
+    loadable = module_files(host, release)
+    return any(module in loadable for module, user in vital_drivers(host).items() if user == "the disk of /")
+
+
+def shortcoming(host: Host, release: str, *, running: str, runs_guests: bool, ignored: Collection[str]) -> str:
+    """Why that kernel cannot run this machine. Empty where it can."""
+    if secure_boot.is_enforced(host) and not secure_boot.is_signed(host, release):
+        return f"{release} has no signature, and Secure Boot is on"
+    missing = _missing_drivers(host, release, running=running, runs_guests=runs_guests)
+    lacks = [f"{module}, which {user} needs" for module, user in missing if module not in ignored]
+    return f"{release} lacks {'; and '.join(lacks)}" if lacks else ""

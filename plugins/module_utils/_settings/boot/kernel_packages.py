@@ -1,0 +1,163 @@
+"""Installing an RT kernel's packages, with its DKMS modules, and removing exactly those again."""
+
+from __future__ import annotations
+
+import re
+from typing import TypedDict
+
+from ..._errors import RtError
+from ..._machine import packages, ubuntu_pro
+from ..._machine.kernel import boot_id, built_realtime, installed_releases, read_kernel
+from ..model import Kind, out_of_reach
+
+PRO_TOKEN = "pro token"
+_BEFORE = "before"
+_PRO = "pro"
+_PART = r"^linux-(binary(-unsigned)?|base)-"
+
+
+class KernelSource(TypedDict):
+    """Those of a kernel setting's options that say where it comes from."""
+
+    packages: list[str]
+    # What DKMS needs as well.
+    headers: list[str]
+    # The dnf repository to switch on while installing.
+    repository: str
+    # The variant to ask Ubuntu Pro for. None where that is not needed.
+    pro: str | None
+    # Packages with further drivers, for where they exist. In their names, {release} stands for the kernel's.
+    extras: list[str]
+    # The dnf repository that some of those are in, and the end of a release that their names lack.
+    extra_repository: str
+    release_suffix: str
+
+
+class KernelPackages(Kind):
+    """Installs and removes a kernel's packages.
+
+    Options: those of KernelSource, and `has_token`. A plan in format 1 can lack the last three of KernelSource.
+    """
+
+    @property
+    def _manager(self) -> packages.Manager:
+        return packages.manager(self.host)
+
+    def _present(self) -> list[str]:
+        named = [name for name in self.setting.options["packages"] + self.setting.options["headers"] if name[0] != "/"]
+        return sorted(self._manager.states([*self._manager.kernels, *named]))
+
+    def unfinished(self, release: str) -> bool:
+        """Whether a kernel's installation is incomplete.
+
+        A package whose installation was cut short has its kernel in /boot, but perhaps no initrd.
+        """
+        names = self._manager.of_release(release, headers=False)
+        return bool(names) and any(state != "installed" for state in self._manager.states(names).values())
+
+    def _dkms_modules(self) -> set[str]:
+        return {path.split("/")[4] for path in self.host.glob("/var/lib/dkms/*/*/source")}
+
+    def unbuilt(self, release: str) -> list[str]:
+        modules = self._dkms_modules()
+        if modules:
+            status = self.host.run("dkms", "status", "-k", release).stdout
+            modules -= set(re.findall(r"^([^/,\s]+)[/,].*: installed", status, re.MULTILINE))
+        return sorted(modules)
+
+    def check_packages(self) -> None:
+        from ..._machine import secure_boot
+
+        options = self.setting.options
+        if not options["packages"]:
+            raise RtError(
+                "rt_kernel_packages is empty, and no PREEMPT_RT package is known to suit this machine. "
+                "Name one there, install one yourself, or set rt_kernel_install: false."
+            )
+        if not self._manager.kernels:
+            raise RtError("there is no apt or dnf to install rt_kernel_packages with. Set rt_kernel_install: false.")
+        if absent := [name for name in options["packages"] if name[0] == "/" and not self.host.exists(name)]:
+            raise RtError(f"rt_kernel_packages={absent[0]!r}: the host has no such file. Copy it there first.")
+        if secure_boot.is_enforced(self.host):
+            for name in (one for one in options["packages"] if secure_boot.holds_unsigned_kernel(self.host, one)):
+                raise RtError(
+                    f"rt_kernel_packages={name!r}: its kernel has no signature, and Secure Boot is on. "
+                    "Use the distribution's kernel, or sign yours with a key that this machine trusts."
+                )
+        if options["pro"] is not None:
+            ubuntu_pro.check(self.host, options["has_token"])
+        self.host.require_room("/boot", 100 * 1024)
+        self.host.require_room("/usr/lib/modules", 600 * 1024)
+
+    def note_packages(self) -> None:
+        found = {
+            "release": read_kernel(self.host)["release"],
+            "releases": installed_releases(self.host),
+            "packages": self._present(),
+        }
+        self.record.remember({_BEFORE: (found, boot_id(self.host))})
+
+    def installed_in_this_boot(self) -> bool:
+        return _BEFORE in self.record.keys and self.record.written(_BEFORE)[-1] == boot_id(self.host)
+
+    def install_packages(self, release: str | None) -> None:
+        """Install the kernel, or complete it. `release` is the kernel that is there already, but not whole."""
+        options = self.setting.options
+        dkms = bool(self._dkms_modules())
+        if release is not None:
+            self._manager.install(self._manager.of_release(release, dkms), options["repository"])
+            return
+        if options["pro"] is not None and not ubuntu_pro.is_enabled(self.host):
+            self.record.remember({_PRO: (False, True)})
+            ubuntu_pro.enable(self.host, self.context.attachments.get(PRO_TOKEN, ""), options["pro"])
+        self._manager.install(options["packages"] + (options["headers"] if dkms else []), options["repository"])
+
+    def install_extras(self, release: str) -> None:
+        """Install the packages into which the distribution has moved some of this kernel's drivers."""
+        from .repository import find_repository
+
+        options = self.setting.options
+        if not options.get("extras"):
+            return
+        extra_repository = (
+            options["extra_repository"] if find_repository(self.host, options["extra_repository"]) else ""
+        )
+        repository = ",".join(filter(None, (options["repository"], extra_repository)))
+        names = [name.format(release=release.removesuffix(options["release_suffix"])) for name in options["extras"]]
+        if offered := [name for name in names if self._manager.offers(name, repository)]:
+            self._manager.install(offered, repository)
+
+    def release_before(self) -> str:
+        return str(self.record.original(_BEFORE)["release"])
+
+    def added_releases(self) -> list[str]:
+        """The RT kernels that we installed, and those that our packages have pulled in since."""
+        if _BEFORE not in self.record.keys:
+            return []
+        new = [one for one in installed_releases(self.host) if one not in self.record.original(_BEFORE)["releases"]]
+        return [release for release in new if built_realtime(self.host, release)]
+
+    def check_removal(self) -> None:
+        if _BEFORE not in self.record.keys:
+            return
+        if not self._manager.kernels:
+            raise out_of_reach("there is no apt or dnf to remove the RT kernel with", "Install it")
+        if self.record.original(_BEFORE)["releases"] and not installed_releases(self.host):
+            raise out_of_reach("/boot holds no kernel", "Mount it")
+
+    def remove_packages(self) -> None:
+        if _BEFORE not in self.record.keys:
+            return
+        named = self.setting.options["packages"] + self.setting.options["headers"]
+        releases = self.added_releases()
+        before = set(self.record.original(_BEFORE)["packages"])
+        # Older records list no linux-binary or linux-base package. Each came with the linux-image of its name.
+        new = [name for name in self._present() if not before & {name, re.sub(_PART, "linux-image-", name)}]
+        if ours := [
+            name
+            for name in new
+            if name in named or re.search(r"-(rt|realtime)\b", name) or name.endswith(tuple(releases))
+        ]:
+            self._manager.purge(ours)
+        if _PRO in self.record.keys:
+            ubuntu_pro.disable(self.host)

@@ -1,0 +1,287 @@
+"""The PREEMPT_RT kernel: installed, with its DKMS modules built, and the loader's default.
+
+The value is the wanted release, or empty for the newest one installed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..._errors import RtError
+from ..._machine.kernel import built_realtime, installed_releases, read_kernel, release_order
+from ..loaders.base import Entry
+from ..loaders.detect import MANUAL
+from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding
+from .boot_files import COPIED_TRIAL, BootFileOwner
+from .kernel_choice import is_same_family, without_unasked_variants
+from .kernel_packages import KernelPackages
+
+_WAYS_OUT = (
+    "Give it what it lacks, name another in rt_kernel_packages, list a driver that you can do without in "
+    "rt_kernel_ignored_drivers, or set rt_kernel_install: false."
+)
+
+
+class RtKernel(BootFileOwner, KernelPackages):
+    """Install a PREEMPT_RT kernel, and make it the default. Further options: `runs_guests` and `ignored_drivers`."""
+
+    kernel_wide = True
+
+    @property
+    def _running(self) -> str:
+        return read_kernel(self.host)["release"] or ""
+
+    @property
+    def _running_suits(self) -> bool:
+        return bool(read_kernel(self.host)["realtime"]) and self.setting.value in ("", self._running)
+
+    def _installed(self) -> list[str]:
+        """The RT kernels that could be meant. The best is last."""
+        releases = [release for release in installed_releases(self.host) if built_realtime(self.host, release)]
+        if self.setting.value:
+            return [release for release in releases if release == self.setting.value]
+        return without_unasked_variants(releases, self._running, self.setting.options["packages"])
+
+    def _reason_to_pass_over(self, release: str) -> str:
+        """Why the RT kernel that runs is not traded for this one."""
+        if release == self._running or not self._running_suits:
+            return ""
+        # A vendor's or a self-built RT kernel is never traded for another family's.
+        if not is_same_family(release, self._running):
+            return f"{release} is of another family than the running kernel. Name it in rt_kernel_version to have it"
+        return "" if self._incomplete(release) else self._shortcoming(release)
+
+    def _release(self) -> str | None:
+        """The installed kernel that should boot."""
+        return next((one for one in reversed(self._installed()) if not self._reason_to_pass_over(one)), None)
+
+    def _shortcoming(self, release: str) -> str:
+        if release == self._running:
+            return ""
+        from .kernel_fitness import shortcoming
+
+        options = self.setting.options
+        runs_guests = options.get("runs_guests", False)
+        ignored = options.get("ignored_drivers", ())
+        return shortcoming(self.host, release, running=self._running, runs_guests=runs_guests, ignored=ignored)
+
+    def _lacks_initrd(self, release: str) -> bool:
+        from .kernel_fitness import needs_initrd
+
+        if self.loader.has_initrd(release):
+            return False
+        return self.loader.has_initrd(self._running) or needs_initrd(self.host, release)
+
+    def _has_lost_kvm(self) -> bool:
+        """Whether a hypervisor runs an RT kernel whose KVM is in a package that it lacks."""
+        options = self.setting.options
+        if not (options.get("runs_guests") and options.get("extras")) or self.host.exists("/dev/kvm"):
+            return False
+        from .kernel_fitness import listed_modules
+
+        modules = listed_modules(self.host, self._running)
+        return bool(modules) and "kvm" not in (*modules, *options["ignored_drivers"])
+
+    def _incomplete(self, release: str | None) -> str:
+        """What an installation still has to do."""
+        if release == self._running:
+            return "installs the package with its KVM" if self._has_lost_kvm() else ""
+        if release is None or self.unfinished(release):
+            return f"installs {', '.join(self.setting.options['packages'])}"
+        if unbuilt := self.unbuilt(release):
+            return f"DKMS has not built {', '.join(unbuilt)} for it"
+        return "it has no initrd" if self._lacks_initrd(release) else ""
+
+    def _unready(self, release: str | None) -> str:
+        return self._incomplete(release) or self._shortcoming(release or "")
+
+    def compare(self) -> Finding:
+        running = self._running
+        wanted = self.setting.value or "a PREEMPT_RT kernel"
+        if self.setting.options["loader"] == MANUAL or not self.loader.chooses_kernel():
+            return Finding(OK, wanted, running) if self._running_suits else self._compare_unlisted(wanted)
+        release = self._release()
+        entry = self.loader.default_entry()
+        stored = entry.release if entry else None
+        edits = self.loader.kernel_edits(release) if release else {}
+        if self._running_suits and not edits:
+            note = "" if stored == running else "already RT, but not in the loader's menu, so it is left alone"
+            return Finding(UNSUPPORTED if note else OK, wanted=wanted, running=running, stored=stored, note=note)
+        if (note := self._unready(release) or self.loader.pin_obstacle()) or not edits:
+            return Finding(DRIFT, wanted=release or wanted, running=running, stored=stored, note=note)
+        if (diff := self.diff(edits)) or stored != release:
+            note = f"{release} is not pinned, so another kernel could take its place" if stored == release else ""
+            return Finding(DRIFT, wanted=str(release), running=running, stored=stored, diff=diff, note=note)
+        if entry and entry.has_trial_mark:
+            return Finding(DRIFT, wanted=str(release), running=running, stored=stored, note=COPIED_TRIAL)
+        if release != running:
+            return Finding(PENDING, wanted=str(release), running=running, stored=stored, needs="reboot")
+        return self._in_place(running)
+
+    def _in_place(self, running: str) -> Finding:
+        """Names a newer RT kernel that is passed over. Where that is an update, the host is falling behind."""
+        finding = Finding(OK, wanted=running, running=running, stored=running)
+        if newer := [one for one in self._installed() if release_order(one) > release_order(running)]:
+            is_update = is_same_family(newer[-1], running)
+            finding.note = f"a newer RT kernel is passed over: {self._reason_to_pass_over(newer[-1])}"
+            finding.state = PENDING if is_update else OK
+            finding.needs = "user" if is_update else ""
+        return finding
+
+    def _compare_unlisted(self, wanted: str) -> Finding:
+        """Only the package's own scripts can make such a loader boot it."""
+        installs = self.setting.options["loader"] != MANUAL and self.setting.options["packages"]
+        if installs and (note := self._unready(self._release())):
+            return Finding(DRIFT, wanted, self._running, note=note)
+        if self.installed_in_this_boot():
+            return Finding(PENDING, wanted, self._running, needs="reboot")
+        note = "boot one yourself, or set rt_kernel_install: false to accept this kernel"
+        return Finding(PENDING, wanted, self._running, note=note, needs="user")
+
+    def update(self) -> str:
+        """A kernel that the package manager has brought, that can run this machine, and that is not yet the default."""
+        if self.setting.value or self.setting.options["loader"] == MANUAL or not self.loader.chooses_kernel():
+            return ""
+        release = self._release()
+        entry = self.loader.default_entry()
+        is_new = release and entry and release not in (entry.release, self._running)
+        return release if release and is_new and not self._unready(release) else ""
+
+    def check(self) -> None:
+        release = self._release()
+        self.check_places(self.loader.kernel_edits(release or self._running))
+        if obstacle := self.loader.pin_obstacle():
+            raise RtError(f"{obstacle}.")
+        if release is None:
+            self.check_packages()
+        elif not (self._incomplete(release) or self._may_be_mended(release)) and (fault := self._shortcoming(release)):
+            raise RtError(f"{fault}, so it is not booted. {_WAYS_OUT}")
+
+    def _may_be_mended(self, release: str) -> bool:
+        """Whether `apply` has something to try: more drivers, or taking that kernel off the default entry."""
+        entry = self.loader.default_entry()
+        return bool(self.setting.options.get("extras")) or bool(entry and entry.release == release)
+
+    def apply(self) -> None:
+        release = self._release()
+        if release is None or self._unready(release):
+            release = self._install(release)
+        if self.loader.chooses_kernel():
+            if not self.loader.kernel_edits(release):
+                self.loader.generate()
+            self._select(release)
+
+    def _install(self, release: str | None) -> str:
+        self.note_packages()
+        # The new kernel may sort first. Until it is complete, the one that is known to boot stays the default.
+        self.write(self.loader.kernel_edits(self._running))
+        try:
+            return self._complete(release)
+        except RtError:
+            # The first error is the one to report, and the trial's entry still holds the old boot.
+            with suppress(RtError):
+                self._select(self._running)
+            raise
+
+    def _complete(self, release: str | None) -> str:
+        if release is None or self.unfinished(release) or self.unbuilt(release):
+            self.install_packages(release)
+        if (release := release or self._release()) is None:
+            raise RtError(
+                f"{', '.join(self.setting.options['packages'])} put no suitable PREEMPT_RT kernel into /boot. "
+                "Check rt_kernel_packages and rt_kernel_version."
+            )
+        self.install_extras(release)
+        if release == self._running:
+            if self._has_lost_kvm():
+                raise RtError(f"{release} lacks kvm, which every guest needs, and no repository has it. {_WAYS_OUT}")
+            return release
+        if self.unbuilt(release):
+            self.host.run("dkms", "autoinstall", "-k", release, check=False)
+        if unbuilt := self.unbuilt(release):
+            raise RtError(
+                f"DKMS could not build {', '.join(unbuilt)} for {release}, so the host is not rebooted into it. "
+                "See make.log under /var/lib/dkms, then fix or remove the module."
+            )
+        if self._lacks_initrd(release):
+            self._manager.make_initrd(release)
+        if self._lacks_initrd(release):
+            raise RtError(f"{release} has no initrd, so it is not booted. Make room in /boot, then run again.")
+        if fault := self._shortcoming(release):
+            if not self.loader.chooses_kernel():
+                raise RtError(
+                    f"{fault}, and its package may have made it the one that boots. DO NOT REBOOT. {_WAYS_OUT}"
+                )
+            raise RtError(f"{fault}, so {self._running} stays the default. {_WAYS_OUT}")
+        return release
+
+    def _select(self, release: str) -> None:
+        def fault(entry: Entry) -> str:
+            return "" if entry.release == release else f"the default kernel is {entry.release}, not {release}"
+
+        if not (edits := self.loader.kernel_edits(release)):
+            raise RtError(
+                f"{self.loader.name} has no entry for the kernel {release} with the root that is running. "
+                "Check the loader's own scripts."
+            )
+        self.install(edits, fault)
+
+    def waits_for_every_cpu(self) -> bool:
+        """A kernel's package rebuilds the initrd and the boot menu."""
+        return True
+
+    def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        return {} if self.setting.options["loader"] == MANUAL else self.recognise_drop_ins(self.loader.kernel_places())
+
+    def check_revert(self) -> None:
+        super().check_revert()
+        self.check_removal()
+
+    def _why_unfit(self, release: str) -> str:
+        """Why an installed kernel must not be the default. Empty where it can run this machine."""
+        if release == self._running or release not in installed_releases(self.host):
+            return ""
+        return f"{release} has no initrd" if self._lacks_initrd(release) else self._shortcoming(release)
+
+    def _stay_on_the_running_kernel(self, fault: str) -> Finding:
+        running = self._running
+        if self.loader.kernel_edits(running):
+            self._select(running)
+        note = f"{fault}, so {running} stays the default. Repair, remove or boot that kernel, and run revert again"
+        return Finding(PENDING, running=running, note=note, needs="user")
+
+    def _drop_needless_pin(self, left: list[str]) -> None:
+        """Let the loader choose among the kernels that are left, if it did so before and each of them can boot."""
+        places = self.loader.kernel_places()
+        if all(self.untuned(place) is None for place in places) and not any(map(self._why_unfit, left)):
+            self.uninstall(places)
+
+    def _leave_the_running_kernel(self, added: list[str]) -> Finding:
+        """Make the kernel from before the default, or else the newest other one that can run this machine."""
+        running = self._running
+        others = [one for one in installed_releases(self.host) if one not in added and self.loader.kernel_edits(one)]
+        if not others:
+            self._drop_needless_pin(added)
+            return Finding(KEPT, running=running, note="we cannot have another kernel booted, so this one stays")
+        others.sort(key=lambda one: one == self.release_before())
+        if (release := next((one for one in reversed(others) if not self._why_unfit(one)), None)) is None:
+            return self._stay_on_the_running_kernel(self._why_unfit(others[-1]))
+        if (entry := self.loader.default_entry()) is None or entry.release != release:
+            self._select(release)
+        return Finding(PENDING, release, running, needs="reboot", note="the RT kernel is removed once the old one runs")
+
+    def revert(self) -> Finding:
+        added = self.added_releases()
+        if self._running in added:
+            return self._leave_the_running_kernel(added)
+        self.remove_packages()
+        # Without our pin, what is left of a kernel could be the default.
+        if fault := next(filter(None, map(self._why_unfit, added)), ""):
+            return self._stay_on_the_running_kernel(fault)
+        kept = self.uninstall(self.loader.kernel_places())
+        entry = self.loader.default_entry()
+        if fault := self._why_unfit(entry.release) if entry else "":
+            return self._stay_on_the_running_kernel(fault)
+        return Finding(KEPT, stored=f"{kept} was changed by someone else") if kept else Finding(OK)

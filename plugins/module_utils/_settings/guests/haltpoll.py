@@ -1,0 +1,42 @@
+"""A KVM guest's idle driver. Where it is a module, as on Ubuntu, it has no alias, and so nothing else loads it."""
+
+from __future__ import annotations
+
+from ..._machine.kernel_modules import is_loaded, modules_folder
+from ..._machine.topology import CPU
+from ..model import Kind
+
+MODULE = "cpuidle_haltpoll"
+
+
+def is_missing(kind: Kind) -> bool:
+    """Return whether this is a guest with no idle driver, whose kernel has the module and has not yet refused it."""
+    host = kind.host
+    if host.value(f"{CPU}/cpuidle/current_driver") != "none" or not host.is_live:
+        return False
+    if MODULE in kind.context.refusals.get(kind.setting.id, {}):
+        return False
+    folder = modules_folder(host, host.value("/proc/sys/kernel/osrelease") or "")
+    has_module = bool(host.glob(f"{folder}/kernel/drivers/cpuidle/cpuidle-haltpoll.ko*"))
+    return has_module and "hypervisor" in (host.read("/proc/cpuinfo", 8192) or "").split()
+
+
+def load(kind: Kind) -> None:
+    """Load the module, and note that in the setting's record.
+
+    It refuses to load without the hypervisor's hint that vCPUs have CPUs of their own, which lasts for this boot.
+    """
+    is_first = MODULE not in kind.record.keys
+    kind.record.remember({MODULE: ("", "loaded")})
+    kind.host.run("modprobe", MODULE, check=False)
+    if kind.host.value(f"{CPU}/cpuidle/current_driver") == "none":
+        kind.context.refusals.setdefault(kind.setting.id, {})[MODULE] = ["loaded", "it has no dedicated CPUs"]
+        kind.record.forget([MODULE] if is_first else [])
+
+
+def unload(kind: Kind) -> None:
+    """Remove the module if we loaded it."""
+    if MODULE in kind.record.keys:
+        if is_loaded(kind.host, MODULE):
+            kind.host.run("modprobe", "--remove", MODULE, check=False)
+        kind.record.forget([MODULE])

@@ -1,0 +1,77 @@
+"""How deeply a CPU may sleep. The table of idle states is read on the host, since it comes and goes with its driver."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+from ..._machine.kernel import live_arguments
+from ..._machine.topology import CPU
+from ..guests import haltpoll
+from ..model import DRIFT, OK, UNSUPPORTED, Finding
+from .sysfs import Sysfs
+
+FIRST_STATE = "first idle state"
+# To this knob, 0 means "no limit", and this that no latency is tolerated: the CPU stays in state 0.
+NO_LATENCY = "n/a"
+# For a table that does not say. C1 usually costs from 1 to this.
+_USUAL_LATENCY_US = 3
+
+
+class IdleLatency(Sysfs):
+    """The longest wake-up that a CPU's idle states may cost.
+
+    The value is the knob's own, or FIRST_STATE for the least that lets each CPU sleep rather than poll.
+    """
+
+    on_event = True
+
+    def _driver(self) -> str | None:
+        return self.host.value(f"{CPU}/cpuidle/current_driver")
+
+    def wanted(self) -> dict[str, str]:
+        return self._limits
+
+    @cached_property
+    def _limits(self) -> dict[str, str]:
+        wanted = super().wanted()
+        if self.setting.value != FIRST_STATE:
+            return wanted
+        # A guest leaves for its hypervisor in every state but the polling one.
+        if self._driver() == "haltpoll":
+            return dict.fromkeys(wanted, NO_LATENCY)
+        return {path: self._first_sleep(os.path.dirname(os.path.dirname(path))) for path in wanted}
+
+    def _first_sleep(self, cpu_folder: str) -> str:
+        # On ARM, state 0 is already a sleep.
+        if self.host.value(f"{cpu_folder}/cpuidle/state0/name") != "POLL":
+            return NO_LATENCY
+        latency = self.host.value(f"{cpu_folder}/cpuidle/state1/latency") or ""
+        return str(max(int(latency), 1) if latency.isdigit() else _USUAL_LATENCY_US)
+
+    def read(self, key: str) -> str | None:
+        return None if key == haltpoll.MODULE else super().read(key)
+
+    def apply(self) -> None:
+        if haltpoll.is_missing(self):
+            haltpoll.load(self)
+            # The limits follow from the driver.
+            vars(self).pop("_limits", None)
+            self.survey()
+        super().apply()
+
+    def revert(self) -> Finding:
+        haltpoll.unload(self)
+        return super().revert()
+
+    def compare(self) -> Finding:
+        if haltpoll.is_missing(self):
+            return Finding(DRIFT, str(self.setting.value), "no idle driver", note=f"{haltpoll.MODULE} is not loaded")
+        finding = super().compare()
+        if finding.state == OK and self._driver() == "none":
+            # With no driver a CPU never sleeps deeply, which meets any limit but that of no sleep at all.
+            is_met = self.setting.value != NO_LATENCY or "idle=poll" in live_arguments(self.host)
+            if is_met and self.setting.options.get("asked"):
+                return finding
+            return Finding(UNSUPPORTED, finding.wanted, note="not applicable: this kernel has no idle driver")
+        return finding

@@ -1,0 +1,42 @@
+"""The real-time priority of one family of per-CPU kernel threads, such as ksoftirqd."""
+
+from __future__ import annotations
+
+from ..._machine.cpus import kernel_cpus
+from ..._machine.threads import Thread, kernel_threads, read_thread
+from ..values import Values
+
+# Its number is that of an RCU node, and not of a CPU.
+_BOOSTER = "rcub"
+
+
+class KernelThread(Values):
+    self_contained = True
+    lack = "this kernel has no such thread on the isolated CPUs. Check the name"
+
+    def threads(self) -> dict[str, Thread]:
+        return self.context.once("threads", lambda: {thread.name: thread for thread in kernel_threads(self.host)})
+
+    def wanted(self) -> dict[str, str]:
+        if self.setting.target == _BOOSTER:
+            return {name: self.setting.value for name in self.threads() if name.startswith(f"{_BOOSTER}/")}
+        cpus = sorted(kernel_cpus(self.setting.options["cpus"]))
+        return {f"{self.setting.target}/{cpu}": self.setting.value for cpu in cpus}
+
+    def protects_a_cpu_still(self, key: str) -> bool:
+        return self.setting.target != _BOOSTER and super().protects_a_cpu_still(key)
+
+    def read(self, key: str) -> str | None:
+        thread = self.threads().get(key)
+        return f"{thread.policy} {thread.priority}" if thread else None
+
+    def write(self, key: str, value: str) -> None:
+        policy, priority = value.split()
+        thread_id = self.threads()[key].id
+        try:
+            self.host.set_scheduler(thread_id, policy, int(priority))
+        finally:
+            # Only this thread has changed, so the shared reading of the others still holds.
+            del self.threads()[key]
+            if thread := read_thread(self.host, f"/proc/{thread_id}"):
+                self.threads()[key] = thread

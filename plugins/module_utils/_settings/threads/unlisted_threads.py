@@ -1,0 +1,43 @@
+"""The threads on isolated CPUs that the inventory does not account for. This is only ever read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..._machine.cpus import format_cpus, kernel_cpus
+from ..._machine.threads import all_threads, allowed_cpus
+from ..._machine.topology import online_cpus
+from ..model import OK, Finding, Kind
+from ..values import summarise
+
+_MOST = 20
+
+
+class UnlistedThreads(Kind):
+    """Reports the threads that have no business on isolated CPUs.
+
+    Options: the `cpus` to look at, all that are `isolated`, and the `units` that belong there.
+    """
+
+    kernel_wide = True
+
+    def _unlisted(self) -> Iterator[str]:
+        options = self.setting.options
+        looked_at = kernel_cpus(options["cpus"])
+        isolated = kernel_cpus(options["isolated"])
+        housekeeping = online_cpus(self.host) - isolated
+        for _process, folder, thread in all_threads(self.host):
+            if thread.in_kernel or thread.state == "Z" or re.fullmatch(r"CPU \d+/KVM", thread.name):
+                continue
+            allowed = allowed_cpus(self.host, folder)
+            if thread.priority and allowed and allowed < housekeeping:
+                yield f"real-time {thread.name} (thread {thread.id}) is left on housekeeping CPU {format_cpus(allowed)}"
+            cpus = allowed & looked_at & (allowed if allowed <= isolated else {thread.cpu})
+            groups = re.split(r"[/\n]", self.host.read(f"{folder}/cgroup") or "") if cpus else []
+            if cpus and not any(name in options["units"] or name.startswith("quietcore-measure") for name in groups):
+                yield f"{thread.name} (thread {thread.id}) on CPU {format_cpus(cpus)}"
+
+    def compare(self) -> Finding:
+        found = summarise(self._unlisted(), _MOST) if self.context.mode == "audit" else ""
+        return Finding(OK, "listed", found or "none", note=found)
