@@ -24,7 +24,7 @@ controller() (
     enter "$1" "$2" molecule ansible-runner
     ansible --version | sed -n 1p
     # The lab's plays fail on a deprecation warning by themselves.
-    pytest -q -n auto --ignore tests/unit/test_page.py
+    pytest -q -n auto --ignore tests/unit/report/test_page.py
     for step in destroy create prepare converge destroy; do
         molecule --base-config .config/molecule/config.yml $step -s default
     done 2>&1 | tee "$work/molecule.log"
@@ -35,7 +35,7 @@ controller() (
 # The unit tests run the hosts' code in their own process. 2.15 is the last ansible-core that installs there.
 hosts() (
     enter 3.9 'ansible-core==2.15.*'
-    pytest -q -n auto tests/unit --ignore tests/unit/test_page.py
+    pytest -q -n auto tests/unit --ignore tests/unit/report/test_page.py
 )
 
 sanity() (

@@ -11,7 +11,7 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._capture import ar
 from fake.captures import as_image, contents, repack
 from fake.machine import CPU
 
-BY_2_0_0 = Path(__file__).parents[2] / "examples/control_loop/molecule/default/machine.tar.gz"
+BY_2_0_0 = Path(__file__).parents[3] / "examples/control_loop/molecule/default/machine.tar.gz"
 realtime = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)
 
 

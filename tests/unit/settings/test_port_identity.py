@@ -14,7 +14,7 @@ from releases.machines import restore
 
 SPELLINGS = ["fh0", "AF:00.0", "02-00-00-00-AF-00"]
 # What the code of 2.0.0 stored for `variables("fh0")`: its files, its units, the two domains and the port's state.
-STORED = json.loads((Path(__file__).parents[1] / "samples/hosts/pool-tuned-by-2.0.0.json").read_text())
+STORED = json.loads((Path(__file__).parents[2] / "samples/hosts/pool-tuned-by-2.0.0.json").read_text())
 pytestmark = pytest.mark.parametrize("machine", [pooled_host.SHAPE], indirect=True)
 
 

@@ -11,7 +11,7 @@ from fake import changes, pooled_host, sriov
 
 # The code of 2.0.0 tuned this machine for guest b, and later for guest a, whose VF 3 it took off VLAN 20.
 # It then staged a trial of mitigations=off. Two boots follow, each with its boot-time run: the trial, and the return.
-STORED = json.loads((Path(__file__).parents[1] / "samples/hosts/pool-in-a-trial-of-2.0.0.json").read_text())
+STORED = json.loads((Path(__file__).parents[2] / "samples/hosts/pool-in-a-trial-of-2.0.0.json").read_text())
 pytestmark = pytest.mark.parametrize("machine", [pooled_host.SHAPE], indirect=True)
 
 
