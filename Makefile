@@ -4,7 +4,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SCENARIO ?= vm
 SEEDS ?= 0-199
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.lab/bin:$(PATH):/usr/sbin:/sbin
-export PYTHONPATH := $(CURDIR)/tests
+export PYTHONPATH := $(CURDIR)/tests:$(CURDIR)/tools
 # An installed copy must not stand in for the clone.
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.collections
 
@@ -59,7 +59,7 @@ test-vm: vm-tools
 	$(call molecule,$(SCENARIO),$(SCENARIO))
 
 test-matrix: test-tools
-	tests/matrix.sh
+	tools/matrix.sh
 
 demo: vm-tools
 	python -m lab demo
@@ -68,19 +68,19 @@ bench: test-tools
 	@python -m bench
 
 bench-fair-server: vm-tools
-	@python -m latency.fair_server
+	@python -m bench.latency.fair_server
 
 bench-latency: vm-tools
-	@python -m latency
+	@python -m bench.latency
 
 bench-settings: vm-tools
-	@python -m latency.study
+	@python -m bench.latency.study
 
 bench-noise: vm-tools
-	@python -m noise
+	@python -m bench.noise
 
 docs: .venv/ready
-	PYTHONPATH=tests:.collections python -m reference
+	PYTHONPATH=tests:tools:.collections python -m docs
 
 test-tools:
 	$(call apt,$(TEST_PACKAGES))

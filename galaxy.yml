@@ -20,3 +20,4 @@ build_ignore:
   - requirements-dev.txt
   - rt-reports
   - tests
+  - tools

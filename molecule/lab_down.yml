@@ -6,5 +6,5 @@
     - name: Remove the lab
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, lab, down, "{{ lookup('env', 'LAB') }}"]
-        chdir: "{{ playbook_dir }}/../tests"
+        chdir: "{{ playbook_dir }}/../tools"
       changed_when: true

@@ -6,5 +6,5 @@
     - name: Start the lab
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, lab, up, "{{ lookup('env', 'LAB') }}"]
-        chdir: "{{ playbook_dir }}/../tests"
+        chdir: "{{ playbook_dir }}/../tools"
       changed_when: true

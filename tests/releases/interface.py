@@ -5,8 +5,8 @@ import json
 
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS
 from ansible_collections.quietcore.linux.plugins.plugin_utils._options import ROLES, SPECS
+from docs.settings import example_plans
 from lab.places import PROJECT
-from reference.settings import example_plans
 
 
 def _options(options, prefix):

@@ -1,4 +1,4 @@
-"""A machine in the shape of RHEL: see tests/lab/bls.py. The tests run in order."""
+"""A machine in the shape of RHEL: see tools/lab/bls.py. The tests run in order."""
 
 from pathlib import Path
 

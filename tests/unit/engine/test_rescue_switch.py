@@ -3,8 +3,8 @@
 import re
 
 import pytest
+from docs.settings import example_plans
 from fake.network import add_interface
-from reference.settings import example_plans
 from sequences import units
 
 # A trial must be kept or left, and a new kernel tried, in a rescue boot too.

@@ -5,8 +5,8 @@ from ansible_collections.quietcore.linux.plugins.module_utils._domain.document i
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.tuning import differences
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from docs.settings import plans
 from fake.machine import CPU
-from reference.settings import plans
 
 FAIR_SERVER = "sys/kernel/debug/sched/fair_server/cpu{}/runtime"
 OOMD = "systemd-oomd.service"

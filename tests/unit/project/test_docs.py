@@ -6,10 +6,11 @@ import yaml
 from ansible_collections.quietcore.linux.plugins.plugin_utils._options import ROLES, SPECS
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS, TUNING_ROLES
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.resolve.inputs import read_inputs
+from docs.files import generated
 from lab.places import PROJECT
-from reference import roles, settings
-from reference.files import generated
 from releases.interface import arguments_of
+
+from docs import roles, settings
 
 PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("roles/*/README.md")])
 

@@ -1,6 +1,6 @@
 """The arithmetic of `make bench-latency`."""
 
-from latency import figures, paths
+from bench.latency import figures, paths
 
 
 def run(histogram, maximum, beyond=0):

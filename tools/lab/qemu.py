@@ -26,7 +26,7 @@ def _inject_interrupts_once(program):
     if count == 1:
         run(*SUDO, "tee", program, input=code, stdout=subprocess.DEVNULL)
     else:
-        say("this build of QEMU is not the expected one, so nested guests may hang: see tests/lab/qemu.py")
+        say("this build of QEMU is not the expected one, so nested guests may hang: see tools/lab/qemu.py")
 
 
 def emulator():

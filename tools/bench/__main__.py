@@ -11,7 +11,7 @@ NAME = "qc-bench"
 try:
     containers.start_sleeper(NAME)
     containers.install_ansible(NAME)
-    variables = ["--env=LC_ALL=C.UTF-8", "--env=PYTHONPATH=/project/tests:/project/.collections"]
+    variables = ["--env=LC_ALL=C.UTF-8", "--env=PYTHONPATH=/project/tests:/project/tools:/project/.collections"]
     argv = [
         containers.PODMAN,
         "exec",

@@ -1,7 +1,7 @@
 """`make bench-settings`: what each default buys. One at a time is left out of `standard`, or another is added.
 
 The collection tunes the machine, and its `verify` gives the commands. They are then run by hand, which is far quicker.
-Arguments choose rows by their titles, as in `python -m latency.study "without tsc" "without psi"`.
+Arguments choose rows by their titles, as in `python -m bench.latency.study "without tsc" "without psi"`.
 """
 
 import json

@@ -22,7 +22,7 @@ def image(name):
             with open(log, "w") as output:
                 run(
                     *[*SUDO, sys.executable, "-B", "-m", "lab.build", name, partial, key],
-                    cwd=PROJECT / "tests",
+                    cwd=PROJECT / "tools",
                     stdout=output,
                     stderr=subprocess.STDOUT,
                 )
