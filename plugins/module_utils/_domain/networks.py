@@ -8,7 +8,7 @@ from typing import TypedDict
 from .document import children, parse, pci_address, text_of
 
 
-class Network(TypedDict):
+class LibvirtNetwork(TypedDict):
     # It gives a guest the PCI device itself, and not a macvtap on its interface.
     passes_through: bool
     # The devices that it lists, each by its PCI address or its interface.
@@ -17,7 +17,7 @@ class Network(TypedDict):
     ports: list[str]
 
 
-def summarise_networks(texts: Iterable[str]) -> dict[str, Network]:
+def summarise_networks(texts: Iterable[str]) -> dict[str, LibvirtNetwork]:
     """Return the networks that hand out devices, by name. `texts` has each network's XML."""
     networks = {}
     for text in texts:
@@ -25,7 +25,7 @@ def summarise_networks(texts: Iterable[str]) -> dict[str, Network]:
         if "forward" not in parts or parts["forward"].getAttribute("mode") in ("", "nat", "route", "open"):
             continue
         listed = list(children(parts["forward"]))
-        networks[text_of(parts["name"])] = Network(
+        networks[text_of(parts["name"])] = LibvirtNetwork(
             passes_through=parts["forward"].getAttribute("mode") == "hostdev",
             devices=[
                 pci_address(one) if one.tagName == "address" else one.getAttribute("dev")

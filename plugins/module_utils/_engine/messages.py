@@ -32,7 +32,7 @@ class ContextFields(TypedDict, total=False):
     attachments: dict[str, str]
 
 
-class Wanted(TypedDict):
+class WantedParts(TypedDict):
     """The costly parts of a description, which are read only where a plan needs them."""
 
     domains: bool
@@ -83,7 +83,7 @@ class Details(TypedDict, total=False):
 
 class Request(Details):
     do: RequestName
-    describe: Wanted
+    describe: WantedParts
     context: ContextFields
     # This run has rebooted the host.
     rebooted: bool

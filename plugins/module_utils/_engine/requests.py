@@ -26,13 +26,13 @@ from .._settings.model import Context, Setting
 from .core import converge, protection, state
 from .core.items import Item
 from .core.ledger import Ledger, recorded_concerns
-from .messages import Description, Reply, Request, Wanted
+from .messages import Description, Reply, Request, WantedParts
 from .survey.virtualisation import read_virtualisation
 
 _BALLAST_BYTES = 32 * 1024
 
 
-def describe(context: Context, wanted: Wanted) -> Description:
+def describe(context: Context, wanted: WantedParts) -> Description:
     host = context.host
     plan = state.load_plan(host, "domain")
     planned = plan["settings"] if plan else []

@@ -8,13 +8,13 @@ import re
 from .._errors import RtError
 from .._machine.cpus import format_cpus
 from .figures import figure, figures
-from .result import Evidence, Run, Tool, evidence_of
+from .result import Evidence, Tool, ToolRun, evidence_of
 
 NAME = "custom"
 PLACEHOLDERS = ("cpus", "seconds", "priority", "interval_us")
 
 
-def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
+def arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
     values = {
         "cpus": format_cpus(run["cpus"]),
         "seconds": run["seconds"],

@@ -7,7 +7,7 @@ import re
 from .._machine.cpus import format_cpus
 from . import rt_tests_json
 from .output import DIGITS, Command, Output, listed_cpus, whole_line
-from .result import Evidence, Run, ThreadResult, Tool, evidence_of, known, no_result, number, on_cpus, with_ending
+from .result import Evidence, ThreadResult, Tool, ToolRun, evidence_of, known, no_result, number, on_cpus, with_ending
 
 _NAME = "cyclictest"
 STATUS_LINE = re.compile(
@@ -28,7 +28,7 @@ _LEAST_NS = 100
 _CONFINERS = r"taskset|numactl|cset|tuna|cgexec|systemd-run|docker|podman|kubectl"
 
 
-def arguments(run: Run, usage: str, result_file: str) -> list[str]:
+def arguments(run: ToolRun, usage: str, result_file: str) -> list[str]:
     newer = {
         # Without it, cyclictest holds power saving off for itself, and hides that the tuning does not.
         "--default-system": ["--default-system"],

@@ -6,13 +6,13 @@ import re
 
 from .._machine.cpus import format_cpus
 from .output import DIGITS, Output, listed_cpus
-from .result import Evidence, Run, Tool, evidence_of, with_ending
+from .result import Evidence, Tool, ToolRun, evidence_of, with_ending
 
 _NAME = "hwlatdetect"
 _HEADER = r"hwlatdetect:[ \t]+test duration"
 
 
-def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
+def arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
     # With a hard limit that nothing reaches, a non-zero exit can only mean a crash.
     return [f"--duration={run['seconds']}", "--threshold=1", "--hardlimit=1000000000"]
 
@@ -22,7 +22,7 @@ def _visited(cpus: list[int], samples: int) -> list[int]:
     return sorted([*cpus[1:], *cpus[:1]][:samples])
 
 
-def _unvisited(run: Run) -> list[str]:
+def _unvisited(run: ToolRun) -> list[str]:
     """Name the CPUs that the run was too short to visit."""
     unvisited = format_cpus(set(run["cpus"]).difference(_visited(run["cpus"], run["seconds"])))
     reason = f"it samples one CPU a second, and had {run['seconds']} s. Raise rt_verify_duration"

@@ -11,7 +11,7 @@ from typing import Any
 from .._machine.devices.interrupts import fired, read_interrupts
 from .._machine.host import Host
 from .._machine.threads import all_threads
-from .result import Run
+from .result import ToolRun
 
 _SMI_COUNT = 0x34
 _TOOLS_OWN = re.compile(r"timerlat.*|hwlatd.*")
@@ -19,7 +19,7 @@ _MOST_THREADS = 200
 
 
 class InterferenceSampler:
-    def __init__(self, host: Host, run: Run) -> None:
+    def __init__(self, host: Host, run: ToolRun) -> None:
         self._host = host
         self._run = run
         self._interrupts = read_interrupts(host, run["cpus"])

@@ -8,14 +8,14 @@ from collections import Counter
 from .._machine.cpus import format_cpus
 from . import rt_tests_json
 from .output import DIGITS, Output
-from .result import UNITS, Evidence, Run, ThreadResult, Tool, evidence_of, no_result, number, with_ending
+from .result import UNITS, Evidence, ThreadResult, Tool, ToolRun, evidence_of, no_result, number, with_ending
 
 _NAME = "oslat"
 _FIGURE = rf"{DIGITS}(?:\.{DIGITS})?"
 _STOP = r"[Tt]race threshold \(\d+ us\) triggered"
 
 
-def arguments(run: Run, _usage: str, _result_file: str) -> list[str]:
+def arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
     return [
         *["--cpu-list", format_cpus(run["cpus"]), "--cpu-main-thread", str(run["housekeeping"][0])],
         # Any higher, and its spinning would starve the kernel's own threads on those CPUs.

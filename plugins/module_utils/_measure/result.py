@@ -49,7 +49,7 @@ class Evidence(TypedDict):
     faults: list[str]
 
 
-class Wanted(TypedDict):
+class WantedRun(TypedDict):
     """What the inventory asks of one run."""
 
     tool: str
@@ -59,7 +59,7 @@ class Wanted(TypedDict):
     seconds: int
 
 
-class Run(Wanted):
+class ToolRun(WantedRun):
     """One tool under one scenario, as the host is to run it."""
 
     housekeeping: list[int]
@@ -83,7 +83,7 @@ class Tool(NamedTuple):
     # None where it must not be started just to see its help.
     help_arguments: tuple[str, ...] | None
     # The run, the tool's own help text and a path for a result file give its arguments.
-    arguments: Callable[[Run, str, str], list[str]]
+    arguments: Callable[[ToolRun, str, str], list[str]]
     # None where the output has no fixed form.
     parse: Callable[[Output], Evidence] | None = None
     # A pattern for the starts of lines that only this tool prints. They tell the tool, and any prefix before them.
@@ -102,7 +102,7 @@ class Tool(NamedTuple):
     # What to add where it has ended too early.
     advice_when_short: str = ""
     # Why a whole result of this run may still not be trusted.
-    doubts: Callable[[Run], list[str]] = lambda _run: []
+    doubts: Callable[[ToolRun], list[str]] = lambda _run: []
     shortest_interval_us: int = 10
     # The kernel's tracer that does its work, which we confine to the measured CPUs.
     kernel_tracer: str = ""

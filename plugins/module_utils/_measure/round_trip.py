@@ -14,7 +14,7 @@ from typing import Any
 
 from .._errors import RtError
 from .figures import figures
-from .result import Run, Tool, number
+from .result import Tool, ToolRun, number
 
 NAME = "round-trip"
 SLICE_SECONDS = 10
@@ -26,7 +26,7 @@ _TOTALS = re.compile(r"\[Total Run\] RunTime=([\d.]+) sec.*SentMessages=(\d+); R
 _SAMPLE = re.compile(r"^\d+, ([\d.]+), [\d.]+, ([\d.]+)$", re.MULTILINE)
 
 
-def arguments(run: Run, _usage: str, log: str) -> list[str]:
+def arguments(run: ToolRun, _usage: str, log: str) -> list[str]:
     trip = run["trip"]
     words = ["ping-pong", "--ip", trip["address"], "--port", trip["port"], "--msg-size", trip["size"]]
     words += ["--mps", max(round(10**6 / run["interval_us"]), 1), "--time", run["seconds"] + 2 * LOST_SECONDS]

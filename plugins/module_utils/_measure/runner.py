@@ -19,7 +19,7 @@ from .interference import InterferenceSampler
 from .launch import is_confined
 from .loads import Load, loaded
 from .process import ToolProcess, cannot_start
-from .result import Run
+from .result import ToolRun
 from .tools import TOOLS
 
 GRACE_SECONDS = 120
@@ -72,7 +72,7 @@ def _only_serve(folder: Folder, job: dict[str, Any]) -> None:
             time.sleep(0.5)
 
 
-def _command(folder: Folder, index: int, run: Run, own_binary: bool) -> tuple[list[str], str | None]:
+def _command(folder: Folder, index: int, run: ToolRun, own_binary: bool) -> tuple[list[str], str | None]:
     """A tool's command, and its version where its help begins with that."""
     host = folder.host
     tool = TOOLS[run["tool"]]
@@ -89,7 +89,7 @@ def _command(folder: Folder, index: int, run: Run, own_binary: bool) -> tuple[li
     return [host.locate(program), *arguments], version[1] if version else None
 
 
-def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load | None) -> dict[str, Any]:
+def _measure(folder: Folder, index: int, run: ToolRun, own_binary: bool, load: Load | None) -> dict[str, Any]:
     host = folder.host
     beside = run["cpus"] if is_confined(host, run["cpus"]) else run["housekeeping"]
     argv, version = _command(folder, index, run={**run, "housekeeping": beside}, own_binary=own_binary)
@@ -127,7 +127,9 @@ def _measure(folder: Folder, index: int, run: Run, own_binary: bool, load: Load 
     }
 
 
-def _measure_round_trip(folder: Folder, index: int, run: Run, own_binary: bool, load: Load | None) -> dict[str, Any]:
+def _measure_round_trip(
+    folder: Folder, index: int, run: ToolRun, own_binary: bool, load: Load | None
+) -> dict[str, Any]:
     host = folder.host
     trip = run["trip"]
     began = time.monotonic()
@@ -136,7 +138,7 @@ def _measure_round_trip(folder: Folder, index: int, run: Run, own_binary: bool, 
     log = f"{folder.path}/{index}.json"
     while True:
         left = math.ceil(run["seconds"] - tally.seconds)
-        part: Run = {**run, "seconds": left if own_binary else min(left, round_trip.SLICE_SECONDS)}
+        part: ToolRun = {**run, "seconds": left if own_binary else min(left, round_trip.SLICE_SECONDS)}
         argv = (
             [host.locate(f"{folder.path}/bin/{run['tool']}"), *run["arguments"]]
             if own_binary
@@ -179,7 +181,7 @@ def _measure_round_trip(folder: Folder, index: int, run: Run, own_binary: bool, 
 def _follow(
     folder: Folder,
     index: int,
-    run: Run,
+    run: ToolRun,
     tool: ToolProcess,
     sampler: InterferenceSampler,
     load: Load | None,

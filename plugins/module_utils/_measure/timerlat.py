@@ -6,7 +6,7 @@ import re
 
 from .._machine.cpus import format_cpus
 from .output import DIGITS, Output
-from .result import UNITS, Evidence, Run, ThreadResult, Tool, evidence_of, known, no_result, number, with_ending
+from .result import UNITS, Evidence, ThreadResult, Tool, ToolRun, evidence_of, known, no_result, number, with_ending
 
 _NAME = "rtla-timerlat"
 _CELL = rf"(?:{DIGITS}|-)"
@@ -17,7 +17,7 @@ _TOP_HEADER = r"CPU COUNT[ \t]+\|"
 _WIDTH = 10
 
 
-def arguments(run: Run, usage: str, _result_file: str) -> list[str]:
+def arguments(run: ToolRun, usage: str, _result_file: str) -> list[str]:
     return [
         *["timerlat", "hist", "--cpus", format_cpus(run["cpus"]), "--duration", f"{run['seconds']}s"],
         *["--period", str(run["interval_us"]), "--priority", f"f:{run['priority']}" if run["priority"] else "o:0"],

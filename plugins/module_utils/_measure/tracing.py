@@ -8,7 +8,7 @@ from .._errors import RtError
 from .._machine.cpus import to_mask
 from .._machine.kernel import boot_id
 from .folder import Folder
-from .result import Run
+from .result import ToolRun
 
 _SESSION = "quietcore"
 _TRACEFS = "/sys/kernel/tracing"
@@ -16,7 +16,7 @@ _MASK = f"{_TRACEFS}/tracing_cpumask"
 _TRACER = f"{_TRACEFS}/current_tracer"
 
 
-def start(folder: Folder, run: Run) -> None:
+def start(folder: Folder, run: ToolRun) -> None:
     host = folder.host
     if run["trace"] == "ftrace" and (host.value(f"{_TRACEFS}/set_event") or host.value(_TRACER) not in (None, "nop")):
         raise RtError("rt_verify_trace: ftrace is in use by something else. End that, or use lttng")
@@ -58,7 +58,7 @@ def confine(folder: Folder, tracer: str, cpus: list[int]) -> None:
     host.set_value(_MASK, to_mask(cpus))
 
 
-def keep(folder: Folder, run: Run) -> str:
+def keep(folder: Folder, run: ToolRun) -> str:
     """The name of the file that now holds the trace."""
     host = folder.host
     place = folder.host.path(folder.path)

@@ -30,7 +30,7 @@ _CHUNK = 2**18
 _BLOCK = tarfile.BLOCKSIZE
 
 
-class Entry(NamedTuple):
+class ArchiveEntry(NamedTuple):
     # One of tarfile's types.
     type: bytes
     # A file's content, or a link's target.
@@ -38,15 +38,17 @@ class Entry(NamedTuple):
 
 
 # By their absolute paths on the machine.
-Entries = Mapping[str, Entry]
+Entries = Mapping[str, ArchiveEntry]
 
 
-def entries_of(tree: Tree) -> dict[str, Entry]:
+def entries_of(tree: Tree) -> dict[str, ArchiveEntry]:
     """Return a tree's files, folders and links as the entries of an archive. Every link is relative."""
-    entries = {path: Entry(tarfile.REGTYPE, text.encode(errors="replace")) for path, text in tree.files.items()}
-    entries.update(dict.fromkeys(tree.folders - {"", "/"}, Entry(tarfile.DIRTYPE, b"")))
+    entries = {path: ArchiveEntry(tarfile.REGTYPE, text.encode(errors="replace")) for path, text in tree.files.items()}
+    entries.update(dict.fromkeys(tree.folders - {"", "/"}, ArchiveEntry(tarfile.DIRTYPE, b"")))
     for path, target in tree.links.items():
-        entries[path] = Entry(tarfile.SYMTYPE, os.fsencode(os.path.relpath(target or "/", os.path.dirname(path))))
+        entries[path] = ArchiveEntry(
+            tarfile.SYMTYPE, os.fsencode(os.path.relpath(target or "/", os.path.dirname(path)))
+        )
     return entries
 
 
@@ -62,7 +64,7 @@ def pack(tree: Tree, manifest: Manifest) -> bytes:
     """Return the archive of a tree, and put its checksum into the manifest."""
     entries = entries_of(tree)
     manifest["checksum"] = _checksum(manifest, entries)
-    first = Entry(tarfile.REGTYPE, json.dumps(manifest, indent=1).encode())
+    first = ArchiveEntry(tarfile.REGTYPE, json.dumps(manifest, indent=1).encode())
     packed = io.BytesIO()
     with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as archive:
         for path, (kind, content) in [(MANIFEST, first), *sorted(entries.items())]:
@@ -118,7 +120,7 @@ def _check_limits_and_end(stream: IO[bytes]) -> None:
             raise RtError(_TOO_LARGE)
 
 
-def _read_entries(archive: tarfile.TarFile) -> dict[str, Entry]:
+def _read_entries(archive: tarfile.TarFile) -> dict[str, ArchiveEntry]:
     """Return the files, folders and links of an archive. It may hold nothing that leads out of its folder."""
     entries = {}
     room = _MOST_MIB * 2**20
@@ -132,11 +134,11 @@ def _read_entries(archive: tarfile.TarFile) -> dict[str, Entry]:
             raise RtError(_TOO_LARGE)
         path = os.path.normpath(f"/{header.name}")
         if header.isdir():
-            entries[path] = Entry(tarfile.DIRTYPE, b"")
+            entries[path] = ArchiveEntry(tarfile.DIRTYPE, b"")
         elif header.issym():
-            entries[path] = Entry(tarfile.SYMTYPE, os.fsencode(header.linkname))
+            entries[path] = ArchiveEntry(tarfile.SYMTYPE, os.fsencode(header.linkname))
         elif header.isfile() and (content := archive.extractfile(header)):
-            entries[path] = Entry(tarfile.REGTYPE, content.read())
+            entries[path] = ArchiveEntry(tarfile.REGTYPE, content.read())
     entries.pop("/", None)
     return entries
 

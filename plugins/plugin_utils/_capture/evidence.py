@@ -53,7 +53,7 @@ def _last_name(pattern: str) -> str:
     return "" if _WILDCARD.search(name) else name
 
 
-class Evidence(CheckedDump):
+class AuditedCapture(CheckedDump):
     """A capture that notes each read that it cannot answer."""
 
     # A capture stands for the kernel that it shows.
@@ -207,7 +207,7 @@ class Evidence(CheckedDump):
         return join_arguments(arguments)
 
 
-def compare(evidence: Evidence, planned: list[Setting]) -> dict[str, Finding]:
+def compare(evidence: AuditedCapture, planned: list[Setting]) -> dict[str, Finding]:
     """Return the findings for the settings that a capture can show, by id. One without evidence is an unknown fault."""
     context = Context(evidence, "audit", planned=planned)
     findings = {}

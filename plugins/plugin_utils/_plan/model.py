@@ -106,7 +106,7 @@ class Guest:
         return [self.cpus[vcpu] for vcpu in self.realtime_vcpus]
 
 
-class Service(NamedTuple):
+class PlannedService(NamedTuple):
     """An entry of rt_workload_services."""
 
     cpus: frozenset[int]
@@ -235,7 +235,7 @@ class Inputs(BaseInputs):
     """All that a planner may read."""
 
     guests: list[Guest]
-    services: Mapping[str, Service]
+    services: Mapping[str, PlannedService]
     links: list[Link]
     irq_pins: list[IrqPin]
     claims: list[Claim]

@@ -14,7 +14,7 @@ Status = Literal["unreachable", "failed", "drift", "unmeasured", "skipped", "pen
 Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot", "capture"]
 
 
-class Result(TypedDict):
+class RtResult(TypedDict):
     """The variable rt_result. What this run has not planned or measured is None."""
 
     isolated_cpus: list[int] | None
@@ -85,7 +85,7 @@ class Outcome(TypedDict):
     reboot: bool
     turn: Turn
     # These four outlast a role.
-    result: Result
+    result: RtResult
     concerns_to_reboot: list[str]
     turns_ended: list[int]
     reboots_begun: int
@@ -110,8 +110,8 @@ class Outcome(TypedDict):
     verdict: Verdict | None
 
 
-def new_result() -> Result:
-    return Result(
+def new_result() -> RtResult:
+    return RtResult(
         isolated_cpus=None,
         housekeeping_cpus=None,
         reserved_cpus=None,

@@ -36,7 +36,7 @@ class KeptRun(NamedTuple):
     rows: list[Row]
 
 
-class Record(NamedTuple):
+class RunRecord(NamedTuple):
     # The oldest first.
     runs: list[KeptRun]
     # A message for each run that cannot be read.
@@ -105,7 +105,7 @@ def _entry(path: str, known: dict[str, Any] | None) -> dict[str, Any]:
     return {"stamp": stamp, **order, "rows": _rows_of(document)}
 
 
-def read(host_folder: Path, save_index: bool = True) -> Record:
+def read(host_folder: Path, save_index: bool = True) -> RunRecord:
     """Read all runs of a host. The caller holds the folder's lock, since another run may be moving them."""
     known = _read_index(host_folder)
     index = {}
@@ -121,4 +121,4 @@ def read(host_folder: Path, save_index: bool = True) -> Record:
         with suppress(OSError, RtError):
             write_bytes(host_folder / _INDEX, b"\n".join((_seal(body), body)))
     runs = [KeptRun(entry["sequence"], entry["began"], place, entry["rows"]) for place, entry in index.items()]
-    return Record(sorted(runs), sorted(damage))
+    return RunRecord(sorted(runs), sorted(damage))

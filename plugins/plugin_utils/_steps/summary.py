@@ -21,7 +21,7 @@ from .._report.metrics import PUBLISHING, metrics, superseded
 from .._report.shape import DamagedReportError
 from .._report.verdict import MEASURING_PLAYBOOKS, Outcomes, fault_of, verdict_on
 from .._secrets import hide_in_refusal
-from .session.scratch import Run
+from .session.scratch import RunState
 from .session.session import GROUPS, Session, UnreachableError, report_dir_from
 from .verify import attempt
 
@@ -83,14 +83,16 @@ def _withdraw(session: Session, folder: Path, hosts: list[str]) -> None:
         attempt.withdraw_page(folder)
 
 
-def _open_run(session: Session) -> Run:
+def _open_run(session: Session) -> RunState:
     """Start the record of a run.
 
     Old reports go first, so that a run that is cut short leaves none that says it passed.
     """
     hosts = _members(session)
     folders = _report_dirs(session, hosts)
-    run = Run(playbook=_named_playbook(session), ended=False, members=hosts, report_dirs=folders, batches=[], turns={})
+    run = RunState(
+        playbook=_named_playbook(session), ended=False, members=hosts, report_dirs=folders, batches=[], turns={}
+    )
     session.scratch.put_run(run)
     for folder, its_hosts in folders.items():
         _withdraw(session, Path(folder), its_hosts)
@@ -141,7 +143,7 @@ def report(session: Session) -> None:
         session.say("\n  ".join([f"{session.host}:", *lines]))
 
 
-def _write_summary(session: Session, run: Run, outcomes: Outcomes) -> dict[str, Any]:
+def _write_summary(session: Session, run: RunState, outcomes: Outcomes) -> dict[str, Any]:
     document = fleet.summary_of(run["playbook"], outcomes)
     for folder in map(Path, run["report_dirs"]):
         if write_report(folder / SUMMARY, document, session.check_mode):
@@ -204,7 +206,7 @@ def rebuild_page(session: Session) -> None:
                 session.say(f"{host}: warning: {message}")
 
 
-def _write_host_reports(session: Session, run: Run, outcomes: Outcomes) -> None:
+def _write_host_reports(session: Session, run: RunState, outcomes: Outcomes) -> None:
     """Make each host's latency.json or audit.json say what its verdict does, and bring the page up to date."""
     measuring = run["playbook"] in MEASURING_PLAYBOOKS
     for name, hosts in run["report_dirs"].items():

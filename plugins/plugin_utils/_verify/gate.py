@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure import round_trip, tools
-from ...module_utils._measure.result import Evidence, Run, Wanted, is_short, on_cpus
+from ...module_utils._measure.result import Evidence, ToolRun, WantedRun, is_short, on_cpus
 from ...module_utils._settings.model import UNKNOWN
 from .causes import Cause, causes_on
 from .limits import Limits
@@ -33,7 +33,7 @@ _FIGURES = {
 }
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     # The run as latency.json has it, if it gave a result.
     entry: dict[str, Any] | None
     # Why the result cannot be trusted, and where it is over a limit.
@@ -41,14 +41,14 @@ class Verdict(NamedTuple):
     excesses: list[str]
 
 
-def judge(run: Run, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> Verdict:
+def judge(run: ToolRun, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> Judgement:
     """Judge a run that the host has made, and add what else happened on its CPUs."""
     if run["tool"] == round_trip.NAME:
         return _judge_round_trip(run, raw, result=json.loads(raw["json"]), limits=limits, under=_under(run))
     try:
         evidence = evidence_from(run, raw, own_format)
     except RtError as error:
-        return Verdict(None, [str(error).rstrip(".") + _under(run)], [])
+        return Judgement(None, [str(error).rstrip(".") + _under(run)], [])
     watched = {key: raw[key] for key in ("command", "load", "priority")}
     return judge_evidence(
         run, evidence, limits, {**watched, "smis": raw["witness"]["smis"], "causes": _causes(evidence, raw)}
@@ -56,8 +56,8 @@ def judge(run: Run, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> 
 
 
 def judge_evidence(
-    wanted: Wanted, evidence: Evidence, limits: Limits, watched: Mapping[str, Any] | None = None
-) -> Verdict:
+    wanted: WantedRun, evidence: Evidence, limits: Limits, watched: Mapping[str, Any] | None = None
+) -> Judgement:
     """Hold evidence against what is wanted, and against the limits. `watched` is what we saw of a live run."""
     limit = limits.by_tool[wanted["tool"]]
     end = evidence["histogram_us"]
@@ -86,14 +86,14 @@ def judge_evidence(
         "assumed": assumed,
     }
     under = _under(wanted)
-    return Verdict(entry, [doubt + under for doubt in doubts], [excess + under for excess in over])
+    return Judgement(entry, [doubt + under for doubt in doubts], [excess + under for excess in over])
 
 
-def _under(wanted: Wanted) -> str:
+def _under(wanted: WantedRun) -> str:
     return "" if wanted["scenario"] in ("idle", UNKNOWN) else f" under the load {wanted['scenario']}"
 
 
-def _assumptions(wanted: Wanted, evidence: Evidence, limit_us: float | None, is_watched: bool) -> Iterator[str]:
+def _assumptions(wanted: WantedRun, evidence: Evidence, limit_us: float | None, is_watched: bool) -> Iterator[str]:
     """Name what the verdict takes on trust. Each phrase completes "It is assumed"."""
     if evidence["cpus"] is None:
         yield f"that it ran on CPU {format_cpus(wanted['cpus'])}"
@@ -109,7 +109,7 @@ def _assumptions(wanted: Wanted, evidence: Evidence, limit_us: float | None, is_
         yield f"that it ran{_under(wanted) or ' with no load'}"
 
 
-def _doubts(wanted: Wanted, evidence: Evidence, limit_us: float | None) -> Iterator[str]:
+def _doubts(wanted: WantedRun, evidence: Evidence, limit_us: float | None) -> Iterator[str]:
     """Name each way in which the evidence contradicts what is wanted."""
     tool = evidence["tool"]
     seconds = evidence["seconds"]
@@ -131,7 +131,7 @@ def _doubts(wanted: Wanted, evidence: Evidence, limit_us: float | None) -> Itera
     yield from _too_few_samples(wanted, evidence)
 
 
-def _too_few_samples(wanted: Wanted, evidence: Evidence) -> Iterator[str]:
+def _too_few_samples(wanted: WantedRun, evidence: Evidence) -> Iterator[str]:
     tool = evidence["tool"]
     interval = evidence["interval_us"] or _LONGEST_INTERVAL_US
     for thread in evidence["threads"]:
@@ -175,7 +175,7 @@ def _count_over(result: Evidence, limit_us: float, histogram_us: int) -> int | N
     return count if result["threads"] or (result["max_us"] or 0) <= limit_us else None
 
 
-def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Limits, under: str) -> Verdict:
+def _judge_round_trip(run: ToolRun, raw: Raw, result: Mapping[str, Any], limits: Limits, under: str) -> Judgement:
     (thread,) = result["threads"]
     shares = shown_percentiles(thread, run["histogram_us"])
     median = middle["us"] if (middle := percentile(thread, 50, run["histogram_us"])) else None
@@ -208,7 +208,7 @@ def _judge_round_trip(run: Run, raw: Raw, result: Mapping[str, Any], limits: Lim
             f"round trip: at least {result['lost']} packet(s) were lost{under}. sockperf stops counting at a loss, so "
             "it can prove only that none was. For an exact count, use rt_verify_round_trip.custom"
         )
-    return Verdict(entry, doubts, over)
+    return Judgement(entry, doubts, over)
 
 
 def _excesses(result: Evidence, limit_us: float) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import RtError
 from ...module_utils._measure import tools
-from ...module_utils._measure.result import Evidence, Run, on_cpus
+from ...module_utils._measure.result import Evidence, ToolRun, on_cpus
 
 # A run as the host reports it.
 Raw = Mapping[str, Any]
@@ -16,7 +16,7 @@ Raw = Mapping[str, Any]
 _STOPPED = r"threshold \(\d+ us\) triggered|hit stop tracing|# Break value"
 
 
-def evidence_from(run: Run, raw: Raw, own_format: Mapping[str, Any]) -> Evidence:
+def evidence_from(run: ToolRun, raw: Raw, own_format: Mapping[str, Any]) -> Evidence:
     """Read a run that has ended. One that failed, or gave no result, is an error."""
     name = run["tool"]
     tool = tools.TOOLS[name]

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import RtError
 from ...module_utils._measure import custom, round_trip
-from ...module_utils._measure.result import Run
+from ...module_utils._measure.result import ToolRun
 from ...module_utils._measure.runner import GRACE_SECONDS
 from ...module_utils._measure.tools import TOOLS
 from .._options import Options, refuse, within
@@ -108,7 +108,7 @@ def _own_arguments(options: Options) -> list[str]:
     return words_with_placeholders("rt_verify_custom.arguments", own["arguments"], custom.PLACEHOLDERS)
 
 
-def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[Run]:
+def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[ToolRun]:
     options = inputs.options
     cpus = measured_cpus(inputs)
     trace = inputs.options["rt_verify_trace"].replace("none", "")
@@ -122,7 +122,7 @@ def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[Run]:
             traced = trace if TOOLS[tool].can_trace else ""
             stops = limit and (traced or options["rt_verify_stop_on_excess"]) and TOOLS[tool].can_stop
             runs.append(
-                Run(
+                ToolRun(
                     tool=tool,
                     scenario=scenario,
                     cpus=cpus,

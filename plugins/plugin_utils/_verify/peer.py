@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ...module_utils._measure import round_trip
-from ...module_utils._measure.result import Run
+from ...module_utils._measure.result import ToolRun
 from .._options import SPECS, Options, refuse, validate, within
 from .._plan.input.commands import pattern_with_group, words_with_placeholders
 from .._plan.input.sizes import bit_rate
@@ -47,7 +47,7 @@ def _fill(options: Options, key: str, address: str, seconds: int) -> list[str]:
     ]
 
 
-def as_round_trip(inputs: Inputs, run: Run, address: str) -> Run:
+def as_round_trip(inputs: Inputs, run: ToolRun, address: str) -> ToolRun:
     """Make a run into a round trip to the peer.
 
     On an isolated CPU where there is one, and else wherever the scheduler puts it.

@@ -270,7 +270,7 @@ def test_a_journal_that_a_kill_has_left_is_read_up_to_its_last_whole_line(rt, ma
     before = machine.snapshot("proc/sys/kernel/random")
     with monkeypatch.context() as patch:
         patch.setattr(
-            "ansible_collections.quietcore.linux.plugins.module_utils._engine.converge.tidy", lambda _host: None
+            "ansible_collections.quietcore.linux.plugins.module_utils._engine.core.converge.tidy", lambda _host: None
         )
         rt.tune("memory")
     with open(machine.root / ORIGINALS / "memory.journal", "a") as journal:

@@ -12,12 +12,12 @@ from ..._settings.model import Context
 from .ports import KnownPort, read_known_ports
 
 if TYPE_CHECKING:
-    from ..._domain.networks import Network
+    from ..._domain.networks import LibvirtNetwork
     from ..._domain.origin import Origin
     from ..._domain.summary import Summary
     from ..._machine.devices.pci import PciDevice
     from ..._machine.devices.sriov import Port, Use
-    from ..messages import Wanted
+    from ..messages import WantedParts
     from .domain_edits import OurEdits
 
 _DAEMONS = ("libvirtd", "virtqemud")
@@ -35,7 +35,7 @@ class Virtualisation(TypedDict):
     # What uses each VF, by its address.
     uses: dict[str, Use]
     # The networks of libvirt's that hand out the host's devices.
-    networks: dict[str, Network]
+    networks: dict[str, LibvirtNetwork]
     # Someone else's lines that make VFs, by the address of their port. Read only with the other writers.
     makers: dict[str, list[str]]
     # The ports that each concern has tuned before.
@@ -54,7 +54,7 @@ class Virtualisation(TypedDict):
     planned: list[dict[str, Any]]
 
 
-def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted: Wanted) -> Virtualisation:
+def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted: WantedParts) -> Virtualisation:
     with_domains = wanted["domains"] or bool(planned)
     has_kvm = context.host.exists("/dev/kvm")
     facts = Virtualisation(
@@ -100,7 +100,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
     return facts
 
 
-def _networks(context: Context) -> dict[str, Network]:
+def _networks(context: Context) -> dict[str, LibvirtNetwork]:
     from ..._domain.networks import summarise_networks
 
     host = context.host

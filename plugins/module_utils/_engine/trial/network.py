@@ -9,7 +9,7 @@ from ..._machine.devices.routes import connection_interfaces, routes
 from ..._machine.host import Host
 
 
-class Network(TypedDict):
+class Reachability(TypedDict):
     has_default_route: bool
     # The interfaces that are up and have a route, and those among them by which the host was reached.
     working: list[str]
@@ -27,17 +27,17 @@ def _leads_outside(host: Host, name: str) -> bool:
     return host.exists(f"{NET}/{name}/device") or any(_leads_outside(host, one) for one in lower)
 
 
-def read_network(host: Host) -> Network:
+def read_network(host: Host) -> Reachability:
     found = _working_routes(host)
     names = {name for name, _is_default in found}
-    return Network(
+    return Reachability(
         has_default_route=any(is_default for _name, is_default in found),
         working=sorted(name for name in names if _leads_outside(host, name)),
         vital=sorted(names & connection_interfaces(host)),
     )
 
 
-def network_fault(host: Host, before: Network) -> str:
+def network_fault(host: Host, before: Reachability) -> str:
     now = read_network(host)
     if before["has_default_route"] and not now["has_default_route"]:
         return "it has no default route"

@@ -38,7 +38,7 @@ class State(Enum):
     INTERRUPTED = "the boot has not the change, which was never written whole"
 
 
-class Wanted(TypedDict):
+class EntryOnTrial(TypedDict):
     """The entry that is on trial."""
 
     release: str
@@ -63,7 +63,7 @@ def loader_of(host: Host, record: Record) -> Loader:
     return loader_class(record["loader"])(host, record.get("options", {}))
 
 
-def read_wanted(loader: Loader) -> Wanted | None:
+def read_wanted(loader: Loader) -> EntryOnTrial | None:
     """Return the loader's own default entry. None where it cannot be read, or does not yet have the stored plan."""
     with suppress(RtError):
         plans = load_plans(loader.host, BOOTING)
@@ -73,7 +73,7 @@ def read_wanted(loader: Loader) -> Wanted | None:
         if entry and not any(
             fault_of_line(entry.arguments, one.setting.value, one.setting.options["remove"]) for one in lines
         ):
-            return Wanted(
+            return EntryOnTrial(
                 release=entry.release,
                 is_pinned=any(kind.setting.kind == "kernel" for kind in kinds) and loader.has_kernel(entry.release),
                 arguments=entry.arguments,
@@ -92,13 +92,13 @@ def _has_booted(host: Host, release: str, arguments: Sequence[str], patterns: Se
     return release in ("", kernel["release"]) and live == its
 
 
-def _differing_arguments(host: Host, wanted: Wanted) -> list[str]:
+def _differing_arguments(host: Host, wanted: EntryOnTrial) -> list[str]:
     """Return the arguments that only one of the running line and the wanted entry has."""
     differing = set(live_arguments(host)).symmetric_difference(wanted["arguments"])
     return sorted(one for one in differing if not one.startswith(_ADDED_BY_LOADERS))
 
 
-def _has_booted_exactly(host: Host, wanted: Wanted) -> bool:
+def _has_booted_exactly(host: Host, wanted: EntryOnTrial) -> bool:
     """Whether the running kernel has the wanted entry's release and whole line, and no other argument."""
     return wanted["release"] in ("", read_kernel(host)["release"]) and not _differing_arguments(host, wanted)
 

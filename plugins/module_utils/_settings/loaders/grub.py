@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from . import shell
 from .base import Edits, Entry, Untuned
 from .grub_family import GrubFamily
-from .grub_menu import Item, default_item, parse_menu, walk
+from .grub_menu import MenuItem, default_item, parse_menu, walk
 from .places import Place
 
 _CONFIG = "/boot/grub/grub.cfg"
@@ -28,10 +28,10 @@ class Grub(GrubFamily):
     def present(self) -> bool:
         return self.host.exists(_CONFIG) and self.host.which("update-grub") is not None
 
-    def _default(self) -> Item | None:
+    def _default(self) -> MenuItem | None:
         return default_item(self.config, self.variables)
 
-    def _find(self, release: str) -> tuple[str, Item | None]:
+    def _find(self, release: str) -> tuple[str, MenuItem | None]:
         for path, item in walk(parse_menu(self.config, {})):
             if item.entry and item.entry.release == release and f"{release}-advanced" in item.id:
                 return path, item

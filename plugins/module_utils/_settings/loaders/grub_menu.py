@@ -15,23 +15,23 @@ SAVED = "${saved_entry}"
 
 
 @dataclass
-class Item:
+class MenuItem:
     title: str = ""
     id: str = ""
     entry: Entry | None = None
-    children: list[Item] = field(default_factory=list)
+    children: list[MenuItem] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
 
 
-def parse_menu(config: str, variables: Mapping[str, str]) -> list[Item]:
-    stack = [Item()]
+def parse_menu(config: str, variables: Mapping[str, str]) -> list[MenuItem]:
+    stack = [MenuItem()]
     for line in map(str.strip, config.splitlines()):
         if line.startswith(("menuentry ", "submenu ")) and len(words := split_words(line)) > 2:
             ids = [after for word, after in zip(words, words[1:]) if word in ("$menuentry_id_option", "--id")]
-            stack.append(Item(words[1], ids[0] if ids else ""))
+            stack.append(MenuItem(words[1], ids[0] if ids else ""))
             stack[-2].children.append(stack[-1])
         elif line.endswith("{") and not line.startswith("#"):
-            stack.append(Item())
+            stack.append(MenuItem())
         elif line == "}" and len(stack) > 1:
             stack.pop()
         else:
@@ -42,7 +42,7 @@ def parse_menu(config: str, variables: Mapping[str, str]) -> list[Item]:
     return stack[0].children
 
 
-def walk(items: list[Item], prefix: str = "") -> Iterator[tuple[str, Item]]:
+def walk(items: list[MenuItem], prefix: str = "") -> Iterator[tuple[str, MenuItem]]:
     """Every item with the path by which GRUB_DEFAULT selects it."""
     for item in items:
         yield prefix + item.id, item
@@ -55,7 +55,7 @@ def default_choice(config: str) -> str:
     return str(choices[-1]) if choices else "0"
 
 
-def default_item(config: str, variables: Mapping[str, str]) -> Item | None:
+def default_item(config: str, variables: Mapping[str, str]) -> MenuItem | None:
     choice = default_choice(config)
     if choice == SAVED:
         choice = variables.get("saved_entry") or "0"

@@ -14,7 +14,7 @@ from ..._options import Options, refuse, within
 from ..input.cpu_lists import is_word
 from ..input.names import unit_name
 from ..input.sizes import size_kib
-from ..model import Inputs, Planned, Service
+from ..model import Inputs, Planned, PlannedService
 from ..settings import file, unit
 
 _UNIT_TYPES = (".service", ".socket", ".timer", ".path")
@@ -33,7 +33,7 @@ def _memlock_kib(variable: str, value: object) -> int | None:
     return None if is_word(value, "unlimited") or is_word(value, "infinity") else size_kib(variable, value)
 
 
-def _drop_in(inputs: Inputs, name: str, service: Service) -> Setting:
+def _drop_in(inputs: Inputs, name: str, service: PlannedService) -> Setting:
     where = f"rt_workload_services[{name}]"
     entry = service.entry
     cpus = format_cpus(service.cpus)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ....module_utils._domain.summary import Summary
 from ....module_utils._machine.cpus import format_cpus, kernel_cpus
 from ..._options import refuse
-from ..model import BaseInputs, Caution, Claim, Guest, IrqPin, Service, Use
+from ..model import BaseInputs, Caution, Claim, Guest, IrqPin, PlannedService, Use
 from .guest import label
 
 _VCPUS: tuple[Use, ...] = ("realtime vcpu", "vcpu")
@@ -78,7 +78,7 @@ def claims_of_others(inputs: BaseInputs, unmanaged: Mapping[str, Summary]) -> It
             yield Claim("foreign vcpu", pinned, name)
 
 
-def claims_of_services(services: Mapping[str, Service]) -> Iterator[Claim]:
+def claims_of_services(services: Mapping[str, PlannedService]) -> Iterator[Claim]:
     for name, service in services.items():
         variable = f"rt_workload_services[{name}].cpus"
         yield Claim(use="service", cpus=service.cpus, owner=name, variable=variable, value=service.entry["cpus"])

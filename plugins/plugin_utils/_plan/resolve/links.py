@@ -12,7 +12,7 @@ from ....module_utils._machine.devices.network import NAME, Interface
 from ....module_utils._machine.devices.port_names import ADDRESS, MAC
 from ..._options import Options, refuse, within
 from ..input.names import unit_name
-from ..model import BaseInputs, Link, Service, TrafficClass
+from ..model import BaseInputs, Link, PlannedService, TrafficClass
 from .ports import as_spelling, identify_interface
 from .priorities import IRQ_PRIORITY
 
@@ -49,7 +49,9 @@ def _dscp(variable: str, value: str) -> int:
     return _DSCP[text] if text in _DSCP else int(text)
 
 
-def _interrupt(inputs: BaseInputs, where: str, entry: Options, *, services: Mapping[str, Service]) -> tuple[str, int]:
+def _interrupt(
+    inputs: BaseInputs, where: str, entry: Options, *, services: Mapping[str, PlannedService]
+) -> tuple[str, int]:
     """The CPUs and the priority of a class's interrupt.
 
     The thread that brings a packet must outrank the one that waits for it, and the other queues' threads.
@@ -84,7 +86,7 @@ def _check_etf(one: TrafficClass) -> None:
 
 
 def _classes(
-    inputs: BaseInputs, link: str, entries: list[Options], *, services: Mapping[str, Service]
+    inputs: BaseInputs, link: str, entries: list[Options], *, services: Mapping[str, PlannedService]
 ) -> list[TrafficClass]:
     given = [entry["priority"] for entry in entries if entry["priority"] is not None]
     free = [priority for priority in _PRIORITIES if priority not in given]
@@ -163,7 +165,7 @@ def _with_queues(inputs: BaseInputs, link: Link) -> Link:
 
 
 def _link(
-    inputs: BaseInputs, name: str, entry: Options, *, found: Interface | None, services: Mapping[str, Service]
+    inputs: BaseInputs, name: str, entry: Options, *, found: Interface | None, services: Mapping[str, PlannedService]
 ) -> Link:
     where = f"{VARIABLE}[{name}]"
     channels = {str(key).lower(): str(count) for key, count in entry["channels"].items()}
@@ -189,7 +191,7 @@ def _link(
     return link
 
 
-def read_links(inputs: BaseInputs, services: Mapping[str, Service]) -> list[Link]:
+def read_links(inputs: BaseInputs, services: Mapping[str, PlannedService]) -> list[Link]:
     links: dict[str, Link] = {}
     interfaces = inputs.interfaces
     for entry in inputs.options[VARIABLE]:

@@ -10,7 +10,7 @@ from ....module_utils._errors import WRONG_SHAPE, RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.folders import PLANS
 from ..._options import refuse
-from ..model import BaseInputs, Caution, Function, Guest, Service
+from ..model import BaseInputs, Caution, Function, Guest, PlannedService
 from .allocation import allocate
 from .claims import claims_of_others, claims_of_services
 from .devices import Devices, nodes_of
@@ -36,7 +36,11 @@ def placed_before(inputs: BaseInputs) -> dict[str, Guest]:
 
 
 def place_guests(
-    inputs: BaseInputs, services: Mapping[str, Service], devices: Devices, *, functions: Mapping[str, list[Function]]
+    inputs: BaseInputs,
+    services: Mapping[str, PlannedService],
+    devices: Devices,
+    *,
+    functions: Mapping[str, list[Function]],
 ) -> list[Guest]:
     entries = managed_entries(inputs.options)
     existing = inputs.virtualisation["domains"]

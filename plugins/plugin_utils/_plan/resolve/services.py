@@ -8,11 +8,11 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ..._options import Options, refuse, within
 from ..input.names import unit_name
-from ..model import BaseInputs, Caution, Service
+from ..model import BaseInputs, Caution, PlannedService
 from .priorities import IRQ_PRIORITY, thread_priorities
 
 
-def _check_starving(inputs: BaseInputs, where: str, service: Service) -> None:
+def _check_starving(inputs: BaseInputs, where: str, service: PlannedService) -> None:
     priority = service.priority
     entry = service.entry
     lowest = min(thread_priorities(inputs).values(), default=1)
@@ -34,13 +34,13 @@ def _check_starving(inputs: BaseInputs, where: str, service: Service) -> None:
     raise refuse(f"{where}.priority", priority, problem)
 
 
-def _service(inputs: BaseInputs, where: str, entry: Options) -> Service:
+def _service(inputs: BaseInputs, where: str, entry: Options) -> PlannedService:
     cpus = frozenset(inputs.cpus.read(f"{where}.cpus", entry["cpus"]))
     given = entry["priority"]
     policy = entry["policy"] or ("fifo" if given is not None else "")
     if (policy in ("fifo", "rr")) != (given is not None):
         raise refuse(f"{where}.policy", policy, "fifo and rr need a priority, and other takes none.")
-    service = Service(
+    service = PlannedService(
         cpus=cpus,
         policy=policy,
         priority=0 if given is None else within(f"{where}.priority", given, low=1, high=99),
@@ -54,7 +54,7 @@ def _service(inputs: BaseInputs, where: str, entry: Options) -> Service:
     return service
 
 
-def read_services(inputs: BaseInputs) -> dict[str, Service]:
+def read_services(inputs: BaseInputs) -> dict[str, PlannedService]:
     services = {}
     for entry in inputs.options["rt_workload_services"]:
         name = unit_name("rt_workload_services[].name", entry["name"])
@@ -64,7 +64,7 @@ def read_services(inputs: BaseInputs) -> dict[str, Service]:
     return services
 
 
-def service_cautions(inputs: BaseInputs, services: Mapping[str, Service]) -> Iterator[Caution]:
+def service_cautions(inputs: BaseInputs, services: Mapping[str, PlannedService]) -> Iterator[Caution]:
     for service in services.values():
         if service.priority and inputs.cpus.isolated and (exposed := service.cpus - inputs.cpus.isolated):
             yield Caution(

@@ -75,12 +75,12 @@ def _plans(session: Session, tree: Tree) -> list[list[Setting]]:
 
 def _missed(tree: Tree, censor: Censor, plans: list[list[Setting]]) -> set[Look]:
     """Return what the settings read, and what no script has looked for so far."""
-    from ..._capture.evidence import Evidence, compare  # noqa: PLC0415
+    from ..._capture.evidence import AuditedCapture, compare  # noqa: PLC0415
 
     missed: set[Look] = set()
     with _on_disk(censor.censored(tree)) as folder:
         for planned in plans:
-            evidence = Evidence(folder, manifest_of(tree, "", "", censor.sealed), censor.key, planned)
+            evidence = AuditedCapture(folder, manifest_of(tree, "", "", censor.sealed), censor.key, planned)
             compare(evidence, planned)
             missed |= evidence.missed
     return missed

@@ -11,7 +11,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import Kernel
 from ....module_utils._settings.model import DRIFT, OK, UNKNOWN, Finding, Setting
 from ....module_utils._settings.values import summarise
-from ..._capture.evidence import Evidence, compare
+from ..._capture.evidence import AuditedCapture, compare
 from ..._capture.export import is_needless
 from ..._capture.latest import Latest, require_latest
 from ..._capture.manifest import MANIFEST, Manifest, read_manifest
@@ -70,7 +70,7 @@ def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
     manifest, latest = _admit(session)
     planned = [(concern, Setting(**one)) for concern, part in plan.concerns.items() for one in part["settings"]]
     settings = [setting for _concern, setting in planned]
-    evidence = Evidence(session.dump.root, manifest, latest.key, settings)
+    evidence = AuditedCapture(session.dump.root, manifest, latest.key, settings)
     findings = compare(evidence, settings)
     rows = []
     for concern, setting in planned:

@@ -25,7 +25,7 @@ from ..._report.outcome import Outcome, new_outcome
 from ..._verify.gate import Baseline
 
 
-class Run(TypedDict):
+class RunState(TypedDict):
     """What belongs to all hosts. The playbook is empty in a user's own play."""
 
     playbook: str
@@ -96,10 +96,10 @@ class Scratch:
     def _put(self, name: str, value: object) -> None:
         write_text(self._folder / file_name(name), seal(value, self._key))
 
-    def run(self) -> Run:
-        return self._get("run") or Run(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={})
+    def run(self) -> RunState:
+        return self._get("run") or RunState(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={})
 
-    def put_run(self, run: Run) -> None:
+    def put_run(self, run: RunState) -> None:
         self._put("run", run)
 
     def outcome(self, host: str) -> Outcome:

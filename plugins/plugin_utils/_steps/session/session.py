@@ -9,7 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ....module_utils._engine.messages import ContextFields, Description, Details, Reply, Request, RequestName, Wanted
+from ....module_utils._engine.messages import (
+    ContextFields,
+    Description,
+    Details,
+    Reply,
+    Request,
+    RequestName,
+    WantedParts,
+)
 from ....module_utils._errors import RtError
 from ....module_utils._machine.fixture import Dump
 from ..._options import SPECS, Options, read_options, refuse
@@ -20,7 +28,7 @@ from ..._report.files import host_folder, write_report
 from ..._report.outcome import Outcome
 from ..._secrets import hide, hide_in_report, replaced_secrets
 from . import earlier_roles, sysroot
-from .scratch import RoleRun, Run, Scratch
+from .scratch import RoleRun, RunState, Scratch
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -123,7 +131,7 @@ class Session:
         return secrets
 
     @cached_property
-    def run(self) -> Run:
+    def run(self) -> RunState:
         return self.scratch.run()
 
     @property
@@ -203,11 +211,11 @@ class Session:
     def _only_looks_or_reverts(self) -> bool:
         return self.check_mode or self.step == "plan" or self.outcome["action"] == "revert"
 
-    def wanted_description(self) -> Wanted:
+    def wanted_description(self) -> WantedParts:
         nears = [
             one["near"] for one in (self.options["rt_reserved"], *self.options["rt_domains"]) if one and one["near"]
         ]
-        return Wanted(
+        return WantedParts(
             domains=self.machine_kind == "hypervisor" or bool(self.options["rt_domains"]),
             cache_levels=sorted(
                 {share["level"] for entry in self.options["rt_domains"] for share in entry["cachetune"]}

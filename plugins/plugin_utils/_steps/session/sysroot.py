@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ....module_utils._engine.messages import Description, Wanted
+from ....module_utils._engine.messages import Description, WantedParts
 from ....module_utils._engine.requests import describe
 from ....module_utils._errors import RtError
 from ....module_utils._machine.fixture import Dump
@@ -31,7 +31,7 @@ def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> 
         raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
 
 
-def describe_dump(given: str, machine: Dump, wanted: Wanted, root: str = "") -> Description:
+def describe_dump(given: str, machine: Dump, wanted: WantedParts, root: str = "") -> Description:
     try:
         seen = describe(Context(machine), {**wanted, "domains": True, "interfaces": True, "other_writers": True})
         unit = machine.read("/etc/systemd/system/quietcore.service") or ""

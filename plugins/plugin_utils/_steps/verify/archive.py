@@ -29,7 +29,7 @@ def own_format(options: Options) -> dict[str, Any]:
     return {key: own.get(key) for key in ("pattern", "json_key", "unit")}
 
 
-def _write_raw(session: Session, folder: Path, pairs: Pairs, verdicts: list[gate.Verdict]) -> None:
+def _write_raw(session: Session, folder: Path, pairs: Pairs, verdicts: list[gate.Judgement]) -> None:
     """Write the tools' own output. Every name is made here: nothing that a host says decides where a file goes."""
     for (run, raw), verdict in zip(pairs, verdicts):
         stem = file_name(f"{run['tool']}-{run['scenario']}")[:200]
@@ -45,7 +45,7 @@ def _write_raw(session: Session, folder: Path, pairs: Pairs, verdicts: list[gate
             verdict.entry["files"] = names
 
 
-def _keep(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Verdict]) -> Path:
+def _keep(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Judgement]) -> Path:
     """Keep a measurement and its raw output in a new folder, which appears whole and with the next sequence."""
     draft = session.folder / f".run-{uuid.uuid4().hex}"
     try:
@@ -74,7 +74,7 @@ def _write_history(host_folder: Path) -> list[str]:
     return [f"{path} held edits, or rows whose runs are gone. It is kept as {aside.name}"] if aside else []
 
 
-def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Verdict]) -> Path:
+def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Judgement]) -> Path:
     """Keep this attempt's measurement, and note its sequence so that a later failure can find it. Return its folder."""
     folder = _keep(session, document, pairs=pairs, verdicts=verdicts)
     measurement = session.scratch.measurement(session.host)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._measure.result import Wanted
+from ....module_utils._measure.result import WantedRun
 from ..._options import Options, refuse, within
 from ..._report import history, latency, record
 from ..._report.files import locked
@@ -27,12 +27,12 @@ def check_labels(options: Options) -> None:
         raise refuse(_VARIABLE, label, "this run would take its place. Give this one another rt_verify_label.")
 
 
-def _record(session: Session) -> record.Record:
+def _record(session: Session) -> record.RunRecord:
     with locked(session.folder):
         return record.read(session.folder, save_index=not session.check_mode)
 
 
-def _previous(session: Session, runs: Sequence[Wanted]) -> Baseline:
+def _previous(session: Session, runs: Sequence[WantedRun]) -> Baseline:
     """Return, for each run, the last that passed with the same tool, load and CPUs. A first one has none."""
     kept = _record(session)
     given = session.options[_VARIABLE]
@@ -53,7 +53,7 @@ def _previous(session: Session, runs: Sequence[Wanted]) -> Baseline:
     }
 
 
-def baseline_maxima(session: Session, runs: Sequence[Wanted], cpus_are_final: bool) -> Baseline:
+def baseline_maxima(session: Session, runs: Sequence[WantedRun], cpus_are_final: bool) -> Baseline:
     """Empty without a baseline."""
     if not (label := session.options[_VARIABLE]):
         return {}

@@ -9,7 +9,7 @@ from typing import Any
 from ....module_utils._domain.tuning import cpus_in
 from ....module_utils._errors import RtError
 from ....module_utils._measure import custom, tools
-from ....module_utils._measure.result import Evidence, Wanted
+from ....module_utils._measure.result import Evidence, WantedRun
 from ....module_utils._settings.model import UNKNOWN
 from ..._options import refuse
 from ..._plan.input.durations import parse_duration
@@ -86,7 +86,7 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
         raise refuse(_VARIABLE, options[_VARIABLE], problem)
     inputs = planning.make_plan(session, session.read_dump(), []).inputs if options["rt_sysroot"] else None
     duration = "rt_verify_duration"
-    wanted = Wanted(
+    wanted = WantedRun(
         tool=evidence["tool"],
         scenario=scenario or UNKNOWN,
         cpus=_wanted_cpus(session, inputs),
@@ -111,7 +111,7 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
     )
 
 
-def verdict_on(session: Session, measurement: Measurement) -> gate.Verdict:
+def verdict_on(session: Session, measurement: Measurement) -> gate.Judgement:
     """Put the saved output through the gate."""
     (wanted,) = measurement["job"]["runs"]
     verdict = gate.judge_evidence(
