@@ -44,6 +44,7 @@ lint: test-tools
 	ruff check .
 	ruff format --check .
 	mypy
+	lint-imports --no-cache --no-logo
 
 # One worker more than there are cores fills the time in which a test waits.
 unit: test-tools
