@@ -66,7 +66,7 @@ def test_text_from_a_host_is_never_evaluated(play, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["tarball", "git"])
-def test_an_installed_collection_plans_offline(tmp_path, source):
+def test_an_installed_collection_plans_offline_and_tunes(play, tmp_path, source):
     if source == "git" and not (PROJECT / ".git").exists():
         pytest.skip("not a clone")
     only = plays.install(source, tmp_path)
@@ -75,7 +75,9 @@ def test_an_installed_collection_plans_offline(tmp_path, source):
     assert played.status == 0
     assert report(tmp_path, "demo", "plan")["boot_args"][0] == "isolcpus=managed_irq,domain,1"
     installed = {path.name for path in (tmp_path / "collections/ansible_collections/quietcore/linux").iterdir()}
-    assert not installed & {"tests", "molecule", "Makefile", ".collections"}
+    assert not installed & {"tests", "tools", "molecule", "Makefile", ".collections"}
+    assert play("tune", {"a": "rt_isolated_cpus=5-7"}, "--skip-tags", "rt_kernel", env=only).changed == 1
+    assert FakeMachine(tmp_path / "a")["proc/irq/61/smp_affinity_list"] == "0-4"
 
 
 @pytest.mark.skipif(not (PROJECT / ".git").exists(), reason="not a clone")

@@ -78,6 +78,19 @@ def test_it_survives_a_plain_reboot():
     assert "IRQBALANCE_BANNED_CPULIST=2-3" in vms.sh("vm", "cat /proc/$(pidof irqbalance)/environ")
 
 
+def test_its_capture_passes_an_audit_until_a_unit_is_disabled():
+    def audit_a_capture():
+        assert run("capture").status == 0
+        return run("audit", rt_sysroot=RUN / "rt-reports/vm/machine.tar.gz")
+
+    assert audit_a_capture().status == 0
+    vms.sh("vm", "systemctl disable quietcore.service")
+    played = audit_a_capture()
+    vms.sh("vm", "systemctl enable quietcore.service")
+    assert played.status != 0
+    assert "1 setting(s) are not as planned: quietcore.service" in played
+
+
 def test_the_fair_server_is_brief_and_can_be_switched_off():
     knobs = "/sys/kernel/debug/sched/fair_server/cpu[0-3]/runtime"
     if vms.MACHINES["vm"].image != "plain-13":
