@@ -17,8 +17,9 @@ from ..._machine.topology import CPU
 from ..._settings.model import OK, PENDING, Context, Finding, Setting
 from ..._settings.values import summarise
 from . import state
+from .concerns import ISOLATING_CONCERNS
 
-CONCERNS = ("scheduler", "irq", "power")
+CONCERNS = ISOLATING_CONCERNS
 SETTING = Setting(
     kind="host",
     target="CPUs that were isolated",

@@ -15,6 +15,8 @@ class Row(TypedDict):
     concern: str
     kind: KindName
     target: str
+    # A domain's own name, and empty for any other kind. Reports leave it out.
+    name: str
     why: str
     variable: str
     state: State
@@ -32,6 +34,11 @@ class Row(TypedDict):
     was: str | None
 
 
+def domain_name(target: str) -> str:
+    """Return the name of the domain in a domain setting's target, which is how stored plans hold it."""
+    return target.removeprefix("domain ")
+
+
 def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
     """Return the row that reports a finding. What the inventory asks for by name, and cannot have, is a conflict."""
     is_unmet = finding.state == UNSUPPORTED and bool(setting.options.get("asked"))
@@ -39,6 +46,7 @@ def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
         concern=concern,
         kind=setting.kind,
         target=setting.target,
+        name=domain_name(setting.target) if setting.kind == "domain" else "",
         why=setting.why,
         variable=setting.variable,
         state=finding.state,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypedDict
 
@@ -12,6 +12,8 @@ from ..._errors import WRONG_SHAPE, RtError, own_fault
 from ..._machine.folders import ORIGINALS, PLANS, RUN
 from ..._machine.host import Host
 from ..._settings.kinds import KINDS
+from .concerns import BOOT_CONCERNS
+from .concerns import CONCERNS as CONCERNS  # noqa: PLC0414
 
 # Raise it with each new kind of setting, so that an older release says "newer" and not "damaged".
 FORMAT_VERSION = 2
@@ -25,28 +27,9 @@ UNDO = f"{ORIGINALS}/network.undo"
 TRIAL = f"{ORIGINALS}/boot.trial"
 # This boot has returned from a trial, and runs the old tuning.
 FALLEN_BACK = f"{RUN}/fallen-back"
-BOOTING = ("kernel", "boot")
+BOOTING = BOOT_CONCERNS
 _SET_AT_BOOT = f"{RUN}/set-at-boot.json"
 _REFUSALS = f"{RUN}/refusals.json"
-# The order in which concerns are applied. They are reverted in the opposite one.
-CONCERNS = (
-    "metrics",
-    "tuned",
-    "runtime",
-    "kernel",
-    "boot",
-    "power",
-    "scheduler",
-    "sriov",
-    "network",
-    "irq",
-    "memory",
-    "hugepages",
-    "clock",
-    "workload",
-    "kvm",
-    "domain",
-)
 
 
 class Plan(TypedDict):
@@ -156,7 +139,7 @@ def load_plan(host: Host, concern: str) -> Plan | None:
     )
 
 
-def load_plans(host: Host, concerns: tuple[str, ...] | list[str] = CONCERNS) -> dict[str, Plan]:
+def load_plans(host: Host, concerns: Iterable[str] = CONCERNS) -> dict[str, Plan]:
     return {concern: plan for concern in concerns if (plan := load_plan(host, concern))}
 
 
