@@ -48,12 +48,12 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
             "changed": outcome["changed"],
             "drift": [row["target"] for row in not_live(outcome["rows"]) if row["state"] != PENDING],
             "pending": [row["target"] for row in outcome["rows"] if row["state"] == PENDING],
-            "rebooted": outcome["rebooted"],
-            "imported": outcome["imported"],
-            "assumed": outcome["assumed"],
-            "max_us": outcome["max_us"],
-            "limit_us": outcome["limit_us"],
-            "warnings": outcome["warnings"],
+            "rebooted": outcome["rollout"]["rebooted"],
+            "imported": outcome["evidence"]["imported"],
+            "assumed": outcome["evidence"]["assumed"],
+            "max_us": outcome["evidence"]["max_us"],
+            "limit_us": outcome["evidence"]["limit_us"],
+            "warnings": outcome["text"]["warnings"],
         }
         for host, outcome in outcomes.items()
     }

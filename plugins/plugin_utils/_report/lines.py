@@ -120,10 +120,10 @@ def _next(outcome: Outcome) -> str:
         return "run again with -K, which asks for the password"
     if outcome["error"] and outcome["action"] not in ("audit", "verify"):
         return "fix the error, and run again"
-    if outcome["advice"]:
-        return outcome["advice"]
-    guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["libvirt"] else ""
-    can_reboot = not outcome["is_local"]
+    if outcome["text"]["advice"]:
+        return outcome["text"]["advice"]
+    guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["host"]["has_libvirt"] else ""
+    can_reboot = not outcome["host"]["is_local"]
     playbook = "revert" if outcome["action"] in ("revert", "plan revert") else "tune"
     if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
         command = (
@@ -132,7 +132,7 @@ def _next(outcome: Outcome) -> str:
         boots = any(row["concern"] in ("kernel", "boot") and row["state"] in (DRIFT, PENDING, UNKNOWN) for row in rows)
         return f"run {command}" + (f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots and can_reboot else "")
     if waiting_for(rows, "reboot"):
-        again = " and run it again" if playbook == "revert" or outcome["libvirt"] else ""
+        again = " and run it again" if playbook == "revert" or outcome["host"]["has_libvirt"] else ""
         if not can_reboot:
             return "reboot the host yourself" + (f", and run {playbook} again" if again else "")
         return f"run {playbook} with -e rt_allow_reboot=true, or reboot the host yourself{again}{guests}"
@@ -162,14 +162,26 @@ def _changes(outcome: Outcome) -> Iterator[Statement]:
 
 
 def statements(outcome: Outcome) -> list[Statement]:
-    layout = outcome["layout"] if outcome["action"] == "plan" else outcome["layout"][:1]
-    rest = ["rebooted once"] if outcome["rebooted"] else []
+    layout = outcome["text"]["layout"] if outcome["action"] == "plan" else outcome["text"]["layout"][:1]
+    rest = ["rebooted once"] if outcome["rollout"]["rebooted"] else []
     rest += (
-        ["ended its turn in an interrupted rollout"] if outcome["turn"]["resumed"] and outcome["turns_ended"] else []
+        ["ended its turn in an interrupted rollout"]
+        if outcome["rollout"]["resumed"] and outcome["rollout"]["turns_ended"]
+        else []
     )
-    rest += [*_findings(outcome), *(f"warning: {warning}" for warning in outcome["warnings"]), *outcome["latency"]]
-    rest += [f"wrote {path}" for path in outcome["written"]]
-    rest += [f"latency not measured: {outcome['unmeasured']['reason']}"] if outcome["unmeasured"] else []
+    rest += [
+        *_findings(outcome),
+        *(f"warning: {warning}" for warning in outcome["text"]["warnings"]),
+        *outcome["text"]["latency"],
+    ]
+    if outcome["text"]["latency_verdict"] and not outcome["evidence"]["held"]:
+        rest.append(outcome["text"]["latency_verdict"])
+    rest += [f"wrote {path}" for path in outcome["text"]["written"]]
+    rest += (
+        [f"latency not measured: {outcome['evidence']['unmeasured']['reason']}"]
+        if outcome["evidence"]["unmeasured"]
+        else []
+    )
     rest += [f"FAILED: {fault_of(outcome)}"] if outcome["error"] else []
     rest += [f"next: {advice}"] if (advice := _next(outcome)) else []
     return [*(Statement("", text) for text in layout), *_changes(outcome), *(Statement("", text) for text in rest)]

@@ -19,10 +19,14 @@ PUBLISHING = tuple(_COVERS)
 
 def superseded(playbook: str, outcome: Outcome, passed: bool | None) -> dict[str, list[str]]:
     """The metrics of each other playbook that this run has made out of date."""
-    if outcome["imported"] or not (outcome["checked"] or outcome["measured"] or outcome["rows"]):
+    if outcome["evidence"]["imported"] or not (
+        outcome["evidence"]["checked"] or outcome["evidence"]["measured"] or outcome["rows"]
+    ):
         # It has learnt nothing about the settings, but no pass of its kind outlives its failure.
         return {other: _VERDICT for other in _COVERS[playbook] if passed is False and other != "tune"}
-    covered = {other for other in _COVERS[playbook] if outcome["measured"] or passed is False or other == "tune"}
+    covered = {
+        other for other in _COVERS[playbook] if outcome["evidence"]["measured"] or passed is False or other == "tune"
+    }
     if not outcome["error"] and not not_live(outcome["rows"]):
         covered.update(("tune", "audit"))
     return {other: _STATE + (_VERDICT if other in covered else []) for other in PUBLISHING if other != playbook}
@@ -41,17 +45,21 @@ def metrics(playbook: str, outcome: Outcome, passed: bool | None, now: float) ->
         ("reboot_pending", "Whether a setting waits for a reboot.", {"": int(bool(waiting_for(rows, "reboot")))}),
         ("settings", "Settings that are not simply in place.", dict(counts)),
     ]
-    if outcome["imported"]:
+    if outcome["evidence"]["imported"]:
         gauges[1:] = [("imported", "The last run judged a file, and measured nothing.", {"": 1})]
-    if outcome["measured"]:
+    if outcome["evidence"]["measured"]:
         gauges.append(
-            ("assumptions", "What the evidence did not show, and was assumed.", {"": len(outcome["assumed"])})
+            (
+                "assumptions",
+                "What the evidence did not show, and was assumed.",
+                {"": len(outcome["evidence"]["assumed"])},
+            )
         )
     if passed is not None:
         gauges.insert(0, ("passed", "Whether the last run passed on this host.", {"": int(passed)}))
     for name, about, value in (
-        ("max", "The highest latency measured.", outcome["max_us"]),
-        ("limit", "The latency limit.", outcome["limit_us"]),
+        ("max", "The highest latency measured.", outcome["evidence"]["max_us"]),
+        ("limit", "The latency limit.", outcome["evidence"]["limit_us"]),
     ):
         if value is not None:
             gauges.append((f"latency_{name}_seconds", about, {"": value / 10**6}))

@@ -29,6 +29,8 @@ class RtResult(TypedDict):
 
 
 class Verdict(TypedDict):
+    """Whether a host has passed a run, and if not, why."""
+
     status: Status
     # None where it does not fail, but nothing was proved either.
     passed: bool | None
@@ -39,6 +41,8 @@ class Verdict(TypedDict):
 
 
 class Unmeasured(TypedDict):
+    """Why a host was not measured, and what can stand in for its measurement."""
+
     reason: str
     # It fails no run: the gate is off, this is check mode or a container, or tags have narrowed a site.
     excused: bool
@@ -46,71 +50,100 @@ class Unmeasured(TypedDict):
     guests: list[str]
 
 
-class Turn(TypedDict):
-    """A host's part in a rollout."""
+class HostFacts(TypedDict):
+    """What the steps have learnt about the host itself."""
 
-    # An earlier rollout left it in its turn.
+    machine_kind: MachineKind | None
+    # Without libvirt there are no guests to ask about.
+    has_libvirt: bool
+    # The run is on the host itself, which it therefore never reboots.
+    is_local: bool
+    # Ansible could start an action for the host, so its connection variables are sound.
+    usable: bool
+
+
+class RolloutState(TypedDict):
+    """A host's part in a rollout, which reboots the hosts in turn."""
+
+    # The host waits for its turn.
+    due: bool
+    # Its turn has begun, and has not ended.
+    in_turn: bool
+    # A measurement now is the rollout's gate: it ignores tags, and keeps the outcome so far.
+    verify_is_gate: bool
+    # An earlier rollout left the host in its turn.
     resumed: bool
+    on_trial: bool
+    rebooted: bool
     # Guests that we shut down are still off.
     guests_down: bool
-    on_trial: bool
+    started_guests: list[str]
+    # These three outlast a role.
+    concerns_to_reboot: list[str]
+    turns_ended: list[int]
+    reboots_begun: int
+
+
+class HostEvidence(TypedDict):
+    """What this run has proved about a host. Nothing passes unless it is `checked` or `measured`."""
+
+    # The host was compared with its plan.
+    checked: bool
+    # A measurement has begun, and is not judged yet.
+    measuring: bool
+    # A whole measurement was read.
+    measured: Literal["", "judged", "unjudged"]
+    # The user's tasks after the measurement can still fail it.
+    held: bool
+    # The evidence came from a file: an output in rt_verify_from, or for an audit a capture.
+    imported: bool
+    unmeasured: Unmeasured | None
+    # What the measurement did not show.
+    assumed: list[str]
+    max_us: float | None
+    limit_us: float | None
+
+
+class HostText(TypedDict):
+    """The lines to show for a host. No step decides anything by them."""
+
+    layout: list[str]
+    warnings: list[str]
+    # The figures of a measurement or a watch, and the line that ends a measurement which has not failed.
+    latency: list[str]
+    latency_verdict: str
+    # The paths that a step has written on the controller.
+    written: list[str]
+    # What to do next, where the findings do not tell.
+    advice: str
 
 
 class Outcome(TypedDict):
+    """What the steps of a run have found and done on one host."""
+
     action: Action
-    machine_kind: MachineKind | None
     concerns: list[str]
-    layout: list[str]
     # The findings that are worth a word, and the settings that were changed.
     rows: list[Row]
     changes: list[Row]
     # The names of those settings, and of what else was changed.
     changed: list[str]
-    warnings: list[str]
-    # The verdict of a measurement.
-    latency: list[str]
-    # The last of those lines, while the user's tasks after the measurement can still fail it.
-    held: str
-    # What the measurement's evidence did not show.
-    assumed: list[str]
-    # What a step has written on the controller, and what to do next where the findings do not tell.
-    written: list[str]
-    advice: str
-    # The guests that this run has started.
-    started: list[str]
-    # Without libvirt there are no guests to ask about.
-    libvirt: bool
-    # The run is on the host itself, which it therefore never reboots.
-    is_local: bool
-    reboot: bool
-    turn: Turn
-    # These four outlast a role.
+    host: HostFacts
+    rollout: RolloutState
+    evidence: HostEvidence
+    text: HostText
+    # This outlasts a role.
     result: RtResult
-    concerns_to_reboot: list[str]
-    turns_ended: list[int]
-    reboots_begun: int
-    rebooted: bool
-    # The evidence, without which nothing passes: it was held against its plan, or a whole measurement was read.
-    checked: bool
-    measured: Literal["", "judged", "unjudged"]
-    # What it was judged by came from a file: an output in rt_verify_from, or for an audit a capture.
-    imported: bool
-    # Or why there is no evidence.
-    unmeasured: Unmeasured | None
+    # Why the host was left out, or why it failed.
     skipped: str
-    # Ansible could start an action for it, so its connection variables are sound.
-    usable: bool
-    max_us: float | None
-    limit_us: float | None
-    # The step that was begun and has not ended.
-    unfinished: Literal["", "reboot", "measurement"]
-    unreachable: bool
     error: str
+    unreachable: bool
     # Given by the summary of a playbook.
     verdict: Verdict | None
 
 
 def new_result() -> RtResult:
+    """Return an rt_result in which nothing is planned or measured."""
     return RtResult(
         isolated_cpus=None,
         housekeeping_cpus=None,
@@ -125,76 +158,90 @@ def new_result() -> RtResult:
 
 
 def new_outcome() -> Outcome:
+    """Return the outcome of a host that no step has reached."""
     return Outcome(
         action="",
-        machine_kind=None,
         concerns=[],
-        layout=[],
         rows=[],
         changes=[],
         changed=[],
-        warnings=[],
-        latency=[],
-        held="",
-        assumed=[],
-        written=[],
-        advice="",
-        started=[],
-        libvirt=False,
-        is_local=False,
-        reboot=False,
-        turn=Turn(resumed=False, guests_down=False, on_trial=False),
+        host=HostFacts(machine_kind=None, has_libvirt=False, is_local=False, usable=False),
+        rollout=RolloutState(
+            due=False,
+            in_turn=False,
+            verify_is_gate=False,
+            resumed=False,
+            on_trial=False,
+            rebooted=False,
+            guests_down=False,
+            started_guests=[],
+            concerns_to_reboot=[],
+            turns_ended=[],
+            reboots_begun=0,
+        ),
+        evidence=HostEvidence(
+            checked=False,
+            measuring=False,
+            measured="",
+            held=False,
+            imported=False,
+            unmeasured=None,
+            assumed=[],
+            max_us=None,
+            limit_us=None,
+        ),
+        text=HostText(layout=[], warnings=[], latency=[], latency_verdict="", written=[], advice=""),
         result=new_result(),
-        concerns_to_reboot=[],
-        turns_ended=[],
-        reboots_begun=0,
-        rebooted=False,
-        checked=False,
-        measured="",
-        imported=False,
-        unmeasured=None,
         skipped="",
-        usable=False,
-        max_us=None,
-        limit_us=None,
-        unfinished="",
-        unreachable=False,
         error="",
+        unreachable=False,
         verdict=None,
     )
 
 
 def start_afresh(outcome: Outcome) -> None:
-    """For the next role in a user's own play."""
+    """Reset a host's outcome for the next role in a user's own play. rt_result and the record of reboots stay."""
     fresh = new_outcome()
     fresh["result"] = outcome["result"]
-    fresh["concerns_to_reboot"] = outcome["concerns_to_reboot"]
-    fresh["turns_ended"] = outcome["turns_ended"]
-    fresh["reboots_begun"] = outcome["reboots_begun"]
+    for key in ("concerns_to_reboot", "turns_ended", "reboots_begun"):
+        fresh["rollout"][key] = outcome["rollout"][key]
     outcome.update(fresh)
 
 
+def unfinished_work(outcome: Outcome) -> Literal["", "reboot", "measurement"]:
+    """Return the word for the work that a host has begun and not ended, or an empty string."""
+    if outcome["rollout"]["in_turn"]:
+        return "reboot"
+    return "measurement" if outcome["evidence"]["measuring"] else ""
+
+
 def note_rows(outcome: Outcome, rows: list[Row]) -> None:
-    """These findings replace the earlier ones. Changes add up."""
+    """Replace an outcome's findings with these rows, add their changes, and note which concerns need a reboot."""
     rows = [{**row, "diff": None} for row in rows]
     earlier = set(outcome["changed"])
     changes = {row["target"]: row for row in rows if row["changed"] and row["target"] not in earlier}
     outcome["changes"] += changes.values()
     outcome["changed"] += changes
     outcome["rows"] = [row for row in rows if row["state"] != OK or row["note"]]
-    not_looked_at = set(outcome["concerns_to_reboot"]) - {row["concern"] for row in rows} - set(outcome["concerns"])
-    outcome["concerns_to_reboot"] = sorted(not_looked_at | {row["concern"] for row in waiting_for(rows, "reboot")})
-    outcome["result"]["reboot_pending"] = bool(outcome["concerns_to_reboot"])
+    not_looked_at = (
+        set(outcome["rollout"]["concerns_to_reboot"]) - {row["concern"] for row in rows} - set(outcome["concerns"])
+    )
+    outcome["rollout"]["concerns_to_reboot"] = sorted(
+        not_looked_at | {row["concern"] for row in waiting_for(rows, "reboot")}
+    )
+    outcome["result"]["reboot_pending"] = bool(outcome["rollout"]["concerns_to_reboot"])
 
 
 def not_live(rows: list[Row]) -> list[Row]:
+    """Return the rows of settings that are not in effect: they have drifted, are pending, or have a conflict."""
     return [row for row in rows if row["state"] in (DRIFT, PENDING) or row["conflict"]]
 
 
 def waiting_for(rows: list[Row], need: Need) -> list[Row]:
+    """Return the pending rows that wait for `need`: a reboot, a guest's restart, or the user."""
     return [row for row in rows if row["state"] == PENDING and row["needs"] == need]
 
 
 def has_changed(outcome: Outcome) -> bool:
-    """A turn in a rollout reboots or undrains the host, even where every setting was stored already."""
-    return bool(outcome["changed"] or outcome["turns_ended"])
+    """Return whether the run has changed the host. A turn in a rollout counts, since it reboots or undrains it."""
+    return bool(outcome["changed"] or outcome["rollout"]["turns_ended"])

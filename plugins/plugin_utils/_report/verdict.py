@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ...module_utils._settings.model import DRIFT, PENDING
-from .outcome import Outcome, Status, Verdict, has_changed, not_live
+from .outcome import Outcome, Status, Verdict, has_changed, not_live, unfinished_work
 
 MEASURING_PLAYBOOKS = ("verify", "site")
 HELD = "the tasks of rt_verify_after_tasks failed, or did not finish"
@@ -19,13 +18,14 @@ _NO_RECORD = (
 
 
 def fault_of(outcome: Outcome) -> str:
-    """Why a host has failed, if it has.
+    """Return why a host has failed, or an empty string.
 
     A host that Ansible dropped on the way has recorded no error, only a step that never ended.
     """
-    fault = outcome["error"] or (f"lost during its {outcome['unfinished']}" if outcome["unfinished"] else "")
-    fault = fault or (HELD if outcome["held"] else "")
-    if fault and outcome["turn"]["guests_down"]:
+    work = unfinished_work(outcome)
+    fault = outcome["error"] or (f"lost during its {work}" if work else "")
+    fault = fault or (HELD if outcome["evidence"]["held"] else "")
+    if fault and outcome["rollout"]["guests_down"]:
         return f"{fault.rstrip('.')}. Guests that we shut down are still off; the next tune starts them."
     return fault
 
@@ -35,6 +35,7 @@ def _verdict(status: Status, passed: bool | None, reason: str = "", exempt: bool
 
 
 def _on_failure(outcome: Outcome, fault: str) -> Verdict:
+    """Return the verdict on a host that has failed: unreachable, drift or failed."""
     if outcome["unreachable"] or not outcome["error"]:
         return _verdict("unreachable", False, fault)
     is_drift = outcome["action"] == "audit" and not_live(outcome["rows"])
@@ -42,10 +43,13 @@ def _on_failure(outcome: Outcome, fault: str) -> Verdict:
 
 
 def _on_no_measurement(outcome: Outcome, outcomes: Outcomes) -> Verdict:
-    if (unmeasured := outcome["unmeasured"]) is None:
+    """Return the verdict on a host that was not measured. A hypervisor is exempt if all its guests were."""
+    if (unmeasured := outcome["evidence"]["unmeasured"]) is None:
         return _verdict("failed", False, _NO_RECORD.format("measured"))
     reason = f"not measured: {unmeasured['reason']}"
-    lacking = [guest for guest in unmeasured["guests"] if guest not in outcomes or not outcomes[guest]["measured"]]
+    lacking = [
+        guest for guest in unmeasured["guests"] if guest not in outcomes or not outcomes[guest]["evidence"]["measured"]
+    ]
     if unmeasured["guests"] and not lacking:
         return _verdict("unmeasured", None, f"{reason}. Its guests were measured", exempt=True)
     if unmeasured["excused"]:
@@ -56,25 +60,25 @@ def _on_no_measurement(outcome: Outcome, outcomes: Outcomes) -> Verdict:
 
 
 def verdict_on(host: str, outcomes: Outcomes, playbook: str) -> Verdict:
+    """Return whether a host has passed the playbook, with its status and the reason."""
     outcome = outcomes[host]
     if fault := fault_of(outcome):
         return _on_failure(outcome, fault)
     if playbook in MEASURING_PLAYBOOKS:
-        if not outcome["measured"]:
+        if not outcome["evidence"]["measured"]:
             return _on_no_measurement(outcome, outcomes)
-    elif not outcome["checked"]:
+    elif not outcome["evidence"]["checked"]:
         if outcome["skipped"]:
             return _verdict("skipped", None, outcome["skipped"], exempt=True)
         return _verdict("failed", False, _NO_RECORD.format("checked"))
-    waits = any(row["state"] in (PENDING, DRIFT) or row["conflict"] for row in outcome["rows"])
-    status: Status = "pending" if waits else "changed" if has_changed(outcome) else "ok"
-    if playbook in MEASURING_PLAYBOOKS and outcome["measured"] == "unjudged":
+    status: Status = "pending" if not_live(outcome["rows"]) else "changed" if has_changed(outcome) else "ok"
+    if playbook in MEASURING_PLAYBOOKS and outcome["evidence"]["measured"] == "unjudged":
         return _verdict(status, None, "measured, and not judged: rt_verify_gate is off")
     return _verdict(status, True)
 
 
 def run_passed(verdicts: list[Verdict]) -> bool | None:
-    """The verdict on the whole run. None where no host failed, but not all that count have passed."""
+    """Return whether the whole run has passed. None where no host failed, but not all that count have passed."""
     if not verdicts or any(verdict["passed"] is False for verdict in verdicts):
         return False
     counting = [verdict["passed"] for verdict in verdicts if not verdict["exempt"]]

@@ -56,7 +56,7 @@ ALWAYS_RUN_STEPS = {
 _STEPS = {**ENTRY_STEPS, **FOLLOW_UP_STEPS, **RESCUE_STEPS, **ALWAYS_RUN_STEPS}
 # The texts that people read. The other keys steer later tasks, and hold fixed words and the names of hosts and files.
 _SHOWN_OF_RESULT = ("msg", "reason", "skip_reason", "diff")
-_SHOWN_OF_OUTCOME = ("error", "warnings", "layout", "latency", "changed", "written", "advice", "skipped")
+_SHOWN_OF_OUTCOME = ("error", "changed", "skipped")
 _SHOWN_OF_ROW = ("wanted", "running", "stored", "was", "note", "why", "variable")
 
 
@@ -64,11 +64,11 @@ def run_step(session: Session) -> dict[str, Any]:
     """Run the session's step, and return the task's result. No secret is in it, or in what the step leaves to print."""
     name = session.step
     outcome = session.outcome
-    is_gate_of_rollout = name == "prepare_measuring" and outcome["unfinished"] == "reboot"
+    is_gate_of_rollout = name == "prepare_measuring" and outcome["rollout"]["verify_is_gate"]
     if name in ENTRY_STEPS and not session.playbook and not is_gate_of_rollout:
         start_afresh(outcome)
-    outcome["is_local"] |= session.is_local
-    outcome["usable"] |= name != "note_failure"
+    outcome["host"]["is_local"] |= session.is_local
+    outcome["host"]["usable"] |= name != "note_failure"
     try:
         if name in ENTRY_STEPS:
             summary.require_beginning(session)
@@ -97,8 +97,9 @@ def _hide_in_outcome(outcome: Any, secrets: Secrets) -> None:
     """Mask a host's outcome now, since the step that prints it or sums it up may be another host's."""
     for key in _SHOWN_OF_OUTCOME:
         outcome[key] = hide_in_report(outcome[key], secrets)
+    outcome["text"] = {key: hide_in_report(text, secrets) for key, text in outcome["text"].items()}
     outcome["result"]["boot_args"] = hide_in_report(outcome["result"]["boot_args"], secrets)
-    if unmeasured := outcome["unmeasured"]:
+    if unmeasured := outcome["evidence"]["unmeasured"]:
         unmeasured["reason"] = hide(unmeasured["reason"], secrets)
     for row in (*outcome["rows"], *outcome["changes"]):
         # Later steps find a domain's row by its target.

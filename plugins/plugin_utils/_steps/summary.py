@@ -18,6 +18,7 @@ from .._report import audits, fleet, latency, record
 from .._report.files import JUNIT, PAGE, SUMMARY, host_folder, locked, write_report, write_text
 from .._report.lines import outcome_lines
 from .._report.metrics import PUBLISHING, metrics, superseded
+from .._report.outcome import unfinished_work
 from .._report.shape import DamagedReportError
 from .._report.verdict import MEASURING_PLAYBOOKS, Outcomes, fault_of, verdict_on
 from .._secrets import hide_in_refusal
@@ -124,7 +125,7 @@ def note_failure(session: Session) -> None:
 
 def failure_of_task(session: Session) -> str:
     failed = session.variables.get("ansible_failed_result") or {}
-    doing = f"in its {session.outcome['unfinished']}: " if session.outcome["unfinished"] else ""
+    doing = f"in its {work}: " if (work := unfinished_work(session.outcome)) else ""
     return doing + hide_in_refusal(str(failed.get("msg") or "a task failed"), session.secrets)
 
 
@@ -165,14 +166,14 @@ def page(session: Session) -> None:
     playing = set(session.variables.get("ansible_play_hosts", ()))
     for host in session.variables["ansible_play_hosts_all"]:
         outcome = session.scratch.outcome(host)
-        if outcome["measured"] or outcome["unmeasured"] or fault_of(outcome):
+        if outcome["evidence"]["measured"] or outcome["evidence"]["unmeasured"] or fault_of(outcome):
             faults[host] = fault_of(outcome)
         # One that is still in the play is in a later batch, or is left out by a condition.
         elif host not in playing:
             faults[host] = "not measured in this run"
     for folder, hosts in _report_dirs(session, list(faults)).items():
         for host in hosts:
-            if faults[host] and not session.scratch.outcome(host)["measured"]:
+            if faults[host] and not session.scratch.outcome(host)["evidence"]["measured"]:
                 # A run that it stored earlier in this process has not failed.
                 session.scratch.put_measurement(host, {})
                 attempt.fail_measurement(session, Path(folder), host, faults[host])
@@ -249,7 +250,7 @@ def summary(session: Session) -> None:
     session.result["summary"] = {
         "lines": lines,
         "stats": {key: document[key] for key in ("playbook", "passed", "counts", "faults")},
-        "usable_host": next((host for host, outcome in outcomes.items() if outcome["usable"]), session.host),
+        "usable_host": next((host for host, outcome in outcomes.items() if outcome["host"]["usable"]), session.host),
     }
 
 
@@ -273,7 +274,9 @@ def publish(session: Session) -> None:
     if session.playbook not in PUBLISHING or session.check_mode or outcome["unreachable"]:
         return
     # Only a hypervisor's verdict depends on others, which are its guests.
-    guests = set(outcome["unmeasured"]["guests"] if outcome["unmeasured"] else ()).intersection(session.run["members"])
+    guests = set(outcome["evidence"]["unmeasured"]["guests"] if outcome["evidence"]["unmeasured"] else ()).intersection(
+        session.run["members"]
+    )
     outcomes = {**{guest: session.scratch.outcome(guest) for guest in guests}, session.host: outcome}
     given = verdict_on(session.host, outcomes, session.playbook)
     folder = ""
@@ -285,10 +288,11 @@ def publish(session: Session) -> None:
     except RtError as error:
         problem = hide_in_refusal(f"its metrics could not be written in rt_prometheus_dir: {error}", session.secrets)
         if given["passed"] is False:
-            outcome["warnings"].append(problem)
+            outcome["text"]["warnings"].append(problem)
         else:
             outcome["error"] = problem
-            outcome["latency"] = [line for line in outcome["latency"] if not line.startswith("latency PASSED")]
+            if outcome["evidence"]["measured"] != "unjudged":
+                outcome["text"]["latency_verdict"] = ""
             outcome["unreachable"] = isinstance(error, UnreachableError)
         session.scratch.put_outcome(session.host, outcome)
         # The failure may have come after this playbook's own file was written.

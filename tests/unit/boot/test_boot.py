@@ -153,7 +153,7 @@ def test_arguments_that_are_missing_after_the_reboot_fail_with_no_second_one(rt,
     monkeypatch.setattr(rt, "reboot", lambda: None)
     ran = rt.roll(rt_allow_reboot=True)
     assert "still not live after the reboot" in ran.error
-    assert not ran.outcome["reboot"]
+    assert not ran.outcome["rollout"]["due"]
 
 
 def test_manual_prints_and_checks_but_never_edits_or_reboots(rt, machine):

@@ -50,7 +50,7 @@ def test_it_fails_until_the_machine_is_tuned_and_when_it_is_old(rt, machine, mon
     rt.settle()
     as_image(machine)
     ran = audit(rt)
-    assert (ran.error, ran.requests, ran.outcome["imported"], unknown(rt)) == ("", [], True, {})
+    assert (ran.error, ran.requests, ran.outcome["evidence"]["imported"], unknown(rt)) == ("", [], True, {})
     machine["proc/irq/61/smp_affinity_list"] = 6
     assert "interrupts" in audit(rt).error
     machine["run/quietcore/fixed-irqs"] = 61

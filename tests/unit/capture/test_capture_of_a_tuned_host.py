@@ -45,7 +45,7 @@ def test_a_settled_host_passes_and_its_private_lines_stay_there(rt, machine, pro
     settle(rt, machine, rt_profile=profile)
     path = rt.capture()
     ran = rt.step("audit", rt_sysroot=path)
-    assert (ran.error, ran.outcome["machine_kind"]) == ("", "guest" if is_guest else "host")
+    assert (ran.error, ran.outcome["host"]["machine_kind"]) == ("", "guest" if is_guest else "host")
     assert "not the next boot" in ran.text
     assert [name for name, text in contents(path).items() if "private" in text] == []
     assert faults(rt, rt_sysroot=path) == faults(rt)

@@ -8,8 +8,10 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._report.lines impo
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.outcome import new_outcome
 
 
-def outcome(**fields):
-    return {**new_outcome(), "action": "verify", **fields}
+def outcome(in_turn=False, measured="", **fields):
+    made = {**new_outcome(), "action": "verify", **fields}
+    made["rollout"]["in_turn"], made["evidence"]["measured"] = in_turn, measured
+    return made
 
 
 OUTCOMES = {
@@ -17,7 +19,7 @@ OUTCOMES = {
     "b": outcome(error="CPU 2: cyclictest measured 412 us, over the limit of 70 us. Report: /r/b/latency.json"),
     "c": outcome(error="unreachable: no route to 192.0.2.1", unreachable=True),
     "<d>": outcome(error="\x1b[0m ]]> & <b>"),
-    "e": outcome(unfinished="reboot"),
+    "e": outcome(in_turn=True),
     "f": outcome(measured="judged"),
 }
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import latency, record
+from ansible_collections.quietcore.linux.plugins.plugin_utils._report.outcome import new_outcome
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.shape import DamagedReportError
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
@@ -134,7 +135,7 @@ def test_a_clock_that_was_ahead_orders_nothing(rt, measure, host):
 
 def store_runs(host, name, start):
     session = SimpleNamespace(
-        folder=host, host="node1", secrets={}, outcome={"warnings": []}, scratch=Scratch(host.parent / name)
+        folder=host, host="node1", secrets={}, outcome=new_outcome(), scratch=Scratch(host.parent / name)
     )
     session.scratch.put_measurement("node1", {"header": {}})
     start.wait()

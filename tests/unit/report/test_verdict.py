@@ -140,9 +140,15 @@ def test_reserving_every_isolated_cpu_leaves_nothing_to_pass(tuned):
     assert (host["status"], "rt_verify_cpus" in host["fault"], all_say(tuned, False)) == ("unmeasured", True, True)
 
 
-@pytest.mark.parametrize(("guest", "passed"), [({"measured": "judged"}, True), ({"error": "no"}, False), (None, False)])
+def evidence(**fields):
+    return {"evidence": {**new_outcome()["evidence"], **fields}}
+
+
+@pytest.mark.parametrize(
+    ("guest", "passed"), [(evidence(measured="judged"), True), ({"error": "no"}, False), (None, False)]
+)
 def test_a_hypervisor_is_excused_by_its_guests_results(guest, passed):
-    outcomes = {"h": {**new_outcome(), "unmeasured": {"reason": "busy", "excused": False, "guests": ["g"]}}}
+    outcomes = {"h": {**new_outcome(), **evidence(unmeasured={"reason": "busy", "excused": False, "guests": ["g"]})}}
     summary = fleet.summary_of("verify", {**outcomes, **({"g": {**new_outcome(), **guest}} if guest else {})})
     host = summary["hosts"]["h"]
     assert (summary["passed"], host["status"], host["passed"]) == (passed, "unmeasured", None if passed else False)

@@ -90,7 +90,7 @@ def test_a_reboot_of_the_host(rt, virt, qemu, machine, stored_earlier):
     if stored_earlier:
         rt.tune(rt_domains=[VNF])
     ran = tune(rt, rt_domains=[VNF], **CONSENT)
-    assert ran.outcome["rebooted"]
+    assert ran.outcome["rollout"]["rebooted"]
     assert_back(ran, virt, found)
     assert virt["vnf"].autostart()
     rt.revert()
@@ -102,7 +102,7 @@ def test_a_slot_that_left_the_plan_during_a_reboot_is_still_reverted(rt, virt, q
     assert not tune(rt, rt_domains=[{**VNF, "kvmclock": False}], **CONSENT).error
     ran_with = virt.stored("vnf")
     ran = tune(rt, rt_domains=[{**VNF, "cpus": "6-7"}], rt_isolated_cpus="4-7", **CONSENT)
-    assert ran.outcome["rebooted"]
+    assert ran.outcome["rollout"]["rebooted"]
     assert_back(ran, virt, ran_with)
     rt.revert()
     assert virt.stored("vnf") == found
@@ -115,7 +115,7 @@ def test_revert(rt, virt, qemu, found, reboot):
     tuned = virt.stored("vnf")
     qemu.refuses = lambda xml: "<numatune>" not in xml
     ran = rt.walk("rt_host", "revert", rt_revert_confirm=True, rt_allow_guest_restart=True, rt_allow_reboot=reboot)
-    assert ran.outcome["rebooted"] == reboot
+    assert ran.outcome["rollout"]["rebooted"] == reboot
     assert_back(ran, virt, tuned)
     shutil.rmtree(rt.folder / "scratch")
     qemu.refuses = lambda _xml: False
@@ -184,7 +184,7 @@ def test_a_guest_that_refuses_to_shut_down_leaves_no_other_one_down(rt, virt, mo
     monkeypatch.setattr(Hypervisor, "_ask_to_stop", refuse_b)
     untouched = {name: virt.define(name, running=True).ID() for name in "abc"}["c"]
     ran = tune(rt, **CONSENT)
-    assert ("domain b is paused" in ran.error, ran.outcome["rebooted"]) == (True, False)
+    assert ("domain b is paused" in ran.error, ran.outcome["rollout"]["rebooted"]) == (True, False)
     assert (virt.running(), virt["c"].ID()) == (["a", "b", "c"], untouched)
 
 

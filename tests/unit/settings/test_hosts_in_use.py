@@ -233,7 +233,7 @@ def test_check_mode_foresees_the_reboot_that_a_real_run_needs(rt, is_tuned, conc
     if is_tuned:
         rt.settle()
     foreseen = rt.step("tune", [concern], check=True, **variables).outcome["result"]["reboot_pending"]
-    real = rt.tune(concern, **variables).outcome["concerns_to_reboot"]
+    real = rt.tune(concern, **variables).outcome["rollout"]["concerns_to_reboot"]
     assert (foreseen, bool(real)) == (expected, expected)
 
 

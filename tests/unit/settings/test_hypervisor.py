@@ -194,7 +194,7 @@ def test_revert_restarts_a_guest_once(rt, virt, machine, monkeypatch, reboot):
     rt.settle(rt_domains=[VNF], rt_allow_guest_restart=True)
     monkeypatch.setattr(Hypervisor, "_ask_to_stop", lambda self, name: asked.append(name) or ask(self, name))
     ran = rt.revert() if reboot else rt.step("revert", rt_revert_confirm=True)
-    assert (ran.error, ran.outcome["rebooted"], ran.state("domain vnf")) == ("", reboot, "ok")
+    assert (ran.error, ran.outcome["rollout"]["rebooted"], ran.state("domain vnf")) == ("", reboot, "ok")
     assert (asked, virt.running(), virt.stored("vnf")) == (["vnf"], ["vnf"], original)
     assert "vcpupin" not in virt["vnf"].XMLDesc()
     assert not reboot or not (machine.root / "var/lib/quietcore").exists()
@@ -236,7 +236,7 @@ def test_a_guest_that_will_not_shut_down_is_not_forced(due, virt, monkeypatch):
     ran = due.roll()
     assert "domain b did not shut down in 1 s" in ran.error
     assert "ACPI power button" in ran.error
-    assert (ran.outcome["rebooted"], virt.running()) == (False, ["a", "b"])
+    assert (ran.outcome["rollout"]["rebooted"], virt.running()) == (False, ["a", "b"])
 
 
 def refuse_shutdown(monkeypatch, state):
@@ -258,14 +258,14 @@ def refuse_shutdown(monkeypatch, state):
 def test_a_guest_that_is_just_ending_does_not_stop_the_rollout(due, virt, monkeypatch):
     refuse_shutdown(monkeypatch, "SHUTDOWN")
     ran = due.roll()
-    assert (ran.error, ran.outcome["rebooted"], virt.running()) == ("", True, ["a", "b"])
+    assert (ran.error, ran.outcome["rollout"]["rebooted"], virt.running()) == ("", True, ["a", "b"])
 
 
 @pytest.mark.parametrize(("state", "cause"), [("PAUSED", "domain a is paused"), ("RUNNING", "could not shutdown")])
 def test_a_refused_shutdown_stops_the_rollout_with_its_cause(due, virt, monkeypatch, state, cause):
     refuse_shutdown(monkeypatch, state)
     ran = due.roll()
-    assert (cause in ran.error, ran.outcome["rebooted"], virt.running()) == (True, False, ["a", "b"])
+    assert (cause in ran.error, ran.outcome["rollout"]["rebooted"], virt.running()) == (True, False, ["a", "b"])
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ def _look_at_host(session: Session, concerns: list[str]) -> tuple[HostPlan, list
     plan = planning.plan_as_tuned(session, seen, concerns)
     rows = planning.compare(session, seen, plan, mode="audit")
     if seen["in_turn"]:
-        session.outcome["warnings"].append(
+        session.outcome["text"]["warnings"].append(
             "an interrupted rollout may have left it drained. Run tune with -e rt_allow_reboot=true"
         )
     return plan, audited_rows(seen, rows, concerns)
@@ -56,7 +56,7 @@ def audit(session: Session) -> None:
                 attempt.withdraw_summary(session.report_dir, session.host, ["audit"])
         raise
     finally:
-        if not (session.playbook or (before and before["passed"] and session.outcome["checked"])):
+        if not (session.playbook or (before and before["passed"] and session.outcome["evidence"]["checked"])):
             attempt.refresh_page(session)
 
 
@@ -96,4 +96,4 @@ def _audit(session: Session) -> None:
     )
     if reason:
         raise RtError(reason)
-    session.outcome["checked"] = True
+    session.outcome["evidence"]["checked"] = True

@@ -120,13 +120,13 @@ def capture(session: Session) -> None:
     )
     tree = _read_machine(session, censor)
     if closed := sorted(path for path, why in tree.unreadable.items() if why == "closed"):
-        outcome["warnings"].append(f"only root can read {summarise(closed)}, so the capture lacks that")
+        outcome["text"]["warnings"].append(f"only root can read {summarise(closed)}, so the capture lacks that")
     if censor.masked:
-        outcome["warnings"].append(f"secrets are masked in the capture's {summarise(sorted(censor.masked))}")
+        outcome["text"]["warnings"].append(f"secrets are masked in the capture's {summarise(sorted(censor.masked))}")
     if not session.check_mode:
         manifest = manifest_of(tree, session.host, tree.files[CAPTURED].strip(), censor.sealed)
         write_bytes(session.folder / FILE, archive.pack(tree, manifest))
         latest.record(session.folder, latest.Latest(manifest["checksum"], censor.key))
-        outcome["written"].append(str(session.folder / FILE))
-    outcome["advice"] = "give that file as rt_sysroot to plan, to audit, or to the roles in a container"
-    outcome["checked"] = True
+        outcome["text"]["written"].append(str(session.folder / FILE))
+    outcome["text"]["advice"] = "give that file as rt_sysroot to plan, to audit, or to the roles in a container"
+    outcome["evidence"]["checked"] = True

@@ -50,10 +50,10 @@ def export(session: Session, plan: HostPlan) -> None:
     folder = host_folder(Path(os.path.abspath(session.options["rt_export_dir"])), session.host)
     files, warnings = export_files(plan, session.dump, partial(_read_host, session), session.secrets)
     outcome = session.outcome
-    outcome["warnings"] += warnings
-    outcome["advice"] = "put rootfs/ into the image, and boot it with cmdline. Then run capture and audit"
+    outcome["text"]["warnings"] += warnings
+    outcome["text"]["advice"] = "put rootfs/ into the image, and boot it with cmdline. Then run capture and audit"
     if not session.check_mode:
         (folder / U_BOOT).unlink(missing_ok=True)
         for name, text in files.items():
             _write_for_owner(folder / name, text, 0o700 if name == SCRIPT else 0o600)
-        outcome["written"].append(str(folder))
+        outcome["text"]["written"].append(str(folder))

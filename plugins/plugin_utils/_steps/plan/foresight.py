@@ -11,7 +11,7 @@ _FORESEEN = "foreseen"
 
 
 def _note_reboot(session: Session) -> None:
-    session.outcome["concerns_to_reboot"].append(_FORESEEN)
+    session.outcome["rollout"]["concerns_to_reboot"].append(_FORESEEN)
     session.outcome["result"]["reboot_pending"] = True
 
 

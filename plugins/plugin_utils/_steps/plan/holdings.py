@@ -39,7 +39,7 @@ def note(session: Session, seen: Description) -> None:
         time=now(),
     )
     # A libvirt that is down shows no domains, and still has them.
-    if session.outcome["libvirt"] or not _reported(session, session.host):
+    if session.outcome["host"]["has_libvirt"] or not _reported(session, session.host):
         session.scratch.put_holdings(session.host, holdings)
         session.write_report(REPORT, holdings)
 

@@ -64,7 +64,7 @@ def chosen_concerns(session: Session) -> list[str]:
 def _plan_with(session: Session, seen: Description, concerns: list[str], *, options: Options) -> HostPlan:
     outcome = session.outcome
     stored_kind: MachineKind = next((kind for kind in GROUPS.values() if kind == seen.get("machine_kind")), "host")
-    kind = outcome["machine_kind"] = session.machine_kind or outcome["machine_kind"] or stored_kind
+    kind = outcome["host"]["machine_kind"] = session.machine_kind or outcome["host"]["machine_kind"] or stored_kind
     entry = inventory.domain_entry_of(session) if kind == "guest" else None
     inputs = read_inputs(
         options,
@@ -84,9 +84,11 @@ def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostP
     holdings.note(session, seen)
     plan = _plan_with(session, seen, concerns, options=session.options)
     if "domain" in concerns and outcome["action"] != "verify":
-        outcome["warnings"] += holdings.check(session, seen) + created.check_edits(session, plan)
-    outcome["layout"] = lines.layout_lines(plan)
-    outcome["warnings"] = list(dict.fromkeys(outcome["warnings"] + [caution.text for caution in plan.cautions]))
+        outcome["text"]["warnings"] += holdings.check(session, seen) + created.check_edits(session, plan)
+    outcome["text"]["layout"] = lines.layout_lines(plan)
+    outcome["text"]["warnings"] = list(
+        dict.fromkeys(outcome["text"]["warnings"] + [caution.text for caution in plan.cautions])
+    )
     inputs = plan.inputs
     outcome["result"].update(
         {
@@ -161,7 +163,7 @@ def finish(session: Session, plan: HostPlan, rows: list[Row], *, changes: list[R
     machine = plan.inputs.machine
     result = session.outcome["result"]
     note_rows(session.outcome, rows + standing.container_rows(machine))
-    session.outcome["checked"] = True
+    session.outcome["evidence"]["checked"] = True
     document = {
         **{key: result.get(key) for key in ("isolated_cpus", "housekeeping_cpus", "reserved_cpus", "free_cpus")},
         "boot_args": _boot_args(plan),
@@ -202,12 +204,12 @@ def plan(session: Session) -> None:
 
             export(session, wanted)
         elif wanted.inputs.machine["captured"] and not wanted.inputs.systemd:
-            session.outcome["advice"] = "run tune, or where it has no Python, plan with -e rt_export_dir=DIR"
+            session.outcome["text"]["advice"] = "run tune, or where it has no Python, plan with -e rt_export_dir=DIR"
     elif session.options["rt_export_dir"] and session.step == "plan":
         raise RtError("rt_export_dir: it needs rt_sysroot too. Run the playbook capture, and give its archive.")
     elif inventory.is_yet_to_be_created(session):
         session.outcome["skipped"] = "not planned: its domain does not run yet"
-        session.outcome["warnings"].append(session.outcome["skipped"])
+        session.outcome["text"]["warnings"].append(session.outcome["skipped"])
         return
     else:
         seen = survey(session, concerns)

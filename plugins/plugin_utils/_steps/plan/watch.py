@@ -34,17 +34,17 @@ def watch(session: Session, inputs: Inputs, seconds: int) -> dict[str, Any]:
         problem = "a container has no CPUs of its own to watch" if cpus else "no CPU is isolated, so none is watched"
         if limit is not None and not cpus:
             raise RtError(f"rt_audit_max_interruptions={limit}: {problem}. Unset it for this host.")
-        session.outcome["warnings"].append(problem)
+        session.outcome["text"]["warnings"].append(problem)
         return {"seconds": 0, "limit": limit, "cpus": [], "over": []}
     seen = session.ask("watch", cpus=cpus, housekeeping=sorted(inputs.cpus.housekeeping), seconds=seconds)[
         "measurement"
     ]
     noises = [noise_on(cpu, seen) for cpu in cpus]
     silent = format_cpus(one["cpu"] for one in noises if not one["interruptions"])
-    session.outcome["latency"] += [
+    session.outcome["text"]["latency"] += [
         f"watched for {seconds} s" + (f"; no interruption on CPU {silent}" if silent else ""),
         *(noise_line(one) for one in noises if one["interruptions"]),
     ]
-    session.outcome["warnings"] += [line for one in noises for line in starvation_lines(one)]
+    session.outcome["text"]["warnings"] += [line for one in noises for line in starvation_lines(one)]
     over = [one["cpu"] for one in noises if limit is not None and one["interruptions"] > limit]
     return {"seconds": seconds, "limit": limit, "cpus": noises, "over": over}

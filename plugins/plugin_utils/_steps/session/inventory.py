@@ -18,7 +18,7 @@ from ..._plan.input.cpu_lists import is_word
 from ..._plan.model import Inputs
 from ..._plan.resolve import chain
 from ..._plan.resolve.guest import keeps_kvmclock, label, managed_entries
-from ..._report.outcome import Outcome, waiting_for
+from ..._report.outcome import Outcome, unfinished_work, waiting_for
 from .scratch import DomainEntries
 from .session import Session
 
@@ -201,11 +201,11 @@ def require_hypervisor(session: Session, work: str) -> bool:
     if domain is None:
         return False
     outcome = session.scratch.outcome(domain["hypervisor"])
-    if outcome["error"] or outcome["unfinished"] == "reboot":
+    if outcome["error"] or outcome["rollout"]["in_turn"]:
         raise RtError(f"not {work}, because its hypervisor {domain['hypervisor']} failed.")
     if row := _pending_start(outcome, domain["domain"]):
         raise RtError(f"not reached, because its domain on {domain['hypervisor']} is pending: {row['note']}.")
-    return domain["domain"] in outcome["started"]
+    return domain["domain"] in outcome["rollout"]["started_guests"]
 
 
 def _pending_start(outcome: Outcome, name: str) -> Row | None:
@@ -224,7 +224,7 @@ def awaited_reboot(session: Session) -> str:
         return ""
     outcome = session.scratch.outcome(domain["hypervisor"])
     row = _pending_start(outcome, domain["domain"])
-    if outcome["error"] or outcome["unfinished"] or not row or row["stored"] == "absent":
+    if outcome["error"] or unfinished_work(outcome) or not row or row["stored"] == "absent":
         return ""
     waiting = f"its domain first starts after the reboot of {domain['hypervisor']}"
     return waiting if waiting_for(outcome["rows"], "reboot") else ""

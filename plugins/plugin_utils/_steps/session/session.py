@@ -182,7 +182,7 @@ class Session:
     def warn(self, text: str) -> None:
         """Print a warning. At once, and again at the end."""
         self.announce(f"warning: {text}")
-        self.outcome["warnings"].append(text)
+        self.outcome["text"]["warnings"].append(text)
 
     def task_file(self, variable: str) -> str:
         """The absolute path of a task file of the user's, or nothing if the variable is unset."""
@@ -262,7 +262,7 @@ class Session:
                 "root": options["rt_fixture_root"],
                 "describe": self.wanted_description(),
                 "context": {**shared, **context},
-                "rebooted": self.outcome["rebooted"],
+                "rebooted": self.outcome["rollout"]["rebooted"],
                 "only_in_container": bool(options["rt_sysroot"]),
                 **details,
             }
@@ -272,13 +272,13 @@ class Session:
         if options["rt_sysroot"] and "machine" in reply:
             sysroot.stand_in(self.read_dump(), reply)
         if "root" not in details:
-            self.outcome["libvirt"] |= reply.get("libvirt", False)
+            self.outcome["host"]["has_libvirt"] |= reply.get("libvirt", False)
         if workers := sorted(set(reply.get("relieved", ()))):
-            self.outcome["warnings"].append(
+            self.outcome["text"]["warnings"].append(
                 f"a real-time thread was briefly interrupted for {', '.join(workers)}, or this run would have hung"
             )
         if reply.get("started"):
-            self.outcome["started"] += reply["started"]
+            self.outcome["rollout"]["started_guests"] += reply["started"]
             self.result["changed"] = True
         return reply
 

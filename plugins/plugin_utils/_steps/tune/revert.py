@@ -35,24 +35,24 @@ def revert(session: Session) -> None:
         session.result["changed"] = bool(rows)
         note_rows(outcome, rows)
         foresight.foresee_revert(session, rows)
-        outcome["checked"] = True
+        outcome["evidence"]["checked"] = True
         return
     outcome["action"] = "revert"
     outcome["result"] = new_result()
     session.scratch.put_role_runs(session.host, [])
     # The host's reboot restarts its guests too, so they are restarted on their own only where none follows.
     tuning.decide_reboot(session, put_back(session, {"allow_guest_restart": False}))
-    rebooting = outcome["reboot"] and waiting_for(outcome["rows"], "reboot")
+    rebooting = outcome["rollout"]["due"] and waiting_for(outcome["rows"], "reboot")
     if session.options["rt_allow_guest_restart"] and waiting_for(outcome["rows"], "restart") and not rebooting:
         session.announce(f"waiting up to {session.options['rt_domain_shutdown_timeout']} s for each guest to shut down")
         put_back(session)
-    outcome["checked"] = True
+    outcome["evidence"]["checked"] = True
 
 
 def put_back(session: Session, context: ContextFields | None = None) -> bool:
     """Revert the chosen concerns. True if the host is still in its turn of an earlier rollout."""
     changes: list[Row] = []
-    rebooted = session.outcome["rebooted"]
+    rebooted = session.outcome["rollout"]["rebooted"]
     # What still needs something keeps its record, and so is found again.
     kept = [row for row in session.outcome["rows"] if row["state"] == "kept" and not row["needs"]]
     reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, context=context or {})

@@ -26,16 +26,16 @@ def queue(session: Session) -> None:
     hosts = list(session.variables["ansible_play_batch"])
     options = session.options
     run = session.run
-    outcomes = {host: outcome for host in hosts if (outcome := session.scratch.outcome(host))["reboot"]}
+    outcomes = {host: outcome for host in hosts if (outcome := session.scratch.outcome(host))["rollout"]["due"]}
     earlier = run["batches"]
     # Those that an earlier rollout left in their turn go first, so that one that still fails stops the rest.
-    due = sorted(outcomes, key=lambda host: not outcomes[host]["turn"]["resumed"])
+    due = sorted(outcomes, key=lambda host: not outcomes[host]["rollout"]["resumed"])
     if options["rt_max_reboots"] is not None:
         rebooting = [host for host in due if waiting_for(outcomes[host]["rows"], "reboot")]
-        used = sum(session.scratch.outcome(host)["reboots_begun"] for host in set().union(*earlier))
+        used = sum(session.scratch.outcome(host)["rollout"]["reboots_begun"] for host in set().union(*earlier))
         over = set(rebooting[max(options["rt_max_reboots"] - used, 0) :])
         due = [host for host in due if host not in over]
-    resumed = [host for host in due if outcomes[host]["turn"]["resumed"]]
+    resumed = [host for host in due if outcomes[host]["rollout"]["resumed"]]
     batches = plan_batches(resumed, due[len(resumed) :], batch_size(options["rt_serial"], len(hosts)))
     turns = {host: len(earlier) + turn for turn, batch in enumerate(batches) for host in batch}
     session.scratch.put_run({**run, "batches": earlier + batches, "turns": turns})
@@ -65,11 +65,11 @@ def line_up(session: Session) -> None:
     if ahead or missing:
         lost |= missing.intersection(session.ask("turn", step="line_up", ahead=ahead)["ahead_before"])
     if turn is None:
-        outcome["reboot"] = False
-        outcome["warnings"].append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
+        outcome["rollout"]["due"] = False
+        outcome["text"]["warnings"].append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
         tuning.start_guests(session)
     elif lost and waiting_for(outcome["rows"], "reboot"):
-        outcome["reboot"] = False
+        outcome["rollout"]["due"] = False
         tuning.start_guests(session)
         raise RtError(
             f"not rebooted, because {summarise(sorted(lost))} went before it in a rollout, and cannot be reached. "
@@ -82,8 +82,10 @@ def take_turn(session: Session) -> None:
     outcome = session.outcome
     options = session.options
     turn = run["turns"][session.host]
-    outcome["reboot"] = False
-    if turn and not all(turn - 1 in session.scratch.outcome(host)["turns_ended"] for host in run["batches"][turn - 1]):
+    outcome["rollout"]["due"] = False
+    if turn and not all(
+        turn - 1 in session.scratch.outcome(host)["rollout"]["turns_ended"] for host in run["batches"][turn - 1]
+    ):
         raise RtError("not rebooted, because a host before it failed in its turn. Fix that one, and run again.")
     reboot = bool(waiting_for(outcome["rows"], "reboot"))
     if reboot:
@@ -94,8 +96,8 @@ def take_turn(session: Session) -> None:
         undrain=session.task_file("rt_reboot_undrain_tasks"),
         verify=options["rt_reboot_verify"] and outcome["action"] != "revert",
     )
-    outcome["unfinished"] = "reboot"
-    outcome["reboots_begun"] += reboot
+    outcome["rollout"].update({"in_turn": True, "verify_is_gate": True})
+    outcome["rollout"]["reboots_begun"] += reboot
     write_text(session.folder / tuning.IN_TURN, "")
     if _has_more_than_a_reboot(session):
         session.ask("turn", step="begin")
@@ -118,9 +120,9 @@ def _check_bootable(session: Session) -> None:
 
 
 def before_reboot(session: Session) -> None:
-    turn = session.outcome["turn"]
+    turn = session.outcome["rollout"]
     options = session.options
-    if session.outcome["libvirt"]:
+    if session.outcome["host"]["has_libvirt"]:
         session.announce(f"waiting up to {options['rt_domain_shutdown_timeout']} s for its guests to shut down")
         changing = tuning.changing_domains(session, session.outcome["rows"])
         turn["guests_down"] = session.ask("guests", step="stop", changing=changing)["guests_to_restart"]
@@ -150,9 +152,9 @@ def after_reboot(session: Session) -> None:
     A new kernel has other knobs, so plan again. What is still pending now, no second reboot will fix.
     """
     outcome = session.outcome
-    outcome["rebooted"] = True
+    outcome["rollout"]["rebooted"] = True
     try:
-        if tried := outcome["turn"]["on_trial"]:
+        if tried := outcome["rollout"]["on_trial"]:
             trial.arrive(session)
         if outcome["action"] == "revert":
             revert.put_back(session)
@@ -174,13 +176,13 @@ def after_reboot(session: Session) -> None:
 
 
 def end_turn(session: Session) -> None:
-    turn = session.outcome["turn"]
+    turn = session.outcome["rollout"]
     if turn["on_trial"] or turn["resumed"]:
         trial.keep(session)
     if _has_more_than_a_reboot(session) or turn["resumed"]:
         session.ask("turn", step="end")
-    session.outcome["unfinished"] = ""
-    session.outcome["turns_ended"].append(session.run["turns"][session.host])
+    turn.update({"in_turn": False, "verify_is_gate": False})
+    session.outcome["rollout"]["turns_ended"].append(session.run["turns"][session.host])
     (session.folder / tuning.IN_TURN).unlink(missing_ok=True)
 
 
@@ -192,7 +194,7 @@ def abort_turn(session: Session) -> None:
     outcome = session.outcome
     outcome["error"] = outcome["error"] or summary.failure_of_task(session)
     with suppress(RtError):
-        if outcome["turn"]["on_trial"] and not outcome["rebooted"]:
+        if outcome["rollout"]["on_trial"] and not outcome["rollout"]["rebooted"]:
             trial.clear_deadline(session)
     with suppress(RtError):
         tuning.start_guests(session)

@@ -54,4 +54,4 @@ def follow(session: Session, seen: Reply) -> None:
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:
-        session.outcome["warnings"].append(returned(seen))
+        session.outcome["text"]["warnings"].append(returned(seen))

@@ -48,7 +48,7 @@ def tune(session: Session) -> None:
         whole = not session.arguments.get("roles")
         if waiting := inventory.awaited_reboot(session):
             outcome["skipped"] = f"not tuned: {waiting}"
-            outcome["warnings"].append(outcome["skipped"])
+            outcome["text"]["warnings"].append(outcome["skipped"])
             return
         wait = inventory.require_hypervisor(session, "touched")
         seen = planning.survey(session, concerns, wait=wait)
@@ -62,7 +62,7 @@ def tune(session: Session) -> None:
             in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)
         if whole:
             decide_reboot(session, in_turn)
-        if "domain" in concerns and (own_tasks or outcome["reboot"] or _differs(outcome["rows"], later=[])):
+        if "domain" in concerns and (own_tasks or outcome["rollout"]["due"] or _differs(outcome["rows"], later=[])):
             session.result.update(domains=True, own_tasks=own_tasks)
     elif session.selected("rt_reboot") and not session.arguments.get("roles"):
         pending(session)
@@ -126,7 +126,7 @@ def converge(
     concerns = session.outcome["concerns"]
     seen = seen or planning.survey(session, concerns)
     # In a rollout, the trial is kept only at the end of the host's turn.
-    on_its_own = not session.outcome["rebooted"] and not set(concerns).isdisjoint(BOOTING)
+    on_its_own = not session.outcome["rollout"]["rebooted"] and not set(concerns).isdisjoint(BOOTING)
     wanted = planning.make_plan(session, seen, concerns)
     if on_its_own:
         trial.follow(session, seen)
@@ -200,7 +200,7 @@ def apply(
         session.result["changed"] = True
     if "error" in reply:
         failure = RtError(f"{reply['error']} {_undone(session)}" if reply.get("unconfirmed") else reply["error"])
-        if session.outcome["action"] == "revert" and session.outcome["libvirt"]:
+        if session.outcome["action"] == "revert" and session.outcome["host"]["has_libvirt"]:
             with starting_guests_on_failure(session, session.try_ask("guests", step="list")):
                 raise failure
         raise failure
@@ -250,9 +250,9 @@ def restart_stopped_guests(session: Session, rows: list[Row], reboot_follows: bo
     Those that an earlier run shut down. They wait for a reboot that would only shut them down again.
     """
     consent = _may_reboot(session) and session.options["rt_allow_guest_restart"] and not session.is_local
-    session.outcome["turn"]["guests_down"] = True
+    session.outcome["rollout"]["guests_down"] = True
     if not (reboot_follows and consent and waiting_for(rows, "reboot")):
-        is_ready = session.outcome["rebooted"] and all(row["concern"] == "domain" for row in not_live(rows))
+        is_ready = session.outcome["rollout"]["rebooted"] and all(row["concern"] == "domain" for row in not_live(rows))
         start_guests(session, changing_domains(session, rows) if is_ready else [])
 
 
@@ -286,18 +286,18 @@ def changing_domains(session: Session, rows: list[Row]) -> list[str]:
 
 def start_guests(session: Session, changing: Sequence[str] = ()) -> None:
     outcome = session.outcome
-    if outcome["turn"]["guests_down"]:
+    if outcome["rollout"]["guests_down"]:
         reply = session.try_ask("guests", step="start", changing=list(changing))
         if "error" in reply:
             # They may all run, with an earlier definition.
-            outcome["turn"]["guests_down"] = session.ask("guests", step="list")["guests_to_restart"]
+            outcome["rollout"]["guests_down"] = session.ask("guests", step="list")["guests_to_restart"]
             if outcome["error"] and reply["error"] not in outcome["error"]:
                 outcome["error"] += f" Also, {reply['error']}"
             raise RtError(reply["error"])
         if changes := reply["rows"]:
             note_rows(outcome, outcome["rows"] + changes)
             planning.show_diff(session, changes)
-        outcome["turn"]["guests_down"] = False
+        outcome["rollout"]["guests_down"] = False
 
 
 def decide_reboot(session: Session, in_turn: bool) -> None:
@@ -312,28 +312,28 @@ def decide_reboot(session: Session, in_turn: bool) -> None:
     if not in_turn and not session.check_mode:
         (session.folder / IN_TURN).unlink(missing_ok=True)
     if in_turn and not allowed:
-        outcome["warnings"].append(
+        outcome["text"]["warnings"].append(
             "an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true"
         )
     if not allowed or not (needed or in_turn):
         return
     if needed and session.is_local:
-        outcome["warnings"].append(
+        outcome["text"]["warnings"].append(
             "not rebooted: this run is on the host itself, as with ansible-pull. Reboot it yourself"
         )
     elif (
         needed
-        and outcome["libvirt"]
+        and outcome["host"]["has_libvirt"]
         and not options["rt_allow_guest_restart"]
         and (running := session.ask("guests", step="list")["running"])
     ):
-        outcome["warnings"].append(
+        outcome["text"]["warnings"].append(
             f"not rebooted under the running domain {', '.join(running)}: "
             "that needs -e rt_allow_guest_restart=true as well"
         )
     else:
-        outcome["reboot"] = True
-        outcome["turn"]["resumed"] = in_turn
+        outcome["rollout"]["due"] = True
+        outcome["rollout"]["resumed"] = in_turn
         session.result.update(reboot=True)
 
 
@@ -357,7 +357,7 @@ def pending(session: Session) -> None:
     if reply["guests_to_restart"] and not session.check_mode:
         restart_stopped_guests(session, reply["rows"], reboot_follows=True)
     decide_reboot(session, reply["in_turn"])
-    session.outcome["checked"] = True
+    session.outcome["evidence"]["checked"] = True
 
 
 def check_rollout(session: Session) -> None:

@@ -58,7 +58,7 @@ def _keep(session: Session, document: latency.Document, pairs: Pairs, verdicts: 
             folder = latency.new_folder(session.folder, document)
             with writing_in(folder.parent):
                 draft.rename(folder)
-            session.outcome["warnings"] += [*kept.damage, *_write_history(session.folder)]
+            session.outcome["text"]["warnings"] += [*kept.damage, *_write_history(session.folder)]
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return folder
@@ -80,7 +80,7 @@ def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: 
     measurement = session.scratch.measurement(session.host)
     measurement["header"] = {**measurement["header"], "sequence": document["sequence"]}
     session.scratch.put_measurement(session.host, measurement)
-    session.outcome["assumed"] = hide_in_report(latency.assumptions_of(document["runs"]), session.secrets)
+    session.outcome["evidence"]["assumed"] = hide_in_report(latency.assumptions_of(document["runs"]), session.secrets)
     return folder
 
 
@@ -116,7 +116,7 @@ def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
     }
     folder = _keep(session, document, pairs=pairs, verdicts=verdicts)
     session.ask("measure", step="clear", slot=OWN_SLOT)
-    session.outcome["warnings"].append(
+    session.outcome["text"]["warnings"].append(
         f"the run that began at {request['began']} is not judged, because {leftover['why']}. It is kept in {folder}"
     )
 
@@ -129,4 +129,4 @@ def _fetch(session: Session, path: Path) -> None:
             file.write(data)
             if len(data) < CHUNK:
                 return
-    session.outcome["warnings"].append(f"the trace is cut off at {_TRACE_LIMIT_MIB} MiB")
+    session.outcome["text"]["warnings"].append(f"the trace is cut off at {_TRACE_LIMIT_MIB} MiB")

@@ -68,11 +68,11 @@ def announce(session: Session) -> None:
 
     A rollout's gate has no arguments to check.
     """
-    if session.outcome["unfinished"] == "reboot" or not session.selected("rt_verify"):
+    if session.outcome["rollout"]["verify_is_gate"] or not session.selected("rt_verify"):
         return
     session.scratch.put_measurement(session.host, {})
     session.outcome["result"].update({"passed": False, "max_us": None})
-    session.outcome.update({"measured": "", "unmeasured": None})
+    session.outcome["evidence"].update({"measured": "", "unmeasured": None})
     session.scratch.put_outcome(session.host, session.outcome)
     session.result["rt_result"] = session.outcome["result"]
     if not session.check_mode:
@@ -131,9 +131,9 @@ def hold(session: Session) -> None:
     No task of ours would run after they had lost the host.
     """
     outcome = session.outcome
-    if outcome["measured"]:
+    if outcome["evidence"]["measured"]:
         outcome["result"]["passed"] = False
-        outcome["held"] = outcome["latency"].pop()
+        outcome["evidence"]["held"] = True
         session.result["held"] = True
         fail_measurement(session, session.report_dir, session.host, HELD)
         refresh_page(session)
@@ -142,14 +142,13 @@ def hold(session: Session) -> None:
 def release(session: Session) -> None:
     """Give a measurement the verdict that `hold` has kept back."""
     outcome = session.outcome
-    if not outcome["held"]:
+    if not outcome["evidence"]["held"]:
         return
-    passed = outcome["measured"] == "judged" or None
+    passed = outcome["evidence"]["measured"] == "judged" or None
     sequence = session.scratch.measurement(session.host)["header"]["sequence"]
     if not (stored := archive.revise(session.folder, sequence, passed=passed)):
         raise RtError(f"the run's folder in {session.folder} was removed or damaged before the run had ended.")
     write_report(session.folder / latency.REPORT, stored)
     outcome["result"]["passed"] = passed
-    outcome["latency"].append(outcome["held"])
-    outcome["held"] = ""
+    outcome["evidence"]["held"] = False
     refresh_page(session)

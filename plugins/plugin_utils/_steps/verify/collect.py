@@ -96,18 +96,18 @@ def judge(session: Session) -> None:
     if not is_imported:
         session.ask("measure", step="clear", slot=OWN_SLOT)
     session.write_report(latency.REPORT, document)
-    if outcome["unfinished"] == "measurement":
-        outcome["unfinished"] = ""
-    outcome["max_us"] = document["max_us"]
+    outcome["evidence"]["measuring"] = False
+    outcome["evidence"]["max_us"] = document["max_us"]
     outcome["result"].update({"passed": document["passed"], "max_us": document["max_us"]})
-    outcome["warnings"] += document["notes"]
-    outcome["latency"] = list(map(_figure, runs))
+    outcome["text"]["warnings"] += document["notes"]
+    outcome["text"]["latency"] = list(map(_figure, runs))
+    outcome["text"]["latency_verdict"] = ""
     if not doubts:
-        outcome["measured"] = "judged" if options["rt_verify_gate"] else "unjudged"
+        outcome["evidence"]["measured"] = "judged" if options["rt_verify_gate"] else "unjudged"
     if reasons:
         raise RtError(f"{'; '.join(reasons[:8])}.{_explanation(document)} Report: {session.folder / latency.REPORT}")
     verdict = "PASSED" if document["passed"] else "measured, and not judged"
-    outcome["latency"].append(f"latency {verdict}. Report: {session.folder / latency.REPORT}")
+    outcome["text"]["latency_verdict"] = f"latency {verdict}. Report: {session.folder / latency.REPORT}"
 
 
 def _helpers_fault(helper: dict[str, Any]) -> str:

@@ -71,14 +71,14 @@ def reporting_failure(session: Session) -> Iterator[None]:
 
 def prepare(session: Session) -> None:
     # A rollout's gate is asked for by rt_reboot_verify, whatever the tags.
-    if session.outcome["unfinished"] != "reboot" and not session.selected("rt_verify"):
+    if not session.outcome["rollout"]["verify_is_gate"] and not session.selected("rt_verify"):
         _note_left_out(session)
         return
     session.scratch.put_measurement(session.host, {})
-    session.outcome["measured"] = ""
-    session.outcome["unmeasured"] = None
-    session.outcome["assumed"] = []
-    if session.outcome["unfinished"] != "reboot":
+    session.outcome["evidence"]["measured"] = ""
+    session.outcome["evidence"]["unmeasured"] = None
+    session.outcome["evidence"]["assumed"] = []
+    if not session.outcome["rollout"]["verify_is_gate"]:
         session.outcome["action"] = "verify"
     _write_verdict(session, attempt.UNFINISHED)
     with reporting_failure(session):
@@ -124,20 +124,24 @@ def _concerns_of_playbook(session: Session) -> list[str]:
 def _prepare(session: Session) -> None:
     outcome = session.outcome
     options = session.options
-    in_turn = outcome["unfinished"] == "reboot"
-    outcome["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
-    header = {"label": options["rt_verify_label"], "limit_us": outcome["limit_us"], "collection": collection_version()}
+    is_gate = outcome["rollout"]["verify_is_gate"]
+    outcome["evidence"]["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
+    header = {
+        "label": options["rt_verify_label"],
+        "limit_us": outcome["evidence"]["limit_us"],
+        "collection": collection_version(),
+    }
     update_measurement(session, {"header": header})
     if options["rt_verify_from"] and session.check_mode:
         return _not_measured(session, "this is check mode", excused=True)
     if options["rt_verify_from"]:
         update_measurement(session, imported.read_measurement(session, header))
-        session.result["imported"] = outcome["imported"] = True
+        session.result["imported"] = outcome["evidence"]["imported"] = True
         return None
     inventory.require_hypervisor(session, "measured")
     # In a rollout, the domains come after the gate.
-    tuning = [concern for concern in planning.suitable_concerns(session) if not (in_turn and concern == "domain")]
-    as_audit = session.playbook in MEASURING_PLAYBOOKS and not in_turn
+    tuning = [concern for concern in planning.suitable_concerns(session) if not (is_gate and concern == "domain")]
+    as_audit = session.playbook in MEASURING_PLAYBOOKS and not is_gate
     required = _concerns_of_playbook(session) if as_audit else []
     seen = planning.survey(session, list(dict.fromkeys([*required, *tuning])), "audit")
     # In a user's own play, a host that was tuned by single roles answers for those, and one never tuned for all.
@@ -172,7 +176,7 @@ def _prepare(session: Session) -> None:
         helpers=[{"role": role, "host": one["host"]} for role, one in measurement["helpers"].items()],
         **{name: session.task_file(f"rt_verify_{name}_tasks") for name in ("before", "after")},
     )
-    outcome["unfinished"] = outcome["unfinished"] or "measurement"
+    outcome["evidence"]["measuring"] = True
     return None
 
 
@@ -206,8 +210,8 @@ def _not_measured(session: Session, why: str, excused: bool = False, guests: lis
     """
     outcome = session.outcome
     excused = excused or not session.options["rt_verify_gate"]
-    outcome["unmeasured"] = Unmeasured(reason=why, excused=excused, guests=guests or [])
-    has_summary = bool(session.playbook) and outcome["unfinished"] != "reboot"
+    outcome["evidence"]["unmeasured"] = Unmeasured(reason=why, excused=excused, guests=guests or [])
+    has_summary = bool(session.playbook) and not outcome["rollout"]["verify_is_gate"]
     if not (excused or guests or has_summary):
         raise RtError(f"not measured: {why}.")
     _write_verdict(session, f"not measured: {why}", None if excused or guests else False)
@@ -223,10 +227,10 @@ def _note_left_out(session: Session) -> None:
     session.result.update(skipped=True, skip_reason=reason)
     if not session.playbook:
         outcome["skipped"] = reason
-    elif not (outcome["measured"] or outcome["unmeasured"]):
+    elif not (outcome["evidence"]["measured"] or outcome["evidence"]["unmeasured"]):
         gate = read_options(session.variables, session.render, only=["rt_verify_gate"])["rt_verify_gate"]
         excused = session.playbook == "site" or session.check_mode or not gate
-        outcome["unmeasured"] = Unmeasured(reason=reason, excused=excused, guests=[])
+        outcome["evidence"]["unmeasured"] = Unmeasured(reason=reason, excused=excused, guests=[])
 
 
 def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], *, place: Details) -> dict[str, Any]:
