@@ -196,6 +196,14 @@ def _hardware(document: Document, tuning: Tuning) -> Slots:
         yield "devices/memballoon", element("memballoon", model="virtio")
 
 
+def needs_memfd(page_kib: int, *, has_2m_mount: bool) -> bool:
+    """Return whether huge pages of this size have no hugetlbfs mount, so that a guest must take them through a memfd.
+
+    Only the default size has a mount.
+    """
+    return bool(page_kib) and not (page_kib == 2048 and has_2m_mount)
+
+
 def _memory(document: Document, tuning: Tuning) -> Slots:
     for option, tag, when in (("locked", "locked", True), ("merge_pages", "nosharepages", False)):
         if option in tuning:
@@ -203,9 +211,8 @@ def _memory(document: Document, tuning: Tuning) -> Slots:
     if "page_kib" in tuning:
         size = tuning["page_kib"]
         yield "memoryBacking/hugepages", element("hugepages", element("page", size=size, unit="KiB")) if size else ""
-        # Only the default size has a hugetlbfs mount; memfd needs none.
-        has_mount = size == 2048 and not tuning.get("lacks_2m_mount")
-        if size and not has_mount and document.attribute("memoryBacking/source", "type") in ("", "memfd"):
+        lacks_mount = needs_memfd(size, has_2m_mount=not tuning.get("lacks_2m_mount"))
+        if lacks_mount and document.attribute("memoryBacking/source", "type") in ("", "memfd"):
             yield "memoryBacking/source", element("source", type="memfd")
         if size and document.find("devices/interface[type=vhostuser]"):
             yield "memoryBacking/access", element("access", mode="shared")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ....module_utils._domain.tuning import needs_memfd
 from ....module_utils._errors import RtError
 from ....module_utils._machine.apparmor import LOCAL_RULES, READ_CPUS_OF_NODES, SIZE_HUGE_MEMFD
 from ....module_utils._settings.model import Setting
@@ -60,8 +61,8 @@ def _daemons(inputs: Inputs, libvirt: Libvirt) -> Iterator[Setting]:
 def _has_huge_memfd(inputs: Inputs, guest: Guest) -> bool:
     """Return whether a guest takes its huge pages through a memfd, as it does for a size with no hugetlbfs mount."""
     known = summary_of(inputs, guest.name)
-    has_mount = guest.page_kib == 2048 and has_mount_for_2m_pages(inputs)
-    return bool(guest.page_kib and (not has_mount or (known and known["uses_memfd"])))
+    has_one_already = bool(guest.page_kib and known and known["uses_memfd"])
+    return has_one_already or needs_memfd(guest.page_kib, has_2m_mount=has_mount_for_2m_pages(inputs))
 
 
 def _apparmor_rules(inputs: Inputs) -> Iterator[Setting]:
