@@ -2,6 +2,10 @@
 
 Ansible's validator converts each value. What is added here, it cannot do: it runs where no role does, as in the
 playbooks; it forgives letter case and spaces; it notices a misspelt name; and it never shows a secret.
+
+A variable that yields a setting has up to three keys more than an argument spec. `cost` says what its settings give up.
+With `cost_is_minor`, only the manual shows that, and the console does not. `gain` says how a default's gain was
+measured, in one of the terms at the top of docs/settings.md.
 """
 
 from __future__ import annotations

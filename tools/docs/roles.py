@@ -16,6 +16,7 @@ CLAIMING = (
     *("rt_power_smt", "rt_boot_extra_args", "rt_scheduler_thread_priorities", "rt_domains"),
     *("rt_workload_services", "rt_network_interfaces", "rt_irq_pins", "rt_sriov"),
 )
+NOT_FOR_ANSIBLE = ("choices", "cost", "cost_is_minor", "gain")
 DEFAULTS_HEAD = f"""---
 # {GENERATED}
 # The values are comments, and the collection applies them itself. Set here, they would beat the defaults of your own
@@ -52,7 +53,7 @@ def owner(name):
 
 
 def _for_ansible(spec):
-    kept = {key: value for key, value in spec.items() if key != "choices" and value not in ([], {})}
+    kept = {key: value for key, value in spec.items() if key not in NOT_FOR_ANSIBLE and value not in ([], {})}
     if "choices" in spec:
         kept["description"] += f" Choices: {', '.join(f'V({choice})' for choice in spec['choices'])}."
     if "options" in spec:

@@ -17,7 +17,6 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._report import cha
 from fake.machine import FakeMachine
 
 HERE = Path(__file__).parent
-GAINS = {name: gain for gain, names in yaml.safe_load((HERE / "gains.yml").read_text()).items() for name in names}
 CASES = {
     "`standard`": ("host", {}),
     "`aggressive`": ("host", {"rt_profile": "aggressive"}),
@@ -83,21 +82,24 @@ def example_plans():
 
 
 def rows(setting, is_default):
-    """What, why, the variable, the cost and the gain."""
+    """Yield a setting's rows for the table: what, why, the variable, the cost and the gain."""
     if setting["kind"] == "boot":
         for argument in setting["value"]:
-            why, cost = changes.reason_and_cost(argument)
-            assert why, f"{argument} is missing from costs.yml"
-            yield f"`{argument}`", why, "", cost, GAINS[argument.partition("=")[0]] if is_default else ""
+            about = changes.about_argument(argument)
+            assert about, f"{argument} is missing from costs.yml"
+            yield f"`{argument}`", about["why"], "", about["cost"], about["gain"] if is_default else ""
     elif setting["kind"] not in ONLY_READ and not setting["target"].startswith("/etc/sysctl.d"):
         value = setting["options"].get("summary") or setting["value"]
         shown = f": {changes.in_words(setting, value)}" if isinstance(value, str) and 0 < len(value) < 40 else ""
+        spec = SPECS[setting["variable"]]
+        needed = {"cost", "gain"} if is_default else {"cost"}
+        assert needed <= set(spec), f"{setting['variable']} needs {sorted(needed)} in its role's meta/variables.yml"
         yield (
             f"`{changes.name_of(setting['target'])}`{shown}",
             setting["why"],
             f"`{setting['variable']}`",
-            changes.costs()["variables"][setting["variable"]],
-            GAINS[setting["variable"]] if is_default else "",
+            spec["cost"],
+            spec["gain"] if is_default else "",
         )
 
 

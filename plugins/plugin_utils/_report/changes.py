@@ -15,24 +15,22 @@ from ...module_utils._machine.cpus import format_cpus, from_mask
 from ...module_utils._machine.kernel import argument_key, split_arguments
 from ...module_utils._settings.knobs.idle import FIRST_STATE, NO_LATENCY
 from ...module_utils._settings.values import summarise
+from .._options import SPECS
 from .._plan.build import CONCERNS
 
 _OUR_MASKS = re.compile(r"/(default_smp_affinity|workqueue/cpumask|writeback/cpumask)$")
 _IDLE_LIMITS = {"0": "no limit", NO_LATENCY: "no latency at all", FIRST_STATE: "the first idle state"}
-# The last is what isolation is for, so it is not worth a line at each change.
-_NO_COST = ("None", "The housekeeping CPUs do")
 
 
 @cache
-def costs() -> dict[str, dict[str, Any]]:
+def _argument_costs() -> dict[str, dict[str, Any]]:
     return dict(yaml_load((Path(__file__).parent / "costs.yml").read_bytes()))
 
 
-def reason_and_cost(argument: str) -> tuple[str, str]:
-    """Why we set a boot argument, and what it costs. Of a boot argument. Both are empty for one of the user's own."""
-    known = costs()["arguments"]
-    reason, cost = known.get(argument) or known.get(argument_key(argument)) or ("", "")
-    return reason, cost
+def about_argument(argument: str) -> dict[str, Any]:
+    """Return a boot argument's entry in costs.yml, or an empty dict for an argument of the user's own."""
+    known = _argument_costs()
+    return known.get(argument) or known.get(argument_key(argument), {})
 
 
 def name_of(target: str) -> str:
@@ -73,17 +71,20 @@ def _one_change(row: Row) -> str:
     return f"{name}: {change}{f', {note}' if note else ''}"
 
 
+def _notable_cost(about: dict[str, Any]) -> str:
+    """Return the cost of a variable or a boot argument, or "" if it is too minor for a line at each change."""
+    return "" if about.get("cost_is_minor") else str(about.get("cost", ""))
+
+
 def _costs_of(row: Row) -> list[str]:
+    """Return what a row's change gives up: its variable's cost, or the cost of each boot argument that it adds."""
     if row["reverting"]:
         return []
     if row["kind"] != "boot":
-        cost = costs()["variables"].get(row["variable"], "")
-        return [] if cost.startswith(_NO_COST) else [cost]
+        return [_notable_cost(SPECS.get(row["variable"], {}))]
     had = split_arguments((row["was"] if row["changed"] else row["stored"]) or "")
-    added = [(one, reason_and_cost(one)[1]) for one in split_arguments(row["wanted"]) if one not in had]
-    return [
-        f"{cost.rstrip('.')} [{argument_key(one)}]" for one, cost in added if cost and not cost.startswith(_NO_COST)
-    ]
+    added = [(one, _notable_cost(about_argument(one))) for one in split_arguments(row["wanted"]) if one not in had]
+    return [f"{cost.rstrip('.')} [{argument_key(one)}]" for one, cost in added if cost]
 
 
 def change_lines(rows: list[Row], verb: str) -> Iterator[tuple[str, str]]:

@@ -13,3 +13,4 @@ options:
     choices: [keep, host]
     description: >-
       V(host) gives a KVM guest its hypervisor's time, and verify reports the offset. The domain needs kvmclock.
+    cost: chrony replaces any other time daemon, and stays after a revert

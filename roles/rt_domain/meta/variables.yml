@@ -15,6 +15,8 @@ options:
     default: []
     elements: dict
     description: The hypervisor's guests.
+    cost: The guest's CPUs and memory cannot be shared, swapped or merged; it can migrate only to the same CPU model
+    gain: Not by itself
     options:
       name:
         type: str
@@ -187,6 +189,8 @@ options:
     description: >-
       KVM module options, as module.parameter, added to kvmclock_periodic_sync=0 and no pause-loop exits. Null
       drops one.
+    cost: Guests that share a CPU waste more time spinning on locks
+    gain: Hardware
   rt_domain_shutdown_timeout:
     type: raw
     default: 5m

@@ -13,6 +13,8 @@ options:
     default: ban
     choices: [ban, "off"]
     description: Where irqbalance is installed, ban the isolated CPUs in it, or stop and mask it.
+    cost: Interrupts are balanced over fewer CPUs, or with `off` not at all
+    gain: Not by itself
   rt_irq_banned_cpus:
     type: raw
     description: Housekeeping CPUs to keep free of interrupts as well.
@@ -22,6 +24,7 @@ options:
     elements: dict
     description: >-
       Interrupts that belong on certain CPUs, isolated or not. Where two entries name one, the later wins.
+    cost: A pinned interrupt disturbs whatever else runs on its CPU
     options:
       device:
         type: str

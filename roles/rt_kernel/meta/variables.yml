@@ -20,6 +20,8 @@ options:
     type: bool
     default: true
     description: Whether the host should run an RT kernel. Turning it off takes back a kernel that we installed.
+    cost: Some throughput. An RT kernel usually has no EFI variables.
+    gain: Counted
   rt_kernel_version:
     type: str
     description: >-

@@ -16,6 +16,7 @@ options:
     elements: dict
     default: []
     description: The interfaces to set up. All others stay as they are.
+    cost: Bulk traffic can be starved; less coalescing and offloading takes CPU time, and no EEE power
     options:
       name:
         type: str
@@ -125,3 +126,4 @@ options:
     description: >-
       Pools of virtual functions, by a name of your choice. Each has C(pf), its port's interface, MAC address or PCI
       address, and C(vfs), the least number. Null drops one.
+    cost: "The port is brought up, and its guests cannot migrate. Security: a trusted VF can read the port's traffic."

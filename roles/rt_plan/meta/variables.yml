@@ -13,6 +13,9 @@ options:
     type: raw
     description: >-
       Required. The CPUs for real-time work, as a CPU list such as V(2-5,8), or V(auto) or V(none).
+    cost: The housekeeping CPUs do all other work
+    cost_is_minor: true
+    gain: Not by itself
   rt_isolation:
     type: str
     default: boot
@@ -20,6 +23,7 @@ options:
     description: >-
       V(boot) isolates by kernel arguments, and is the quietest. V(cpuset) makes a cgroup partition, with no
       reboot. V(affinity) only pins.
+    cost: No other cgroup can use those CPUs
   rt_housekeeping_cores:
     type: int
     description: >-
@@ -50,6 +54,8 @@ options:
     description: >-
       Settings to leave alone, by the names that plan shows; wildcards work. One that was applied before is first
       put back as it was found.
+    cost: A Python run of under a second at boot, and after each link or device event
+    gain: ""
   rt_allow_reboot:
     type: bool
     default: false
@@ -122,6 +128,8 @@ options:
     default: refuse
     choices: [refuse, replace]
     description: What to do where a TuneD profile that isolates CPUs is active. V(replace) is needed only once.
+    cost: TuneD's other tuning goes with its profile
+    gain: ""
   rt_audit_watch:
     type: raw
     description: >-

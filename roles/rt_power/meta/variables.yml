@@ -11,20 +11,28 @@ options:
     type: str
     default: performance
     description: The frequency governor of every CPU, or V(keep).
+    cost: "Power: idle and lightly loaded CPUs run fast"
+    gain: Hardware
   rt_power_idle_latency_us:
     type: int
     description: >-
       The longest wake-up that idle states may cost on the isolated CPUs (on all, if none is isolated). 0 makes an
       x86 CPU poll, and -1 leaves it alone. By profile, that of each CPU's first real idle state, or 0.
+    cost: "Power: no deep sleep there. Allowed no latency at all, an x86 CPU polls, and slows its SMT sibling."
+    gain: Hardware
   rt_power_turbo:
     type: bool
     default: true
     description: Keep turbo frequencies.
+    cost: Peak speed; it saves power
   rt_power_smt:
     type: bool
     default: true
     description: >-
       Keep SMT. Switching it off takes CPUs offline, so it waits for a reboot or for C(rt_allow_disruption).
+    cost: Half the CPUs. It closes side channels between siblings.
   rt_power_aspm:
     type: bool
     description: Keep PCIe link power saving. By profile, true or (on hosts) false.
+    cost: "Power: PCIe links never sleep"
+    gain: Hardware

@@ -13,6 +13,7 @@ options:
     elements: dict
     default: []
     description: Systemd services. One that runs is restarted only with rt_allow_disruption.
+    cost: "Security: the service can hang its CPUs and lock all memory"
     options:
       name:
         type: str
@@ -50,6 +51,7 @@ options:
     elements: dict
     default: []
     description: Groups of users, whose limits hold from their next login.
+    cost: "Security: these users can hang a CPU and lock all memory"
     options:
       name:
         type: str
@@ -68,9 +70,11 @@ options:
     elements: str
     default: []
     description: Services, timers and sockets to stop and mask.
+    cost: The service is gone
   rt_workload_drivers_off:
     type: list
     elements: str
     default: []
     description: >-
       Kernel modules to keep from loading. A loaded one goes at the next boot, or now with rt_allow_disruption.
+    cost: The device is gone
