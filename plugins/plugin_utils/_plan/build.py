@@ -33,7 +33,7 @@ from .model import Caution, Concern, Inputs
 from .resolve import knobs
 from .resolve.asked import mark_asked
 from .resolve.command_line import boot_arguments
-from .resolve.ports import with_label
+from .resolve.network.ports import with_label
 from .resolve.takeover import takeover_cautions
 
 # In the order in which hosts apply them.

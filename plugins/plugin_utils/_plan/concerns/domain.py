@@ -13,10 +13,10 @@ from ....module_utils._settings.model import Setting
 from ..._options import Options, refuse, within
 from ..input.sizes import size_kib
 from ..model import Caution, Guest, Inputs, Planned
-from ..resolve.devices import addresses_of
 from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, realtime_vcpus, source_of
-from ..resolve.holders import summary_of
-from ..resolve.memory_pools import has_mount_for_2m_pages, huge_page_pools
+from ..resolve.guests.devices import addresses_of
+from ..resolve.guests.holders import summary_of
+from ..resolve.guests.memory_pools import has_mount_for_2m_pages, huge_page_pools
 from ..resolve.priorities import thread_priorities
 
 

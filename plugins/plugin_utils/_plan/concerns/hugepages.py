@@ -5,7 +5,7 @@ from __future__ import annotations
 from ....module_utils._machine.topology import NODE
 from ....module_utils._settings.model import Setting
 from ..model import Inputs, Planned
-from ..resolve.memory_pools import huge_page_pools
+from ..resolve.guests.memory_pools import huge_page_pools
 
 
 def plan_hugepages(inputs: Inputs) -> Planned:

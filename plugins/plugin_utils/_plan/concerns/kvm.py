@@ -12,8 +12,8 @@ from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Libvirt, libvirt_of
 from ..model import Caution, Guest, Inputs, Planned
-from ..resolve.holders import summary_of
-from ..resolve.memory_pools import has_mount_for_2m_pages
+from ..resolve.guests.holders import summary_of
+from ..resolve.guests.memory_pools import has_mount_for_2m_pages
 from ..settings import file, unit
 
 _OPTIONS = {"kvm.kvmclock_periodic_sync": 0}

@@ -16,8 +16,8 @@ from ..distributions import NETWORK_TOOLS
 from ..input.cpu_lists import is_word
 from ..model import Caution, Inputs, Link, Planned
 from ..resolve.engine import engine_command
-from ..resolve.links import VARIABLE, has_own_receive_queue
-from ..resolve.ports import former_name_cautions, identify_interface
+from ..resolve.network.links import VARIABLE, has_own_receive_queue
+from ..resolve.network.ports import former_name_cautions, identify_interface
 from ..settings import file
 from .qdiscs import plan_qdiscs
 

@@ -12,7 +12,7 @@ from ..._options import within
 from ..input import tc
 from ..input.sizes import bit_rate
 from ..model import Link, TrafficClass
-from ..resolve.links import MULTI_QUEUE, VARIABLE
+from ..resolve.network.links import MULTI_QUEUE, VARIABLE
 
 
 class _Tree:

@@ -11,9 +11,9 @@ from ....module_utils._settings.model import Setting
 from ..distributions import NETWORK_TOOLS
 from ..model import Caution, Inputs, Planned
 from ..resolve.engine import engine_command
-from ..resolve.holders import held_by
-from ..resolve.pools import hosts_functions
-from ..resolve.ports import former_name_cautions
+from ..resolve.guests.holders import held_by
+from ..resolve.network.pools import hosts_functions
+from ..resolve.network.ports import former_name_cautions
 from ..settings import file, own_unit
 
 _VARIABLE = "rt_sriov"

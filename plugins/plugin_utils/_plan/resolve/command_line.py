@@ -8,7 +8,7 @@ from ....module_utils._machine.kernel import argument_key, argument_matches
 from ..._options import refuse
 from ..input.arguments import extra_arguments, removed_arguments
 from ..model import Inputs
-from .holders import draws_on_hostdev_network
+from .guests.holders import draws_on_hostdev_network
 from .next_kernel import next_kernel
 
 _PSTATE = {"GenuineIntel": "intel_pstate=disable", "AuthenticAMD": "amd_pstate=disable"}

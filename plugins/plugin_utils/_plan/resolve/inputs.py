@@ -8,16 +8,16 @@ from ....module_utils._domain.summary import Summary
 from ....module_utils._engine.messages import Description
 from ..._options import Options, refuse
 from ..model import BaseInputs, Inputs, MachineKind
-from .claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
-from .devices import check_devices, devices_of_guests, with_indirect_devices
-from .functions import assign_functions
+from .cpus.claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
+from .cpus.layout import layout_cautions, read_layout
+from .cpus.nodes import with_near_by_name
 from .guest import unmanaged_domains
+from .guests.devices import check_devices, devices_of_guests, with_indirect_devices
+from .guests.functions import assign_functions
+from .guests.placement import place_guests, placed_before, placement_cautions
 from .irq_pins import read_irq_pins
-from .layout import layout_cautions, read_layout
-from .links import read_links
-from .nodes import with_near_by_name
-from .placement import place_guests, placed_before, placement_cautions
-from .pools import read_pools, with_ports_followed
+from .network.links import read_links
+from .network.pools import read_pools, with_ports_followed
 from .services import read_services, service_cautions
 
 

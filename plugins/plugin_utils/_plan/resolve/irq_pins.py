@@ -15,8 +15,8 @@ from ..._options import Options, refuse, within
 from ..input.cpu_lists import read_cpus
 from ..input.names import as_mac, with_pci_domain
 from ..model import BaseInputs, Guest, IrqPin, Link
-from .devices import Devices, addresses_of
-from .ports import pins_on_their_ports
+from .guests.devices import Devices, addresses_of
+from .network.ports import pins_on_their_ports
 
 
 def _device(where: str, given: str) -> str:

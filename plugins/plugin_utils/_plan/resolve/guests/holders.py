@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ....module_utils._domain.summary import Summary
-from ....module_utils._machine.devices.port_names import ADDRESS
-from ....module_utils._machine.devices.sriov import find_port, function_addresses
-from ..model import BaseInputs
+from .....module_utils._domain.summary import Summary
+from .....module_utils._machine.devices.port_names import ADDRESS
+from .....module_utils._machine.devices.sriov import find_port, function_addresses
+from ...model import BaseInputs
 
 
 def _addresses(inputs: BaseInputs, devices: Iterable[str]) -> list[str]:

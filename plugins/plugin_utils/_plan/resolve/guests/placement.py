@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from ....module_utils._errors import WRONG_SHAPE, RtError
-from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._machine.folders import PLANS
-from ..._options import refuse
-from ..model import BaseInputs, Caution, Function, Guest, PlannedService
+from .....module_utils._errors import WRONG_SHAPE, RtError
+from .....module_utils._machine.cpus import format_cpus
+from .....module_utils._machine.folders import PLANS
+from ...._options import refuse
+from ...model import BaseInputs, Caution, Function, Guest, PlannedService
+from ..cpus.claims import claims_of_others, claims_of_services
+from ..cpus.nodes import node_near, node_of
+from ..guest import label, managed_entries, read_guest, unmanaged_domains
 from .allocation import allocate
-from .claims import claims_of_others, claims_of_services
 from .devices import Devices, nodes_of
-from .guest import label, managed_entries, read_guest, unmanaged_domains
-from .nodes import node_near, node_of
 
 
 def placed_before(inputs: BaseInputs) -> dict[str, Guest]:

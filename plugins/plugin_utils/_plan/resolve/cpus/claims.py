@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ....module_utils._domain.summary import Summary
-from ....module_utils._machine.cpus import format_cpus, kernel_cpus
-from ..._options import refuse
-from ..model import BaseInputs, Caution, Claim, Guest, IrqPin, PlannedService, Use
-from .guest import label
+from .....module_utils._domain.summary import Summary
+from .....module_utils._machine.cpus import format_cpus, kernel_cpus
+from ...._options import refuse
+from ...model import BaseInputs, Caution, Claim, Guest, IrqPin, PlannedService, Use
+from ..guest import label
 
 _VCPUS: tuple[Use, ...] = ("realtime vcpu", "vcpu")
 _OF_GUESTS: tuple[Use, ...] = (*_VCPUS, "emulator")

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ....module_utils._machine.devices.sriov import function_addresses
-from ..._options import Options, refuse
-from ..model import BaseInputs, Function, Guest, Pool
-from .guest import addresses_in, label, managed_entries, read_nics
+from .....module_utils._machine.devices.sriov import function_addresses
+from ...._options import Options, refuse
+from ...model import BaseInputs, Function, Guest, Pool
+from ..guest import addresses_in, label, managed_entries, read_nics
+from ..network.pools import hosts_functions
 from .holders import handed_out_by_networks, held_by, other_users, summary_of
-from .pools import hosts_functions
 
 
 class _Held(NamedTuple):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ....module_utils._domain.cells import Cell
-from ....module_utils._errors import RtError
-from ....module_utils._settings.boot.argument_rules import page_counts
-from ..._options import Options, refuse, within
-from ..input.arguments import extra_arguments
-from ..input.sizes import page_kib, spare_kib
-from ..model import Inputs
-from .guest import label, unmanaged_domains
-from .nodes import node_near
+from .....module_utils._domain.cells import Cell
+from .....module_utils._errors import RtError
+from .....module_utils._settings.boot.argument_rules import page_counts
+from ...._options import Options, refuse, within
+from ...input.arguments import extra_arguments
+from ...input.sizes import page_kib, spare_kib
+from ...model import Inputs
+from ..cpus.nodes import node_near
+from ..guest import label, unmanaged_domains
 
 # (node, page size in KiB) → KiB. The node is -1 on a machine without NUMA; the size is 0 for ordinary pages.
 Pools = Counter[tuple[int, int]]

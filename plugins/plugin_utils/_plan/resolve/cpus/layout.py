@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ....module_utils._engine.messages import Description
-from ....module_utils._errors import RtError
-from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._machine.devices.interrupts import VECTORS_PER_CPU
-from ....module_utils._machine.facts import Machine
-from ....module_utils._machine.topology import SMT_FLAWS, X86
-from ..._options import Options, refuse, within
-from ..input.arguments import extra_arguments
-from ..input.cpu_lists import ISOLATED_VARIABLE, is_word, read_cpus, what_can_be_isolated
-from ..model import Caution, Layout, Pool
+from .....module_utils._engine.messages import Description
+from .....module_utils._errors import RtError
+from .....module_utils._machine.cpus import format_cpus
+from .....module_utils._machine.devices.interrupts import VECTORS_PER_CPU
+from .....module_utils._machine.facts import Machine
+from .....module_utils._machine.topology import SMT_FLAWS, X86
+from ...._options import Options, refuse, within
+from ...input.arguments import extra_arguments
+from ...input.cpu_lists import ISOLATED_VARIABLE, is_word, read_cpus, what_can_be_isolated
+from ...model import Caution, Layout, Pool
 from .nodes import node_of
 from .reserved import read_reserved
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ....module_utils._engine.messages import Description
-from ....module_utils._machine.cpus import format_cpus
-from ..._options import Options, refuse, within
-from ..input.cpu_lists import read_cpus
-from ..model import Pool
+from .....module_utils._engine.messages import Description
+from .....module_utils._machine.cpus import format_cpus
+from ...._options import Options, refuse, within
+from ...input.cpu_lists import read_cpus
+from ...model import Pool
 from .nodes import node_near, node_of
 
 

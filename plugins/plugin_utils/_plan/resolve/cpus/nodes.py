@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ....module_utils._engine.messages import Description
-from ....module_utils._engine.survey.virtualisation import Virtualisation
-from ....module_utils._machine.devices.network import nics_of_interfaces
-from ....module_utils._machine.facts import Machine
-from ..._options import Options, refuse
-from ..model import Pool
-from .ports import as_spelling, identify
+from .....module_utils._engine.messages import Description
+from .....module_utils._engine.survey.virtualisation import Virtualisation
+from .....module_utils._machine.devices.network import nics_of_interfaces
+from .....module_utils._machine.facts import Machine
+from ...._options import Options, refuse
+from ...model import Pool
+from ..network.ports import as_spelling, identify
 
 
 def node_of(machine: Machine) -> dict[int, str]:

@@ -7,13 +7,13 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from ....module_utils._errors import RtError
-from ..._options import refuse
-from ..input.sizes import spare_kib
-from ..model import BaseInputs, Guest
-from .claims import claims_of_guests
-from .guest import label
-from .nodes import node_of
+from .....module_utils._errors import RtError
+from ...._options import refuse
+from ...input.sizes import spare_kib
+from ...model import BaseInputs, Guest
+from ..cpus.claims import claims_of_guests
+from ..cpus.nodes import node_of
+from ..guest import label
 
 
 def allocate(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ....module_utils._errors import RtError
-from ....module_utils._machine.devices.sriov import address_of, find_port
-from ..._options import Options
-from ..model import BaseInputs, Caution, Function, Guest
-from .guest import addresses_in, managed_entries, unmanaged_domains
+from .....module_utils._errors import RtError
+from .....module_utils._machine.devices.sriov import address_of, find_port
+from ...._options import Options
+from ...model import BaseInputs, Caution, Function, Guest
+from ..guest import addresses_in, managed_entries, unmanaged_domains
 from .holders import other_users, reached_indirectly, summary_of
 
 # vfio takes a device only where the others of its IOMMU group have one of these drivers, or none.

@@ -9,15 +9,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ....module_utils._domain.create import PCI_ADDRESS
-from ....module_utils._engine.survey.virtualisation import Virtualisation
-from ....module_utils._machine.devices.network import NAME, nics_of_interfaces
-from ....module_utils._machine.devices.port_names import Nic, label_of, matching, port_in, port_text, spellings_in
-from ....module_utils._machine.devices.sriov import nics_of_ports
-from ....module_utils._settings.model import Setting
-from ..._options import refuse
-from ..input.names import as_mac, with_pci_domain
-from ..model import BaseInputs, Caution, IrqPin
+from .....module_utils._domain.create import PCI_ADDRESS
+from .....module_utils._engine.survey.virtualisation import Virtualisation
+from .....module_utils._machine.devices.network import NAME, nics_of_interfaces
+from .....module_utils._machine.devices.port_names import Nic, label_of, matching, port_in, port_text, spellings_in
+from .....module_utils._machine.devices.sriov import nics_of_ports
+from .....module_utils._settings.model import Setting
+from ...._options import refuse
+from ...input.names import as_mac, with_pci_domain
+from ...model import BaseInputs, Caution, IrqPin
 
 
 class Identified(NamedTuple):

@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping
 from copy import deepcopy
 
-from ....module_utils._engine.messages import Description
-from ....module_utils._engine.survey.virtualisation import Virtualisation
-from ....module_utils._errors import WRONG_SHAPE, RtError
-from ....module_utils._machine.devices.port_names import address_in, label_of
-from ....module_utils._machine.devices.sriov import Port, find_port, function_addresses, nics_of_ports
-from ..._options import Options, refuse, validate, within
-from ..model import BaseInputs, Function, Pool
+from .....module_utils._engine.messages import Description
+from .....module_utils._engine.survey.virtualisation import Virtualisation
+from .....module_utils._errors import WRONG_SHAPE, RtError
+from .....module_utils._machine.devices.port_names import address_in, label_of
+from .....module_utils._machine.devices.sriov import Port, find_port, function_addresses, nics_of_ports
+from ...._options import Options, refuse, validate, within
+from ...model import BaseInputs, Function, Pool
 from .ports import identify, text_for
 
 _KEYS = {

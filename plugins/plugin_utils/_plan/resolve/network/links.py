@@ -6,15 +6,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ....module_utils._errors import RtError
-from ....module_utils._machine.cpus import format_cpus, kernel_cpus
-from ....module_utils._machine.devices.network import NAME, Interface
-from ....module_utils._machine.devices.port_names import ADDRESS, MAC
-from ..._options import Options, refuse, within
-from ..input.names import unit_name
-from ..model import BaseInputs, Link, PlannedService, TrafficClass
+from .....module_utils._errors import RtError
+from .....module_utils._machine.cpus import format_cpus, kernel_cpus
+from .....module_utils._machine.devices.network import NAME, Interface
+from .....module_utils._machine.devices.port_names import ADDRESS, MAC
+from ...._options import Options, refuse, within
+from ...input.names import unit_name
+from ...model import BaseInputs, Link, PlannedService, TrafficClass
+from ..priorities import IRQ_PRIORITY
 from .ports import as_spelling, identify_interface
-from .priorities import IRQ_PRIORITY
 
 VARIABLE = "rt_network_interfaces"
 MULTI_QUEUE = ("mqprio", "taprio")
