@@ -3,69 +3,73 @@
 from __future__ import annotations
 
 from importlib import import_module
+from typing import Literal, NamedTuple
 
 from .model import Context, Kind, KindName, Record, Setting
 
-# Each one's module and class. The engine is compiled at every run, so a module is loaded only when a plan needs it.
-KINDS: dict[KindName, tuple[str, str]] = {
-    "added_lines": ("added_lines", "AddedLines"),
-    "boot": ("boot.boot_arguments", "BootArguments"),
-    "clocksource": ("boot.effect", "Clocksource"),
-    "cpuset": ("workload.cpuset", "Cpuset"),
-    "cpuset_controller": ("workload.controller", "CpusetController"),
-    "domain": ("guests.domain", "Domain"),
-    "driver": ("workload.driver", "Driver"),
-    "effect": ("boot.effect", "Effect"),
-    "ethtool": ("network.ethtool", "Ethtool"),
-    "fair_server": ("boot.effect", "FairServer"),
-    "file": ("file", "File"),
-    "fstab": ("knobs.swap", "Fstab"),
-    "function_count": ("network.functions", "FunctionCount"),
-    "function_flag": ("network.functions", "FunctionFlag"),
-    "host_clock": ("guests.host_clock", "HostClock"),
-    "hugepages": ("knobs.hugepages", "HugePages"),
-    "idle_latency": ("knobs.idle", "IdleLatency"),
-    "irq": ("irq.affinity", "Irq"),
-    "irq_thread": ("irq.irq_thread", "IrqThread"),
-    "irqbalance": ("irq.irqbalance", "Irqbalance"),
-    "irqbalance_exemptions": ("irq.irqbalance", "IrqbalanceExemptions"),
-    "kernel": ("boot.rt_kernel", "RtKernel"),
-    "ksm": ("knobs.ksm", "Ksm"),
-    "marks": ("network.marks", "Marks"),
-    "module_option": ("knobs.module_option", "ModuleOption"),
-    "packages": ("packages", "Packages"),
-    "poll_threads": ("threads.poll_threads", "PollThreads"),
-    "program": ("file", "Program"),
-    "qdisc": ("network.qdisc", "Qdisc"),
-    "receive_filter": ("network.ethtool", "ReceiveFilter"),
-    "receive_spread": ("network.ethtool", "ReceiveSpread"),
-    "repository": ("boot.repository", "Repository"),
-    "service": ("workload.service", "Service"),
-    "steering": ("network.steering", "Steering"),
-    "strangers": ("threads.unlisted_threads", "UnlistedThreads"),
-    "swap": ("knobs.swap", "Swap"),
-    "sysctl": ("knobs.sysctl", "Sysctl"),
-    "sysfs": ("knobs.sysfs", "Sysfs"),
-    "systemd_affinity": ("threads.systemd_affinity", "SystemdAffinity"),
-    "thread": ("threads.thread", "KernelThread"),
-    "tuned": ("tuned", "Tuned"),
-    "unit": ("unit", "Unit"),
+
+class KindEntry(NamedTuple):
+    """Where a kind's class is, and how long its changes last."""
+
+    # The engine is compiled at every run, so a module is imported only when a plan needs it.
+    module: str
+    class_name: str
+    # read_only: it proves or reports something, and writes nothing of its own.
+    # persistent: a boot or a device event leaves nothing of it to set again.
+    # volatile: they may, so the runs that systemd starts load its class and look at `at_boot` and `on_event`.
+    lifetime: Literal["read_only", "persistent", "volatile"] = "volatile"
+
+
+KINDS: dict[KindName, KindEntry] = {
+    "added_lines": KindEntry("added_lines", "AddedLines", "persistent"),
+    "boot": KindEntry("boot.boot_arguments", "BootArguments"),
+    "clocksource": KindEntry("boot.effect", "Clocksource", "read_only"),
+    "cpuset": KindEntry("workload.cpuset", "Cpuset"),
+    "cpuset_controller": KindEntry("workload.controller", "CpusetController"),
+    "domain": KindEntry("guests.domain", "Domain"),
+    "driver": KindEntry("workload.driver", "Driver"),
+    "effect": KindEntry("boot.effect", "Effect", "read_only"),
+    "ethtool": KindEntry("network.ethtool", "Ethtool"),
+    "fair_server": KindEntry("boot.effect", "FairServer", "read_only"),
+    "file": KindEntry("file", "File", "persistent"),
+    "fstab": KindEntry("knobs.swap", "Fstab", "persistent"),
+    "function_count": KindEntry("network.functions", "FunctionCount"),
+    "function_flag": KindEntry("network.functions", "FunctionFlag"),
+    "host_clock": KindEntry("guests.host_clock", "HostClock"),
+    "hugepages": KindEntry("knobs.hugepages", "HugePages"),
+    "idle_latency": KindEntry("knobs.idle", "IdleLatency"),
+    "irq": KindEntry("irq.affinity", "Irq"),
+    "irq_thread": KindEntry("irq.irq_thread", "IrqThread"),
+    "irqbalance": KindEntry("irq.irqbalance", "Irqbalance"),
+    "irqbalance_exemptions": KindEntry("irq.irqbalance", "IrqbalanceExemptions"),
+    "kernel": KindEntry("boot.rt_kernel", "RtKernel"),
+    "ksm": KindEntry("knobs.ksm", "Ksm"),
+    "marks": KindEntry("network.marks", "Marks"),
+    "module_option": KindEntry("knobs.module_option", "ModuleOption", "read_only"),
+    "packages": KindEntry("packages", "Packages"),
+    "poll_threads": KindEntry("threads.poll_threads", "PollThreads", "read_only"),
+    "program": KindEntry("file", "Program", "persistent"),
+    "qdisc": KindEntry("network.qdisc", "Qdisc"),
+    "receive_filter": KindEntry("network.ethtool", "ReceiveFilter"),
+    "receive_spread": KindEntry("network.ethtool", "ReceiveSpread"),
+    "repository": KindEntry("boot.repository", "Repository"),
+    "service": KindEntry("workload.service", "Service"),
+    "steering": KindEntry("network.steering", "Steering"),
+    "strangers": KindEntry("threads.unlisted_threads", "UnlistedThreads", "read_only"),
+    "swap": KindEntry("knobs.swap", "Swap"),
+    "sysctl": KindEntry("knobs.sysctl", "Sysctl"),
+    "sysfs": KindEntry("knobs.sysfs", "Sysfs"),
+    "systemd_affinity": KindEntry("threads.systemd_affinity", "SystemdAffinity", "read_only"),
+    "thread": KindEntry("threads.thread", "KernelThread"),
+    "tuned": KindEntry("tuned", "Tuned"),
+    "unit": KindEntry("unit", "Unit", "persistent"),
 }
-# These prove or report something, and write nothing of their own.
-ONLY_READ = (
-    "boot.effect",
-    "fair_server",
-    "clocksource",
-    "module_option",
-    "poll_threads",
-    "strangers",
-    "systemd_affinity",
-)
-# A boot or a device event leaves nothing of these to set again.
-OUTLAST_A_BOOT = (*ONLY_READ, "added_lines", "file", "fstab", "program", "unit")
+ONLY_READ = tuple(name for name, entry in KINDS.items() if entry.lifetime == "read_only")
+OUTLAST_A_BOOT = tuple(name for name, entry in KINDS.items() if entry.lifetime != "volatile")
 
 
 def kind_for(context: Context, setting: Setting, record: Record) -> Kind:
-    module, name = KINDS[setting.kind]
-    kind: type[Kind] = getattr(import_module(f".{module}", __package__), name)
+    """Return the object that compares, applies and reverts a setting, of the class that its kind names."""
+    entry = KINDS[setting.kind]
+    kind: type[Kind] = getattr(import_module(f".{entry.module}", __package__), entry.class_name)
     return kind(context, setting, record)
