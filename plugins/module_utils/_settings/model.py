@@ -19,16 +19,18 @@ DRIFT: Final = "drift"
 PENDING: Final = "pending"
 UNSUPPORTED: Final = "unsupported"
 BLOCKED: Final = "blocked"
-# Only revert finds this one: someone else has changed the value since we set it.
+# Only in a revert: someone else has changed the value since we set it.
 KEPT: Final = "kept"
-# Only an offline plan has this one: nothing was compared.
+# Only in an offline plan: nothing was compared.
 UNKNOWN: Final = "unknown"
 State = Literal["ok", "drift", "pending", "unsupported", "blocked", "kept", "unknown"]
 # What a pending or kept setting waits for. The restart is that of a guest.
 Need = Literal["", "reboot", "restart", "user"]
-# An audit only reads, so it cannot try a write to learn the answer. systemd starts the last two.
+# Whether a guest or a kernel module runs. "should_run" is a guest that is shut off, though it starts with its host.
+Activity = Literal["", "absent", "stopped", "should_run", "running"]
+# An audit only reads, so it cannot try a write to learn the answer. systemd starts the "boot" and "event" runs.
 Mode = Literal["tune", "audit", "boot", "event"]
-# Stored plans hold these names. kinds.py has the code for each but the last, which is a finding about the whole host.
+# Stored plans hold these names. kinds.py has a row for each but "host", which marks a finding about the whole host.
 KindName = Literal[
     "boot", "clocksource", "cpuset", "cpuset_controller", "domain", "driver", "effect", "ethtool", "fair_server",
     "file", "fstab", "function_count", "function_flag", "host_clock", "hugepages", "idle_latency", "irq", "irq_thread",
@@ -42,7 +44,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Setting:
-    """One intent, as plain data. `variable` is the inventory variable that decides it."""
+    """One thing that a plan wants of a host, as plain data. `variable` is the inventory variable that decides it."""
 
     kind: KindName
     target: str
@@ -53,11 +55,17 @@ class Setting:
 
     @property
     def id(self) -> str:
+        """Return the setting's unique name, `kind:target`."""
         return f"{self.kind}:{self.target}"
 
 
+def domain_name(target: str) -> str:
+    """Return the name of the domain in a domain setting's target, which is how stored plans hold it."""
+    return target.removeprefix("domain ")
+
+
 class Diff(TypedDict):
-    """As Ansible's --diff takes it."""
+    """A text before and after a change, in the form that Ansible's --diff takes."""
 
     before_header: str
     after_header: str
@@ -67,7 +75,7 @@ class Diff(TypedDict):
 
 @dataclass
 class Finding:
-    """How one setting stands on a machine."""
+    """The result of comparing a setting with a machine: its state, and the wanted, running and stored values."""
 
     state: State
     wanted: str = ""
@@ -78,6 +86,10 @@ class Finding:
     # Something that we do not own defeats the setting, so applying it again will not help.
     conflict: bool = False
     diff: Diff | None = None
+    # The texts above are for people. Code decides by these fields.
+    activity: Activity = ""
+    # How far a guest's clock is ahead of its hypervisor's.
+    clock_offset_us: float | None = None
 
 
 class Record:
@@ -88,13 +100,15 @@ class Record:
         self.save = save
 
     def original(self, key: str) -> Any:
+        """Return the value that a key held before we first changed it."""
         return self.keys[key]["original"]
 
     def written(self, key: str) -> list[Any]:
+        """Return the last few values that we wrote to a key, oldest first."""
         return list(self.keys[key]["written"])
 
     def remember(self, changes: Mapping[str, tuple[Any, Any]]) -> None:
-        """Durably note each key's (found, about to be written) pair. A first original is never overwritten."""
+        """Save each key's pair of (value found, value about to be written). A first original is never overwritten."""
         news = {key: pair for key, pair in changes.items() if key not in self.keys or self.written(key)[-1] != pair[1]}
         for key, (found, wanted) in news.items():
             entry = self.keys.setdefault(key, {"original": found, "written": []})
@@ -104,6 +118,7 @@ class Record:
             self.save()
 
     def forget(self, keys: list[str]) -> None:
+        """Delete these keys from the record, and save the record."""
         for key in keys:
             del self.keys[key]
         if keys:
@@ -112,7 +127,7 @@ class Record:
 
 @dataclass
 class Context:
-    """What the settings of one run share."""
+    """What the settings of one run share: the host, the user's consents, and cached readings."""
 
     host: Host
     mode: Mode = "tune"
@@ -146,23 +161,23 @@ class Context:
     _readings: dict[str, Any] = field(default_factory=dict)
 
     def once(self, name: str, read: Callable[[], T]) -> T:
-        """Share a costly reading between settings, until something is changed."""
+        """Return the result of `read`, cached under `name` for all settings until something is changed."""
         if name not in self._readings:
             self._readings[name] = read()
         reading: T = self._readings[name]
         return reading
 
     def may_disrupt(self, was_live: bool = False) -> bool:
-        """Whether a change may interrupt running work.
+        """Return whether a change may interrupt running work.
 
         Nothing runs yet at boot, and a device that has lost a setting has just been reset anyway.
         """
         return self.allow_disruption or self.mode == "boot" or (self.mode == "event" and was_live)
 
     def save_if_possible(self, record: Record) -> None:
-        """Write originals to disk, and go on without that where the disk is full or read-only.
+        """Save a record of originals, and only warn where the disk is full or read-only.
 
-        There is no second try, since it would append to a line of the journal that the first one has cut short.
+        There is no second try, since it would append to a line of the journal that the first try has cut short.
         """
         if self.cannot_save:
             return
@@ -175,13 +190,24 @@ class Context:
             )
 
     def changed(self) -> None:
+        """Drop all cached readings, because the machine has changed."""
         self._readings.clear()
 
     def forget(self, name: str) -> None:
+        """Drop one cached reading, so that `once` reads it again."""
         self._readings.pop(name, None)
 
+    def refusal(self, setting: Setting, key: str, value: str) -> str | None:
+        """Return why the kernel has refused this value for a setting's key in this boot, or None if it has not."""
+        refused, reason = self.refusals.get(setting.id, {}).get(key, (None, None))
+        return reason if refused == value else None
+
+    def note_refusal(self, setting: Setting, key: str, value: str, reason: str) -> None:
+        """Remember that the kernel has refused a value for a setting's key, so that this boot does not try again."""
+        self.refusals.setdefault(setting.id, {})[key] = [value, reason]
+
     def reload_units(self) -> None:
-        """Have systemd read its files again, once for all that were written."""
+        """Run systemd's daemon-reload, if any unit file has changed since the last reload."""
         if self.units_changed:
             systemd.reload(self.host)
             self.units_changed = False
@@ -211,40 +237,43 @@ class Kind:
             self.record = Record(record.keys, lambda: context.save_if_possible(record))
 
     def compare(self) -> Finding:
+        """Return how the machine differs from the setting, without changing anything."""
         raise NotImplementedError
 
     def check(self) -> None:
-        """Raise what `apply` would run into. Every check runs before the first write."""
+        """Raise an error if `apply` could not succeed. Every check runs before the first write."""
 
     def apply(self) -> None:
+        """Record the original values, and change the machine to match the setting."""
         raise NotImplementedError
 
     def applied_diff(self, expected: Diff) -> Diff:
-        """What `apply` has changed, where `compare` could only estimate that."""
+        """Return the diff that `apply` really made, for kinds whose `compare` can only estimate it."""
         return expected
 
     def waits_for_every_cpu(self) -> bool:
-        """Whether applying or reverting it needs a turn for a kernel thread on each CPU."""
+        """Return whether applying or reverting the setting blocks until a kernel thread has run on each CPU."""
         return False
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """For a setting with no record: what is visibly our work, as `Record.remember` takes it.
+        """Rebuild a lost record from what is visibly our work on the host, as pairs for `Record.remember`.
 
-        A record can be lost, and what we wrote must not then pass for an original.
+        Without this, what we wrote earlier would pass for an original.
         """
         return {}
 
     def files(self) -> list[str]:
-        """Those that it replaces, beside which a run that was killed can have left a draft."""
+        """Return the paths of the files that the setting replaces, so that a killed run's drafts can be removed."""
         return []
 
     def check_revert(self) -> None:
-        """Raise where what has to be put back cannot be reached now. This too runs before the first write."""
+        """Raise an error if `revert` could not reach what it must put back. This runs before the first write."""
 
     def revert(self) -> Finding:
-        """Put the originals back. The record stays for as long as the answer `needs` something."""
+        """Put the original values back. The record stays for as long as the returned finding `needs` something."""
         raise NotImplementedError
 
 
 def out_of_reach(what: str, remedy: str) -> RtError:
+    """Return the error for a setting that cannot be reverted now, with the cause and the remedy."""
     return RtError(f"{what}, so it cannot be put back. Its originals are kept. {remedy}, then run again.")

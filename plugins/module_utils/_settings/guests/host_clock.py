@@ -57,11 +57,12 @@ class HostClock(Kind):
         if self.context.mode != "audit":
             return Finding(OK, wanted, stored=wanted)
         is_followed = self._is_followed()
-        offset = f"{self.host.clock_offset_ns(DEVICE) / 1000:+.1f} us"
+        offset_us = round(self.host.clock_offset_ns(DEVICE) / 1000, 1)
+        offset = f"{offset_us:+.1f} us"
         if is_followed:
-            return Finding(OK, wanted, offset, note=f"{offset} from its hypervisor's")
+            return Finding(OK, wanted, offset, note=f"{offset} from its hypervisor's", clock_offset_us=offset_us)
         note = f"chrony does not follow {DEVICE}, and the clock is {offset} from it. See `chronyc sources`"
-        return Finding(BLOCKED, wanted, offset, note=note, conflict=True)
+        return Finding(BLOCKED, wanted, offset, note=note, conflict=True, clock_offset_us=offset_us)
 
     def check(self) -> None:
         if "kvm-clock" not in (self.host.value(_CLOCKSOURCES) or ""):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..._errors import RtError
 from ..._machine.devices.drivers import vital_modules
 from ..file import HEADER, FileOwner, text_diff
@@ -31,24 +33,23 @@ class Driver(FileOwner):
         return self._is_loaded() and not self.host.exists(f"/sys/module/{self.setting.value}/initstate")
 
     def compare(self) -> Finding:
-        running = "loaded" if self._is_loaded() else "off"
+        is_loaded = self._is_loaded()
+        found = Finding(
+            OK, "off", "loaded" if is_loaded else "off", "off", activity="running" if is_loaded else "stopped"
+        )
         if (actual := self.host.read(self.path)) != self.text:
-            return Finding(
-                DRIFT, wanted="off", running=running, stored="allowed", diff=text_diff(self.path, actual, self.text)
-            )
-        if not self._is_loaded():
-            return Finding(OK, wanted="off", running=running, stored="off")
+            return replace(found, state=DRIFT, stored="allowed", diff=text_diff(self.path, actual, self.text))
+        if not is_loaded:
+            return found
         if self._is_built_in():
             note = "it is built into the kernel. Name its init function in initcall_blacklist=, by rt_boot_extra_args"
-            return Finding(BLOCKED, wanted="off", running=running, stored="off", note=note, conflict=True)
-        if refusal := self.context.refusals.get(self.setting.id):
-            return Finding(
-                BLOCKED, wanted="off", running=running, stored="off", note=refusal["unload"][1], conflict=True
-            )
+            return replace(found, state=BLOCKED, note=note, conflict=True)
+        if reason := self.context.refusal(self.setting, "unload", "off"):
+            return replace(found, state=BLOCKED, note=reason, conflict=True)
         if self.context.may_disrupt():
-            return Finding(DRIFT, wanted="off", running=running, stored="off")
+            return replace(found, state=DRIFT)
         note = "unloaded at the next boot, or now with rt_allow_disruption"
-        return Finding(PENDING, wanted="off", running=running, stored="off", note=note, needs="reboot")
+        return replace(found, state=PENDING, note=note, needs="reboot")
 
     def check(self) -> None:
         vital = {} if self.host.in_container else self.context.once("vital", lambda: vital_modules(self.host))
@@ -68,7 +69,7 @@ class Driver(FileOwner):
             if self.host.run("modprobe", "--remove", "--", self.setting.value, check=False).returncode:
                 users = ", ".join(self.host.names(f"/sys/module/{self.setting.value}/holders")) or "a program"
                 reason = f"it is in use by {users}. Switch that off first"
-                self.context.refusals[self.setting.id] = {"unload": ["off", reason]}
+                self.context.note_refusal(self.setting, "unload", "off", reason)
 
     def revert(self) -> Finding:
         if not self.take_back():
