@@ -35,9 +35,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 measure:
-  description: The other stages have something to measure, which they do not in check mode or a container.
+  description: There is something to measure. In check mode or a container there is not.
   type: bool
-  returned: from V(prepare), when that is so
+  returned: from V(prepare), when true
 rt_result:
   description: The value of that variable without the last verdict.
   type: dict
@@ -45,9 +45,9 @@ rt_result:
 held:
   description: A verdict is kept back, so V(release) has to follow.
   type: bool
-  returned: from V(hold), when that is so
+  returned: from V(hold), when true
 imported:
   description: The variable rt_verify_from names an output, so V(judge) is the next stage.
   type: bool
-  returned: from V(prepare), when that is so
+  returned: from V(prepare), when true
 """

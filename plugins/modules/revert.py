@@ -21,7 +21,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 reboot:
-  description: The host needs a reboot, and may have one. The role rt_reboot does that.
+  description: The host needs a reboot, and the variables allow it. The role rt_reboot reboots it.
   type: bool
-  returned: when that is so
+  returned: when true
 """

@@ -36,11 +36,11 @@ EXAMPLES = r"""
 
 RETURN = r"""
 reboot:
-  description: The host needs a reboot, and may have one. The role rt_reboot does that.
+  description: The host needs a reboot, and the variables allow it. The role rt_reboot reboots it.
   type: bool
-  returned: when that is so
+  returned: when true
 domains:
   description: The stage V(domains) has work to do.
   type: bool
-  returned: when that is so
+  returned: when true
 """

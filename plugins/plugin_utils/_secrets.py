@@ -13,11 +13,11 @@ from ..module_utils._machine.kernel import argument_key, split_arguments
 from ._options import SPECS
 
 # Anything shorter turns up by chance, so it is hidden only in a message about its own variable.
-_SHORTEST = 4
+_SHORTEST_SECRET = 4
 # A whole value of this length is also hidden where it is part of a longer word.
 _UNMISTAKABLE = 8
-# The keys of a report by which it is found again, and those that hold one of a few fixed words.
-_NAMES = frozenset(("label", "tool", "scenario", "began", "files", "concern", "state", "status"))
+# A report's keys whose values identify the report, or are fixed words of our own.
+_UNMASKED_KEYS = frozenset(("label", "tool", "scenario", "began", "files", "concern", "state", "status"))
 # The variables that set a knob to any text.
 _FREE_TEXT = ("rt_sysctl", "rt_sysfs")
 _CPU_LIST = re.compile(r"\s*\d{1,4}(?:[,-]\d{1,4})+\s*")
@@ -25,49 +25,52 @@ _CPU_LIST = re.compile(r"\s*\d{1,4}(?:[,-]\d{1,4})+\s*")
 Secrets = Mapping[str, list[str]]
 
 
-def _choices(specs: Mapping[str, Any]) -> Iterator[str]:
+def _all_choices(specs: Mapping[str, Any]) -> Iterator[str]:
+    """Yield every allowed choice in the variables' specs, nested options included."""
     for spec in specs.values():
         yield from map(str, spec.get("choices", ()))
-        yield from _choices(spec.get("options", {}))
+        yield from _all_choices(spec.get("options", {}))
 
 
 # An encrypted file also holds values such as `cyclictest`. A word of our own is no secret, and later steps read it.
-_OWN_WORDS = frozenset((*_choices(SPECS), "running", "absent", "domain", "true", "false"))
-_TAKING_CPUS = frozenset(
+_OWN_WORDS = frozenset((*_all_choices(SPECS), "running", "absent", "domain", "true", "false"))
+_CPU_VARIABLES = frozenset(
     name for name, spec in SPECS.items() if any(key.endswith("cpus") for key in (name, *spec.get("options", ())))
 )
 
 
 @lru_cache(maxsize=8)
-def _pattern(values: tuple[tuple[str, str], ...], with_numbers: bool) -> re.Pattern[str] | None:
-    """Return a pattern for whole values, for their words, and for what follows the `=` in one."""
+def _secret_pattern(values: tuple[tuple[str, str], ...], with_numbers: bool) -> re.Pattern[str] | None:
+    """Compile a regex that matches secret values, their words, and the part after a word's `=`. None if empty."""
     # rt_result and the kernel's own files show these anyway, and boot arguments are of no use without them.
-    cpu_lists = {value.strip() for name, value in values if name in _TAKING_CPUS and _CPU_LIST.fullmatch(value)}
+    cpu_lists = {value.strip() for name, value in values if name in _CPU_VARIABLES and _CPU_LIST.fullmatch(value)}
     whole = {form.strip() for _name, value in values for form in (value, mask_credentials(value))}
     words = {word for value in whole for word in value.split()}
     parts = {part.strip("\"'") for word in words for part in (word, word.partition("=")[2])}
     pieces = [
         re.escape(piece) if piece in whole and len(piece) >= _UNMISTAKABLE else rf"(?<!\w){re.escape(piece)}(?!\w)"
         for piece in sorted((whole | words | parts) - _OWN_WORDS - cpu_lists - {MASK}, key=len, reverse=True)
-        if len(piece) >= _SHORTEST and (with_numbers or not re.fullmatch(r"[\d.,-]+", piece))
+        if len(piece) >= _SHORTEST_SECRET and (with_numbers or not re.fullmatch(r"[\d.,-]+", piece))
     ]
     return re.compile("|".join(pieces)) if pieces else None
 
 
-def _values(secrets: Secrets) -> tuple[tuple[str, str], ...]:
+def _values_to_hide(secrets: Secrets) -> tuple[tuple[str, str], ...]:
+    """Return the secrets that must be masked, as pairs of variable name and value."""
     # Every report and file name shows the loads, and "idle" or "memory" is a word of many findings.
     return tuple((name, one) for name, values in secrets.items() if name != "rt_verify_scenarios" for one in values)
 
 
 def _masker(secrets: Secrets, with_numbers: bool = True) -> Callable[[str], str]:
-    pattern = _pattern(_values(secrets), with_numbers)
+    """Return a function that masks the vault's values and the credentials in a text."""
+    pattern = _secret_pattern(_values_to_hide(secrets), with_numbers)
     # Credentials go first, since a vaulted word can be the name by which one is known.
     return (lambda text: pattern.sub(MASK, mask_credentials(text))) if pattern else mask_credentials
 
 
 def replaced_secrets(rows: Iterable[Row], secrets: Secrets) -> Iterator[str]:
-    """Yield the values that a host has where the vault now has others, such as a password before its rotation."""
-    if not (pattern := _pattern(_values(secrets), True)):
+    """Yield the former values of settings that now come from the vault, such as a password before its rotation."""
+    if not (pattern := _secret_pattern(_values_to_hide(secrets), True)):
         return
     for row in rows:
         former = [text for text in (row["running"], row["stored"], row["was"]) if text and text != row["wanted"]]
@@ -100,7 +103,7 @@ def hide_in_refusal(text: str, secrets: Secrets) -> str:
 
         def hidden(found: re.Match[str], words: set[str] = words) -> str:
             word = found["word"].lower()
-            holds_one = word in words or any(one in word for one in words if len(one) >= _SHORTEST)
+            holds_one = word in words or any(one in word for one in words if len(one) >= _SHORTEST_SECRET)
             return MASK if (holds_one or found["cut"]) and word not in SPECS else found[0]
 
         text = re.sub(r"(?:\\[nrt])?(?P<word>\w+)(?P<cut>\.\.\.)?", hidden, text)
@@ -119,7 +122,7 @@ def hide_in_report(value: Any, secrets: Secrets) -> Any:
         if isinstance(item, (list, tuple)):
             return [masked(one) for one in item]
         if isinstance(item, Mapping):
-            return {key: one if key in _NAMES else masked(one, key) for key, one in item.items()}
+            return {key: one if key in _UNMASKED_KEYS else masked(one, key) for key, one in item.items()}
         return item
 
     return masked(value)

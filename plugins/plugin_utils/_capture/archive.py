@@ -1,4 +1,4 @@
-"""A machine's files as one archive, and back."""
+"""Packs a machine's captured files into a tar.gz archive, and unpacks an archive safely."""
 
 from __future__ import annotations
 
@@ -37,22 +37,23 @@ class ArchiveEntry(NamedTuple):
     content: bytes
 
 
-# By their absolute paths on the machine.
+# Absolute path on the machine → entry.
 Entries = Mapping[str, ArchiveEntry]
+_FOLDER = ArchiveEntry(tarfile.DIRTYPE, b"")
 
 
 def entries_of(tree: Tree) -> dict[str, ArchiveEntry]:
     """Return a tree's files, folders and links as the entries of an archive. Every link is relative."""
     entries = {path: ArchiveEntry(tarfile.REGTYPE, text.encode(errors="replace")) for path, text in tree.files.items()}
-    entries.update(dict.fromkeys(tree.folders - {"", "/"}, ArchiveEntry(tarfile.DIRTYPE, b"")))
+    entries.update(dict.fromkeys(tree.folders - {"", "/"}, _FOLDER))
     for path, target in tree.links.items():
-        entries[path] = ArchiveEntry(
-            tarfile.SYMTYPE, os.fsencode(os.path.relpath(target or "/", os.path.dirname(path)))
-        )
+        relative = os.path.relpath(target or "/", os.path.dirname(path))
+        entries[path] = ArchiveEntry(tarfile.SYMTYPE, os.fsencode(relative))
     return entries
 
 
 def _checksum(manifest: Manifest, entries: Entries) -> str:
+    """Return the SHA-256 of a manifest and of the archive's other entries."""
     digest = hashlib.sha256(json.dumps({**manifest, "checksum": ""}, sort_keys=True).encode())
     for path in sorted(entries.keys() - {MANIFEST}):
         kind, content = entries[path]
@@ -61,7 +62,7 @@ def _checksum(manifest: Manifest, entries: Entries) -> str:
 
 
 def pack(tree: Tree, manifest: Manifest) -> bytes:
-    """Return the archive of a tree, and put its checksum into the manifest."""
+    """Return a tar.gz archive of the captured files and their manifest, and set the manifest's checksum."""
     entries = entries_of(tree)
     manifest["checksum"] = _checksum(manifest, entries)
     first = ArchiveEntry(tarfile.REGTYPE, json.dumps(manifest, indent=1).encode())
@@ -99,7 +100,7 @@ def _check_limits_and_end(stream: IO[bytes]) -> None:
     This steps from header to header by itself, since tarfile takes many seconds over the most entries that we allow.
     """
     room = _MOST_MIB * 2**20
-    counts = [0, 0]
+    counts = {"entries": 0, "extensions": 0}
     data, at = b"", 0
     while True:
         while at + _BLOCK > len(data):
@@ -109,10 +110,10 @@ def _check_limits_and_end(stream: IO[bytes]) -> None:
         if not data[at]:
             break
         size, step = _size_and_step(data[at + 124 : at + 136])
-        is_extension = data[at + 156] in _EXTENSIONS
-        counts[is_extension] += 1
+        counted = "extensions" if data[at + 156] in _EXTENSIONS else "entries"
+        counts[counted] += 1
         room -= size
-        if room < 0 or counts[is_extension] > _MOST_ENTRIES:
+        if room < 0 or counts[counted] > _MOST_ENTRIES:
             raise RtError(_TOO_LARGE)
         at += step
     while chunk := stream.read(_CHUNK):
@@ -121,7 +122,7 @@ def _check_limits_and_end(stream: IO[bytes]) -> None:
 
 
 def _read_entries(archive: tarfile.TarFile) -> dict[str, ArchiveEntry]:
-    """Return the files, folders and links of an archive. It may hold nothing that leads out of its folder."""
+    """Return the files, folders and links of an archive. Refuse a path that would lead out of the target folder."""
     entries = {}
     room = _MOST_MIB * 2**20
     for header in archive:
@@ -134,7 +135,7 @@ def _read_entries(archive: tarfile.TarFile) -> dict[str, ArchiveEntry]:
             raise RtError(_TOO_LARGE)
         path = os.path.normpath(f"/{header.name}")
         if header.isdir():
-            entries[path] = ArchiveEntry(tarfile.DIRTYPE, b"")
+            entries[path] = _FOLDER
         elif header.issym():
             entries[path] = ArchiveEntry(tarfile.SYMTYPE, os.fsencode(header.linkname))
         elif header.isfile() and (content := archive.extractfile(header)):
@@ -144,7 +145,7 @@ def _read_entries(archive: tarfile.TarFile) -> dict[str, ArchiveEntry]:
 
 
 def write_entries(entries: Entries, folder: Path) -> None:
-    """Write entries into an empty folder. Nothing is written through a link, and a loop of links is refused."""
+    """Write an archive's entries into an empty folder. Refuse to write through a link, and refuse a loop of links."""
     links = {path: content for path, (kind, content) in entries.items() if kind == tarfile.SYMTYPE}
     folders = {path if kind == tarfile.DIRTYPE else os.path.dirname(path) for path, (kind, _content) in entries.items()}
     if crossed := links.keys() & {str(above) for path in folders for above in (path, *Path(path).parents)}:
@@ -165,6 +166,7 @@ def write_entries(entries: Entries, folder: Path) -> None:
 
 
 def _check_contents(entries: Entries) -> None:
+    """Raise RtError if an archive's entries do not match its checksum, or a file's content is malformed."""
     if MANIFEST in entries:
         manifest = read_manifest(entries[MANIFEST].content)
         if manifest["checksum"] != _checksum(manifest, entries):

@@ -1,4 +1,4 @@
-"""What an earlier export did to a board's kernel arguments, so that the next one starts from the user's own."""
+"""Undoes an earlier export's changes to a board's kernel arguments, so that the next starts from the user's own."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from ...module_utils._machine.fixture import Dump
 from ...module_utils._machine.folders import RUN
 from ...module_utils._machine.kernel import split_arguments
 from ...module_utils._settings.loaders.lines import edit, holds_edit, unedit
+from .._report.shape import Table, flaw_in, json_in
 from .._secrets import Secrets, hide
 
 RECORD = "/etc/quietcore/export.json"
 INIT_SCRIPT = "/etc/init.d/S95quietcore"
 # The record's name for the kernel's whole line. A variable of U-Boot's is under its own name.
 LINE = "kernel command line"
+_RECORD_SHAPE = {"format_version": int, "lines": Table(".*", Table(".*", [str]))}
 
 # 2.0.0 kept no record. These are its arguments, in the order in which it put them at the end of a line.
 _ISOLATION_IN_2_0_0 = (
@@ -33,9 +35,9 @@ _HARDWARE_IN_2_0_0 = (
 
 
 class Edit(NamedTuple):
-    """What an export did to one line of arguments."""
+    """A line of kernel arguments before and after an export."""
 
-    # Without any export's work.
+    # The user's own line, without the changes of any export.
     own: str
     # As the capture had it. A board keeps this line if it gets the new files, and its loader is left as it was.
     found: str
@@ -43,7 +45,7 @@ class Edit(NamedTuple):
 
 
 def record_of(edits: Mapping[str, Edit], secrets: Secrets) -> str:
-    """Return the text of RECORD. It goes into the image, so each line is kept as the pieces around its secrets."""
+    """Return the JSON text of export.json. It goes into the image, so it has only the pieces around each secret."""
     pieces = {
         name: {key: hide(line, secrets).split(MASK) for key, line in one._asdict().items()}
         for name, one in edits.items()
@@ -51,22 +53,14 @@ def record_of(edits: Mapping[str, Edit], secrets: Secrets) -> str:
     return json.dumps({"format_version": 1, "lines": pieces}, indent=1) + "\n"
 
 
-def _is_edit(stored: object) -> bool:
-    if not isinstance(stored, dict) or set(stored) != set(Edit._fields):
-        return False
-    return all(isinstance(line, list) and all(isinstance(one, str) for one in line) for line in stored.values())
-
-
 def read_record(machine: Dump) -> dict[str, Edit]:
-    """Return the edits of the export in a captured image, by the names of their lines."""
+    """Read export.json from a captured image. Return the earlier export's edits, by the name of the edited line."""
     if (text := machine.read(RECORD)) is None:
         return {}
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        document = None
-    lines = document.get("lines") if isinstance(document, dict) and document.get("format_version") == 1 else None
-    if not isinstance(lines, dict) or LINE not in lines or not all(map(_is_edit, lines.values())):
+    document = json_in(text)
+    is_readable = not flaw_in(document, _RECORD_SHAPE) and document["format_version"] == 1
+    lines = document["lines"] if is_readable else {}
+    if LINE not in lines or any(set(one) != set(Edit._fields) for one in lines.values()):
         raise RtError(
             f"rt_export_dir: the board's {RECORD} is damaged, or from a later release, so its own kernel arguments "
             "cannot be told from an earlier export's. Restore that file or delete it, and capture again."
@@ -75,12 +69,12 @@ def read_record(machine: Dump) -> dict[str, Edit]:
 
 
 def is_unrecorded_export(machine: Dump) -> bool:
-    """Return whether the image has an export's script without its record, as all that 2.0.0 exported have."""
+    """Return whether an image has an export's init script but no export.json, as after an export by 2.0.0."""
     return not machine.exists(RECORD) and (machine.exists(INIT_SCRIPT) or machine.exists(f"{RUN}/fixed-irqs"))
 
 
 def without_recorded(line: str, name: str, record: Mapping[str, Edit]) -> str:
-    """Return a line as it was before the recorded export. What someone has changed since then stays."""
+    """Undo the recorded export's changes to a line of kernel arguments. Later changes by others stay."""
     earlier = record.get(name, record[LINE])
     if split_arguments(line) in (split_arguments(earlier.exported), split_arguments(earlier.found)):
         return earlier.own
@@ -90,9 +84,9 @@ def without_recorded(line: str, name: str, record: Mapping[str, Edit]) -> str:
 
 
 def without_unrecorded(line: str, extra: Sequence[str]) -> tuple[str, list[str]]:
-    """Return a line without the run of arguments that 2.0.0 appended, and the arguments that were taken out.
+    """Remove the kernel arguments that an export by 2.0.0 appended. Return the new line and the removed arguments.
 
-    `extra` has the inventory's own, which followed that run. Those that the inventory no longer has cannot be known.
+    `extra` has the inventory's own arguments, which followed ours. Any that it has since dropped cannot be recognised.
     """
     own, dashes, for_init = f" {line} ".partition(" -- ")
     own = own.rstrip()

@@ -1,6 +1,6 @@
-"""Comparing settings with a capture, which tells a file that is absent from one that nobody looked for.
+"""Compares settings with a capture, and tells an absent file from a file that the capture did not look for.
 
-The step capture runs the same comparison to learn what to look for, so the two cannot drift apart.
+The step capture runs the same comparison to learn what to look for, so it cannot drift apart from the audit.
 """
 
 from __future__ import annotations
@@ -30,37 +30,37 @@ from .records import SYSCTL_FILE, Look
 from .shapes import CheckedDump
 
 # The kinds that can be compared by reading the kernel's files alone.
-_OF_THE_KERNEL = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option")
-# These are compared too on a host that tune keeps.
-_OF_TUNE = (
+_KERNEL_KINDS = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option")
+# The further kinds that are compared on a host that tune has set up, as opposed to an exported image.
+_TUNED_HOST_KINDS = (
     *("file", "program", "unit", "fstab", "tuned", "systemd_affinity"),
     *("irqbalance", "irqbalance_exemptions", "cpuset", "cpuset_controller", "repository"),
 )
-# Anything else, such as a process's environment, may be private.
+# The files that a further script may be asked for. Anything else, such as a process's environment, may be private.
 _MAY_BE_READ = re.compile(
     "|".join([r"/sys/.+|/proc/(?!\d|self|thread-self).+|/run/quietcore/.+", SYSCTL_FILE.pattern, *CONFIGURATION])
 )
-_NUMBERED = re.compile(r"(?:(?<=/cpu)|(?<=/node)|(?<=^/proc/irq/))\d+(?=/)")
+_CPU_NODE_OR_IRQ_NUMBER = re.compile(r"(?:(?<=/cpu)|(?<=/node)|(?<=^/proc/irq/))\d+(?=/)")
 # A plan from a capture takes the boot loader for GRUB. Others have the same hook in another place.
 _HOOKS = {"/etc/kernel/postinst.d/zzz-quietcore": "/etc/kernel/install.d/99-quietcore.install"}
 _NOT_LOOKED = "the capture did not look for {}. Run capture again, with the same variables"
 _WILDCARD = re.compile(r"[*?[]")
 
 
-def _last_name(pattern: str) -> str:
-    """Return the last part of a path, or nothing where that is a pattern."""
+def _literal_basename(pattern: str) -> str:
+    """Return the last component of a glob pattern, or "" if that component has a wildcard."""
     name = os.path.basename(pattern)
     return "" if _WILDCARD.search(name) else name
 
 
 class AuditedCapture(CheckedDump):
-    """A capture that notes each read that it cannot answer."""
+    """A captured machine that records each read for which the capture has no evidence."""
 
     # A capture stands for the kernel that it shows.
     in_container = False
 
     def __init__(self, root: str, manifest: Manifest, key: str, planned: list[Setting]) -> None:
-        """`key` opens the manifest's seals, for the values in `planned`."""
+        """Open the unpacked capture in `root`. `key` serves to recognise the secrets of `planned` by their digests."""
         super().__init__(root)
         self._manifest = manifest
         self._key = key
@@ -68,10 +68,10 @@ class AuditedCapture(CheckedDump):
         self._looked = {Look(*one) for one in manifest["looked"]}
         self._looked_by_name: dict[str, list[Look]] = {}
         for look in sorted(self._looked):
-            self._looked_by_name.setdefault(_last_name(look.pattern), []).append(look)
+            self._looked_by_name.setdefault(_literal_basename(look.pattern), []).append(look)
         # What another script would have to look for.
         self.missed: set[Look] = set()
-        # Why the reads since it was last cleared have no answer.
+        # Why the reads for the setting that is being compared have no evidence.
         self.doubts: list[str] = []
         # The setting that is being compared does not apply where the kernel hides its files.
         self.may_be_hidden = False
@@ -80,8 +80,8 @@ class AuditedCapture(CheckedDump):
         # Only tune keeps originals.
         self.is_image = not super().exists(ORIGINALS) and ORIGINALS not in manifest["unreadable"]
 
-    def _ask(self, what: str, subject: str) -> str:
-        """Return the host's answer to one of the scripts' questions. Without one it is empty, and a doubt."""
+    def _captured_answer(self, what: str, subject: str) -> str:
+        """Return the captured answer to a question about the host. If there is none, record a doubt and return ""."""
         look = Look(what, subject)
         answer = super().read_bytes(look.answer)
         if look.answer in self._manifest["unreadable"]:
@@ -94,37 +94,43 @@ class AuditedCapture(CheckedDump):
         return os.fsdecode(answer or b"").strip()
 
     def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> CompletedProcess[str]:
+        """Answer `systemctl show` from the captured unit states, and pass any other command to the base class."""
         if argv[:4] != ("systemctl", "show", "--property=UnitFileState,ActiveState", "--"):
             return super().run(*argv)
-        return CompletedProcess(argv, 0, "\n\n".join(self._ask("unit", unit) or "ActiveState=" for unit in argv[4:]))
+        return CompletedProcess(
+            argv, 0, "\n\n".join(self._captured_answer("unit", unit) or "ActiveState=" for unit in argv[4:])
+        )
 
     def open_to_others(self, path: str) -> str | None:
+        """Return the path, or its nearest parent folder, that another user could change. None if there is none."""
         if path == "/":
             return None
-        return path if self._ask("open", path) else self.open_to_others(os.path.dirname(path))
+        return path if self._captured_answer("open", path) else self.open_to_others(os.path.dirname(path))
 
-    def _looks_at(self, path: str) -> Iterator[Look]:
+    def _matching_looks(self, path: str) -> Iterator[Look]:
+        """Yield the capture's requests whose glob pattern matches a path."""
         parts = path.split("/")
         for look in (*self._looked_by_name.get(parts[-1], ()), *self._looked_by_name.get("", ())):
             patterns = look.pattern.split("/")
             if len(patterns) == len(parts) and all(map(fnmatchcase, parts, patterns)):
                 yield look
 
-    def _miss(self, what: str, pattern: str, path: str) -> None:
+    def _note_missed(self, what: str, pattern: str, path: str) -> None:
+        """Record a doubt about a path that was not captured, and ask for its pattern unless it may be private."""
         if _MAY_BE_READ.fullmatch(pattern) or (what == "name" and pattern.startswith(UNIT_FOLDERS)):
             self.missed.add(Look(what, pattern))
         self.doubts.append(_NOT_LOOKED.format(path))
 
-    def _require_look(self, what: str, path: str) -> None:
-        """Note a path that no script has looked for, with a pattern that also covers its like on other CPUs."""
-        looks = list(self._looks_at(path))
+    def _doubt_if_not_looked_for(self, what: str, path: str) -> None:
+        """Record a doubt if no script has looked for a path, and ask for the same file of every CPU, node or IRQ."""
+        looks = list(self._matching_looks(path))
         if not any(look.what in (what, "file") for look in looks):
             # A file that a setting has found by a pattern comes with the pattern's other matches.
             found_by = (look.pattern for look in looks if look.what == "name" and not look.pattern.endswith("/*"))
-            self._miss(what, next(found_by, _NUMBERED.sub("[0-9]*", glob.escape(path))), path)
+            self._note_missed(what, next(found_by, _CPU_NODE_OR_IRQ_NUMBER.sub("[0-9]*", glob.escape(path))), path)
 
-    def _require_open(self, path: str) -> None:
-        """Note a path that the script could not read, or that lies in such a folder."""
+    def _doubt_if_unreadable(self, path: str) -> None:
+        """Record a doubt if the capture could not read a path, or a folder above it."""
         place = self.resolve(path) if self._manifest["unreadable"] else "/"
         while place != "/":
             why = self._manifest["unreadable"].get(place)
@@ -135,66 +141,70 @@ class AuditedCapture(CheckedDump):
                 self.doubts.append(f"the capture could not read {place}. {remedy}")
             place = os.path.dirname(place)
 
-    def _require_listing(self, pattern: str) -> None:
+    def _doubt_if_not_listed(self, pattern: str) -> None:
+        """Record a doubt if the capture did not list a glob pattern's matches, or could not read their folders."""
         if Look("name", pattern) not in self._looked:
-            self._miss("name", pattern, pattern)
+            self._note_missed("name", pattern, pattern)
         if self._manifest["unreadable"]:
             for above in PurePosixPath(pattern).parents:
                 for folder in super().glob(str(above)):
-                    self._require_open(folder)
+                    self._doubt_if_unreadable(folder)
 
     def exists(self, path: str) -> bool:
         if super().exists(path):
             return True
-        self._require_look("name", path)
-        self._require_open(path)
+        self._doubt_if_not_looked_for("name", path)
+        self._doubt_if_unreadable(path)
         return False
 
     def names(self, folder: str) -> list[str]:
+        """Return the names in a captured folder, and record a doubt if the list may be incomplete."""
         names = super().names(folder)
         if folder != "/proc":
-            self._require_listing(f"{glob.escape(folder)}/*")
+            self._doubt_if_not_listed(f"{glob.escape(folder)}/*")
         elif not any(map(str.isdigit, names)):
             self.doubts.append("the capture shows none of the kernel's threads. Run capture as root")
         return names
 
     def glob(self, pattern: str) -> list[str]:
-        self._require_listing(pattern)
+        self._doubt_if_not_listed(pattern)
         return super().glob(pattern)
 
     def lines(self, path: str) -> Iterator[str]:
+        """Return the lines of a captured file. /etc/group is made up from the answers about the planned groups."""
         if path == "/etc/group":
             groups = {name for one in self._planned if one.kind == "file" for name in one.options.get("groups", ())}
-            return iter([f"{name}:" for name in groups if self._ask("group", name)])
+            return iter([f"{name}:" for name in groups if self._captured_answer("group", name)])
         return iter((self.read(path) or "").splitlines(keepends=True))
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
+        """Return a captured file's content, with the planned text put back where the capture has only its digest."""
         if path in self.owned:
-            if not (found := self._ask("digest", path)):
+            if not (found := self._captured_answer("digest", path)):
                 return None
             return self.owned[path] if found == seal(self._key, str(digest(self.owned[path]))) else b"(not captured)\n"
-        self._require_look("file", path)
-        self._require_open(path)
+        self._doubt_if_not_looked_for("file", path)
+        self._doubt_if_unreadable(path)
         content = super().read_bytes(path, limit)
         if not self._manifest["sealed"].get(place := self.resolve(path)):
             return content
         if place == COMMAND_LINE:
             return os.fsencode(self._unmasked_line(os.fsdecode(content or b"")))
-        values = self._recognised(
-            place, (one.value for one in self._planned if one.variable in ("rt_sysctl", "rt_sysfs"))
-        )
-        if not values:
+        planned = (one.value for one in self._planned if one.variable in ("rt_sysctl", "rt_sysfs"))
+        if not (values := self._matching_secrets(place, planned)):
             self.doubts.append(f"{path} holds a secret, which differs from the planned text")
         return os.fsencode(values[0]) if values else None
 
-    def _recognised(self, path: str, texts: Iterable[str]) -> list[str]:
-        """Return those texts that the capture has taken out of a file."""
+    def _matching_secrets(self, path: str, texts: Iterable[str]) -> list[str]:
+        """Return the texts whose digest matches a secret that the capture removed from the file at `path`."""
         return [text for text in texts if seal(self._key, text) in self._manifest["sealed"][path]]
 
     def _unmasked_line(self, line: str) -> str:
         """Return the kernel's command line, with each masked argument put back that the plan has too."""
         boots = [one for one in self._planned if one.kind == "boot"]
-        known = self._recognised(COMMAND_LINE, (word for one in boots for word in (*one.value, *one.options["remove"])))
+        known = self._matching_secrets(
+            COMMAND_LINE, (word for one in boots for word in (*one.value, *one.options["remove"]))
+        )
         arguments = split_arguments(line)
         masked = {
             index: ".*".join(map(re.escape, one.split(MASK))) for index, one in enumerate(arguments) if MASK in one
@@ -208,10 +218,13 @@ class AuditedCapture(CheckedDump):
 
 
 def compare(evidence: AuditedCapture, planned: list[Setting]) -> dict[str, Finding]:
-    """Return the findings for the settings that a capture can show, by id. One without evidence is an unknown fault."""
+    """Compare the planned settings with a capture, and return the findings by setting id.
+
+    Kinds that a capture cannot show are left out. A setting that lacks evidence is unknown, and a fault.
+    """
     context = Context(evidence, "audit", planned=planned)
     findings = {}
-    kinds = _OF_THE_KERNEL if evidence.is_image else (*_OF_THE_KERNEL, *_OF_TUNE)
+    kinds = _KERNEL_KINDS if evidence.is_image else (*_KERNEL_KINDS, *_TUNED_HOST_KINDS)
     for setting in (one for one in planned if one.kind in kinds):
         evidence.doubts.clear()
         evidence.may_be_hidden = setting.kind == "fair_server" or bool(setting.options.get("unless_hidden"))

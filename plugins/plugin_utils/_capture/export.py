@@ -19,19 +19,19 @@ from .export_script import KINDS, script_for
 SCRIPT = f"rootfs{INIT_SCRIPT}"
 U_BOOT = "u-boot.env"
 LEFT_OUT = "not-exported.txt"
-# These only serve our own engine, or switch off a service that such an image does not have.
+# The targets of settings that only serve our own engine, or switch off a service that such an image does not have.
 _NEEDLESS = re.compile(
     r"/etc/sysctl.d/.*|/etc/fstab|swap.target|(zram|dphys|ksm).*\.service|irqbalance.*|.*irqbalance-policy"
 )
 
 
 def is_needless(concern: str, setting: Setting) -> bool:
-    """Return whether an image does without a setting, since it brings its own kernel, arguments and script."""
+    """Return whether an exported image can omit a setting, since it has its own kernel, arguments and init script."""
     return concern in ("runtime", "tuned", *BOOTING) or bool(_NEEDLESS.fullmatch(setting.target))
 
 
-def _left_out(plan: HostPlan, planned: list[tuple[str, Setting]], unscripted: list[Setting]) -> str:
-    """Return a line for each setting that the image needs, and that its files do not bring."""
+def _left_out_text(plan: HostPlan, planned: list[tuple[str, Setting]], unscripted: list[Setting]) -> str:
+    """Return the text of not-exported.txt: a line for each setting that the image needs and the export lacks."""
     lines = []
     for concern, setting in planned:
         if setting.kind == "kernel" and not plan.inputs.machine["kernel"]["realtime"]:
@@ -44,7 +44,7 @@ def _left_out(plan: HostPlan, planned: list[tuple[str, Setting]], unscripted: li
 def export_files(
     plan: HostPlan, machine: Dump, read_host: ReadHost, secrets: Secrets
 ) -> tuple[dict[str, str], list[str]]:
-    """Return the texts of an export by their paths in the host's folder, and its warnings."""
+    """Return the files to put into an image, as relative path → text, and the warnings for the user."""
     planned = [(concern, Setting(**one)) for concern, part in plan.concerns.items() for one in part["settings"]]
     settings = [setting for _concern, setting in planned]
     add, remove = next(((one.value, one.options["remove"]) for one in settings if one.kind == "boot"), ([], []))
@@ -54,5 +54,5 @@ def export_files(
         files[U_BOOT] = f"{arguments.u_boot_variable(loader)}\n"
     files[f"rootfs{RECORD}"] = record_of(arguments.edits, secrets)
     files[SCRIPT], unscripted = script_for(Context(machine, planned=settings))
-    files[LEFT_OUT] = _left_out(plan, planned, unscripted)
+    files[LEFT_OUT] = _left_out_text(plan, planned, unscripted)
     return files, [*arguments.warnings, *(f"not exported: {line}" for line in files[LEFT_OUT].splitlines())]

@@ -1,4 +1,4 @@
-"""The kernel's arguments for an image: the user's own and the plan's, with the credentials that a capture masks."""
+"""Merges the planned kernel arguments into an image's own, and restores the credentials that a capture masks."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from ...module_utils._settings.loaders.u_boot_variables import read_environment
 from .._secrets import Secrets, hide
 from .earlier_export import LINE, Edit, is_unrecorded_export, read_record, without_recorded, without_unrecorded
 
-# Gives a variable of the running host's U-Boot, or for no name its kernel's line. Raises RtError where it cannot.
+# Reads a U-Boot variable from the running host, or its kernel command line if the name is empty. Can raise RtError.
 ReadHost = Callable[[str], str]
 _RESCUE_SWITCH = "quietcore.off"
 
 
-def _lasting(line: str) -> str:
-    """Return a running kernel's line without the arguments that belong to that one boot."""
+def _without_one_boot_arguments(line: str) -> str:
+    """Return a running kernel's command line without the arguments that apply only to the current boot."""
     return edit(without_trial(line), (), ["BOOT_IMAGE", _RESCUE_SWITCH])
 
 
@@ -32,7 +32,7 @@ def _masked_words(line: str) -> list[str]:
 
 
 def _with_credentials(line: str, captured: str, running: str) -> str:
-    """Replace the masked words of `line` by those of `running`, which `captured` is the masked form of."""
+    """Put the real credentials into the masked words of `line`. They come from `running`, which `captured` masks."""
     found = re.fullmatch("(.*?)".join(map(re.escape, captured.split(MASK))), running)
     credentials = iter(found.groups() if found else ())
     real: dict[str, list[str]] = {}
@@ -42,6 +42,7 @@ def _with_credentials(line: str, captured: str, running: str) -> str:
 
 
 def _refuse_masks(name: str, text: str, why: str) -> None:
+    """Raise RtError if kernel arguments still hold a masked secret, since an image could not boot with them."""
     if masked := _masked_words(text):
         raise RtError(
             f"rt_export_dir: an image cannot boot with the masked {', '.join(masked)} in its {name}, and {why}. "
@@ -51,7 +52,7 @@ def _refuse_masks(name: str, text: str, why: str) -> None:
 
 @dataclass
 class Arguments:
-    """Makes the lines of one export, and keeps what its record and its warnings need."""
+    """Builds an export's kernel command line and U-Boot variable, and collects the edits and warnings."""
 
     machine: Dump
     add: Sequence[str]
@@ -62,13 +63,13 @@ class Arguments:
     warnings: list[str] = field(default_factory=list)
 
     @cached_property
-    def _record(self) -> dict[str, Edit]:
+    def _earlier_edits(self) -> dict[str, Edit]:
         return read_record(self.machine)
 
-    def _own(self, name: str, line: str) -> str:
-        """Return a captured line without the work of an earlier export."""
-        if self._record:
-            return without_recorded(line, name, self._record)
+    def _without_earlier_export(self, name: str, line: str) -> str:
+        """Return captured kernel arguments without the changes of an earlier export."""
+        if self._earlier_edits:
+            return without_recorded(line, name, self._earlier_edits)
         if not is_unrecorded_export(self.machine):
             return line
         own, taken = without_unrecorded(line, self.add)
@@ -80,8 +81,11 @@ class Arguments:
         )
         return own
 
-    def _running(self, variable: str, captured: str) -> tuple[str, str]:
-        """Return the host's text, where it is the captured one. Else return that, and why it stays masked."""
+    def _read_unmasked(self, variable: str, captured: str) -> tuple[str, str]:
+        """Read a U-Boot variable or the kernel command line from the running host, to get its masked credentials.
+
+        Return the text, and the reason to give if a mask remains. If the host's text differs, return `captured`.
+        """
         try:
             running = self.read_host(variable)
         except RtError as error:
@@ -92,36 +96,38 @@ class Arguments:
             return captured, "the host no longer has the line that was captured"
         return running, "the host no longer has that argument"
 
-    def _export(self, variable: str, captured: str) -> str:
-        """Return the new value of a variable of U-Boot's, or for no variable the kernel's new line."""
+    def _apply_plan(self, variable: str, captured: str) -> str:
+        """Return a captured U-Boot variable with the planned arguments. An empty name means the kernel command line."""
         name = f"U-Boot variable {variable}" if variable else LINE
-        part, whole = (arguments_in, with_arguments) if variable else (_lasting, lambda _text, line: line)
-        found = part(captured)
-        own = self._own(name, found)
-        # The inventory's argument takes the place of one that is masked as it would be.
+        arguments_of = arguments_in if variable else _without_one_boot_arguments
+        found = arguments_of(captured)
+        own = self._without_earlier_export(name, found)
+        # An argument in the inventory replaces a captured argument that looks the same when masked.
         named = split_arguments(hide(join_arguments([*self.add, *self.remove]), self.secrets))
         given = [one for one in named if MASK in one]
         line = edit(own, self.add, [*self.remove, *given])
-        if MASK in (text := whole(captured, line)):
-            running, why = self._running(variable, captured)
-            line = _with_credentials(line, found, part(running))
+        text = with_arguments(captured, line) if variable else line
+        if MASK in text:
+            running, why = self._read_unmasked(variable, captured)
+            line = _with_credentials(line, found, arguments_of(running))
             _refuse_masks(name, line, why)
-            _refuse_masks(name, text := whole(running, line), why)
+            text = with_arguments(running, line) if variable else line
+            _refuse_masks(name, text, why)
         self.edits[name] = Edit(own, found, line)
         return text
 
     def command_line(self) -> str:
-        """Return the kernel's whole line."""
+        """Return the kernel command line that the image should boot with."""
         captured = self.machine.value("/proc/cmdline") or ""
         if _RESCUE_SWITCH in split_arguments(captured):
             self.warnings.append(f"the captured boot had {_RESCUE_SWITCH}, which the export leaves out")
-        return self._export("", captured)
+        return self._apply_plan("", captured)
 
     def u_boot_variable(self, options: Mapping[str, object]) -> str:
-        """Return the variable's line, as fw_setenv --script and mkenvimage take it. U-Boot's limits are checked."""
+        """Return `name=value` of U-Boot's argument variable, for fw_setenv or mkenvimage. Check U-Boot's limits."""
         variable = str(options["variable"])
         captured = read_environment(self.machine).get(variable, "")
-        value = self._export(variable, captured)
+        value = self._apply_plan(variable, captured)
         loader = UBootEnv(self.machine, {**options, "trial": False})
         loader.check_arguments(self.add, self.remove, dict.fromkeys(loader.argument_places(), arguments_in(value)))
         return f"{variable}={value}"

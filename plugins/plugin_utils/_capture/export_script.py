@@ -28,70 +28,75 @@ _WILDCARD = re.compile(r"([*?]|\[(?:!|(?!!)).[^]]*\])")
 _PRINTABLE = string.ascii_letters + string.digits + string.punctuation + " "
 
 
-def _members(brackets: str) -> list[str]:
+def _characters_in_set(brackets: str) -> list[str]:
     """Return the characters that a set such as [!0-3] stands for. Shells and awks each read such sets differently."""
     return [character for character in _PRINTABLE if fnmatchcase(character, brackets)]
 
 
-def _shell_pattern(pattern: str) -> str:
-    """Return a pattern as one word of the shell's, in which only the wildcards have a meaning."""
+def _glob_as_shell_word(pattern: str) -> str:
+    """Quote a glob pattern for the shell, so that only its wildcards keep a special meaning."""
     parts = _WILDCARD.split(pattern)
     parts[::2] = [text and shlex.quote(text) for text in parts[::2]]
     for index in range(1, len(parts), 2):
         if parts[index].startswith("["):
-            members = (one if one.isalnum() else f"\\{one}" for one in _members(parts[index]) if one != "/")
+            members = (one if one.isalnum() else f"\\{one}" for one in _characters_in_set(parts[index]) if one != "/")
             parts[index] = f"[{''.join(members)}]"
     return "".join(parts)
 
 
-def _escape(text: str) -> str:
+def _escape_for_awk(text: str) -> str:
     return re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", text)
 
 
-def _regular_expression(pattern: str) -> str:
-    """Return a pattern as awk's regular expression. It is empty for a name that has no wildcard."""
+def _glob_as_awk_regex(pattern: str) -> str:
+    """Translate a glob pattern into a regular expression for awk. Return "" if it has no wildcard."""
     if len(parts := _WILDCARD.split(pattern)) == 1:
         return ""
-    parts[::2] = map(_escape, parts[::2])
+    parts[::2] = map(_escape_for_awk, parts[::2])
     # No name holds a tab, so that stands for a set with no member.
     parts[1::2] = [
-        {"*": ".*", "?": "."}.get(one) or "({})".format("|".join(map(_escape, _members(one))) or r"\t")
+        {"*": ".*", "?": "."}.get(one)
+        or "({})".format("|".join(map(_escape_for_awk, _characters_in_set(one))) or r"\t")
         for one in parts[1::2]
     ]
     return f"^{''.join(parts)}$"
 
 
-def _paths(kind: Values) -> str:
-    """Return the shell's words for a setting's files. The image's kernel decides which exist, and not the capture's."""
+def _shell_paths(kind: Values) -> str:
+    """Return the quoted paths of a setting's files. The image's kernel decides which exist, not the capture's."""
     setting = kind.setting
     if setting.kind == "sysctl":
         path = sysctl_path(setting.target)
         words = [shlex.quote(one) for one in dict.fromkeys([path, moved_to_debugfs(path)])]
     elif "*" in setting.target and "cpus" not in setting.options:
-        words = [_shell_pattern(setting.target)]
+        words = [_glob_as_shell_word(setting.target)]
     else:
         words = [shlex.quote(path) for path in kind.wanted()]
     return " ".join(f'"$root"{word}' for word in words)
 
 
 def _knob_commands(kind: Values) -> Iterator[str]:
+    """Yield the shell commands that write a setting's value to its files in /proc or /sys."""
     options = kind.setting.options
-    arguments = f"{shlex.quote(kind.setting.value)} {(paths := _paths(kind))}"
+    paths = _shell_paths(kind)
+    arguments = f"{shlex.quote(kind.setting.value)} {paths}"
     if options.get("asked"):
         other = f' "$root"{shlex.quote(options["or_else"])}' if "or_else" in options else ""
         yield f"needs {paths}{other}"
     if kind.setting.kind == "hugepages":
         yield f"huge_pages {arguments}"
     elif "if_denied" in options:
-        yield from (f"{verb} {arguments}" for verb in ["try_knob", *["knobs"] * bool(options.get("asked"))])
+        yield f"try_knob {arguments}"
+        if options.get("asked"):
+            yield f"knobs {arguments}"
     elif "also" in options:
         yield f"reads {paths} {shlex.join(options['also'])} || knobs {arguments}"
     else:
         yield f"{'is_realtime && ' if options.get('realtime_only') else ''}knobs {arguments}"
 
 
-def _commands(context: Context, setting: Setting) -> Iterator[str]:
-    """Return the lines for a setting that is not about interrupts."""
+def _setting_commands(context: Context, setting: Setting) -> Iterator[str]:
+    """Yield the shell commands that apply a setting. Interrupts are left to `_irq_rules`."""
     kind = kind_for(context, setting, Record({}, save=lambda: None))
     if setting.kind == "idle_latency":
         yield "load_idle_driver"
@@ -107,20 +112,20 @@ def _commands(context: Context, setting: Setting) -> Iterator[str]:
 
 
 def _pinned_names(kind: PerInterrupt, selector: Selector, device: str) -> list[tuple[str, str]]:
-    """Return each name that a pin looks for, with its regular expression.
+    """Return the interrupt names that an IRQ pin matches, each with its regular expression for awk.
 
-    Only we can tell a queue from a name, so a pin of queues goes by the names that the capture shows.
+    The script cannot tell a queue from a name, so a pin of queues goes by the names that the capture shows.
     """
     if not selector["queues"]:
         name = selector["name"] or ""
-        return [(name, _regular_expression(name))] if name.isprintable() else []
+        return [(name, _glob_as_awk_regex(name))] if name.isprintable() else []
     shared = (handlers_in(key.partition("#")[0]) for key in kind.select(selector))
     own = (min(handlers, key=lambda handler: device not in handler) for handlers in shared)
     return [(name, "") for name in dict.fromkeys(own)]
 
 
 def _irq_rules(context: Context, settings: list[Setting]) -> tuple[list[str], list[Setting]]:
-    """Return the rules for place_irqs, and the pins for which the capture shows too little to write any."""
+    """Return the shell lines that place interrupts, and the IRQ settings that the capture shows too little for."""
     kind = PerInterrupt(context, settings[0], Record({}, save=lambda: None))
     general = [one for one in settings if "only" not in one.options]
     # rt_skip can take out a pin's CPUs, its priority, or both. A pin that keeps its CPUs outranks one that does not.
@@ -148,14 +153,14 @@ def _irq_rules(context: Context, settings: list[Setting]) -> tuple[list[str], li
 
 
 def script_for(context: Context) -> tuple[str, list[Setting]]:
-    """Return the script for the planned settings, and those of its kinds that it cannot set."""
+    """Return the init script that applies the planned run-time settings, and the settings that it cannot apply."""
     settings = [setting for setting in context.planned if setting.kind in KINDS]
     of_irqs = [setting for setting in settings if setting.kind in _IRQ_KINDS]
     rules, left_out = _irq_rules(context, of_irqs) if of_irqs else ([], [])
     steps = []
     for setting in settings:
         if setting.kind not in _IRQ_KINDS:
-            steps += [(setting.why, command) for command in _commands(context, setting)]
+            steps += [(setting.why, command) for command in _setting_commands(context, setting)]
         elif setting is of_irqs[0] and rules:
             block = ["irq_rules() {", *(f"    {rule}" for rule in rules), "}", "place_irqs"]
             steps += [(setting.why, line) for line in block]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils._errors import RtError
-from .._report.files import seconds_since, writing_in
+from .._report.files import seconds_since, write_bytes
+from .._report.shape import flaw_in, json_in
 from .manifest import Manifest
-from .shapes import json_in
 
 RECORD = "latest-capture.json"
 FRESH_SECONDS = 86400
@@ -20,30 +19,29 @@ _AGAIN = "Run capture again."
 
 
 class Latest(NamedTuple):
-    # That of the archive. Empty from the start of an attempt until it has succeeded.
+    # The archive's checksum. Empty from the start of an attempt until it has succeeded.
     checksum: str = ""
-    # The key to the archive's seals.
+    # The key for the digests that stand for secrets in the archive.
     key: str = ""
 
 
 def record(folder: Path, latest: Latest) -> None:
-    """Write the record into a host's folder of reports. Only its owner can read it, because of the key."""
-    draft = folder / f".{RECORD}.{os.getpid()}"
-    with writing_in(folder):
-        draft.touch(0o600)
-        draft.write_text(json.dumps(latest._asdict()) + "\n")
-        draft.replace(folder / RECORD)
+    """Write latest-capture.json into a host's folder of reports. Only its owner can read it, because of the key."""
+    write_bytes(folder / RECORD, f"{json.dumps(latest._asdict())}\n".encode(), 0o600)
 
 
-def _read(path: Path) -> Latest:
+def _read_latest_record(path: Path) -> Latest:
     found = json_in(path.read_bytes())
-    if not isinstance(found, dict) or not all(isinstance(found.get(name), str) for name in Latest._fields):
+    if flaw_in(found, dict.fromkeys(Latest._fields, str)):
         raise RtError(f"{path} is damaged, so nothing shows that this is the latest capture. {_AGAIN}")
     return Latest(found["checksum"], found["key"])
 
 
 def require_latest(manifest: Manifest, host: str, folders: list[Path]) -> Latest:
-    """Refuse a capture that is not this host's own, fresh and latest one. `folders` may each hold the record."""
+    """Return the record of a host's latest capture, from `folders`.
+
+    Raise RtError if the manifest's capture is of another host, too old, or not the latest.
+    """
     if manifest["host"] != host:
         raise RtError(
             f"it is a capture of {manifest['host']}, and cannot prove {host}. Use --limit, or give each its own."
@@ -53,7 +51,7 @@ def require_latest(manifest: Manifest, host: str, folders: list[Path]) -> Latest
         raise RtError(f"it was captured at {manifest['time']}, over a day ago. {_AGAIN}")
     if age < -_SKEW_SECONDS:
         raise RtError(f"its time, {manifest['time']}, lies in the future. Set the controller's clock. {_AGAIN}")
-    records = [_read(folder / RECORD) for folder in folders if (folder / RECORD).exists()]
+    records = [_read_latest_record(folder / RECORD) for folder in folders if (folder / RECORD).exists()]
     if not records:
         raise RtError(f"neither its folder nor {folders[0]} has the {RECORD} that shows it to be the latest. {_AGAIN}")
     if not all(latest.checksum for latest in records):

@@ -1,16 +1,27 @@
-"""What a capture says of itself: its host, its time, what it looked for, and its checksum."""
+"""A capture's manifest: its host, its time, what it looked for, and its checksum."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypedDict, cast
 
 from ...module_utils._errors import RtError
+from .._report.files import is_time
+from .._report.shape import Table, flaw_in, json_in
 from .records import Tree
-from .shapes import is_time, json_in
 
 # The archive's first entry. A capture by 2.0.0 has none.
 MANIFEST = "/capture.json"
 FORMAT_VERSION = 1
+_FIELD_SHAPES = {
+    **{"format_version": int, "host": str, "time": str, "looked": [[str]], "unreadable": Table(".*", str)},
+    **{"daemons": [str], "sealed": Table(".*", [str]), "checksum": str},
+}
+_FURTHER_TESTS: dict[str, Callable[[Any], bool]] = {
+    "format_version": lambda version: version == FORMAT_VERSION,
+    "time": is_time,
+    "looked": lambda looks: all(len(look) == 2 for look in looks),
+}
 
 
 class Manifest(TypedDict):
@@ -29,7 +40,7 @@ class Manifest(TypedDict):
 
 
 def manifest_of(tree: Tree, host: str, time: str, sealed: dict[str, list[str]]) -> Manifest:
-    """Return the manifest for what the scripts have found. Packing fills in the checksum."""
+    """Return the manifest for a tree of captured files. `archive.pack` fills in the checksum."""
     return Manifest(
         format_version=FORMAT_VERSION,
         host=host,
@@ -42,32 +53,14 @@ def manifest_of(tree: Tree, host: str, time: str, sealed: dict[str, list[str]]) 
     )
 
 
-def _are_texts(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(one, str) for one in value)
-
-
-def _wrong_field(found: dict[str, Any]) -> str:
-    looked, unreadable, sealed = (found.get(name) for name in ("looked", "unreadable", "sealed"))
-    is_right = {
-        "format_version": found.get("format_version") == FORMAT_VERSION,
-        "host": isinstance(found.get("host"), str),
-        "time": isinstance(found.get("time"), str) and is_time(found["time"]),
-        "looked": isinstance(looked, list) and all(_are_texts(one) and len(one) == 2 for one in looked),
-        "unreadable": isinstance(unreadable, dict) and _are_texts(list(unreadable.values())),
-        "daemons": _are_texts(found.get("daemons")),
-        "sealed": isinstance(sealed, dict) and all(map(_are_texts, sealed.values())),
-        "checksum": isinstance(found.get("checksum"), str),
-    }
-    return next((name for name, fits in is_right.items() if not fits), "")
-
-
 def read_manifest(content: bytes) -> Manifest:
-    """Parse a manifest, and refuse one that is damaged or newer."""
+    """Parse a capture's manifest. Raise RtError if it is damaged, or from a newer release."""
     found = json_in(content)
     if not isinstance(found, dict):
         raise RtError(f"its file {MANIFEST} is damaged: it holds no JSON object.")
     if isinstance(version := found.get("format_version"), int) and version > FORMAT_VERSION:
         raise RtError("a newer quietcore.linux has made it. Upgrade the collection.")
-    if name := _wrong_field(found):
-        raise RtError(f"its file {MANIFEST} is damaged: it has no valid {name}.")
+    for name, shape in _FIELD_SHAPES.items():
+        if flaw_in(found.get(name), shape) or (name in _FURTHER_TESTS and not _FURTHER_TESTS[name](found[name])):
+            raise RtError(f"its file {MANIFEST} is damaged: it has no valid {name}.")
     return cast("Manifest", found)

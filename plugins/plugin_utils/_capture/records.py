@@ -1,4 +1,4 @@
-"""The shell scripts that capture a machine, and the files that their output stands for."""
+"""Builds the shell scripts that capture a machine, and parses their output."""
 
 from __future__ import annotations
 
@@ -20,35 +20,35 @@ _QUOTINGS = 3
 SYSCTL_FILE = re.compile(r"/etc/sysctl\.conf|(/etc|/run|(/usr(/local)?)?/lib)/sysctl\.d/[^/]+")
 ANSWERS = "/answers"
 _PATH = "PATH=${root:+$root/stubs:}$PATH:/usr/sbin:/sbin"
-# What no file's content may tell, or can: the shell's words that print it for $1.
+# Facts that are in no file, or only in a private file → the shell command that prints the fact for $1.
 _QUESTIONS = {
     "digest": '[ ! -e "$root$1" ] || sha256sum <"$root$1"',
     "unit": f'{_PATH} systemctl show --property=UnitFileState,ActiveState -- "$1" | grep State=',
     "group": 'if grep -q "^$1:" "$root/etc/group" || { [ ! "$root" ] && getent group "$1" >&2; }; then echo yes; fi',
-    # As Host.open_to_others.
+    # The same test as in Host.open_to_others.
     "open": '[ ! -e "$root$1" ] || find -H "$root$1" -prune "(" ! -user 0 ! -user "$(id -u)" -o -perm -002'
     ' -o -perm -020 ! -group 0 ! -group "$(id -g)" ")" -exec echo yes ";"',
 }
 
 
 class Look(NamedTuple):
-    """One thing that a script looks for."""
+    """A request to a capture script: files to read or to find, or a question about the host."""
 
     # "file" for the content of files, "folder" for folders, and "name" for whether anything is there.
-    # Or one of _QUESTIONS, which takes its subject as it is.
+    # Or a key of _QUESTIONS. Then `pattern` is the subject of the question, and has no wildcards.
     what: str
     # A path, with the shell's wildcards.
     pattern: str
 
     @property
     def answer(self) -> str:
-        """The file in which a capture has the answer to a question."""
+        """Return the path at which a capture stores the answer to this question."""
         return f"{ANSWERS}/{self.what}/{quote(self.pattern, safe='')}"
 
 
 @dataclass
 class Tree:
-    """What the scripts have found, by absolute paths on the machine."""
+    """The files, folders and links that the capture scripts have found, by their absolute paths on the machine."""
 
     files: dict[str, str] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
@@ -60,13 +60,15 @@ class Tree:
     daemons: set[str] = field(default_factory=set)
 
 
-def _code(name: str) -> list[str]:
+def _shell_lines(name: str) -> list[str]:
+    """Return the lines of a shell file in this folder, without comments and indentation."""
     lines = (line.strip() for line in Path(__file__).with_name(name).read_text().splitlines())
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def _script(root: str, mark: str, commands: list[str]) -> str:
-    lines = [f"mark={mark}", f"root={shlex.quote(root.rstrip('/'))}", *_code("reading.sh"), *commands, "say end"]
+def _whole_script(root: str, mark: str, commands: list[str]) -> str:
+    """Return a script that defines the functions of reading.sh, runs the commands, and prints an end marker."""
+    lines = [f"mark={mark}", f"root={shlex.quote(root.rstrip('/'))}", *_shell_lines("reading.sh"), *commands, "say end"]
     return "\n".join(lines)
 
 
@@ -78,41 +80,41 @@ def sent_length(script: str) -> int:
 
 
 def first_script(root: str, mark: str, *, with_u_boot: bool) -> str:
-    """Return the script that prints what describes a machine."""
+    """Return the first capture script, which prints the files that describe a machine. `mark` starts each record."""
     u_boot = f"say file {CAPTURED_U_BOOT}; {_PATH} fw_printenv"
     unit_folders = shlex.join(["set", "--", *UNIT_FOLDERS])
-    return _script(root, mark, [unit_folders, *_code("capture.sh"), *([u_boot] if with_u_boot else [])])
+    return _whole_script(root, mark, [unit_folders, *_shell_lines("capture.sh"), *([u_boot] if with_u_boot else [])])
 
 
-def _command(look: Look) -> str:
-    function = (
-        "filtered without_keys" if look.what == "file" and SYSCTL_FILE.fullmatch(look.pattern) else f"{look.what}s"
-    )
+def _command_for(look: Look) -> str:
+    """Return the shell command that prints the files, or the answer, that `look` asks for."""
     # In double quotes, since each single quote grows fivefold whenever Ansible quotes the script.
     escaped = re.sub(r'["$`\\]', r"\\\g<0>", look.pattern)
     if look.what in _QUESTIONS:
         return f'set -- "{escaped}" {look.answer}; say file $2; {_QUESTIONS[look.what]} || say refused $2'
-    return f'{function} "{escaped}"'
+    if look.what == "file" and SYSCTL_FILE.fullmatch(look.pattern):
+        return f'filtered without_keys "{escaped}"'
+    return f'{look.what}s "{escaped}"'
 
 
 def further_scripts(root: str, mark: str, looks: Collection[Look]) -> Iterator[str]:
-    """Yield the scripts that look for more files, and for the links on the way to them. Each fits in one command."""
+    """Yield scripts that capture more files, and the links on the way to them. Each script fits in one SSH command."""
     paths = (PurePosixPath(look.pattern) for look in looks if look.what not in _QUESTIONS)
     parents = {Look("folder", str(parent)) for path in paths for parent in list(path.parents)[:-1]}
     commands: list[str] = []
-    room = whole_room = LONGEST_COMMAND - sent_length(_script(root, mark, []))
-    for command in map(_command, sorted({*parents, *looks})):
+    room = whole_room = LONGEST_COMMAND - sent_length(_whole_script(root, mark, []))
+    for command in map(_command_for, sorted({*parents, *looks})):
         length = sent_length(f"{command}\n") - sent_length("\n") + 1
         if commands and length > room:
-            yield _script(root, mark, commands)
+            yield _whole_script(root, mark, commands)
             commands, room = [], whole_room
         commands.append(command)
         room -= length
-    yield _script(root, mark, commands)
+    yield _whole_script(root, mark, commands)
 
 
 def read_output(output: str, mark: str, tree: Tree) -> None:
-    """Add what one script has printed to the tree."""
+    """Parse a capture script's output, and add the files, folders and links in it to `tree`."""
     # A terminal, which Ansible's ssh connection asks for, ends its lines with CRLF.
     _before, *records = re.split(rf"\n{mark} ", output.replace("\r\n", "\n"))
     if not records:

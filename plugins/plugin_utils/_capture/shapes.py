@@ -1,41 +1,23 @@
-"""What the kernel's files look like, so that a damaged one in a copy of a machine is refused by its name."""
+"""Checks the content of the files in a copy of a machine, so that an error can name a damaged file."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable
-from datetime import datetime
 
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import MAX_CPUS, kernel_cpus
 from ...module_utils._machine.fixture import Dump
 from ...module_utils._machine.folders import CAPTURED
+from .._report.files import is_time
 
-STAT = re.compile(r"/proc/\d+/stat")
-
-
-def json_in(text: str | bytes) -> object:
-    """Return the JSON document in a text, or None where the text is none."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+THREAD_STAT = re.compile(r"/proc/\d+/stat")
 
 
-def is_thread(text: str) -> bool:
+def is_thread_stat(text: str) -> bool:
     """Return whether a text has the fields of /proc/N/stat, up to the scheduling policy."""
     head, _parenthesis, tail = text.rpartition(") ")
     return bool(re.match(r"[0-9]{1,20} \(", head) and re.match(r"\S(?: -?[0-9]{1,20}){38}(?!\S)", tail))
-
-
-def is_time(text: str) -> bool:
-    """Return whether a text is a time as a capture writes it."""
-    try:
-        datetime.strptime(text, "%Y-%m-%dT%H:%M:%S%z")
-    except ValueError:
-        return False
-    return text.endswith("Z")
 
 
 def _is_cpu_list(text: str) -> bool:
@@ -46,7 +28,7 @@ def _is_cpu_list(text: str) -> bool:
     return bool(re.fullmatch(r"\(null\)|\d+(-\d+)?(,\d+(-\d+)?)*", text))
 
 
-def _is_xml(text: str) -> bool:
+def _is_libvirt_xml(text: str) -> bool:
     from ...module_utils._domain.document import parse  # noqa: PLC0415 - few copies have a domain
 
     try:
@@ -55,7 +37,8 @@ def _is_xml(text: str) -> bool:
         return False
 
 
-def _matches(pattern: str) -> Callable[[str], object]:
+def _regex_test(pattern: str) -> Callable[[str], object]:
+    """Return a function that tests whether a whole text matches the pattern."""
     return re.compile(pattern, re.ASCII).fullmatch
 
 
@@ -64,27 +47,27 @@ _NUMBERS = (
     r"|sriov_(totalvfs|numvfs|offset|stride)"
 )
 _CPU_LISTS = r"cpu/(online|present|isolated|nohz_full)|cpulist|cpu_atom/cpus|\w+_(siblings|cpu|affinity)_list"
-# The paths, what their content is, and the test for it. An empty file passes, as a kernel can give one.
+# The paths, what their content is, and the test for it. An empty file passes, since the kernel has such files.
 _SHAPES: list[tuple[str, str, Callable[[str], object]]] = [
-    (STAT.pattern, "a thread's status", is_thread),
+    (THREAD_STAT.pattern, "a thread's status", is_thread_stat),
     (CAPTURED, "a time such as 2026-01-31T12:00:00Z", is_time),
-    (rf"/sys/.*/({_NUMBERS})", "a number", _matches(r"-?\d{1,20}")),
+    (rf"/sys/.*/({_NUMBERS})", "a number", _regex_test(r"-?\d{1,20}")),
     (rf"/(sys|proc)/.*/({_CPU_LISTS})", f"a list of up to {MAX_CPUS} CPUs", _is_cpu_list),
     (
         r"/(sys|proc)/.*/(cpumap|workqueue/cpumask|writeback/cpumask|default_smp_affinity|[rx]ps_cpus)",
         "a mask",
-        _matches(r"[0-9a-fA-F]+(,[0-9a-fA-F]+)*"),
+        _regex_test(r"[0-9a-fA-F]+(,[0-9a-fA-F]+)*"),
     ),
-    (r"/sys/.*/net/[^/]+/flags", "a number", _matches(r"(0x)?[0-9a-fA-F]+")),
-    (r"/proc/uptime", "a number of seconds", _matches(r"\d+(\.\d+)?( .*)?")),
-    (r"/proc/swaps", "a table of swap devices", _matches(r".*(\n\S+\s+\S+\s+\d+\s+\d+\s+-?\d+ *)*")),
-    (r"/etc/libvirt/qemu/.*\.xml", "libvirt's XML", _is_xml),
+    (r"/sys/.*/net/[^/]+/flags", "a number", _regex_test(r"(0x)?[0-9a-fA-F]+")),
+    (r"/proc/uptime", "a number of seconds", _regex_test(r"\d+(\.\d+)?( .*)?")),
+    (r"/proc/swaps", "a table of swap devices", _regex_test(r".*(\n\S+\s+\S+\s+\d+\s+\d+\s+-?\d+ *)*")),
+    (r"/etc/libvirt/qemu/.*\.xml", "libvirt's XML", _is_libvirt_xml),
 ]
 _HAS_SHAPE = re.compile("|".join(f"(?P<shape{index}>{shape[0]})" for index, shape in enumerate(_SHAPES)))
 
 
 def check_shape(path: str, content: bytes) -> None:
-    """Refuse a file of a machine whose content is not what that file always holds."""
+    """Raise RtError if a machine's file, such as a CPU list in /sys, does not have the format of its path."""
     found = _HAS_SHAPE.fullmatch(path)
     text = content.decode(errors="replace").strip(" \t\r\n\0") if found else ""
     if found and text:

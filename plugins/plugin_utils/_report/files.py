@@ -1,4 +1,4 @@
-"""Reports on the controller."""
+"""Names, locks and writes the files on the controller."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import fcntl
 import hashlib
 import json
 import os
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -28,34 +29,45 @@ _CHECK_MODE_START = b'{\n "format_version": %d,\n "check_mode": true' % FORMAT_V
 
 
 def now() -> str:
+    """Return the current UTC time as reports give it, such as 2026-01-31T12:00:00Z."""
     return time.strftime(_TIME, time.gmtime())
 
 
-def seconds_since(moment: str) -> float:
-    return time.time() - calendar.timegm(time.strptime(moment, _TIME))
+def is_time(text: str) -> bool:
+    """Return whether a text is a timestamp in the form that `now` returns."""
+    try:
+        datetime.strptime(text, "%Y-%m-%dT%H:%M:%S%z")
+    except ValueError:
+        return False
+    return text.endswith("Z")
+
+
+def seconds_since(timestamp: str) -> float:
+    return time.time() - calendar.timegm(time.strptime(timestamp, _TIME))
+
+
+def sha256_hex(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def file_name(text: str) -> str:
-    """Any text as one harmless component of a path."""
+    """Escape any text so that it is a safe file name: no slash, no leading dot, and not too long."""
     name = quote(text, safe="@+=,", errors="surrogateescape")
     name = f"%2E{name[1:]}" if name.startswith(".") else name
     if len(name) > _LONGEST_NAME:
-        return f"{name[:200]}~{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        return f"{name[:200]}~{sha256_hex(name.encode())[:16].decode()}"
     return name
 
 
 def host_folder(report_dir: Path, host: str) -> Path:
+    """Return the folder of a host's reports. Its name never clashes with the reports on all hosts."""
     name = file_name(host)
     return report_dir / (name.replace(".", "%2E") if name.lower() in (SUMMARY, JUNIT, PAGE) else name)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode(errors="replace"))
-
-
 @contextmanager
 def writing_in(folder: Path) -> Iterator[None]:
-    """Make a folder on the controller, and name it if its disk fills up. Python's error for that names no file."""
+    """Create a folder, and turn a full disk during the block into an error that names it. Python's names no file."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
@@ -67,26 +79,35 @@ def writing_in(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other runs out of a folder of reports. One that does not exist has nothing to protect."""
+    """Hold an exclusive lock on a folder of reports, to keep other runs out."""
     with ExitStack() as stack:
-        # Nor has one that we may not write, where we can only be reading.
+        # An absent folder has nothing to protect, and in a read-only folder we are only reading.
         if folder.is_dir() and os.access(folder, os.W_OK):
-            # NFS locks only a file that is open for writing. Another user's may be ours to read alone.
+            # NFS locks only a file that is open for writing. Another user's lock file may be read-only for us.
             path = folder / _LOCK
             mode = "rb" if path.exists() and not os.access(path, os.W_OK) else "ab"
             fcntl.flock(stack.enter_context(path.open(mode)), fcntl.LOCK_EX)
         yield
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name[:100]}.{threading.get_native_id()}")
+def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Replace a file atomically. The new content is at no moment more open than `mode` allows."""
+    draft = path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}")
     with writing_in(path.parent):
-        draft.write_bytes(content)
-        draft.replace(path)
+        try:
+            with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
+                file.write(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="replace"))
 
 
 def write_report(path: Path, document: Mapping[str, object], check_mode: bool = False) -> bool:
-    """Write a JSON report. Check mode replaces no real run's report. False where one stood in the way."""
+    """Write a JSON report, and return whether it was written. Check mode never replaces a real run's report."""
     if check_mode and path.exists() and not path.read_bytes().startswith(_CHECK_MODE_START):
         return False
     head = {"format_version": FORMAT_VERSION, **({"check_mode": True} if check_mode else {})}

@@ -7,14 +7,13 @@ someone else has saved is never parsed: it is set aside whole.
 from __future__ import annotations
 
 import csv
-import hashlib
 import io
 import re
 from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
-from .files import write_bytes
+from .files import sha256_hex, write_bytes
 from .record import Row
 
 FILE = "history.csv"
@@ -27,42 +26,43 @@ _COLUMNS_OF_2_0 = (
 _COLUMNS = (*_COLUMNS_OF_2_0, "assumed", "sequence")
 
 
-def _cell(value: object) -> str:
+def _csv_cell(value: object) -> str:
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     # A spreadsheet would run it as a formula.
     return re.sub(r"[\r\n]", " ", f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text)
 
 
-def _lines(rows: Iterable[Row], columns: Sequence[str]) -> list[bytes]:
-    """Return the header, and a line for each row."""
+def _csv_lines(rows: Iterable[Row], columns: Sequence[str]) -> list[bytes]:
+    """Return the CSV header, and a CSV line for each row."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([columns, *([_cell(row[key]) for key in columns] for row in rows)])
+    csv.writer(text, lineterminator="\n").writerows(
+        [columns, *([_csv_cell(row[key]) for key in columns] for row in rows)]
+    )
     return text.getvalue().encode(errors="replace").splitlines()
 
 
-def _run_of(line: bytes) -> tuple[int, bytes]:
-    """Return the sequence and the time in a line that we wrote."""
+def _run_key(line: bytes) -> tuple[int, bytes]:
+    """Return the sequence number and start time that identify the run in a line of history.csv."""
     return int(line.rpartition(b",")[2] or 0), line.partition(b",")[0]
 
 
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode()
-
-
 def write(host_folder: Path, rows: list[Row]) -> Path | None:
-    """Write history.csv, under the folder's lock. Return where the file before it went, if that had to be set aside."""
+    """Write history.csv. If someone else has edited the old file, rename it and return its new path.
+
+    The caller holds the folder's lock.
+    """
     path = host_folder / FILE
-    header, *lines = _lines(rows, _COLUMNS)
+    header, *lines = _csv_lines(rows, _COLUMNS)
     old = path.read_bytes() if path.exists() else b""
     aside = None
-    if (host_folder / _DIGEST).exists() and (host_folder / _DIGEST).read_bytes() == _digest(old):
+    if (host_folder / _DIGEST).exists() and (host_folder / _DIGEST).read_bytes() == sha256_hex(old):
         # The row of a run outlasts its folder.
-        kept = set(map(_run_of, lines))
-        lines = sorted([*(line for line in old.splitlines()[1:] if _run_of(line) not in kept), *lines], key=_run_of)
-    elif not set(old.splitlines()) <= {header, *lines, *_lines(rows, _COLUMNS_OF_2_0)}:
+        kept = set(map(_run_key, lines))
+        lines = sorted([*(line for line in old.splitlines()[1:] if _run_key(line) not in kept), *lines], key=_run_key)
+    elif not set(old.splitlines()) <= {header, *lines, *_csv_lines(rows, _COLUMNS_OF_2_0)}:
         aside = next(free for number in count(1) if not (free := host_folder / f"history-kept-{number}.csv").exists())
         path.rename(aside)
     content = b"\n".join([header, *lines, b""])
     write_bytes(path, content)
-    write_bytes(host_folder / _DIGEST, _digest(content))
+    write_bytes(host_folder / _DIGEST, sha256_hex(content))
     return aside

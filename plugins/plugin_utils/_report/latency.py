@@ -51,47 +51,46 @@ _DOCUMENT = {
 
 
 def label_folder(host_folder: Path, label: str) -> Path:
+    """Return the folder that holds a host's latest measurement with this label."""
     return host_folder / LABELS / file_name(label)
 
 
 def blank(reason: str, passed: bool | None = False) -> Document:
-    return {
-        "passed": passed,
-        "reasons": [reason],
-        "limit_us": None,
-        "max_us": None,
-        "runs": [],
-        "notes": [],
-        "not_live": [],
-    }
+    """Return a latency report that has no measurement, only a verdict and its reason."""
+    no_figures = {"limit_us": None, "max_us": None}
+    return {"passed": passed, "reasons": [reason], **no_figures, "runs": [], "notes": [], "not_live": []}
 
 
 def worst_of(runs: list[Document]) -> float | None:
+    """Return the highest latency of all runs in microseconds, or None if no run has one."""
     return max((run["max_us"] for run in runs if run["max_us"] is not None), default=None)
 
 
 def samples_of(run: Document) -> int | None:
+    """Return a run's total number of samples, or None if a thread's count is unknown."""
     counts = [thread["samples"] for thread in run["threads"]]
     return sum(counts) if counts and None not in counts else None
 
 
 def conditions_of(run: Document) -> str:
-    """What a maximum is worth: how long it was looked for, under which load, and in how many samples."""
+    """Describe the conditions of a measurement in words: its duration, load, samples and assumptions."""
     seconds = run.get("elapsed")
-    samples = samples_of(run)
     load = {"idle": "no load", UNKNOWN: "unknown load"}.get(run["scenario"], f"load {run['scenario']}")
-    parts = ["unknown duration" if seconds is None else duration_in_words(seconds), load]
-    parts += [] if samples is None else [f"{samples:,} samples"]
-    parts += [f"{run['over_limit']:,} over the limit"] if run.get("over_limit") else []
-    return ", ".join(parts) + (f"; assumed: {'; '.join(run['assumed'])}" if run.get("assumed") else "")
+    text = f"{'unknown duration' if seconds is None else duration_in_words(seconds)}, {load}"
+    if (samples := samples_of(run)) is not None:
+        text += f", {samples:,} samples"
+    if run.get("over_limit"):
+        text += f", {run['over_limit']:,} over the limit"
+    return f"{text}; assumed: {'; '.join(run['assumed'])}" if run.get("assumed") else text
 
 
 def assumptions_of(runs: list[Document]) -> list[str]:
+    """Return the assumptions that the runs state, without duplicates."""
     return list(dict.fromkeys(phrase for run in runs for phrase in run.get("assumed", ())))
 
 
 def duration_in_words(seconds: float) -> str:
-    """Never rounded up to a larger unit's next tenth."""
+    """Format a duration, such as "2.5 h". Minutes, hours and days are rounded down."""
     for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * size:
             return f"{math.floor(seconds / size * 10) / 10:g} {unit}"
@@ -99,6 +98,7 @@ def duration_in_words(seconds: float) -> str:
 
 
 def machine_map(inputs: Inputs) -> Document:
+    """Return the latency report's description of the machine: its kernel, hardware, and the use of each CPU."""
     uses = {cpu: "isolated" if cpu in inputs.cpus.isolated else "housekeeping" for cpu in inputs.cpus.usable}
     uses.update(dict.fromkeys(inputs.cpus.reserved, "reserved"))
     uses.update({cpu: f"{guest.name} vCPU {vcpu}" for guest in inputs.guests for vcpu, cpu in enumerate(guest.cpus)})
@@ -115,7 +115,7 @@ def machine_map(inputs: Inputs) -> Document:
 
 
 def tuning_of(plan: HostPlan, rows: list[Row]) -> Document:
-    """How the host was tuned while it was measured. By the settings' names alone, since a value can be a secret."""
+    """Summarise how the host was tuned during a measurement. Settings are only named, since a value can be secret."""
     own = [row for row in rows if row["kind"] not in ONLY_READ]
     offsets = [row["running"] for row in rows if row["kind"] == "host_clock" and row["running"]]
     return {
@@ -131,14 +131,14 @@ def tuning_of(plan: HostPlan, rows: list[Row]) -> Document:
 
 
 def new_folder(host_folder: Path, document: Document) -> Path:
-    """A place in the history that no other run has."""
+    """Return an unused path in history/ for a measurement, named after its start time and label."""
     stem = file_name(f"{str(document.get('began', '')).replace(':', '')}-{document.get('label', '')}")[:240]
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     return next(folder for name in names if not (folder := host_folder / HISTORY / name).exists())
 
 
 def make_latest(host_folder: Path, run_folder: Path, label: str) -> None:
-    """Make a run the latest of its label, unless a later one is. The label's run before it moves into the history."""
+    """Move a run's folder to be the latest of its label, and its predecessor into history/. A newer run stays."""
     latest = label_folder(host_folder, label)
     with locked(host_folder):
         if latest.exists():
@@ -155,7 +155,7 @@ def make_latest(host_folder: Path, run_folder: Path, label: str) -> None:
 
 
 def _contradictions(document: Document) -> Iterator[str]:
-    """Yield what is wrong between the parts of a latency.json, each of which has the right type."""
+    """Yield a message for each inconsistency between the fields of a latency.json, and "" for a passed check."""
     if document["runs"]:
         yield flaw_in(document, {"label": str, "began": str})
     elif document["passed"]:
@@ -171,7 +171,7 @@ def _contradictions(document: Document) -> Iterator[str]:
 
 
 def read(path: Path) -> Document | None:
-    """Return a latency.json, or None where it is absent. Refuse one that is damaged, or of a newer format."""
+    """Load a latency.json, or return None if it is absent. Raise if it is damaged, or of a newer format."""
     document = read_report(path, _DOCUMENT)
     if document and (flaw := next(filter(None, _contradictions(document)), "")):
         raise damaged(path, flaw)

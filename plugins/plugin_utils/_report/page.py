@@ -1,4 +1,4 @@
-"""One self-contained HTML page for a run."""
+"""Renders report.html, a self-contained page with each host's measurements."""
 
 from __future__ import annotations
 
@@ -25,12 +25,14 @@ _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
 
 
 def _trend(run: Document, rows: list[record.Row]) -> Document | None:
+    """Return a chart of the maximum latency in recent runs of the same tool and load. None for a single run."""
     own = [row for row in rows if (row["tool"], row["scenario"]) == (run["tool"], run["scenario"])][-_MOST_POINTS:]
     maxima = [row["max_us"] or 0 for row in own]
     return {"chart": Trend(maxima, run["limit_us"]), "rows": own} if len(own) > 1 else None
 
 
 def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list[record.Row]) -> Document:
+    """Return the template's data for a tool's run: its histograms, overlaid with other labels', and its links."""
     rivals = [
         (index, other["label"], one)
         for index, other in enumerate(others, 1)
@@ -67,7 +69,7 @@ def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list
 
 
 def _comparisons(documents: list[Document]) -> dict[str, Document]:
-    """For each tool that several labels have run: a row a label, oldest first, and a column a scenario."""
+    """Return a comparison table for each tool that several labels have run: a row per label, a column per load."""
     tables: dict[str, Document] = {}
     for document in sorted(documents, key=lambda one: (one.get("sequence", 0), one.get("began", ""))):
         for run in document["runs"]:
@@ -77,7 +79,7 @@ def _comparisons(documents: list[Document]) -> dict[str, Document]:
     return {tool: table for tool, table in tables.items() if len(table["rows"]) > 1}
 
 
-def _nodes(machine: Mapping[str, Any]) -> dict[str, list[list[int]]]:
+def _cores_by_numa_node(machine: Mapping[str, Any]) -> dict[str, list[list[int]]]:
     node_of = {cpu: f"NUMA node {node}" for node, cpus in machine["numa_nodes"].items() for cpu in cpus}
     nodes: dict[str, list[list[int]]] = {}
     for core in machine["cores"]:
@@ -86,6 +88,7 @@ def _nodes(machine: Mapping[str, Any]) -> dict[str, list[list[int]]]:
 
 
 def _age(document: Document) -> str:
+    """Say in words how long ago a measurement was made."""
     try:
         return f"{latency.duration_in_words(seconds_since(document.get('began') or document['time']))} before this page"
     except (KeyError, ValueError):
@@ -93,6 +96,7 @@ def _age(document: Document) -> str:
 
 
 def _last_verdict(folder: Path, fault: str) -> Document:
+    """Return a host's latency.json, marked as failed if it is damaged or the host has a `fault` in this run."""
     try:
         document = latency.read(folder / latency.REPORT)
     except DamagedReportError as error:
@@ -102,6 +106,7 @@ def _last_verdict(folder: Path, fault: str) -> Document:
 
 
 def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Document:
+    """Return the template's data for a host: its verdict, audit, measurements and machine."""
     folder = host_folder(report_dir, host)
     document = _last_verdict(folder, fault)
     label = document.get("label", "")
@@ -129,20 +134,21 @@ def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Doc
         "tools": sorted({f"{run['tool']} {run['version']}" for run in document["runs"] if run.get("version")}),
         "comparisons": _comparisons([*others, document]),
         "machine": machine
-        and {**machine, "nodes": _nodes(machine), "cmdline": join_arguments(machine["kernel"]["cmdline"])},
+        and {**machine, "nodes": _cores_by_numa_node(machine), "cmdline": join_arguments(machine["kernel"]["cmdline"])},
         "measured": {cpu for run in document["runs"] for cpu in run["cpus"]},
     }
 
 
 def has_verdict(report_dir: Path, host: str) -> bool:
+    """Return whether a host has a latency report or an audit report."""
     return any((host_folder(report_dir, host) / name).exists() for name in (latency.REPORT, audits.REPORT))
 
 
 def render_page(report_dir: Path, faults: Mapping[str, str], others: Iterable[str] = ()) -> str:
-    """The text of report.html.
+    """Return the HTML of report.html.
 
-    `faults` has every host of the run, with what failed on it, if anything. Those of the `others` that have a result
-    from an earlier run are shown too.
+    `faults` has every host of the run, with what failed on it, if anything. The hosts in `others` are shown too, if
+    they have a result from an earlier run.
     """
     earlier = [host for host in others if host not in faults and has_verdict(report_dir, host)]
     hosts = [

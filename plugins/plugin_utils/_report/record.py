@@ -6,7 +6,6 @@ only while its latency.json is unchanged, and the index can be deleted at any ti
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from contextlib import suppress
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from . import latency
-from .files import write_bytes
+from .files import sha256_hex, write_bytes
 from .latency import Document
 from .shape import DamagedReportError, damaged
 
@@ -44,15 +43,17 @@ class RunRecord(NamedTuple):
 
     @property
     def rows(self) -> list[Row]:
+        """Return the rows of figures of all stored runs, oldest first."""
         return [row for run in self.runs for row in run.rows]
 
     @property
     def labelled(self) -> list[KeptRun]:
-        """The latest run of each label. The newest first."""
+        """Return the latest run of each label, newest first."""
         return [run for run in reversed(self.runs) if run.place.startswith(f"{latency.LABELS}/") and run.rows]
 
 
 def _rows_of(document: Document) -> list[Row]:
+    """Return a row of history.csv for each tool and load in a latency.json."""
     return [
         {
             **{key: document.get(key) for key in ("began", "label", "passed", "sequence")},
@@ -68,19 +69,17 @@ def _rows_of(document: Document) -> list[Row]:
     ]
 
 
-def _seal(body: bytes) -> bytes:
-    return hashlib.sha256(_INDEX_VERSION + body).hexdigest().encode()
-
-
 def _read_index(host_folder: Path) -> dict[str, Any]:
+    """Return a host's cached index of stored runs. It is empty if the file is absent, damaged or outdated."""
     try:
-        seal, _newline, body = (host_folder / _INDEX).read_bytes().partition(b"\n")
+        checksum, _newline, body = (host_folder / _INDEX).read_bytes().partition(b"\n")
     except OSError:
         return {}
-    return dict(json.loads(body)) if seal == _seal(body) else {}
+    return dict(json.loads(body)) if checksum == sha256_hex(_INDEX_VERSION + body) else {}
 
 
-def _places(host_folder: Path) -> list[str]:
+def _run_folders(host_folder: Path) -> list[str]:
+    """Return the folders of a host's stored measurements, relative to the host's folder."""
     return [
         f"{parent}/{entry.name}"
         for parent in (latency.HISTORY, latency.LABELS)
@@ -90,8 +89,8 @@ def _places(host_folder: Path) -> list[str]:
     ]
 
 
-def _entry(path: str, known: dict[str, Any] | None) -> dict[str, Any]:
-    """Return the index's entry for a latency.json. The known one serves while the file is unchanged."""
+def _index_entry(path: str, known: dict[str, Any] | None) -> dict[str, Any]:
+    """Return the index entry for a latency.json. Reuse the `known` entry if the file is unchanged."""
     try:
         status = os.stat(path)
     except OSError as error:
@@ -106,19 +105,19 @@ def _entry(path: str, known: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def read(host_folder: Path, save_index: bool = True) -> RunRecord:
-    """Read all runs of a host. The caller holds the folder's lock, since another run may be moving them."""
+    """Read all stored measurements of a host. The caller holds the folder's lock, since another run may move them."""
     known = _read_index(host_folder)
     index = {}
     damage = []
-    for place in _places(host_folder):
+    for place in _run_folders(host_folder):
         try:
-            index[place] = _entry(f"{host_folder}/{place}/{latency.REPORT}", known.get(place))
+            index[place] = _index_entry(f"{host_folder}/{place}/{latency.REPORT}", known.get(place))
         except DamagedReportError as error:
             damage.append(str(error))
     if save_index and index != known:
         body = json.dumps(index).encode()
         # Without an index, the next reading only takes longer.
         with suppress(OSError, RtError):
-            write_bytes(host_folder / _INDEX, b"\n".join((_seal(body), body)))
+            write_bytes(host_folder / _INDEX, b"\n".join((sha256_hex(_INDEX_VERSION + body), body)))
     runs = [KeptRun(entry["sequence"], entry["began"], place, entry["rows"]) for place, entry in index.items()]
     return RunRecord(sorted(runs), sorted(damage))

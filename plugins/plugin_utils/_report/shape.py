@@ -1,4 +1,4 @@
-"""Reading a JSON report that anyone may have edited, cut short or merged."""
+"""Checks the shape of JSON files that anyone may have edited, cut short or merged."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from ...module_utils._errors import RtError
 from .files import FORMAT_VERSION
 
-_LARGEST = 10**40
-_WORDS = {
+_LARGEST_NUMBER = 10**40
+_TYPE_NAMES = {
     str: "text",
     bool: "true or false",
     int: "a whole number",
@@ -22,28 +22,42 @@ _WORDS = {
 
 
 class DamagedReportError(RtError):
-    pass
+    """A report cannot be read, or does not have the expected shape."""
 
 
 class OrNull(NamedTuple):
+    """A shape that also allows null."""
+
     shape: object
 
 
 class Table(NamedTuple):
-    """An object whose keys all match a pattern, and whose values all have one shape."""
+    """The shape of a JSON object whose keys all match a pattern, and whose values all have the same shape."""
 
     keys: str
     shape: object
 
 
-def _is_of(value: object, kind: type) -> bool:
+def json_in(text: str | bytes) -> Any:
+    """Parse a text as JSON. Return None if it is not valid JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _has_json_type(value: object, kind: type) -> bool:
     if kind in (int, float):
-        return isinstance(value, (int, kind)) and not isinstance(value, bool) and -_LARGEST < value < _LARGEST
+        return (
+            isinstance(value, (int, kind))
+            and not isinstance(value, bool)
+            and -_LARGEST_NUMBER < value < _LARGEST_NUMBER
+        )
     return isinstance(value, kind)
 
 
 def flaw_in(value: Any, shape: Any, place: str = "") -> str:
-    """Say where a value first departs from its shape, or return nothing.
+    """Describe the first mismatch between a JSON value and its expected shape. Return "" if there is none.
 
     A shape is a type, an OrNull, a Table, a list with its items' shape, or a dict with the shape under each key. A key
     that ends in "?" may be absent.
@@ -51,9 +65,9 @@ def flaw_in(value: Any, shape: Any, place: str = "") -> str:
     if isinstance(shape, OrNull):
         return "" if value is None else flaw_in(value, shape.shape, place)
     kind = shape if isinstance(shape, type) else list if isinstance(shape, list) else dict
-    if not _is_of(value, kind):
-        shown = _WORDS[type(value)] if isinstance(value, (dict, list)) else f"{json.dumps(value):.40}"
-        return f"{place or 'its content'} is {shown}, and should be {_WORDS[kind]}"
+    if not _has_json_type(value, kind):
+        shown = _TYPE_NAMES[type(value)] if isinstance(value, (dict, list)) else f"{json.dumps(value):.40}"
+        return f"{place or 'its content'} is {shown}, and should be {_TYPE_NAMES[kind]}"
     if isinstance(shape, type):
         return ""
     if isinstance(shape, list):
@@ -71,11 +85,12 @@ def flaw_in(value: Any, shape: Any, place: str = "") -> str:
 
 
 def damaged(path: Path, cause: str) -> DamagedReportError:
+    """Return the error that says why the report at `path` is damaged."""
     return DamagedReportError(f"{path} is damaged: {cause}")
 
 
 def read_report(path: Path, shape: object) -> dict[str, Any] | None:
-    """Return the report in a file, or None where there is no file. Refuse one that does not have this shape."""
+    """Load a JSON report, or return None if the file is absent. Raise if its shape or format version is wrong."""
     if not path.exists():
         return None
     if not path.is_file():

@@ -58,12 +58,12 @@ def test_a_plan_that_never_settles_fails_and_names_what_moves(rt, monkeypatch):
 
 
 def test_a_full_disk_on_the_controller_is_named_by_its_folder(rt, monkeypatch):
-    write = Path.write_bytes
+    replace = Path.replace
 
-    def full(path, content):
+    def full(path, target):
         if path.parent == rt.folder / "node1":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return write(path, content)
+        return replace(path, target)
 
-    monkeypatch.setattr(Path, "write_bytes", full)
+    monkeypatch.setattr(Path, "replace", full)
     assert f"the controller cannot write in {rt.folder / 'node1'}: No space left" in rt.step("plan").error
