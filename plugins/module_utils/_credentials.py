@@ -54,7 +54,10 @@ def mask_argument(argument: str) -> str:
 
 
 def _mask_cloud_config(found: re.Match[str]) -> str:
-    """Mask cloud-init's YAML. Without its end mark it could be a compiler's message, so it has to name a secret."""
+    """Mask the cloud-init YAML that was found in a kernel command line.
+
+    Without its end mark it could be a compiler's message, so it then has to name a secret.
+    """
     return f"cc:{MASK}{found[2]}" if found[2] or _SECRET_IN_YAML.search(found[1]) else found[0]
 
 
@@ -106,7 +109,7 @@ def _quote_around_argument(before: str) -> str:
 
 
 def _end_of_quoted(text: str, start: int, quote: str) -> int:
-    """Return where the quote closes, or else where the line ends. A quote with more backslashes is a character."""
+    """Return the index at which a quoted value ends, or else its line. A quote with more backslashes is text."""
     for found in _CLOSING_QUOTE[quote[-1]].finditer(text, start):
         if found[1] is None or len(found[1]) < len(quote):
             return found.start()

@@ -1,4 +1,4 @@
-"""The one exception that reaches users, and the text for any other."""
+"""RtError, whose text is meant for users, and the message for any other exception."""
 
 from __future__ import annotations
 

@@ -17,16 +17,16 @@ _NONCE_BYTES = 16
 def seal(value: object, key: str) -> str:
     """Return a value as encrypted JSON, in Base64."""
     nonce = os.urandom(_NONCE_BYTES)
-    return base64.b64encode(nonce + _mixed(json.dumps(value, default=str).encode(), key, nonce)).decode()
+    return base64.b64encode(nonce + _xor_with_keystream(json.dumps(value, default=str).encode(), key, nonce)).decode()
 
 
 def unseal(text: str, key: str) -> Any:
-    """Return the value that `seal` was given."""
+    """Decrypt a text that `seal` has made, and return its value."""
     sealed = base64.b64decode(text)
-    return json.loads(_mixed(sealed[_NONCE_BYTES:], key, sealed[:_NONCE_BYTES]))
+    return json.loads(_xor_with_keystream(sealed[_NONCE_BYTES:], key, sealed[:_NONCE_BYTES]))
 
 
-def _mixed(data: bytes, key: str, nonce: bytes) -> bytes:
+def _xor_with_keystream(data: bytes, key: str, nonce: bytes) -> bytes:
     """XOR the data with SHAKE256's output for this key and nonce. Hosts have only Python's library, with no cipher."""
     stream = hashlib.shake_256(key.encode() + nonce).digest(len(data))
     return (int.from_bytes(data, "little") ^ int.from_bytes(stream, "little")).to_bytes(len(data), "little")

@@ -10,9 +10,9 @@ from types import ModuleType
 
 
 class ArchiveImporter:
-    """Imports the engine from its archive.
+    """Imports the engine's modules from the bytes of its archive.
 
-    Reads from bytes that were checked. Python's own zipimport needs a file, and compiles each module twice.
+    Those bytes were checked. Python's own zipimport needs a file, and compiles each module twice.
     """
 
     def __init__(self, archive: bytes) -> None:
@@ -24,20 +24,24 @@ class ArchiveImporter:
         }
 
     def find_spec(self, name: str, _path: object = None, _target: object = None) -> ModuleSpec | None:
+        """Return the import spec of a module in the engine's archive, or None for any other module."""
         if not name.startswith("quietcore") or name not in self._files:
             return None
         return ModuleSpec(name, self, is_package=self._files[name].endswith("__init__.py"))  # type: ignore[arg-type]
 
     def create_module(self, _spec: ModuleSpec) -> None:
+        """Let Python create the module object in its default way."""
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        """Compile the module's source from the archive, and run it in the module."""
         file = self._files[module.__name__]
         start, end = self._places[file]
         exec(compile(self._archive[start:end], file, "exec", dont_inherit=True), vars(module))
 
 
 def make_importable(archive: bytes) -> None:
+    """Let Python import the package `quietcore` from the archive's bytes."""
     sys.meta_path.insert(0, ArchiveImporter(archive))
 
 

@@ -70,6 +70,7 @@ _LARGEST_PROGRAM = 16 * 2**20
 
 
 def _installed_copy(path: str) -> bytes:
+    """Return the bytes of the host's copy of the engine, or no bytes if it cannot be read."""
     try:
         # Not blocking, so that a pipe in the file's place cannot hang a run.
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
@@ -79,6 +80,7 @@ def _installed_copy(path: str) -> bytes:
 
 
 def run(arguments: "dict[str, str]") -> "dict[str, object]":
+    """Load the engine, from the host's copy or from the arguments, and return the module's result for the request."""
     if sys.version_info < (3, 9):  # noqa: UP036 - this file alone also runs on older ones
         return {"failed": True, "msg": "its Python is too old. Set ansible_python_interpreter to 3.9 or newer."}
     copies = (_installed_copy(arguments.get(place) or "") for place in ("installed", "spare"))

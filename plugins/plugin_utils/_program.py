@@ -15,7 +15,8 @@ INSTALLED = f"{ENGINE_FOLDER}/engine.pyz"
 _SOURCES = Path(__file__).parents[1] / "module_utils"
 
 
-def _build() -> bytes:
+def _build_archive() -> bytes:
+    """Pack module_utils/ into the engine's zip archive, and return its bytes."""
     files = {f"quietcore/{path.relative_to(_SOURCES)}": path.read_bytes() for path in _SOURCES.rglob("*.py")}
     files.update({"__main__.py": files.pop("quietcore/_start.py"), "quietcore/__init__.py": b""})
     archive = io.BytesIO()
@@ -30,12 +31,12 @@ def _build() -> bytes:
     return archive.getvalue()
 
 
-PROGRAM = _build()
+PROGRAM = _build_archive()
 DIGEST = hashlib.sha256(PROGRAM).hexdigest()
 
 
 def collection_version() -> str:
-    """An installed collection has it in its manifest, and a clone in galaxy.yml."""
+    """Return the collection's version: from MANIFEST.json where it is installed, and from galaxy.yml in a clone."""
     top = Path(__file__).parents[2]
     (path, *_others) = (top / name for name in ("MANIFEST.json", "galaxy.yml") if (top / name).exists())
     return str(re.findall(r"""(?m)^ *"?version"?: *"?([\w.+-]+)""", path.read_text())[0])

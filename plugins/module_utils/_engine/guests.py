@@ -1,4 +1,4 @@
-"""The running guests around a reboot of their host."""
+"""Stops the running guests before a reboot of their host, and starts them afterwards."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from .._machine.host import Host
 from .._machine.locking import lock
 from .._settings.guests.domain_access import connect, require
 from .._settings.model import Context, Setting
-from .core import converge, state
+from .core import converge
 from .core.items import work_for
 from .core.ledger import Ledger
-from .core.rows import Row
+from .core.rows import Row, domain_name
+from .core.state import load_plan
 
 
 class _Records:
@@ -26,24 +27,28 @@ class _Records:
         self._host = host
 
     def entry(self, name: str) -> power.Entry:
+        """Return a guest's setting with its original values, or an empty entry if the ledger has none."""
         # A damaged ledger must keep no guest down.
         with suppress(RtError):
             ledger = Ledger(self._host, "domain")
             for setting in ledger.settings():
-                if setting.id == f"domain:domain {name}":
+                if setting.kind == "domain" and domain_name(setting.target) == name:
                     return {**vars(setting), "keys": ledger.record(setting).keys}
         return {}
 
     def remember(self, entry: power.Entry, changes: Changes) -> None:
+        """Record original values in the ledger, for the guest's setting in `entry`."""
         setting = Setting(**{field: value for field, value in entry.items() if field != "keys"})
         Ledger(self._host, "domain").record(setting).remember(changes)
 
 
 def _power(context: Context) -> power.Power:
+    """Return the object that stops and starts this host's guests."""
     return power.Power(context.host, require(context), _Records(context.host), context.started)
 
 
 def running(context: Context) -> list[str]:
+    """Return the names of the running guests."""
     if hypervisor := connect(context):
         return [name for name in hypervisor.names() if hypervisor.is_running(name)]
     # Without the Python binding, libvirt's status files still tell.
@@ -51,7 +56,7 @@ def running(context: Context) -> list[str]:
 
 
 def stop(context: Context, changing: Collection[str]) -> None:
-    """`changing` names the domains that are to get a new definition before they start again."""
+    """Shut down the guests before the host's reboot. `changing` names those that get a new definition meanwhile."""
     names = running(context)
     if names and not context.allow_guest_restart:
         raise RtError(
@@ -63,23 +68,27 @@ def stop(context: Context, changing: Collection[str]) -> None:
         missed = [name for name in idle if hypervisor.autostart(name) and hypervisor.has_failed_to_start(name)]
         # A guest that has failed to start with the host gets another try: by us if it changes, or else by the boot.
         names += [name for name in missed if name in changing]
-        # The boot would also start those that someone has stopped on purpose.
+        # The boot would also start the guests that someone has stopped on purpose.
         held = [name for name in hypervisor.names() if name in changing or name not in names + missed]
         with lock(context.host):
             _power(context).stop(names, context.shutdown_seconds, held=list(filter(hypervisor.autostart, held)))
 
 
 def start(context: Context, changing: Collection[str]) -> list[Row]:
-    """Those in `changing` get their stored plan first, which spares them a second restart. Gives what that changed."""
+    """Start the guests that were shut down for the host's reboot, and return the rows of changed definitions.
+
+    The guests in `changing` get their stored plan first, which spares them a second restart.
+    """
     host = context.host
     rows = []
     if not has_guests_to_restart(host):
         return []
     with lock(host):
-        items = work_for(context, {"domain": state.load_plan(host, "domain")}).items if changing else []
-        by_name = {item.setting.target.removeprefix("domain "): item for item in items}
+        items = work_for(context, {"domain": load_plan(host, "domain")}).items if changing else []
+        by_name = {domain_name(item.setting.target): item for item in items}
 
         def prepare(name: str) -> None:
+            """Apply a guest's stored plan just before it starts, if it is due to change."""
             # What fails here is tried again, and reported, after the user's rt_domain_tasks.
             with suppress(RtError, OSError):
                 if name in changing and name in by_name and not require(context).is_running(name):
@@ -93,4 +102,5 @@ def start(context: Context, changing: Collection[str]) -> list[Row]:
 
 
 def left_down(context: Context) -> list[str]:
+    """Return the names of the guests that an earlier run has shut down and not started again."""
     return power.left_down(context.host, connect(context))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 from .._machine.devices.network import Interface
@@ -12,14 +12,20 @@ from .._machine.other_writers import OtherWriters
 from .._settings.loaders.detect import Boot
 from .._settings.model import Mode
 from .core.rows import Row
-from .core.state import Plan
+from .core.state import Plans
+from .survey.parts import WantedParts as WantedParts  # noqa: PLC0414
 from .survey.virtualisation import Virtualisation
 
 RequestName = Literal["survey", "compare", "watch", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"]
+TrialStep = Literal["set_deadline", "clear_deadline", "reached", "keep", "offer_again", "mend"]
+TurnStep = Literal["line_up", "begin", "end"]
+GuestsStep = Literal["list", "stop", "start"]
+MeasureStep = Literal["start", "wait", "read", "clear"]
+TrialStage = Literal["", "held", "staged", "running", "returned"]
 
 
 class ContextFields(TypedDict, total=False):
-    """Those fields of the engine's Context that the controller sets."""
+    """The fields of the engine's Context that the controller sets."""
 
     mode: Mode
     allow_disruption: bool
@@ -32,30 +38,15 @@ class ContextFields(TypedDict, total=False):
     attachments: dict[str, str]
 
 
-class WantedParts(TypedDict):
-    """The costly parts of a description, which are read only where a plan needs them."""
-
-    domains: bool
-    # The levels whose caches a guest is to get a share of.
-    cache_levels: list[int]
-    pci_devices: bool
-    interfaces: bool
-    other_writers: bool
-    # The user's choice of loader.
-    boot: Mapping[str, Any]
-
-
 class Details(TypedDict, total=False):
-    """The fields of a request that only some have."""
+    """The fields that only some requests have."""
 
     # A folder that stands for the machine.
     root: str | None
-    # For a request of several steps, which one.
-    step: str
+    step: TrialStep | TurnStep | GuestsStep | MeasureStep
     seconds: int
     concerns: list[str]
-    # None reverts a concern.
-    plans: Mapping[str, Plan | None]
+    plans: Plans
     # The concerns that `apply` checks and stores, but only compares.
     later: Sequence[str]
     # How long a network change waits to be confirmed.
@@ -115,7 +106,7 @@ class Reply(Description, total=False):
     recorded: list[str]
     machine_kind: str
     libvirt: bool
-    # Guests: those that this request started, that run, and that an earlier run has left shut down.
+    # The guests that this request started, that are running, and that an earlier run has left shut down.
     started: list[str]
     running: list[str]
     left_down: list[str]
@@ -127,7 +118,7 @@ class Reply(Description, total=False):
     ahead_before: list[str]
     reboot_commands: RebootCommands
     # How a trial boot stands, whether it has a deadline, and whether it was just made the default.
-    trial: str
+    trial: TrialStage
     trial_timed: bool
     kept: bool
     # A play had set this trial up; why a trial that none watched did not keep itself.
@@ -137,8 +128,9 @@ class Reply(Description, total=False):
     trial_lacks_kernel: bool
     # A network change waits to be confirmed; the confirmation came in time.
     unconfirmed: bool
-    ballast: str
     in_time: bool
+    # Random text, which makes the reply too large for a choked link.
+    ballast: str
     # The answer of a measurement or a watch, which _measure/ defines.
     measurement: dict[str, Any]
     # A finished measurement that a revert has found.

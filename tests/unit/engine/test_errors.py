@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
-from ansible_collections.quietcore.linux.plugins.module_utils._engine.core import state
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import description
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.core import documents
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.knobs.ksm import Ksm
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.plan import planning
@@ -18,7 +18,7 @@ def a_mistake(*_arguments, **_options):
     return next(iter(()))
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Ksm, "compare"), (requests, "read_machine"), (planning, "make_plan")])
+@pytest.mark.parametrize(("owner", "name"), [(Ksm, "compare"), (description, "read_machine"), (planning, "make_plan")])
 def test_a_mistake_of_ours_has_a_traceback_and_blames_no_file(rt, monkeypatch, owner, name):
     rt.tune()
     rt.expects_own_fault = True
@@ -42,7 +42,7 @@ def test_a_stored_file_that_was_edited_is_named_without_a_traceback(rt, machine)
 
 def test_a_new_kind_of_setting_comes_with_a_new_format():
     """Once a format is released, a further kind needs the next one."""
-    assert (state.FORMAT_VERSION, len(KINDS)) == (2, 42)
+    assert (documents.FORMAT_VERSION, len(KINDS)) == (2, 42)
 
 
 def test_a_plan_that_never_settles_fails_and_names_what_moves(rt, monkeypatch):

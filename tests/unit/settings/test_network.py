@@ -3,7 +3,7 @@ import json
 import zlib
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests, writers
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import undo
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from fake.network import add_interface
@@ -211,9 +211,9 @@ def test_steering_loses_only_the_isolated_cpus_unless_they_are_asked_for(rt, mac
 def never_confirmed(rt, monkeypatch, instead):
     """Change a confirmed rate of 9M to 1M, with something else in place of the confirmation."""
     before = qdiscs(rt, rate="9M")
-    confirm = requests._WRITERS["confirm"]
+    confirm = writers.WRITERS["confirm"]
     with monkeypatch.context() as patch:
-        patch.setitem(requests._WRITERS, "confirm", lambda *request: (instead(), confirm(*request)))
+        patch.setitem(writers.WRITERS, "confirm", lambda *request: (instead(), confirm(*request)))
         ran = rt.step("tune", ["network"], **link(rate="1M"))
     assert "cut the controller off for 120 s, and was undone" in ran.error
     assert rt.machine.state["lan7"]["qdiscs"] == before

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from ..._errors import RtError
 from ..._machine.folders import ORIGINALS, PLANS, RUN
 from ..._machine.host import Host
 from ..._machine.locking import lock
-from ..._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding, Setting
-from . import protection, state
+from ..._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding
+from . import protection
+from .boot_notes import save_refusals
 from .items import Item, Work, work_for, working_on
 from .ledger import fold_journals, recorded_concerns
 from .overlaps import refuse_overlaps
 from .rows import Row
-from .state import Plan
+from .state import Plans, load_plans, save_plan, settings_of
 
 
-def compare(context: Context, plans: Mapping[str, Plan | None]) -> list[Row]:
-    """Compare each setting of these plans with the machine.
+def compare(context: Context, plans: Plans) -> list[Row]:
+    """Return a row for each setting of the plans, which says how it stands on the machine.
 
     Reads only. Outside an audit it also raises whatever would stop an apply.
     """
@@ -33,13 +34,11 @@ def compare(context: Context, plans: Mapping[str, Plan | None]) -> list[Row]:
 
 
 def _note_stored(context: Context, compared: list[tuple[Item, Finding]]) -> None:
-    """For an audit, add what the next boot will set to each finding.
+    """For an audit, add to each finding the value that the next boot will set.
 
-    What the kernel forgets is stored in the plan that the boot-time run reads.
+    For a setting that a reboot resets, that is its value in the stored plan, which the boot-time run applies.
     """
-    stored = {
-        Setting(**one).id: one["value"] for plan in state.load_plans(context.host).values() for one in plan["settings"]
-    }
+    stored = {one.id: one.value for plan in load_plans(context.host).values() for one in settings_of(plan)}
     for item, finding in compared:
         setting = item.setting
         if item.wanted and item.kind.at_boot and finding.stored is None:
@@ -52,9 +51,10 @@ def _note_stored(context: Context, compared: list[tuple[Item, Finding]]) -> None
 
 
 def _check(context: Context, work: Work, differing: list[Item]) -> None:
+    """Raise an error, before any write, if a differing setting cannot be applied or reverted."""
     for item in differing:
         with working_on(context.host, item.setting):
-            (item.kind.check if item.wanted else item.kind.check_revert)()
+            item.check()
     if any(item.wanted for item in differing):
         refuse_overlaps(work.wanted_kinds())
         context.host.require_room(PLANS, 256)
@@ -63,7 +63,7 @@ def _check(context: Context, work: Work, differing: list[Item]) -> None:
 
 def apply(
     context: Context,
-    plans: Mapping[str, Plan | None],
+    plans: Plans,
     rows: list[Row],
     later: Sequence[str] = (),
     before_writing: Callable[[list[Item]], None] | None = None,
@@ -77,7 +77,7 @@ def apply(
     """
     host = context.host
     with lock(host):
-        stored = state.load_plans(host)
+        stored = load_plans(host)
         work = work_for(context, plans)
         differing = [item for item in work.items if item.compare().state == DRIFT]
         _check(context, work, differing)
@@ -88,21 +88,21 @@ def apply(
         protection.remember(context, plans)
         for concern, plan in plans.items():
             if plan is None or plan != stored.get(concern):
-                state.save_plan(host, concern, plan)
+                save_plan(host, concern, plan)
         try:
             for item in work.items:
                 rows.append(item.row(item.compare()) if item.concern in later else converge(context, item))
         finally:
-            state.save_refusals(host, context.refusals)
+            save_refusals(host, context.refusals)
         rows += work.rows
         context.reload_units()
         tidy(host)
-        if not any(plans.values()) and not state.load_plans(host) and not recorded_concerns(host):
+        if not any(plans.values()) and not load_plans(host) and not recorded_concerns(host):
             host.remove_tree(RUN)
 
 
 def tidy(host: Host) -> None:
-    """At the end of a run that wrote: our own folders hold no journal and no draft, and are gone if empty."""
+    """Clean our folders after a run that wrote: merge journals, and remove drafts and empty folders."""
     fold_journals(host)
     for folder in (PLANS, ORIGINALS):
         host.discard_drafts(folder)
@@ -111,7 +111,7 @@ def tidy(host: Host) -> None:
 
 
 def converge(context: Context, item: Item, found: Finding | None = None) -> Row:
-    """Apply or revert one setting, if it differs. `found` is a comparison that was made just now."""
+    """Apply or revert one setting if it differs, and return its row. `found` spares a new comparison."""
     before = found or item.compare()
     if before.state != DRIFT:
         return item.row(before)
@@ -120,6 +120,7 @@ def converge(context: Context, item: Item, found: Finding | None = None) -> Row:
 
 
 def _apply(context: Context, item: Item, before: Finding) -> Row:
+    """Apply one setting, check that it took effect, and return its row."""
     item.kind.apply()
     if not item.kind.self_contained:
         context.changed()
@@ -137,6 +138,7 @@ def _apply(context: Context, item: Item, before: Finding) -> Row:
 
 
 def _revert(context: Context, item: Item) -> Row:
+    """Put one setting back as it was found, drop its record, and return its row."""
     host = context.host
     for folder in {os.path.dirname(host.resolve(path)) for path in item.kind.files()}:
         host.discard_drafts(folder)

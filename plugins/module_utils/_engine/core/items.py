@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,32 +14,35 @@ from ..._machine.threads import Thread
 from ..._settings.kinds import kind_for
 from ..._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding, Kind, Record, Setting
 from ..._settings.values import summarise
-from . import protection, state
+from . import protection
+from .boot_notes import load_refusals
+from .concerns import CONCERNS, ISOLATING_CONCERNS
+from .documents import unexpected
 from .ledger import Ledger
 from .overlaps import give_way
 from .pollers import find_pollers, starves_the_kernel
 from .rows import Row, row_of
-from .state import CONCERNS, Plan
+from .state import Plans, load_plan, settings_of
 
 
 @contextmanager
 def working_on(host: Host, setting: Setting) -> Iterator[None]:
-    """Turn an unexpected error into one that names the setting, so that a boot can go on with the next one.
+    """Turn an unexpected error into an RtError that names the setting, so that a boot can go on with the others.
 
     Only a setting's own kind knows what its stored value must look like, and finds out by using it.
     """
     try:
         yield
     except UNEXPECTED as error:
-        raise RtError(f"{setting.target}: {state.unexpected(host, error)}") from error
+        raise RtError(f"{setting.target}: {unexpected(host, error)}") from error
 
 
 @dataclass
 class Item:
-    """One setting on one machine. An unwanted one is recorded there, but no longer planned."""
+    """One setting on one machine, with its record and its kind. Unless `wanted`, it is no longer planned."""
 
     concern: str
-    # As planned. That of `kind` is as it applies now.
+    # As it was planned. `kind.setting` is the same, narrowed to spare the protected CPUs.
     setting: Setting
     ledger: Ledger
     kind: Kind
@@ -47,9 +50,14 @@ class Item:
     pollers: Callable[[], list[Thread]]
 
     def compare(self) -> Finding:
+        """Compare the setting with the machine, and return the finding."""
         with working_on(self.kind.host, self.setting):
             finding = self._compare()
-            return self._unless_stuck(finding) if finding.state == DRIFT else finding
+            return self._defer_if_stuck(finding) if finding.state == DRIFT else finding
+
+    def check(self) -> None:
+        """Raise an error if the setting cannot be applied or, if it is no longer planned, reverted."""
+        (self.kind.check if self.wanted else self.kind.check_revert)()
 
     def _compare(self) -> Finding:
         if not self.wanted:
@@ -60,7 +68,8 @@ class Item:
             return Finding(UNSUPPORTED, str(self.setting.value), note="kernel-wide, so skipped in a container")
         return self.kind.compare()
 
-    def _unless_stuck(self, finding: Finding) -> Finding:
+    def _defer_if_stuck(self, finding: Finding) -> Finding:
+        """Turn a drift into a pending finding if the change would hang behind a thread that never sleeps."""
         context = self.kind.context
         if context.mode != "tune" or context.allow_disruption or not self.kind.waits_for_every_cpu():
             return finding
@@ -74,7 +83,7 @@ class Item:
         return replace(finding, state=PENDING, needs="user", note=note, diff=None)
 
     def row(self, finding: Finding, before: Finding | None = None) -> Row:
-        """The row that reports a finding. `before` is what an applied setting looked like."""
+        """Return the row that reports a finding. `before` is the finding from before this run changed the setting."""
         row = row_of(self.concern, self.setting, finding)
         row["reverting"] = not self.wanted
         if before:
@@ -84,24 +93,26 @@ class Item:
 
 @dataclass
 class Work:
+    """The settings that a run has to revert and to apply."""
+
     # First what must be undone, last change first; then what is wanted.
     items: list[Item]
     # Findings that belong to no one setting.
     rows: list[Row]
-    # Those with records that were made anew from what is visibly ours, and are not yet saved.
+    # The ledgers with records that were rebuilt from the machine, and are not yet saved.
     rebuilt_ledgers: list[Ledger]
 
     def wanted_kinds(self) -> list[tuple[str, Kind]]:
         return [(item.concern, item.kind) for item in self.items if item.wanted]
 
 
-def work_for(context: Context, plans: Mapping[str, Plan | None], without: Collection[str] = ()) -> Work:
+def work_for(context: Context, plans: Plans, without: Collection[str] = ()) -> Work:
     """List the settings to revert and to apply for these plans. A concern whose plan is None is reverted.
 
     The kinds in `without` are left out, so that their modules need not be loaded.
     """
     host = context.host
-    work = Work([], _protect(context, plans), [])
+    work = Work([], _protect_cpus(context, plans), [])
     unwanted: list[Item] = []
     pollers = cache(lambda: [] if host.in_container else find_pollers(host))
 
@@ -113,37 +124,39 @@ def work_for(context: Context, plans: Mapping[str, Plan | None], without: Collec
 
     for concern in (name for name in CONCERNS if name in plans):
         ledger = Ledger(host, concern)
-        settings = [one for one in _settings(plans[concern]) if one.kind not in without]
-        if context.mode in ("tune", "audit") and _recognise(context, concern, ledger=ledger, wanted=settings):
+        settings = [one for one in settings_of(plans[concern]) if one.kind not in without]
+        if context.mode in ("tune", "audit") and _rebuild_records(context, concern, ledger=ledger, wanted=settings):
             work.rebuilt_ledgers.append(ledger)
         planned = {setting.id for setting in settings}
         dropped = [one for one in ledger.settings() if one.id not in planned and one.kind not in without]
         unwanted += [item(concern, ledger, one, False) for one in dropped]
         work.items += [item(concern, ledger, one, True) for one in settings]
     context.planned = [one.setting for one in work.items]
-    context.refusals = state.load_refusals(host)
+    context.refusals = load_refusals(host)
     context.changed()
     give_way(work.wanted_kinds())
     work.items[:0] = reversed(unwanted)
     return work
 
 
-def _settings(plan: Plan | None) -> list[Setting]:
-    return [Setting(**entry) for entry in (plan["settings"] if plan else [])]
+def planned_kinds(context: Context, plans: Plans) -> list[Kind]:
+    """Return the Kind object, which compares and applies it, for each setting of the plans."""
+    return [item.kind for item in work_for(context, plans).items if item.wanted]
 
 
-def _protect(context: Context, plans: Mapping[str, Plan | None]) -> list[Row]:
+def _protect_cpus(context: Context, plans: Plans) -> list[Row]:
+    """Set the context's protected CPUs, which have left the isolated set, and return the row that reports them."""
     context.still_protected = frozenset()
-    for concern in protection.CONCERNS:
+    for concern in ISOLATING_CONCERNS:
         if (plan := plans.get(concern)) and (isolated := plan["isolated"]) is not None:
             context.still_protected, finding = protection.find_protection(context, kernel_cpus(str(isolated)))
             return [row_of(concern, protection.SETTING, finding)] if finding else []
     return []
 
 
-def _recognise(context: Context, concern: str, ledger: Ledger, wanted: list[Setting]) -> bool:
-    """Give a record to what is visibly ours and has none. True if there was any."""
-    stored = {one.id: one for one in _settings(state.load_plan(context.host, concern))}
+def _rebuild_records(context: Context, concern: str, ledger: Ledger, wanted: list[Setting]) -> bool:
+    """Rebuild the missing records of settings that we have visibly applied, and return whether there were any."""
+    stored = {one.id: one for one in settings_of(load_plan(context.host, concern))}
     any_found = False
     for setting in {**{one.id: one for one in wanted}, **stored}.values():
         if ledger.has(setting):

@@ -1,7 +1,7 @@
-"""One concern's originals, in the order of their first change. Entries hold their setting, for revert.
+"""The ledger: the values that one concern's settings had before tuning, in the order of their first change.
 
-Each is flushed before the write that it guards. Writing the whole file each time would cost the square of its length,
-so a run appends to a journal beside it, and folds that in at its end.
+Each entry holds its setting, for revert, and is flushed before the write that it guards. Writing the whole file each
+time would cost the square of its length, so a run appends to a journal beside it, and merges that in at its end.
 """
 
 from __future__ import annotations
@@ -13,7 +13,8 @@ from ..._machine.devices.port_names import port_in
 from ..._machine.folders import ORIGINALS
 from ..._machine.host import Host
 from ..._settings.model import Record, Setting
-from . import state
+from .concerns import CONCERNS
+from .documents import check_setting, load_document, reading, save_document
 
 _REMEDY = (
     "It holds the values from before tuning: restore it from a backup, or delete it to give them up. "
@@ -22,6 +23,8 @@ _REMEDY = (
 
 
 class Ledger:
+    """The stored original values of one concern's settings."""
+
     def __init__(self, host: Host, concern: str) -> None:
         self._host = host
         self._concern = concern
@@ -30,9 +33,9 @@ class Ledger:
         self._settings: dict[str, Setting] = {}
         self._keys: dict[str, dict[str, dict[str, Any]]] = {}
         self._may_append = False
-        # A port is now known by more than the file says, and revert goes by the file.
+        # A setting now has more names for its network port than the file has, and revert goes by the file.
         self.is_outdated = False
-        if document := state.load_document(host, self.path, remedy=_REMEDY, types={"settings": list}):
+        if document := load_document(host, self.path, remedy=_REMEDY, types={"settings": list}):
             for entry in document["settings"] + self._journal_entries():
                 keys = entry.pop("keys", {})
                 setting = Setting(**entry)
@@ -40,37 +43,43 @@ class Ledger:
                 self._keys[setting.id] = keys
 
     def _journal_entries(self) -> list[dict[str, Any]]:
-        """The entries that a run has appended.
+        """Return the ledger entries that a run has appended to the journal.
 
         A last line without its end was cut short, so the write that it guards never took place.
         """
         lines = (self._host.read(self._journal) or "").split("\n")[:-1]
-        with state.reading(self._journal, _REMEDY):
+        with reading(self._journal, _REMEDY):
             entries = [json.loads(line) for line in lines]
             for entry in entries:
-                state.check_setting(self._journal, entry)
+                check_setting(self._journal, entry)
         return entries
 
     def settings(self) -> list[Setting]:
+        """Return the settings that have recorded originals."""
         return [setting for name, setting in self._settings.items() if self._keys[name]]
 
     def has(self, setting: Setting) -> bool:
+        """Return whether the setting has recorded originals."""
         return bool(self._keys.get(setting.id))
 
     def record(self, setting: Setting) -> Record:
+        """Return the setting's record of original values, which saves its changes to this ledger."""
         if self.has(setting) and port_in(self._settings[setting.id].options) != port_in(setting.options):
             self.is_outdated = True
         self._settings[setting.id] = setting
-        return Record(self._keys.setdefault(setting.id, {}), lambda: self._note(setting))
+        return Record(self._keys.setdefault(setting.id, {}), lambda: self._save_entry(setting))
 
     def drop(self, setting: Setting) -> None:
+        """Forget the setting's original values."""
         self._keys[setting.id].clear()
-        self._note(setting)
+        self._save_entry(setting)
 
     def _entry(self, setting: Setting) -> dict[str, Any]:
+        """Return a setting with its originals, as the ledger's file holds it."""
         return {**vars(setting), "keys": self._keys[setting.id]}
 
-    def _note(self, setting: Setting) -> None:
+    def _save_entry(self, setting: Setting) -> None:
+        """Save one setting's record: in the journal, or else by writing the whole ledger."""
         if self._may_append:
             self._host.append(self._journal, json.dumps(self._entry(setting)) + "\n")
         else:
@@ -86,9 +95,10 @@ class Ledger:
         self.write_whole()
 
     def write_whole(self) -> None:
+        """Replace the ledger's file with all its entries, or delete it if there are none, and delete the journal."""
         entries = [self._entry(setting) for setting in self.settings()]
         if entries:
-            state.save_document(self._host, self.path, document={"settings": entries}, mode=0o600)
+            save_document(self._host, self.path, document={"settings": entries}, mode=0o600)
         else:
             self._host.remove(self.path)
         if self._host.exists(self._journal):
@@ -105,5 +115,6 @@ def fold_journals(host: Host) -> None:
 
 
 def recorded_concerns(host: Host) -> list[str]:
+    """Return the concerns that have a file of original values on the host."""
     names = host.names(ORIGINALS)
-    return [concern for concern in state.CONCERNS if f"{concern}.json" in names]
+    return [concern for concern in CONCERNS if f"{concern}.json" in names]

@@ -11,13 +11,15 @@ from ..._settings.values import Values
 
 
 class _Use(NamedTuple):
+    """One key of a setting, by which it writes a kernel file."""
+
     concern: str
     kind: Values
     key: str
 
 
 def _shared_knobs(kinds: list[tuple[str, Kind]]) -> Iterator[tuple[str, _Use, _Use]]:
-    """Each file that two settings reach, with the earlier and the later one."""
+    """Yield each kernel file that two settings write, with the earlier and the later setting."""
     if not any(kind.setting.variable == "rt_sysfs" for _concern, kind in kinds):
         return
     latest: dict[str, _Use] = {}
@@ -32,7 +34,7 @@ def _shared_knobs(kinds: list[tuple[str, Kind]]) -> Iterator[tuple[str, _Use, _U
 
 
 def give_way(kinds: list[tuple[str, Kind]]) -> None:
-    """Leave each knob that two settings reach to the later one.
+    """Where two settings of a concern write one kernel file, make the earlier setting skip the file.
 
     Within a concern, the user's knobs come last, and override ours.
     """

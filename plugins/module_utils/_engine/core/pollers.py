@@ -12,6 +12,7 @@ _AMPLE_TURN_NS = 10**7
 
 
 def find_pollers(host: Host) -> list[Thread]:
+    """Return the running real-time threads that do not sleep once in a quarter of a second."""
     running = {
         folder: (thread, switches(host, folder).voluntary)
         for _process, folder, thread in all_threads(host)
@@ -23,7 +24,7 @@ def find_pollers(host: Host) -> list[Thread]:
 
 
 def starves_the_kernel(host: Host, poller: Thread) -> bool:
-    """Whether this thread keeps the kernel's own threads off its CPU.
+    """Return whether a polling thread keeps the kernel's own threads off its CPU.
 
     RT throttling and the fair server each give the kernel's threads their turn, but a brief server takes seconds.
     """

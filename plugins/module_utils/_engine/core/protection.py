@@ -16,8 +16,8 @@ from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import CPU
 from ..._settings.model import OK, PENDING, Context, Finding, Setting
 from ..._settings.values import summarise
-from . import state
 from .concerns import ISOLATING_CONCERNS
+from .state import load_plans, settings_of
 
 CONCERNS = ISOLATING_CONCERNS
 SETTING = Setting(
@@ -36,31 +36,33 @@ class Protection(NamedTuple):
     finding: Finding | None = None
 
 
+def isolated_by_kernel(host: Host) -> set[int]:
+    """Return the CPUs that the running kernel isolates."""
+    return kernel_cpus(host.value(f"{CPU}/isolated"))
+
+
 def isolated_by_plans(host: Host) -> set[int]:
-    """The CPUs that the stored plans isolate. Format 1 has them only in the threads' settings."""
-    lists = []
-    for plan in state.load_plans(host, CONCERNS).values():
-        lists += [
-            plan["isolated"],
-            *(one["options"].get("cpus") for one in plan["settings"] if one["kind"] == "thread"),
-        ]
+    """Return the CPUs that the stored plans isolate. Format 1 has them only in the threads' settings."""
+    lists: list[str | None] = []
+    for plan in load_plans(host, ISOLATING_CONCERNS).values():
+        lists += [plan["isolated"], *(one.options.get("cpus") for one in settings_of(plan) if one.kind == "thread")]
     return {cpu for listed in lists for cpu in kernel_cpus(str(listed))}
 
 
 def remember(context: Context, plans: Mapping[str, object]) -> None:
-    """Note the CPUs that stay protected in this boot.
+    """Store the list of CPUs that stay protected in this boot.
 
-    Before the plans that name these CPUs are replaced. A reboot ends every workload, and takes this along.
+    Call it before the plans that name these CPUs are replaced. A reboot ends every workload, and removes the list.
     """
     listed = format_cpus(context.still_protected)
     if listed and listed != context.host.value(_HELD):
         context.host.replace(_HELD, listed)
-    elif not listed and plans.keys() & CONCERNS and context.host.exists(_HELD):
+    elif not listed and plans.keys() & ISOLATING_CONCERNS and context.host.exists(_HELD):
         context.host.remove(_HELD)
 
 
 def _workloads(host: Host, leaving: set[int], shielded: set[int]) -> dict[str, set[int]]:
-    """Threads that someone has confined to shielded CPUs, with those of them that are leaving the isolated set."""
+    """Describe each user thread that is confined to shielded CPUs, with its CPUs that are leaving the isolated set."""
     found = {}
     for _process, folder, thread in all_threads(host):
         allowed = set() if thread.in_kernel or thread.state == "Z" else allowed_cpus(host, folder)
@@ -70,14 +72,17 @@ def _workloads(host: Host, leaving: set[int], shielded: set[int]) -> dict[str, s
 
 
 def find_protection(context: Context, isolated: set[int]) -> Protection:
+    """Return the formerly isolated CPUs that the running kernel or a workload still needs quiet, with a finding."""
     host = context.host
     if host.in_container:
         return Protection()
-    by_kernel = kernel_cpus(host.value(f"{CPU}/isolated")) | kernel_cpus(host.value(f"{CPU}/nohz_full"))
+    by_kernel = isolated_by_kernel(host) | kernel_cpus(host.value(f"{CPU}/nohz_full"))
     shielded = by_kernel | isolated_by_plans(host) | kernel_cpus(host.value(_HELD))
     leaving = shielded - isolated
     workloads = _workloads(host, leaving, shielded | isolated) if leaving else {}
-    cpus = (by_kernel - isolated).union(*(() if context.allow_disruption else workloads.values()))
+    cpus = by_kernel - isolated
+    if not context.allow_disruption:
+        cpus.update(*workloads.values())
     notes = []
     if cpus & by_kernel:
         notes.append(f"CPU {format_cpus(cpus & by_kernel)} stays protected while the running kernel isolates it")
@@ -94,7 +99,7 @@ def find_protection(context: Context, isolated: set[int]) -> Protection:
 
 
 def narrowed(setting: Setting, protected: frozenset[int]) -> Setting:
-    """The setting as it applies now. Where no CPU would be left for its work, it stays as planned."""
+    """Return the setting, changed to keep its work off the protected CPUs. Where no CPU would be left, it stays."""
     if not protected:
         return setting
     if setting.kind == "irqbalance":
@@ -107,11 +112,12 @@ def narrowed(setting: Setting, protected: frozenset[int]) -> Setting:
 
 
 def _is_our_mask(setting: Setting) -> bool:
+    """Return whether the setting is a CPU mask that we planned, and not one that the user wrote out."""
     return bool(setting.options.get("mask")) and setting.variable not in ("rt_sysfs", "rt_sysctl")
 
 
 def is_protective(setting: Setting) -> bool:
-    """Whether reverting it would let other work onto a protected CPU, or starve the kernel's threads there."""
+    """Return whether reverting the setting would let work onto a protected CPU, or starve kernel threads there."""
     return (
         setting.kind in ("irqbalance", "thread", "systemd_affinity")
         or (setting.kind == "irq" and "only" not in setting.options)

@@ -19,7 +19,7 @@ _TURN_SECONDS = 0.05
 
 
 def look(host: Host) -> dict[Thread, Switches]:
-    """The threads that run or wait, with their counts of switches.
+    """Return the threads that run or wait, with their counts of context switches.
 
     Empty, and cheap, unless a worker is waiting for its CPU.
     """
@@ -29,10 +29,7 @@ def look(host: Host) -> dict[Thread, Switches]:
 
 
 def relieve(host: Host, before: dict[Thread, Switches], after: dict[Thread, Switches]) -> list[str]:
-    """Give starved kernel workers a brief turn.
-
-    Only while some thread is stuck in the kernel. Names the workers that got a turn.
-    """
+    """Give starved kernel workers a brief turn if some thread is stuck in the kernel, and return their names."""
     if not any(one.state == "D" and before.get(one) == count for one, count in after.items()):
         return []
     workers = [one for one in starved(before, after) if one.policy == "other"]
@@ -48,6 +45,7 @@ def relieve(host: Host, before: dict[Thread, Switches], after: dict[Thread, Swit
 
 @contextmanager
 def relieving(host: Host, relieved: list[str]) -> Iterator[None]:
+    """While the block runs, give starved kernel workers a turn from a thread, and add their names to `relieved`."""
     done = threading.Event()
 
     def keep_looking() -> None:

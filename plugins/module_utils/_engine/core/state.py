@@ -1,35 +1,20 @@
-"""What the engine keeps on a host, and each concern's plan. The originals are in ledger.py."""
+"""Each concern's plan, as it is stored on a host."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
-from ..._errors import WRONG_SHAPE, RtError, own_fault
-from ..._machine.folders import ORIGINALS, PLANS, RUN
+from ..._machine.folders import PLANS
 from ..._machine.host import Host
-from ..._settings.kinds import KINDS
+from ..._settings.model import Setting
 from .concerns import BOOT_CONCERNS
 from .concerns import CONCERNS as CONCERNS  # noqa: PLC0414
+from .documents import fingerprint as fingerprint  # noqa: PLC0414
+from .documents import load_document, save_document
+from .markers import TRIAL as TRIAL  # noqa: PLC0414
 
-# Raise it with each new kind of setting, so that an older release says "newer" and not "damaged".
-FORMAT_VERSION = 2
-# Stands from before a host is drained until it is undrained, so that an interrupted rollout can be resumed.
-IN_TURN = f"{ORIGINALS}/in-turn"
-# The hosts whose turn comes before this one's. It goes with this host's own reboot.
-AHEAD = f"{RUN}/hosts-ahead.json"
-# The network plan to go back to, until the controller has confirmed that it still gets through.
-UNDO = f"{ORIGINALS}/network.undo"
-# The boot to return to, until the new one has been kept.
-TRIAL = f"{ORIGINALS}/boot.trial"
-# This boot has returned from a trial, and runs the old tuning.
-FALLEN_BACK = f"{RUN}/fallen-back"
 BOOTING = BOOT_CONCERNS
-_SET_AT_BOOT = f"{RUN}/set-at-boot.json"
-_REFUSALS = f"{RUN}/refusals.json"
 
 
 class Plan(TypedDict):
@@ -38,93 +23,21 @@ class Plan(TypedDict):
     machine_kind: str
     # The CPUs that are online once it is applied.
     topology: str
-    # None in what does not depend on them.
+    # The isolated CPUs, or None in a concern that does not depend on them.
     isolated: str | None
     settings: list[dict[str, Any]]
 
 
-Types = Mapping[str, "type | tuple[type, ...]"]
-_SETTING_TYPES = {"kind": str, "target": str, "why": str, "variable": str, "options": dict}
+# Plans by their concern. None means that the concern is reverted.
+Plans = Mapping[str, "Plan | None"]
 
 
-class NewerError(RtError):
-    def __init__(self, path: str) -> None:
-        super().__init__(f"{path} was written by a newer quietcore.linux. Upgrade the collection; nothing was changed.")
-
-
-@contextmanager
-def reading(path: str, remedy: str) -> Iterator[None]:
-    try:
-        yield
-    except WRONG_SHAPE as error:
-        raise RtError(f"{path} is damaged ({type(error).__name__}: {error}); nothing was changed. {remedy}") from error
-
-
-def fingerprint(document: object) -> str:
-    """Return the SHA-256 of a JSON document, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
-
-
-def _was_edited(host: Host, path: str) -> bool:
-    """Return whether a stored document differs from what we wrote. One in format 1 has no checksum to tell by."""
-    try:
-        document = dict(json.loads(host.read(path) or "{}"))
-    except (*WRONG_SHAPE, OSError, RtError):
-        return False
-    checksum = document.pop("checksum", None)
-    return checksum not in (None, fingerprint(document))
-
-
-def unexpected(host: Host, error: Exception) -> str:
-    """Return the message for an unexpected error. It blames a stored file only if that file was edited."""
-    stored = (f"{folder}/{concern}.json" for folder in (PLANS, ORIGINALS) for concern in CONCERNS)
-    if edited := [path for path in (*stored, TRIAL) if _was_edited(host, path)]:
-        return (
-            f"cannot go on ({type(error).__name__}: {error}), and {', '.join(edited)} was edited or is damaged. "
-            "Restore it from a backup."
-        )
-    return own_fault(error)
-
-
-def require_types(document: dict[str, Any], types: Types) -> None:
-    for name, kind in types.items():
-        if not isinstance(document[name], kind):
-            raise TypeError(f"{name} has the wrong type")
-
-
-def check_setting(path: str, entry: dict[str, Any]) -> None:
-    require_types(entry, {**_SETTING_TYPES, "value": object})
-    if entry["kind"] not in KINDS or entry.keys() - {*_SETTING_TYPES, "value", "keys"}:
-        raise NewerError(f"{path}, with its setting of the kind {entry['kind']!r:.40},")
-    for key in entry.get("keys", {}).values():
-        require_types(key, {"original": object, "written": list})
-        key["written"][-1]
-
-
-def load_document(host: Host, path: str, remedy: str, types: Types) -> dict[str, Any] | None:
-    text = host.read(path)
-    if text is None:
-        return None
-    with reading(path, remedy):
-        document = dict(json.loads(text))
-        if document.pop("format_version") > FORMAT_VERSION:
-            raise NewerError(path)
-        document.pop("checksum", None)
-        require_types(document, types)
-        for entry in document["settings"] if "settings" in types else ():
-            check_setting(path, entry)
-    return document
-
-
-def save_document(host: Host, path: str, document: dict[str, Any], mode: int) -> None:
-    # As it will be read back, where every key is text.
-    whole = json.loads(json.dumps({"format_version": FORMAT_VERSION, **document}))
-    # Originals are added to, and never made anew, so an edit stays in them.
-    checksum = "edited" if path.startswith(ORIGINALS) and _was_edited(host, path) else fingerprint(whole)
-    host.replace(path, json.dumps({**whole, "checksum": checksum}, indent=1, sort_keys=True) + "\n", mode)
+def settings_of(plan: Plan | None) -> list[Setting]:
+    return [Setting(**entry) for entry in plan["settings"]] if plan else []
 
 
 def load_plan(host: Host, concern: str) -> Plan | None:
+    """Return a concern's stored plan, or None if the host has none."""
     types = {"machine_kind": str, "topology": str, "settings": list}
     document = load_document(
         host, f"{PLANS}/{concern}.json", remedy="Delete it and run tune, which writes it again.", types=types
@@ -144,33 +57,9 @@ def load_plans(host: Host, concerns: Iterable[str] = CONCERNS) -> dict[str, Plan
 
 
 def save_plan(host: Host, concern: str, plan: Plan | None) -> None:
+    """Store a concern's plan on the host. None deletes the stored plan."""
     if plan is None:
         host.remove(f"{PLANS}/{concern}.json")
         host.remove_if_empty(PLANS)
     else:
         save_document(host, f"{PLANS}/{concern}.json", document=dict(plan), mode=0o644)
-
-
-def load_refusals(host: Host) -> dict[str, dict[str, list[str]]]:
-    """What the kernel has refused since it booted, so that a second run does not try again."""
-    with reading(_REFUSALS, "Delete it."):
-        return {
-            setting: {key: [value, str(reason)] for key, (value, reason) in keys.items()}
-            for setting, keys in json.loads(host.read(_REFUSALS) or "{}").items()
-        }
-
-
-def save_refusals(host: Host, refusals: dict[str, dict[str, list[str]]]) -> None:
-    if refusals != load_refusals(host):
-        host.replace(_REFUSALS, json.dumps(refusals))
-
-
-def load_set_at_boot(host: Host) -> dict[str, tuple[Any, frozenset[str]]]:
-    """Setting id → its value, and the keys that held that once this boot's run had ended."""
-    with reading(_SET_AT_BOOT, "Delete it."):
-        stored = json.loads(host.read(_SET_AT_BOOT) or "{}")
-        return {setting: (value, frozenset(keys)) for setting, (value, keys) in stored.items()}
-
-
-def save_set_at_boot(host: Host, settings: Mapping[str, tuple[Any, list[str]]]) -> None:
-    host.replace(_SET_AT_BOOT, json.dumps(settings))

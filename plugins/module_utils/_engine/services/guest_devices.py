@@ -9,9 +9,10 @@ from ..._machine.devices.sriov import find_port, read_ports
 from ..._machine.host import Host
 from ..._settings.model import Context
 from ..._settings.network.functions import FunctionCount
-from ..core import state
-from ..core.items import work_for
+from ..core.items import planned_kinds
+from ..core.state import Plan, load_plan, settings_of
 from . import unattended
+from .sockets import start_event_run
 
 _DRIVER_SECONDS = 90
 _MAKER_SECONDS = 20
@@ -19,9 +20,12 @@ _POLL_SECONDS = 2
 
 
 def make_functions(host: Host) -> bool:
-    """Make the VFs in a boot, before libvirt starts. A NIC's driver can take until long after the boot-time run."""
-    plan = state.load_plan(host, "sriov")
-    names = [one["options"]["pf"] for one in (plan["settings"] if plan else []) if one["kind"] == "function_count"]
+    """Make the planned VFs at boot, before libvirt starts, and return whether all went well.
+
+    A NIC's driver can take until long after the boot-time run.
+    """
+    plan = load_plan(host, "sriov")
+    names = [one.options["pf"] for one in settings_of(plan) if one.kind == "function_count"]
     for _second in range(_DRIVER_SECONDS):
         ports = read_ports(host)
         if all((port := find_port(ports, name)) and port["interface"] for name in names):
@@ -31,10 +35,10 @@ def make_functions(host: Host) -> bool:
     return unattended.reapply(host, "event", only="sriov", allow_disruption=True)
 
 
-def _wait_for_makers(host: Host, plan: state.Plan | None) -> None:
-    """Give someone else's lines time to make their VFs, so that guests find them, and with their flags set."""
+def _wait_for_makers(host: Host, plan: Plan | None) -> None:
+    """Wait for the administrator's own scripts to make their VFs, so that guests find the VFs with their flags set."""
     context = Context(host, "event")
-    counts = [one.kind for one in work_for(context, {"sriov": plan}).items if one.wanted]
+    counts = planned_kinds(context, {"sriov": plan})
     theirs = [one for one in counts if isinstance(one, FunctionCount) and not one.port["functions"] and one.makers()]
     for _second in range(_MAKER_SECONDS):
         if all(one.port["functions"] for one in theirs):
@@ -44,7 +48,7 @@ def _wait_for_makers(host: Host, plan: state.Plan | None) -> None:
 
 
 def _interrupts(host: Host) -> list[object]:
-    """Each interrupt of a device that a guest has, with its handler and its CPUs."""
+    """Return each interrupt of the devices that are passed to guests, with its handler and its CPUs."""
     devices = "/sys/bus/pci/drivers/*vfio*/*:*"
     numbers = [path.rpartition("/")[2] for path in host.glob(f"{devices}/msi_irqs/*")]
     numbers += filter(None, map(host.value, host.glob(f"{devices}/irq")))
@@ -55,7 +59,7 @@ def _interrupts(host: Host) -> list[object]:
 
 
 def watch_interrupts(host: Host) -> NoReturn:
-    """Start a run whenever the interrupts of guests' devices change.
+    """Start the device-event service whenever the interrupts of guests' devices change.
 
     They come whenever a guest loads its driver. The kernel sends no event for that, and libvirt calls no hook.
     """
@@ -63,5 +67,5 @@ def watch_interrupts(host: Host) -> NoReturn:
     while True:
         if (found := _interrupts(host)) != known:
             known = found
-            host.run("systemctl", "start", "--", "quietcore-devices.service", check=False)
+            start_event_run(host)
         time.sleep(_POLL_SECONDS)

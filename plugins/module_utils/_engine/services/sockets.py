@@ -1,4 +1,4 @@
-"""The sockets of our units: those that tell of device events, and one that keeps packet timestamps switched on."""
+"""The sockets of our units: those for device events, and a socket that keeps packet timestamps switched on."""
 
 from __future__ import annotations
 
@@ -26,8 +26,13 @@ def drain_events() -> None:
             drain(events)
 
 
+def start_event_run(host: Host) -> None:
+    """Start the service that applies the settings of devices again, and wait for it."""
+    host.run("systemctl", "start", "--", "quietcore-devices.service", check=False)
+
+
 def listen(host: Host) -> None:
-    """Start a run after each link or device event.
+    """Start the device-event service after each link or device event, for ever.
 
     For hosts with SELinux, whose policy does not let systemd open these sockets for us.
     """
@@ -37,7 +42,7 @@ def listen(host: Host) -> None:
     while True:
         for events in sockets:
             drain(events)
-        host.run("systemctl", "start", "--", "quietcore-devices.service", check=False)
+        start_event_run(host)
         select.select(sockets, [], [])
 
 
@@ -57,10 +62,10 @@ def drain(events: socket.socket) -> None:
 
 
 def hold(host: Host) -> None:
-    """Keep one timestamping socket open.
+    """Keep one timestamping socket open for ever, so that the kernel's packet timestamps stay switched on.
 
-    The first to open, and the last to close, make the kernel patch its own code, which interrupts every CPU.
-    This one is bound to nothing, and is handed to `sleep` so that no interpreter stays in memory.
+    The first such socket to open, and the last to close, make the kernel patch its own code, which interrupts
+    every CPU. This socket is bound to nothing, and is handed to `sleep` so that no Python stays in memory.
     """
     held = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     if host.owns_its_kernel():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from ..._errors import RtError
@@ -15,18 +14,31 @@ from ..._machine.topology import online_cpus
 from ..._settings.kinds import OUTLAST_A_BOOT
 from ..._settings.model import DRIFT, Context, Mode
 from ..._settings.values import Values
-from ..core import converge, state
-from ..core.items import work_for
-from ..core.state import Plan
+from ..core import converge
+from ..core.boot_notes import save_refusals, save_set_at_boot
+from ..core.concerns import CONCERNS
+from ..core.items import planned_kinds, work_for
+from ..core.markers import TRIAL, UNDO
+from ..core.state import Plan, Plans, load_plan
 
-# All that these set is on disk.
-_PERSISTENT_CONCERNS = ("metrics", "tuned", "runtime", *state.BOOTING, "clock", "domain")
+
+def reapply_at_boot(host: Host) -> bool:
+    """Apply the stored settings that a reboot resets, and return whether all succeeded."""
+    return reapply(host, "boot")
+
+
+def reapply_after_event(host: Host) -> bool:
+    """Apply the stored settings that a device event can reset, and return whether all succeeded."""
+    from .sockets import drain_events
+
+    drain_events()
+    return reapply(host, "event")
 
 
 def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = False) -> bool:
-    """Apply the stored run-time settings, or `only` one concern's.
+    """Apply the stored run-time settings, or `only` one concern's, and return whether all succeeded.
 
-    One that fails does not stop the others; False says that any did.
+    A setting that fails does not stop the others.
     """
     # Debian saves a dump from the real root, in so little memory that our huge pages would take all of it.
     if is_crash_kernel(host):
@@ -35,31 +47,34 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
     faults: list[str] = []
     in_place: dict[str, tuple[Any, list[str]]] = {}
     with lock(host):
-        if mode == "boot" and host.exists(state.UNDO):
+        if mode == "boot" and host.exists(UNDO):
             from . import undo
 
             undo.undo(host)
         in_force = None
         try:
-            in_force = _plans_of_a_trial(context, faults) if host.exists(state.TRIAL) else None
+            in_force = _plans_of_a_trial(context, faults) if host.exists(TRIAL) else None
         except RtError as error:
             faults.append(str(error))
-        for concern in [only] if only else (name for name in state.CONCERNS if name not in _PERSISTENT_CONCERNS):
+        for concern in [only] if only else [name for name, traits in CONCERNS.items() if not traits.is_persistent]:
             try:
-                plan = state.load_plan(host, concern) if in_force is None else in_force.get(concern)
+                plan = load_plan(host, concern) if in_force is None else in_force.get(concern)
                 faults += _reapply_concern(context, concern, plan, in_place=in_place) if plan else []
             except RtError as error:
                 faults.append(str(error))
         if mode == "boot" and in_place:
-            state.save_set_at_boot(host, in_place)
+            save_set_at_boot(host, in_place)
         converge.tidy(host)
     for fault in faults:
         print(fault, file=sys.stderr)
     return not faults
 
 
-def _plans_of_a_trial(context: Context, faults: list[str]) -> Mapping[str, Plan | None] | None:
-    """Return the plans that hold in place of the stored ones, if any do. A boot restores them, and adds to `faults`."""
+def _plans_of_a_trial(context: Context, faults: list[str]) -> Plans | None:
+    """Return the plans that a trial boot puts in place of the stored plans, or None.
+
+    At boot they are also restored, and what could not be is added to `faults`.
+    """
     from ..trial.events import Event, handle
     from ..trial.restoring import plans_after_an_event
 
@@ -73,7 +88,7 @@ def _plans_of_a_trial(context: Context, faults: list[str]) -> Mapping[str, Plan 
 def _reapply_concern(
     context: Context, concern: str, plan: Plan, *, in_place: dict[str, tuple[Any, list[str]]]
 ) -> list[str]:
-    """Gives the faults, and adds the knobs that now hold their value to `in_place`."""
+    """Apply one concern's run-time settings, return the faults, and add the knobs that hold to `in_place`."""
     faults = []
     for item in work_for(context, {concern: plan}, without=OUTLAST_A_BOOT).items:
         setting = item.setting
@@ -86,14 +101,14 @@ def _reapply_concern(
             continue
         try:
             if (found := item.compare()).state == DRIFT:
-                item.kind.check()
+                item.check()
                 if converge.converge(context, item, found)["changed"]:
                     print(f"set {setting.target} to {setting.value}")
             if isinstance(item.kind, Values):
                 in_place[setting.id] = (setting.value, item.kind.keys_in_place())
         except (RtError, OSError) as error:
             faults.append(f"{setting.target}: {error}")
-    state.save_refusals(context.host, context.refusals)
+    save_refusals(context.host, context.refusals)
     return faults
 
 
@@ -104,6 +119,6 @@ def renew_marks(host: Host) -> None:
     """
     from ..._settings.network.marks import Marks
 
-    for item in work_for(Context(host, "event"), {"network": state.load_plan(host, "network")}).items:
-        if item.wanted and item.kind.record.keys and isinstance(item.kind, Marks):
-            item.kind.load()
+    for kind in planned_kinds(Context(host, "event"), {"network": load_plan(host, "network")}):
+        if kind.record.keys and isinstance(kind, Marks):
+            kind.load()

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from ..._machine.host import Host
 from ..core.ledger import Ledger
+from ..core.rows import domain_name
 
 
 class OurEdits(TypedDict):
@@ -23,7 +24,7 @@ def read_our_edits(host: Host) -> dict[str, OurEdits]:
         record = ledger.record(setting)
         devices = {slot: found[1] for slot in record.keys if (found := re.search(r"host_device=([^]]+)", slot))}
         its_own = {address for slot, address in devices.items() if record.original(slot)}
-        edits[setting.target.removeprefix("domain ")] = OurEdits(
+        edits[domain_name(setting.target)] = OurEdits(
             added_devices=sorted(set(devices.values()) - its_own),
             sets_priorities=any(slot.startswith("cputune/vcpusched") for slot in record.keys),
         )

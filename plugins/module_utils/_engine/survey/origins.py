@@ -8,19 +8,20 @@ from ..._domain.origin import XML, Origin, read_origin
 from ..._settings.guests.domain_access import connect, documents
 from ..._settings.model import Context
 from ..core.ledger import Ledger
+from ..core.rows import domain_name
 
 
 def read_origins(context: Context, planned: list[dict[str, Any]]) -> dict[str, Origin]:
     """Return the origin of each planned guest that has or had a source, by its name."""
     sources = {
-        one["target"].removeprefix("domain "): source
+        domain_name(one["target"]): source
         for one in planned
         if (source := one["options"].get("source") or one["options"].get("former_source"))
     }
     digests = {}
     if any(source.get("xml") for source in sources.values()):
         ledger = Ledger(context.host, "domain")
-        records = {setting.target.removeprefix("domain "): ledger.record(setting) for setting in ledger.settings()}
+        records = {domain_name(setting.target): ledger.record(setting) for setting in ledger.settings()}
         digests = {name: record.written(XML)[-1] for name, record in records.items() if XML in record.keys}
     hypervisor = connect(context)
     return {

@@ -8,8 +8,8 @@ from typing import TypedDict
 from ..._errors import RtError
 from ..._machine.devices.port_names import label_of, port_in
 from ..._machine.host import Host
-from ..core import state
 from ..core.ledger import Ledger
+from ..core.state import load_plan, settings_of
 
 
 class KnownPort(TypedDict):
@@ -20,15 +20,14 @@ class KnownPort(TypedDict):
 
 
 def read_known_ports(host: Host, concern: str) -> list[KnownPort]:
-    """Return the ports that a concern's originals and stored plan name. Those with originals come first."""
+    """Return the network ports that a concern's originals and stored plan name, those with originals first."""
     options = []
     # A damaged file is reported by the run that works on its concern.
     with suppress(RtError, PermissionError):
         # Originals of interrupts are many, and putting one back under another name disturbs nothing.
         options += [one.options for one in Ledger(host, concern).settings()] if concern != "irq" else []
     with suppress(RtError):
-        plan = state.load_plan(host, concern)
-        options += [one["options"] for one in plan["settings"]] if plan else []
+        options += [one.options for one in settings_of(load_plan(host, concern))]
     known: dict[str, KnownPort] = {}
     for one in options:
         if port := port_in(one):

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ..._domain.presence import is_present
-from ..._machine import apparmor, systemd
+from ..._machine import systemd
 from ..._machine.host import Host
 from ..._machine.topology import cache_ids
 from ..._settings.model import Context
-from .ports import KnownPort, read_known_ports
 
 if TYPE_CHECKING:
     from ..._domain.networks import LibvirtNetwork
@@ -17,8 +16,9 @@ if TYPE_CHECKING:
     from ..._domain.summary import Summary
     from ..._machine.devices.pci import PciDevice
     from ..._machine.devices.sriov import Port, Use
-    from ..messages import WantedParts
     from .domain_edits import OurEdits
+    from .parts import WantedParts
+    from .ports import KnownPort
 
 _DAEMONS = ("libvirtd", "virtqemud")
 
@@ -29,7 +29,7 @@ class Virtualisation(TypedDict):
     emulated: bool
     nic_nodes: dict[str, int]
     lacking_apparmor_rules: list[str]
-    # Read only where a guest has one, or may get one.
+    # Read only where a guest has a PCI device, or may get one.
     pci_devices: dict[str, PciDevice]
     ports: list[Port]
     # What uses each VF, by its address.
@@ -55,19 +55,20 @@ class Virtualisation(TypedDict):
 
 
 def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted: WantedParts) -> Virtualisation:
+    """Read the facts about KVM, libvirt's domains and their devices. `planned` has the stored domain settings."""
     with_domains = wanted["domains"] or bool(planned)
     has_kvm = context.host.exists("/dev/kvm")
     facts = Virtualisation(
         kvm=has_kvm,
         emulated=not has_kvm and (context.host.in_container or context.host.is_stand_in),
         nic_nodes=_nic_nodes(context.host) if with_domains or wanted["interfaces"] else {},
-        lacking_apparmor_rules=apparmor.lacking_rules(context.host) if with_domains else [],
+        lacking_apparmor_rules=[],
         pci_devices={},
         ports=[],
         uses={},
         networks={},
         makers={},
-        known_ports={name: read_known_ports(context.host, name) for name in ("network", "irq") if wanted["interfaces"]},
+        known_ports={},
         cache_ids={str(level): cache_ids(context.host, level) for level in wanted["cache_levels"]},
         daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
         domains={},
@@ -76,6 +77,14 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         our_edits={},
         planned=planned,
     )
+    if wanted["interfaces"]:
+        from .ports import read_known_ports
+
+        facts["known_ports"] = {name: read_known_ports(context.host, name) for name in ("network", "irq")}
+    if with_domains:
+        from ..._machine.apparmor import lacking_rules
+
+        facts["lacking_apparmor_rules"] = lacking_rules(context.host)
     if with_domains and is_present(context.host):
         from ..._settings.guests.domain_access import summaries
         from .domain_edits import read_our_edits
@@ -101,6 +110,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
 
 
 def _networks(context: Context) -> dict[str, LibvirtNetwork]:
+    """Return libvirt's networks that hand out host devices, by name. A dump has them in files."""
     from ..._domain.networks import summarise_networks
 
     host = context.host
@@ -111,8 +121,10 @@ def _networks(context: Context) -> dict[str, LibvirtNetwork]:
 
 
 def _add_devices(host: Host, facts: Virtualisation, *, with_makers: bool) -> None:
+    """Add the PCI devices, the SR-IOV ports and the users of their VFs to `facts`."""
     from ..._machine.devices.pci import read_pci_devices
     from ..._machine.devices.sriov import read_ports, read_uses
+    from .ports import read_known_ports
 
     ports = facts["ports"] = read_ports(host)
     facts["pci_devices"] = read_pci_devices(host)
@@ -128,7 +140,7 @@ def _add_devices(host: Host, facts: Virtualisation, *, with_makers: bool) -> Non
 
 
 def _nic_nodes(host: Host) -> dict[str, int]:
-    """Each NIC's NUMA node, by its interface.
+    """Return each NIC's NUMA node, by its interface's name.
 
     -1 where a NIC belongs to no node. A virtio NIC's node is that of the PCI device above it.
     """

@@ -39,6 +39,9 @@ def _cpio(files: Files) -> bytes:
 
 
 def pack(files: Files, command: str = "") -> bytes:
-    """Return an archive with these files and dracut's arguments. The initrd runs `command`, perhaps several times."""
-    hooks = dict.fromkeys(_SOURCED if command else (), (FILE, f"{command} || :\n".encode()))
+    """Return a cpio archive for the initrd, with the files, dracut's arguments and a hook that runs `command`.
+
+    The initrd may run the command several times.
+    """
+    hooks = dict.fromkeys(_SOURCED, (FILE, f"{command} || :\n".encode())) if command else {}
     return _cpio({**files, **hooks, _DRACUT_LINE: (FILE, f"{DRACUT_ARGUMENTS}\n".encode())})

@@ -10,22 +10,12 @@ from enum import Enum
 from typing import Any
 
 from ..._settings.model import Context
+from .ending import clear_if_needless, keep, refuse, spend
 from .restoring import bring_back_late, bring_back_new, bring_back_old, end_fallback, fall_back_late
-from .staging import (
-    arm_unwatched,
-    clear_if_needless,
-    hold,
-    keep,
-    mend,
-    offer,
-    refuse,
-    renew,
-    set_deadline,
-    spend,
-    stop_timer,
-)
+from .staging import arm_unwatched, hold, mend, offer, renew, set_deadline
 from .state import State, read_state
 from .step import Step
+from .timer import stop_timer
 
 
 class Event(Enum):
@@ -85,7 +75,7 @@ TABLE: Mapping[Event, Mapping[tuple[State, ...], tuple[Action, ...]]] = {
 
 
 def handle(context: Context, event: Event, **details: Any) -> Step:
-    """Take the actions that the table has for this event in the present state.
+    """Take the trial boot's actions for an event in its present state, and return the step with their results.
 
     The caller holds the lock, except for REACHED.
     """
@@ -96,6 +86,6 @@ def handle(context: Context, event: Event, **details: Any) -> Step:
     return step
 
 
-def keeps(context: Context) -> bool:
-    """Say that this boot has passed, and return whether that has made it the default."""
+def keep_if_live(context: Context) -> bool:
+    """Make the running trial boot the default if its kernel and arguments are live, and return whether it was."""
     return handle(context, Event.PASSED).state in _RUNNING and read_state(context.host) is State.NONE

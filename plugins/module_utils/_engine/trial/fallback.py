@@ -17,109 +17,113 @@ from ..._machine.host import Host
 from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import CPU, online_cpus
 from ..._settings.model import DRIFT, Context
-from ..core import converge, state
+from ..core import converge
+from ..core.boot_notes import save_refusals
+from ..core.concerns import CONCERNS
+from ..core.documents import reading
 from ..core.items import Item, work_for
-from ..core.state import Plan
+from ..core.protection import isolated_by_kernel
+from ..core.state import Plan, Plans, load_plan, settings_of
 
-Plans = Mapping[str, "Plan | None"]
-# These need TuneD or libvirt, which do not yet run early in a boot.
-LATE = ("tuned", "domain")
-_NEVER_RESTORED = ("metrics", "runtime", *state.BOOTING)
 _REPLACED = f"{RUN}/replaced-plans.json"
 
 
 def _replaced(host: Host) -> dict[str, Plan | None]:
-    with state.reading(_REPLACED, "Delete it."):
+    """Return the plans that this boot has replaced with plans for other isolated CPUs."""
+    with reading(_REPLACED, "Delete it."):
         return dict(json.loads(host.read(_REPLACED) or "{}"))
 
 
 def _fits_this_boot(host: Host, plan: Plan | None) -> bool:
+    """Return whether a plan names the CPUs that the running kernel isolates, or does not depend on them."""
     isolated = plan and plan["isolated"]
-    return isolated is None or kernel_cpus(str(isolated)) == kernel_cpus(host.value(f"{CPU}/isolated"))
+    return isolated is None or kernel_cpus(str(isolated)) == isolated_by_kernel(host)
 
 
 def note_replaced(host: Host, plans: Plans) -> None:
-    """Keep each plan that gives way to one for other CPUs than this boot isolates.
+    """Save each stored plan that is about to be replaced by a plan for other CPUs than this boot isolates.
 
     A role can come before rt_boot, and its old plan would then be gone when the trial begins.
     """
     replaced = _replaced(host)
     news = {
-        name: state.load_plan(host, name)
-        for name in plans
-        if name not in replaced and not _fits_this_boot(host, plans[name])
+        name: load_plan(host, name) for name in plans if name not in replaced and not _fits_this_boot(host, plans[name])
     }
     if news and not host.in_container:
         host.replace(_REPLACED, json.dumps({**replaced, **news}), 0o600)
 
 
 def stored_plans(host: Host) -> dict[str, Plan | None]:
-    return {name: state.load_plan(host, name) for name in state.CONCERNS if name not in _NEVER_RESTORED}
+    """Return the stored plans of the concerns that a boot can restore after a failed trial."""
+    return {name: load_plan(host, name) for name, traits in CONCERNS.items() if traits.is_restored}
 
 
 def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
     """Return the plans that suit this boot and were replaced during it, if the next boot isolates other CPUs."""
-    isolated = [one["value"] for one in (boot["settings"] if boot else []) if one["target"] == f"{CPU}/isolated"]
-    if not isolated or kernel_cpus(isolated[0]) == kernel_cpus(host.value(f"{CPU}/isolated")):
+    isolated = [one.value for one in settings_of(boot) if one.target == f"{CPU}/isolated"]
+    if not isolated or kernel_cpus(isolated[0]) == isolated_by_kernel(host):
         return {}
     return {name: plan for name, plan in _replaced(host).items() if _fits_this_boot(host, plan)}
 
 
 def _early_plans(plans: Plans, others: Plans, guests_follow_others: bool) -> Plans:
-    """Return the plans that need neither TuneD nor libvirt.
+    """Return the plans that can be applied early in a boot, since they need neither TuneD nor libvirt.
 
     Guests start before their definitions can be changed, so in that boot they keep the pages, the VFs and the
     AppArmor rule of `others`.
     """
-    early = {name: plan for name, plan in plans.items() if name not in LATE}
+    early = {name: plan for name, plan in plans.items() if not CONCERNS[name].needs_daemon}
     if guests_follow_others and plans.get("domain") != others.get("domain"):
-        early.update({name: others.get(name) for name in ("hugepages", "sriov", "kvm")})
+        early.update({name: others.get(name) for name, traits in CONCERNS.items() if traits.supplies_guests})
     return early
 
 
 def old_early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
+    """Return the plans from before the trial that can be applied early in a boot."""
     return _early_plans(record["plans"], stored_plans(host), not record.get("late_ones_restored"))
 
 
 def new_early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
+    """Return the plans on trial that can be applied early in a boot."""
     return _early_plans(stored_plans(host), record["plans"], bool(record.get("late_ones_restored")))
 
 
 def _is_left_alone(item: Item) -> bool:
-    """No guest is created, and one that waits for its first start goes on waiting."""
+    """Return whether a restore skips the setting: packages, stopping TuneD, and guests that never ran."""
     if item.setting.kind == "domain":
+        # No guest is created, and a guest that waits for its first start goes on waiting.
         return "(unstarted)" in item.kind.record.keys or item.compare().stored == "absent"
     return item.setting.kind == "packages" or (item.concern == "tuned" and item.wanted)
 
 
 def restore(context: Context, plans: Plans) -> list[str]:
-    """Bring the host in line with these plans, under the lock. Gives what could not be."""
+    """Bring the host in line with the plans, and return a message for each failure. The caller holds the lock."""
     faults = []
     for item in work_for(context, plans).items:
         try:
             if not _is_left_alone(item) and (found := item.compare()).state == DRIFT:
-                (item.kind.check if item.wanted else item.kind.check_revert)()
+                item.check()
                 converge.converge(context, item, found)
         except (RtError, OSError) as error:
             faults.append(f"{item.setting.target}: {error}")
     with suppress(RtError):
         context.reload_units()
-    state.save_refusals(context.host, context.refusals)
+    save_refusals(context.host, context.refusals)
     converge.tidy(context.host)
     return faults
 
 
 def _service_cpus(plan: Plan | None) -> set[int]:
-    settings = plan["settings"] if plan else []
-    return next((kernel_cpus(one["value"]) for one in settings if one["kind"] == "systemd_affinity"), set())
+    """Return the CPUs to which a plan confines systemd's services, if any."""
+    return next((kernel_cpus(one.value) for one in settings_of(plan) if one.kind == "systemd_affinity"), set())
 
 
 def restore_at_boot(context: Context, plans: Plans, on_disk: Plans) -> list[str]:
-    """Restore `plans` in place of `on_disk`, and move the services that systemd has started on the latter's CPUs."""
+    """Apply `plans` in place of `on_disk` at boot, move started services to their CPUs, and return the failures."""
     host = context.host
     started_on = allowed_cpus(host, "/proc/1")
     faults = restore(context, plans)
-    wanted = _service_cpus(plans.get("scheduler")) or online_cpus(host) - kernel_cpus(host.value(f"{CPU}/isolated"))
+    wanted = _service_cpus(plans.get("scheduler")) or online_cpus(host) - isolated_by_kernel(host)
     if started_on != wanted and started_on == _service_cpus(on_disk.get("scheduler")) != set():
         # The second round finds what was started during the first.
         for _round in range(2):

@@ -9,25 +9,30 @@ from ..._machine.host import Host
 from ..._machine.locking import lock
 from ..._settings.boot.rt_kernel import RtKernel
 from ..._settings.model import Context
-from ..core import converge, state
-from ..core.items import Item, work_for
+from ..core import converge
+from ..core.concerns import BOOT_CONCERNS
+from ..core.items import Item, planned_kinds
+from ..core.state import load_plans
 from .events import Event, handle
-from .staging import trial_loader
+from .planned import trial_loader
 
 
 def wait_for_packages(host: Host) -> None:
-    """A kernel's own hooks run before its initrd, its further drivers and its DKMS modules are sure to be there."""
+    """Wait until the package manager has finished.
+
+    A kernel's own hooks run before its initrd, its further drivers and its DKMS modules are sure to be there.
+    """
     while packages.manager(host).is_busy():
         time.sleep(2)
 
 
 def select_update(host: Host) -> None:
+    """Make the next boot start a newly installed real-time kernel, as a trial if the plan asks for one."""
     context = Context(host, "event")
     with lock(host):
         handle(context, Event.KERNELS_CHANGED)
-        plans = state.load_plans(host, state.BOOTING)
-        kinds = (item.kind for item in work_for(context, plans).items if item.wanted)
-        kernel = next((kind for kind in kinds if isinstance(kind, RtKernel)), None)
+        plans = load_plans(host, BOOT_CONCERNS)
+        kernel = next((kind for kind in planned_kinds(context, plans) if isinstance(kind, RtKernel)), None)
         if kernel is None:
             return
         kernel.loader.remove_copied_trial()

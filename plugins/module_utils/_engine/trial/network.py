@@ -11,23 +11,27 @@ from ..._machine.host import Host
 
 class Reachability(TypedDict):
     has_default_route: bool
-    # The interfaces that are up and have a route, and those among them by which the host was reached.
+    # The interfaces that are up and have a route, and the interfaces by which the host was reached.
     working: list[str]
     vital: list[str]
 
 
 def _working_routes(host: Host) -> list[tuple[str, bool]]:
-    """Some drivers never say "up", but only "unknown"."""
+    """Return the routes of the interfaces that are up, each as (interface, whether it is a default route).
+
+    Some drivers never say "up", but only "unknown".
+    """
     return [route for route in routes(host) if host.value(f"{NET}/{route[0]}/operstate") in ("up", "unknown")]
 
 
 def _leads_outside(host: Host, name: str) -> bool:
-    """A bridge for guests or containers alone does not."""
+    """Return whether an interface is a device, or is stacked on one. A bridge for guests alone is neither."""
     lower = (path.rpartition("/lower_")[2] for path in host.glob(f"{NET}/{name}/lower_*"))
     return host.exists(f"{NET}/{name}/device") or any(_leads_outside(host, one) for one in lower)
 
 
 def read_network(host: Host) -> Reachability:
+    """Return which interfaces work, and whether there is a default route."""
     found = _working_routes(host)
     names = {name for name, _is_default in found}
     return Reachability(
@@ -38,6 +42,7 @@ def read_network(host: Host) -> Reachability:
 
 
 def network_fault(host: Host, before: Reachability) -> str:
+    """Describe how the network is worse than `before`, or return an empty text if it is not."""
     now = read_network(host)
     if before["has_default_route"] and not now["has_default_route"]:
         return "it has no default route"

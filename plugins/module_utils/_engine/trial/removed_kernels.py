@@ -1,4 +1,4 @@
-"""A kernel that is removed while one of the trial's two entries names it."""
+"""Deals with a kernel that is removed while one of the trial's two boot entries names it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..._machine.kernel import boot_id, installed_releases, read_kernel
 from ..._settings.file import HEADER
 from ..._settings.loaders.base import Loader
 from ..core.ledger import Ledger
-from .state import Record, add_to_record, loader_of, read_record
+from .state import TrialRecord, add_to_record, loader_of, read_record
 
 # Each sorts after the hook that updates the loader's own entries.
 _INSTALL_HOOK = "/etc/kernel/install.d/99-quietcore-trial.install"
@@ -19,7 +19,8 @@ _DEBIAN_HOOK = "/etc/kernel/postrm.d/zzz-quietcore-trial"
 _HOOK = f"#!/bin/sh\n{HEADER}systemctl restart --no-block quietcore-trial-keeper.service 2> /dev/null || true\n"
 
 
-def _hook_path(record: Record) -> str:
+def _hook_path(record: TrialRecord) -> str:
+    """Return the path of the kernel-removal hook that suits the trial's boot loader."""
     return _INSTALL_HOOK if record["loader"] in ("bls", "systemd-boot") else _DEBIAN_HOOK
 
 
@@ -31,7 +32,7 @@ def _folders_of_lasting_hook(host: Host) -> list[str]:
 
 
 def install_hook(host: Host) -> None:
-    """Have the package manager tell the keeper of a removed kernel, until the trial ends."""
+    """Install a hook by which the package manager tells the trial's keeper of a removed kernel."""
     record = read_record(host)
     path = _hook_path(record)
     if systemd.is_running(host) and not host.exists(path):
@@ -40,7 +41,8 @@ def install_hook(host: Host) -> None:
         host.replace(path, _HOOK, 0o755)
 
 
-def remove_hook(host: Host, record: Record) -> None:
+def remove_hook(host: Host, record: TrialRecord) -> None:
+    """Remove the trial's kernel-removal hook, and the folders that were made for it."""
     host.remove(_hook_path(record))
     for folder in record.get("hook_folders", ()):
         host.remove_if_empty(folder)
@@ -48,7 +50,7 @@ def remove_hook(host: Host, record: Record) -> None:
 
 
 def _is_gone(loader: Loader, release: str) -> bool:
-    """Whether an entry's kernel was removed. Where no kernel is there at all, /boot is not mounted."""
+    """Return whether the kernel of that release was removed. With no kernel at all, /boot is just not mounted."""
     return bool(release) and not loader.has_kernel(release) and bool(_kernels_left(loader))
 
 
@@ -58,8 +60,8 @@ def _kernels_left(loader: Loader) -> list[str]:
     return [release for release in releases if loader.has_kernel(release)]
 
 
-def replacement_for_known(host: Host, record: Record) -> str | None:
-    """Return an entry with the known arguments and another kernel, where the known entry's own was removed."""
+def replacement_for_known(host: Host, record: TrialRecord) -> str | None:
+    """Return a boot entry with the last good arguments and another kernel, if the last good kernel was removed."""
     loader = loader_of(host, record)
     known = loader.read_entry(record["known"])
     if not _is_gone(loader, known.release):
@@ -67,7 +69,7 @@ def replacement_for_known(host: Host, record: Record) -> str | None:
     return next(filter(None, (loader.entry_like(release, known.arguments) for release in _kernels_left(loader))), None)
 
 
-def has_lost_the_trials_kernel(host: Host, record: Record) -> bool:
-    """Whether the next boot is a trial of a kernel that was removed."""
+def has_lost_the_trials_kernel(host: Host, record: TrialRecord) -> bool:
+    """Return whether the next boot is a trial of a kernel that was removed."""
     wanted = record.get("wanted") if record["boot_id"] == boot_id(host) else None
     return bool(wanted and _is_gone(loader_of(host, record), wanted["release"]))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ..._machine.host import Host
-from ..messages import Reply
+from ..messages import Reply, TrialStage
 from .removed_kernels import has_lost_the_trials_kernel, replacement_for_known
 from .state import State, read_record, read_state
 
-_STAGES = {
+_STAGES: dict[State, TrialStage] = {
     State.NONE: "",
     State.HELD: "held",
     State.INTERRUPTED: "held",
@@ -20,7 +20,7 @@ _STAGES = {
 
 
 def describe_trial(host: Host) -> Reply:
-    """Return the fields of a reply that tell of the trial, which must have a record."""
+    """Return the reply's fields that say how the trial boot stands. The host must have a trial's record."""
     state = read_state(host)
     record = read_record(host)
     return Reply(

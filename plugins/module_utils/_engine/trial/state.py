@@ -15,11 +15,14 @@ from ..._settings.boot.boot_arguments import BootArguments
 from ..._settings.loaders.base import TRIAL_TIMER, Loader
 from ..._settings.loaders.detect import loader_class
 from ..._settings.model import Context
-from ..core.items import work_for
-from ..core.state import BOOTING, TRIAL, load_document, load_plans, save_document
+from ..core.concerns import BOOT_CONCERNS
+from ..core.documents import load_document, save_document
+from ..core.items import planned_kinds
+from ..core.markers import TRIAL
+from ..core.state import load_plans
 
 TIMER_PATH = f"/etc/systemd/system/{TRIAL_TIMER}"
-Record = Mapping[str, Any]
+TrialRecord = Mapping[str, Any]
 # These loaders let a person edit an entry for one boot. Otherwise they pass its line on with just these additions.
 _WITH_AN_EDITOR = ("grub", "bls", "systemd-boot")
 _ADDED_BY_LOADERS = ("BOOT_IMAGE=", "initrd=", "vt.handoff=")
@@ -34,13 +37,11 @@ class State(Enum):
     # In a later boot.
     WATCHED = "the change has booted, and is left to a play to keep"
     UNWATCHED = "the change has booted, and is left to the keeper"
-    RETURNED = "the boot has not the change, whose trial was abandoned"
-    INTERRUPTED = "the boot has not the change, which was never written whole"
+    RETURNED = "the boot lacks the change, whose trial was abandoned"
+    INTERRUPTED = "the boot lacks the change, which was never written whole"
 
 
 class EntryOnTrial(TypedDict):
-    """The entry that is on trial."""
-
     release: str
     # Whether the plan chooses that kernel. If not, any kernel will do.
     is_pinned: bool
@@ -50,24 +51,29 @@ class EntryOnTrial(TypedDict):
 
 
 def read_record(host: Host) -> dict[str, Any]:
-    """Return the stored record of the trial, or nothing. Older ones can lack all but these three fields and `known`."""
+    """Return the stored record of the trial boot, or an empty one.
+
+    The records of older releases can lack all but `known` and the three fields that are checked here.
+    """
     types = {"loader": str, "boot_id": str, "armed": bool}
     return load_document(host, TRIAL, remedy="Delete it, and run tune again.", types=types) or {}
 
 
 def add_to_record(host: Host, **fields: object) -> None:
+    """Set fields in the stored record of the trial boot."""
     save_document(host, TRIAL, document={**read_record(host), **fields}, mode=0o600)
 
 
-def loader_of(host: Host, record: Record) -> Loader:
+def loader_of(host: Host, record: TrialRecord) -> Loader:
+    """Return the boot loader that the trial's record names."""
     return loader_class(record["loader"])(host, record.get("options", {}))
 
 
 def read_wanted(loader: Loader) -> EntryOnTrial | None:
-    """Return the loader's own default entry. None where it cannot be read, or does not yet have the stored plan."""
+    """Return the loader's own default entry, or None if it cannot be read or does not yet have the stored plan."""
     with suppress(RtError):
-        plans = load_plans(loader.host, BOOTING)
-        kinds = [item.kind for item in work_for(Context(loader.host, "audit"), plans).items if item.wanted]
+        plans = load_plans(loader.host, BOOT_CONCERNS)
+        kinds = planned_kinds(Context(loader.host, "audit"), plans)
         lines = [kind for kind in kinds if isinstance(kind, BootArguments)]
         entry = loader.default_entry()
         if entry and not any(
@@ -83,7 +89,7 @@ def read_wanted(loader: Loader) -> EntryOnTrial | None:
 
 
 def _has_booted(host: Host, release: str, arguments: Sequence[str], patterns: Sequence[str]) -> bool:
-    """Whether the running kernel has that release, if one is given, and the same arguments among the patterns."""
+    """Return whether the running kernel has the release, if given, and the same arguments that match the patterns."""
     kernel = read_kernel(host)
     live, its = (
         in_plain_order([one for one in line if argument_matches(one, patterns)])
@@ -99,7 +105,7 @@ def _differing_arguments(host: Host, wanted: EntryOnTrial) -> list[str]:
 
 
 def _has_booted_exactly(host: Host, wanted: EntryOnTrial) -> bool:
-    """Whether the running kernel has the wanted entry's release and whole line, and no other argument."""
+    """Return whether the running kernel has the wanted entry's release and whole line, and no other argument."""
     return wanted["release"] in ("", read_kernel(host)["release"]) and not _differing_arguments(host, wanted)
 
 
@@ -110,8 +116,8 @@ def edits_at_the_menu(host: Host) -> list[str]:
     return _differing_arguments(host, record["wanted"]) if is_comparable else []
 
 
-def _runs_the_change(host: Host, record: Record) -> bool:
-    """Whether a later boot has the change, by whichever entry it was started.
+def _runs_the_change(host: Host, record: TrialRecord) -> bool:
+    """Return whether this boot has the kernel and arguments on trial, by whichever entry it was started.
 
     The mark decides only where the kernel and our arguments do not tell the wanted boot from the known one: the
     loader's ordinary entry has the change without the mark, and kexec passes the mark on without the change.
@@ -131,6 +137,7 @@ def _runs_the_change(host: Host, record: Record) -> bool:
 
 
 def read_state(host: Host) -> State:
+    """Return the state of the trial boot, from its stored record and the running kernel."""
     if not (record := read_record(host)):
         return State.NONE
     if record["boot_id"] == boot_id(host):

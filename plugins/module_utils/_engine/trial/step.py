@@ -1,4 +1,4 @@
-"""What an action of the trial boot is told."""
+"""The argument that each action of the trial boot takes."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from ..._machine.host import Host
 from ..._settings.model import Context
-from .fallback import Plans
+from ..core.state import Plans
 from .state import State
 
 
 @dataclass
 class Step:
-    """One event, in the state in which it found the trial."""
+    """One event of the trial boot: its details, the state in which it found the trial, and its results."""
 
     context: Context
     state: State

@@ -18,7 +18,7 @@ from .archive import FILE, Files
 UNIT = "quietcore-watchdog.service"
 ARGUMENTS = f"systemd.wants={UNIT}"
 _UNIT_PATH = f"/etc/systemd/system/{UNIT}"
-# Drivers have one of two names for it, and ignore the other. One that cannot wait this long keeps its own default.
+# Drivers call this heartbeat or timeout, and ignore the other name. One with a lower limit keeps its default.
 _TIMEOUT_SECONDS = 120
 _FEEDING_SECONDS = 2
 _SCRIPT_PATH = "quietcore/watchdog"
@@ -57,7 +57,10 @@ RestartSec=1
 
 
 def _drivers(host: Host, release: str) -> list[str]:
-    """That of the first watchdog, then those of its buses. Empty unless every watchdog is free and can be disarmed."""
+    """Return the first hardware watchdog's driver, then those of its buses.
+
+    Empty unless every watchdog is free and can be disarmed.
+    """
     watchdogs = host.glob("/sys/class/watchdog/watchdog*")
     is_ours = host.exists(_UNIT_PATH) and UNIT in (host.value("/proc/cmdline") or "")
     is_free = is_ours or all(host.value(f"{one}/state") == "inactive" for one in watchdogs)
@@ -74,11 +77,11 @@ def _drivers(host: Host, release: str) -> list[str]:
 
 
 def initrd_files(host: Host, release: str, seconds: int) -> Files:
-    """Return the script and drivers for a trial of that kernel, whose initrd gets `seconds`.
+    """Return the script and drivers with which a trial's initrd feeds the watchdog for `seconds`.
 
     Empty where no watchdog can be used.
     """
-    # The initrds of these two have a shell and modprobe.
+    # The initrds that these two tools make have a shell and modprobe.
     is_known = host.which("update-initramfs") or host.which("dracut")
     if not (is_known and systemd.is_running(host) and (drivers := _drivers(host, release))):
         return {}
@@ -105,14 +108,17 @@ def initrd_files(host: Host, release: str, seconds: int) -> Files:
 
 
 def install_unit(host: Host) -> None:
+    """Install the unit that feeds the hardware watchdog during a trial boot."""
     host.replace(_UNIT_PATH, _UNIT_TEXT)
 
 
 def disarm(host: Host) -> None:
+    """Stop the unit that feeds the hardware watchdog, which switches the watchdog off."""
     if host.exists(_UNIT_PATH) and systemd.is_running(host):
         host.run("systemctl", "stop", "--", UNIT, check=False)
 
 
 def remove_unit(host: Host) -> None:
+    """Switch the hardware watchdog off, and remove the unit that feeds it."""
     disarm(host)
     host.remove(_UNIT_PATH)
