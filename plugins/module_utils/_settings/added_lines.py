@@ -14,9 +14,10 @@ _KEY = "our lines"
 
 
 class AddedLines(Kind):
-    """Adds the value as a marked block at the end of the target file, and leaves the rest of the file as it is."""
+    """Add the value as a marked block at the end of the target file, and leave the rest of the file as it is."""
 
     def _text(self) -> str | None:
+        """Return the target file's text, or None if the file is absent."""
         return self.host.read(self.setting.target)
 
     def compare(self) -> Finding:
@@ -34,6 +35,7 @@ class AddedLines(Kind):
         return [self.setting.target]
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """Rebuild the lost record of a file that already has our block."""
         found = OWN_BLOCK.lines_in(self._text() or "")
         return {} if found is None else {_KEY: ({"existed": True, "folders": []}, found)}
 

@@ -1,4 +1,4 @@
-"""Packages that must be installed. A revert leaves them, since others may have come to rely on them."""
+"""Debian or RPM packages."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from .model import DRIFT, OK, UNSUPPORTED, Finding, Kind
 
 
 class Packages(Kind):
-    """Packages that must be installed.
+    """Install packages that are missing. A revert leaves them, since others may have come to rely on them.
 
-    Options: `commands`, which will do however they were installed; `mib`, the room that installing takes;
-    `by_dnf`, where the names are not Debian's.
+    Options: `commands`, which make the packages needless, however they were installed; `mib`, the room that installing
+    takes; `by_dnf`, where the names are not Debian's.
     """
 
     @property
     def _manager(self) -> Apt | Dnf:
+        """Return the host's package manager."""
         return (Dnf if self.setting.options.get("by_dnf") else Apt)(self.host)
 
     def compare(self) -> Finding:
@@ -31,7 +32,7 @@ class Packages(Kind):
         self.host.require_room("/usr", self.setting.options.get("mib", 400) * 1024)
 
     def waits_for_every_cpu(self) -> bool:
-        """Their scripts can rebuild the initrd and the boot menu."""
+        """Return True: packages' scripts can rebuild the initrd and the boot menu, which blocks on every CPU."""
         return True
 
     def apply(self) -> None:

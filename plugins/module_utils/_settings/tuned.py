@@ -1,4 +1,4 @@
-"""TuneD, whose isolating profiles set the same knobs as we do. Its other profiles can stay."""
+"""TuneD, whose isolating profiles set the same knobs as we do."""
 
 from __future__ import annotations
 
@@ -14,10 +14,13 @@ _WANTED = "no isolating profile"
 
 
 class Tuned(Kind):
-    def _profiles(self) -> list[str]:
+    """Switch off a TuneD profile that isolates CPUs. Other profiles can stay."""
+
+    def _active_profiles(self) -> list[str]:
         return (self.host.value("/etc/tuned/active_profile") or "").split()
 
     def _isolates(self, profile: str, seen: set[str]) -> bool:
+        """Return whether a TuneD profile isolates CPUs, itself or through a profile that it includes."""
         if profile in seen:
             return False
         seen.add(profile)
@@ -28,7 +31,7 @@ class Tuned(Kind):
         return bool(isolates) or any(self._isolates(other, seen) for other in included)
 
     def compare(self) -> Finding:
-        profiles = self._profiles()
+        profiles = self._active_profiles()
         if any(self._isolates(profile, set()) for profile in profiles):
             unit = systemd.unit_states(self.host, [_UNIT]).get(_UNIT)
             if unit and (unit.active or unit.file_state == "enabled"):
@@ -36,21 +39,22 @@ class Tuned(Kind):
         return Finding(OK, _WANTED, stored=" ".join(profiles) or "none")
 
     def check(self) -> None:
+        """Refuse to switch off TuneD's profile without the user's consent."""
         if not self.context.replace_tuned:
             raise RtError(
-                f"rt_tuned='refuse': TuneD's profile {' '.join(self._profiles())} "
-                "isolates CPUs, and would fight over the "
-                "same knobs. Run once with -e rt_tuned=replace, or choose a profile that does not isolate."
+                f"rt_tuned='refuse': TuneD's profile {' '.join(self._active_profiles())} isolates CPUs, and would "
+                "fight over the same knobs. "
+                "Run once with -e rt_tuned=replace, or choose a profile that does not isolate."
             )
 
-    def _tell(self, *words: str) -> None:
+    def _run_tuned_adm(self, *words: str) -> None:
         self.host.run("systemctl", "start", "--", _UNIT)
         self.host.run("tuned-adm", *words)
 
     def apply(self) -> None:
-        """With no profile, TuneD takes its own changes back, and stays out of the way after a reboot too."""
-        self.record.remember({"profiles": (self._profiles(), [])})
-        self._tell("off")
+        """Switch off TuneD's profile. TuneD then takes its changes back, and stays out of the way after a reboot."""
+        self.record.remember({"profiles": (self._active_profiles(), [])})
+        self._run_tuned_adm("off")
 
     def waits_for_every_cpu(self) -> bool:
         return True
@@ -61,9 +65,9 @@ class Tuned(Kind):
 
     def revert(self) -> Finding:
         original = self.record.original("profiles")
-        actual = self._profiles()
+        actual = self._active_profiles()
         if actual not in (original, []) or not self.host.which("tuned-adm"):
             return Finding(KEPT, running=" ".join(actual) or "not installed")
         if actual != original:
-            self._tell("profile", *original)
+            self._run_tuned_adm("profile", *original)
         return Finding(OK, note=f"{' '.join(original)} is active again; its own boot arguments need a reboot")

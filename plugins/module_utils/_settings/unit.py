@@ -1,7 +1,4 @@
-"""A systemd unit that is `on` (enabled and running), `enabled` (for the next boot), or `off` (masked and stopped).
-
-Option: `is_helper`, for a unit of ours whose failure must not stop the tuning.
-"""
+"""A systemd unit's state."""
 
 from __future__ import annotations
 
@@ -16,10 +13,16 @@ from .model import BLOCKED, DRIFT, KEPT, OK, UNSUPPORTED, Finding, Kind, out_of_
 
 
 class Unit(Kind):
-    def state(self) -> UnitState | None:
-        """How the unit stands.
+    """Make a systemd unit `on` (enabled and running), `enabled` (for the next boot), or `off` (masked and stopped).
 
-        All planned units are read in one call, and after that each alone, so many changes cost no more each.
+    Option: `is_helper`, for a unit of ours whose failure must not stop the tuning.
+    """
+
+    def state(self) -> UnitState | None:
+        """Return whether the unit is enabled and running, or None if it is not installed.
+
+        Until the first write, all planned units are read in one call. Afterwards each is read alone, which keeps each
+        change cheap.
         """
         name = self.setting.target
         if not self.host.writes:
@@ -31,6 +34,7 @@ class Unit(Kind):
         return systemd.unit_states(self.host, [name]).get(name)
 
     def _wanted_file_state(self) -> str:
+        """Return whether the unit should be "enabled", "disabled" or "masked"."""
         if self.setting.value != "off":
             return "enabled"
         # A unit that the administrator wrote stands where its mask would have to go.
@@ -38,6 +42,7 @@ class Unit(Kind):
         return "disabled" if self.host.exists(path) and self.host.resolve(path) != "/dev/null" else "masked"
 
     def _wanted_active(self, state: UnitState) -> bool:
+        """Return whether the unit should be running."""
         # A target runs nothing, and stopping one could stop what is bound to it.
         indifferent = self.setting.value == "enabled" or self.setting.target.endswith(".target")
         return state.active if indifferent else self.setting.value == "on"
@@ -52,17 +57,10 @@ class Unit(Kind):
             return Finding(BLOCKED, wanted, "stopped", note=note, conflict=True)
         if state is None:
             return Finding(OK if wanted == "off" else DRIFT, wanted, stored="not installed")
-        stored = state.file_state == self._wanted_file_state() or (state.file_state, self._wanted_file_state()) == (
-            "static",
-            "disabled",
-        )
-        right = stored and state.active == self._wanted_active(state)
-        return Finding(
-            OK if right else DRIFT,
-            wanted=wanted,
-            running="running" if state.active else "stopped",
-            stored=state.file_state,
-        )
+        file_state = self._wanted_file_state()
+        is_stored = state.file_state == file_state or (state.file_state == "static" and file_state == "disabled")
+        is_right = is_stored and state.active == self._wanted_active(state)
+        return Finding(OK if is_right else DRIFT, wanted, "running" if state.active else "stopped", state.file_state)
 
     def check(self) -> None:
         self.host.require_room("/etc/systemd/system")
@@ -73,14 +71,14 @@ class Unit(Kind):
         wanted = UnitState(self._wanted_file_state(), self._wanted_active(state))
         self.record.remember({"state": (list(state), wanted.file_state)})
         try:
-            self._move(state, wanted)
+            self._change_state(state, wanted)
         except RtError as error:
             if not self.setting.options.get("is_helper"):
                 raise
             self.context.failed_helpers[self.setting.target] = " ".join(str(error).split())
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """Nobody else enables a unit that we wrote."""
+        """Rebuild the lost record of a unit whose file we wrote: nobody else would have enabled it."""
         ours = is_ours(self.host.read(f"/etc/systemd/system/{self.setting.target}"))
         return {"state": (["disabled", False], "enabled")} if ours else {}
 
@@ -98,15 +96,15 @@ class Unit(Kind):
             return Finding(OK)
         if state.file_state not in (original.file_state, *self.record.written("state")):
             return Finding(KEPT, stored=state.file_state)
-        self._move(
-            state, UnitState(original.file_state, state.active) if self.setting.target.endswith(".target") else original
-        )
+        is_target = self.setting.target.endswith(".target")
+        self._change_state(state, UnitState(original.file_state, state.active) if is_target else original)
         if (after := self.state()) and after.file_state == state.file_state == "masked" != original.file_state:
             raise out_of_reach(f"{self.setting.target} stays masked", "Find out what masks it")
         return Finding(OK)
 
-    def _move(self, state: UnitState, wanted: UnitState) -> None:
-        # Most units wait for the boot-time run, so that cannot wait for them.
+    def _change_state(self, state: UnitState, wanted: UnitState) -> None:
+        """Run the systemctl commands that take the unit from its present state to the wanted state."""
+        # Most units wait for the boot-time run, so that run cannot wait for them.
         without_waiting = ["--no-block"] if self.context.mode == "boot" else []
         verbs = []
         # Early in a boot, a service that does not run yet may be waiting to start.
@@ -118,7 +116,8 @@ class Unit(Kind):
         if (state.active or may_start) and not wanted.active:
             verbs.append("stop")
         if state.file_state != wanted.file_state:
-            verbs += ["unmask"] if state.file_state == "masked" else []
+            if state.file_state == "masked":
+                verbs.append("unmask")
             verbs += {"enabled": ["enable"], "disabled": ["disable"], "masked": ["mask"]}.get(wanted.file_state, [])
         for verb in verbs:
             self.host.run("systemctl", verb, "--no-reload", *without_waiting, "--", self.setting.target)

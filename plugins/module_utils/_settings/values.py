@@ -18,21 +18,27 @@ CHANGED_SINCE_BOOT = "something else has changed it since this boot set it"
 
 
 class Survey(NamedTuple):
+    """A setting's keys as they were read, sorted by what must be done with them."""
+
     # Key → the value that it holds.
     found: dict[str, str]
-    # Those among them that are worth writing.
+    # Key → the value that it holds, for the keys that are wrong and worth writing.
     wrong: dict[str, str]
-    # Key → the reason against writing it, for the other wrong ones.
+    # Key → the reason against writing it, for the other wrong keys.
     refused: dict[str, str]
 
 
 def summarise(items: Iterable[str], limit: int = 6) -> str:
+    """Join the first `limit` items with commas, and say how many more there are."""
     listed = list(items)
     return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
 class Values(Kind):
-    """A setting that is a set of keys, each with a value. Option: `disruptive` waits for consent or the next boot."""
+    """Read, write and revert a set of keys, each with a value.
+
+    Option: with `disruptive`, a change waits for consent or for the next boot.
+    """
 
     at_boot = True
     kernel_wide = True
@@ -40,44 +46,49 @@ class Values(Kind):
     lack = "this machine has no such knob, or its kernel cannot set it. Check the name, and that its driver is loaded"
     # The keys that a knob of the user's has taken over.
     overridden: frozenset[str] = frozenset()
-    # That of the last comparison. Every `apply` comes straight after one.
+    # What the last comparison found. Every `apply` comes straight after a comparison.
     _surveyed = Survey({}, {}, {})
-    # What `apply` has just read back. In a boot, where nothing else runs yet, the next comparison takes that.
+    # What `apply` has just read back. In a boot, where nothing else runs yet, the next comparison reuses it.
     _read_back: Mapping[str, str] = {}
 
     def wanted(self) -> dict[str, str]:
+        """Return the value that each of the setting's keys should have."""
         raise NotImplementedError
 
     def knob_files(self) -> dict[str, str]:
-        """The file under /sys of each key that has one."""
+        """Return the file under /sys of each key that has a file."""
         return {}
 
     def _still_wanted(self) -> dict[str, str]:
+        """Return the wanted values, without the keys that the user's own rt_sysfs has taken over."""
         return {key: value for key, value in self.wanted().items() if key not in self.overridden}
 
     def read(self, key: str) -> str | None:
-        """A key's value. None where the key does not exist."""
+        """Return a key's present value, or None where the key does not exist."""
         raise NotImplementedError
 
     def write(self, key: str, value: str) -> None:
+        """Set a key to a value. Raises OSError where the kernel refuses."""
         raise NotImplementedError
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
+        """Return whether a key's present value is as good as the wanted value."""
         return actual == wanted
 
     def describe(self, values: dict[str, str]) -> str:
+        """Return keys' values as text for a report: the value that all share, or a list of key=value."""
         distinct = {" ".join(value.split()) for value in values.values()}
         return distinct.pop() if len(distinct) == 1 else summarise(f"{key}={value}" for key, value in values.items())
 
     def refusal(self, key: str, wanted: str) -> str | None:
-        """Why a key that is wrong is not written."""
+        """Return why a key with a wrong value must not be written again, or None if it may be."""
         at_boot, keys = self.context.set_at_boot.get(self.setting.id, (None, frozenset()))
         if at_boot == self.setting.value and key in keys:
             return CHANGED_SINCE_BOOT
-        value, reason = self.context.refusals.get(self.setting.id, {}).get(key, (None, None))
-        return reason if value == wanted else None
+        return self.context.refusal(self.setting, key, wanted)
 
     def survey(self) -> Survey:
+        """Read every wanted key, and return which are found, which are wrong, and which cannot be written."""
         found, wrong, refused = self._surveyed = Survey({}, {}, {})
         read_back = self._read_back
         self._read_back = {}
@@ -100,6 +111,7 @@ class Values(Kind):
         return self._surveyed
 
     def keys_in_place(self) -> list[str]:
+        """Return the keys that had their wanted values at the last comparison."""
         found, wrong, refused = self._surveyed
         return [key for key in found if key not in wrong and key not in refused]
 
@@ -107,16 +119,11 @@ class Values(Kind):
         found, wrong, refused = self.survey()
         wanted = str(self.setting.value)
         if wrong and self.must_wait():
-            return Finding(
-                PENDING,
-                wanted,
-                self.describe(wrong),
-                note="set at the next boot, or now with rt_allow_disruption",
-                needs="reboot",
-            )
+            note = "set at the next boot, or now with rt_allow_disruption"
+            return Finding(PENDING, wanted, self.describe(wrong), note=note, needs="reboot")
         if wrong:
             return Finding(DRIFT, wanted, self.describe(wrong))
-        if dropped := self._dropped():
+        if dropped := self._dropped_keys():
             return Finding(DRIFT, wanted, self.describe(found), note=f"no longer wanted on {summarise(dropped)}")
         if not found and self.overridden:
             return Finding(OK, wanted, "left to rt_sysfs")
@@ -130,24 +137,27 @@ class Values(Kind):
         return Finding(OK, wanted, self.describe(found))
 
     def must_wait(self) -> bool:
+        """Return whether the change is disruptive, and so has to wait for consent or for the next boot."""
         was_live = any(self.record.written(key)[-1] == self.setting.value for key in self.record.keys)
         return bool(self.setting.options.get("disruptive")) and not self.context.may_disrupt(was_live)
 
-    def _dropped(self) -> list[str]:
+    def _dropped_keys(self) -> list[str]:
+        """Return the keys that we once set and no longer want, which get their originals back."""
         wanted = self._still_wanted()
         return [
             key
             for key in self.record.keys
-            if key not in wanted and not self.protects_a_cpu_still(key) and self.read(key) is not None
+            if key not in wanted and not self.is_for_protected_cpu(key) and self.read(key) is not None
         ]
 
-    def protects_a_cpu_still(self, key: str) -> bool:
-        """For a setting with a key for each of the option `cpus`, whose keys end in or hold their CPU's number."""
+    def is_for_protected_cpu(self, key: str) -> bool:
+        """Return whether a key has the number of a CPU that is still protected, and so must keep its tuning."""
         cpu = re.search(r"/(?:cpu)?(\d+)(?:/|$)", key) if "cpus" in self.setting.options else None
         return cpu is not None and int(cpu[1]) in self.context.still_protected
 
     def apply(self) -> None:
-        self._restore(dropped := self._dropped())
+        """Write each wrong key, record its original or the kernel's refusal, and put back the dropped keys."""
+        self._restore(dropped := self._dropped_keys())
         self.record.forget(dropped)
         wanted = self.wanted()
         wrong = self._surveyed.wrong
@@ -156,8 +166,8 @@ class Values(Kind):
         self.record.remember({key: (actual, wanted[key]) for key, actual in wrong.items()})
         read_back: dict[str, str] = {}
         for key, actual in wrong.items():
-            if reason := self._attempt(key, wanted[key], read_back):
-                self.context.refusals.setdefault(self.setting.id, {})[key] = [wanted[key], reason]
+            if reason := self._write_and_verify(key, wanted[key], read_back):
+                self.context.note_refusal(self.setting, key, wanted[key], reason)
                 if self.read(key) == actual:
                     untouched.append(key)
         self.was_turned_down = bool(wrong) and len(untouched) == len(wrong) and not dropped
@@ -165,8 +175,8 @@ class Values(Kind):
         self.record.forget([key for key in untouched if key in first_time])
         self._read_back = read_back if self.context.mode == "boot" else {}
 
-    def _attempt(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
-        """Write one key, and note what it holds then. Gives the reason where that is not the value."""
+    def _write_and_verify(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
+        """Write one key and read it into `read_back`. Return why it does not hold the value, or None if it does."""
         try:
             self.write(key, value)
         except OSError as error:
@@ -184,9 +194,10 @@ class Values(Kind):
         return Finding(KEPT, note="; ".join(notes), needs="reboot" if stuck else "") if notes else Finding(OK)
 
     def _restore(self, keys: list[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """Put back the originals of these keys.
+        """Put back the original values of these keys.
 
-        Gives the values that stay: those that someone else has set, and those that the kernel holds on to.
+        Returns two tables of values that stay: those that someone else has set, and those that the kernel will not
+        change.
         """
         theirs = {}
         stuck = {}
@@ -197,12 +208,13 @@ class Values(Kind):
                 continue
             if not any(self.matches(key, actual, value) for value in self.record.written(key)):
                 theirs[key] = actual
-            elif reason := self._attempt(key, original, {}):
+            elif reason := self._write_and_verify(key, original, {}):
                 stuck[key] = f"{actual} ({reason})"
         return theirs, stuck
 
 
 def reason_for(code: int | None) -> str:
+    """Return the words that explain a failed read or write of a kernel knob, from its errno."""
     if code in (_ENOTSUPP, errno.EOPNOTSUPP, errno.ENODEV, errno.ENOENT):
         return _ABSENT
     return f"the kernel refuses: {os.strerror(code or 0)}"

@@ -10,11 +10,11 @@ MODULE = "cpuidle_haltpoll"
 
 
 def is_missing(kind: Kind) -> bool:
-    """Return whether this is a guest with no idle driver, whose kernel has the module and has not yet refused it."""
+    """Return whether this guest has no idle driver, and could load the haltpoll module."""
     host = kind.host
     if host.value(f"{CPU}/cpuidle/current_driver") != "none" or not host.is_live:
         return False
-    if MODULE in kind.context.refusals.get(kind.setting.id, {}):
+    if kind.context.refusal(kind.setting, MODULE, "loaded"):
         return False
     folder = modules_folder(host, host.value("/proc/sys/kernel/osrelease") or "")
     has_module = bool(host.glob(f"{folder}/kernel/drivers/cpuidle/cpuidle-haltpoll.ko*"))
@@ -22,20 +22,22 @@ def is_missing(kind: Kind) -> bool:
 
 
 def load(kind: Kind) -> None:
-    """Load the module, and note that in the setting's record.
+    """Load the haltpoll module, and note that in the setting's record.
 
-    It refuses to load without the hypervisor's hint that vCPUs have CPUs of their own, which lasts for this boot.
+    The module refuses to load without the hypervisor's hint that vCPUs have CPUs of their own. That refusal lasts for
+    this boot.
     """
     is_first = MODULE not in kind.record.keys
     kind.record.remember({MODULE: ("", "loaded")})
     kind.host.run("modprobe", MODULE, check=False)
     if kind.host.value(f"{CPU}/cpuidle/current_driver") == "none":
-        kind.context.refusals.setdefault(kind.setting.id, {})[MODULE] = ["loaded", "it has no dedicated CPUs"]
-        kind.record.forget([MODULE] if is_first else [])
+        kind.context.note_refusal(kind.setting, MODULE, "loaded", "it has no dedicated CPUs")
+        if is_first:
+            kind.record.forget([MODULE])
 
 
 def unload(kind: Kind) -> None:
-    """Remove the module if we loaded it."""
+    """Unload the haltpoll module, if we loaded it."""
     if MODULE in kind.record.keys:
         if is_loaded(kind.host, MODULE):
             kind.host.run("modprobe", "--remove", MODULE, check=False)

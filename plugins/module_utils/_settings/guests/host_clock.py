@@ -19,21 +19,25 @@ _CLOCKSOURCES = "/sys/devices/system/clocksource/clocksource0/available_clocksou
 # chrony takes a few polls to choose a source, and then up to 12 s to slew away what it does not step.
 _PATIENCE_SECONDS = 40
 _SETTLED_SECONDS = 0.001
-# chrony's own limit.
+# chrony's own limit on nested includes.
 _DEEPEST_INCLUDE = 10
 
 
 class HostClock(Kind):
-    """chrony follows the hypervisor's clock. Options: the `file` of chrony's that gets our line, and its `unit`."""
+    """Make chrony follow the hypervisor's clock. Options: chrony's `file` that gets our line, and its `unit`."""
 
     kernel_wide = True
 
     @property
     def _path(self) -> str:
+        """Return the path of chrony's file that gets our line."""
         return str(self.setting.options["file"])
 
-    def _is_followed(self) -> bool:
-        """Waits for a chrony that has just started, so that the offset is not the one that it is about to remove."""
+    def _chrony_follows_host(self) -> bool:
+        """Return whether chrony follows the hypervisor's clock.
+
+        Waits for a chrony that has just started, so that the offset is not one that chrony is about to remove.
+        """
         for _second in range(_PATIENCE_SECONDS):
             tracking = self.host.run("chronyc", "-c", "tracking", check=False)
             if tracking.returncode:
@@ -56,7 +60,7 @@ class HostClock(Kind):
             return Finding(DRIFT, wanted, note=f"{DEVICE} is missing")
         if self.context.mode != "audit":
             return Finding(OK, wanted, stored=wanted)
-        is_followed = self._is_followed()
+        is_followed = self._chrony_follows_host()
         offset_us = round(self.host.clock_offset_ns(DEVICE) / 1000, 1)
         offset = f"{offset_us:+.1f} us"
         if is_followed:
@@ -65,6 +69,7 @@ class HostClock(Kind):
         return Finding(BLOCKED, wanted, offset, note=note, conflict=True, clock_offset_us=offset_us)
 
     def check(self) -> None:
+        """Refuse a machine without kvmclock, or whose chrony would not read our file."""
         if "kvm-clock" not in (self.host.value(_CLOCKSOURCES) or ""):
             raise RtError(
                 "rt_guest_clock='host': it needs kvmclock, which this machine lacks. "
@@ -89,13 +94,13 @@ class HostClock(Kind):
             for word in words.split():
                 pattern = os.path.normpath(f"{word}/*.conf" if directive.lower() == "confdir" else word)
                 others = self.host.glob(pattern) if pattern.startswith("/") else []
-                if PurePosixPath(self._path).match(pattern) or any(
-                    self._leads_to_ours(one, depth + 1) for one in others
-                ):
+                is_named = PurePosixPath(self._path).match(pattern)
+                if is_named or any(self._leads_to_ours(one, depth + 1) for one in others):
                     return True
         return False
 
     def _require_read(self) -> None:
+        """Raise an error if chrony would not read the file that gets our line."""
         if unread := self._why_unread():
             raise RtError(f"rt_guest_clock='host': {unread}.")
 
@@ -103,6 +108,7 @@ class HostClock(Kind):
         return [self._path]
 
     def apply(self) -> None:
+        """Load ptp_kvm, add its clock to chrony's configuration, and restart chrony."""
         self._require_read()
         # chrony would not start at all with a clock that it cannot open.
         self.host.run("modprobe", "ptp_kvm", check=False)

@@ -16,7 +16,7 @@ from ..values import reason_for, summarise
 from .irq_choice import PerInterrupt
 
 _SAMPLE_SECONDS = 0.5
-# In a capture: those that an exported script could not move.
+# In a capture: the interrupts that an exported script could not move.
 _FIXED = f"{RUN}/fixed-irqs"
 _MANAGED = "the kernel manages it"
 # What a write to an interrupt that cannot move gives. EINVAL comes from a chip that only passes interrupts on, as Intel
@@ -28,11 +28,13 @@ _MORE_VECTORS = "those CPUs have no interrupt vector left. Give them more CPUs, 
 
 @cache
 def _is_within(cpus: str, allowed: str) -> bool:
-    """Whether a CPU list lies within another. Thousands of interrupts have the same few lists."""
+    """Return whether one CPU list lies within another. Cached, since thousands of interrupts share a few lists."""
     return kernel_cpus(cpus) <= kernel_cpus(allowed)
 
 
 class Irq(PerInterrupt):
+    """Move device interrupts onto the CPUs in the value. Options: `only` or `but`, which choose the interrupts."""
+
     _has_tried = False
 
     def apply(self) -> None:
@@ -40,19 +42,25 @@ class Irq(PerInterrupt):
         super().apply()
 
     def _file(self, key: str, name: str = "smp_affinity_list") -> str:
+        """Return the path of one of an interrupt's files in /proc/irq."""
         return f"/proc/irq/{self.numbers()[key]}/{name}"
 
     def read(self, key: str) -> str | None:
+        """Return the CPU list on which an interrupt may fire, or None if there is no such interrupt."""
         number = self.numbers().get(key)
         return number and self.host.value(f"/proc/irq/{number}/smp_affinity_list")
 
     def write(self, key: str, value: str) -> None:
+        """Set the CPU list on which an interrupt may fire."""
         self.host.set_value(self._file(key), value)
 
-    def _attempt(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
-        """The kernel takes a mask whole, or fails the write. So a boot, which has thousands to set, reads none back."""
+    def _write_and_verify(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
+        """Set an interrupt's CPUs, and return why that failed, or None.
+
+        The kernel takes a mask whole, or fails the write. So a boot, which has thousands to set, reads none back.
+        """
         if self.context.mode != "boot":
-            return super()._attempt(key, value, read_back)
+            return super()._write_and_verify(key, value, read_back)
         try:
             self.write(key, value)
         except OSError as error:
@@ -61,10 +69,12 @@ class Irq(PerInterrupt):
         return None
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
+        """Return whether an interrupt's CPUs lie within the wanted CPUs."""
         # Any part of the allowed set will do, which leaves irqbalance and drivers free to spread the load.
         return _is_within(actual, wanted)
 
     def refusal(self, key: str, wanted: str) -> str | None:
+        """Return why an interrupt cannot be moved, as when the kernel manages it, or None if a move is worth a try."""
         # In a boot, the write itself tells sooner.
         if self.context.mode != "boot" and not os.stat(self.host.path(self._file(key))).st_mode & 0o200:
             return _MANAGED
@@ -78,25 +88,31 @@ class Irq(PerInterrupt):
         return None if reason == _NO_VECTOR and not self._has_tried and self.context.mode != "audit" else reason
 
     def describe(self, values: dict[str, str]) -> str:
+        """List interrupts with their CPUs, for a report."""
         return summarise(self._label(key, cpus) for key, cpus in values.items())
 
     def _label(self, key: str, cpus: str) -> str:
+        """Return text such as "IRQ 24 (eth0) on CPU 1"."""
         number = self.numbers()[key]
         return f"IRQ {number}{'' if key == f'irq {number}' else f' ({key})'} on CPU {cpus}"
 
     def compare(self) -> Finding:
         found, wrong, refused = self.survey()
         wanted = f"CPU {self.setting.value}"
-        pin = "only" in self.setting.options
         if wrong:
             return Finding(DRIFT, wanted, self.describe(wrong))
-        if self._dropped():
+        if self._dropped_keys():
             return Finding(DRIFT, wanted, note="some of its interrupts now belong to another setting")
-        if pin and not self.select(self.setting.options["only"]):
-            if self.setting.options["only"].get("of_guest"):
+        if (pin := self.setting.options.get("only")) and not self.select(pin):
+            if pin.get("of_guest"):
                 return Finding(OK, wanted, "absent", note="they are pinned once the guest's driver asks for them")
             note = "no such interrupt exists now; it is pinned when it appears. Check the name, the driver and the link"
             return Finding(PENDING, wanted, "absent", note=note, needs="user")
+        return self._compare_effective(found, refused)
+
+    def _compare_effective(self, found: dict[str, str], refused: dict[str, str]) -> Finding:
+        """Return the finding once no mask is left to write: which interrupts cannot move, or have not moved yet."""
+        wanted = f"CPU {self.setting.value}"
         movable = [key for key in found if key not in refused]
         is_short = self._is_short_of_vectors(len(movable))
         waiting = self._not_yet_moved(movable) if is_short or self.context.mode == "audit" else {}
@@ -113,20 +129,25 @@ class Irq(PerInterrupt):
         reasons = sorted(set(refused.values()).difference(_SIGNS_OF_MANAGED))
         notes += [_MORE_VECTORS if reason == _NO_VECTOR else reason for reason in reasons]
         running = f"{len(found) - len(refused)} of {len(found)} IRQs in place"
-        conflict = bool(reasons or (pin and refused))
+        conflict = bool(reasons or (refused and "only" in self.setting.options))
         return Finding(BLOCKED if refused else OK, wanted, running, note="; ".join(notes), conflict=conflict)
 
     def _is_short_of_vectors(self, count: int) -> bool:
-        """Runs that systemd starts report to nobody, so they do not look."""
+        """Return whether `count` interrupts need more x86 vectors than the wanted CPUs have.
+
+        Runs that systemd starts report to nobody, so they get False without a look.
+        """
         is_over = count > VECTORS_PER_CPU * len(kernel_cpus(self.setting.value))
         return is_over and self.context.mode not in ("boot", "event") and is_x86(self.host)
 
     def _not_yet_moved(self, keys: list[str]) -> dict[str, str]:
+        """Return the effective CPUs of each of these interrupts that is still delivered outside its wanted CPUs."""
         wanted = self.wanted()
         effective = {key: self.host.value(self._file(key, "effective_affinity_list")) or "" for key in keys}
         return {key: cpus for key, cpus in effective.items() if not _is_within(cpus, wanted[key])}
 
     def _still_firing(self, waiting: dict[str, str]) -> dict[str, str]:
+        """Watch interrupts that have not moved for half a second, and return the old CPUs on which each still fires."""
         if not waiting:
             return {}
         sampled = {cpu for cpus in waiting.values() for cpu in kernel_cpus(cpus)}
@@ -137,10 +158,8 @@ class Irq(PerInterrupt):
         for key, cpus in self._not_yet_moved(list(waiting)).items():
             old = before.get(self.numbers()[key])
             new = after.get(self.numbers()[key])
-            if (
-                old
-                and new
-                and (hit := [cpu for cpu in kernel_cpus(cpus) if new.counts.get(cpu) != old.counts.get(cpu)])
-            ):
+            if not old or not new:
+                continue
+            if hit := [cpu for cpu in kernel_cpus(cpus) if new.counts.get(cpu) != old.counts.get(cpu)]:
                 firing[key] = format_cpus(hit)
         return firing

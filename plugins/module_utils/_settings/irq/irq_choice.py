@@ -13,17 +13,18 @@ from ..._machine.devices.port_names import ADDRESS, address_in
 from ..values import Values
 
 Selector = Mapping[str, Any]
-# Keys, by their queue or by their handler's name.
+# Interrupts' keys, by their queue or by their handler's name. None has all of them.
 Index = dict["int | str | None", list[str]]
 
 
 def _ways_to_name(key: str) -> set[str]:
+    """Return the names that select an interrupt: its whole name, and the name of each handler that shares it."""
     name = key.partition("#")[0]
     return {name, *handlers_in(name)}
 
 
 class PerInterrupt(Values):
-    """A setting with a value for each interrupt.
+    """The base of settings with a value for each interrupt.
 
     Keys are handlers' names, since numbers change when a driver reloads or the machine reboots.
     """
@@ -32,12 +33,15 @@ class PerInterrupt(Values):
     self_contained = True
 
     def interrupts(self) -> dict[str, Interrupt]:
+        """Return the rows of /proc/interrupts, by interrupt number."""
         return self.context.once("interrupts", lambda: read_interrupts(self.host))
 
     def numbers(self) -> dict[str, str]:
-        return self.context.once("irq numbers", self._name_numbers)
+        """Return each interrupt's present number, by its key."""
+        return self.context.once("irq numbers", self._read_numbers)
 
-    def _name_numbers(self) -> dict[str, str]:
+    def _read_numbers(self) -> dict[str, str]:
+        """Read each interrupt's number by its key, which is its name, with "#2" and so on for a repeated name."""
         numbers = {}
         seen = Counter[str]()
         for number in sorted(filter(str.isdigit, self.host.names("/proc/irq")), key=int):
@@ -51,7 +55,7 @@ class PerInterrupt(Values):
         return dict.fromkeys(self.chosen(), self.setting.value)
 
     def _index(self, device: str) -> Index:
-        """A device's interrupts, or all, so that a pin finds its own without a look at each."""
+        """Return a device's interrupts, or with no device all, indexed by queue and by handler's name."""
         names = {key: key.partition("#")[0] for key in self.numbers()}
         if device:
             numbers = device_interrupts(self.host, device, self.interrupts())
@@ -67,7 +71,7 @@ class PerInterrupt(Values):
         return index
 
     def device_of(self, selector: Selector) -> str | None:
-        """Return a pin's interface or PCI address. It is empty for a pin by name alone, and None where it is absent."""
+        """Return the interface or PCI address that a pin names: "" if it names none, None if the device is absent."""
         device: str = selector["device"]
         if "function" in selector:
             from ..._machine.devices.sriov import address_of
@@ -81,7 +85,7 @@ class PerInterrupt(Values):
         return link or address_in(device) or None
 
     def select(self, selector: Selector) -> list[str]:
-        """The keys that one entry of rt_irq_pins names."""
+        """Return the keys of the interrupts that one entry of rt_irq_pins names."""
         if (device := self.device_of(selector)) is None:
             return []
         pattern = selector["name"] or "*"
@@ -94,17 +98,19 @@ class PerInterrupt(Values):
         ]
 
     def _owners(self) -> dict[str, Selector]:
-        """Each pinned key's selector. Where two name it, the later one has it."""
+        """Return the selector that pins each pinned interrupt. Where two name an interrupt, the later wins."""
         selectors = [one.options["only"] for one in self.context.planned if one.kind == "irq" and "only" in one.options]
         return {key: selector for selector in selectors for key in self.select(selector)}
 
     def chosen(self) -> list[str]:
-        """The interrupts that this setting is for.
+        """Return the keys of the interrupts that this setting is for.
 
-        Those of the option `only` that no later pin has; or else all, less those of the selectors in `but`.
+        With the option `only`, these are its interrupts that no later pin takes. Otherwise they are all interrupts but
+        those that the selectors in `but` name.
         """
 
         def choose() -> list[str]:
+            """Work out the keys of this setting's interrupts, from its option `only` or `but`."""
             if only := self.setting.options.get("only"):
                 owners = self.context.once("irq owners", self._owners)
                 return [key for key in self.select(only) if owners.get(key, only) == only]

@@ -1,4 +1,4 @@
-"""The priority of the threads that handle some interrupts."""
+"""The kernel threads that handle interrupts."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from .irq_choice import PerInterrupt
 
 
 class IrqThread(PerInterrupt):
+    """Set the scheduling policy and priority of the threads that handle some interrupts."""
+
     def _find_threads(self) -> dict[str, list[int]]:
         """Return the ids of each interrupt's threads, by its number. A secondary one, irq/N-s-…, keeps its priority."""
         threads: dict[str, list[int]] = {}
@@ -20,17 +22,20 @@ class IrqThread(PerInterrupt):
         return threads
 
     def _threads(self, key: str) -> list[int]:
-        """A shared interrupt has a thread for each handler, and stays masked until all of them have run."""
+        """Return the ids of an interrupt's threads.
+
+        A shared interrupt has a thread for each handler, and stays masked until all of them have run.
+        """
         return self.context.once("irq threads", self._find_threads).get(self.numbers().get(key, ""), [])
 
     def read(self, key: str) -> str | None:
-        """Return the policy and priority of an interrupt's threads. Where they differ, that of one which is wrong."""
+        """Return the policy and priority of an interrupt's threads. Where they differ, return a wrong thread's."""
         threads = (read_thread(self.host, f"/proc/{number}") for number in self._threads(key))
         values = (f"{thread.policy} {thread.priority}" for thread in threads if thread)
         return min(values, key=lambda value: value == self.setting.value, default=None)
 
     def _has_handler(self, key: str) -> bool:
-        """Whether a driver uses this interrupt. One that it has freed, as for a link that went down, stays listed."""
+        """Return whether a driver uses an interrupt. A freed interrupt, as of a link that is down, stays listed."""
         interrupt = self.interrupts().get(self.numbers()[key])
         return bool(interrupt and interrupt.name)
 
@@ -49,6 +54,7 @@ class IrqThread(PerInterrupt):
         return finding if handled else Finding(OK, finding.wanted, "absent")
 
     def write(self, key: str, value: str) -> None:
+        """Set the policy and priority of all of an interrupt's threads, from a value such as "fifo 50"."""
         policy, priority = value.split()
         for thread in self._threads(key):
             self.host.set_scheduler(thread, policy, int(priority))

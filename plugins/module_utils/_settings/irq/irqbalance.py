@@ -17,23 +17,26 @@ PINNED = "/run/quietcore/pinned-irqs"
 
 
 class Irqbalance(Kind):
-    """The CPUs that irqbalance must leave alone. Our block stands last in the file, since the last assignment wins.
+    """Ban irqbalance from the CPUs in the value, by a block at the end of its file, where the last assignment wins.
 
-    It leaves pinned interrupts alone by the script in the option `policy`, or with `ban_pinned` by their numbers.
+    Options: irqbalance leaves pinned interrupts alone by the script in `policy`, or with `ban_pinned` by their numbers.
     """
 
     # It may still ban CPUs that only the last boot isolated.
     at_boot = True
 
     def _unit_text(self) -> str:
+        """Return the text of irqbalance's systemd unit, with its drop-ins."""
         paths = systemd.unit_files(self.host, UNIT)[:1] + self.host.glob(f"/etc/systemd/system/{UNIT}.d/*.conf")
         return "\n".join(self.host.read(path) or "" for path in paths)
 
-    def _path(self) -> str | None:
+    def _environment_file(self) -> str | None:
+        """Return the path of the last EnvironmentFile under /etc that irqbalance's unit reads, or None."""
         files = re.findall(r"^EnvironmentFile=-?(/etc/\S+)", self._unit_text(), re.MULTILINE)
         return str(files[-1]) if files else None
 
     def _arguments_variable(self) -> str | None:
+        """Return the name of the variable from which irqbalance's unit takes its arguments, or None."""
         found = re.search(r"^ExecStart=.*\$\{?(\w+)", self._unit_text(), re.MULTILINE)
         return found[1] if found else None
 
@@ -44,7 +47,8 @@ class Irqbalance(Kind):
         pinned = self.host.read(PINNED) if self.setting.options.get("ban_pinned") else ""
         return [f"--banirq={number}" for number in (pinned or "").split()]
 
-    def _wanted(self, text: str) -> str:
+    def _with_our_block(self, text: str) -> str:
+        """Return the text of irqbalance's environment file with our banned CPUs and arguments at its end."""
         # A mask in the older variable would override the list.
         lines = [f"IRQBALANCE_BANNED_CPULIST={self.setting.value}\n", "IRQBALANCE_BANNED_CPUS=\n"]
         theirs = OWN_BLOCK.taken_from(text)
@@ -56,14 +60,14 @@ class Irqbalance(Kind):
 
     def compare(self) -> Finding:
         wanted = f"bans CPU {self.setting.value}"
-        path = self._path()
+        path = self._environment_file()
         if path is None:
             return Finding(OK, wanted, stored="not installed, or masked")
         text = self.host.read(path) or ""
         banned = re.findall(r"^IRQBALANCE_BANNED_CPULIST=(.*)", text, re.MULTILINE)
         stored = f"bans CPU {banned[-1]}" if banned else "no list"
-        if text != self._wanted(text):
-            return Finding(DRIFT, wanted, stored=stored, diff=text_diff(path, text, self._wanted(text)))
+        if text != self._with_our_block(text):
+            return Finding(DRIFT, wanted, stored=stored, diff=text_diff(path, text, self._with_our_block(text)))
         # The mark outlives a run that was interrupted between the write and the restart.
         if "restart" in self.record.keys:
             return Finding(DRIFT, wanted=wanted, running="not yet restarted", stored=stored)
@@ -76,17 +80,18 @@ class Irqbalance(Kind):
         return Finding(OK, wanted, stored=stored)
 
     def check(self) -> None:
-        self.host.require_writable(str(self._path()))
+        self.host.require_writable(str(self._environment_file()))
 
     def apply(self) -> None:
-        path = str(self._path())
+        path = str(self._environment_file())
         self.record.remember({path: (self.host.exists(path), "block"), "restart": (None, "due")})
-        self.host.replace(path, self._wanted(self.host.read(path) or ""))
+        self.host.replace(path, self._with_our_block(self.host.read(path) or ""))
         self._restart()
         self.record.forget(["restart"])
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        path = self._path()
+        """Rebuild the lost record of an irqbalance file that already has our block."""
+        path = self._environment_file()
         text = (path and self.host.read(path)) or ""
         rest = OWN_BLOCK.taken_from(text)
         return {path: (bool(rest), "block")} if path and rest != text else {}
@@ -96,7 +101,9 @@ class Irqbalance(Kind):
 
     def check_revert(self) -> None:
         # Purging the package takes the file away for good.
-        for path in self.files() if systemd.unit_files(self.host, UNIT) else ():
+        if not systemd.unit_files(self.host, UNIT):
+            return
+        for path in self.files():
             if self.record.original(path) and not self.host.exists(path):
                 raise out_of_reach(f"{path} is missing", "Restore it, or create it empty")
 
@@ -112,25 +119,27 @@ class Irqbalance(Kind):
         return Finding(OK)
 
     def _restart(self) -> None:
+        """Restart irqbalance if it runs, except during a boot."""
         # At boot irqbalance is still waiting for us, so a restart would wait for ever.
-        if self._path() and systemd.is_running(self.host) and self.context.mode != "boot":
+        if self._environment_file() and systemd.is_running(self.host) and self.context.mode != "boot":
             self.host.run("systemctl", "try-restart", "--", UNIT)
 
 
 class IrqbalanceExemptions(PerInterrupt):
-    """Lists the numbers that our pins have now, for irqbalance's policy script or its arguments."""
+    """Write the pinned interrupts' present numbers to a file, for irqbalance's policy script or its arguments."""
 
-    def _numbers(self) -> str:
+    def _pinned_numbers(self) -> str:
+        """Return the present numbers of the pinned interrupts, one to a line."""
         return "".join(
             f"{self.numbers()[key]}\n" for selector in self.setting.options["pins"] for key in self.select(selector)
         )
 
     def compare(self) -> Finding:
         listed = self.host.read(PINNED) or ""
-        wanted = self._numbers()
+        wanted = self._pinned_numbers()
         return Finding(OK if listed == wanted else DRIFT, " ".join(wanted.split()), " ".join(listed.split()))
 
     def apply(self) -> None:
-        self.host.replace(PINNED, self._numbers())
-        if self.context.mode != "boot" and systemd.unit_states(self.host, [UNIT]).get(UNIT, ("", False))[1]:
+        self.host.replace(PINNED, self._pinned_numbers())
+        if self.context.mode != "boot" and (unit := systemd.unit_states(self.host, [UNIT]).get(UNIT)) and unit.active:
             self.host.run("systemctl", "try-restart", "--", UNIT)

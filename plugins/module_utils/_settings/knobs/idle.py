@@ -12,21 +12,21 @@ from ..model import DRIFT, OK, UNSUPPORTED, Finding
 from .sysfs import Sysfs
 
 FIRST_STATE = "first idle state"
-# To this knob, 0 means "no limit", and this that no latency is tolerated: the CPU stays in state 0.
+# To the kernel, 0 means "no limit", and "n/a" means that no latency is tolerated: the CPU stays in state 0.
 NO_LATENCY = "n/a"
-# For a table that does not say. C1 usually costs from 1 to this.
+# For an idle state that gives no latency. C1 usually costs from 1 to 3 us.
 _USUAL_LATENCY_US = 3
 
 
 class IdleLatency(Sysfs):
-    """The longest wake-up that a CPU's idle states may cost.
+    """Limit the wake-up latency that CPUs' idle states may cost.
 
-    The value is the knob's own, or FIRST_STATE for the least that lets each CPU sleep rather than poll.
+    The value is what the knob takes, or FIRST_STATE for the least limit that lets each CPU sleep rather than poll.
     """
 
     on_event = True
 
-    def _driver(self) -> str | None:
+    def _idle_driver(self) -> str | None:
         return self.host.value(f"{CPU}/cpuidle/current_driver")
 
     def wanted(self) -> dict[str, str]:
@@ -34,15 +34,17 @@ class IdleLatency(Sysfs):
 
     @cached_property
     def _limits(self) -> dict[str, str]:
+        """Return the latency limit for each CPU's knob, with FIRST_STATE worked out from the CPU's idle states."""
         wanted = super().wanted()
         if self.setting.value != FIRST_STATE:
             return wanted
         # A guest leaves for its hypervisor in every state but the polling one.
-        if self._driver() == "haltpoll":
+        if self._idle_driver() == "haltpoll":
             return dict.fromkeys(wanted, NO_LATENCY)
-        return {path: self._first_sleep(os.path.dirname(os.path.dirname(path))) for path in wanted}
+        return {path: self._first_sleep_latency(os.path.dirname(os.path.dirname(path))) for path in wanted}
 
-    def _first_sleep(self, cpu_folder: str) -> str:
+    def _first_sleep_latency(self, cpu_folder: str) -> str:
+        """Return the latency limit that lets a CPU enter its shallowest sleep state, and none deeper."""
         # On ARM, state 0 is already a sleep.
         if self.host.value(f"{cpu_folder}/cpuidle/state0/name") != "POLL":
             return NO_LATENCY
@@ -53,6 +55,7 @@ class IdleLatency(Sysfs):
         return None if key == haltpoll.MODULE else super().read(key)
 
     def apply(self) -> None:
+        """Load a guest's idle driver if it is missing, then set the CPUs' latency limits."""
         if haltpoll.is_missing(self):
             haltpoll.load(self)
             # The limits follow from the driver.
@@ -68,7 +71,7 @@ class IdleLatency(Sysfs):
         if haltpoll.is_missing(self):
             return Finding(DRIFT, str(self.setting.value), "no idle driver", note=f"{haltpoll.MODULE} is not loaded")
         finding = super().compare()
-        if finding.state == OK and self._driver() == "none":
+        if finding.state == OK and self._idle_driver() == "none":
             # With no driver a CPU never sleeps deeply, which meets any limit but that of no sleep at all.
             is_met = self.setting.value != NO_LATENCY or "idle=poll" in live_arguments(self.host)
             if is_met and self.setting.options.get("asked"):

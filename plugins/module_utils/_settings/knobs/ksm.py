@@ -13,10 +13,7 @@ _UNMERGE = "2"
 
 
 class Ksm(Values):
-    """Kernel samepage merging.
-
-    Stopping it leaves pages merged, and each faults on its next write; so it is off only once none is.
-    """
+    """Switch off kernel samepage merging (KSM), and unmerge its pages, since each would fault on its next write."""
 
     def wanted(self) -> dict[str, str]:
         return {f"{_KSM}/run": _UNMERGE}
@@ -31,21 +28,23 @@ class Ksm(Values):
         self.host.set_value(key, value)
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
-        return actual == wanted or (wanted == _UNMERGE and actual == "0" and not self._count("pages_shared"))
+        """Return whether KSM has the wanted mode. Stopped, with no page merged, is as good as unmerged."""
+        return actual == wanted or (wanted == _UNMERGE and actual == "0" and not self._counter("pages_shared"))
 
     def describe(self, values: dict[str, str]) -> str:
-        return (
-            "off" if all(self.matches(key, value, _UNMERGE) for key, value in values.items()) else "merging or merged"
-        )
+        is_off = all(self.matches(key, value, _UNMERGE) for key, value in values.items())
+        return "off" if is_off else "merging or merged"
 
     def waits_for_every_cpu(self) -> bool:
         return True
 
-    def _count(self, name: str) -> int:
+    def _counter(self, name: str) -> int:
+        """Return one of KSM's counters, such as pages_shared."""
         return int(self.host.value(f"{_KSM}/{name}") or 0)
 
     def check(self) -> None:
-        needed = self._count("pages_sharing") * os.sysconf("SC_PAGE_SIZE") // 1024
+        """Refuse to unmerge pages that would not fit in the available memory."""
+        needed = self._counter("pages_sharing") * os.sysconf("SC_PAGE_SIZE") // 1024
         available = meminfo(self.host).get("MemAvailable", 0)
         if needed > available:
             raise RtError(

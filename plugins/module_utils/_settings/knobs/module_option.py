@@ -1,4 +1,4 @@
-"""A parameter that its module reads only when it loads, from a file in modprobe.d. This is only ever read."""
+"""A parameter that its module reads only when it loads, from a file in modprobe.d."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from .sysfs import Sysfs
 
 
 class ModuleOption(Sysfs):
+    """Check a loaded kernel module's parameter, and ask for a reboot where it differs. Writes nothing."""
+
     at_boot = False
 
     def compare(self) -> Finding:

@@ -21,10 +21,7 @@ _SWAP_LINE = re.compile(r"^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap(?:\s|$))", re.M
 
 
 class Fstab(Kind):
-    """Keeps swap out of /etc/fstab.
-
-    Each swap line becomes a marked comment, so taking the mark away gives back the same bytes.
-    """
+    """Comment out the swap lines of /etc/fstab, with a mark whose removal gives back the same bytes."""
 
     def compare(self) -> Finding:
         text = self.host.read(self.setting.target) or ""
@@ -40,6 +37,7 @@ class Fstab(Kind):
         self.host.require_writable(self.setting.target)
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """Rebuild the lost record of an fstab that has our mark on its swap lines."""
         return _COMMENTED if _MARK in (self.host.read(self.setting.target) or "") else {}
 
     def files(self) -> list[str]:
@@ -63,12 +61,14 @@ class Fstab(Kind):
 
 
 class Swap(Kind):
+    """Switch off every swap device that is in use."""
+
     at_boot = True
     on_event = True
     kernel_wide = True
 
-    def _active(self) -> dict[str, tuple[int, int]]:
-        """Each device's use in KiB, and its priority."""
+    def _active_devices(self) -> dict[str, tuple[int, int]]:
+        """Return the KiB in use and the priority of each active swap device."""
         rows = (line.split() for line in (self.host.read("/proc/swaps") or "").splitlines()[1:])
         return {
             re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), row[0]): (int(row[3]), int(row[4]))
@@ -76,24 +76,24 @@ class Swap(Kind):
         }
 
     def compare(self) -> Finding:
-        active = self._active()
+        active = self._active_devices()
         uptime = float((self.host.value("/proc/uptime") or "0").split()[0])
         if self.context.mode == "event" and uptime > _BOOT_SECONDS:
             return Finding(OK, "off")
         return Finding(DRIFT if active else OK, "off", ", ".join(active) or "off")
 
     def check(self) -> None:
-        used = sum(kib for kib, _priority in self._active().values())
+        """Refuse to switch swap off where its content would not fit in the available memory."""
+        used = sum(kib for kib, _priority in self._active_devices().values())
         available = meminfo(self.host).get("MemAvailable", 0)
         if used > available * 0.9:
             raise RtError(
-                f"rt_memory_swap=false: {used // 1024} MiB is swapped out, "
-                f"and only {available // 1024} MiB of memory is "
-                "available to take it. Free some memory, or set rt_memory_swap: true."
+                f"rt_memory_swap=false: {used // 1024} MiB is swapped out, and only {available // 1024} MiB of memory "
+                "is available to take it. Free some memory, or set rt_memory_swap: true."
             )
 
     def apply(self) -> None:
-        active = self._active()
+        active = self._active_devices()
         self.record.remember({device: (priority, "off") for device, (_used, priority) in active.items()})
         for device in active:
             self.host.run("swapoff", "--", device)
@@ -102,8 +102,9 @@ class Swap(Kind):
         return True
 
     def revert(self) -> Finding:
+        """Switch the recorded swap devices on again, with their original priorities."""
         failed = []
-        off = set(self.record.keys) - set(self._active()) - {_FAILED_IN}
+        off = set(self.record.keys) - set(self._active_devices()) - {_FAILED_IN}
         for device in sorted(off, key=self.record.original, reverse=True):
             priority = self.record.original(device)
             # Negative priorities are the kernel's own, handed out in order.

@@ -17,11 +17,12 @@ class StoredSysctls(NamedTuple):
     """The lines of the sysctl.d files, in the order in which they are applied."""
 
     by_path: dict[str, list[OtherWriter]]
-    # Those whose name is a pattern.
+    # The lines whose name is a pattern.
     patterns: list[OtherWriter]
 
 
 def stored_sysctls(host: Host) -> StoredSysctls:
+    """Read the lines of the host's sysctl.d files, grouped by the sysctl that each sets."""
     stored = StoredSysctls({}, [])
     for line in sysctl_lines(host):
         stored.by_path.setdefault(line["what"], []).append(line)
@@ -36,20 +37,21 @@ def moved_to_debugfs(path: str) -> str:
 
 
 class Sysctl(Sysfs):
-    """One sysctl.
+    """Set one sysctl, and check that no later sysctl.d file overrides it at boot.
 
-    Options: `first_number`, for a row of numbers of which we set only the first; `realtime_only`, for one that is not
-    set while an ordinary kernel runs.
+    Options: `first_number`, for a row of numbers of which we set only the first; `realtime_only`, for a sysctl that is
+    not set while an ordinary kernel runs.
     """
 
     self_contained = True
 
-    def _own(self, value: str) -> str:
+    def _our_part(self, value: str) -> str:
+        """Return the part of a sysctl's value that we set: all of it, or only its first number."""
         return " ".join(value.split()[:1]) if self.setting.options.get("first_number") else value
 
     def read(self, key: str) -> str | None:
         value = super().read(key)
-        return value and self._own(value)
+        return value and self._our_part(value)
 
     def wanted(self) -> dict[str, str]:
         path = sysctl_path(self.setting.target)
@@ -60,7 +62,7 @@ class Sysctl(Sysfs):
 
     def apply(self) -> None:
         if self._waits_for_the_rt_kernel():
-            # The record is the sign that it only waits for that kernel's boot.
+            # A record shows `compare` that the sysctl only waits for that kernel's boot.
             self.record.remember({key: (found, self.setting.value) for key, found in self._surveyed.wrong.items()})
         else:
             super().apply()
@@ -79,7 +81,7 @@ class Sysctl(Sysfs):
         setters = stored.by_path.get(path) or [one for one in stored.patterns if fnmatchcase(path, one["what"])]
         if setters:
             last = setters[-1]
-            finding.stored = self._own(last["value"])
+            finding.stored = self._our_part(last["value"])
             ours = any("quietcore" in os.path.basename(one["path"]) for one in setters[:-1])
             if ours and finding.stored != self.setting.value and (finding.state == OK or finding.running):
                 finding.conflict = True

@@ -1,4 +1,4 @@
-"""A knob under /sys or /proc. The target may hold wildcards, or `{cpu}` for each of the option `cpus`."""
+"""Knobs under /sys and /proc."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ _FOR_EVERY_CPU = re.compile(
 
 
 class Sysfs(Values):
-    """One knob, or one for each CPU or match of a pattern.
+    """Set a knob under /sys or /proc. The target may hold wildcards, or `{cpu}` for each of the option `cpus`.
 
-    Options: `mask` compares hexadecimal CPU masks; `also` lists other readings that are as good as the value.
-
-    With `on_event` the knob can come late, with its driver. With `unless_hidden` it does not apply under lockdown.
-    `or_else` is another driver's knob for the same thing. `if_denied` says why the kernel can refuse every write.
+    Options: `mask` compares hexadecimal CPU masks. `also` lists other readings that are as good as the value. With
+    `on_event` the knob can come late, with its driver. With `unless_hidden` it does not apply under lockdown. `or_else`
+    is another driver's knob for the same thing. `if_denied` says why the kernel can refuse every write.
     """
 
     def wanted(self) -> dict[str, str]:
+        """Return the wanted value for each file that the target names, by the file's path."""
         target = self.setting.target
         options = self.setting.options
         if "cpus" in options:
@@ -39,10 +39,7 @@ class Sysfs(Values):
         return {path: path for path in self.wanted()}
 
     def read(self, key: str) -> str | None:
-        """A knob's value.
-
-        Exactly as it stands, since it may have to be written back. Of `always [madvise] never`, the choice.
-        """
+        """Return a knob's exact text, which may have to be written back. Of `always [madvise] never`, the choice."""
         try:
             text = self.host.read(key)
         except PermissionError:
@@ -58,6 +55,7 @@ class Sysfs(Values):
         self.host.set_value(key, value)
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
+        """Return whether a knob's value is as good as the wanted value, ignoring spacing, and taking Y for 1."""
         if self.setting.options.get("mask"):
             return from_mask(actual) == from_mask(wanted)
         switch = {"Y": "1", "N": "0"}
@@ -67,6 +65,7 @@ class Sysfs(Values):
         return switch.get(actual, actual) == switch.get(wanted, wanted) or actual in also
 
     def refusal(self, key: str, wanted: str) -> str | None:
+        """Return why a knob must not be written again, which in a capture includes a denied write by our script."""
         is_denied = not self.host.is_live and key in (self.host.read(_DENIED) or "").splitlines()
         return reason_for(errno.EPERM) if is_denied else super().refusal(key, wanted)
 

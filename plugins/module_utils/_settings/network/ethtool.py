@@ -1,4 +1,4 @@
-"""One of an interface's channel counts, coalescing values or offloads, or its energy saving."""
+"""The settings of a NIC that ethtool reads and changes."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ OFFLOADS = {
     "ntuple": "ntuple-filters",
     "rxhash": "receive-hashing",
 }
-# ethtool also takes the kernel's names for some of those, and never shows them.
+# ethtool also takes the kernel's names for some offloads, and never shows them.
 _KERNEL_NAMES = {
     "rx-checksum": "rx",
     "tx-generic-segmentation": "gso",
@@ -44,29 +44,31 @@ _SWITCHES = {
 }
 
 
-def _tidy(group: str, shown: str) -> str:
-    """Brings all four listings to lines of `name: value`, by the names that set them."""
+def _normalise_listing(group: str, shown: str) -> str:
+    """Rewrite ethtool's output as lines of `name: value`, with the names that ethtool takes to set them."""
     shown = shown.lower().rpartition("current hardware settings:")[2]
     shown = re.sub(r"adaptive rx: (\S+) +tx: (\S+)", r"adaptive-rx: \1\nadaptive-tx: \2", shown)
     shown = re.sub(r"x-frame-(low|high):", r"x-frames-\1:", shown)
     shown = shown.replace("eee status: enabled", "eee: on").replace("eee status: disabled", "eee: off")
-    for short, long in OFFLOADS.items() if group == "offloads" else ():
-        shown = shown.replace(f"\n{long}:", f"\n{short}:")
+    if group == "offloads":
+        for short, long in OFFLOADS.items():
+            shown = shown.replace(f"\n{long}:", f"\n{short}:")
     return shown
 
 
 class ByEthtool(OnLink, Values):
-    def ethtool(self, switch: str) -> str:
-        def read() -> str:
-            return self.host.run("ethtool", switch, self.interface, check=False).stdout
+    """The base of settings that ethtool reads and changes."""
 
-        return (
-            self.context.once(f"{switch} {self.interface}", read)
-            if self.interface and self.host.which("ethtool")
-            else ""
+    def ethtool(self, switch: str) -> str:
+        """Return what ethtool prints for the interface with this switch, or "" if either is missing."""
+        if not (interface := self.interface) or not self.host.which("ethtool"):
+            return ""
+        return self.context.once(
+            f"{switch} {interface}", lambda: self.host.run("ethtool", switch, interface, check=False).stdout
         )
 
     def change(self, switch: str, *words: str) -> None:
+        """Run ethtool to change the interface, and raise OSError if it fails."""
         done = self.host.run("ethtool", switch, self.interface, *words, check=False)
         self.context.changed()
         if done.returncode:
@@ -74,7 +76,7 @@ class ByEthtool(OnLink, Values):
 
     def compare(self) -> Finding:
         if not self.interface:
-            return self.absent(str(self.setting.value))
+            return self.absent_finding(str(self.setting.value))
         if not self.host.which("ethtool"):
             return Finding(DRIFT, str(self.setting.value), note="ethtool is not installed")
         return super().compare()
@@ -84,15 +86,19 @@ class ByEthtool(OnLink, Values):
             self.host.locate("ethtool")
 
     def waits_for_every_cpu(self) -> bool:
-        """A link that is reset flushes each CPU's backlog."""
+        """Return whether the change resets the link, which blocks until each CPU has flushed its backlog."""
         return bool(self.setting.options.get("disruptive"))
 
     def must_wait(self) -> bool:
+        """Return whether the change would reset a link that is up, and so waits for consent or the next boot."""
         return is_up(self.host, self.interface) and super().must_wait()
 
 
 class Ethtool(ByEthtool):
-    """One of a NIC's settings that ethtool changes. Options: the `group` and the `key` in it."""
+    """Set one of a NIC's channel counts, coalescing values or offloads, or its energy saving.
+
+    Options: the `group`, and the `key` in that group.
+    """
 
     lack = "this interface's driver does not offer it. Check the name against what ethtool lists"
 
@@ -102,15 +108,15 @@ class Ethtool(ByEthtool):
     def read(self, key: str) -> str | None:
         group = self.setting.options["group"]
         name = _KERNEL_NAMES.get(key, key)
-        found = re.search(rf"(?m)^[ \t]*{re.escape(name)}:\s+(\S+)", _tidy(group, self.ethtool(_SWITCHES[group][0])))
+        found = re.search(
+            rf"(?m)^[ \t]*{re.escape(name)}:\s+(\S+)", _normalise_listing(group, self.ethtool(_SWITCHES[group][0]))
+        )
         return found[1] if found and found[1] != "n/a" else None
 
     def compare(self) -> Finding:
         finding = super().compare()
-        has_no_eee = (
-            finding.state == UNSUPPORTED and self.setting.options["group"] == "eee" and not self._surveyed.found
-        )
-        if has_no_eee and self.setting.value == "off":
+        is_absent = finding.state == UNSUPPORTED and not self._surveyed.found
+        if is_absent and self.setting.options["group"] == "eee" and self.setting.value == "off":
             return Finding(OK, "off", "off", note="this NIC has no energy saving to switch off")
         return finding
 
@@ -119,24 +125,26 @@ class Ethtool(ByEthtool):
 
 
 class ReceiveFilter(ByEthtool):
-    """A NIC's filter that steers ports to one queue.
+    """Add NIC filters that steer IPv4 packets for some ports to one receive queue.
 
-    The value is the queue for IPv4 packets to the option `ports`, which are such as "udp 319".
+    The value is the queue. Option: the `ports`, such as "udp 319".
     """
 
     def wanted(self) -> dict[str, str]:
         return dict.fromkeys(self.setting.options["ports"], self.setting.value)
 
-    def _filter(self, key: str) -> re.Match[str] | None:
+    def _find_filter(self, key: str) -> re.Match[str] | None:
+        """Find the NIC's filter for a port such as "udp 319". The match's groups are its number and its queue."""
         protocol, port = key.split()
         pattern = rf"(\d+)\s+Rule Type: {protocol.upper()} over IPv4.*Dest port: {port} .*Direct to queue (\d+)"
         rules = self.ethtool("--show-ntuple").split("Filter: ")
         return next(filter(None, (re.match(pattern, rule, re.DOTALL) for rule in rules)), None)
 
     def read(self, key: str) -> str | None:
+        """Return the queue to which the NIC steers a port, "any" with no filter, or None while it cannot filter."""
         if "ntuple-filters: on" not in self.ethtool("--show-features"):
             return None
-        found = self._filter(key)
+        found = self._find_filter(key)
         return found[2] if found else "any"
 
     def compare(self) -> Finding:
@@ -150,20 +158,19 @@ class ReceiveFilter(ByEthtool):
         return Finding(BLOCKED, finding.wanted, "any", note=note, conflict=True)
 
     def write(self, key: str, value: str) -> None:
+        """Replace the NIC's filter for a port by a filter to this queue. The value "any" only removes it."""
         protocol, port = key.split()
-        if found := self._filter(key):
+        if found := self._find_filter(key):
             self.change("--config-ntuple", "delete", found[1])
         if value != "any":
             self.change("--config-ntuple", "flow-type", f"{protocol}4", "dst-port", port, "action", value)
 
 
 class ReceiveSpread(ByEthtool):
-    """The table by which a NIC spreads all other flows over its queues (RSS). Option: the queues to `avoid`.
-
-    It is read and written as each queue's share of the table.
-    """
+    """Keep some receive queues out of the table by which a NIC spreads flows (RSS). Option: the queues to `avoid`."""
 
     def read(self, key: str) -> str | None:
+        """Return how many entries of the RSS table each queue has, as numbers with spaces between them."""
         shown = self.ethtool("--show-rxfh-indir").partition("RSS hash key")[0]
         queues = re.search(r"with (\d+) RX ring", shown)
         entries = " ".join(re.findall(r"(?m)^ *\d+:(.*)", shown)).split()
@@ -172,6 +179,7 @@ class ReceiveSpread(ByEthtool):
         return " ".join(str(entries.count(str(queue))) for queue in range(int(queues[1])))
 
     def wanted(self) -> dict[str, str]:
+        """Return each queue's wanted share of the RSS table, which is 0 for the queues to avoid."""
         shares = (self.read("shares") or "").split()
         avoid = self.setting.options["avoid"]
         kept = ["0" if queue in avoid else share for queue, share in enumerate(shares)]
@@ -180,13 +188,16 @@ class ReceiveSpread(ByEthtool):
         return {"shares": " ".join(kept)}
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
+        """Return whether two RSS tables leave out the same queues."""
         return [share == "0" for share in actual.split()] == [share == "0" for share in wanted.split()]
 
     def describe(self, values: dict[str, str]) -> str:
+        """Name the queues that an RSS table uses."""
         used = (queue for shares in values.values() for queue, share in enumerate(shares.split()) if share != "0")
         return f"queue {format_cpus(used)}"
 
     def write(self, key: str, value: str) -> None:
+        """Set the RSS table from each queue's share of it."""
         shares = list(map(int, value.split()))
         # Only its own default table lets a driver change the number of channels later.
         is_even = min(shares) > 0 and max(shares) - min(shares) <= 1

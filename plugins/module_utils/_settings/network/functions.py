@@ -25,6 +25,7 @@ _IN_RESET = (errno.EAGAIN, errno.EBUSY, errno.EINVAL)
 
 
 def ports_of(context: Context) -> list[Port]:
+    """Return the host's SR-IOV ports, read once for all settings."""
     return context.once("ports", lambda: read_ports(context.host))
 
 
@@ -37,7 +38,7 @@ def shown_function(context: Context, interface: str, number: int) -> dict[str, A
 
 
 class OnPort(Kind):
-    """A setting of the port that the option `pf` names."""
+    """The base of settings of one SR-IOV port, which the option `pf` names."""
 
     at_boot = True
     on_event = True
@@ -45,12 +46,12 @@ class OnPort(Kind):
 
     @property
     def port(self) -> Port:
-        """One that is absent has no interface and no VFs."""
+        """Return the setting's SR-IOV port. An absent port has no interface and no VFs."""
         absent = Port(address="", interface="", names=[], mac="", most_functions=0, functions=[], offset=0, stride=0)
         return find_port(ports_of(self.context), self.setting.options["pf"]) or absent
 
     def _is_planned_under_another_name(self) -> bool:
-        """Whether a planned setting does the same to the same port, so that this one has nothing to put back."""
+        """Return whether a planned setting does the same to the same port, which leaves nothing to put back."""
         return any(
             one.kind == self.setting.kind
             and all(one.options.get(key) == self.setting.options.get(key) for key in ("number", "flag"))
@@ -60,18 +61,20 @@ class OnPort(Kind):
 
 
 class FunctionCount(OnPort):
-    """The least number of VFs that a port has. Its link is up too, since no VF gets a carrier otherwise.
+    """Give a port at least this many VFs, and bring its link up, since no VF gets a carrier otherwise.
 
-    The kernel changes a count only by way of 0, and takes the VFs from running guests for that. So we never do.
-    VFs that we have never made are left to the line that makes them. Where there is none, we make as many as we found.
+    The kernel changes a count only by way of 0, and takes the VFs from running guests for that. So we never do. VFs
+    that we have never made are left to the script or rule that makes them. Where there is none, we make as many as we
+    found.
     """
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """Record how many VFs the port had before we made any."""
         count = len(self.port["functions"])
         return {_FOUND: (count, count)} if count else {}
 
     def makers(self) -> list[str]:
-        """Return someone else's lines that make this port's VFs, unless we have made them before."""
+        """Return the lines of someone else's scripts and rules that make this port's VFs, unless we have made them."""
         if _COUNT in self.record.keys:
             return []
         from ..._machine.devices.function_makers import makers_of, read_makers
@@ -80,13 +83,15 @@ class FunctionCount(OnPort):
         return makers_of(self.port, makers, had_functions=_FOUND in self.record.keys)
 
     def _are_ours(self) -> bool:
+        """Return whether the port has the number of VFs that we made."""
         return _COUNT in self.record.keys and len(self.port["functions"]) in self.record.written(_COUNT)
 
     def _is_unattended(self) -> bool:
-        """The unit that runs before libvirt has consent, and acts as `tune` does."""
+        """Return whether systemd started this run without consent. The unit that runs before libvirt has consent."""
         return self.context.mode in ("boot", "event") and not self.context.allow_disruption
 
     def _may_create(self) -> bool:
+        """Return whether this run may create the port's VFs, which can reset its link."""
         # VFs that we have never made may be someone else's, who is about to make them in this boot.
         if self._is_unattended():
             return _COUNT in self.record.keys
@@ -98,12 +103,10 @@ class FunctionCount(OnPort):
         if not self.port["interface"]:
             return Finding(PENDING, wanted, "absent", note="they are made when the port appears", needs="user")
         if count >= self.setting.value:
-            is_down = not is_up(self.host, self.port["interface"]) and not self._is_unattended()
-            return (
-                Finding(DRIFT, wanted, f"{count}, on a link that is down") if is_down else Finding(OK, wanted, wanted)
-            )
-        value, reason = self.context.refusals.get(self.setting.id, {}).get(_COUNT, ("", ""))
-        if value == wanted:
+            if is_up(self.host, self.port["interface"]) or self._is_unattended():
+                return Finding(OK, wanted, wanted)
+            return Finding(DRIFT, wanted, f"{count}, on a link that is down")
+        if reason := self.context.refusal(self.setting, _COUNT, wanted):
             note = f"the kernel refuses: {reason}. See dmesg, and enable SR-IOV in the firmware"
             return Finding(BLOCKED, wanted, str(count), note=note, conflict=True)
         if count and self._are_ours():
@@ -118,6 +121,7 @@ class FunctionCount(OnPort):
         return Finding(DRIFT, wanted, str(count))
 
     def check(self) -> None:
+        """Refuse a port that has too few VFs made by someone else, since raising the count would remove them."""
         if 0 < (count := len(self.port["functions"])) < self.setting.value:
             where = next((f"in {line}" for line in self.makers()), "where they are made")
             raise RtError(
@@ -126,7 +130,7 @@ class FunctionCount(OnPort):
             )
 
     def waits_for_every_cpu(self) -> bool:
-        """A link that is reset flushes each CPU's backlog."""
+        """Return True: making VFs can reset the link, which blocks until each CPU has flushed its backlog."""
         return True
 
     def _set_count(self, count: int) -> None:
@@ -140,6 +144,7 @@ class FunctionCount(OnPort):
             self.host.run("networkctl", "reload", check=False)
 
     def apply(self) -> None:
+        """Bring the port's link up, and create its VFs if it has none."""
         # Some drivers make no VFs on a link that is down.
         if not is_up(self.host, self.port["interface"]):
             self.host.run("ip", "link", "set", "dev", self.port["interface"], "up")
@@ -152,10 +157,10 @@ class FunctionCount(OnPort):
             try:
                 self._set_count(count)
             except OSError as error:
-                self.context.refusals[self.setting.id] = {_COUNT: [str(self.setting.value), str(error.strerror)]}
+                self.context.note_refusal(self.setting, _COUNT, str(self.setting.value), str(error.strerror))
 
     def revert(self) -> Finding:
-        """The link stays up, since someone may have come to use it."""
+        """Remove the VFs that we made, unless any is in use. The link stays up, since someone may rely on it."""
         functions = self.port["functions"]
         if not functions or _COUNT not in self.record.keys or self._is_planned_under_another_name():
             return Finding(OK)
@@ -172,21 +177,24 @@ class FunctionCount(OnPort):
 
 
 class FunctionFlag(OnPort, Values):
-    """The `flag` trust or spoofchk of the VF with the option `number`. Many drivers reset a VF for a change."""
+    """Switch a VF's trust or spoofchk on or off. Many drivers reset the VF for that. Options: `flag`, `number`."""
 
     def wanted(self) -> dict[str, str]:
         return {self.setting.options["flag"]: self.setting.value}
 
-    def _address(self) -> str:
-        return "".join(self.port["functions"][self.setting.options["number"] :][:1])
+    def _function_address(self) -> str:
+        """Return the PCI address of the setting's VF, or "" while the VF does not exist."""
+        functions, number = self.port["functions"], int(self.setting.options["number"])
+        return functions[number] if number < len(functions) else ""
 
     def read(self, key: str) -> str | None:
-        if not self._address() or not (interface := self.port["interface"]):
+        if not self._function_address() or not (interface := self.port["interface"]):
             return None
         shown = shown_function(self.context, interface, self.setting.options["number"])
         return {True: "on", False: "off"}.get(shown.get(key, ""))
 
     def write(self, key: str, value: str) -> None:
+        """Set a VF's flag with `ip link`, and try again while the VF is in a reset."""
         words = ("dev", self.port["interface"], "vf", str(self.setting.options["number"]), key, value)
         for _attempt in range(_ATTEMPTS):
             done = self.host.run("ip", "link", "set", *words, check=False)
@@ -199,11 +207,12 @@ class FunctionFlag(OnPort, Values):
             raise OSError(errno.EINVAL, done.stderr)
 
     def must_wait(self) -> bool:
-        return bool(in_use(self.host, [self._address()])) and not self.context.may_disrupt()
+        """Return whether the VF is in use, so that a change waits for consent or for the next boot."""
+        return bool(in_use(self.host, [self._function_address()])) and not self.context.may_disrupt()
 
     def compare(self) -> Finding:
         # The finding of the count says what this waits for.
-        return super().compare() if self._address() else Finding(PENDING, self.setting.value, "absent")
+        return super().compare() if self._function_address() else Finding(PENDING, self.setting.value, "absent")
 
     def revert(self) -> Finding:
         if self._is_planned_under_another_name():

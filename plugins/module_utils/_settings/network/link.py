@@ -7,9 +7,9 @@ from ..model import PENDING, Finding, Kind
 
 
 class OnLink(Kind):
-    """A setting of one interface.
+    """The base of settings of one network interface.
 
-    The option `link` names it as port_names.py says. It is looked up at each run, since names can change.
+    The option `link` names the interface as port_names.py says. It is looked up at each run, since names can change.
     """
 
     at_boot = True
@@ -18,9 +18,10 @@ class OnLink(Kind):
 
     @property
     def interface(self) -> str:
-        """Empty while there is none."""
+        """Return the present name of the setting's network interface, or "" while there is none."""
         link = self.setting.options["link"]
         return self.context.once(f"link {link}", lambda: find_interface(self.host, link) or "")
 
-    def absent(self, wanted: str) -> Finding:
+    def absent_finding(self, wanted: str) -> Finding:
+        """Return the finding for a setting that waits for its network interface to appear."""
         return Finding(PENDING, wanted, "absent", note="it is set when the interface appears", needs="user")

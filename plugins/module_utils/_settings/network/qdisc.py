@@ -13,11 +13,11 @@ from .link import OnLink
 FIRST_HANDLE = 0x7C00
 _ROOT = f"{FIRST_HANDLE:x}:"
 # A reference count, and the empty schedule that taprio shows until its first one starts.
-_PASSING = re.compile(r"refcnt \d+|base-time 0 cycle-time 0 cycle-time-extension 0")
+_TRANSIENT_WORDS = re.compile(r"refcnt \d+|base-time 0 cycle-time 0 cycle-time-extension 0")
 
 
 class Qdisc(OnLink):
-    """An interface's tree of qdiscs.
+    """Build an interface's tree of qdiscs with tc.
 
     The value has tc's words for each qdisc, parents first. Options: `summary`, the `queues` needed, `disruptive`.
 
@@ -26,26 +26,31 @@ class Qdisc(OnLink):
     """
 
     def tree(self) -> list[str]:
-        """Without the kernel's defaults, whose handle is 0, and the ingress side."""
+        """Return tc's line for each qdisc of the interface, without the kernel's defaults and the ingress side."""
 
         def read() -> list[str]:
+            """Return the sorted lines of `tc qdisc show`, without the handles 0: (defaults) and ffff: (ingress)."""
             shown = self.host.run("tc", "qdisc", "show", "dev", self.interface).stdout
-            entries = [" ".join(_PASSING.sub("", entry).split()) for entry in re.split(r"(?m)^qdisc ", shown)[1:]]
+            entries = [
+                " ".join(_TRANSIENT_WORDS.sub("", entry).split()) for entry in re.split(r"(?m)^qdisc ", shown)[1:]
+            ]
             return sorted(entry for entry in entries if entry.split()[1] not in ("0:", "ffff:"))
 
         return self.context.once(self.setting.id, read) if self.host.which("tc") else []
 
     def _root(self) -> str:
+        """Return the kind and handle of the interface's root qdisc, or "" for the kernel's default."""
         return next((" ".join(entry.split()[:2]) for entry in self.tree() if entry.split()[2] == "root"), "")
 
     def _is_ours(self) -> bool:
+        """Return whether the interface's root qdisc has our handle."""
         return self._root().endswith(f" {_ROOT}")
 
     def compare(self) -> Finding:
         options = self.setting.options
         wanted = self.setting.options["summary"]
         if not self.interface:
-            return self.absent(wanted)
+            return self.absent_finding(wanted)
         built = self.record.written("tree")[-1] if self.record.keys else {}
         if built == {"from": self.setting.value, "as": self.tree()}:
             return Finding(OK, wanted, wanted)
@@ -58,6 +63,7 @@ class Qdisc(OnLink):
         return Finding(DRIFT, wanted, running + (", with other parameters" if self._is_ours() else ""))
 
     def check(self) -> None:
+        """Refuse to replace someone else's qdisc, which we could not put back."""
         if self._root() and not self._is_ours() and not self.record.keys:
             raise RtError(
                 f"rt_network_interfaces: {self.interface} has a qdisc that someone else set up ({self._root()}), which "
@@ -88,5 +94,6 @@ class Qdisc(OnLink):
         return Finding(OK)
 
     def _clear(self) -> None:
+        """Delete the interface's tree of qdiscs, which brings back the kernel's default."""
         if self._root():
             self.host.run("tc", "qdisc", "del", "dev", self.interface, "root")

@@ -12,12 +12,13 @@ from .link import OnLink
 
 
 class Steering(OnLink, Values):
-    """The CPUs that an interface steers its packets to.
+    """Set the CPUs that an interface's queues steer packets to.
 
     Options: the `file` in each queue's folder; and either the `cpus` to use, or those to `avoid` and no more.
     """
 
     def wanted(self) -> dict[str, str]:
+        """Return the wanted CPU list for each queue's steering file."""
         options = self.setting.options
         folder = f"{NET}/{self.interface}/queues/"
         keys = [path.removeprefix(folder) for path in self.host.glob(f"{folder}*/{options['file']}")]
@@ -29,6 +30,7 @@ class Steering(OnLink, Values):
         return {key: f"{NET}/{self.interface}/queues/{key}" for key in self.wanted()}
 
     def read(self, key: str) -> str | None:
+        """Return the CPU list in a queue's steering file, or None if the queue has no such file."""
         try:
             mask = self.host.value(f"{NET}/{self.interface}/queues/{key}")
         except OSError as error:
@@ -39,10 +41,11 @@ class Steering(OnLink, Values):
         return None if mask is None else format_cpus(from_mask(mask)) or "none"
 
     def write(self, key: str, value: str) -> None:
+        """Write a CPU list to a queue's steering file, as a mask."""
         self.host.set_value(f"{NET}/{self.interface}/queues/{key}", to_mask(kernel_cpus(value)))
 
     def compare(self) -> Finding:
-        finding = super().compare() if self.interface else self.absent(self.setting.value)
+        finding = super().compare() if self.interface else self.absent_finding(self.setting.value)
         # An interface with one queue has no XPS, and so none to keep off anything.
         nothing_to_avoid = finding.state == UNSUPPORTED and "avoid" in self.setting.options
         return Finding(OK, finding.wanted, "unused") if nothing_to_avoid else finding

@@ -1,4 +1,4 @@
-"""The poll threads of Open vSwitch with DPDK. These are only ever read."""
+"""The poll threads of Open vSwitch with DPDK."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ from ..model import BLOCKED, OK, Finding, Kind
 
 
 class PollThreads(Kind):
-    """The value lists the CPUs that are reserved for them. Only an audit looks: `tune` comes before the switch."""
+    """Check that Open vSwitch polls only on the reserved CPUs, which the value lists. Writes nothing.
+
+    Only an audit looks, since `tune` runs before the switch is set up.
+    """
 
     kernel_wide = True
 
-    def _cpus(self) -> set[int]:
+    def _polling_cpus(self) -> set[int]:
+        """Return the CPUs on which Open vSwitch's poll threads may run."""
         process = self.host.value("/run/openvswitch/ovs-vswitchd.pid") or ""
         folders = self.host.glob(f"/proc/{process}/task/*") if process.isdigit() else []
         polling = (one for one in folders if (thread := read_thread(self.host, one)) and thread.name.startswith("pmd"))
@@ -21,7 +25,7 @@ class PollThreads(Kind):
     def compare(self) -> Finding:
         wanted = f"CPU {self.setting.value}"
         reserved = kernel_cpus(self.setting.value)
-        if self.context.mode != "audit" or not (cpus := self._cpus()):
+        if self.context.mode != "audit" or not (cpus := self._polling_cpus()):
             return Finding(OK, wanted)
         running = f"CPU {format_cpus(cpus)}"
         if stray := cpus - reserved:

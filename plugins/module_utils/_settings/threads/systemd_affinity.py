@@ -1,4 +1,4 @@
-"""The CPUs on which systemd starts services. A file of ours sets them, and this looks at what comes of it."""
+"""The CPUs on which systemd starts services."""
 
 from __future__ import annotations
 
@@ -9,24 +9,27 @@ from ..._machine.threads import allowed_cpus
 from ..file import HEADER
 from ..model import DRIFT, OK, PENDING, Finding, Kind
 
-# It sorts after our lasting file, and goes with the next boot.
+# This drop-in sorts after our lasting one, and the next boot removes it.
 _FOR_THIS_BOOT = "/run/systemd/system.conf.d/quietcore_this_boot.conf"
 _CONFINED = "confined"
 _RELEASED = "released in boot"
 
 
 class SystemdAffinity(Kind):
-    """The CPUs on which systemd starts services. The value lists the CPUs. Option: the kind of `isolation`."""
+    """Check that systemd starts services on the value's CPUs, and keep new services off CPUs that are still protected.
 
-    def _narrowing(self) -> str | None:
-        """Keeps new services off the CPUs that are still protected."""
+    Another setting writes the lasting drop-in. Option: the kind of `isolation`.
+    """
+
+    def _temporary_drop_in(self) -> str | None:
+        """Return the systemd drop-in that keeps new services off still protected CPUs, or None if none is needed."""
         wanted = kernel_cpus(self.setting.value)
         cpus = wanted - self.context.still_protected or wanted
         return None if cpus == wanted else f"{HEADER}[Manager]\nCPUAffinity=\nCPUAffinity={format_cpus(cpus)}\n"
 
     def compare(self) -> Finding:
         wanted = self.setting.value
-        if self.host.read(_FOR_THIS_BOOT) != self._narrowing():
+        if self.host.read(_FOR_THIS_BOOT) != self._temporary_drop_in():
             return Finding(DRIFT, wanted, note="the CPUs that are still protected have changed")
         if list(self.record.keys) != [_CONFINED]:
             return Finding(DRIFT, wanted, stored="every CPU")
@@ -44,9 +47,10 @@ class SystemdAffinity(Kind):
     def apply(self) -> None:
         self.record.remember({_CONFINED: (False, True)})
         self.record.forget([key for key in self.record.keys if key != _CONFINED])
-        self._narrow(self._narrowing())
+        self._write_temporary_drop_in(self._temporary_drop_in())
 
-    def _narrow(self, text: str | None) -> None:
+    def _write_temporary_drop_in(self, text: str | None) -> None:
+        """Write this boot's drop-in for systemd's CPUAffinity, or remove it if `text` is None."""
         if text is None:
             self.host.remove(_FOR_THIS_BOOT)
             self.host.remove_if_empty(_FOR_THIS_BOOT.rpartition("/")[0])
@@ -55,13 +59,19 @@ class SystemdAffinity(Kind):
         self.context.units_changed = True
 
     def _is_confined(self) -> bool:
-        """Where systemd's own CPUs cannot be read, the boot arguments' finding says if a reboot is due, if any."""
+        """Return whether systemd itself still runs only on the setting's CPUs.
+
+        Where its CPUs cannot be read and boot arguments isolate, their finding says whether a reboot is due.
+        """
         cpus = allowed_cpus(self.host, "/proc/1")
         return cpus <= kernel_cpus(self.setting.value) if cpus else self.setting.options["isolation"] != "boot"
 
     def revert(self) -> Finding:
-        """systemd does not widen its own affinity when the setting goes, and services inherit that."""
-        self._narrow(None)
+        """Remove this boot's drop-in, and ask for a reboot while services stay confined.
+
+        systemd does not widen its own affinity when the setting goes, and services inherit that affinity.
+        """
+        self._write_temporary_drop_in(None)
         self.record.remember({_RELEASED: (boot_id(self.host), None)})
         if self.host.in_container or self.record.original(_RELEASED) != boot_id(self.host) or not self._is_confined():
             return Finding(OK)

@@ -1,4 +1,4 @@
-"""The real-time priority of one family of per-CPU kernel threads, such as ksoftirqd."""
+"""Per-CPU kernel threads, such as ksoftirqd."""
 
 from __future__ import annotations
 
@@ -6,31 +6,37 @@ from ..._machine.cpus import kernel_cpus
 from ..._machine.threads import Thread, kernel_threads, read_thread
 from ..values import Values
 
-# Its number is that of an RCU node, and not of a CPU.
+# The number in this thread's name is an RCU node's, and not a CPU's.
 _BOOSTER = "rcub"
 
 
 class KernelThread(Values):
+    """Set the scheduling policy and priority of one family of per-CPU kernel threads. Option: their `cpus`."""
+
     self_contained = True
     lack = "this kernel has no such thread on the isolated CPUs. Check the name"
 
     def threads(self) -> dict[str, Thread]:
+        """Return all kernel threads by name."""
         return self.context.once("threads", lambda: {thread.name: thread for thread in kernel_threads(self.host)})
 
     def wanted(self) -> dict[str, str]:
+        """Return the wanted policy and priority for each thread of the family, by the thread's name."""
         if self.setting.target == _BOOSTER:
             return {name: self.setting.value for name in self.threads() if name.startswith(f"{_BOOSTER}/")}
         cpus = sorted(kernel_cpus(self.setting.options["cpus"]))
         return {f"{self.setting.target}/{cpu}": self.setting.value for cpu in cpus}
 
-    def protects_a_cpu_still(self, key: str) -> bool:
-        return self.setting.target != _BOOSTER and super().protects_a_cpu_still(key)
+    def is_for_protected_cpu(self, key: str) -> bool:
+        return self.setting.target != _BOOSTER and super().is_for_protected_cpu(key)
 
     def read(self, key: str) -> str | None:
+        """Return a kernel thread's policy and priority, such as "fifo 2", or None if there is no such thread."""
         thread = self.threads().get(key)
         return f"{thread.policy} {thread.priority}" if thread else None
 
     def write(self, key: str, value: str) -> None:
+        """Set a kernel thread's policy and priority, from a value such as "fifo 2"."""
         policy, priority = value.split()
         thread_id = self.threads()[key].id
         try:

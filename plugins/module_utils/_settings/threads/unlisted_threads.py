@@ -1,4 +1,4 @@
-"""The threads on isolated CPUs that the inventory does not account for. This is only ever read."""
+"""The threads on isolated CPUs that the inventory does not account for."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from ..._machine.topology import online_cpus
 from ..model import OK, Finding, Kind
 from ..values import summarise
 
-_MOST = 20
+_MOST_LISTED = 20
 
 
 class UnlistedThreads(Kind):
-    """Reports the threads that have no business on isolated CPUs.
+    """Report, in an audit, the threads that have no business on isolated CPUs. Writes nothing.
 
     Options: the `cpus` to look at, all that are `isolated`, and the `units` that belong there.
     """
@@ -23,6 +23,7 @@ class UnlistedThreads(Kind):
     kernel_wide = True
 
     def _unlisted(self) -> Iterator[str]:
+        """Describe each unexpected thread on an isolated CPU, and each real-time thread left on housekeeping CPUs."""
         options = self.setting.options
         looked_at = kernel_cpus(options["cpus"])
         isolated = kernel_cpus(options["isolated"])
@@ -39,5 +40,5 @@ class UnlistedThreads(Kind):
                 yield f"{thread.name} (thread {thread.id}) on CPU {format_cpus(cpus)}"
 
     def compare(self) -> Finding:
-        found = summarise(self._unlisted(), _MOST) if self.context.mode == "audit" else ""
+        found = summarise(self._unlisted(), _MOST_LISTED) if self.context.mode == "audit" else ""
         return Finding(OK, "listed", found or "none", note=found)

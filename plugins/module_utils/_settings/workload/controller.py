@@ -15,13 +15,13 @@ from ..._machine.host import Host
 from ..._machine.threads import all_threads, allowed_cpus
 from ..model import DRIFT, OK, UNSUPPORTED, Finding, Kind
 
-# It has no file: systemd would act on one as soon as it read it, under threads that are running.
+# This slice has no unit file: systemd would act on a file as soon as it read it, under threads that are running.
 _SLICE = "system-quietcore.slice"
 
 
 @contextmanager
-def switching_on(host: Host) -> Iterator[None]:
-    """Gives each thread back the CPUs that it had, and makes the new cpusets safe to leave."""
+def keeping_affinities(host: Host) -> Iterator[None]:
+    """Wrap the enabling of cpusets: afterwards give each thread its CPUs back, and make new cpusets safe to leave."""
     masks = {
         folder: (one.id, allowed_cpus(host, folder)) for _id, folder, one in all_threads(host) if not one.in_kernel
     }
@@ -40,9 +40,9 @@ def switching_on(host: Host) -> Iterator[None]:
 
 
 class CpusetController(Kind):
-    """Switches the cpuset controller on.
+    """Switch the cpuset cgroup controller on.
 
-    Nothing is recorded, since switching it off would lose the pins too. It goes with the next reboot.
+    Nothing is recorded, since switching it off would lose threads' pins too. It stays on until the next reboot.
     """
 
     at_boot = True
@@ -59,7 +59,7 @@ class CpusetController(Kind):
         return Finding(OK, "on", "not held", note=note)
 
     def apply(self) -> None:
-        with switching_on(self.host):
+        with keeping_affinities(self.host):
             self.host.run(
                 "systemctl", "set-property", "--runtime", _SLICE, f"AllowedCPUs={self.setting.options['cpus']}"
             )

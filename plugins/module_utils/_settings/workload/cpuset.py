@@ -1,4 +1,4 @@
-"""A slice whose CPUs are an isolated cpuset partition: no other cgroup can use them, and none is balanced onto them."""
+"""The slice for real-time work."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from ..._machine.cgroups import PARTITION, SLICE
 from ..._machine.cpus import format_cpus
 from ..file import HEADER, FileOwner, text_diff
 from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding
-from .controller import switching_on
+from .controller import keeping_affinities
 
 
 class Cpuset(FileOwner):
+    """Make a slice's CPUs an isolated cpuset partition: no other cgroup can use them, and no load is moved there."""
+
     at_boot = True
 
     @property
@@ -20,9 +22,11 @@ class Cpuset(FileOwner):
 
     @property
     def text(self) -> str:
+        """Return the text of the slice's unit file."""
         return f"{HEADER}[Unit]\nDescription=Real-time work\n\n[Slice]\nAllowedCPUs={self.setting.value}\n"
 
     def _is_in_use(self) -> bool:
+        """Return whether any process runs in the slice."""
         return "populated 1" in (self.host.read(f"{cgroups.ROOT}/{SLICE}/cgroup.events") or "")
 
     def compare(self) -> Finding:
@@ -38,8 +42,8 @@ class Cpuset(FileOwner):
             return Finding(UNSUPPORTED, wanted, note="kernel-wide, so skipped in a container")
         if "invalid" in (state := self.host.value(PARTITION) or ""):
             note = f"the kernel says: {state}. No other top-level cgroup may list these CPUs in its AllowedCPUs="
-            return Finding(BLOCKED, wanted=wanted, running=running, stored=wanted, note=note, conflict=True)
-        return Finding(OK if running == wanted else DRIFT, wanted=wanted, running=running, stored=wanted)
+            return Finding(BLOCKED, wanted, running, stored=wanted, note=note, conflict=True)
+        return Finding(OK if running == wanted else DRIFT, wanted, running, stored=wanted)
 
     def check(self) -> None:
         if not self.host.in_container and not cgroups.has_cpusets(self.host):
@@ -50,14 +54,13 @@ class Cpuset(FileOwner):
         return True
 
     def apply(self) -> None:
-        if self.host.read(self.path) != self.text:
-            self.put(self.text)
+        self.put_if_different(self.text)
         self.context.units_changed |= self.context.mode != "boot"
         self.context.reload_units()
         if self.host.in_container:
             return
         try:
-            with switching_on(self.host):
+            with keeping_affinities(self.host):
                 self.host.run("systemctl", "start", "--", SLICE)
                 self.host.set_value(PARTITION, "isolated")
         except OSError as error:

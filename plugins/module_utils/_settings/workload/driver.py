@@ -1,4 +1,4 @@
-"""A kernel module that is unloaded, and kept from loading."""
+"""Kernel modules that must not be loaded."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, Finding
 
 
 class Driver(FileOwner):
-    """A kernel module that must not be loaded.
+    """Unload a kernel module, and keep it from loading.
 
     The value is the module. The initramfs may load it all the same, so the boot-time run unloads it.
     """
@@ -24,6 +24,7 @@ class Driver(FileOwner):
 
     @property
     def text(self) -> str:
+        """Return the modprobe.d file that keeps the module from loading."""
         return f"{HEADER}blacklist {self.setting.value}\ninstall {self.setting.value} /bin/false\n"
 
     def _is_loaded(self) -> bool:
@@ -52,18 +53,21 @@ class Driver(FileOwner):
         return replace(found, state=PENDING, note=note, needs="reboot")
 
     def check(self) -> None:
+        """Refuse to unload a module that the host depends on."""
         vital = {} if self.host.in_container else self.context.once("vital", lambda: vital_modules(self.host))
         if user := vital.get(self.setting.value):
             raise RtError(f"{self.setting.variable}={self.setting.value!r}: {user} needs it. Take it off this list.")
         super().check()
 
     def waits_for_every_cpu(self) -> bool:
-        """Loading a module can; unloading one needs the same consent anyway."""
+        """Return whether a revert would load the module, which can block on every CPU.
+
+        Unloading can too, but needs the same consent anyway.
+        """
         return "module" in self.record.keys
 
     def apply(self) -> None:
-        if self.host.read(self.path) != self.text:
-            self.put(self.text)
+        self.put_if_different(self.text)
         if self._is_loaded() and not self._is_built_in() and self.context.may_disrupt():
             self.record.remember({"module": ("loaded", "off")})
             if self.host.run("modprobe", "--remove", "--", self.setting.value, check=False).returncode:

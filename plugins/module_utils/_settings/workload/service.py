@@ -20,7 +20,7 @@ _IN_CONTAINER = f"{HEADER}[Service]\nCPUAffinity=\nCPUSchedulingPolicy=other\nCP
 
 
 class Service(FileOwner):
-    """A systemd service with its CPUs and priority.
+    """Give a systemd service its CPUs and priority by a drop-in, and check that its threads have them.
 
     The value is the drop-in. Options: `unit`, `cpus`, any `scheduling` that we set, and `free_threads`.
     """
@@ -31,28 +31,32 @@ class Service(FileOwner):
 
     @property
     def _container_path(self) -> str:
+        """Return the path of the drop-in that lifts the service's CPUs and priority inside a container."""
         return f"/run/systemd/system/{self.setting.options['unit']}.d/quietcore_container.conf"
 
     def _lacks_container_file(self) -> bool:
+        """Return whether the service is in a container, and lacks the drop-in that lets it start there."""
         is_needed = self.host.in_container and systemd.is_running(self.host)
         return is_needed and self.host.read(self._container_path) != _IN_CONTAINER
 
-    def _state(self) -> dict[str, str]:
-        """A service that runs has a cgroup."""
+    def _properties(self) -> dict[str, str]:
+        """Return systemd's LoadState, ControlGroup and InvocationID of the service. Only a running one has a cgroup."""
         names = ("LoadState", "ControlGroup", "InvocationID")
         return self.context.once(
             self.setting.id, lambda: systemd.properties(self.host, self.setting.options["unit"], *names)
         )
 
     def _is_outdated(self) -> bool:
-        state = self._state()
+        """Return whether the service has been running since before its drop-in was last written."""
+        state = self._properties()
         return bool(state["ControlGroup"]) and (
             _OUTDATED in self.record.keys and state["InvocationID"] == self.record.written(_OUTDATED)[-1]
         )
 
-    def _strays(self) -> Iterator[str]:
+    def _misplaced_threads(self) -> Iterator[str]:
+        """Describe each thread of the service that has other CPUs or another priority than planned."""
         options = self.setting.options
-        for number in cgroups.thread_ids(self.host, self._state()["ControlGroup"]):
+        for number in cgroups.thread_ids(self.host, self._properties()["ControlGroup"]):
             thread = read_thread(self.host, f"/proc/{number}")
             cpus = allowed_cpus(self.host, f"/proc/{number}")
             if not thread or any(fnmatchcase(thread.name, pattern) for pattern in options["free_threads"]):
@@ -73,39 +77,40 @@ class Service(FileOwner):
             return Finding(DRIFT, wanted, stored="unable to start in a container")
         if self.host.in_container:
             return Finding(UNSUPPORTED, wanted, stored=wanted, note="written, but a container runs it as any service")
-        if self._state()["LoadState"] == "not-found":
+        if self._properties()["LoadState"] == "not-found":
             note = "there is no such service. It gets its settings once it is installed; check the name"
-            return Finding(PENDING, wanted=wanted, running="absent", stored=wanted, note=note, needs="user")
+            return Finding(PENDING, wanted, "absent", stored=wanted, note=note, needs="user")
         if self._is_outdated():
             if self.context.allow_disruption:
-                return Finding(DRIFT, wanted=wanted, running="as it was started", stored=wanted)
+                return Finding(DRIFT, wanted, "as it was started", stored=wanted)
             note = "it still runs as it was started. Restart it, or run tune with -e rt_allow_disruption=true"
-            return Finding(PENDING, wanted=wanted, running="as it was started", stored=wanted, note=note, needs="user")
-        if not self._state()["ControlGroup"]:
-            return Finding(OK, wanted=wanted, running="stopped", stored=wanted)
-        if strays := summarise(self._strays()):
+            return Finding(PENDING, wanted, "as it was started", stored=wanted, note=note, needs="user")
+        if not self._properties()["ControlGroup"]:
+            return Finding(OK, wanted, "stopped", stored=wanted)
+        if strays := summarise(self._misplaced_threads()):
             note = f"{strays}, and not {wanted}. We never move a thread: fix the program, or list it in free_threads"
-            return Finding(BLOCKED, wanted=wanted, running=strays, stored=wanted, note=note, conflict=True)
-        return Finding(OK, wanted=wanted, running=wanted, stored=wanted)
+            return Finding(BLOCKED, wanted, strays, stored=wanted, note=note, conflict=True)
+        return Finding(OK, wanted, wanted, stored=wanted)
 
     def apply(self) -> None:
         if self.host.read(self.path) != self.setting.value:
-            self.record.remember({_OUTDATED: (None, self._state()["InvocationID"])})
+            self.record.remember({_OUTDATED: (None, self._properties()["InvocationID"])})
             self.put(self.setting.value)
         if self._lacks_container_file():
             self.host.replace(self._container_path, _IN_CONTAINER)
-        self._notify()
+        self._reload_and_restart()
 
     def revert(self) -> Finding:
         if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
         self.host.remove(self._container_path)
-        waits = self._state()["ControlGroup"] and not self.context.allow_disruption
-        self._notify()
+        waits = self._properties()["ControlGroup"] and not self.context.allow_disruption
+        self._reload_and_restart()
         return Finding(OK, note="it keeps its CPUs and priority until it is restarted" if waits else "")
 
-    def _notify(self) -> None:
+    def _reload_and_restart(self) -> None:
+        """Reload systemd, and restart the service if it runs and disruption is allowed."""
         self.context.units_changed = True
         self.context.reload_units()
-        if self.context.allow_disruption and self._state()["ControlGroup"]:
+        if self.context.allow_disruption and self._properties()["ControlGroup"]:
             self.host.run("systemctl", "try-restart", "--", self.setting.options["unit"])
