@@ -12,11 +12,11 @@ from .._errors import RtError
 from .._machine.host import Host
 from .._machine.locking import lock
 from .._settings.guests.domain_access import connect, require
-from .._settings.model import Context, Setting
+from .._settings.model import Context, Setting, domain_name
 from .core import converge
 from .core.items import work_for
 from .core.ledger import Ledger
-from .core.rows import Row, domain_name
+from .core.rows import Row
 from .core.state import load_plan
 
 

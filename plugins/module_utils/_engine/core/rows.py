@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from ..._settings.model import UNSUPPORTED, Diff, Finding, KindName, Need, Setting, State
+from ..._settings.model import UNSUPPORTED, Activity, Diff, Finding, KindName, Need, Setting, State, domain_name
 
 _REMEDY = "Else take it out of this host's variables, or add it to rt_skip"
 
@@ -27,16 +27,13 @@ class Row(TypedDict):
     needs: Need
     conflict: bool
     diff: Diff | None
+    activity: Activity
+    clock_offset_us: float | None
     # It is no longer planned, and goes back to what was found.
     reverting: bool
     # This run has changed it, from that value.
     changed: bool
     was: str | None
-
-
-def domain_name(target: str) -> str:
-    """Return the name of the domain in a domain setting's target, which is how stored plans hold it."""
-    return target.removeprefix("domain ")
 
 
 def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
@@ -57,6 +54,8 @@ def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
         needs=finding.needs,
         conflict=finding.conflict or is_unmet,
         diff=finding.diff,
+        activity=finding.activity,
+        clock_offset_us=finding.clock_offset_us,
         reverting=False,
         changed=False,
         was=None,

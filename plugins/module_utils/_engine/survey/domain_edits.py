@@ -6,8 +6,8 @@ import re
 from typing import TypedDict
 
 from ..._machine.host import Host
+from ..._settings.model import domain_name
 from ..core.ledger import Ledger
-from ..core.rows import domain_name
 
 
 class OurEdits(TypedDict):

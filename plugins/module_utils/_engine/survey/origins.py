@@ -6,9 +6,8 @@ from typing import Any
 
 from ..._domain.origin import XML, Origin, read_origin
 from ..._settings.guests.domain_access import connect, documents
-from ..._settings.model import Context
+from ..._settings.model import Context, domain_name
 from ..core.ledger import Ledger
-from ..core.rows import domain_name
 
 
 def read_origins(context: Context, planned: list[dict[str, Any]]) -> dict[str, Origin]:
