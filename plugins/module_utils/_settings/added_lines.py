@@ -32,6 +32,7 @@ class AddedLines(Kind):
         self.host.require_writable(self.setting.target)
 
     def files(self) -> list[str]:
+        """Return the path of the file that gets our lines."""
         return [self.setting.target]
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:

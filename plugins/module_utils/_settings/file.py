@@ -54,6 +54,7 @@ class FileOwner(Kind):
         return {self.path: ({"text": None, "folders": [folder] if made_for_it else []}, digest(text))}
 
     def check(self) -> None:
+        """Refuse a file that cannot be written."""
         self.host.require_writable(self.path, 512)
 
     def put(self, content: str | bytes, mode: int = 0o644) -> None:
@@ -154,6 +155,7 @@ class Program(File):
         return f"another user can change {path}, and so what root runs at boot" if path else ""
 
     def compare(self) -> Finding:
+        """Compare the installed engine's digest with the wanted digest, and check who may change the engine."""
         actual = digest(self.host.read_bytes(self.path)) or "absent"
         danger = self._permission_fault()
         state: State = OK if actual == self.setting.value and not danger else DRIFT
@@ -166,4 +168,5 @@ class Program(File):
         super().check()
 
     def apply(self) -> None:
+        """Write the engine's archive to the host."""
         self.put(self.context.program)

@@ -29,6 +29,7 @@ class Packages(Kind):
         return Finding(OK, wanted, stored=wanted)
 
     def check(self) -> None:
+        """Refuse to install the packages where /usr lacks room."""
         self.host.require_room("/usr", self.setting.options.get("mib", 400) * 1024)
 
     def waits_for_every_cpu(self) -> bool:

@@ -63,6 +63,7 @@ class Unit(Kind):
         return Finding(OK if is_right else DRIFT, wanted, "running" if state.active else "stopped", state.file_state)
 
     def check(self) -> None:
+        """Refuse where /etc/systemd/system is full or read-only."""
         self.host.require_room("/etc/systemd/system")
 
     def apply(self) -> None:
@@ -83,6 +84,7 @@ class Unit(Kind):
         return {"state": (["disabled", False], "enabled")} if ours else {}
 
     def check_revert(self) -> None:
+        """Refuse to revert while systemd is not running, or systemctl is missing."""
         if not systemd.is_running(self.host):
             raise out_of_reach(f"systemd is not running to say how {self.setting.target} stands", "Boot the host")
         self.host.locate("systemctl")

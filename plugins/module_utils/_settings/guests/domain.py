@@ -150,6 +150,7 @@ class Domain(Kind):
             check_cache_shares(self.context, room_may_come)
 
     def check(self) -> None:
+        """Refuse cache shares that do not fit, and an image from which an absent domain could not be created."""
         self._check_cache(self.options.get("cache_may_come", False))
         if not self._exists():
             check_image(self.host, self.setting, self.record)
@@ -224,6 +225,7 @@ class Domain(Kind):
         self.record.remember(changes)
 
     def check_revert(self) -> None:
+        """Refuse to revert while libvirt is missing, or the domain is at another URI."""
         uri = self.options.get("uri", self.context.uri)
         if uri != self.context.uri:
             raise out_of_reach(f"{self.setting.target} is at {uri}", "Set rt_domain_uri to that")

@@ -49,6 +49,7 @@ class HostClock(Kind):
         return source == _SOURCE
 
     def compare(self) -> Finding:
+        """Check chrony's configuration and the PTP device. An audit also measures the clock's offset."""
         wanted = self.setting.value
         text = self.host.read(self._path)
         if unread := self._why_unread():
@@ -105,6 +106,7 @@ class HostClock(Kind):
             raise RtError(f"rt_guest_clock='host': {unread}.")
 
     def files(self) -> list[str]:
+        """Return the path of chrony's file that we edit."""
         return [self._path]
 
     def apply(self) -> None:

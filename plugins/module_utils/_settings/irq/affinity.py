@@ -38,6 +38,7 @@ class Irq(PerInterrupt):
     _has_tried = False
 
     def apply(self) -> None:
+        """Move the interrupts, and note that this run has tried."""
         self._has_tried = True
         super().apply()
 

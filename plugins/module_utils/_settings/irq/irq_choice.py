@@ -52,6 +52,7 @@ class PerInterrupt(Values):
         return numbers
 
     def wanted(self) -> dict[str, str]:
+        """Return the setting's value for each of its interrupts, by key."""
         return dict.fromkeys(self.chosen(), self.setting.value)
 
     def _index(self, device: str) -> Index:

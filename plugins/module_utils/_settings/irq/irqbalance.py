@@ -80,6 +80,7 @@ class Irqbalance(Kind):
         return Finding(OK, wanted, stored=stored)
 
     def check(self) -> None:
+        """Refuse an environment file of irqbalance's that cannot be written."""
         self.host.require_writable(str(self._environment_file()))
 
     def apply(self) -> None:
@@ -97,9 +98,11 @@ class Irqbalance(Kind):
         return {path: (bool(rest), "block")} if path and rest != text else {}
 
     def files(self) -> list[str]:
+        """Return the paths of irqbalance's files that we have edited."""
         return [key for key in self.record.keys if key != "restart"]
 
     def check_revert(self) -> None:
+        """Refuse to revert while irqbalance is installed and a file that it had is missing."""
         # Purging the package takes the file away for good.
         if not systemd.unit_files(self.host, UNIT):
             return
@@ -140,6 +143,7 @@ class IrqbalanceExemptions(PerInterrupt):
         return Finding(OK if listed == wanted else DRIFT, " ".join(wanted.split()), " ".join(listed.split()))
 
     def apply(self) -> None:
+        """Write the pinned interrupts' numbers to their file, and restart irqbalance if it runs."""
         self.host.replace(PINNED, self._pinned_numbers())
         if self.context.mode != "boot" and (unit := systemd.unit_states(self.host, [UNIT]).get(UNIT)) and unit.active:
             self.host.run("systemctl", "try-restart", "--", UNIT)

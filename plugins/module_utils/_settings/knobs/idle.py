@@ -52,6 +52,7 @@ class IdleLatency(Sysfs):
         return str(max(int(latency), 1) if latency.isdigit() else _USUAL_LATENCY_US)
 
     def read(self, key: str) -> str | None:
+        """Return a CPU's latency limit from its knob. The record's key for the haltpoll module gives None."""
         return None if key == haltpoll.MODULE else super().read(key)
 
     def apply(self) -> None:

@@ -32,10 +32,12 @@ class Ksm(Values):
         return actual == wanted or (wanted == _UNMERGE and actual == "0" and not self._counter("pages_shared"))
 
     def describe(self, values: dict[str, str]) -> str:
+        """Return "off" or "merging or merged", for a report."""
         is_off = all(self.matches(key, value, _UNMERGE) for key, value in values.items())
         return "off" if is_off else "merging or merged"
 
     def waits_for_every_cpu(self) -> bool:
+        """Return True: unmerging pages blocks until a kernel thread has run on each CPU."""
         return True
 
     def _counter(self, name: str) -> int:

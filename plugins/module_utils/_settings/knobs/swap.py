@@ -24,6 +24,7 @@ class Fstab(Kind):
     """Comment out the swap lines of /etc/fstab, with a mark whose removal gives back the same bytes."""
 
     def compare(self) -> Finding:
+        """Report whether fstab still has swap lines, with a diff that comments them out."""
         text = self.host.read(self.setting.target) or ""
         lines = len(_SWAP_LINE.findall(text))
         if not lines:
@@ -44,10 +45,12 @@ class Fstab(Kind):
         return [self.setting.target]
 
     def check_revert(self) -> None:
+        """Refuse to revert while fstab is missing."""
         if not self.host.exists(self.setting.target):
             raise out_of_reach(f"{self.setting.target} is missing", "Restore it, or create it empty")
 
     def apply(self) -> None:
+        """Comment out fstab's swap lines."""
         self.record.remember(_COMMENTED)
         self.host.replace(self.setting.target, _SWAP_LINE.sub(_MARK, self.host.read(self.setting.target) or ""))
         self.context.units_changed = True
@@ -93,12 +96,14 @@ class Swap(Kind):
             )
 
     def apply(self) -> None:
+        """Record each active swap device's priority, and switch the device off."""
         active = self._active_devices()
         self.record.remember({device: (priority, "off") for device, (_used, priority) in active.items()})
         for device in active:
             self.host.run("swapoff", "--", device)
 
     def waits_for_every_cpu(self) -> bool:
+        """Return True: switching swap blocks until a kernel thread has run on each CPU."""
         return True
 
     def revert(self) -> Finding:

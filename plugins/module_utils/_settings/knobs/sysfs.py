@@ -80,4 +80,5 @@ class Sysfs(Values):
         return finding
 
     def waits_for_every_cpu(self) -> bool:
+        """Return whether writing this knob blocks until a kernel thread has run on each CPU."""
         return bool(_FOR_EVERY_CPU.search(self.setting.target))

@@ -82,6 +82,7 @@ class ByEthtool(OnLink, Values):
         return super().compare()
 
     def check_revert(self) -> None:
+        """Refuse to revert while the interface exists and ethtool is missing."""
         if self.interface:
             self.host.locate("ethtool")
 

@@ -21,6 +21,8 @@ _MANGLE = -150
 
 
 class Rule(NamedTuple):
+    """One nftables rule, with its table and its chain's hook."""
+
     table: str
     hook: str
     text: str
@@ -83,6 +85,7 @@ class Marks(Kind):
         return {table: sorted(rule.tag for rule in rules if rule.table == table) for table in tables}
 
     def compare(self) -> Finding:
+        """Compare the loaded nftables rules with the wanted rules, by their tags."""
         rules = self._rules()
         live = self._live_tags()
         wanted = f"{len(rules)} rule(s) in the table quietcore"
@@ -91,6 +94,7 @@ class Marks(Kind):
         return Finding(DRIFT, wanted, f"{sum(map(len, live.values()))} other rule(s)" if live else "no table")
 
     def apply(self) -> None:
+        """Record that the nftables tables are ours, and load them."""
         self.record.remember({TABLE: (None, "ours")})
         self.load()
 
@@ -116,8 +120,10 @@ class Marks(Kind):
         self._replace_tables(tables, chains + additions)
 
     def check_revert(self) -> None:
+        """Refuse to revert while nft is missing."""
         self.host.locate("nft")
 
     def revert(self) -> Finding:
+        """Delete our nftables tables."""
         self._replace_tables([], [])
         return Finding(OK)

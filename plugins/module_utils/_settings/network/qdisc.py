@@ -82,6 +82,7 @@ class Qdisc(OnLink):
             self.record.remember({"tree": (None, {"from": self.setting.value, "as": self.tree()})})
 
     def check_revert(self) -> None:
+        """Refuse to revert while the interface exists and tc is missing."""
         if self.interface:
             self.host.locate("tc")
 

@@ -23,6 +23,7 @@ class PollThreads(Kind):
         return {cpu for folder in polling for cpu in allowed_cpus(self.host, folder)}
 
     def compare(self) -> Finding:
+        """Report, in an audit, whether Open vSwitch's poll threads run on the reserved CPUs."""
         wanted = f"CPU {self.setting.value}"
         reserved = kernel_cpus(self.setting.value)
         if self.context.mode != "audit" or not (cpus := self._polling_cpus()):

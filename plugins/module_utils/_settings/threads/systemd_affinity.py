@@ -45,6 +45,7 @@ class SystemdAffinity(Kind):
         return Finding(OK, wanted, stored=wanted)
 
     def apply(self) -> None:
+        """Record that services are confined, and write or remove this boot's drop-in."""
         self.record.remember({_CONFINED: (False, True)})
         self.record.forget([key for key in self.record.keys if key != _CONFINED])
         self._write_temporary_drop_in(self._temporary_drop_in())

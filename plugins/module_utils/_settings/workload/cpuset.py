@@ -18,6 +18,7 @@ class Cpuset(FileOwner):
 
     @property
     def path(self) -> str:
+        """Return the path of the slice's unit file."""
         return f"/etc/systemd/system/{SLICE}"
 
     @property
@@ -51,6 +52,7 @@ class Cpuset(FileOwner):
         super().check()
 
     def waits_for_every_cpu(self) -> bool:
+        """Return True: changing a cpuset partition blocks until a kernel thread has run on each CPU."""
         return True
 
     def apply(self) -> None:

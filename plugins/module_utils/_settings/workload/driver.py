@@ -20,6 +20,7 @@ class Driver(FileOwner):
 
     @property
     def path(self) -> str:
+        """Return the path of the modprobe.d file that keeps the module from loading."""
         return f"/etc/modprobe.d/quietcore-no-{self.setting.value}.conf"
 
     @property
@@ -67,6 +68,7 @@ class Driver(FileOwner):
         return "module" in self.record.keys
 
     def apply(self) -> None:
+        """Blacklist the module, and unload it if disruption is allowed."""
         self.put_if_different(self.text)
         if self._is_loaded() and not self._is_built_in() and self.context.may_disrupt():
             self.record.remember({"module": ("loaded", "off")})

@@ -27,6 +27,7 @@ class Service(FileOwner):
 
     @property
     def path(self) -> str:
+        """Return the path of our drop-in for the service."""
         return f"/etc/systemd/system/{self.setting.options['unit']}.d/quietcore.conf"
 
     @property
@@ -93,6 +94,7 @@ class Service(FileOwner):
         return Finding(OK, wanted, wanted, stored=wanted)
 
     def apply(self) -> None:
+        """Write the service's drop-in, and restart the service if disruption is allowed."""
         if self.host.read(self.path) != self.setting.value:
             self.record.remember({_OUTDATED: (None, self._properties()["InvocationID"])})
             self.put(self.setting.value)
