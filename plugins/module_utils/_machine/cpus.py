@@ -23,7 +23,7 @@ def parse_cpus(value: object, last: int | None = None) -> list[int]:
     """The CPUs in the order written, repeats included. `last` gives `N` and `all` their meaning."""
     if not isinstance(value, str):
         require_bounded(value)
-    text = ",".join(_words(value))
+    text = ",".join(_flatten_to_strings(value))
     if len(text) > _MAX_CHARACTERS:
         raise RtError(
             f"the list is longer than {_MAX_CHARACTERS} characters. Use ranges; the limit is {MAX_CPUS} CPUs."
@@ -34,7 +34,7 @@ def parse_cpus(value: object, last: int | None = None) -> list[int]:
     included: list[int] = []
     excluded: list[int] = []
     for term in re.findall(r"""[^,; \[\]()"']+""", text):
-        (excluded if term.startswith("^") else included).extend(_expand(term.removeprefix("^"), last))
+        (excluded if term.startswith("^") else included).extend(_expand_term(term.removeprefix("^"), last))
         if len(included) + len(excluded) > _MAX_WORK:
             raise RtError(f"the list repeats itself far beyond the limit of {MAX_CPUS} CPUs. Name each CPU once.")
     if excluded and not included:
@@ -43,12 +43,12 @@ def parse_cpus(value: object, last: int | None = None) -> list[int]:
     return [cpu for cpu in included if cpu not in unwanted]
 
 
-def _words(value: object) -> Iterator[str]:
+def _flatten_to_strings(value: object) -> Iterator[str]:
     if isinstance(value, (list, tuple, range)):
         if len(value) > MAX_CPUS:
             raise RtError(f"the list has more than {MAX_CPUS} entries, which is the limit.")
         for item in value:
-            yield from _words(item)
+            yield from _flatten_to_strings(item)
     elif isinstance(value, bool):
         raise RtError(f"a boolean is not a CPU list. {_EXAMPLE}")
     elif isinstance(value, float):
@@ -59,7 +59,7 @@ def _words(value: object) -> Iterator[str]:
         raise RtError(f"this is not a CPU list. {_EXAMPLE}")
 
 
-def _expand(term: str, last: int | None) -> Iterable[int]:
+def _expand_term(term: str, last: int | None) -> Iterable[int]:
     if re.fullmatch(r"0x[0-9a-f]+|0[0-9a-f]{4,}", term):
         raise RtError(f'"{term}" looks like a mask. {_EXAMPLE}')
     match = _TERM.fullmatch(re.sub(r"^all\b", "0-n", term))

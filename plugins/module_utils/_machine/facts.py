@@ -57,7 +57,7 @@ def read_machine(host: Host) -> Machine:
     topology = read_topology(host)
     return {
         **topology,
-        "hardware": _hardware(host, topology["cpu_model"]),
+        "hardware": _read_hardware(host, topology["cpu_model"]),
         "kernel": read_kernel(host),
         "distribution": system.get("ID", "unknown"),
         "distribution_version": system.get("VERSION_ID", ""),
@@ -78,7 +78,7 @@ def read_machine(host: Host) -> Machine:
     }
 
 
-def _hardware(host: Host, cpu_model: str) -> Hardware:
+def _read_hardware(host: Host, cpu_model: str) -> Hardware:
     def from_dmi(*names: str) -> str:
         return " ".join(filter(None, (host.value(f"/sys/class/dmi/id/{name}") for name in names)))
 

@@ -7,12 +7,11 @@ import os
 import shlex
 import subprocess
 from collections.abc import Collection
-from contextlib import suppress
 
 from .._errors import RtError
 from .confinement import Confinement
 from .folders import CAPTURED_U_BOOT
-from .host import BOOT_ID, Host, RebootCommands
+from .host import ABSENT, BOOT_ID, Host, RebootCommands
 
 # No command makes a link there, so a path is resolved once.
 _KERNEL_FOLDERS = ("/proc/", "/sys/")
@@ -47,12 +46,16 @@ class FixtureHost(Host):
 
     def names(self, folder: str) -> list[str]:
         """One listing also tells which of a folder's thousands of entries are no links."""
-        if folder.startswith(_KERNEL_FOLDERS):
-            resolved = self.resolve(folder).rstrip("/")
-            with suppress(OSError), os.scandir(self.root + resolved) as entries:
-                plain = [entry.name for entry in entries if not entry.is_symlink()]
-                self._resolved.update({f"{folder}/{name}": f"{resolved}/{name}" for name in plain})
-        return super().names(folder)
+        if not folder.startswith(_KERNEL_FOLDERS):
+            return super().names(folder)
+        resolved = self.resolve(folder).rstrip("/")
+        try:
+            with os.scandir(self.path(folder)) as entries:
+                is_link = {entry.name: entry.is_symlink() for entry in entries}
+        except ABSENT:
+            return []
+        self._resolved.update({f"{folder}/{name}": f"{resolved}/{name}" for name in is_link if not is_link[name]})
+        return sorted(is_link)
 
     def _open(self, path: str, flags: int) -> int:
         """Few files are links, and the kernel tells which while it opens them."""

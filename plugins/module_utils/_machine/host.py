@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import glob
 import os
 import shutil
@@ -14,6 +13,7 @@ from functools import cached_property
 from typing import TypedDict
 
 from .._errors import RtError
+from .disk import DRAFT_SUFFIX, copy_metadata, draft_path, fsync_path, read_up_to
 
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ENVIRONMENT = {
@@ -27,47 +27,10 @@ BOOT_ID = "/proc/sys/kernel/random/boot_id"
 DOCKER_MARK = "/.dockerenv"
 # These go with the next boot, where Docker's mark is an ordinary file that an image can bring along.
 _RUNTIME_MARKS = ("/run/.containerenv", "/run/systemd/container")
-_DRAFT_SUFFIX = ".quietcore-new"
 _KNOBS = ("/proc/irq/", "/proc/sys/", "/sys/devices/")
-_LARGEST_FILE_MIB = 256
-# These vouch for the old content, so the kernel makes them anew.
-_CONTENT_ATTRIBUTES = ("security.ima", "security.evm")
-POLICIES = {0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline"}
-
-
-def _read_up_to(descriptor: int, limit: int, is_knob: bool) -> bytes:
-    """Read to the end of a file, or to the limit.
-
-    The kernel gives a short knob whole, so it needs no second read to find its end.
-    """
-    data = chunk = os.read(descriptor, min(limit, 4096 if is_knob else 65536))
-    if is_knob and len(data) < 1024 and data.endswith(b"\n"):
-        return data
-    chunks = [data]
-    while chunk and (limit := limit - len(chunk)) > 0:
-        chunks.append(chunk := os.read(descriptor, min(limit, 65536)))
-    return b"".join(chunks)
-
-
-def _copy_metadata(source: str, descriptor: int) -> None:
-    """Give a new file the metadata of the old one.
-
-    The owner, the mode, and extended attributes such as the SELinux label and the ACL.
-    """
-    old = os.stat(source)
-    os.fchown(descriptor, old.st_uid, old.st_gid)
-    try:
-        attributes = {name: os.getxattr(source, name) for name in os.listxattr(source)}
-        # A new file takes its folder's default ACL, which the old one may not have had.
-        if "system.posix_acl_access" in set(os.listxattr(descriptor)) - set(attributes):
-            os.removexattr(descriptor, "system.posix_acl_access")
-        for name in attributes.keys() - _CONTENT_ATTRIBUTES:
-            os.setxattr(descriptor, name, attributes[name])
-    except OSError as error:
-        # FAT, as on an ESP, has none to set.
-        if error.errno != errno.EOPNOTSUPP:
-            raise
-    os.fchmod(descriptor, old.st_mode & 0o7777)
+_LARGEST_FILE = 256 * 2**20
+# The errors which mean that a path is not there. The last is for a process that has ended.
+ABSENT = (FileNotFoundError, NotADirectoryError, ProcessLookupError)
 
 
 class RebootCommands(TypedDict):
@@ -101,12 +64,11 @@ class Host:
 
     @cached_property
     def surely_in_container(self) -> bool:
-        return any(map(self.exists, _RUNTIME_MARKS)) or "\0container=" in f"\0{self._init_environment()}"
-
-    def _init_environment(self) -> str | None:
+        if any(map(self.exists, _RUNTIME_MARKS)):
+            return True
         with suppress(PermissionError):
-            return self.read("/proc/1/environ")
-        return None
+            return "\0container=" in f"\0{self.read('/proc/1/environ')}"
+        return False
 
     def path(self, path: str) -> str:
         """Where a path of the machine is on disk."""
@@ -128,7 +90,7 @@ class Host:
     def names(self, folder: str) -> list[str]:
         try:
             return sorted(os.listdir(self.path(folder)))
-        except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
+        except ABSENT:
             return []
 
     def glob(self, pattern: str) -> list[str]:
@@ -144,18 +106,16 @@ class Host:
             # Not blocking, so that a pipe in a file's place cannot hang a run.
             descriptor = self._open(path, os.O_RDONLY | os.O_NONBLOCK)
             try:
-                data = _read_up_to(
-                    descriptor, _LARGEST_FILE_MIB * 2**20 if limit < 0 else limit, path.startswith(_KNOBS)
-                )
+                data = read_up_to(descriptor, _LARGEST_FILE if limit < 0 else limit, path.startswith(_KNOBS))
             finally:
                 os.close(descriptor)
-        except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
+        except ABSENT:
             return None
         except OSError as error:
             error.filename = path
             raise
-        if len(data) >= _LARGEST_FILE_MIB * 2**20:
-            raise RtError(f"{path} is larger than the limit of {_LARGEST_FILE_MIB} MiB. Check what it is.")
+        if len(data) >= _LARGEST_FILE:
+            raise RtError(f"{path} is larger than the limit of {_LARGEST_FILE // 2**20} MiB. Check what it is.")
         return data
 
     def read(self, path: str, limit: int = -1) -> str | None:
@@ -186,7 +146,7 @@ class Host:
             with suppress(FileExistsError):
                 os.mkdir(self.path(missing), mode)
             os.chmod(self.path(missing), mode)
-            self._sync(os.path.dirname(self.path(missing)))
+            fsync_path(os.path.dirname(self.path(missing)))
 
     def missing_folders(self, folder: str) -> list[str]:
         """The folder and those of its parents that do not exist, deepest first."""
@@ -213,13 +173,13 @@ class Host:
         self.writes += 1
         self.make_folder(os.path.dirname(path))
         target = self.root + self.resolve(path)
-        draft = self._draft(target)
+        draft = draft_path(target)
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb") as file:
                 file.write(os.fsencode(content))
                 file.flush()
                 if os.path.exists(target):
-                    _copy_metadata(target, file.fileno())
+                    copy_metadata(target, file.fileno())
                 else:
                     os.fchmod(file.fileno(), mode)
                 os.fsync(file.fileno())
@@ -230,7 +190,7 @@ class Host:
             raise RtError(
                 f"cannot write {path}: {error.strerror}. Make room or make it writable, then run again."
             ) from error
-        self._sync(os.path.dirname(target))
+        fsync_path(os.path.dirname(target))
 
     def append(self, path: str, text: str) -> None:
         """Add text to the end of a file. Durably, to a file that only root reads."""
@@ -241,38 +201,38 @@ class Host:
             file.flush()
             os.fsync(file.fileno())
         if is_new:
-            self._sync(os.path.dirname(self.path(path)))
+            fsync_path(os.path.dirname(self.path(path)))
 
     def remove(self, path: str) -> None:
         """Delete a file. The opposite of `replace` for a file that was absent, so a link to it stays."""
         self.require_ordinary_file(path)
         self.writes += 1
         target = self.root + self.resolve(path)
-        for doomed in (self._draft(target), target):
+        for doomed in (draft_path(target), target):
             with suppress(FileNotFoundError):
                 os.unlink(doomed)
-                self._sync(os.path.dirname(doomed))
+                fsync_path(os.path.dirname(doomed))
 
     def discard_drafts(self, folder: str) -> None:
         """Remove what a write that was killed has left. Only under the lock."""
         for name in self.names(folder):
-            if name.endswith(_DRAFT_SUFFIX):
+            if name.endswith(DRAFT_SUFFIX):
                 os.unlink(self._entry(f"{folder}/{name}"))
 
     @contextmanager
     def creating(self, path: str) -> Iterator[str]:
         """Gives a draft for a command to fill. It takes the name only when it is whole, and never from another file."""
         self.make_folder(os.path.dirname(path))
-        draft = self._draft(self.path(path))
+        draft = draft_path(self.path(path))
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600))
         try:
             yield draft
             os.chmod(draft, 0o600)
-            self._sync(draft)
+            fsync_path(draft)
             os.link(draft, self.path(path))
         finally:
             os.unlink(draft)
-        self._sync(os.path.dirname(draft))
+        fsync_path(os.path.dirname(draft))
 
     def allocated_kib(self, path: str) -> int:
         return os.stat(self.path(path)).st_blocks // 2
@@ -280,8 +240,8 @@ class Host:
     def flush(self, path: str) -> None:
         """Make durable a file that another program wrote."""
         if self.exists(path):
-            self._sync(self.path(path))
-            self._sync(os.path.dirname(self.path(path)))
+            fsync_path(self.path(path))
+            fsync_path(os.path.dirname(self.path(path)))
 
     def remove_if_empty(self, folder: str) -> None:
         try:
@@ -296,19 +256,6 @@ class Host:
     def remove_tree(self, folder: str) -> None:
         with suppress(FileNotFoundError):
             shutil.rmtree(self.path(folder))
-
-    @staticmethod
-    def _draft(target: str) -> str:
-        # Hidden and with a suffix of its own, so that no "*.conf" reader picks it up after a crash.
-        return os.path.join(os.path.dirname(target), f".{os.path.basename(target)}{_DRAFT_SUFFIX}")
-
-    @staticmethod
-    def _sync(path: str) -> None:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
     def require_room(self, folder: str, kib: int = 64) -> None:
         while not self.exists(folder):
@@ -347,7 +294,6 @@ class Host:
         return found
 
     def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
-        environment = {**os.environ, **_ENVIRONMENT}
         try:
             done = subprocess.run(
                 [self.locate(argv[0]), *argv[1:]],
@@ -355,16 +301,15 @@ class Host:
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                env=environment,
+                env={**os.environ, **_ENVIRONMENT},
                 timeout=timeout,
                 check=False,
             )
         except subprocess.TimeoutExpired as error:
             raise RtError(f"`{' '.join(argv)}` did not finish in {timeout} s.") from error
         if check and done.returncode:
-            raise RtError(
-                f"`{' '.join(argv)}` failed ({done.returncode}): {(done.stderr or done.stdout).strip()[-1500:]}"
-            )
+            output = (done.stderr or done.stdout).strip()[-1500:]
+            raise RtError(f"`{' '.join(argv)}` failed ({done.returncode}): {output}")
         return done
 
     def set_affinity(self, thread: int, cpus: Collection[int]) -> None:

@@ -13,24 +13,24 @@ def modules_folder(host: Host, release: str) -> str:
     return merged if host.exists(merged) else f"/lib/modules/{release}"
 
 
-def _name(path: str) -> str:
+def _module_name(path: str) -> str:
     return os.path.basename(path).partition(".ko")[0].replace("-", "_")
 
 
 def module_files(host: Host, release: str) -> dict[str, list[str]]:
     """Each loadable module's file, then those that it needs. They are relative to the kernel's folder."""
     rows = (line.replace(":", " ").split() for line in host.lines(f"{modules_folder(host, release)}/modules.dep"))
-    return {_name(row[0]): row for row in rows if row}
+    return {_module_name(row[0]): row for row in rows if row}
 
 
 def built_in(host: Host, release: str) -> set[str]:
-    return {_name(line.strip()) for line in host.lines(f"{modules_folder(host, release)}/modules.builtin")}
+    return {_module_name(line.strip()) for line in host.lines(f"{modules_folder(host, release)}/modules.builtin")}
 
 
 def former_names(host: Host, release: str) -> set[str]:
     """A driver that was renamed keeps its old name as an alias."""
     aliases = host.read(f"{modules_folder(host, release)}/modules.alias") or ""
-    return {_name(name) for name in re.findall(r"^alias ([\w-]+) ", aliases, re.MULTILINE)}
+    return {_module_name(name) for name in re.findall(r"^alias ([\w-]+) ", aliases, re.MULTILINE)}
 
 
 def is_loaded(host: Host, module: str) -> bool:

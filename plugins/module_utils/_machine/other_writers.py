@@ -103,7 +103,7 @@ def _started_scripts(host: Host, path: str, line: str) -> Iterator[str]:
     home = "/root/" if user == "root" else f"/home/{user}/"
     line = re.sub(r'(?:~|\$HOME|\$\{HOME\})"?/', lambda _match: home, line)
     for started in re.findall(r"(?<![\w/])/(?:usr/local|opt|etc|root|home|srv)/[\w./-]+", line):
-        if os.path.isfile(host.path(started)) and (started.endswith(".sh") or _is_script(host, started)):
+        if os.path.isfile(host.path(started)) and (started.endswith(".sh") or _starts_with_shebang(host, started)):
             yield started
 
 
@@ -147,7 +147,7 @@ def _governor_lines(host: Host) -> Iterator[OtherWriter]:
     return (OtherWriter(source="script", path=one["path"], line=one["line"], what=GOVERNOR, value="") for one in found)
 
 
-def _is_script(host: Host, path: str) -> bool:
+def _starts_with_shebang(host: Host, path: str) -> bool:
     return os.access(host.path(path), os.R_OK) and host.read(path, 2) == "#!"
 
 

@@ -121,9 +121,8 @@ class Dnf(Manager):
 
     def _dnf(self, repository: str, *words: str) -> str:
         """`repository` has the ids, parted by commas, of those that are switched on for this one command."""
-        return self.host.run(
-            "dnf", "--assumeyes", *([f"--enablerepo={repository}"] if repository else []), *words
-        ).stdout
+        enable = [f"--enablerepo={repository}"] if repository else []
+        return self.host.run("dnf", "--assumeyes", *enable, *words).stdout
 
     def offers(self, package: str, repository: str) -> bool:
         return bool(self._dnf(repository, "--quiet", "repoquery", package).strip())

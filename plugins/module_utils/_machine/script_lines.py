@@ -38,7 +38,7 @@ def _with_wildcards(text: str) -> str:
     return re.sub(_EXPANSION, "*", text)
 
 
-def _files(line: str) -> Iterator[str]:
+def _written_files(line: str) -> Iterator[str]:
     for found in re.finditer(rf"/(?:proc|sys)/(?:{_EXPANSION}|[\w./*?\[\]:@-])+", line):
         if not re.search(_READING, line[: found.start()]):
             yield os.path.normpath(_with_wildcards(found[0]))
@@ -69,6 +69,6 @@ def sysctls_in(line: str) -> list[str]:
 def knobs_in(line: str) -> Iterator[str]:
     """Yield each knob that a line writes, by its file or through a well-known command other than sysctl."""
     line = re.sub(_QUOTING, "", line)
-    yield from _files(line)
+    yield from _written_files(line)
     yield from _interface_settings(_with_wildcards(re.sub(r"\$\{?ETHTOOL\}?", "ethtool", line)))
     yield from (knob for pattern, knob in _TOOLS.items() if re.search(pattern, line))

@@ -45,10 +45,9 @@ def is_in_use(host: Host, unit: str) -> bool:
     files = unit_files(host, unit)
     if not files or not host.read(files[0]):
         return False
-    wishes = (path for folder in UNIT_FOLDERS for path in host.glob(f"{folder}/*.wants"))
-    return any(host.is_link(f"{path}/{unit}") for path in wishes) or host.is_link(
-        f"/run/systemd/units/invocation:{unit}"
-    )
+    wants = (path for folder in UNIT_FOLDERS for path in host.glob(f"{folder}/*.wants"))
+    is_enabled = any(host.is_link(f"{path}/{unit}") for path in wants)
+    return is_enabled or host.is_link(f"/run/systemd/units/invocation:{unit}")
 
 
 def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
@@ -66,9 +65,9 @@ def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
 
 def properties(host: Host, unit: str, *names: str) -> dict[str, str]:
     """Some of a unit's properties. Each is empty where systemd does not run."""
-    shown = (
-        host.run("systemctl", "show", f"--property={','.join(names)}", "--", unit).stdout if is_running(host) else ""
-    )
+    if not is_running(host):
+        return dict.fromkeys(names, "")
+    shown = host.run("systemctl", "show", f"--property={','.join(names)}", "--", unit).stdout
     return {**dict.fromkeys(names, ""), **dict(line.split("=", 1) for line in shown.splitlines())}
 
 

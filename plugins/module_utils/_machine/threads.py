@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .cpus import kernel_cpus
-from .host import POLICIES, Host
+from .host import Host
 
 _KERNEL_THREAD = 0x00200000
+_POLICIES = {0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline"}
 
 
 class Thread(NamedTuple):
@@ -42,7 +43,7 @@ def parse_thread(stat: str) -> Thread:
         state=field[3],
         in_kernel=in_kernel,
         cpu=int(field[39]),
-        policy=POLICIES.get(int(field[41]), "other"),
+        policy=_POLICIES.get(int(field[41]), "other"),
         priority=int(field[40]),
     )
 

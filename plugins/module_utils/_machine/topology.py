@@ -62,33 +62,35 @@ def read_topology(host: Host) -> Topology:
     return {
         "online_cpus": sorted(online),
         "present_cpus": sorted(kernel_cpus(host.value(f"{CPU}/present")) | online),
-        "cores": _cores(host, online),
-        "numa_nodes": _nodes(host, online),
+        "cores": _cpus_grouped_by_core(host, online),
+        "numa_nodes": _cpus_by_numa_node(host, online),
         "little_cpus": _little_cpus(host, online),
-        "architecture": host.architecture() or _architecture(cpuinfo),
-        "cpu_vendor": _field(cpuinfo, "vendor_id"),
-        "cpu_model": _field(cpuinfo, "model name") or _field(cpuinfo, "cpu") or _field(cpuinfo, "uarch"),
+        "architecture": host.architecture() or _architecture_in(cpuinfo),
+        "cpu_vendor": _cpuinfo_field(cpuinfo, "vendor_id"),
+        "cpu_model": _cpuinfo_field(cpuinfo, "model name")
+        or _cpuinfo_field(cpuinfo, "cpu")
+        or _cpuinfo_field(cpuinfo, "uarch"),
         "shows_layout": host.exists(f"{CPU}/cpu{min(online)}/topology/thread_siblings_list")
-        and (host.exists(NODE) or host.exists(CAPTURED) or _architecture(cpuinfo) not in X86),
-        "cpu_flags": sorted(_INTERESTING_FLAGS.intersection(_field(cpuinfo, "flags").split())),
+        and (host.exists(NODE) or host.exists(CAPTURED) or _architecture_in(cpuinfo) not in X86),
+        "cpu_flags": sorted(_INTERESTING_FLAGS.intersection(_cpuinfo_field(cpuinfo, "flags").split())),
         "memory_kib": memory.get("MemTotal"),
         "node_memory_kib": {
             node: total
-            for node in _node_numbers(host)
+            for node in _numa_node_numbers(host)
             if (total := meminfo(host, f"{NODE}/node{node}").get("MemTotal"))
         },
-        "huge_pages_kib": _huge_page_sizes(host),
+        "huge_pages_kib": _huge_page_sizes_kib(host),
         "default_huge_page_kib": memory.get("Hugepagesize"),
         "smt_flaws": [flaw for flaw in SMT_FLAWS if _may_cost_smt(host, flaw)],
     }
 
 
 def is_x86(host: Host) -> bool:
-    return (host.architecture() or _architecture(host.read("/proc/cpuinfo", 4096) or "")) in X86
+    return (host.architecture() or _architecture_in(host.read("/proc/cpuinfo", 4096) or "")) in X86
 
 
-def _huge_page_sizes(host: Host) -> list[int]:
-    folders = ["/sys/kernel/mm", *(f"{NODE}/node{node}" for node in _node_numbers(host))]
+def _huge_page_sizes_kib(host: Host) -> list[int]:
+    folders = ["/sys/kernel/mm", *(f"{NODE}/node{node}" for node in _numa_node_numbers(host))]
     names = next(filter(None, (host.names(f"{folder}/hugepages") for folder in folders)), [])
     return sorted(int(size) for name in names for size in re.findall(r"^hugepages-(\d+)kB$", name))
 
@@ -106,7 +108,9 @@ def cache_ids(host: Host, level: int) -> dict[str, int]:
     """The id of each CPU's cache of this level, as resctrl and libvirt number them."""
     ids: dict[str, int] = {}
     for cpu in sorted(online_cpus(host)):
-        for index in host.glob(f"{CPU}/cpu{cpu}/cache/index*") if str(cpu) not in ids else ():
+        if str(cpu) in ids:
+            continue
+        for index in host.glob(f"{CPU}/cpu{cpu}/cache/index*"):
             if host.value(f"{index}/level") == str(level) and (number := host.value(f"{index}/id")):
                 sharing = kernel_cpus(host.value(f"{index}/shared_cpu_list")) | {cpu}
                 ids.update(dict.fromkeys(map(str, sharing), int(number)))
@@ -117,16 +121,16 @@ def meminfo(host: Host, folder: str = "/proc") -> dict[str, int]:
     return {name: int(size) for name, size in re.findall(r"(\w+):\s+(\d+)", host.read(f"{folder}/meminfo") or "")}
 
 
-def _field(cpuinfo: str, name: str) -> str:
+def _cpuinfo_field(cpuinfo: str, name: str) -> str:
     match = re.search(rf"^{name}\s*: (.*)", cpuinfo, re.MULTILINE)
     return match[1].strip() if match else ""
 
 
-def _architecture(cpuinfo: str) -> str:
+def _architecture_in(cpuinfo: str) -> str:
     return next((name for name, mark in _ARCHITECTURES.items() if re.search(mark, cpuinfo, re.MULTILINE)), "unknown")
 
 
-def _cores(host: Host, online: set[int]) -> list[list[int]]:
+def _cpus_grouped_by_core(host: Host, online: set[int]) -> list[list[int]]:
     cores = []
     unplaced = set(online)
     for cpu in sorted(online):
@@ -137,14 +141,14 @@ def _cores(host: Host, online: set[int]) -> list[list[int]]:
     return cores
 
 
-def _node_numbers(host: Host) -> list[str]:
+def _numa_node_numbers(host: Host) -> list[str]:
     return sorted((name[4:] for name in host.names(NODE) if re.fullmatch(r"node\d+", name)), key=int)
 
 
-def _nodes(host: Host, online: set[int]) -> dict[str, list[int]]:
+def _cpus_by_numa_node(host: Host, online: set[int]) -> dict[str, list[int]]:
     nodes = {}
     unplaced = set(online)
-    for node in _node_numbers(host):
+    for node in _numa_node_numbers(host):
         listed = host.value(f"{NODE}/node{node}/cpulist")
         cpus = from_mask(host.value(f"{NODE}/node{node}/cpumap") or "0") if listed is None else kernel_cpus(listed)
         # Faulty firmware puts a CPU on several nodes; the first one keeps it.

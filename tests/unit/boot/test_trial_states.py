@@ -20,14 +20,8 @@ SERVICES = "etc/systemd/system.conf.d"
 with_a_menu = pytest.mark.parametrize("loader", ["grub", "bls", "systemd-boot"])
 
 
-@pytest.fixture
-def loader():
-    return "grub"
-
-
 @pytest.fixture(autouse=True)
-def with_trials(rt, machine, loader):
-    machine.use_loader(loader)
+def with_trials(rt, machine, loader, with_loader):
     if loader in ("raspberry-pi", "extlinux", "u-boot-env"):
         rt.variables.update(rt_kernel_install=False, rt_boot_uboot_boot_count=True, rt_allow_uboot_env=True)
     if loader == "u-boot-env":

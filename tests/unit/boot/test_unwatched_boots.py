@@ -13,14 +13,8 @@ ROUTES = "Iface\tDestination\tGateway\nlan7\t00000000\t0100000A\nlan7\t0000000A\
 every_loader = pytest.mark.parametrize("loader", ["grub", "bls", "systemd-boot"])
 
 
-@pytest.fixture
-def loader():
-    return "grub"
-
-
 @pytest.fixture(autouse=True)
-def with_trials(machine, loader):
-    machine.use_loader(loader)
+def with_trials(machine, with_loader):
     machine.add_device("net/lan7", "acme")
     machine["sys/class/net/lan7/operstate"], machine["proc/net/route"] = "up", ROUTES
 

@@ -15,13 +15,18 @@ _SYSTEM_MOUNTS = ("/", "/usr", "/var", "/boot", "/boot/efi", "/boot/firmware")
 _STACKED = {"dm": "dm_mod", "md": "md_mod"}
 
 
+def disk_of(point: str) -> str:
+    """Return the phrase that names a mount point's disk as the user of a device or driver."""
+    return f"the disk of {point}"
+
+
 def _system_mounts(host: Host) -> Iterator[tuple[str, str, list[str]]]:
     """Each one's place, its file system, and its disk's folders under /sys."""
     for line in host.lines("/proc/self/mountinfo"):
         front, _dash, back = line.partition(" - ")
         number = front.split()[2]
         point = front.split()[4]
-        (kind, source) = back.split()[:2]
+        kind, source = back.split()[:2]
         if point in _SYSTEM_MOUNTS:
             # btrfs reports a made-up device number, and /dev/root is no device's name.
             disks = (f"/sys/dev/block/{number}", f"/sys/class/block/{os.path.basename(host.resolve(source))}")
@@ -38,14 +43,14 @@ def _btrfs_members(host: Host, disks: list[str]) -> list[str]:
 
 def vital_devices(host: Host) -> dict[str, str]:
     """The folders under /sys of the system's disks and of our connection. Each has what needs it."""
-    vital = {disk: f"the disk of {point}" for point, _kind, disks in _system_mounts(host) for disk in disks}
+    vital = {disk: disk_of(point) for point, _kind, disks in _system_mounts(host) for disk in disks}
     return {**vital, **{f"{NET}/{name}": f"our own connection, over {name}," for name in connection_interfaces(host)}}
 
 
 def vital_drivers(host: Host) -> dict[str, str]:
     """Those of the vital devices, and of the system's file systems. Each has what needs it."""
-    vital = {one.kind: f"the disk of {point}" for point, one in mounted(host).items() if point in _SYSTEM_MOUNTS}
-    vital.update({kind: f"the disk of {point}" for point, kind, _disks in _system_mounts(host)})
+    vital = {one.kind: disk_of(point) for point, one in mounted(host).items() if point in _SYSTEM_MOUNTS}
+    vital.update({kind: disk_of(point) for point, kind, _disks in _system_mounts(host)})
     for device, user in vital_devices(host).items():
         vital.update(dict.fromkeys(drivers_beneath(host, device), user))
     return vital

@@ -11,10 +11,10 @@ from ..threads import parent_of
 
 def routes(host: Host) -> list[tuple[str, bool]]:
     """The interface of each route, and whether that is a default route. IPv6's that every link has are left out."""
-    old = [line.split() for line in host.lines("/proc/net/route")]
-    new = [line.split() for line in host.lines("/proc/net/ipv6_route")]
-    found = [(row[0], row[1] == "00000000") for row in old if len(row) > 1 and row[0] != "Iface"]
-    found += [(row[-1], row[1] == "00") for row in new if len(row) > 1 and not row[0].startswith(("fe80", "ff"))]
+    ipv4 = [line.split() for line in host.lines("/proc/net/route")]
+    ipv6 = [line.split() for line in host.lines("/proc/net/ipv6_route")]
+    found = [(row[0], row[1] == "00000000") for row in ipv4 if len(row) > 1 and row[0] != "Iface"]
+    found += [(row[-1], row[1] == "00") for row in ipv6 if len(row) > 1 and not row[0].startswith(("fe80", "ff"))]
     return [(name, is_default) for name, is_default in found if name != "lo"]
 
 

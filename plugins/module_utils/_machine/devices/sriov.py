@@ -40,7 +40,7 @@ class Use(TypedDict):
     by_program: str
 
 
-def _index(host: Host, interface: str) -> int:
+def _ifindex(host: Host, interface: str) -> int:
     return int(host.value(f"{NET}/{interface}/ifindex") or 0)
 
 
@@ -48,9 +48,9 @@ def _read_port(host: Host, folder: str) -> Port:
     address = os.path.basename(folder)
     interfaces = host.names(f"{folder}/net")
     # In switchdev mode the VFs' representors stand beside the port's own interface, which is the oldest.
-    oldest = min(interfaces, key=lambda name: _index(host, name), default="")
+    oldest = min(interfaces, key=lambda name: _ifindex(host, name), default="")
     # Older kernels cannot rename an interface that is up, so we keep off one until udev is done with it.
-    is_named = not host.exists("/run/udev/data") or host.exists(f"/run/udev/data/n{_index(host, oldest)}")
+    is_named = not host.exists("/run/udev/data") or host.exists(f"/run/udev/data/n{_ifindex(host, oldest)}")
     count = int(host.value(f"{folder}/sriov_numvfs") or 0)
     return Port(
         address=address,

@@ -56,9 +56,8 @@ def fault_of_line(arguments: Sequence[str], wanted: Sequence[str], remove: Seque
         return f"it lacks {join_arguments([one for one in wanted if one not in arguments] or wanted)}"
     # A repetition of ours does harm only where repetitions add up.
     surplus = (one for one in arguments if one not in wanted or argument_key(one) in _CUMULATIVE)
-    if unwanted := [
-        one for one in surplus if argument_matches(one, remove) and arguments.count(one) > wanted.count(one)
-    ]:
+    unwanted = [one for one in surplus if argument_matches(one, remove) and arguments.count(one) > wanted.count(one)]
+    if unwanted:
         return f"it also has {join_arguments(unwanted)}"
     last = {argument_key(one): one for one in arguments}
     ours = {argument_key(one): one for one in wanted if argument_key(one) not in _CUMULATIVE}

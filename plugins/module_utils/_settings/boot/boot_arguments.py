@@ -36,14 +36,14 @@ class BootArguments(BootFileOwner):
     def _fault(self, arguments: list[str]) -> str:
         return fault_of_line(arguments, self.setting.value, self.setting.options["remove"])
 
-    def _touched(self) -> set[str]:
+    def _recorded_patterns(self) -> set[str]:
         return {key.removeprefix(_TOUCHED) for key in self.record.keys if key.startswith(_TOUCHED)}
 
     def patterns(self) -> set[str]:
         """What we set or remove, now or earlier: a dropped argument stays live until the next boot."""
-        return self._touched() | {*self.setting.value, *self.setting.options["remove"]}
+        return self._recorded_patterns() | {*self.setting.value, *self.setting.options["remove"]}
 
-    def _ours(self, arguments: list[str]) -> str:
+    def _our_part(self, arguments: list[str]) -> str:
         """The arguments that we manage, as one line.
 
         Firmware adds and rewrites arguments, so no others can be compared.
@@ -53,9 +53,9 @@ class BootArguments(BootFileOwner):
 
     def _edits(self) -> Edits:
         edits = self.loader.argument_edits(self.setting.value, self.setting.options["remove"], self.untuned)
-        for place in (place for place in edits if place.shared):
-            # Other tools put what they add after ours.
-            if (line := place.read()) and _is_same_line(line, edits[place]):
+        for place in edits:
+            # Other tools put their arguments after ours, which is no reason to rewrite the line.
+            if place.shared and (line := place.read()) and _is_same_line(line, edits[place]):
                 edits[place] = line
         return edits
 
@@ -66,20 +66,19 @@ class BootArguments(BootFileOwner):
             return self._compare_manual(wanted, live)
         edits = self._edits()
         entry = self.loader.default_entry()
-        finding = Finding(
-            OK, wanted=wanted, running=self._ours(live), stored=self._ours(entry.arguments) if entry else None
-        )
+        stored = self._our_part(entry.arguments) if entry else None
+        finding = Finding(OK, wanted=wanted, running=self._our_part(live), stored=stored)
         fault = self._fault(entry.arguments) if entry else "there is none"
         if diff := self.diff(edits):
             finding.state = DRIFT
             finding.diff = self._line_diff(entry.arguments if entry else []) or diff
-            if finding.stored == wanted:
+            if stored == wanted:
                 lacking = ", ".join(place.name for place, value in edits.items() if place.read() != value)
                 finding.note = f"{lacking} is missing or edited, so the next kernel update would change them"
         elif entry and entry.has_trial_mark:
             finding.state = DRIFT
             finding.note = COPIED_TRIAL
-        elif fault and not self._only_writes():
+        elif fault and not self._in_container_without_loader():
             rivals = self.rivals(edits)
             finding.state = DRIFT
             finding.note = f"the default boot entry: {fault}{f'; see {rivals}' if rivals else ''}"
@@ -117,10 +116,10 @@ class BootArguments(BootFileOwner):
             return Finding(UNSUPPORTED, wanted, note="a container does not boot")
         if fault := self._fault(live):
             note = f"the running command line: {fault}. {self.setting.options['advice']}"
-            return Finding(PENDING, wanted, self._ours(live), note=note, needs="user")
-        return Finding(OK, wanted, self._ours(live))
+            return Finding(PENDING, wanted, self._our_part(live), note=note, needs="user")
+        return Finding(OK, wanted, self._our_part(live))
 
-    def _only_writes(self) -> bool:
+    def _in_container_without_loader(self) -> bool:
         return self.host.in_container and not self.loader.present()
 
     def check(self) -> None:
@@ -136,7 +135,10 @@ class BootArguments(BootFileOwner):
                 self._check_variables(entry)
 
     def _check_huge_pages(self, arguments: list[str]) -> None:
-        gone = [*self.setting.options["remove"], *(one for one in self._touched() if one.startswith("hugepages="))]
+        gone = [
+            *self.setting.options["remove"],
+            *(one for one in self._recorded_patterns() if one.startswith("hugepages=")),
+        ]
         line = [one for one in arguments if not argument_matches(one, gone)]
         if clash := clashing_page_count(line + self.setting.value, self.setting.value):
             raise RtError(
@@ -160,7 +162,7 @@ class BootArguments(BootFileOwner):
         # Another kernel, and with it another entry, may have become the default since the first check.
         self._check(with_variables=True)
         self.record.remember({_TOUCHED + pattern: (None, None) for pattern in self.patterns()})
-        if self._only_writes():
+        if self._in_container_without_loader():
             self.write(self._edits())
         else:
             self.install(self._edits(), self._entry_fault, self.loader.argument_places())
@@ -188,9 +190,9 @@ class BootArguments(BootFileOwner):
     def _awaited_reboot(self) -> Finding | None:
         """Return a finding where the running kernel has other arguments of ours than the default entry."""
         entry = self.loader.default_entry()
-        running = self._ours(live_arguments(self.host))
-        if entry and not self.host.in_container and not _is_same_line(running, self._ours(entry.arguments)):
-            return Finding(PENDING, self._ours(entry.arguments), running, needs="reboot")
+        running = self._our_part(live_arguments(self.host))
+        if entry and not self.host.in_container and not _is_same_line(running, self._our_part(entry.arguments)):
+            return Finding(PENDING, self._our_part(entry.arguments), running, needs="reboot")
         return None
 
     def _keep_new_kernels_untuned(self) -> None:

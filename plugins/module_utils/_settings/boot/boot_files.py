@@ -82,7 +82,7 @@ class BootFileOwner(Kind):
                 for place, pair in pairs.items()
             }
         )
-        _store(edits)
+        _write_places_that_differ(edits)
 
     def install(self, edits: Edits, fault: Callable[[Entry], str], others: Sequence[Place] = ()) -> None:
         """Write the edits and generate the menu, or put everything back.
@@ -101,15 +101,12 @@ class BootFileOwner(Kind):
                     f"{COPIED_TRIAL}. Take quietcore.trial and its panic=10 out of the loader's own settings."
                 )
             if problem := fault(entry) if entry else "there is no default Linux entry":
-                advice = (
-                    f"See {rivals}, which overrides ours"
-                    if (rivals := self.rivals(edits))
-                    else "Check the loader's own scripts"
-                )
+                rivals = self.rivals(edits)
+                advice = f"See {rivals}, which overrides ours" if rivals else "Check the loader's own scripts"
                 raise RtError(f"after changing the {self.loader.name} configuration, {problem}. {advice}.")
         except RtError as error:
             try:
-                _store(previous)
+                _write_places_that_differ(previous)
                 self.loader.generate()
             except RtError:
                 raise RtError(
@@ -145,9 +142,8 @@ class BootFileOwner(Kind):
             raise out_of_reach(problem, "Mount /boot and the EFI or firmware partition")
         for key, path in self._recorded_paths().items():
             if not self.host.exists(path) and self._should_exist(key, path):
-                raise out_of_reach(
-                    f"{path} is missing", "Mount or restore it, or create it empty if it is gone for good"
-                )
+                remedy = "Mount or restore it, or create it empty if it is gone for good"
+                raise out_of_reach(f"{path} is missing", remedy)
 
     def _should_exist(self, key: str, path: str) -> bool:
         """A file of someone else's that we have edited, unless it is the entry of a kernel that has gone or moved."""
@@ -170,9 +166,9 @@ class BootFileOwner(Kind):
         keys = [key for key in self.record.keys if key.startswith(_PLACE)]
         if not keys:
             return ""
-        kept = [place for place in places if self._is_theirs(place)]
+        kept = [place for place in places if self._was_changed_by_someone_else(place)]
         originals = {place: self.untuned(place) for place in places if place not in kept}
-        _store(originals)
+        _write_places_that_differ(originals)
         if stuck := [place.name for place, value in originals.items() if place.read() != value]:
             raise out_of_reach(f"{stuck[0]} does not keep what is written", "Find out what changes it")
         for folder in (folder for key in keys for folder in self.record.original(key)):
@@ -183,13 +179,13 @@ class BootFileOwner(Kind):
         self.record.forget(keys)
         return ", ".join(place.name for place in kept)
 
-    def _is_theirs(self, place: Place) -> bool:
+    def _was_changed_by_someone_else(self, place: Place) -> bool:
         value = place.read()
         pairs = self._pairs(_PLACE + place.name)
         return bool(pairs) and value is not None and not place.shared and not any(value in pair for pair in pairs)
 
 
-def _store(values: Mapping[Place, str | None]) -> None:
+def _write_places_that_differ(values: Mapping[Place, str | None]) -> None:
     for place, value in values.items():
         if place.read() != value:
             place.write(value)

@@ -24,19 +24,11 @@ class Effect(Kind):
             # The boot arguments' own finding says what this waits for.
             return Finding(OK if running == wanted else PENDING, wanted, running)
         if text is None:
-            return Finding(
-                UNSUPPORTED,
-                wanted,
-                note=f"{argument} is not in effect: the kernel lacks {self.setting.options['config']}",
-            )
+            note = f"{argument} is not in effect: the kernel lacks {self.setting.options['config']}"
+            return Finding(UNSUPPORTED, wanted, note=note)
         if running != wanted:
-            return Finding(
-                BLOCKED,
-                wanted,
-                running,
-                note=f"{argument} is on the command line but not in effect. See dmesg",
-                conflict=True,
-            )
+            note = f"{argument} is on the command line but not in effect. See dmesg"
+            return Finding(BLOCKED, wanted, running, note=note, conflict=True)
         return Finding(OK, wanted, running)
 
 
@@ -71,8 +63,7 @@ class Clocksource(Kind):
         if running.removesuffix("-early") in self.setting.value:
             return Finding(OK, wanted, running)
         if running == "kvm-clock":
-            return Finding(
-                PENDING, wanted, running, note="kvm-clock stays until its hypervisor restarts this guest", needs="user"
-            )
+            note = "kvm-clock stays until its hypervisor restarts this guest"
+            return Finding(PENDING, wanted, running, note=note, needs="user")
         note = f"the clocksource is {running}, which is slow. Keep kvmclock, or set rt_boot_tsc: reliable"
         return Finding(BLOCKED, wanted, running, note=note, conflict=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ..._machine import secure_boot
-from ..._machine.devices.drivers import drivers_beneath, vital_drivers
+from ..._machine.devices.drivers import disk_of, drivers_beneath, vital_drivers
 from ..._machine.devices.network import NET
 from ..._machine.host import Host
 from ..._machine.kernel_modules import built_in, former_names, is_loaded, module_files
@@ -31,17 +31,19 @@ def listed_modules(host: Host, release: str) -> set[str]:
     return {*module_files(host, release), *built_in(host, release)}
 
 
-def _is_no_part_of_linux(host: Host, module: str) -> bool:
+def _is_out_of_tree_module(host: Host, module: str) -> bool:
     return module == "zfs" or "O" in (host.value(f"/sys/module/{module}/taint") or "")
 
 
 def _missing_drivers(host: Host, release: str, *, running: str, runs_guests: bool) -> Iterator[tuple[str, str]]:
     """A kernel that was built without modules lists none, and some of what is built in is never listed."""
-    its = listed_modules(host, release)
-    ours = listed_modules(host, running)
+    in_new = listed_modules(host, release)
+    in_running = listed_modules(host, running)
     for module, user in _needed_drivers(host, runs_guests).items():
-        would_be_listed = (its or ours) and (module in ours or module == "kvm" or is_loaded(host, module))
-        is_absent = module not in its and (would_be_listed or _is_no_part_of_linux(host, module))
+        would_be_listed = (in_new or in_running) and (
+            module in in_running or module == "kvm" or is_loaded(host, module)
+        )
+        is_absent = module not in in_new and (would_be_listed or _is_out_of_tree_module(host, module))
         if is_absent and module not in former_names(host, release):
             yield module, user
 
@@ -49,7 +51,7 @@ def _missing_drivers(host: Host, release: str, *, running: str, runs_guests: boo
 def needs_initrd(host: Host, release: str) -> bool:
     """Whether a driver that the system's disks need is a module in that kernel."""
     loadable = module_files(host, release)
-    return any(module in loadable for module, user in vital_drivers(host).items() if user == "the disk of /")
+    return any(module in loadable for module, user in vital_drivers(host).items() if user == disk_of("/"))
 
 
 def shortcoming(host: Host, release: str, *, running: str, runs_guests: bool, ignored: Collection[str]) -> str:

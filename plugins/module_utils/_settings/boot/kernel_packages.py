@@ -40,26 +40,26 @@ class KernelPackages(Kind):
     """
 
     @property
-    def _manager(self) -> packages.Manager:
+    def _package_manager(self) -> packages.Manager:
         return packages.manager(self.host)
 
-    def _present(self) -> list[str]:
+    def _installed_kernel_packages(self) -> list[str]:
         named = [name for name in self.setting.options["packages"] + self.setting.options["headers"] if name[0] != "/"]
-        return sorted(self._manager.states([*self._manager.kernels, *named]))
+        return sorted(self._package_manager.states([*self._package_manager.kernels, *named]))
 
     def unfinished(self, release: str) -> bool:
         """Whether a kernel's installation is incomplete.
 
         A package whose installation was cut short has its kernel in /boot, but perhaps no initrd.
         """
-        names = self._manager.of_release(release, headers=False)
-        return bool(names) and any(state != "installed" for state in self._manager.states(names).values())
+        names = self._package_manager.of_release(release, headers=False)
+        return bool(names) and any(state != "installed" for state in self._package_manager.states(names).values())
 
-    def _dkms_modules(self) -> set[str]:
+    def _dkms_module_names(self) -> set[str]:
         return {path.split("/")[4] for path in self.host.glob("/var/lib/dkms/*/*/source")}
 
     def unbuilt(self, release: str) -> list[str]:
-        modules = self._dkms_modules()
+        modules = self._dkms_module_names()
         if modules:
             status = self.host.run("dkms", "status", "-k", release).stdout
             modules -= set(re.findall(r"^([^/,\s]+)[/,].*: installed", status, re.MULTILINE))
@@ -74,16 +74,17 @@ class KernelPackages(Kind):
                 "rt_kernel_packages is empty, and no PREEMPT_RT package is known to suit this machine. "
                 "Name one there, install one yourself, or set rt_kernel_install: false."
             )
-        if not self._manager.kernels:
+        if not self._package_manager.kernels:
             raise RtError("there is no apt or dnf to install rt_kernel_packages with. Set rt_kernel_install: false.")
         if absent := [name for name in options["packages"] if name[0] == "/" and not self.host.exists(name)]:
             raise RtError(f"rt_kernel_packages={absent[0]!r}: the host has no such file. Copy it there first.")
         if secure_boot.is_enforced(self.host):
-            for name in (one for one in options["packages"] if secure_boot.holds_unsigned_kernel(self.host, one)):
-                raise RtError(
-                    f"rt_kernel_packages={name!r}: its kernel has no signature, and Secure Boot is on. "
-                    "Use the distribution's kernel, or sign yours with a key that this machine trusts."
-                )
+            for name in options["packages"]:
+                if secure_boot.holds_unsigned_kernel(self.host, name):
+                    raise RtError(
+                        f"rt_kernel_packages={name!r}: its kernel has no signature, and Secure Boot is on. "
+                        "Use the distribution's kernel, or sign yours with a key that this machine trusts."
+                    )
         if options["pro"] is not None:
             ubuntu_pro.check(self.host, options["has_token"])
         self.host.require_room("/boot", 100 * 1024)
@@ -93,7 +94,7 @@ class KernelPackages(Kind):
         found = {
             "release": read_kernel(self.host)["release"],
             "releases": installed_releases(self.host),
-            "packages": self._present(),
+            "packages": self._installed_kernel_packages(),
         }
         self.record.remember({_BEFORE: (found, boot_id(self.host))})
 
@@ -103,14 +104,14 @@ class KernelPackages(Kind):
     def install_packages(self, release: str | None) -> None:
         """Install the kernel, or complete it. `release` is the kernel that is there already, but not whole."""
         options = self.setting.options
-        dkms = bool(self._dkms_modules())
+        dkms = bool(self._dkms_module_names())
         if release is not None:
-            self._manager.install(self._manager.of_release(release, dkms), options["repository"])
+            self._package_manager.install(self._package_manager.of_release(release, dkms), options["repository"])
             return
         if options["pro"] is not None and not ubuntu_pro.is_enabled(self.host):
             self.record.remember({_PRO: (False, True)})
             ubuntu_pro.enable(self.host, self.context.attachments.get(PRO_TOKEN, ""), options["pro"])
-        self._manager.install(options["packages"] + (options["headers"] if dkms else []), options["repository"])
+        self._package_manager.install(options["packages"] + (options["headers"] if dkms else []), options["repository"])
 
     def install_extras(self, release: str) -> None:
         """Install the packages into which the distribution has moved some of this kernel's drivers."""
@@ -119,13 +120,11 @@ class KernelPackages(Kind):
         options = self.setting.options
         if not options.get("extras"):
             return
-        extra_repository = (
-            options["extra_repository"] if find_repository(self.host, options["extra_repository"]) else ""
-        )
-        repository = ",".join(filter(None, (options["repository"], extra_repository)))
+        extra = options["extra_repository"] if find_repository(self.host, options["extra_repository"]) else ""
+        repository = ",".join(filter(None, (options["repository"], extra)))
         names = [name.format(release=release.removesuffix(options["release_suffix"])) for name in options["extras"]]
-        if offered := [name for name in names if self._manager.offers(name, repository)]:
-            self._manager.install(offered, repository)
+        if offered := [name for name in names if self._package_manager.offers(name, repository)]:
+            self._package_manager.install(offered, repository)
 
     def release_before(self) -> str:
         return str(self.record.original(_BEFORE)["release"])
@@ -140,7 +139,7 @@ class KernelPackages(Kind):
     def check_removal(self) -> None:
         if _BEFORE not in self.record.keys:
             return
-        if not self._manager.kernels:
+        if not self._package_manager.kernels:
             raise out_of_reach("there is no apt or dnf to remove the RT kernel with", "Install it")
         if self.record.original(_BEFORE)["releases"] and not installed_releases(self.host):
             raise out_of_reach("/boot holds no kernel", "Mount it")
@@ -152,12 +151,16 @@ class KernelPackages(Kind):
         releases = self.added_releases()
         before = set(self.record.original(_BEFORE)["packages"])
         # Older records list no linux-binary or linux-base package. Each came with the linux-image of its name.
-        new = [name for name in self._present() if not before & {name, re.sub(_PART, "linux-image-", name)}]
+        new = [
+            name
+            for name in self._installed_kernel_packages()
+            if not before & {name, re.sub(_PART, "linux-image-", name)}
+        ]
         if ours := [
             name
             for name in new
             if name in named or re.search(r"-(rt|realtime)\b", name) or name.endswith(tuple(releases))
         ]:
-            self._manager.purge(ours)
+            self._package_manager.purge(ours)
         if _PRO in self.record.keys:
             ubuntu_pro.disable(self.host)

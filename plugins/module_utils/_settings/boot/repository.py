@@ -53,14 +53,14 @@ class Repository(Kind):
     def apply(self) -> None:
         if found := find_repository(self.host, self.setting.target):
             self.record.remember({"enabled": (found.enabled, "1")})
-            self._set(found, "1")
+            self._set_enabled(found, "1")
 
     def revert(self) -> Finding:
         if (found := find_repository(self.host, self.setting.target)) and found.is_on and found.span[1]:
-            self._set(found, self.record.original("enabled"))
+            self._set_enabled(found, self.record.original("enabled"))
         return Finding(OK)
 
-    def _set(self, found: Definition, value: str) -> None:
+    def _set_enabled(self, found: Definition, value: str) -> None:
         if found.path == _SUBSCRIBED and self.host.which("subscription-manager"):
             verb = "enable" if value == "1" else "disable"
             self.host.run("subscription-manager", "repos", f"--{verb}={self.setting.target}")

@@ -34,10 +34,10 @@ class RtKernel(BootFileOwner, KernelPackages):
         return read_kernel(self.host)["release"] or ""
 
     @property
-    def _running_suits(self) -> bool:
+    def _runs_wanted_rt_kernel(self) -> bool:
         return bool(read_kernel(self.host)["realtime"]) and self.setting.value in ("", self._running)
 
-    def _installed(self) -> list[str]:
+    def _candidate_releases(self) -> list[str]:
         """The RT kernels that could be meant. The best is last."""
         releases = [release for release in installed_releases(self.host) if built_realtime(self.host, release)]
         if self.setting.value:
@@ -46,16 +46,16 @@ class RtKernel(BootFileOwner, KernelPackages):
 
     def _reason_to_pass_over(self, release: str) -> str:
         """Why the RT kernel that runs is not traded for this one."""
-        if release == self._running or not self._running_suits:
+        if release == self._running or not self._runs_wanted_rt_kernel:
             return ""
         # A vendor's or a self-built RT kernel is never traded for another family's.
         if not is_same_family(release, self._running):
             return f"{release} is of another family than the running kernel. Name it in rt_kernel_version to have it"
         return "" if self._incomplete(release) else self._shortcoming(release)
 
-    def _release(self) -> str | None:
+    def _chosen_release(self) -> str | None:
         """The installed kernel that should boot."""
-        return next((one for one in reversed(self._installed()) if not self._reason_to_pass_over(one)), None)
+        return next((one for one in reversed(self._candidate_releases()) if not self._reason_to_pass_over(one)), None)
 
     def _shortcoming(self, release: str) -> str:
         if release == self._running:
@@ -101,12 +101,12 @@ class RtKernel(BootFileOwner, KernelPackages):
         running = self._running
         wanted = self.setting.value or "a PREEMPT_RT kernel"
         if self.setting.options["loader"] == MANUAL or not self.loader.chooses_kernel():
-            return Finding(OK, wanted, running) if self._running_suits else self._compare_unlisted(wanted)
-        release = self._release()
+            return Finding(OK, wanted, running) if self._runs_wanted_rt_kernel else self._compare_unlisted(wanted)
+        release = self._chosen_release()
         entry = self.loader.default_entry()
         stored = entry.release if entry else None
         edits = self.loader.kernel_edits(release) if release else {}
-        if self._running_suits and not edits:
+        if self._runs_wanted_rt_kernel and not edits:
             note = "" if stored == running else "already RT, but not in the loader's menu, so it is left alone"
             return Finding(UNSUPPORTED if note else OK, wanted=wanted, running=running, stored=stored, note=note)
         if (note := self._unready(release) or self.loader.pin_obstacle()) or not edits:
@@ -118,12 +118,12 @@ class RtKernel(BootFileOwner, KernelPackages):
             return Finding(DRIFT, wanted=str(release), running=running, stored=stored, note=COPIED_TRIAL)
         if release != running:
             return Finding(PENDING, wanted=str(release), running=running, stored=stored, needs="reboot")
-        return self._in_place(running)
+        return self._compare_with_newer(running)
 
-    def _in_place(self, running: str) -> Finding:
+    def _compare_with_newer(self, running: str) -> Finding:
         """Names a newer RT kernel that is passed over. Where that is an update, the host is falling behind."""
         finding = Finding(OK, wanted=running, running=running, stored=running)
-        if newer := [one for one in self._installed() if release_order(one) > release_order(running)]:
+        if newer := [one for one in self._candidate_releases() if release_order(one) > release_order(running)]:
             is_update = is_same_family(newer[-1], running)
             finding.note = f"a newer RT kernel is passed over: {self._reason_to_pass_over(newer[-1])}"
             finding.state = PENDING if is_update else OK
@@ -133,7 +133,7 @@ class RtKernel(BootFileOwner, KernelPackages):
     def _compare_unlisted(self, wanted: str) -> Finding:
         """Only the package's own scripts can make such a loader boot it."""
         installs = self.setting.options["loader"] != MANUAL and self.setting.options["packages"]
-        if installs and (note := self._unready(self._release())):
+        if installs and (note := self._unready(self._chosen_release())):
             return Finding(DRIFT, wanted, self._running, note=note)
         if self.installed_in_this_boot():
             return Finding(PENDING, wanted, self._running, needs="reboot")
@@ -144,13 +144,13 @@ class RtKernel(BootFileOwner, KernelPackages):
         """A kernel that the package manager has brought, that can run this machine, and that is not yet the default."""
         if self.setting.value or self.setting.options["loader"] == MANUAL or not self.loader.chooses_kernel():
             return ""
-        release = self._release()
+        release = self._chosen_release()
         entry = self.loader.default_entry()
         is_new = release and entry and release not in (entry.release, self._running)
         return release if release and is_new and not self._unready(release) else ""
 
     def check(self) -> None:
-        release = self._release()
+        release = self._chosen_release()
         self.check_places(self.loader.kernel_edits(release or self._running))
         if obstacle := self.loader.pin_obstacle():
             raise RtError(f"{obstacle}.")
@@ -165,30 +165,30 @@ class RtKernel(BootFileOwner, KernelPackages):
         return bool(self.setting.options.get("extras")) or bool(entry and entry.release == release)
 
     def apply(self) -> None:
-        release = self._release()
+        release = self._chosen_release()
         if release is None or self._unready(release):
             release = self._install(release)
         if self.loader.chooses_kernel():
             if not self.loader.kernel_edits(release):
                 self.loader.generate()
-            self._select(release)
+            self._make_default_kernel(release)
 
     def _install(self, release: str | None) -> str:
         self.note_packages()
         # The new kernel may sort first. Until it is complete, the one that is known to boot stays the default.
         self.write(self.loader.kernel_edits(self._running))
         try:
-            return self._complete(release)
+            return self._finish_installation(release)
         except RtError:
             # The first error is the one to report, and the trial's entry still holds the old boot.
             with suppress(RtError):
-                self._select(self._running)
+                self._make_default_kernel(self._running)
             raise
 
-    def _complete(self, release: str | None) -> str:
+    def _finish_installation(self, release: str | None) -> str:
         if release is None or self.unfinished(release) or self.unbuilt(release):
             self.install_packages(release)
-        if (release := release or self._release()) is None:
+        if (release := release or self._chosen_release()) is None:
             raise RtError(
                 f"{', '.join(self.setting.options['packages'])} put no suitable PREEMPT_RT kernel into /boot. "
                 "Check rt_kernel_packages and rt_kernel_version."
@@ -206,7 +206,7 @@ class RtKernel(BootFileOwner, KernelPackages):
                 "See make.log under /var/lib/dkms, then fix or remove the module."
             )
         if self._lacks_initrd(release):
-            self._manager.make_initrd(release)
+            self._package_manager.make_initrd(release)
         if self._lacks_initrd(release):
             raise RtError(f"{release} has no initrd, so it is not booted. Make room in /boot, then run again.")
         if fault := self._shortcoming(release):
@@ -217,7 +217,7 @@ class RtKernel(BootFileOwner, KernelPackages):
             raise RtError(f"{fault}, so {self._running} stays the default. {_WAYS_OUT}")
         return release
 
-    def _select(self, release: str) -> None:
+    def _make_default_kernel(self, release: str) -> None:
         def fault(entry: Entry) -> str:
             return "" if entry.release == release else f"the default kernel is {entry.release}, not {release}"
 
@@ -248,7 +248,7 @@ class RtKernel(BootFileOwner, KernelPackages):
     def _stay_on_the_running_kernel(self, fault: str) -> Finding:
         running = self._running
         if self.loader.kernel_edits(running):
-            self._select(running)
+            self._make_default_kernel(running)
         note = f"{fault}, so {running} stays the default. Repair, remove or boot that kernel, and run revert again"
         return Finding(PENDING, running=running, note=note, needs="user")
 
@@ -269,7 +269,7 @@ class RtKernel(BootFileOwner, KernelPackages):
         if (release := next((one for one in reversed(others) if not self._why_unfit(one)), None)) is None:
             return self._stay_on_the_running_kernel(self._why_unfit(others[-1]))
         if (entry := self.loader.default_entry()) is None or entry.release != release:
-            self._select(release)
+            self._make_default_kernel(release)
         return Finding(PENDING, release, running, needs="reboot", note="the RT kernel is removed once the old one runs")
 
     def revert(self) -> Finding:

@@ -49,40 +49,40 @@ class Bls(GrubFamily):
         return os.path.dirname(real[0]) if real and len(on_esp) == 1 else "/boot/grub2"
 
     def present(self) -> bool:
-        return self.host.exists("/boot/grub2") and "blscfg" in self.config and bool(self._entries())
+        return self.host.exists("/boot/grub2") and "blscfg" in self.config and bool(self._entry_files())
 
-    def _entries(self) -> list[EntryFile]:
+    def _entry_files(self) -> list[EntryFile]:
         return sorted(read_entries(self.host, "/boot"), key=lambda entry: newest_first(entry.id), reverse=True)
 
-    def _default(self) -> EntryFile | None:
-        entries = self._entries()
-        choice = (
-            self.variable("saved_entry").read() if default_choice(self.config) == SAVED else default_choice(self.config)
-        )
+    def _default_file(self) -> EntryFile | None:
+        entries = self._entry_files()
+        choice: str | None = default_choice(self.config)
+        if choice == SAVED:
+            choice = self.variable("saved_entry").read()
         chosen = [one for index, one in enumerate(entries) if choice in (str(index), one.id, one.value("title"))]
         return next(iter(chosen + entries), None)
 
-    def _find(self, release: str) -> EntryFile | None:
+    def _entry_file_of(self, release: str) -> EntryFile | None:
         variables = self.variables
-        entries = [one for one in self._entries() if one.release == release]
-        return own_entry(entries, self._default(), lambda one: expand(one.value("options"), variables)[0])
+        entries = [one for one in self._entry_files() if one.release == release]
+        return own_entry(entries, self._default_file(), lambda one: expand(one.value("options"), variables)[0])
 
     def default_entry(self) -> Entry | None:
-        if (entry := self._default()) is None:
+        if (entry := self._default_file()) is None:
             return None
         words, given = expand(entry.value("options"), self.variables)
         return Entry(entry.release, words, {name: value for name, value in given.items() if name != "kernelopts"})
 
     def has_kernel(self, release: str) -> bool:
         """An entry's image need not be in /boot itself."""
-        return super().has_kernel(release) or any(one.release == release for one in self._entries())
+        return super().has_kernel(release) or any(one.release == release for one in self._entry_files())
 
     def has_initrd(self, release: str) -> bool:
-        return entry.has_initrd() if (entry := self._find(release)) else super().has_initrd(release)
+        return entry.has_initrd() if (entry := self._entry_file_of(release)) else super().has_initrd(release)
 
     def commands(self, release: str | None) -> list[str]:
         """As blscfg makes them. The files that the environment names are beside the entry's own."""
-        if (entry := self._default() if release is None else self._find(release)) is None:
+        if (entry := self._default_file() if release is None else self._entry_file_of(release)) is None:
             return []
         variables = self.variables
         folder = os.path.dirname(entry.value("linux"))
@@ -99,17 +99,17 @@ class Bls(GrubFamily):
             *([f"devicetree {_on_boot_partition(tree)}"] if tree else []),
         ]
 
-    def _assignment(self) -> Place:
+    def _cmdline_assignment(self) -> Place:
         return Part(host=self.host, path=_DEFAULTS, shared=True, label="GRUB_CMDLINE_LINUX", pattern=_ASSIGNMENT)
 
-    def _defaults_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
+    def _etc_default_grub_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         """grub2-mkconfig makes the other places from this file, which is a shell script.
 
         One plain assignment is edited, as grubby does. Anything else is left to the shell, and our lines follow it.
         """
         if (text := self.host.read(_DEFAULTS)) is None:
             return {}
-        assignment = self._assignment()
+        assignment = self._cmdline_assignment()
         ours = Lines(self.host, _DEFAULTS)
         line = untuned(assignment)
         code = [one for one in OWN_BLOCK.taken_from(text).splitlines() if not one.lstrip().startswith("#")]
@@ -125,23 +125,23 @@ class Bls(GrubFamily):
         return {**({} if line is None else {assignment: line}), ours: "".join(f"  {one}\n" for one in script)}
 
     def argument_places(self) -> list[Place]:
-        own = [place for entry in self._entries() for place in entry.places()]
+        own = [place for entry in self._entry_files() for place in entry.places()]
         return [
             *own,
             self.variable("kernelopts", shared=True),
             template(self.host),
-            self._assignment(),
+            self._cmdline_assignment(),
             Lines(self.host, _DEFAULTS),
         ]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-        entry = self._default()
+        entry = self._default_file()
         kernelopts = self.variable("kernelopts", shared=True)
         if entry is None or not entry.places():
             return {}
         places = [kernelopts, template(self.host)]
         edits = {place: edit(line, add, remove) for place in places if (line := untuned(place)) is not None}
-        edits |= self._defaults_edits(add, remove, untuned)
+        edits |= self._etc_default_grub_edits(add, remove, untuned)
         if re.search(_KERNELOPTS, entry.value("options")):
             return {**edits, **entry.edits((), remove, untuned)} if kernelopts in edits else {}
         return {
@@ -152,16 +152,14 @@ class Bls(GrubFamily):
 
     def pin_obstacle(self) -> str:
         lines = (self.host.read(_DEFAULTS) or "").splitlines()
-        found = {
-            number: re.match(r"""\s*(?:export\s+)?GRUB_DEFAULT=["']?(\w*)""", line)
-            for number, line in enumerate(lines, 1)
-        }
-        number, value = [(0, ""), *((number, match[1]) for number, match in found.items() if match)][-1]
-        if default_choice(self.config) == SAVED and (value == "saved" or not number):
+        value = None
+        where = f"{_DEFAULTS} has no GRUB_DEFAULT"
+        for number, line in enumerate(lines, 1):
+            if match := re.match(r"""\s*(?:export\s+)?GRUB_DEFAULT=["']?(\w*)""", line):
+                value = match[1]
+                where = f"{_DEFAULTS}:{number} has {line.strip()}"
+        if default_choice(self.config) == SAVED and value in ("saved", None):
             return ""
-        where = (
-            f"{_DEFAULTS}:{number} has {lines[number - 1].strip()}" if number else f"{_DEFAULTS} has no GRUB_DEFAULT"
-        )
         return (
             f"{where if value != 'saved' else 'grub.cfg is out of date'}, so GRUB would not keep to the RT kernel. "
             f"Have GRUB_DEFAULT=saved there, and run grub2-mkconfig -o {self.folder}/grub.cfg"
@@ -176,6 +174,6 @@ class Bls(GrubFamily):
 
     def kernel_edits(self, release: str) -> Edits:
         """Left at yes, UPDATEDEFAULT would make each new kernel the default, untried."""
-        entry = self._find(release)
-        (saved, update) = self.kernel_places()
+        entry = self._entry_file_of(release)
+        saved, update = self.kernel_places()
         return {saved: entry.id, **({} if update.read() is None else {update: "no"})} if entry else {}

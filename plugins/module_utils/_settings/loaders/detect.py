@@ -43,7 +43,7 @@ def loader_class(name: str) -> type[Loader]:
     return kind
 
 
-def _managed(host: Host) -> str:
+def _managing_tool(host: Host) -> str:
     if host.exists("/run/ostree-booted"):
         return "rpm-ostree" if host.which("rpm-ostree") else "bootc"
     if not re.search(r"^ID(_LIKE)?=.*suse", host.read("/etc/os-release") or "", re.MULTILINE):
@@ -81,7 +81,7 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
         error="",
     )
     named = U_BOOT_ENV if U_BOOT_ENV in present and options.get("loader") == "auto" else options.get("loader")
-    if managed := _managed(host):
+    if managed := _managing_tool(host):
         boot["loader"] = managed
     elif named in present or (len(plausible) == 1 and named not in LOADERS):
         loader = present[named if named in present else plausible[0]]

@@ -51,17 +51,9 @@ class EntryFile:
         )
 
     def places(self) -> list[Place]:
-        lines = range(len(self.values("options")))
         return [
-            Part(
-                host=self.host,
-                path=self.path,
-                shared=True,
-                label=f"options line {line + 1}",
-                pattern=_OPTIONS,
-                index=line,
-            )
-            for line in lines
+            Part(self.host, self.path, shared=True, label=f"options line {line + 1}", pattern=_OPTIONS, index=line)
+            for line in range(len(self.values("options")))
         ]
 
     def edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
@@ -75,7 +67,7 @@ def read_entries(host: Host, *folders: str) -> list[EntryFile]:
     return [EntryFile(host, path, host.read(path) or "") for path in paths if "/quietcore-" not in path]
 
 
-def _root(arguments: Sequence[str]) -> list[str]:
+def _root_arguments(arguments: Sequence[str]) -> list[str]:
     return sorted({one for one in arguments if argument_key(one) in ("root", "rootflags")})
 
 
@@ -86,7 +78,8 @@ def own_entry(
     ours = [
         one
         for one in entries
-        if not one.is_rescue and (one.host.in_container or _root(arguments_of(one)) == _root(live_arguments(one.host)))
+        if not one.is_rescue
+        and (one.host.in_container or _root_arguments(arguments_of(one)) == _root_arguments(live_arguments(one.host)))
     ]
     # kernel-install names an entry by the machine's id and the release. Other tools put more between the two.
     return min(ours, key=lambda one: (one != default, len(one.id)), default=None)

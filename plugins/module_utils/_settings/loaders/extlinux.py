@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..._errors import RtError
 from ..._machine.kernel import join_arguments, split_arguments
@@ -18,15 +19,8 @@ from .u_boot import UBoot
 
 _APPEND = r"^[ \t]*append[ \t]+(?P<value>[^\r\n]*)"
 _FILE_KEYS = (
-    "linux",
-    "kernel",
-    "initrd",
-    "fdt",
-    "fdtdir",
-    "fdtoverlays",
-    "devicetree",
-    "devicetreedir",
-    "devicetree-overlay",
+    *("linux", "kernel", "initrd"),
+    *("fdt", "fdtdir", "fdtoverlays", "devicetree", "devicetreedir", "devicetree-overlay"),
 )
 # U-Boot's standard boot scripts take the menu's path from this variable.
 _MENU_VARIABLE = "boot_syslinux_conf"
@@ -41,7 +35,13 @@ class Label:
     files: str = ""
 
 
-def _menu_of(label: Label, title: str, line: str) -> str:
+class Menu(NamedTuple):
+    labels: list[Label]
+    # The labels with the default's name. A valid menu has at most one.
+    defaults: list[Label]
+
+
+def _single_label_menu(label: Label, title: str, line: str) -> str:
     return f"default quietcore\nlabel quietcore\n  menu label quietcore: {title}\n{label.files}  append {line}\n"
 
 
@@ -58,16 +58,13 @@ class Extlinux(UBoot):
     def present(self) -> bool:
         return bool(self.path) and not self.is_generated()
 
-    def menu(self) -> tuple[list[Label], list[Label]]:
+    def menu(self) -> Menu:
         """All labels, and those that bear the default's name."""
         labels = list[Label]()
         default = ""
         appends = 0
-        lines = (
-            re.findall(r"^[ \t]*([\w-]+)[ \t]+([^\r\n]*)", self.host.read(self.path) or "", re.MULTILINE)
-            if self.path
-            else []
-        )
+        text = (self.host.read(self.path) or "") if self.path else ""
+        lines = re.findall(r"^[ \t]*([\w-]+)[ \t]+([^\r\n]*)", text, re.MULTILINE)
         for key, value in ((key.lower(), value.strip()) for key, value in lines):
             if key == "label":
                 labels.append(Label(value))
@@ -78,33 +75,29 @@ class Extlinux(UBoot):
             elif labels and key in ("linux", "kernel"):
                 labels[-1].kernel = value
             elif labels and key == "append":
-                labels[-1].append = Part(
-                    host=self.host,
-                    path=self.path,
-                    shared=True,
-                    label=f"label {labels[-1].name}",
-                    pattern=_APPEND,
-                    index=appends,
-                )
+                name = f"label {labels[-1].name}"
+                labels[-1].append = Part(self.host, self.path, shared=True, label=name, pattern=_APPEND, index=appends)
             if labels and key in _FILE_KEYS:
                 labels[-1].files += f"  {key} {value}\n"
             appends += key == "append"
         named = [label for label in labels if label.name == default]
-        return labels, named or [label for label in labels if label.name == labels[0].name]
+        return Menu(labels, named or [label for label in labels if label.name == labels[0].name])
 
     def default_line(self) -> str:
-        return next(((label.append and label.append.read()) or "" for label in self.menu()[1]), "")
+        return next(((label.append and label.append.read()) or "" for label in self.menu().defaults), "")
 
     def default_entry(self) -> Entry | None:
         words = [word for word in split_arguments(self.default_line()) if not word.startswith("$")]
-        return next((Entry(release_in(label.kernel), words) for label in self.menu()[1]), None)
+        return next((Entry(release_in(label.kernel), words) for label in self.menu().defaults), None)
 
     def argument_places(self) -> list[Place]:
-        return [label.append for label in self.menu()[0] if label.append]
+        return [label.append for label in self.menu().labels if label.append]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         """The other labels stay as they are, as a way back in."""
-        return {one.append: edit(untuned(one.append) or "", add, remove) for one in self.menu()[1][:1] if one.append}
+        defaults = self.menu().defaults
+        place = defaults[0].append if defaults else None
+        return {place: edit(untuned(place) or "", add, remove)} if place else {}
 
     def check(self) -> None:
         labels, defaults = self.menu()
@@ -128,25 +121,25 @@ class Extlinux(UBoot):
         labels, defaults = self.menu()
         own = [one for one in defaults + labels if release_in(one.kernel) == release]
         found = own or [one for one in defaults if not release_in(one.kernel)]
-        return _menu_of(found[0], "last known to boot", join_arguments(arguments)) if found else None
+        return _single_label_menu(found[0], "last known to boot", join_arguments(arguments)) if found else None
 
-    def _own_menu(self, name: str) -> tuple[str, str]:
+    def _own_menu_paths(self, name: str) -> tuple[str, str]:
         """The path of one of our two menus: as Linux sees it, and as U-Boot does."""
         theirs = (self.path, u_boot_count.value_before(self.host, _MENU_VARIABLE) or "")
         here, there = (f"{os.path.dirname(path)}/quietcore-{name}.conf" for path in theirs)
         return here, there
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        here, there = self._own_menu("known")
+        here, there = self._own_menu_paths("known")
         self.host.replace(here, known)
         u_boot_count.hold(self.host, _MENU_VARIABLE, there)
         if trial:
-            here, there = self._own_menu("trial")
+            here, there = self._own_menu_paths("trial")
             line = extend(self.default_line(), trial.arguments)
-            self.host.replace(here, _menu_of(self.menu()[1][0], "trial boot", line))
+            self.host.replace(here, _single_label_menu(self.menu().defaults[0], "trial boot", line))
             u_boot_count.allow_one_boot(self.host, _MENU_VARIABLE, there)
 
     def unstage(self) -> None:
         u_boot_count.release(self.host, _MENU_VARIABLE, u_boot_count.value_before(self.host, _MENU_VARIABLE))
         for name in ("trial", "known"):
-            self.host.remove(self._own_menu(name)[0])
+            self.host.remove(self._own_menu_paths(name)[0])

@@ -19,30 +19,27 @@ _DROP_IN = "/etc/default/grub.d/zz-quietcore-{}.cfg"
 class Grub(GrubFamily):
     name = "grub"
     editor = "grub-editenv"
+    folder = "/boot/grub"
     probes_disks = True
-
-    @property
-    def folder(self) -> str:
-        return "/boot/grub"
 
     def present(self) -> bool:
         return self.host.exists(_CONFIG) and self.host.which("update-grub") is not None
 
-    def _default(self) -> MenuItem | None:
+    def _default_menu_item(self) -> MenuItem | None:
         return default_item(self.config, self.variables)
 
-    def _find(self, release: str) -> tuple[str, MenuItem | None]:
+    def _menu_item_of(self, release: str) -> tuple[str, MenuItem | None]:
         for path, item in walk(parse_menu(self.config, {})):
             if item.entry and item.entry.release == release and f"{release}-advanced" in item.id:
                 return path, item
         return "", None
 
     def default_entry(self) -> Entry | None:
-        item = self._default()
+        item = self._default_menu_item()
         return item.entry if item else None
 
     def commands(self, release: str | None) -> list[str]:
-        item = self._default() if release is None else self._find(release)[1]
+        item = self._default_menu_item() if release is None else self._menu_item_of(release)[1]
         return item.commands if item else []
 
     def argument_places(self) -> list[Place]:
@@ -61,7 +58,7 @@ class Grub(GrubFamily):
 
     def kernel_edits(self, release: str) -> Edits:
         """Positions and the top entry follow whichever kernel is newest, so the entry is named by its id."""
-        path = self._find(release)[0]
+        path = self._menu_item_of(release)[0]
         return dict.fromkeys(self.kernel_places(), shell.script(f"GRUB_DEFAULT={shlex.quote(path)}")) if path else {}
 
     def generate(self) -> None:

@@ -19,11 +19,11 @@ _TRIAL_INITRD = "quietcore-trial.img"
 _REMEMBERING = ("savedefault", "recordfail", "initrdfail")
 
 
-def _menu_entry(title: str, name: str, commands: str) -> str:
+def _format_menuentry(title: str, name: str, commands: str) -> str:
     return f"menuentry 'quietcore: {title}' --unrestricted --id quietcore-{name} {{\n{commands}}}\n"
 
 
-def _body(commands: Sequence[str]) -> str:
+def _menuentry_body(commands: Sequence[str]) -> str:
     # With this set, a Ubuntu cloud image takes its initrd at once, rather than after a first panic.
     first = ["set initrdfail=1"] if "initrdfail" in commands else []
     return "".join(f"  {line}\n" for line in (*first, *commands) if line and line not in _REMEMBERING)
@@ -41,7 +41,7 @@ def _trial_body(commands: Sequence[str], trial: Trial, known: str) -> str:
             lines.append(command)
         if LINUX.match(command) or INITRD.match(command):
             lines.append("if [ $? != 0 ]; then set quietcore_failed=1; fi")
-    return f'{_body(lines)}  if [ "${{quietcore_failed}}" ]; then\n{known}  fi\n'
+    return f'{_menuentry_body(lines)}  if [ "${{quietcore_failed}}" ]; then\n{known}  fi\n'
 
 
 class GrubFamily(Loader):
@@ -68,9 +68,7 @@ class GrubFamily(Loader):
         return Mark(self.host, f"{self.folder}/grubenv", self.editor)
 
     def variable(self, name: str, shared: bool = False) -> GrubVariable:
-        return GrubVariable(
-            host=self.host, path=f"{self.folder}/grubenv", shared=shared, variable=name, tool=self.editor
-        )
+        return GrubVariable(self.host, f"{self.folder}/grubenv", shared=shared, variable=name, tool=self.editor)
 
     def booted(self) -> bool:
         return self.named_its_image()
@@ -86,7 +84,7 @@ class GrubFamily(Loader):
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
         words = shlex.join(argument for argument in arguments if not argument.startswith("BOOT_IMAGE="))
         commands = [f"{linux[0]} {words}" if (linux := LINUX.match(line)) else line for line in self.commands(release)]
-        return _body(commands) or None
+        return _menuentry_body(commands) or None
 
     def read_entry(self, text: str) -> Entry:
         words = next((shlex.split(line) for line in text.splitlines() if LINUX.match(line.strip())), ["", ""])
@@ -96,13 +94,13 @@ class GrubFamily(Loader):
         return any(map(INITRD.match, self.commands(None)))
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        text = _menu_entry("last known to boot", "known", known)
+        text = _format_menuentry("last known to boot", "known", known)
         self._mark.clear()
         self.host.remove(f"{self.folder}/{_TRIAL_INITRD}")
         if trial:
             if not (commands := self.commands(None)):
                 raise RtError("GRUB has no default Linux entry to try. Fix its configuration.")
-            text += _menu_entry("trial boot", "trial", _trial_body(commands, trial, known))
+            text += _format_menuentry("trial boot", "trial", _trial_body(commands, trial, known))
             if trial.initrd:
                 self.host.replace(f"{self.folder}/{_TRIAL_INITRD}", trial.initrd)
         set_block(self.host, f"{self.folder}/custom.cfg", text + self._mark.script())

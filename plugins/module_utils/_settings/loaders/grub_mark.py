@@ -35,7 +35,7 @@ _LOAD = """\
 """
 
 
-def _is_plain(mount: Mount) -> bool:
+def _grub_can_write_to(mount: Mount) -> bool:
     return mount.kind not in ("btrfs", "zfs") and not mount.device.startswith(("/dev/mapper/", "/dev/dm-", "/dev/md"))
 
 
@@ -47,19 +47,19 @@ class Mark:
 
     def _esp(self) -> str:
         """The mount point of the ESP, where the mark has to go there and can."""
-        if _is_plain(mount_of(self._host, self._environment)):
+        if _grub_can_write_to(mount_of(self._host, self._environment)):
             return ""
         mounts = (mount for point, mount in mounted(self._host).items() if point in _ESP_POINTS)
-        return next((mount.point for mount in mounts if mount.kind == "vfat" and _is_plain(mount)), "")
+        return next((mount.point for mount in mounts if mount.kind == "vfat" and _grub_can_write_to(mount)), "")
 
-    def _files_on_the_esp(self) -> list[str]:
+    def _mark_files_on_esp(self) -> list[str]:
         return [path for point in _ESP_POINTS for path in self._host.glob(f"{point}{_FOLDER}/*.env")]
 
     def _path(self) -> str:
         """GRUB finds the ESP by this file, so no other disk may have one of its name."""
         if not (esp := self._esp()):
             return self._environment
-        return next(iter(self._files_on_the_esp()), f"{esp}{_FOLDER}/{boot_id(self._host)}.env")
+        return next(iter(self._mark_files_on_esp()), f"{esp}{_FOLDER}/{boot_id(self._host)}.env")
 
     def _variable(self, path: str) -> GrubVariable:
         return GrubVariable(host=self._host, path=path, variable=_NAME, tool=self._editor)
@@ -67,7 +67,7 @@ class Mark:
     def obstacle(self) -> str:
         if not (self._host.exists(self._environment) and self._host.which(self._editor)):
             return f"{self._environment} or {self._editor} is missing"
-        if _is_plain(mount := mount_of(self._host, self._environment)) or self._esp():
+        if _grub_can_write_to(mount := mount_of(self._host, self._environment)) or self._esp():
             return ""
         return (
             f"GRUB cannot clear a one-time entry on LVM, RAID, LUKS, Btrfs or ZFS. /boot is on {mount.device}, "
@@ -90,6 +90,6 @@ class Mark:
     def clear(self) -> None:
         if (variable := self._variable(self._environment)).read() is not None:
             variable.write(None)
-        for path in self._files_on_the_esp():
+        for path in self._mark_files_on_esp():
             self._host.remove(path)
             self._host.remove_if_empty(os.path.dirname(path))

@@ -27,18 +27,18 @@ def extend(line: str, words: str) -> str:
     return _rewrite(line, lambda _argument: False, words)
 
 
-def _added(before: str, after: str) -> list[str]:
+def _added_arguments(before: str, after: str) -> list[str]:
     return list((Counter(split_arguments(after)) - Counter(split_arguments(before))).elements())
 
 
 def holds_edit(line: str, before: str, after: str) -> bool:
-    ours = Counter(_added(before, after))
+    ours = Counter(_added_arguments(before, after))
     return bool(ours) and not ours - Counter(split_arguments(line))
 
 
 def unedit(line: str, before: str, after: str) -> str:
     """Take the edit from `before` to `after` out of a line that someone else has changed since."""
-    ours = Counter(_added(before, after))
+    ours = Counter(_added_arguments(before, after))
     left = Counter(split_arguments(line))
 
     def unwanted(argument: str) -> bool:
@@ -48,4 +48,4 @@ def unedit(line: str, before: str, after: str) -> str:
 
     line = _rewrite(line, unwanted, "")
     keys = set(map(argument_key, split_arguments(line)))
-    return edit(line, [one for one in _added(after, before) if argument_key(one) not in keys])
+    return edit(line, [one for one in _added_arguments(after, before) if argument_key(one) not in keys])

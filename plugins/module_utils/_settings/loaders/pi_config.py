@@ -38,20 +38,20 @@ def model_filters(host: Host) -> list[str]:
     return next((names.split() for pattern, names in _MODELS.items() if re.match(pattern, model)), [])
 
 
-def _from_cpuinfo(host: Host, name: str) -> int | None:
+def _hex_field_of_cpuinfo(host: Host, name: str) -> int | None:
     found = re.search(rf"^{name}\s*: ([0-9a-f]+)", host.read("/proc/cpuinfo") or "", re.MULTILINE)
     return int(found[1], 16) if found else None
 
 
-def _judge(host: Host, name: str) -> tuple[str, bool | None]:
+def _evaluate_filter(host: Host, name: str) -> tuple[str, bool | None]:
     """A filter's type, and whether this board passes it. None where only the firmware can tell, as for a GPIO."""
     if name in ("none", "tryboot"):
         return name, False
     if re.fullmatch(r"(pi|cm)\d\w*\+?", name):
         return "model", name in passed if (passed := model_filters(host)) else None
-    if re.fullmatch(r"board-type=0x[0-9a-f]+", name) and (revision := _from_cpuinfo(host, "Revision")):
+    if re.fullmatch(r"board-type=0x[0-9a-f]+", name) and (revision := _hex_field_of_cpuinfo(host, "Revision")):
         return "model", revision >> 4 & 0xFF == int(name.partition("=")[2], 16)
-    if re.fullmatch(r"0x[0-9a-f]+", name) and (serial := _from_cpuinfo(host, "Serial")):
+    if re.fullmatch(r"0x[0-9a-f]+", name) and (serial := _hex_field_of_cpuinfo(host, "Serial")):
         return "serial", serial & 0xFFFFFFFF == int(name, 16)
     if re.fullmatch(r"boot_partition=\d+", name) and (
         partition := host.read_bytes(f"{DEVICE_TREE}/chosen/bootloader/partition")
@@ -60,7 +60,7 @@ def _judge(host: Host, name: str) -> tuple[str, bool | None]:
     return re.sub(r"[=&<>:].*", "", name), None
 
 
-def _lines(
+def _applicable_lines(
     host: Host, folder: str, name: str, *, filters: dict[str, bool | None], depth: int
 ) -> Iterator[tuple[str, bool]]:
     """Each line that may apply, and whether it surely does. A filter replaces the last one of its own type."""
@@ -71,12 +71,12 @@ def _lines(
             if section[1] == "all":
                 filters.clear()
             else:
-                filters.update([_judge(host, section[1])])
+                filters.update([_evaluate_filter(host, section[1])])
         elif False in filters.values():
             continue
         elif included := re.match(r"include\s+(\S+)", line):
             is_sure = None not in filters.values()
-            inner = _lines(host, folder, included[1], filters=filters, depth=depth + 1)
+            inner = _applicable_lines(host, folder, included[1], filters=filters, depth=depth + 1)
             yield from ((text, is_sure and surely) for text, surely in inner)
         else:
             yield line, None not in filters.values()
@@ -85,7 +85,7 @@ def _lines(
 def config_value(host: Host, folder: str, name: str, default: str) -> str:
     """The value that a setting has in a boot that is no tryboot."""
     values = [default]
-    for line, is_sure in _lines(host, folder, "config.txt", filters={}, depth=0):
+    for line, is_sure in _applicable_lines(host, folder, "config.txt", filters={}, depth=0):
         if found := re.match(rf"{name}(?:\s*=\s*|\s+)(\S*)", line):
             values = [found[1]] if is_sure else list(dict.fromkeys([*values, found[1]]))
     if len(values) > 1:

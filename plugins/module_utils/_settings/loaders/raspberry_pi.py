@@ -42,11 +42,11 @@ class RaspberryPi(Loader):
         """Where both exist, the files in /boot are only notices that point to the others."""
         return next((one for one in PI_FOLDERS for mark in PI_MARKS if self.host.exists(f"{one}/{mark}")), "")
 
-    def _setting(self, name: str, default: str = "") -> str:
+    def _config_txt_value(self, name: str, default: str = "") -> str:
         return config_value(self.host, self._folder, name, default)
 
     def _path(self, name: str) -> str:
-        return f"{self._folder}/{'' if name.startswith('/') else self._setting('os_prefix')}{name.lstrip('/')}"
+        return f"{self._folder}/{'' if name.startswith('/') else self._config_txt_value('os_prefix')}{name.lstrip('/')}"
 
     def present(self) -> bool:
         return bool(self._folder)
@@ -55,7 +55,7 @@ class RaspberryPi(Loader):
         return is_pi_firmware(self)
 
     def argument_places(self) -> list[Place]:
-        path = self._path(self._setting("cmdline", "cmdline.txt"))
+        path = self._path(self._config_txt_value("cmdline", "cmdline.txt"))
         place = Part(host=self.host, path=path, shared=True, label="first line", pattern=r"\A(?P<value>[^\r\n]+)")
         return [place] if self._folder and place.read() else []
 
@@ -71,17 +71,13 @@ class RaspberryPi(Loader):
         filters = model_filters(self.host)
         if "pi5" in filters and self.host.exists(self._path("kernel_2712.img")):
             usual = "kernel_2712.img"
-        elif self._setting("arm_64bit", "1" if {"pi4", "pi5"}.intersection(filters) else "0") != "0":
+        elif self._config_txt_value("arm_64bit", "1" if {"pi4", "pi5"}.intersection(filters) else "0") != "0":
             usual = "kernel8.img"
+        elif "pi4" in filters:
+            usual = "kernel7l.img"
         else:
-            usual = (
-                "kernel7l.img"
-                if "pi4" in filters
-                else "kernel7.img"
-                if {"pi2", "pi3", "pi02"}.intersection(filters)
-                else "kernel.img"
-            )
-        return self._setting("kernel", usual)
+            usual = "kernel7.img" if {"pi2", "pi3", "pi02"}.intersection(filters) else "kernel.img"
+        return self._config_txt_value("kernel", usual)
 
     def default_entry(self) -> Entry | None:
         release = next((one for one, image in self._images().items() if image == self._default_image()), "")
@@ -90,13 +86,13 @@ class RaspberryPi(Loader):
     def chooses_kernel(self) -> bool:
         return bool(self._images())
 
-    def _initramfs(self, image: str) -> str:
+    def _initramfs_name_for(self, image: str) -> str:
         return image.replace("kernel", "initramfs", 1).removesuffix(".img")
 
     def has_initrd(self, release: str) -> bool:
         if not (image := self._images().get(release)):
             return super().has_initrd(release)
-        return bool(self.host.read_bytes(self._path(self._initramfs(image)), 1))
+        return bool(self.host.read_bytes(self._path(self._initramfs_name_for(image)), 1))
 
     def kernel_places(self) -> list[Place]:
         return [Lines(self.host, f"{self._folder}/config.txt")]
@@ -105,14 +101,14 @@ class RaspberryPi(Loader):
         """auto_initramfs follows the kernel's name by itself. An initramfs that is named would be another kernel's."""
         if not (image := self._images().get(release)):
             return ""
-        is_named = self._setting("initramfs") and self.has_initrd(release)
-        return f"kernel={image}\n" + (f"initramfs {self._initramfs(image)} followkernel\n" if is_named else "")
+        is_named = self._config_txt_value("initramfs") and self.has_initrd(release)
+        return f"kernel={image}\n" + (f"initramfs {self._initramfs_name_for(image)} followkernel\n" if is_named else "")
 
     def kernel_edits(self, release: str) -> Edits:
         return dict.fromkeys(self.kernel_places(), f"[all]\n{lines}") if (lines := self._kernel_lines(release)) else {}
 
     def check(self) -> None:
-        if self.host.exists(f"{self._folder}/boot.sig") or self._setting("boot_ramdisk", "0") == "1":
+        if self.host.exists(f"{self._folder}/boot.sig") or self._config_txt_value("boot_ramdisk", "0") == "1":
             raise sealed(f"this board boots from the image {self._folder}/boot.img")
 
     def trial_obstacle(self) -> str:

@@ -21,7 +21,7 @@ def removal(remove: Sequence[str], *variables: str) -> list[str]:
     """The variables are filtered each time that the generator runs, so later edits of theirs count."""
     if not remove:
         return []
-    unwanted = "|".join(map(_pattern, remove))
+    unwanted = "|".join(map(_sed_pattern, remove))
     edit = f"s/^([[:space:]]*({_WORD}+[[:space:]]+)*)({unwanted})([[:space:]]+|$)/\\1/"
     return [f"quietcore_filter={shlex.quote(edit)}"] + [
         f"""{name}=$(printf '%s\\n' "${{{name}-}}" | sed -E -e :again -e "$quietcore_filter" -e 't again')"""
@@ -34,10 +34,11 @@ def addition(add: Sequence[str], variable: str) -> str:
     return f'{variable}="${{{variable}-}} "{shlex.quote(shlex.join(add))}'
 
 
-def _pattern(argument: str) -> str:
+def _sed_pattern(argument: str) -> str:
     name, equals, value = argument.partition("=")
     name = re.sub(r"[-_]", "[-_]", name).replace(".", "[.]")
-    return f"{name}={re.sub(r'([./+])', lambda match: chr(92) + match[1], value)}" if equals else f"{name}(={_WORD}*)?"
+    value = re.sub(r"([./+])", r"\\\1", value)
+    return f"{name}={value}" if equals else f"{name}(={_WORD}*)?"
 
 
 def later_drop_ins(host: Host, pattern: str, ours: str) -> list[str]:

@@ -24,7 +24,7 @@ _NO_BLESSING = f"{HEADER}[Unit]\nConditionKernelCommandLine=!{TRIAL_MARK}\n"
 _TRIAL_INITRD = "/loader/quietcore-trial.img"
 
 
-def _copy(entry: EntryFile, title: str, options: str, first: str = "") -> str:
+def _copied_entry_text(entry: EntryFile, title: str, options: str, first: str = "") -> str:
     keys = ("linux", "initrd", "devicetree", "devicetree-overlay", "architecture")
     lines = [f"{key} {value}\n" for key in keys for value in entry.values(key)]
     return f"title quietcore: {title}\n{first}{''.join(lines)}options {options}\n"
@@ -34,20 +34,20 @@ class SystemdBoot(Loader):
     name = "systemd-boot"
 
     @property
-    def _esp(self) -> str:
+    def _esp_mount_point(self) -> str:
         found = (mount for mark in SYSTEMD_BOOT_MARKS for mount in ESP_MOUNTS if self.host.exists(f"{mount}/{mark}"))
         return next(found, "")
 
     def present(self) -> bool:
-        return bool(self._esp)
+        return bool(self._esp_mount_point)
 
     def booted(self) -> bool:
         return self.host.exists("/sys/firmware/efi") and not self.named_its_image()
 
-    def _efi(self, name: str) -> str:
+    def _read_efi_variable(self, name: str) -> str:
         return (self.host.read_bytes(_EFI_VARIABLE.format(name)) or b"")[4:].decode("utf-16-le").rstrip("\0")
 
-    def _entries(self) -> list[EntryFile]:
+    def _entry_files(self) -> list[EntryFile]:
         """In the loader's own order."""
         entries = sorted(read_entries(self.host, *ESP_MOUNTS), key=lambda one: newest_first(one.id), reverse=True)
         entries.sort(key=lambda one: newest_first(one.value("version")) if one.value("sort-key") else [], reverse=True)
@@ -58,66 +58,66 @@ class SystemdBoot(Loader):
 
         return sorted(entries, key=rank)
 
-    def _default(self) -> EntryFile | None:
-        entries = self._entries()
-        choices = (self._efi("LoaderEntryDefault"), self.kernel_places()[0].read() or "")
-        patterns = [self._efi("LoaderEntryLastBooted") if one == "@saved" else one.strip('"') for one in choices]
+    def _default_line(self) -> Place:
+        return Part(
+            self.host,
+            f"{self._esp_mount_point}/loader/loader.conf",
+            label="default",
+            pattern=_DEFAULT,
+            line="default {}",
+        )
+
+    def _default_file(self) -> EntryFile | None:
+        entries = self._entry_files()
+        choices = (self._read_efi_variable("LoaderEntryDefault"), self._default_line().read() or "")
+        patterns = [
+            self._read_efi_variable("LoaderEntryLastBooted") if one == "@saved" else one.strip('"') for one in choices
+        ]
         chosen = [one for pattern in patterns for one in entries if fnmatch(f"{one.id}.conf".lower(), pattern.lower())]
         return next(iter(chosen + entries), None)
 
-    def _find(self, release: str) -> EntryFile | None:
+    def _entry_file_of(self, release: str) -> EntryFile | None:
         """Where entries name no version, the running kernel's is known by its initrd."""
-        entries = [one for one in self._entries() if not one.is_rescue]
+        entries = [one for one in self._entry_files() if not one.is_rescue]
         if not (found := [one for one in entries if one.release == release]):
             running = read_kernel(self.host)
-            ours = [
-                one for one in entries if f"initrd={one.value('initrd').replace('/', chr(92))}" in running["cmdline"]
-            ]
+            ours = [one for one in entries if "initrd=" + one.value("initrd").replace("/", "\\") in running["cmdline"]]
             found = ours if release == running["release"] else []
-        return own_entry(found, self._default(), lambda one: split_arguments(one.value("options")))
+        return own_entry(found, self._default_file(), lambda one: split_arguments(one.value("options")))
 
     def has_kernel(self, release: str) -> bool:
         """An entry's image need not be in /boot itself."""
-        return super().has_kernel(release) or any(one.release == release for one in self._entries())
+        return super().has_kernel(release) or any(one.release == release for one in self._entry_files())
 
     def has_initrd(self, release: str) -> bool:
-        return entry.has_initrd() if (entry := self._find(release)) else super().has_initrd(release)
+        return entry.has_initrd() if (entry := self._entry_file_of(release)) else super().has_initrd(release)
 
     def default_entry(self) -> Entry | None:
-        entry = self._default()
+        entry = self._default_file()
         return Entry(entry.release, split_arguments(entry.value("options"))) if entry else None
 
     def argument_places(self) -> list[Place]:
-        return [*(place for entry in self._entries() for place in entry.places()), template(self.host)]
+        return [*(place for entry in self._entry_files() for place in entry.places()), template(self.host)]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         """The other entries stay as they are, as a way back in."""
-        entry = self._default()
+        entry = self._default_file()
         if entry is None or not entry.places():
             return {}
         return {**entry.edits(add, remove, untuned), **template_edits(entry, add, remove=remove, untuned=untuned)}
 
     def kernel_places(self) -> list[Place]:
-        return [
-            Part(
-                host=self.host,
-                path=f"{self._esp}/loader/loader.conf",
-                shared=False,
-                label="default",
-                pattern=_DEFAULT,
-                line="default {}",
-            )
-        ]
+        return [self._default_line()]
 
     def kernel_edits(self, release: str) -> Edits:
-        entry = self._find(release)
-        return {self.kernel_places()[0]: f"{entry.id}.conf"} if entry and entry.release == release else {}
+        entry = self._entry_file_of(release)
+        return {self._default_line(): f"{entry.id}.conf"} if entry and entry.release == release else {}
 
     def check(self) -> None:
-        entry = self._default()
+        entry = self._default_file()
         layout = self.host.read("/etc/kernel/install.conf") or ""
         images = [path for mount in ESP_MOUNTS for path in self.host.glob(f"{mount}/EFI/Linux/*.efi")]
-        pinned = entry and self.kernel_places()[0].read() == f"{entry.id}.conf"
+        pinned = entry and self._default_line().read() == f"{entry.id}.conf"
         if (
             re.search(r"""^[ \t]*layout=["']?uki""", layout, re.MULTILINE)
             or (entry and not entry.value("linux"))
@@ -126,17 +126,21 @@ class SystemdBoot(Loader):
             raise sealed("this machine boots a unified kernel image")
 
     def rivals(self, path: str) -> list[str]:
-        return ["the EFI variable that `bootctl set-default ''` clears"] if self._efi("LoaderEntryDefault") else []
+        return (
+            ["the EFI variable that `bootctl set-default ''` clears"]
+            if self._read_efi_variable("LoaderEntryDefault")
+            else []
+        )
 
     def trial_obstacle(self) -> str:
         return next((f"{rival} decides the default entry" for rival in self.rivals("")), "")
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        entry = self._find(release)
+        entry = self._entry_file_of(release)
         words = (one for one in arguments if not one.startswith("initrd="))
-        return _copy(entry, "last known to boot", join_arguments(words)) if entry else None
+        return _copied_entry_text(entry, "last known to boot", join_arguments(words)) if entry else None
 
-    def _remove(self, name: str) -> None:
+    def _remove_own_entries(self, name: str) -> None:
         for mount in ESP_MOUNTS:
             self.host.discard_drafts(f"{mount}/loader/entries")
             for path in self.host.glob(f"{mount}/loader/entries/quietcore-{name}*.conf"):
@@ -145,31 +149,33 @@ class SystemdBoot(Loader):
                 self.host.remove(mount + _TRIAL_INITRD)
 
     def takes_another_initrd(self) -> bool:
-        return bool((entry := self._default()) and entry.value("initrd"))
+        return bool((entry := self._default_file()) and entry.value("initrd"))
 
     def stage(self, known: str, trial: Trial | None) -> None:
         """Of the two that match, "trial" sorts first until its one attempt is spent, and last from then on."""
-        if (entry := self._default()) is None:
+        if (entry := self._default_file()) is None:
             raise RtError("systemd-boot has no entry to try. Fix its configuration.")
         folder = os.path.dirname(entry.path)
-        self._remove("trial")
+        self._remove_own_entries("trial")
         self.host.replace(f"{folder}/quietcore-known.conf", known)
-        set_block(self.host, f"{self._esp}/loader/loader.conf", "default quietcore-*\n")
+        set_block(self.host, f"{self._esp_mount_point}/loader/loader.conf", "default quietcore-*\n")
         if trial:
             if trial.initrd:
                 self.host.replace(folder.removesuffix("/loader/entries") + _TRIAL_INITRD, trial.initrd)
             self.host.replace(_BLESSING_DROP_IN, _NO_BLESSING)
             options = extend(entry.value("options"), trial.arguments)
-            text = _copy(entry, "trial boot", options, first=f"initrd {_TRIAL_INITRD}\n" if trial.initrd else "")
+            text = _copied_entry_text(
+                entry, "trial boot", options, first=f"initrd {_TRIAL_INITRD}\n" if trial.initrd else ""
+            )
             self.host.replace(f"{folder}/quietcore-trial+1.conf", text)
 
     def spend_trial(self) -> None:
         """An attempt is counted only for the entry that is started."""
-        self._remove("trial+1")
+        self._remove_own_entries("trial+1")
 
     def unstage(self) -> None:
-        self._remove("trial")
-        set_block(self.host, f"{self._esp}/loader/loader.conf", None)
-        self._remove("known")
+        self._remove_own_entries("trial")
+        set_block(self.host, f"{self._esp_mount_point}/loader/loader.conf", None)
+        self._remove_own_entries("known")
         self.host.remove(_BLESSING_DROP_IN)
         self.host.remove_if_empty(os.path.dirname(_BLESSING_DROP_IN))

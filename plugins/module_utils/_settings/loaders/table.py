@@ -12,7 +12,7 @@ PI_MARKS = ("cmdline.txt", "config.txt")
 U_BOOT_ENV = "u-boot-env"
 
 
-class Known(NamedTuple):
+class LoaderRow(NamedTuple):
     module: str
     class_name: str
     # One of these exists wherever the loader is present.
@@ -26,12 +26,14 @@ def _paths(folders: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 LOADERS = {
-    "grub": Known("grub", "Grub", ("/boot/grub",), lists_kernels=True),
-    "bls": Known("bls", "Bls", ("/boot/grub2",), lists_kernels=True),
-    "systemd-boot": Known("systemd_boot", "SystemdBoot", _paths(ESP_MOUNTS, SYSTEMD_BOOT_MARKS), lists_kernels=True),
-    "u-boot-menu": Known("u_boot_menu", "UBootMenu", EXTLINUX_MENUS, lists_kernels=True),
-    "extlinux": Known("extlinux", "Extlinux", EXTLINUX_MENUS),
-    "raspberry-pi": Known("raspberry_pi", "RaspberryPi", _paths(PI_FOLDERS, PI_MARKS)),
+    "grub": LoaderRow("grub", "Grub", ("/boot/grub",), lists_kernels=True),
+    "bls": LoaderRow("bls", "Bls", ("/boot/grub2",), lists_kernels=True),
+    "systemd-boot": LoaderRow(
+        "systemd_boot", "SystemdBoot", _paths(ESP_MOUNTS, SYSTEMD_BOOT_MARKS), lists_kernels=True
+    ),
+    "u-boot-menu": LoaderRow("u_boot_menu", "UBootMenu", EXTLINUX_MENUS, lists_kernels=True),
+    "extlinux": LoaderRow("extlinux", "Extlinux", EXTLINUX_MENUS),
+    "raspberry-pi": LoaderRow("raspberry_pi", "RaspberryPi", _paths(PI_FOLDERS, PI_MARKS)),
     # Its sign is that the user names a variable.
-    U_BOOT_ENV: Known("u_boot_env", "UBootEnv", ()),
+    U_BOOT_ENV: LoaderRow("u_boot_env", "UBootEnv", ()),
 }

@@ -21,7 +21,7 @@ _SETENV = re.compile(r"""\b(?:setenv|env[ \t]+set)[ \t]+bootargs[ \t]+(?P<words>
 _REFERENCE = re.compile(r"\$\{?(\w+)\}?")
 
 
-def _span(value: str) -> tuple[int, int]:
+def _arguments_span(value: str) -> tuple[int, int]:
     """Of the arguments: those of the last `setenv bootargs`, inside any quotes around them, or else the whole value."""
     if not (commands := list(_SETENV.finditer(value))):
         return 0, len(value)
@@ -32,17 +32,17 @@ def _span(value: str) -> tuple[int, int]:
 
 
 def with_arguments(value: str, arguments: str) -> str:
-    start, end = _span(value)
+    start, end = _arguments_span(value)
     return value[:start] + arguments + value[end:]
 
 
 def arguments_in(value: str) -> str:
-    return without_trial(value[slice(*_span(value))])
+    return without_trial(value[slice(*_arguments_span(value))])
 
 
 def _with_trial(value: str, arguments: str) -> str:
     """With a trial's arguments in place of any earlier one's. In quotes, they are one word to `setenv`."""
-    start = _span(value)[0]
+    start = _arguments_span(value)[0]
     is_bare = start > 0 and value[start - 1] not in "\"'"
     return with_arguments(value, extend(arguments_in(value), f'"{arguments}"' if is_bare and arguments else arguments))
 
@@ -52,7 +52,7 @@ def _expand(text: str, environment: dict[str, str]) -> str:
     return _REFERENCE.sub(lambda match: environment.get(match[1], match[0]), text)
 
 
-def _scripts(environment: dict[str, str]) -> list[str]:
+def _reachable_scripts(environment: dict[str, str]) -> list[str]:
     """The variables that bootcmd can run."""
     names = ["bootcmd"]
     for name in names:
@@ -67,7 +67,8 @@ def deciding_arguments(environment: dict[str, str], variable: str) -> dict[str, 
     used = [one for name in setters for one in _REFERENCE.findall(arguments_in(environment[name]))]
     # Of a script, only the calls count, and the rest can hold anything.
     calls = {
-        name: "; ".join(re.findall(r"\brun\s+[\w \t-]+", environment.get(name, ""))) for name in _scripts(environment)
+        name: "; ".join(re.findall(r"\brun\s+[\w \t-]+", environment.get(name, "")))
+        for name in _reachable_scripts(environment)
     }
     return {**calls, **{name: environment[name] for name in (*setters, *used) if name in environment}}
 
@@ -120,7 +121,7 @@ class UBootEnv(UBoot):
         environment = read_environment(self.host)
         setters = {one: found for one, value in environment.items() if (found := _SETENV.findall(value))}
         users = {one: words for one, found in setters.items() for words in found if name in _REFERENCE.findall(words)}
-        rebuilt = not users and set(setters) & set(_scripts(environment))
+        rebuilt = not users and set(setters) & set(_reachable_scripts(environment))
         if name not in environment or (
             name not in setters and (rebuilt or re.search(r"[;&|]|^run ", environment[name]))
         ):
@@ -132,10 +133,10 @@ class UBootEnv(UBoot):
         environment[name] = _with_trial(with_arguments(environment[name], edits[self._place]), self.longest_trial())
         lines = _SETENV.findall(environment[name])[-1:] or list(users.values())
         for line in (_expand(one, environment) for one in lines):
-            self._check_words(line)
+            self._check_word_count(line)
             self.check_length(f"setenv bootargs {line}")
 
-    def _check_words(self, line: str) -> None:
+    def _check_word_count(self, line: str) -> None:
         if (count := len(re.findall(WORD, line.replace("'", '"')))) > (limit := self.options["max_words"]):
             raise RtError(
                 f"rt_boot_uboot_max_words={limit}: `setenv bootargs` would get {count} words, and U-Boot would stop at "

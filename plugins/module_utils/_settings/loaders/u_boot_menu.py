@@ -49,16 +49,15 @@ class UBootMenu(Extlinux):
 
     def kernel_edits(self, release: str) -> Edits:
         """Labels are positions, which move with every new kernel, so the drop-in looks ours up each time."""
-        if release not in (release_in(label.kernel) for label in self.menu()[0]):
+        if release not in (release_in(label.kernel) for label in self.menu().labels):
             return {}
         find = f"awk -v release={shlex.quote(release)} '$1 == release {{ found = NR - 1 }} END {{ print found + 0 }}'"
         text = shell.script(f"U_BOOT_DEFAULT=l$(linux-version list --paths | linux-version sort --reverse | {find})")
         return dict.fromkeys(self.kernel_places(), text)
 
     def check(self) -> None:
-        scripts = [
-            self.host.read(path) or "" for path in ("/usr/sbin/u-boot-update", "/usr/share/u-boot-menu/read-config")
-        ]
+        paths = ("/usr/sbin/u-boot-update", "/usr/share/u-boot-menu/read-config")
+        scripts = [self.host.read(path) or "" for path in paths]
         if any(scripts) and not any("conf.d" in script for script in scripts):
             raise RtError(
                 "this u-boot-menu is older than 4.2.0, and reads no drop-ins. Upgrade it, or set "
