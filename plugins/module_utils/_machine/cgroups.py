@@ -13,17 +13,18 @@ PARTITION = f"{ROOT}/{SLICE}/cpuset.cpus.partition"
 
 
 def has_cpusets(host: Host) -> bool:
+    """Whether cgroup v2 offers the cpuset controller."""
     return "cpuset" in (host.value(f"{ROOT}/cgroup.controllers") or "").split()
 
 
 def partition_cpus(host: Host) -> set[int]:
-    """The CPUs that only our slice can use."""
+    """Return the CPUs of our slice's isolated cpuset partition. Empty where it is not isolated."""
     listed = host.value(f"{ROOT}/{SLICE}/cpuset.cpus.effective")
     return kernel_cpus(listed) if host.value(PARTITION) == "isolated" else set()
 
 
 def thread_ids(host: Host, group: str) -> Iterator[str]:
-    """Those of the group and of all below it. A hybrid layout tracks services in a tree of its own."""
+    """Yield the thread ids of a cgroup and of all below it. A hybrid layout has a separate tree for services."""
     folder = next(filter(host.exists, (f"{ROOT}/unified{group}", f"{ROOT}/systemd{group}")), ROOT + group)
     yield from (host.read(f"{folder}/cgroup.threads") or host.read(f"{folder}/tasks") or "").split()
     for name in host.names(folder):

@@ -10,7 +10,7 @@ _MOST_LINKS = 40
 
 
 class Confinement:
-    """Reads links as that machine would: an absolute one starts at its root, and `..` stops there."""
+    """Resolve links inside a machine's folder as in a chroot: absolute links and `..` stay below its root."""
 
     def __init__(self, root: str, runs_in_container: Callable[[], bool]) -> None:
         self._root = root
@@ -18,7 +18,7 @@ class Confinement:
         self._folders = {"": ""}
 
     def resolve(self, path: str, links: int = 0) -> str:
-        """The path as the machine knows it, with no link left in it. Empty for the root."""
+        """Return a path of the machine with every link resolved, or "" for its root."""
         parent, _slash, name = path.rpartition("/")
         if parent not in self._folders:
             self._folders[parent] = self.resolve(parent, links)

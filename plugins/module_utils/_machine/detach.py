@@ -11,13 +11,14 @@ from .host import Host
 
 
 def engine_words(host: Host, program: str, *words: str) -> list[str]:
+    """Return the command line that runs the engine at the path `program` with these arguments."""
     return [sys.executable, "-I", host.path(program), *words, *host.engine_arguments()]
 
 
 def detach(host: Host, name: str, argv: list[str], log: str, properties: Sequence[str] = ()) -> None:
-    """Start a command in the background.
+    """Start a command in the background, with its output in `log`.
 
-    `properties` hold where systemd runs. Its unit, unlike a child of ours, survives the end of a login session.
+    Under systemd it is a transient unit with `properties`, which unlike a child survives the end of a login session.
     """
     if host.can_start_units():
         options = (f"--property={one}" for one in (f"StandardOutput=append:{log}", *properties))

@@ -11,10 +11,7 @@ _CONTENT_ATTRIBUTES = ("security.ima", "security.evm")
 
 
 def read_up_to(descriptor: int, limit: int, is_knob: bool) -> bytes:
-    """Read to the end of a file, or to the limit.
-
-    The kernel gives a short knob whole, so it needs no second read to find its end.
-    """
+    """Read a file to its end, or to `limit` bytes. A short kernel knob comes whole, and needs no second read."""
     data = chunk = os.read(descriptor, min(limit, 4096 if is_knob else 65536))
     if is_knob and len(data) < 1024 and data.endswith(b"\n"):
         return data
@@ -25,10 +22,7 @@ def read_up_to(descriptor: int, limit: int, is_knob: bool) -> bytes:
 
 
 def copy_metadata(source: str, descriptor: int) -> None:
-    """Give a new file the metadata of the old one.
-
-    The owner, the mode, and extended attributes such as the SELinux label and the ACL.
-    """
+    """Copy a file's owner, mode and extended attributes, such as its SELinux label and ACL, to an open file."""
     old = os.stat(source)
     os.fchown(descriptor, old.st_uid, old.st_gid)
     try:
@@ -46,6 +40,7 @@ def copy_metadata(source: str, descriptor: int) -> None:
 
 
 def draft_path(target: str) -> str:
+    """Return the temporary path at which a file is written before it is renamed to `target`."""
     # Hidden and with a suffix of its own, so that no "*.conf" reader picks it up after a crash.
     return os.path.join(os.path.dirname(target), f".{os.path.basename(target)}{DRAFT_SUFFIX}")
 

@@ -25,6 +25,7 @@ def is_read_only(host: Host, folder: str) -> bool:
 
 
 def read_engine_folder(host: Host) -> EngineFolder:
+    """Return whether the engine's usual folder is read-only, and if so the SHA-256 of each file in it."""
     is_closed = host.exists(SPARE_ENGINE) or is_read_only(host, ENGINE_FOLDER)
     paths = [path for path in host.glob(f"{ENGINE_FOLDER}/*") if os.path.isfile(host.path(path))] if is_closed else []
     digests = {path: hashlib.sha256(host.read_bytes(path) or b"").hexdigest() for path in paths}

@@ -18,7 +18,7 @@ from .topology import CPU, Topology, read_topology
 
 
 class Hardware(TypedDict):
-    """For reports. Each is empty where the machine does not say."""
+    """The names of the CPU, board and firmware, for reports. Each is empty where the machine does not say."""
 
     cpu_model: str
     board: str
@@ -26,6 +26,8 @@ class Hardware(TypedDict):
 
 
 class Machine(Topology):
+    """All the facts about a machine that planning uses."""
+
     hardware: Hardware
     kernel: Kernel
     distribution: str
@@ -46,7 +48,7 @@ class Machine(Topology):
     selinux: bool
     python: str
     engine_folder: EngineFolder
-    # When the playbook capture made this copy of it. Empty for any other.
+    # When the playbook capture made this copy of the machine. Empty where it is no capture.
     captured: str
     # A hardware watchdog is armed, or the daemon that feeds one runs.
     watchdog: bool
@@ -92,6 +94,6 @@ def _read_hardware(host: Host, cpu_model: str) -> Hardware:
 
 
 def _python() -> str:
-    """The interpreter for our units. The unversioned name survives an upgrade of the distribution."""
+    """Return the Python path for our units. /usr/bin/python3 is preferred, since it survives upgrades."""
     real = os.path.realpath(sys.executable)
     return "/usr/bin/python3" if os.path.realpath("/usr/bin/python3") == real else real

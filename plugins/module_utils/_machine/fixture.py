@@ -34,6 +34,7 @@ class FixtureHost(Host):
         self._resolved: dict[str, str] = {}
 
     def path(self, path: str) -> str:
+        """Return where a path of the machine is on disk, below the fixture's root."""
         return self.root + self.resolve(path)
 
     def resolve(self, path: str) -> str:
@@ -45,7 +46,7 @@ class FixtureHost(Host):
         return resolved
 
     def names(self, folder: str) -> list[str]:
-        """One listing also tells which of a folder's thousands of entries are no links."""
+        """Return a folder's sorted entry names. In /proc and /sys, also cache which entries are no links."""
         if not folder.startswith(_KERNEL_FOLDERS):
             return super().names(folder)
         resolved = self.resolve(folder).rstrip("/")
@@ -58,7 +59,7 @@ class FixtureHost(Host):
         return sorted(is_link)
 
     def _open(self, path: str, flags: int) -> int:
-        """Few files are links, and the kernel tells which while it opens them."""
+        """Open a file below the root, and return its descriptor. Its name is resolved only if it is a link."""
         folder, _slash, name = path.rpartition("/")
         if name not in ("", ".", ".."):
             try:
@@ -69,7 +70,7 @@ class FixtureHost(Host):
         return super()._open(path, flags)
 
     def _write_knob(self, descriptor: int, content: bytes) -> None:
-        """Here a knob is an ordinary file, which would keep the tail of a longer value."""
+        """Write a fake /proc or /sys file and truncate it, since it would keep the tail of a longer value."""
         os.ftruncate(descriptor, os.write(descriptor, content))
 
     @property
@@ -83,10 +84,10 @@ class FixtureHost(Host):
         self.run("chrt", f"--{policy}", "--pid", str(priority), str(thread))
 
     def place_this_process(self, cpus: Collection[int], fifo_priority: int = 0) -> None:
-        """The process is a real one, and these CPUs are not."""
+        """Do nothing: the process is real, and a fixture's CPUs are not."""
 
     def clock_offset_ns(self, device: str) -> int:
-        """Here the device is a file that holds the offset."""
+        """Return a fake PTP clock's offset, which the fixture's device file holds as text."""
         return int(self.value(device) or 0)
 
     def can_start_units(self) -> bool:
@@ -96,9 +97,11 @@ class FixtureHost(Host):
         return False
 
     def architecture(self) -> None:
+        """Return None, so that callers read the architecture from the fixture's files."""
         return None
 
     def engine_arguments(self) -> list[str]:
+        """Return the --root argument that points another run of the engine at this fixture."""
         return [f"--root={self.root}"]
 
     def reboot_commands(self) -> RebootCommands:
@@ -116,11 +119,12 @@ class Dump(FixtureHost):
     is_stand_in = False
 
     def run(self, *argv: str, check: bool = True, timeout: int = 3600) -> subprocess.CompletedProcess[str]:
+        """Answer fw_printenv from the captured copy, and raise RtError for any other command."""
         if argv == ("fw_printenv",) and (listing := self.read(CAPTURED_U_BOOT)):
             return subprocess.CompletedProcess(argv, 0, listing, "")
         raise RtError(f"{argv[0]} cannot be run for a copy of a machine.")
 
 
 def open_host(root: str | None) -> Host:
-    """The running machine, unless a root is given."""
+    """Return the running machine, or a FixtureHost for the folder `root`."""
     return Host() if root is None else FixtureHost(root)

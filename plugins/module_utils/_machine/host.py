@@ -25,7 +25,7 @@ _ENVIRONMENT = {
 }
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 DOCKER_MARK = "/.dockerenv"
-# These go with the next boot, where Docker's mark is an ordinary file that an image can bring along.
+# These marks vanish at the next boot, whereas Docker's mark is an ordinary file that an image can bring along.
 _RUNTIME_MARKS = ("/run/.containerenv", "/run/systemd/container")
 _KNOBS = ("/proc/irq/", "/proc/sys/", "/sys/devices/")
 _LARGEST_FILE = 256 * 2**20
@@ -34,7 +34,7 @@ ABSENT = (FileNotFoundError, NotADirectoryError, ProcessLookupError)
 
 
 class RebootCommands(TypedDict):
-    """What ansible.builtin.reboot runs on a host, as shell words."""
+    """The shell commands that ansible.builtin.reboot runs on a host."""
 
     # Empty for Ansible's own choice.
     reboot: str
@@ -43,9 +43,9 @@ class RebootCommands(TypedDict):
 
 
 class Host:
-    """The running machine. A folder that stands for one is a FixtureHost."""
+    """Read, write and run commands on the running machine. FixtureHost does the same for a folder."""
 
-    # What stands before each of its paths.
+    # The prefix of the machine's paths on disk.
     root = ""
     # Its sockets lead to running daemons.
     is_live = True
@@ -64,6 +64,7 @@ class Host:
 
     @cached_property
     def surely_in_container(self) -> bool:
+        """Whether a container runtime has marked this boot. /.dockerenv alone does not count."""
         if any(map(self.exists, _RUNTIME_MARKS)):
             return True
         with suppress(PermissionError):
@@ -71,11 +72,11 @@ class Host:
         return False
 
     def path(self, path: str) -> str:
-        """Where a path of the machine is on disk."""
+        """Return where a path of the machine is on disk."""
         return os.path.normpath(path)
 
     def _entry(self, path: str) -> str:
-        """As `path`, but a link at the end is not followed."""
+        """Return where a path of the machine is on disk, without following a link at its end."""
         return os.path.join(self.path(os.path.dirname(path)), os.path.basename(path))
 
     def _open(self, path: str, flags: int) -> int:
@@ -88,6 +89,7 @@ class Host:
         return os.path.islink(self._entry(path))
 
     def names(self, folder: str) -> list[str]:
+        """Return the sorted names of a folder's entries. Empty where the folder is absent."""
         try:
             return sorted(os.listdir(self.path(folder)))
         except ABSENT:
@@ -97,11 +99,11 @@ class Host:
         return sorted(found[len(self.root) :] for found in glob.glob(glob.escape(self.root) + pattern))
 
     def resolve(self, path: str) -> str:
-        """The path as the machine knows it, with no link left in it."""
+        """Return a path of the machine with every link resolved."""
         return os.path.realpath(path)
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
-        """A file's content. None only where the file is absent. One that cannot be read raises."""
+        """Return a file's bytes, or None where it is absent. A file that cannot be read raises."""
         try:
             # Not blocking, so that a pipe in a file's place cannot hang a run.
             descriptor = self._open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -123,15 +125,17 @@ class Host:
         return None if data is None else os.fsdecode(data)
 
     def value(self, path: str) -> str | None:
-        """A one-line file of /proc or /sys."""
+        """Return the stripped text of a one-line file, as in /proc or /sys, or None where it is absent."""
         text = self.read(path)
         return None if text is None else text.strip(" \t\r\n\0")
 
     def lines(self, path: str) -> Iterator[str]:
+        """Yield the lines of a text file, or none where it is absent."""
         with suppress(FileNotFoundError), open(self.path(path), encoding="utf-8", errors="replace") as file:
             yield from file
 
     def set_value(self, path: str, value: str) -> None:
+        """Write one line to an existing file of /proc or /sys."""
         descriptor = self._open(path, os.O_WRONLY)
         try:
             self._write_knob(descriptor, f"{value}\n".encode())
@@ -149,7 +153,7 @@ class Host:
             fsync_path(os.path.dirname(self.path(missing)))
 
     def missing_folders(self, folder: str) -> list[str]:
-        """The folder and those of its parents that do not exist, deepest first."""
+        """Return the folder and its parents that do not exist yet, deepest first."""
         return [] if self.exists(folder) else [folder, *self.missing_folders(os.path.dirname(folder))]
 
     def require_ordinary_file(self, path: str) -> None:
@@ -193,7 +197,7 @@ class Host:
         fsync_path(os.path.dirname(target))
 
     def append(self, path: str, text: str) -> None:
-        """Add text to the end of a file. Durably, to a file that only root reads."""
+        """Append text to a file, and flush it to disk. A new file is readable only by its owner."""
         self.writes += 1
         is_new = not self.exists(path)
         with open(os.open(self.path(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
@@ -204,7 +208,7 @@ class Host:
             fsync_path(os.path.dirname(self.path(path)))
 
     def remove(self, path: str) -> None:
-        """Delete a file. The opposite of `replace` for a file that was absent, so a link to it stays."""
+        """Delete a file durably, with any draft of it. For a link, the target goes and the link stays."""
         self.require_ordinary_file(path)
         self.writes += 1
         target = self.root + self.resolve(path)
@@ -214,14 +218,14 @@ class Host:
                 fsync_path(os.path.dirname(doomed))
 
     def discard_drafts(self, folder: str) -> None:
-        """Remove what a write that was killed has left. Only under the lock."""
+        """Delete the temporary files that killed writes have left in a folder. Call it only under the lock."""
         for name in self.names(folder):
             if name.endswith(DRAFT_SUFFIX):
                 os.unlink(self._entry(f"{folder}/{name}"))
 
     @contextmanager
     def creating(self, path: str) -> Iterator[str]:
-        """Gives a draft for a command to fill. It takes the name only when it is whole, and never from another file."""
+        """Yield a temporary path to fill, which then becomes the new file `path`. Fails if `path` exists."""
         self.make_folder(os.path.dirname(path))
         draft = draft_path(self.path(path))
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600))
@@ -238,7 +242,7 @@ class Host:
         return os.stat(self.path(path)).st_blocks // 2
 
     def flush(self, path: str) -> None:
-        """Make durable a file that another program wrote."""
+        """Flush to disk a file that another program wrote."""
         if self.exists(path):
             fsync_path(self.path(path))
             fsync_path(os.path.dirname(self.path(path)))
@@ -250,6 +254,7 @@ class Host:
             self._occupied_folders.add(folder)
 
     def remove_emptied_folders(self) -> None:
+        """Try again to remove the folders that `remove_if_empty` found occupied."""
         for folder in sorted(self._occupied_folders, reverse=True):
             self.remove_if_empty(folder)
 
@@ -258,6 +263,7 @@ class Host:
             shutil.rmtree(self.path(folder))
 
     def require_room(self, folder: str, kib: int = 64) -> None:
+        """Raise RtError unless a folder is writable, and has `kib` KiB and an inode free."""
         while not self.exists(folder):
             folder = os.path.dirname(folder)
         if not os.access(self.path(folder), os.W_OK):
@@ -268,7 +274,7 @@ class Host:
             raise RtError(f"{folder} has {free} KiB and {space.f_favail} inodes free, but needs {kib} KiB. Make room.")
 
     def open_to_others(self, path: str) -> str | None:
-        """The first of the path and its parents that another user could change."""
+        """Return the path, or its nearest parent, that another user could change. None where all are safe."""
         if path == "/":
             return None
         with suppress(FileNotFoundError):
@@ -288,6 +294,7 @@ class Host:
         return shutil.which(command, path=self.search_path)
 
     def locate(self, command: str) -> str:
+        """Return the path of a command, and raise RtError where it is not installed."""
         found = self.which(command)
         if found is None:
             raise RtError(f"the command {command} is missing from {self.search_path}. Install it.")
@@ -319,17 +326,14 @@ class Host:
         os.sched_setscheduler(thread, getattr(os, f"SCHED_{policy.upper()}"), os.sched_param(priority))
 
     def place_this_process(self, cpus: Collection[int], fifo_priority: int = 0) -> None:
-        """Move the calling process to these CPUs, at this priority.
-
-        With no `cpus` it keeps those that it has, and with priority 0 its policy.
-        """
+        """Move this process to these CPUs, at this FIFO priority. No CPUs, or priority 0, keeps what it has."""
         if cpus:
             self.set_affinity(0, cpus)
         if fifo_priority:
             self.set_scheduler(0, "fifo", fifo_priority)
 
     def clock_offset_ns(self, device: str) -> int:
-        """How far the system's clock is ahead of a PTP clock, by the quickest of a few readings."""
+        """Return how far the system's clock is ahead of a PTP clock, by the quickest of 20 readings."""
         with open(device, "rb") as file:
             clock = ~file.fileno() << 3 | 3
             readings = [(time.time_ns(), time.clock_gettime_ns(clock), time.time_ns()) for _reading in range(20)]
@@ -337,19 +341,19 @@ class Host:
         return (before + after) // 2 - theirs
 
     def can_start_units(self) -> bool:
-        """Whether systemd-run starts a process of ours."""
+        """Whether we can start processes as transient units, with systemd-run."""
         return self.exists("/run/systemd/system")
 
     def owns_its_kernel(self) -> bool:
-        """False where a system call of ours would change the kernel of another machine."""
+        """Whether our system calls affect only this machine, which is not so in a container."""
         return not self.in_container
 
     def architecture(self) -> str | None:
-        """The machine's architecture, as uname gives it. None where only its files can tell."""
+        """Return the machine's architecture, as uname gives it. None where only its files can tell."""
         return os.uname().machine
 
     def engine_arguments(self) -> list[str]:
-        """What makes another run of the engine work on this machine."""
+        """Return the extra command-line arguments that point another run of the engine at this machine."""
         return []
 
     def reboot_commands(self) -> RebootCommands:

@@ -27,6 +27,7 @@ class Kernel(TypedDict):
 
 
 def read_kernel(host: Host) -> Kernel:
+    """Return the running kernel's release and arguments, and whether it is PREEMPT_RT."""
     banner = host.value("/proc/version") or ""
     release = host.value("/proc/sys/kernel/osrelease") or (banner.split()[2] if banner.count(" ") > 2 else None)
     version = host.value("/proc/sys/kernel/version") or banner
@@ -39,22 +40,24 @@ def read_kernel(host: Host) -> Kernel:
 
 
 def built_realtime(host: Host, release: str) -> bool:
+    """Whether an installed kernel's configuration in /boot has CONFIG_PREEMPT_RT=y."""
     return b"CONFIG_PREEMPT_RT=y\n" in (host.read_bytes(f"/boot/config-{release}") or b"")
 
 
 def installed_releases(host: Host) -> list[str]:
-    """The releases of the kernels in /boot. Oldest first."""
+    """Return the releases of the kernels in /boot, oldest first."""
     return sorted((path.removeprefix("/boot/vmlinuz-") for path in host.glob("/boot/vmlinuz-*")), key=release_order)
 
 
 def release_order(release: str) -> list[tuple[int, int, str]]:
-    """A key that sorts releases as rpm does: a number outranks a word, and a tilde is less than the end."""
+    """Return a key that sorts releases as rpm does: a number outranks a word, and a tilde is less than the end."""
     parts = re.findall(r"(\d+)|([A-Za-z]+)|~", release)
     ranks = [(2, int(number), "") if number else (1 if word else -1, 0, word) for number, word in parts]
     return [*ranks, (0, 0, "")]
 
 
 def version_key(release: str) -> list[int]:
+    """Return all the numbers in a version string, in order."""
     return [int(number) for number in re.findall(r"\d+", release)]
 
 
@@ -63,7 +66,7 @@ def boot_id(host: Host) -> str:
 
 
 def live_arguments(host: Host) -> list[str]:
-    """The running kernel's arguments. Without those of a trial boot."""
+    """Return the running kernel's arguments, without the arguments that a trial boot adds."""
     return split_arguments(without_trial(host.value("/proc/cmdline") or ""))
 
 
@@ -78,30 +81,28 @@ def is_crash_kernel(host: Host) -> bool:
 
 
 def trial_mark(host: Host) -> str:
-    """Whether this boot is a "watched" or an "unwatched" trial. Empty where it is none."""
+    """Return "watched" or "unwatched" if this boot is a trial boot, and otherwise ""."""
     words = (host.value("/proc/cmdline") or "").split()
     return next((word.partition("=")[2] for word in words if word.startswith(f"{TRIAL_MARK}=")), "")
 
 
 def split_arguments(line: str) -> list[str]:
-    """Split as the kernel does: double quotes hold spaces together, and are no part of the argument."""
+    """Split a kernel command line into arguments. Double quotes hold spaces together, and are dropped."""
     return [word.replace('"', "") for word in re.findall(WORD, line)]
 
 
 def join_arguments(arguments: Iterable[str]) -> str:
+    """Join kernel arguments into a command line, with double quotes around each value that has a space."""
     return " ".join(re.sub(r"=(.* .*)", r'="\1"', argument, count=1) for argument in arguments)
 
 
 def argument_key(argument: str) -> str:
-    """An argument's name. To the kernel, hyphens and underscores in a name are the same."""
+    """Return a kernel argument's name, with underscores for hyphens: to the kernel they are the same."""
     return argument.partition("=")[0].replace("-", "_")
 
 
 def argument_matches(argument: str, patterns: Iterable[str]) -> bool:
-    """Whether one of the patterns covers this argument.
-
-    A pattern is a name, which covers all its values, or one exact `name=value`.
-    """
+    """Whether a kernel argument matches a pattern: a name, which covers all values, or an exact `name=value`."""
     return any(
         argument == pattern if "=" in pattern else argument_key(argument) == argument_key(pattern)
         for pattern in patterns

@@ -18,17 +18,18 @@ def _module_name(path: str) -> str:
 
 
 def module_files(host: Host, release: str) -> dict[str, list[str]]:
-    """Each loadable module's file, then those that it needs. They are relative to the kernel's folder."""
+    """Map each loadable module of a kernel to its file and its dependencies' files, as modules.dep has them."""
     rows = (line.replace(":", " ").split() for line in host.lines(f"{modules_folder(host, release)}/modules.dep"))
     return {_module_name(row[0]): row for row in rows if row}
 
 
 def built_in(host: Host, release: str) -> set[str]:
+    """Return the names of the modules that are built into a kernel."""
     return {_module_name(line.strip()) for line in host.lines(f"{modules_folder(host, release)}/modules.builtin")}
 
 
 def former_names(host: Host, release: str) -> set[str]:
-    """A driver that was renamed keeps its old name as an alias."""
+    """Return the plain module aliases of a kernel, among which are the old names of renamed drivers."""
     aliases = host.read(f"{modules_folder(host, release)}/modules.alias") or ""
     return {_module_name(name) for name in re.findall(r"^alias ([\w-]+) ", aliases, re.MULTILINE)}
 

@@ -1,4 +1,4 @@
-"""The one lock over all that write on a host."""
+"""The lock that every run holds while it changes a host."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ LOCK_SECONDS = 120
 
 
 class BusyError(RtError):
+    """Another run has held the host's lock for too long."""
+
     pass
 
 
 @contextmanager
 def lock(host: Host) -> Iterator[None]:
+    """Hold the host's exclusive lock, and raise BusyError if it is not free within LOCK_SECONDS."""
     # The file is never removed, since a waiter would then hold a lock that a newcomer cannot see.
     descriptor = os.open(host.path(f"{RUN}.lock"), os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
     try:

@@ -18,10 +18,7 @@ class Mount(NamedTuple):
 
 
 def late_mounts(host: Host) -> list[str]:
-    """The mount points that a boot does not wait for.
-
-    Those that need the network, or that local-fs.target does not wait for. The root is always there.
-    """
+    """Return the mount points that an early boot lacks: network mounts, and any that local-fs.target skips."""
     rows = [line.split() for path in ("/etc/fstab", "/proc/mounts") for line in host.lines(path)]
     return sorted(
         {
@@ -34,12 +31,13 @@ def late_mounts(host: Host) -> list[str]:
 
 
 def mounted(host: Host) -> dict[str, Mount]:
-    """What is on top at each mount point."""
+    """Map each mount point to the file system that is mounted on top there."""
     rows = (line.split() for line in host.lines("/proc/mounts"))
     return {row[1]: Mount(device=row[0], point=row[1], kind=row[2]) for row in rows if len(row) > 2}
 
 
 def mount_of(host: Host, path: str) -> Mount:
+    """Return the mounted file system that holds a path."""
     resolved = host.resolve(path)
     above = (mount for point, mount in mounted(host).items() if f"{resolved}/".startswith(f"{point.rstrip('/')}/"))
     return max(above, key=lambda mount: len(mount.point), default=Mount(device="", point="/", kind=""))

@@ -41,9 +41,9 @@ _MOST_STARTED_SCRIPTS = 500
 
 
 class OtherWriter(TypedDict):
-    """One line that sets something that we may set too.
+    """A line in someone else's file that sets something that we may set too.
 
-    A line can hold a secret, so only what it sets is taken from it.
+    A line can hold a secret, so only the name and value of its setting are kept.
     """
 
     source: Source
@@ -59,7 +59,7 @@ OtherWriters = list[OtherWriter]
 
 
 def sysctl_path(name: str) -> str:
-    """The file of a sysctl.
+    """Return the /proc/sys path of a sysctl's name.
 
     Where the first separator is a dot, dots and slashes trade places, as in `net.ipv4.conf.eth0/7.forwarding`.
     """
@@ -69,7 +69,7 @@ def sysctl_path(name: str) -> str:
 
 
 def sysctl_lines(host: Host) -> Iterator[OtherWriter]:
-    """Every assignment of the sysctl.d files, ours too, in the order in which they are applied."""
+    """Yield every assignment of the sysctl.d files, ours too, in the order in which they are applied."""
     by_name = {os.path.basename(path): path for folder in _SYSCTL_FOLDERS for path in host.glob(f"{folder}/*.conf")}
     for path in [*(by_name[name] for name in sorted(by_name)), "/etc/sysctl.conf"]:
         for number, line in enumerate((host.read(path) or "").splitlines(), 1):
@@ -152,6 +152,7 @@ def _starts_with_shebang(host: Host, path: str) -> bool:
 
 
 def _assignments(host: Host, source: Source, patterns: Collection[str], names: Collection[str]) -> OtherWriters:
+    """Return each `name=value` for one of `names` in the files that match the glob `patterns`."""
     assignment = rf"(?<![\w.])({'|'.join(map(re.escape, names))})=[\"']?([^\s\"']+)"
     return [
         OtherWriter(source=source, path=path, line=number, what=name, value=value)
@@ -163,9 +164,9 @@ def _assignments(host: Host, source: Source, patterns: Collection[str], names: C
 
 
 def read_other_writers(host: Host, our_arguments: Collection[str]) -> OtherWriters:
-    """Every such line of this machine.
+    """Return the lines by which others tune this machine: in sysctl.d, scripts, irqbalance and the boot loader.
 
-    Some loaders keep the arguments that we added in the administrator's own line.
+    `our_arguments` are left out, since some loaders keep them in the administrator's own line.
     """
     arguments = _assignments(host, "boot loader", patterns=_LOADER_FILES, names=ISOLATING_ARGUMENTS)
     masks = _assignments(

@@ -1,4 +1,4 @@
-"""Packages, by apt or dnf."""
+"""Query, install and remove packages with apt or dnf."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ _RPM_NAMES = {"rt-tests": "/usr/bin/cyclictest", "lttng-tools": "/usr/bin/lttng"
 
 
 class Manager:
-    """A package manager. That of a host which has none that we know."""
+    """The base class of package managers. On its own it stands for a host with neither apt nor dnf."""
 
+    # Patterns for the names of kernel packages.
     kernels: ClassVar[tuple[str, ...]] = ()
     # The files that it locks while it works.
     locks: ClassVar[tuple[str, ...]] = ()
@@ -25,21 +26,22 @@ class Manager:
         self.host = host
 
     def states(self, patterns: Sequence[str]) -> dict[str, str]:
-        """Each package that is on the disk in any form, and how far: installed, unpacked, half-configured…"""
+        """Map each matching package that is on the disk to its state, such as "installed" or "unpacked"."""
         return {}
 
     def of_release(self, release: str, headers: bool) -> list[str]:
-        """The packages that an installed kernel needs to be whole."""
+        """Return the packages that complete an installed kernel release, optionally with its headers."""
         return []
 
     def offers(self, package: str, repository: str) -> bool:
+        """Whether a package is available to install."""
         return False
 
     def make_initrd(self, release: str) -> None:
-        """Run again what follows a kernel's installation."""
+        """Build a kernel's initrd, by running its post-installation hooks again."""
 
     def is_busy(self) -> bool:
-        """Only looks, since taking a lock for even a moment could fail somebody's command."""
+        """Whether a process holds the package manager's lock. Taking the lock to see could fail someone's command."""
         held = set(re.findall(r" [0-9a-f]+:[0-9a-f]+:(\d+) ", self.host.read("/proc/locks") or ""))
         return any(str(os.stat(self.host.path(lock)).st_ino) in held for lock in self.locks if self.host.exists(lock))
 
@@ -60,6 +62,7 @@ class Apt(Manager):
     locks = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 
     def states(self, patterns: Sequence[str]) -> dict[str, str]:
+        """Map each matching package that is on the disk to its dpkg state, such as "installed" or "unpacked"."""
         listing = self.host.run(
             "dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\\n", "--", *patterns, check=False
         )
@@ -71,9 +74,11 @@ class Apt(Manager):
         return [name for name in packages if states.get(name) != "installed"]
 
     def of_release(self, release: str, headers: bool) -> list[str]:
+        """Return the image package of a kernel release, and optionally its headers package."""
         return [f"linux-image-{release}", *([f"linux-headers-{release}"] if headers else [])]
 
     def offers(self, package: str, repository: str) -> bool:
+        """Whether apt can download a package."""
         return "\nFilename: " in self.host.run("apt-cache", "show", "--", package, check=False).stdout
 
     def make_initrd(self, release: str) -> None:
@@ -94,10 +99,7 @@ class Apt(Manager):
         self.host.run("dpkg", "--purge", "--force-remove-reinstreq", "--", *packages)
 
     def _finish_interrupted(self) -> None:
-        """Finish an installation that was cut short.
-
-        apt refuses to work after a power cut until dpkg has replayed its journal.
-        """
+        """Finish a dpkg run that a power cut interrupted, since apt refuses to work until then."""
         if any(re.fullmatch(r"\d+", name) for name in self.host.names("/var/lib/dpkg/updates")):
             self.host.run("dpkg", "--configure", "--pending", check=False)
 
@@ -108,7 +110,7 @@ class Dnf(Manager):
     locks = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
 
     def states(self, patterns: Sequence[str]) -> dict[str, str]:
-        """Several versions of a kernel share one name, so the names here carry the version."""
+        """Map each matching rpm to "installed". Names carry the version, since several kernels share one name."""
         listing = self.host.run("rpm", "--query", "--all", "--queryformat=%{NVRA}\\n", "--", *patterns)
         return dict.fromkeys(listing.stdout.split(), "installed")
 
@@ -117,14 +119,16 @@ class Dnf(Manager):
         return [name for name in packages if name not in installed]
 
     def of_release(self, release: str, headers: bool) -> list[str]:
+        """Return the kernel-devel requirement of a kernel release if headers are wanted, and otherwise nothing."""
         return [f"kernel-devel-uname-r = {release}"] if headers else []
 
     def _dnf(self, repository: str, *words: str) -> str:
-        """`repository` has the ids, parted by commas, of those that are switched on for this one command."""
+        """Run dnf and return its output. `repository` has comma-separated ids to enable for this command alone."""
         enable = [f"--enablerepo={repository}"] if repository else []
         return self.host.run("dnf", "--assumeyes", *enable, *words).stdout
 
     def offers(self, package: str, repository: str) -> bool:
+        """Whether dnf can download a package, with `repository` enabled too."""
         return bool(self._dnf(repository, "--quiet", "repoquery", package).strip())
 
     def make_initrd(self, release: str) -> None:
@@ -139,4 +143,5 @@ class Dnf(Manager):
 
 
 def manager(host: Host) -> Manager:
+    """Return the host's package manager: apt, dnf, or a stand-in that can install nothing."""
     return (Apt if host.which("apt-get") else Dnf if host.which("dnf") else Manager)(host)

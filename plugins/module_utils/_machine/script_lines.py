@@ -35,10 +35,12 @@ _EXPANSION = r"\$+\(+[^()]*\)+|`[^`]*`|\$+\{[^{}]*\}|\$+\w+|\{[\w.,]*\}|%\w"
 
 
 def _with_wildcards(text: str) -> str:
+    """Replace each variable, command substitution, brace list and specifier in a text by "*"."""
     return re.sub(_EXPANSION, "*", text)
 
 
 def _written_files(line: str) -> Iterator[str]:
+    """Yield the /proc and /sys paths that a line of a script or a udev rule seems to write."""
     for found in re.finditer(rf"/(?:proc|sys)/(?:{_EXPANSION}|[\w./*?\[\]:@-])+", line):
         if not re.search(_READING, line[: found.start()]):
             yield os.path.normpath(_with_wildcards(found[0]))
@@ -48,6 +50,7 @@ def _written_files(line: str) -> Iterator[str]:
 
 
 def _interface_settings(line: str) -> Iterator[str]:
+    """Yield a `link/<interface>/<group>/<key>` name for each setting that a line changes with ethtool or tc."""
     switches = "|".join(_ETHTOOL_GROUPS)
     # An ifcfg file has ethtool's arguments in ETHTOOL_OPTS, with a semicolon between two commands.
     if re.search(r"(?i)ethtool", line):

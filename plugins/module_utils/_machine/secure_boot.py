@@ -20,7 +20,7 @@ _UNPACKERS = {"deb": ("dpkg-deb", "--fsys-tarfile", "/dev/stdin"), "rpm": ("rpm2
 
 
 def is_enforced(host: Host) -> bool:
-    """RT kernels usually have no EFI variables. There, a lockdown that no argument asked for is the sign."""
+    """Whether Secure Boot is on. RT kernels often lack EFI variables, so an unrequested lockdown counts too."""
     if host.read_bytes(f"{_EFI}/mok-variables/MokSBStateRT") == b"\x01":
         return False
     if variable := host.read_bytes(f"{_EFI}/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"):
@@ -30,7 +30,7 @@ def is_enforced(host: Host) -> bool:
 
 
 def _has_signature(start: bytes) -> bool:
-    """Only the firmware knows whether it trusts the key."""
+    """Whether a kernel image's first bytes show a Secure Boot signature. Its key may still be untrusted."""
     image = zlib.decompressobj(wbits=31).decompress(start) if start.startswith(b"\x1f\x8b") else start
     try:
         (header,) = struct.unpack_from("<I", image, 0x3C)
@@ -42,11 +42,15 @@ def _has_signature(start: bytes) -> bool:
 
 
 def is_signed(host: Host, release: str) -> bool:
+    """Whether an installed kernel's image has a Secure Boot signature."""
     return _has_signature(host.read_bytes(f"/boot/vmlinuz-{release}", _HEADER_BYTES) or b"")
 
 
 def holds_unsigned_kernel(host: Host, package: str) -> bool:
-    """For a package's name, or the path of its file. One that cannot be looked into is judged once it is installed."""
+    """Whether a package, given by name or by path, has an unsigned kernel.
+
+    False for a file that cannot be looked into, whose kernel is judged once it is installed.
+    """
     if not package.startswith("/"):
         return "unsigned" in package
     command, *words = _UNPACKERS[package.rpartition(".")[2]]

@@ -27,21 +27,19 @@ class UnitState(NamedTuple):
 
 
 def is_running(host: Host) -> bool:
+    """Whether systemd is the host's running init system."""
     return host.exists("/run/systemd/system")
 
 
 def unit_files(host: Host, unit: str) -> list[str]:
-    """The files that define a unit.
-
-    The strongest first. A mask counts, and so does the template of an instance such as getty@tty1.service.
-    """
+    """Return the files that define a unit, strongest first. A mask counts, and so does an instance's template."""
     names = dict.fromkeys((unit, re.sub(r"@.*(?=\.)", "@", unit)))
     paths = (f"{folder}/{name}" for name in names for folder in UNIT_FOLDERS)
     return [path for path in paths if host.is_link(path) or host.exists(path)]
 
 
 def is_in_use(host: Host, unit: str) -> bool:
-    """Whether a unit is in use. Enabled or running, and not masked. Only files are read, so that a dump answers too."""
+    """Whether a unit is enabled or running, and not masked. Only files are read, so a Dump answers too."""
     files = unit_files(host, unit)
     if not files or not host.read(files[0]):
         return False
@@ -51,7 +49,7 @@ def is_in_use(host: Host, unit: str) -> bool:
 
 
 def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
-    """The state of those units that are installed, in one call."""
+    """Return whether each installed unit among `units` is enabled and active, from one systemctl call."""
     installed = [unit for unit in units if unit_files(host, unit)]
     if not installed or not is_running(host):
         return {}
@@ -64,7 +62,7 @@ def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
 
 
 def properties(host: Host, unit: str, *names: str) -> dict[str, str]:
-    """Some of a unit's properties. Each is empty where systemd does not run."""
+    """Return the named properties of a systemd unit. Each is empty where systemd does not run."""
     if not is_running(host):
         return dict.fromkeys(names, "")
     shown = host.run("systemctl", "show", f"--property={','.join(names)}", "--", unit).stdout
@@ -72,12 +70,13 @@ def properties(host: Host, unit: str, *names: str) -> dict[str, str]:
 
 
 def reload(host: Host) -> None:
+    """Run `systemctl daemon-reload`, if systemd runs."""
     if is_running(host):
         host.run("systemctl", "daemon-reload")
 
 
 def manager_affinity(host: Host) -> list[tuple[str, str]]:
-    """Each CPUAffinity= in systemd's own configuration, with its file, in the order that they are read."""
+    """Return the value and file of each CPUAffinity= in systemd's own configuration, in reading order."""
     folders = ("/usr/lib/systemd", "/usr/local/lib/systemd", "/run/systemd", "/etc/systemd")
     by_name = {path.rpartition("/")[2]: path for one in folders for path in host.glob(f"{one}/system.conf.d/*.conf")}
     return [

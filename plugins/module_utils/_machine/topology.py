@@ -35,7 +35,7 @@ class Topology(TypedDict):
     architecture: str
     cpu_vendor: str
     cpu_model: str
-    # Only a copy of a machine can lack them: its SMT siblings, and the NUMA nodes that every x86 kernel has.
+    # The files show the SMT siblings, and on x86 the NUMA nodes. Only a copy of a machine can lack them.
     shows_layout: bool
     cpu_flags: list[str]
     memory_kib: int | None
@@ -43,7 +43,7 @@ class Topology(TypedDict):
     # The sizes that the running kernel has pools for, and its default, which is the one with a hugetlbfs mount.
     huge_pages_kib: list[int]
     default_huge_page_kib: int | None
-    # Those of SMT_FLAWS that the kernel does not rule out.
+    # The SMT_FLAWS that the kernel does not rule out.
     smt_flaws: list[str]
 
 
@@ -96,6 +96,7 @@ def _huge_page_sizes_kib(host: Host) -> list[int]:
 
 
 def _may_cost_smt(host: Host, flaw: str) -> bool:
+    """Whether the kernel may switch SMT off to mitigate this CPU vulnerability."""
     state = host.value(f"{CPU}/vulnerabilities/{flaw}")
     if state is None:
         # A kernel that lists flaws, but not this one, has no mitigation for it.
@@ -105,7 +106,7 @@ def _may_cost_smt(host: Host, flaw: str) -> bool:
 
 
 def cache_ids(host: Host, level: int) -> dict[str, int]:
-    """The id of each CPU's cache of this level, as resctrl and libvirt number them."""
+    """Map each CPU to the id of its cache at this level, as resctrl and libvirt number caches."""
     ids: dict[str, int] = {}
     for cpu in sorted(online_cpus(host)):
         if str(cpu) in ids:
@@ -118,6 +119,7 @@ def cache_ids(host: Host, level: int) -> dict[str, int]:
 
 
 def meminfo(host: Host, folder: str = "/proc") -> dict[str, int]:
+    """Parse the meminfo file of /proc or of a NUMA node's folder. Sizes are in KiB."""
     return {name: int(size) for name, size in re.findall(r"(\w+):\s+(\d+)", host.read(f"{folder}/meminfo") or "")}
 
 
@@ -159,6 +161,7 @@ def _cpus_by_numa_node(host: Host, online: set[int]) -> dict[str, list[int]]:
 
 
 def _little_cpus(host: Host, online: set[int]) -> list[int]:
+    """Return the efficiency CPUs of a hybrid or big.LITTLE machine. Empty where all CPUs are alike."""
     if atoms := kernel_cpus(host.value("/sys/devices/cpu_atom/cpus")) & online:
         return sorted(atoms)
     if not host.exists(f"{CPU}/cpu{min(online)}/cpu_capacity"):

@@ -12,7 +12,7 @@ _TOKEN_FILE = "/run/quietcore/pro-attach.yaml"
 
 
 def _status(host: Host) -> tuple[bool, set[str]]:
-    """Whether the machine is attached, and the services that are on."""
+    """Return whether the machine is attached to Ubuntu Pro, and the names of its enabled services."""
     status = json.loads(host.run("pro", "api", "u.pro.status.enabled_services.v1").stdout)
     attached = json.loads(host.run("pro", "api", "u.pro.status.is_attached.v1").stdout)
     services = {service["name"] for service in status["data"]["attributes"]["enabled_services"]}
@@ -20,10 +20,12 @@ def _status(host: Host) -> tuple[bool, set[str]]:
 
 
 def is_enabled(host: Host) -> bool:
+    """Whether Ubuntu Pro's realtime-kernel service is enabled."""
     return SERVICE in _status(host)[1]
 
 
 def check(host: Host, has_token: bool) -> None:
+    """Raise RtError if Ubuntu Pro's RT kernel needs a missing token, or would switch a security service off."""
     attached, services = _status(host)
     if not (attached or has_token):
         raise RtError(
@@ -38,7 +40,7 @@ def check(host: Host, has_token: bool) -> None:
 
 
 def _incompatible(host: Host) -> set[str]:
-    """The services that enabling the kernel would disable without asking. Older clients cannot list them."""
+    """Return the Ubuntu Pro services that enabling the RT kernel would disable. Older clients cannot list them."""
     asked = host.run("pro", "api", "u.pro.services.dependencies.v1", check=False)
     listed = [] if asked.returncode else json.loads(asked.stdout)["data"]["attributes"].get("services", [])
     theirs = (other["name"] for one in listed if one["name"] == SERVICE for other in one["incompatible_with"])
@@ -46,9 +48,9 @@ def _incompatible(host: Host) -> set[str]:
 
 
 def enable(host: Host, token: str, variant: str) -> None:
-    """Attach the machine, and switch its real-time kernel on.
+    """Attach the machine to Ubuntu Pro, and enable and install its real-time kernel.
 
-    Installs the kernel too. The token goes through a file, since anyone can read a command line.
+    The token goes through a file, since anyone can read a command line.
     """
     if not _status(host)[0]:
         host.replace(_TOKEN_FILE, json.dumps({"token": token}), 0o600)
@@ -62,5 +64,6 @@ def enable(host: Host, token: str, variant: str) -> None:
 
 
 def disable(host: Host) -> None:
+    """Disable Ubuntu Pro's realtime-kernel service, if it is enabled."""
     if is_enabled(host):
         host.run("pro", "disable", SERVICE, "--assume-yes")

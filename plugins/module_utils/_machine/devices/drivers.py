@@ -21,7 +21,7 @@ def disk_of(point: str) -> str:
 
 
 def _system_mounts(host: Host) -> Iterator[tuple[str, str, list[str]]]:
-    """Each one's place, its file system, and its disk's folders under /sys."""
+    """Yield the mount point, file system type and disks' /sys folders of /, /usr, /var and the boot mounts."""
     for line in host.lines("/proc/self/mountinfo"):
         front, _dash, back = line.partition(" - ")
         number = front.split()[2]
@@ -42,13 +42,13 @@ def _btrfs_members(host: Host, disks: list[str]) -> list[str]:
 
 
 def vital_devices(host: Host) -> dict[str, str]:
-    """The folders under /sys of the system's disks and of our connection. Each has what needs it."""
+    """Map the /sys folder of each system disk, and of our connection's interfaces, to what needs the device."""
     vital = {disk: disk_of(point) for point, _kind, disks in _system_mounts(host) for disk in disks}
     return {**vital, **{f"{NET}/{name}": f"our own connection, over {name}," for name in connection_interfaces(host)}}
 
 
 def vital_drivers(host: Host) -> dict[str, str]:
-    """Those of the vital devices, and of the system's file systems. Each has what needs it."""
+    """Map each driver of the system's disks, file systems and our connection to what needs the driver."""
     vital = {one.kind: disk_of(point) for point, one in mounted(host).items() if point in _SYSTEM_MOUNTS}
     vital.update({kind: disk_of(point) for point, kind, _disks in _system_mounts(host)})
     for device, user in vital_devices(host).items():
@@ -57,7 +57,7 @@ def vital_drivers(host: Host) -> dict[str, str]:
 
 
 def vital_modules(host: Host) -> dict[str, str]:
-    """The vital drivers, and the modules that they use."""
+    """Map each module that the system's disks or our connection need, even indirectly, to what needs it."""
     vital = vital_drivers(host)
     loaded = {module: host.names(f"/sys/module/{module}/holders") for module in host.names("/sys/module")}
     while more := {
@@ -86,7 +86,7 @@ def parts_of(host: Host, device: str) -> Iterator[str]:
 
 
 def drivers_beneath(host: Host, device: str) -> Iterator[str]:
-    """The drivers of a device, of the buses above it, and of the devices that it is made of."""
+    """Yield the driver modules of a device, of the buses above it, and of the devices that it is made of."""
     for part in parts_of(host, device):
         names = host.names(part)
         yield from (module for name, module in _STACKED.items() if name in names)

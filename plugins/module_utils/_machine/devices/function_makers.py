@@ -21,7 +21,7 @@ _KEYS = {
 
 
 def read_makers(host: Host) -> list[tuple[str, str]]:
-    """Return each line that makes VFs, as `file:number`, with a pattern for the ports that it can mean."""
+    """Return each configuration line that creates SR-IOV VFs, as `file:number`, with a pattern for its ports."""
     makers = [
         (f"{one['path']}:{one['line']}", found[1])
         for one in read_other_writers(host, ())

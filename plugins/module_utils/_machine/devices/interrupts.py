@@ -34,10 +34,7 @@ class Interrupt(NamedTuple):
 
 
 def read_interrupts(host: Host, cpus: Collection[int] = ()) -> dict[str, Interrupt]:
-    """Every row of /proc/interrupts, by its label.
-
-    With the counts of `cpus` only: on a large machine the table has a million cells.
-    """
+    """Parse /proc/interrupts into rows by label, with counts only for `cpus`: it can have a million cells."""
     lines = host.lines("/proc/interrupts")
     columns = [int(cpu) for cpu in re.findall(r"CPU(\d+)", next(lines, ""))]
     wanted = {cpu: index for index, cpu in enumerate(columns) if cpu in cpus}
@@ -59,24 +56,26 @@ def read_interrupts(host: Host, cpus: Collection[int] = ()) -> dict[str, Interru
 
 
 def handlers_in(name: str) -> list[str]:
-    """The handlers of an interrupt, which several devices can share."""
+    """Split an interrupt's name into the names of its handlers. Several devices can share an interrupt."""
     return _REST_OF_CHIP.sub("", name, count=1).split(", ")
 
 
 def count_movable(interrupts: dict[str, Interrupt]) -> int:
+    """Count the device interrupts whose names suggest that their CPU affinity can be changed."""
     return sum(
         one.is_device and bool(one.name) and not USUALLY_FIXED.fullmatch(one.name) for one in interrupts.values()
     )
 
 
 def _device_folder(host: Host, device: str) -> str:
+    """Return the /sys folder of the device that owns the interrupts of an interface or a PCI address."""
     folder = host.resolve(f"/sys/bus/pci/devices/{device}" if ":" in device else f"/sys/class/net/{device}/device")
     # A virtio NIC's interrupts belong to the PCI device above it.
     return os.path.dirname(folder) if re.fullmatch(r"virtio\d+", os.path.basename(folder)) else folder
 
 
 def device_interrupts(host: Host, device: str, interrupts: dict[str, Interrupt]) -> set[str]:
-    """The numbers of an interface's or a PCI device's interrupts, whose names need not mention it."""
+    """Return the numbers of an interface's or a PCI device's interrupts, whose names need not mention it."""
     folder = _device_folder(host, device)
     numbers = set(host.names(f"{folder}/msi_irqs")) or {host.value(f"{folder}/irq") or "0"} - {"0"}
     named = re.compile(rf"(?<![a-zA-Z0-9]){re.escape(device)}(?![a-zA-Z0-9])")
@@ -86,7 +85,7 @@ def device_interrupts(host: Host, device: str, interrupts: dict[str, Interrupt])
 
 
 def device_queues(host: Host, device: str, names: Collection[str]) -> dict[str, int | None]:
-    """The queue of each of a device's interrupts, by its name. None for a control interrupt."""
+    """Map the name of each of a device's interrupts to its queue number, or to None for a control interrupt."""
     folder = _device_folder(host, device)
     own_names = [device, *host.names(f"{folder}/net")]
     queues = {name: queue_of(handlers_in(name)[0], *own_names) for name in names}
@@ -101,7 +100,7 @@ def device_queues(host: Host, device: str, names: Collection[str]) -> dict[str, 
 
 
 def queue_of(name: str, *own_names: str) -> int | None:
-    """The queue in a name such as eth0-TxRx-3, virtio1-input.3 or mlx5_comp3@pci:…. None for a control interrupt."""
+    """Return the queue number in an interrupt's name, such as eth0-TxRx-3, or None for a control interrupt."""
     # Only the guest knows the queues of its device, so there the vector stands for one.
     if vector := re.match(r"vfio-msix?\[(\d+)\]", name):
         return int(vector[1])
@@ -113,7 +112,7 @@ def queue_of(name: str, *own_names: str) -> int | None:
 
 
 def fired(before: dict[str, Interrupt], after: dict[str, Interrupt]) -> list[dict[str, Any]]:
-    """What hit each CPU between two readings."""
+    """Return how often each interrupt fired on each CPU between two readings, where it fired at all."""
     return [
         {"cpu": cpu, "label": label, "name": now.name, "count": count}
         for label, now in after.items()

@@ -27,10 +27,12 @@ class Interface(TypedDict):
 
 
 def transmit_queues(host: Host, name: str) -> int:
+    """Count a network interface's transmit queues."""
     return sum(queue.startswith("tx-") for queue in host.names(f"{NET}/{name}/queues"))
 
 
 def is_up(host: Host, name: str) -> bool:
+    """Whether a network interface is administratively up."""
     return bool(int(host.value(f"{NET}/{name}/flags") or "0", 16) & 1)
 
 
@@ -45,6 +47,7 @@ def mac_lasts(host: Host, name: str) -> bool:
 
 
 def _pci_address(host: Host, name: str) -> str:
+    """Return the PCI address of a network interface, or "" where it is on no PCI device."""
     # A virtio NIC is the only child of its PCI device.
     folder = re.sub(r"/virtio\d+$", "", host.resolve(f"{NET}/{name}/device"))
     return os.path.basename(folder) if ADDRESS.fullmatch(os.path.basename(folder)) else ""
@@ -67,7 +70,7 @@ def read_interfaces(host: Host) -> dict[str, Interface]:
 
 
 def nics_of_interfaces(interfaces: dict[str, Interface]) -> list[Nic]:
-    """Return the interfaces as `matching` takes them. A MAC address that a port has means no bond or VLAN on it."""
+    """Convert interfaces to Nic records. A port's MAC address does not also name a bond or VLAN on the port."""
     owners = Counter(word for one in interfaces.values() if one["physical"] for word in (one["mac"], one["address"]))
     return [
         Nic(
@@ -81,12 +84,12 @@ def nics_of_interfaces(interfaces: dict[str, Interface]) -> list[Nic]:
 
 
 def names_of(link: str, interfaces: dict[str, Interface]) -> list[str]:
-    """Return the interfaces that a spelling, or a plan's text for a port, can mean."""
+    """Return the names of the interfaces that `link` can mean: a name, MAC or PCI address, or a plan's port text."""
     return [nic.name for nic in matching(link, nics_of_interfaces(interfaces))]
 
 
 def find_interface(host: Host, link: str) -> str | None:
-    """Return the interface that a spelling, or a plan's text for a port, means now."""
+    """Return the present name of the interface that `link` means, by name, MAC or PCI address. None if absent."""
     spellings = spellings_in(link)
     # Nearly always it still has its name and its addresses, and the other interfaces need not be read.
     for name in filter(NAME.fullmatch, spellings):
@@ -96,12 +99,12 @@ def find_interface(host: Host, link: str) -> str | None:
 
 
 def with_those_on_top(host: Host, name: str) -> list[str]:
-    """An interface, and the VLANs, bonds and bridges that send through it."""
+    """Return an interface's name, and the names of the VLANs, bonds and bridges that send through it."""
     uppers = (entry.removeprefix("upper_") for entry in host.names(f"{NET}/{name}") if entry.startswith("upper_"))
     above = (one for upper in filter(NAME.fullmatch, uppers) for one in with_those_on_top(host, upper))
     return list(dict.fromkeys([name, *above]))
 
 
 def own_addresses(host: Host) -> set[str]:
-    """The addresses of this machine. IPv4 only."""
+    """Return this machine's own IPv4 addresses."""
     return set(re.findall(r"([\d.]+)\s+/32 host LOCAL", host.read("/proc/net/fib_trie") or ""))

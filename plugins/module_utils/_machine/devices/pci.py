@@ -24,6 +24,7 @@ class PciDevice(TypedDict):
 
 
 def linked_name(host: Host, path: str) -> str:
+    """Return the last component of the path that a link points to, or "" where it is absent."""
     return os.path.basename(host.resolve(path)) if host.exists(path) else ""
 
 

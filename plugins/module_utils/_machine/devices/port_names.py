@@ -26,11 +26,12 @@ class Nic(NamedTuple):
 
 
 def spellings_in(port: str) -> list[str]:
+    """Split a port's text, such as "fh0 (0000:af:00.0)", into its name and addresses."""
     return re.findall(r"[^\s(),]+", port)
 
 
 def label_of(port: str) -> str:
-    """Return the spelling that the names of a port's settings use."""
+    """Return the first word of a network port's text, which the names of the port's settings use."""
     return port.partition(" ")[0]
 
 
@@ -40,6 +41,7 @@ def address_in(port: str) -> str:
 
 
 def port_text(*spellings: str) -> str:
+    """Join a network port's name and addresses as "first (second, third)", without blanks or repeats."""
     label, *others = dict.fromkeys(filter(None, spellings))
     return f"{label} ({', '.join(others)})" if others else label
 

@@ -10,7 +10,7 @@ from ..threads import parent_of
 
 
 def routes(host: Host) -> list[tuple[str, bool]]:
-    """The interface of each route, and whether that is a default route. IPv6's that every link has are left out."""
+    """Return each route's interface, and whether it is a default route. Skip lo, link-local and multicast IPv6."""
     ipv4 = [line.split() for line in host.lines("/proc/net/route")]
     ipv6 = [line.split() for line in host.lines("/proc/net/ipv6_route")]
     found = [(row[0], row[1] == "00000000") for row in ipv4 if len(row) > 1 and row[0] != "Iface"]
@@ -19,7 +19,10 @@ def routes(host: Host) -> list[tuple[str, bool]]:
 
 
 def connection_interfaces(host: Host) -> set[str]:
-    """Those of a default route, and that towards the SSH client, whom sudo's parents still know."""
+    """Return the interfaces with a default route, and the interface towards our SSH client.
+
+    sudo drops SSH_CONNECTION, so the parent processes are searched for it.
+    """
     names = {name for name, is_default in routes(host) if is_default}
     process = "self"
     while process != "0":

@@ -15,6 +15,8 @@ from .routes import routes
 
 
 class Port(TypedDict):
+    """A NIC port that can make SR-IOV virtual functions."""
+
     address: str
     # Empty until its driver has made one, and udev has named it.
     interface: str
@@ -35,7 +37,7 @@ class Use(TypedDict):
 
     interfaces: list[str]
     is_up: bool
-    # Each is in words, and empty where there is no such use.
+    # A phrase for the use by the host, and one for the use by a program. Empty where there is none.
     by_host: str
     by_program: str
 
@@ -65,6 +67,7 @@ def _read_port(host: Host, folder: str) -> Port:
 
 
 def read_ports(host: Host) -> list[Port]:
+    """Return every PCI device that can make SR-IOV virtual functions."""
     return [_read_port(host, os.path.dirname(path)) for path in host.glob(f"{DEVICES}/*/sriov_totalvfs")]
 
 
@@ -73,7 +76,7 @@ def nics_of_ports(ports: list[Port]) -> list[Nic]:
 
 
 def find_port(ports: list[Port], name: str) -> Port | None:
-    """Return the port that a spelling, or a plan's text for a port, means now."""
+    """Return the SR-IOV port that `name` means: an interface, a MAC or PCI address, or a plan's port text."""
     addresses = [nic.address for nic in matching(name, nics_of_ports(ports))]
     return next((port for port in ports if port["address"] in addresses), None)
 
@@ -88,12 +91,13 @@ def function_addresses(port: Port, count: int) -> list[str]:
 
 
 def address_of(ports: list[Port], name: str, number: int) -> str:
-    """The PCI address of a port's VF. Empty while there is none."""
+    """Return the PCI address of the VF `number` of the port `name`, or "" while there is no such VF."""
     port = find_port(ports, name)
     return port["functions"][number] if port and number < len(port["functions"]) else ""
 
 
 def _use_of(host: Host, address: str, routed: Collection[str]) -> Use:
+    """Return how the host or a program uses the VF at a PCI address. `routed` has the interfaces with a route."""
     folder = f"{DEVICES}/{address}"
     driver = linked_name(host, f"{folder}/driver")
     interfaces = host.names(f"{folder}/net")
@@ -125,7 +129,7 @@ def read_uses(host: Host, addresses: Collection[str]) -> dict[str, Use]:
 
 
 def in_use(host: Host, addresses: Collection[str]) -> list[str]:
-    """Return the VFs among these that the host, a guest or a program such as DPDK has."""
+    """Return the PCI addresses, among `addresses`, of the VFs that the host, a guest or a program uses."""
     return [
         address
         for address, use in read_uses(host, addresses).items()

@@ -14,17 +14,17 @@ _UNITS = {"": 1 / 1024, "K": 1, "M": 1024, "G": 1024**2}
 
 
 def _group(argument: str) -> str:
-    """Order matters only among the arguments of one group."""
+    """Return the name of the group within which a kernel argument's order matters."""
     return "hugepages" if (key := argument_key(argument)) in _HUGE_PAGES else key
 
 
 def in_plain_order(arguments: Sequence[str]) -> list[str]:
-    """The same for two lines that differ only in an order that does not matter."""
+    """Sort kernel arguments so that two lines are equal if they differ only in an order that does not matter."""
     return sorted(arguments, key=_group)
 
 
 def page_counts(arguments: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The size in KiB, and the value, of each `hugepages=`. A count belongs to the size that is named before it."""
+    """Yield the page size in KiB and the value of each `hugepages=`. A count is for the size named before it."""
     size = 2048
     for argument in arguments:
         name, _equals, value = argument.partition("=")
@@ -35,7 +35,7 @@ def page_counts(arguments: Sequence[str]) -> Iterator[tuple[int, str]]:
 
 
 def clashing_page_count(arguments: Sequence[str], wanted: Sequence[str]) -> str:
-    """Of two counts for one size, the kernel takes only one. Says so where one of them is ours."""
+    """Describe another hugepages= count for a page size that we set, or return "". The kernel takes only one."""
     counts = list(page_counts(arguments))
     for size, count in (pair for pair in counts if f"hugepages={pair[1]}" in wanted):
         if others := [other for its_size, other in counts if its_size == size and other != count]:
@@ -44,13 +44,13 @@ def clashing_page_count(arguments: Sequence[str], wanted: Sequence[str]) -> str:
 
 
 def overrides(argument: str, wanted: Sequence[str], remove: Sequence[str]) -> bool:
-    """Whether somebody else's argument cannot stand beside ours."""
+    """Whether someone else's kernel argument conflicts with the arguments that we want or remove."""
     ours = set(map(argument_key, wanted)) - _CUMULATIVE
     return argument not in wanted and (argument_matches(argument, remove) or argument_key(argument) in ours)
 
 
 def fault_of_line(arguments: Sequence[str], wanted: Sequence[str], remove: Sequence[str]) -> str:
-    """Why the wanted arguments would not all take effect on this line. Empty where they would."""
+    """Return why the wanted arguments would not all take effect on a command line, or "" if they would."""
     remaining = iter(in_plain_order(arguments))
     if not all(argument in remaining for argument in in_plain_order(wanted)):
         return f"it lacks {join_arguments([one for one in wanted if one not in arguments] or wanted)}"

@@ -1,4 +1,4 @@
-"""Kernel boot arguments. The value is the list to add; the option `remove` lists those to take out first."""
+"""The setting for the kernel's boot arguments."""
 
 from __future__ import annotations
 
@@ -26,32 +26,34 @@ def command_line_diff(before: list[str], after: list[str]) -> Diff:
 
 
 def _is_same_line(one: str, other: str) -> bool:
-    """The kernel's own arguments may be in any order that has the same effect."""
+    """Whether two kernel command lines are equal, apart from an order of arguments that has no effect."""
     parts = [f" {line} ".partition(" -- ") for line in (one, other)]
     first, second = ((in_plain_order(split_arguments(own)), for_init.split()) for own, _dashes, for_init in parts)
     return first == second
 
 
 class BootArguments(BootFileOwner):
+    """Add the value's kernel arguments to the default boot entry. The option `remove` lists those to take out."""
+
     def _fault(self, arguments: list[str]) -> str:
+        """Return why our arguments would not all take effect among `arguments`, or "" if they would."""
         return fault_of_line(arguments, self.setting.value, self.setting.options["remove"])
 
     def _recorded_patterns(self) -> set[str]:
+        """Return the arguments that earlier runs have recorded as set or removed."""
         return {key.removeprefix(_TOUCHED) for key in self.record.keys if key.startswith(_TOUCHED)}
 
     def patterns(self) -> set[str]:
-        """What we set or remove, now or earlier: a dropped argument stays live until the next boot."""
+        """Return the arguments that we set or remove, now or earlier: a dropped one stays live until a reboot."""
         return self._recorded_patterns() | {*self.setting.value, *self.setting.options["remove"]}
 
     def _our_part(self, arguments: list[str]) -> str:
-        """The arguments that we manage, as one line.
-
-        Firmware adds and rewrites arguments, so no others can be compared.
-        """
+        """Return the arguments that we manage as one line, or "none". Firmware rewrites the other arguments."""
         patterns = self.patterns()
         return join_arguments(one for one in arguments if argument_matches(one, patterns)) or "none"
 
     def _edits(self) -> Edits:
+        """Return the value that each of the loader's places must hold for the wanted arguments."""
         edits = self.loader.argument_edits(self.setting.value, self.setting.options["remove"], self.untuned)
         for place in edits:
             # Other tools put their arguments after ours, which is no reason to rewrite the line.
@@ -96,15 +98,12 @@ class BootArguments(BootFileOwner):
         return finding
 
     def _line_diff(self, arguments: list[str]) -> Diff | None:
-        """The kernel's command line before and after.
-
-        None where only the loader's files change, and not the line that they give.
-        """
+        """Return a diff from these arguments to the tuned command line, or None where the line stays the same."""
         after = [one for one in arguments if not argument_matches(one, self.patterns())] + self.setting.value
         return None if sorted(after) == sorted(arguments) else command_line_diff(arguments, after)
 
     def applied_diff(self, expected: Diff) -> Diff:
-        """The diff with the line that the loader now has.
+        """Return the diff with the command line that the loader now has.
 
         An argument that we had taken out may have come back, and the loader decides the order.
         """
@@ -112,6 +111,7 @@ class BootArguments(BootFileOwner):
         return {**expected, "after": f"{join_arguments(entry.arguments)}\n"} if entry else expected
 
     def _compare_manual(self, wanted: str, live: list[str]) -> Finding:
+        """Compare the wanted arguments with the running kernel's, for a loader that the user edits by hand."""
         if self.host.in_container:
             return Finding(UNSUPPORTED, wanted, note="a container does not boot")
         if fault := self._fault(live):
@@ -127,6 +127,7 @@ class BootArguments(BootFileOwner):
         self._check(with_variables=not self.context.replace_tuned)
 
     def _check(self, with_variables: bool) -> None:
+        """Raise RtError if the arguments cannot be written or would clash. Optionally check GRUB's variables too."""
         self.check_places(edits := self._edits())
         self.loader.check_arguments(self.setting.value, self.setting.options["remove"], edits)
         if entry := self.loader.default_entry():
@@ -135,6 +136,7 @@ class BootArguments(BootFileOwner):
                 self._check_variables(entry)
 
     def _check_huge_pages(self, arguments: list[str]) -> None:
+        """Raise RtError if the tuned command line would have two hugepages= counts for one page size."""
         gone = [
             *self.setting.options["remove"],
             *(one for one in self._recorded_patterns() if one.startswith("hugepages=")),
@@ -147,7 +149,7 @@ class BootArguments(BootFileOwner):
             )
 
     def _check_variables(self, entry: Entry) -> None:
-        """Refuse where a variable of GRUB's, which is not ours to edit, has an argument that defeats ours."""
+        """Raise RtError if a GRUB variable that is not ours to edit has an argument that conflicts with ours."""
         for name, words in entry.variables.items():
             if theirs := [one for one in words if overrides(one, self.setting.value, self.setting.options["remove"])]:
                 profile = self.host.value("/etc/tuned/active_profile") if name == "tuned_params" else ""
@@ -168,11 +170,12 @@ class BootArguments(BootFileOwner):
             self.install(self._edits(), self._entry_fault, self.loader.argument_places())
 
     def _entry_fault(self, entry: Entry) -> str:
+        """Return why a boot entry would not give our arguments their effect, or "" if it would."""
         fault = self._fault(entry.arguments)
         return fault and f"the default entry is wrong: {fault}"
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """A line that ends in our arguments is our work only if we had planned them. Otherwise we found it so."""
+        """Rebuild a lost record from the loader's files. A line counts as our edit only if we had planned it."""
         if self.setting.options["loader"] == MANUAL or not (self.host.in_container or self.loader.present()):
             return {}
         ours = join_arguments(self.setting.value)

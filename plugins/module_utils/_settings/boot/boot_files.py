@@ -22,9 +22,9 @@ COPIED_TRIAL = "the default entry has the arguments of a trial boot, copied from
 
 
 class BootFileOwner(Kind):
-    """A setting that edits a boot loader's files.
+    """The base class of settings that edit a boot loader's files, and can put them back.
 
-    The record holds, for each place, the folders made for it, and pairs of its value without and with us.
+    The record holds, for each place, the folders made for it, and pairs of its value without and with our edit.
     """
 
     @cached_property
@@ -33,6 +33,7 @@ class BootFileOwner(Kind):
         return loader_class(options["loader"])(self.host, options)
 
     def _pairs(self, key: str) -> list[list[str | None]]:
+        """Return the recorded [untuned, tuned] values of a place, newest first."""
         return self.record.written(key)[::-1] if key in self.record.keys else []
 
     def untuned(self, place: Place) -> str | None:
@@ -41,6 +42,7 @@ class BootFileOwner(Kind):
         return without_trial(value) if value and place.shared else value
 
     def _without_ours(self, place: Place) -> str | None:
+        """Return a place's present value with our recorded edits undone."""
         value = place.read()
         pairs = self._pairs(_PLACE + place.name)
         if known := [pair for pair in pairs if value in pair]:
@@ -54,6 +56,7 @@ class BootFileOwner(Kind):
         return unedit(value, *edits[0]) if edits else value
 
     def diff(self, edits: Edits) -> Diff | None:
+        """Return a diff between the loader's present files and these edits, or None where nothing would change."""
         differing = {place.name: (found, value) for place, value in edits.items() if (found := place.read()) != value}
         if not differing:
             return None
@@ -63,6 +66,7 @@ class BootFileOwner(Kind):
         return text_diff(f"{self.loader.name} configuration", before, after)
 
     def check_places(self, edits: Edits) -> None:
+        """Raise RtError if the loader cannot be changed, or one of the edited places cannot be written."""
         self.loader.check()
         for place in edits:
             place.check()
@@ -115,26 +119,33 @@ class BootFileOwner(Kind):
             raise RtError(f"{error} We put {names} back, and did not reboot the host.") from error
 
     def rivals(self, edits: Edits) -> str:
+        """Return the other files that could override these edits, as a comma-separated text."""
         return ", ".join(dict.fromkeys(rival for place in edits for rival in self.loader.rivals(place.path)))
 
     def waits_for_every_cpu(self) -> bool:
+        """Whether the loader's generator flushes the disks' caches, which needs a turn on every CPU."""
         return self.setting.options["loader"] in LOADERS and self.loader.probes_disks
 
     def recognise_drop_ins(self, places: Sequence[Place]) -> dict[str, tuple[Any, Any]]:
+        """Return record entries for the places that are files with our header, to rebuild a lost record."""
         return {_PLACE + place.name: ([], [None, text]) for place in places if is_ours(text := place.read())}
 
     def recognise_lines(self, edits: Edits, take_ours_out: Callable[[str], str]) -> dict[str, tuple[Any, Any]]:
+        """Return record entries for the shared command lines in `edits`, to rebuild a lost record."""
         lines = {place: line for place in edits if place.shared and (line := place.read())}
         return {_PLACE + place.name: ([], [take_ours_out(line), line]) for place, line in lines.items()}
 
     def _recorded_paths(self) -> dict[str, str]:
+        """Map the record's key of each edited place to the path of its file."""
         keys = (key for key in self.record.keys if key.startswith(f"{_PLACE}/"))
         return {key: key.removeprefix(_PLACE).partition(" (")[0] for key in keys}
 
     def files(self) -> list[str]:
+        """Return the paths of the loader's files that this setting has recorded."""
         return list(self._recorded_paths().values())
 
     def check_revert(self) -> None:
+        """Raise RtError if the loader's files that a revert must restore are missing, as with /boot unmounted."""
         if not self.record.keys or self.host.in_container:
             return
         if not self.loader.present() or self.loader.default_entry() is None:
@@ -146,7 +157,7 @@ class BootFileOwner(Kind):
                 raise out_of_reach(f"{path} is missing", remedy)
 
     def _should_exist(self, key: str, path: str) -> bool:
-        """A file of someone else's that we have edited, unless it is the entry of a kernel that has gone or moved."""
+        """Whether a recorded file must exist: someone else's that we edited, unless its kernel has gone or moved."""
         untuned, tuned = self._pairs(key)[0]
         if untuned == tuned or (untuned is None and key == _PLACE + path):
             return False
@@ -159,9 +170,9 @@ class BootFileOwner(Kind):
         )
 
     def uninstall(self, places: Sequence[Place]) -> str:
-        """Put the originals back.
+        """Restore the original values of these places, and regenerate the menu. Safe to repeat.
 
-        Names what stays because someone else has changed it. Safe to repeat after an interruption.
+        Return the names of the places that stay, because someone else has changed them.
         """
         keys = [key for key in self.record.keys if key.startswith(_PLACE)]
         if not keys:

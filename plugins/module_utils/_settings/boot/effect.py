@@ -1,4 +1,4 @@
-"""Proof that a boot argument took effect: standing in /proc/cmdline is none. These are only ever read."""
+"""Read-only checks that boot arguments took effect, which their presence in /proc/cmdline does not prove."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from ..model import BLOCKED, OK, PENDING, UNSUPPORTED, Finding, Kind
 
 
 class Effect(Kind):
-    """Checks that a boot argument has filled one of the kernel's lists.
+    """Check that a boot argument has filled one of the kernel's CPU lists.
 
-    The target lists CPUs. Options: the `argument` that fills it, and the kernel `config` that it needs.
+    The target is the list's file. Options: the `argument` that fills it, and the kernel `config` that it needs.
     """
 
     kernel_wide = True
 
     def compare(self) -> Finding:
+        """Compare the CPU list that the kernel reports with the list that the boot argument should give."""
         wanted = self.setting.value
         argument = self.setting.options["argument"]
         text = self.host.value(self.setting.target)
@@ -33,11 +34,12 @@ class Effect(Kind):
 
 
 class FairServer(Kind):
-    """Says where the fair server is out of our reach."""
+    """Report whether the scheduler's fair server is on, off, or hidden by kernel lockdown."""
 
     kernel_wide = True
 
     def compare(self) -> Finding:
+        """Report the fair server's state in a finding that is always OK."""
         try:
             runtime = self.host.value(self.setting.target)
         except PermissionError:
@@ -47,10 +49,7 @@ class FairServer(Kind):
 
 
 class Clocksource(Kind):
-    """Checks a guest's clocksource.
-
-    The value lists those that will do. Any other leaves the guest at each reading of the clock.
-    """
+    """Check that a guest's clocksource is in the value's list. Any other exits to the host at each reading."""
 
     kernel_wide = True
 

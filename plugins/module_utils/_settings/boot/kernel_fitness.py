@@ -1,4 +1,4 @@
-"""What would keep an installed kernel from running this machine."""
+"""Check that an installed kernel can run this machine."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _KVM = ("kvm_intel", "kvm_amd")
 
 
 def _needed_drivers(host: Host, runs_guests: bool) -> dict[str, str]:
-    """Each with what needs it. The modules that they use are left out: those differ between versions of Linux."""
+    """Map each driver that this machine needs to a phrase for what needs it.
+
+    The modules that the drivers use are left out, since they differ between versions of Linux.
+    """
     needed = {}
     for name in host.names(NET):
         if host.value(f"{NET}/{name}/operstate") == "up":
@@ -28,6 +31,7 @@ def _needed_drivers(host: Host, runs_guests: bool) -> dict[str, str]:
 
 
 def listed_modules(host: Host, release: str) -> set[str]:
+    """Return the names of a kernel's loadable and built-in modules."""
     return {*module_files(host, release), *built_in(host, release)}
 
 
@@ -36,7 +40,8 @@ def _is_out_of_tree_module(host: Host, module: str) -> bool:
 
 
 def _missing_drivers(host: Host, release: str, *, running: str, runs_guests: bool) -> Iterator[tuple[str, str]]:
-    """A kernel that was built without modules lists none, and some of what is built in is never listed."""
+    """Yield each needed driver that the kernel `release` lacks, with what needs the driver."""
+    # A kernel that was built without modules lists none, and some built-in drivers are never listed.
     in_new = listed_modules(host, release)
     in_running = listed_modules(host, running)
     for module, user in _needed_drivers(host, runs_guests).items():
@@ -55,7 +60,7 @@ def needs_initrd(host: Host, release: str) -> bool:
 
 
 def shortcoming(host: Host, release: str, *, running: str, runs_guests: bool, ignored: Collection[str]) -> str:
-    """Why that kernel cannot run this machine. Empty where it can."""
+    """Return why a kernel cannot run this machine (no signature, or missing drivers), or "" if it can."""
     if secure_boot.is_enforced(host) and not secure_boot.is_signed(host, release):
         return f"{release} has no signature, and Secure Boot is on"
     missing = _missing_drivers(host, release, running=running, runs_guests=runs_guests)

@@ -17,10 +17,10 @@ _PART = r"^linux-(binary(-unsigned)?|base)-"
 
 
 class KernelSource(TypedDict):
-    """Those of a kernel setting's options that say where it comes from."""
+    """The options of a kernel setting that say where the kernel's packages come from."""
 
     packages: list[str]
-    # What DKMS needs as well.
+    # The header packages, which only DKMS needs.
     headers: list[str]
     # The dnf repository to switch on while installing.
     repository: str
@@ -28,13 +28,13 @@ class KernelSource(TypedDict):
     pro: str | None
     # Packages with further drivers, for where they exist. In their names, {release} stands for the kernel's.
     extras: list[str]
-    # The dnf repository that some of those are in, and the end of a release that their names lack.
+    # The dnf repository of some extras, and the suffix of a kernel release that the extras' names leave out.
     extra_repository: str
     release_suffix: str
 
 
 class KernelPackages(Kind):
-    """Installs and removes a kernel's packages.
+    """Install and remove a kernel's packages.
 
     Options: those of KernelSource, and `has_token`. A plan in format 1 can lack the last three of KernelSource.
     """
@@ -48,10 +48,7 @@ class KernelPackages(Kind):
         return sorted(self._package_manager.states([*self._package_manager.kernels, *named]))
 
     def unfinished(self, release: str) -> bool:
-        """Whether a kernel's installation is incomplete.
-
-        A package whose installation was cut short has its kernel in /boot, but perhaps no initrd.
-        """
+        """Whether a kernel's package is only partly installed, which can leave it in /boot without an initrd."""
         names = self._package_manager.of_release(release, headers=False)
         return bool(names) and any(state != "installed" for state in self._package_manager.states(names).values())
 
@@ -59,6 +56,7 @@ class KernelPackages(Kind):
         return {path.split("/")[4] for path in self.host.glob("/var/lib/dkms/*/*/source")}
 
     def unbuilt(self, release: str) -> list[str]:
+        """Return the DKMS modules that are not installed for a kernel release."""
         modules = self._dkms_module_names()
         if modules:
             status = self.host.run("dkms", "status", "-k", release).stdout
@@ -66,6 +64,7 @@ class KernelPackages(Kind):
         return sorted(modules)
 
     def check_packages(self) -> None:
+        """Raise RtError if the RT kernel's packages cannot be installed, or would not boot under Secure Boot."""
         from ..._machine import secure_boot
 
         options = self.setting.options
@@ -91,6 +90,7 @@ class KernelPackages(Kind):
         self.host.require_room("/usr/lib/modules", 600 * 1024)
 
     def note_packages(self) -> None:
+        """Record the kernels and packages that are present before we install, for a later revert."""
         found = {
             "release": read_kernel(self.host)["release"],
             "releases": installed_releases(self.host),
@@ -102,7 +102,7 @@ class KernelPackages(Kind):
         return _BEFORE in self.record.keys and self.record.written(_BEFORE)[-1] == boot_id(self.host)
 
     def install_packages(self, release: str | None) -> None:
-        """Install the kernel, or complete it. `release` is the kernel that is there already, but not whole."""
+        """Install the RT kernel's packages. With `release`, complete that partly installed kernel instead."""
         options = self.setting.options
         dkms = bool(self._dkms_module_names())
         if release is not None:
@@ -127,16 +127,18 @@ class KernelPackages(Kind):
             self._package_manager.install(offered, repository)
 
     def release_before(self) -> str:
+        """Return the kernel release that ran before we installed the RT kernel."""
         return str(self.record.original(_BEFORE)["release"])
 
     def added_releases(self) -> list[str]:
-        """The RT kernels that we installed, and those that our packages have pulled in since."""
+        """Return the RT kernel releases that we installed, or that our packages have pulled in since."""
         if _BEFORE not in self.record.keys:
             return []
         new = [one for one in installed_releases(self.host) if one not in self.record.original(_BEFORE)["releases"]]
         return [release for release in new if built_realtime(self.host, release)]
 
     def check_removal(self) -> None:
+        """Raise RtError if the kernel that we installed cannot be removed: no package manager, or no /boot."""
         if _BEFORE not in self.record.keys:
             return
         if not self._package_manager.kernels:
@@ -145,6 +147,7 @@ class KernelPackages(Kind):
             raise out_of_reach("/boot holds no kernel", "Mount it")
 
     def remove_packages(self) -> None:
+        """Purge the RT kernel packages that we added, and disable the Ubuntu Pro service if we enabled it."""
         if _BEFORE not in self.record.keys:
             return
         named = self.setting.options["packages"] + self.setting.options["headers"]

@@ -14,6 +14,8 @@ _SUBSCRIBED = "/etc/yum.repos.d/redhat.repo"
 
 
 class Definition(NamedTuple):
+    """The file that defines a dnf repository, and the repository's `enabled` line."""
+
     path: str
     # The value of `enabled`, and where it stands in the file. A repository without that line is on.
     enabled: str = "1"
@@ -34,7 +36,7 @@ def find_repository(host: Host, name: str) -> Definition | None:
 
 
 class Repository(Kind):
-    """Option: `is_optional`, for one that not every subscription has."""
+    """Keep a dnf repository enabled. Option: `is_optional`, for a repository that some subscriptions lack."""
 
     kernel_wide = True
 

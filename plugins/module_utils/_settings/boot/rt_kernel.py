@@ -25,12 +25,16 @@ _WAYS_OUT = (
 
 
 class RtKernel(BootFileOwner, KernelPackages):
-    """Install a PREEMPT_RT kernel, and make it the default. Further options: `runs_guests` and `ignored_drivers`."""
+    """Install a PREEMPT_RT kernel, and make it the default.
+
+    Options: those of KernelPackages, `loader`, `runs_guests` and `ignored_drivers`.
+    """
 
     kernel_wide = True
 
     @property
     def _running(self) -> str:
+        """The running kernel's release."""
         return read_kernel(self.host)["release"] or ""
 
     @property
@@ -38,14 +42,14 @@ class RtKernel(BootFileOwner, KernelPackages):
         return bool(read_kernel(self.host)["realtime"]) and self.setting.value in ("", self._running)
 
     def _candidate_releases(self) -> list[str]:
-        """The RT kernels that could be meant. The best is last."""
+        """Return the installed RT kernel releases that fit the setting. The best is last."""
         releases = [release for release in installed_releases(self.host) if built_realtime(self.host, release)]
         if self.setting.value:
             return [release for release in releases if release == self.setting.value]
         return without_unasked_variants(releases, self._running, self.setting.options["packages"])
 
     def _reason_to_pass_over(self, release: str) -> str:
-        """Why the RT kernel that runs is not traded for this one."""
+        """Return why the running RT kernel should not be replaced by `release`, or "" if it may be."""
         if release == self._running or not self._runs_wanted_rt_kernel:
             return ""
         # A vendor's or a self-built RT kernel is never traded for another family's.
@@ -54,10 +58,11 @@ class RtKernel(BootFileOwner, KernelPackages):
         return "" if self._incomplete(release) else self._shortcoming(release)
 
     def _chosen_release(self) -> str | None:
-        """The installed kernel that should boot."""
+        """Return the installed RT kernel release that should boot, or None."""
         return next((one for one in reversed(self._candidate_releases()) if not self._reason_to_pass_over(one)), None)
 
     def _shortcoming(self, release: str) -> str:
+        """Return why a kernel cannot run this machine (no signature, or missing drivers), or "" if it can."""
         if release == self._running:
             return ""
         from .kernel_fitness import shortcoming
@@ -85,7 +90,7 @@ class RtKernel(BootFileOwner, KernelPackages):
         return bool(modules) and "kvm" not in (*modules, *options["ignored_drivers"])
 
     def _incomplete(self, release: str | None) -> str:
-        """What an installation still has to do."""
+        """Describe what is still missing from a kernel's installation, or return "" if it is complete."""
         if release == self._running:
             return "installs the package with its KVM" if self._has_lost_kvm() else ""
         if release is None or self.unfinished(release):
@@ -95,6 +100,7 @@ class RtKernel(BootFileOwner, KernelPackages):
         return "it has no initrd" if self._lacks_initrd(release) else ""
 
     def _unready(self, release: str | None) -> str:
+        """Return why a kernel is not ready to boot, being incomplete or unfit for this machine, or ""."""
         return self._incomplete(release) or self._shortcoming(release or "")
 
     def compare(self) -> Finding:
@@ -121,7 +127,7 @@ class RtKernel(BootFileOwner, KernelPackages):
         return self._compare_with_newer(running)
 
     def _compare_with_newer(self, running: str) -> Finding:
-        """Names a newer RT kernel that is passed over. Where that is an update, the host is falling behind."""
+        """Return the finding for a running, default RT kernel: OK, unless a newer update cannot be used."""
         finding = Finding(OK, wanted=running, running=running, stored=running)
         if newer := [one for one in self._candidate_releases() if release_order(one) > release_order(running)]:
             is_update = is_same_family(newer[-1], running)
@@ -131,7 +137,7 @@ class RtKernel(BootFileOwner, KernelPackages):
         return finding
 
     def _compare_unlisted(self, wanted: str) -> Finding:
-        """Only the package's own scripts can make such a loader boot it."""
+        """Return the finding for a loader in which we cannot select a kernel: only its package or the user can."""
         installs = self.setting.options["loader"] != MANUAL and self.setting.options["packages"]
         if installs and (note := self._unready(self._chosen_release())):
             return Finding(DRIFT, wanted, self._running, note=note)
@@ -141,7 +147,7 @@ class RtKernel(BootFileOwner, KernelPackages):
         return Finding(PENDING, wanted, self._running, note=note, needs="user")
 
     def update(self) -> str:
-        """A kernel that the package manager has brought, that can run this machine, and that is not yet the default."""
+        """Return the release of a newly installed RT kernel that can boot and is not yet the default, or ""."""
         if self.setting.value or self.setting.options["loader"] == MANUAL or not self.loader.chooses_kernel():
             return ""
         release = self._chosen_release()
@@ -174,6 +180,7 @@ class RtKernel(BootFileOwner, KernelPackages):
             self._make_default_kernel(release)
 
     def _install(self, release: str | None) -> str:
+        """Install the RT kernel and return its release. The running kernel stays the default, also on a failure."""
         self.note_packages()
         # The new kernel may sort first. Until it is complete, the one that is known to boot stays the default.
         self.write(self.loader.kernel_edits(self._running))
@@ -186,6 +193,7 @@ class RtKernel(BootFileOwner, KernelPackages):
             raise
 
     def _finish_installation(self, release: str | None) -> str:
+        """Install what a kernel lacks (packages, DKMS modules, initrd), check its fitness, and return its release."""
         if release is None or self.unfinished(release) or self.unbuilt(release):
             self.install_packages(release)
         if (release := release or self._chosen_release()) is None:
@@ -219,6 +227,7 @@ class RtKernel(BootFileOwner, KernelPackages):
 
     def _make_default_kernel(self, release: str) -> None:
         def fault(entry: Entry) -> str:
+            """Return a message if a boot entry starts another kernel than the chosen release, and otherwise ""."""
             return "" if entry.release == release else f"the default kernel is {entry.release}, not {release}"
 
         if not (edits := self.loader.kernel_edits(release)):
@@ -229,10 +238,11 @@ class RtKernel(BootFileOwner, KernelPackages):
         self.install(edits, fault)
 
     def waits_for_every_cpu(self) -> bool:
-        """A kernel's package rebuilds the initrd and the boot menu."""
+        """Return True: installing a kernel rebuilds the initrd and the menu, which needs a turn on every CPU."""
         return True
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
+        """Return record entries for our drop-ins that select the kernel, to rebuild a lost record."""
         return {} if self.setting.options["loader"] == MANUAL else self.recognise_drop_ins(self.loader.kernel_places())
 
     def check_revert(self) -> None:
@@ -240,12 +250,13 @@ class RtKernel(BootFileOwner, KernelPackages):
         self.check_removal()
 
     def _why_unfit(self, release: str) -> str:
-        """Why an installed kernel must not be the default. Empty where it can run this machine."""
+        """Return why an installed kernel must not be the default, or "" if it can run this machine."""
         if release == self._running or release not in installed_releases(self.host):
             return ""
         return f"{release} has no initrd" if self._lacks_initrd(release) else self._shortcoming(release)
 
     def _stay_on_the_running_kernel(self, fault: str) -> Finding:
+        """Make the running kernel the default during a revert, and return a finding that reports `fault`."""
         running = self._running
         if self.loader.kernel_edits(running):
             self._make_default_kernel(running)
@@ -253,7 +264,7 @@ class RtKernel(BootFileOwner, KernelPackages):
         return Finding(PENDING, running=running, note=note, needs="user")
 
     def _drop_needless_pin(self, left: list[str]) -> None:
-        """Let the loader choose among the kernels that are left, if it did so before and each of them can boot."""
+        """Stop pinning the default kernel, if none was pinned before us and each kernel in `left` can boot."""
         places = self.loader.kernel_places()
         if all(self.untuned(place) is None for place in places) and not any(map(self._why_unfit, left)):
             self.uninstall(places)

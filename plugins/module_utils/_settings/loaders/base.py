@@ -1,4 +1,4 @@
-"""What every boot loader can do."""
+"""The interface that every boot loader implements."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .places import Place
 from .table import LOADERS
 
 Edits = dict[Place, str]
-# Gives what a place would hold without us.
+# Returns the value that a place would have without our edits.
 Untuned = Callable[[Place], "str | None"]
 TRIAL_TIMER = "quietcore-trial.timer"
 # Without these, dracut waits in a shell after a failure. initramfs-tools goes by panic=.
@@ -23,11 +23,11 @@ DRACUT_ARGUMENTS = "rd.shell=0 rd.emergency=reboot"
 
 
 class Entry(NamedTuple):
-    """What a boot entry starts. The release is empty where the entry does not tell."""
+    """The kernel release and arguments that a boot entry starts. The release is empty where the entry hides it."""
 
     release: str
     arguments: list[str]
-    # Those among them that come from a variable that we do not edit, by its name.
+    # The arguments that come from loader variables that we do not edit, by the variable's name.
     variables: Mapping[str, list[str]] = {}
 
     @property
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """What a trial boot has, and the loader's own default entry has not."""
+    """The arguments and initrd that a trial boot adds to the loader's default entry."""
 
     arguments: str
     # A cpio archive to unpack before the entry's initrd.
@@ -56,7 +56,7 @@ def trial_arguments(*, watched: bool, timed: bool, for_dracut: bool) -> str:
 
 
 class Loader:
-    """A loader says which places must hold what, and reads back what would boot. It keeps no record itself."""
+    """The base class of boot loaders, which computes edits and reads back what would boot. It stores no originals."""
 
     name: ClassVar[str]
     # Characters that the loader would not pass on to the kernel as they are.
@@ -69,29 +69,30 @@ class Loader:
         self.options = options
 
     def present(self) -> bool:
-        """Its files are there, which they may also be for a loader that is no longer used."""
+        """Whether this loader's files exist. They can also be left over from a loader that is no longer used."""
         raise NotImplementedError
 
     def booted(self) -> bool:
-        """The running kernel looks as if this loader had started it."""
+        """Whether the running kernel looks as if this loader had started it."""
         raise NotImplementedError
 
     def default_entry(self) -> Entry | None:
         raise NotImplementedError
 
     def argument_places(self) -> list[Place]:
-        """All that could hold our arguments, also by having inherited them."""
+        """Return every place that could hold our kernel arguments, also by having inherited them."""
         raise NotImplementedError
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
+        """Return the new value of each place that must change to add and remove these kernel arguments."""
         return {place: edit(untuned(place) or "", add, remove) for place in self.argument_places()}
 
     def chooses_kernel(self) -> bool:
-        """Whether, on this machine, we can say which kernel boots."""
+        """Whether we can select the default kernel through this loader on this machine."""
         return LOADERS[self.name].lists_kernels
 
     def pin_obstacle(self) -> str:
-        """Why the loader would ignore our choice of a kernel."""
+        """Return why the loader would ignore our choice of a default kernel, or "" if it would not."""
         return ""
 
     def has_initrd(self, release: str) -> bool:
@@ -100,10 +101,11 @@ class Loader:
         )
 
     def kernel_places(self) -> list[Place]:
+        """Return the places in the loader's configuration that select the default kernel."""
         return []
 
     def kernel_edits(self, release: str) -> Edits:
-        """The edits that make this kernel the default. Empty where the loader has no entry for that kernel."""
+        """Return the edits that make a kernel the default. Empty where the loader has no entry for that kernel."""
         return {}
 
     def remove_copied_trial(self) -> None:
@@ -113,9 +115,10 @@ class Loader:
                 place.write(without_trial(line))
 
     def check(self) -> None:
-        """Raise where no change could be booted."""
+        """Raise RtError if the loader's configuration cannot be changed at all, as when it is signed."""
 
     def check_arguments(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> None:
+        """Raise RtError if the loader cannot pass the added arguments on, or has no line to add them to."""
         for argument in add:
             if signs := sorted(set(argument) & set(self.special)):
                 raise RtError(
@@ -126,28 +129,29 @@ class Loader:
             raise RtError(f"the default entry of {self.name} has no arguments to add to. Give it its root= first.")
 
     def generate(self) -> None:
-        """Bring up to date whatever is made from the places."""
+        """Regenerate the boot menu from the edited configuration, for a loader that has a generator."""
 
     def rivals(self, path: str) -> list[str]:
-        """The files that could undo what ours at `path` says."""
+        """Return the other configuration sources that could override our file at `path`."""
         return []
 
     def withheld(self) -> str:
-        """The variable whose consent a write needs and this run lacks."""
+        """Return the name of the consent variable that a write needs and this run lacks, or ""."""
         return ""
 
     def reverted(self) -> None:
-        """Nothing of ours is left in the places."""
+        """Clean up after a revert has taken all our edits out of the loader's configuration."""
 
     def trial_obstacle(self) -> str:
+        """Return why this loader cannot boot an entry just once, as a trial, or "" if it can."""
         return "this loader cannot boot an entry just once"
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        """The text of an entry for that kernel with just those arguments."""
+        """Return the text of a boot entry for a kernel with exactly these arguments. None if none can be made."""
         raise NotImplementedError
 
     def read_entry(self, text: str) -> Entry:
-        """Return what an entry from `entry_like` starts."""
+        """Parse the text that `entry_like` made into a kernel release and arguments."""
         keys = dict(re.findall(r"^[ \t]*(\w+)[ \t]+(.*)", text, re.MULTILINE))
         image = keys.get("linux") or keys.get("kernel", "")
         return Entry(release_in(image), split_arguments(keys.get("options") or keys.get("append", "")))
@@ -160,20 +164,22 @@ class Loader:
         return False
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        """Make the entry `known` the default. With `trial`, the next boot alone is the usual default plus that."""
+        """Make the entry text `known` the default. With `trial`, the next boot alone tries the changed entry."""
         raise NotImplementedError
 
     def spend_trial(self) -> None:
-        """Use up a trial that this boot has passed over. Most loaders do that themselves, before their menu."""
+        """Cancel a pending trial entry that this boot skipped. Most loaders do that themselves, before their menu."""
 
     def can_unstage(self) -> bool:
+        """Whether the files that `unstage` needs to end a trial boot are reachable."""
         return self.present()
 
     def unstage(self) -> None:
+        """Remove our trial and fallback entries, so that the loader's own default boots again."""
         raise NotImplementedError
 
     def named_its_image(self) -> bool:
-        """GRUB always does, and U-Boot, systemd-boot and the Raspberry Pi's firmware never do."""
+        """Whether the running command line has BOOT_IMAGE=, which only GRUB adds among our loaders."""
         return any(argument.startswith("BOOT_IMAGE=") for argument in live_arguments(self.host))
 
 
@@ -184,6 +190,7 @@ def release_in(path: str) -> str:
 
 
 def sealed(what: str) -> RtError:
+    """Return the error for a signed or prebuilt boot image whose arguments we cannot change."""
     return RtError(
         f"{what}, which we cannot rebuild or sign. Set rt_boot_loader: manual, and build the arguments in yourself."
     )

@@ -1,6 +1,6 @@
 """GRUB with an entry file for each kernel, as in RHEL 8 and later, its rebuilds, and Fedora.
 
-The places are those that grubby edits. It is not used, since it cannot repeat an argument or put a line back.
+We edit the same places as grubby, but do not run it, since it cannot repeat an argument or put a line back.
 """
 
 from __future__ import annotations
@@ -25,17 +25,20 @@ _ASSIGNMENT = r"""^GRUB_CMDLINE_LINUX=(["'])(?P<value>.*)\1"""
 
 
 def _on_boot_partition(path: str) -> str:
+    """Prefix an absolute path with GRUB's ($root) device."""
     return f"($root){path}" if path.startswith("/") else path
 
 
 class Bls(GrubFamily):
+    """Set kernel arguments and the default kernel in GRUB with Boot Loader Specification entry files."""
+
     name = "bls"
     editor = "grub2-editenv"
     special = " $`;&|<>{}#"
 
     @property
     def folder(self) -> str:
-        """On UEFI, RHEL 8 keeps the real configuration where later versions keep a stub that must not be touched."""
+        """The folder of the real grub.cfg. On UEFI, RHEL 8 has it on the ESP, where later versions keep a stub."""
         if not self.host.exists("/sys/firmware/efi"):
             return "/boot/grub2"
         if self.host.is_link("/etc/grub2-efi.cfg"):
@@ -45,6 +48,7 @@ class Bls(GrubFamily):
             name = re.findall(r"""^ID=["']?(\w+)""", self.host.read("/etc/os-release") or "", re.MULTILINE)
             own = f"/boot/efi/EFI/{''.join(name).replace('rhel', 'redhat')}/grub.cfg"
             on_esp = [own] if self.host.exists(own) else self.host.glob("/boot/efi/EFI/*/grub.cfg")
+        # A stub must not be touched.
         real = [path for path in on_esp if "blscfg" in (self.host.read(path) or "")]
         return os.path.dirname(real[0]) if real and len(on_esp) == 1 else "/boot/grub2"
 
@@ -55,6 +59,7 @@ class Bls(GrubFamily):
         return sorted(read_entries(self.host, "/boot"), key=lambda entry: newest_first(entry.id), reverse=True)
 
     def _default_file(self) -> EntryFile | None:
+        """Return the entry file that GRUB boots by default."""
         entries = self._entry_files()
         choice: str | None = default_choice(self.config)
         if choice == SAVED:
@@ -74,17 +79,18 @@ class Bls(GrubFamily):
         return Entry(entry.release, words, {name: value for name, value in given.items() if name != "kernelopts"})
 
     def has_kernel(self, release: str) -> bool:
-        """An entry's image need not be in /boot itself."""
+        """Whether a kernel release is in /boot or has an entry file, whose image can be elsewhere."""
         return super().has_kernel(release) or any(one.release == release for one in self._entry_files())
 
     def has_initrd(self, release: str) -> bool:
         return entry.has_initrd() if (entry := self._entry_file_of(release)) else super().has_initrd(release)
 
     def commands(self, release: str | None) -> list[str]:
-        """As blscfg makes them. The files that the environment names are beside the entry's own."""
+        """Return the GRUB commands that blscfg makes for a kernel's entry, or with None for the default entry."""
         if (entry := self._default_file() if release is None else self._entry_file_of(release)) is None:
             return []
         variables = self.variables
+        # The files that the environment names are beside the kernel's image.
         folder = os.path.dirname(entry.value("linux"))
         initrds = entry.value("initrd").split()
         early = [os.path.join(folder, name.lstrip("/")) for name in variables.get("early_initrd", "").split()]
@@ -100,10 +106,11 @@ class Bls(GrubFamily):
         ]
 
     def _cmdline_assignment(self) -> Place:
+        """Return the place of the GRUB_CMDLINE_LINUX value in /etc/default/grub."""
         return Part(host=self.host, path=_DEFAULTS, shared=True, label="GRUB_CMDLINE_LINUX", pattern=_ASSIGNMENT)
 
     def _etc_default_grub_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-        """grub2-mkconfig makes the other places from this file, which is a shell script.
+        """Return the edits of the shell script /etc/default/grub, from which grub2-mkconfig makes the other places.
 
         One plain assignment is edited, as grubby does. Anything else is left to the shell, and our lines follow it.
         """
@@ -151,6 +158,7 @@ class Bls(GrubFamily):
         }
 
     def pin_obstacle(self) -> str:
+        """Return why GRUB would ignore the saved default kernel, or "" where GRUB_DEFAULT=saved is in effect."""
         lines = (self.host.read(_DEFAULTS) or "").splitlines()
         value = None
         where = f"{_DEFAULTS} has no GRUB_DEFAULT"
@@ -166,6 +174,7 @@ class Bls(GrubFamily):
         )
 
     def kernel_places(self) -> list[Place]:
+        """Return the places that select the default kernel: saved_entry and UPDATEDEFAULT."""
         pattern = r"^UPDATEDEFAULT=(?P<value>\S*)"
         return [
             self.variable("saved_entry"),
@@ -173,7 +182,7 @@ class Bls(GrubFamily):
         ]
 
     def kernel_edits(self, release: str) -> Edits:
-        """Left at yes, UPDATEDEFAULT would make each new kernel the default, untried."""
+        """Return the edits that make a kernel the default, and keep UPDATEDEFAULT from booting new ones untried."""
         entry = self._entry_file_of(release)
         saved, update = self.kernel_places()
         return {saved: entry.id, **({} if update.read() is None else {update: "no"})} if entry else {}

@@ -1,4 +1,4 @@
-"""Which boot loader has booted a machine."""
+"""Detect the boot loader of a machine, and read its default entry."""
 
 from __future__ import annotations
 
@@ -18,9 +18,11 @@ UNKNOWN = "unknown"
 
 
 class Boot(TypedDict):
+    """The facts about a machine's boot loader and its default entry."""
+
     # One of LOADERS, a system whose own tool must make the change, or UNKNOWN.
     loader: str
-    # Those whose files are there, and those among them that could have started the running kernel.
+    # The loaders whose files exist, and the loaders among them that could have started the running kernel.
     present: list[str]
     plausible: list[str]
     arguments: list[str]
@@ -37,13 +39,14 @@ class Boot(TypedDict):
 
 
 def loader_class(name: str) -> type[Loader]:
-    """The engine is compiled at every run, so a loader's code is loaded only where there is a sign of it."""
+    """Import a loader's class by its name. Each run compiles the engine, so other loaders stay unloaded."""
     known = LOADERS[name]
     kind: type[Loader] = getattr(import_module(f".{known.module}", __package__), known.class_name)
     return kind
 
 
 def _managing_tool(host: Host) -> str:
+    """Return the system whose own tool must change the boot, such as "rpm-ostree" or "suse", or ""."""
     if host.exists("/run/ostree-booted"):
         return "rpm-ostree" if host.which("rpm-ostree") else "bootc"
     if not re.search(r"^ID(_LIKE)?=.*suse", host.read("/etc/os-release") or "", re.MULTILINE):
@@ -53,6 +56,7 @@ def _managing_tool(host: Host) -> str:
 
 
 def no_trial(loader: Loader) -> str:
+    """Return why a boot change cannot be tried for one boot first, or "" if it can."""
     if obstacle := loader.trial_obstacle():
         return obstacle
     known = loader.entry_like(read_kernel(loader.host)["release"] or "", [])

@@ -18,19 +18,23 @@ _OPTIONS = r"^[ \t]*options[ \t]+(?P<value>[^\r\n]*)"
 
 @dataclass(frozen=True)
 class EntryFile:
+    """One file in loader/entries/, as GRUB's blscfg and systemd-boot read it."""
+
     host: Host
     path: str
     text: str
 
     @property
     def id(self) -> str:
-        """Without the count of boot attempts, which the loader keeps in the name."""
+        """The file's name without ".conf", and without the count of boot attempts that the loader keeps there."""
         return re.sub(r"(\+\d+(-\d+)?)?\.conf$", "", os.path.basename(self.path))
 
     def values(self, key: str) -> list[str]:
+        """Return the value of every line of the entry that starts with `key`."""
         return [value.strip() for value in re.findall(rf"^[ \t]*{key}[ \t]+(.*)", self.text, re.MULTILINE)]
 
     def value(self, key: str) -> str:
+        """Return the values of the entry's `key` lines, joined by spaces."""
         return " ".join(self.values(key))
 
     @property
@@ -42,7 +46,10 @@ class EntryFile:
         return bool(re.search("rescue|recovery|fallback", self.id))
 
     def has_initrd(self) -> bool:
-        """Its paths start at its own partition, or with /boot where that is none. GRUB fills in those with a $."""
+        """Whether the entry names an initrd, and each initrd file exists and is not empty.
+
+        Paths start at the entry's partition, or with /boot where that is no partition. GRUB fills in names with a $.
+        """
         top = self.path.partition("/loader/entries/")[0]
         names = [name for name in self.value("initrd").split() if not name.startswith("$")]
         return bool(names) and all(
@@ -51,30 +58,33 @@ class EntryFile:
         )
 
     def places(self) -> list[Place]:
+        """Return an editable place for each `options` line of the entry."""
         return [
             Part(self.host, self.path, shared=True, label=f"options line {line + 1}", pattern=_OPTIONS, index=line)
             for line in range(len(self.values("options")))
         ]
 
     def edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
+        """Return new `options` lines, with `remove` taken out of each line and `add` put on the last."""
         places = self.places()
         return {place: edit(untuned(place) or "", add if place is places[-1] else (), remove) for place in places}
 
 
 def read_entries(host: Host, *folders: str) -> list[EntryFile]:
-    """Those of a trial boot are left out."""
+    """Read the entry files below these folders, except the entries of our trial boot."""
     paths = [path for folder in folders for path in host.glob(f"{folder}/loader/entries/*.conf")]
     return [EntryFile(host, path, host.read(path) or "") for path in paths if "/quietcore-" not in path]
 
 
 def _root_arguments(arguments: Sequence[str]) -> list[str]:
+    """Return the root= and rootflags= arguments, sorted."""
     return sorted({one for one in arguments if argument_key(one) in ("root", "rootflags")})
 
 
 def own_entry(
     entries: Sequence[EntryFile], default: EntryFile | None, arguments_of: Callable[[EntryFile], Sequence[str]]
 ) -> EntryFile | None:
-    """Of one kernel's entries, the one that starts this system. A snapshot's has the same version, and another root."""
+    """Pick the entry with the running root file system from one kernel's entries. A snapshot's has another."""
     ours = [
         one
         for one in entries
@@ -86,11 +96,12 @@ def own_entry(
 
 
 def template(host: Host) -> Place:
+    """Return the place /etc/kernel/cmdline, from which new kernels' entries get their arguments."""
     return Place(host, "/etc/kernel/cmdline", shared=True)
 
 
 def template_edits(entry: EntryFile, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-    """The file holds the whole line. Without it, a new kernel would get the running arguments, which may be old."""
+    """Return the edit of /etc/kernel/cmdline, without which a new kernel would get the old running arguments."""
     place = template(entry.host)
     line = untuned(place) or entry.host.read("/usr/lib/kernel/cmdline")
     if not line:
@@ -100,6 +111,6 @@ def template_edits(entry: EntryFile, add: Sequence[str], remove: Sequence[str], 
 
 
 def newest_first(text: str) -> list[tuple[int, int, str]]:
-    """A key to sort by in reverse. As in the loaders, a number outranks a letter, and a letter a separator."""
+    """Return a version sort key, for reverse=True. As in the loaders, number > letter > separator."""
     parts = re.findall(r"(\d+)|([A-Za-z]+)|([-.])", text)
     return [(2, int(number), "") if number else (int(bool(word)), 0, word or sign) for number, word, sign in parts]

@@ -28,10 +28,12 @@ _MENU_VARIABLE = "boot_syslinux_conf"
 
 @dataclass
 class Label:
+    """One boot entry of extlinux.conf."""
+
     name: str
     kernel: str = ""
     append: Place | None = None
-    # Those of its lines that name a file to load.
+    # The label's lines that name a file to load.
     files: str = ""
 
 
@@ -42,10 +44,13 @@ class Menu(NamedTuple):
 
 
 def _single_label_menu(label: Label, title: str, line: str) -> str:
+    """Return the text of an extlinux menu whose only entry boots the label's files with the arguments `line`."""
     return f"default quietcore\nlabel quietcore\n  menu label quietcore: {title}\n{label.files}  append {line}\n"
 
 
 class Extlinux(UBoot):
+    """Set kernel arguments in an extlinux.conf that no generator maintains."""
+
     name = "extlinux"
 
     @property
@@ -53,13 +58,14 @@ class Extlinux(UBoot):
         return next(filter(self.host.exists, EXTLINUX_MENUS), "")
 
     def is_generated(self) -> bool:
+        """Whether Debian's u-boot-update writes this extlinux.conf."""
         return bool(self.host.which("u-boot-update")) and "u-boot-update" in (self.host.read(EXTLINUX_MENUS[0]) or "")
 
     def present(self) -> bool:
         return bool(self.path) and not self.is_generated()
 
     def menu(self) -> Menu:
-        """All labels, and those that bear the default's name."""
+        """Parse extlinux.conf into its labels, and find the default label."""
         labels = list[Label]()
         default = ""
         appends = 0
@@ -84,6 +90,7 @@ class Extlinux(UBoot):
         return Menu(labels, named or [label for label in labels if label.name == labels[0].name])
 
     def default_line(self) -> str:
+        """Return the kernel command line of the default label."""
         return next(((label.append and label.append.read()) or "" for label in self.menu().defaults), "")
 
     def default_entry(self) -> Entry | None:
@@ -94,12 +101,13 @@ class Extlinux(UBoot):
         return [label.append for label in self.menu().labels if label.append]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-        """The other labels stay as they are, as a way back in."""
+        """Return the edit of the default label's arguments. The other labels stay as they are, as a way back in."""
         defaults = self.menu().defaults
         place = defaults[0].append if defaults else None
         return {place: edit(untuned(place) or "", add, remove)} if place else {}
 
     def check(self) -> None:
+        """Raise RtError if several labels have the default label's name."""
         labels, defaults = self.menu()
         if defaults and sum(label.name == defaults[0].name for label in labels) > 1:
             raise RtError(f"{self.path} has the label {defaults[0].name!r} more than once. Give each its own name.")
@@ -109,6 +117,7 @@ class Extlinux(UBoot):
         self.check_length(extend(self.longest_line(add, remove, edits), self.longest_trial()))
 
     def longest_line(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> str:
+        """Return the longest kernel command line that the menu will have after these edits."""
         return max(edits.values(), key=len)
 
     def trial_obstacle(self) -> str:
@@ -118,18 +127,20 @@ class Extlinux(UBoot):
         return "" if is_read else f"U-Boot's environment does not name extlinux.conf in {_MENU_VARIABLE}"
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
+        """Return the text of a menu that boots a kernel with exactly these arguments. None without a label for it."""
         labels, defaults = self.menu()
         own = [one for one in defaults + labels if release_in(one.kernel) == release]
         found = own or [one for one in defaults if not release_in(one.kernel)]
         return _single_label_menu(found[0], "last known to boot", join_arguments(arguments)) if found else None
 
     def _own_menu_paths(self, name: str) -> tuple[str, str]:
-        """The path of one of our two menus: as Linux sees it, and as U-Boot does."""
+        """Return the path of our "known" or "trial" menu twice: as Linux sees it, and as U-Boot does."""
         theirs = (self.path, u_boot_count.value_before(self.host, _MENU_VARIABLE) or "")
         here, there = (f"{os.path.dirname(path)}/quietcore-{name}.conf" for path in theirs)
         return here, there
 
     def stage(self, known: str, trial: Trial | None) -> None:
+        """Point U-Boot at a menu with the text `known`. With `trial`, the next boot alone gets a trial menu."""
         here, there = self._own_menu_paths("known")
         self.host.replace(here, known)
         u_boot_count.hold(self.host, _MENU_VARIABLE, there)
@@ -140,6 +151,7 @@ class Extlinux(UBoot):
             u_boot_count.allow_one_boot(self.host, _MENU_VARIABLE, there)
 
     def unstage(self) -> None:
+        """Point U-Boot back at its own menu, and delete our trial and fallback menus."""
         u_boot_count.release(self.host, _MENU_VARIABLE, u_boot_count.value_before(self.host, _MENU_VARIABLE))
         for name in ("trial", "known"):
             self.host.remove(self._own_menu_paths(name)[0])

@@ -17,6 +17,8 @@ _DROP_IN = "/etc/default/grub.d/zz-quietcore-{}.cfg"
 
 
 class Grub(GrubFamily):
+    """Set kernel arguments and the default kernel in Debian's GRUB, through drop-ins and update-grub."""
+
     name = "grub"
     editor = "grub-editenv"
     folder = "/boot/grub"
@@ -29,6 +31,7 @@ class Grub(GrubFamily):
         return default_item(self.config, self.variables)
 
     def _menu_item_of(self, release: str) -> tuple[str, MenuItem | None]:
+        """Return the GRUB_DEFAULT path and the menu item of a kernel release. ("", None) where it has none."""
         for path, item in walk(parse_menu(self.config, {})):
             if item.entry and item.entry.release == release and f"{release}-advanced" in item.id:
                 return path, item
@@ -39,6 +42,7 @@ class Grub(GrubFamily):
         return item.entry if item else None
 
     def commands(self, release: str | None) -> list[str]:
+        """Return the GRUB commands of a kernel's menu entry, or with None of the default entry."""
         item = self._default_menu_item() if release is None else self._menu_item_of(release)[1]
         return item.commands if item else []
 
@@ -46,7 +50,7 @@ class Grub(GrubFamily):
         return [Place(self.host, _DROP_IN.format("arguments"))]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-        """Only the normal entries get our arguments, which leaves the recovery entries as a way back in."""
+        """Return the drop-in that adds and removes arguments. Recovery entries get none of ours, as a way back in."""
         text = shell.script(
             *shell.removal(remove, "GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT"),
             shell.addition(add, "GRUB_CMDLINE_LINUX_DEFAULT"),
@@ -54,17 +58,20 @@ class Grub(GrubFamily):
         return dict.fromkeys(self.argument_places(), text)
 
     def kernel_places(self) -> list[Place]:
+        """Return the place of our drop-in that selects the default kernel."""
         return [Place(self.host, _DROP_IN.format("kernel"))]
 
     def kernel_edits(self, release: str) -> Edits:
-        """Positions and the top entry follow whichever kernel is newest, so the entry is named by its id."""
+        """Return the drop-in that makes a kernel the default, by its id: positions move with each new kernel."""
         path = self._menu_item_of(release)[0]
         return dict.fromkeys(self.kernel_places(), shell.script(f"GRUB_DEFAULT={shlex.quote(path)}")) if path else {}
 
     def generate(self) -> None:
+        """Run update-grub, and flush the new grub.cfg to disk."""
         self.host.run("update-grub")
         # update-grub renames its output into place without flushing it.
         self.host.flush(_CONFIG)
 
     def rivals(self, path: str) -> list[str]:
+        """Return the drop-ins that GRUB's generator reads after ours at `path`, and that can override it."""
         return shell.later_drop_ins(self.host, "/etc/default/grub.d/*.cfg", path)

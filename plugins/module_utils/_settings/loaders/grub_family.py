@@ -15,7 +15,7 @@ from .lines import extend
 from .places import GrubVariable, set_block
 
 _TRIAL_INITRD = "quietcore-trial.img"
-# These would write the choice, or Ubuntu's own second attempt, into the environment.
+# These commands would save the chosen entry, or Ubuntu's own second attempt, in grubenv.
 _REMEMBERING = ("savedefault", "recordfail", "initrdfail")
 
 
@@ -24,13 +24,17 @@ def _format_menuentry(title: str, name: str, commands: str) -> str:
 
 
 def _menuentry_body(commands: Sequence[str]) -> str:
+    """Return GRUB commands as the indented body of a menuentry, without those that save state for later boots."""
     # With this set, a Ubuntu cloud image takes its initrd at once, rather than after a first panic.
     first = ["set initrdfail=1"] if "initrdfail" in commands else []
     return "".join(f"  {line}\n" for line in (*first, *commands) if line and line not in _REMEMBERING)
 
 
 def _trial_body(commands: Sequence[str], trial: Trial, known: str) -> str:
-    """Where GRUB cannot load the trial, it would wait at its menu for ever. So the entry goes on as the known one."""
+    """Return the body of the trial's menuentry: `commands` with the trial's arguments and initrd added.
+
+    If loading fails, the entry goes on with the body `known`, since GRUB would otherwise wait at its menu for ever.
+    """
     lines = ["set quietcore_failed="]
     for command in commands:
         if LINUX.match(command):
@@ -45,18 +49,22 @@ def _trial_body(commands: Sequence[str], trial: Trial, known: str) -> str:
 
 
 class GrubFamily(Loader):
+    """The base class of Debian's and Red Hat's GRUB, which runs trial boots through custom.cfg."""
+
     editor: ClassVar[str]
 
     @property
     def folder(self) -> str:
+        """The folder that holds grub.cfg and grubenv."""
         raise NotImplementedError
 
     def commands(self, release: str | None) -> list[str]:
-        """Those of that kernel's entry, or of the default one."""
+        """Return the GRUB commands of a kernel's menu entry, or with None of the default entry."""
         raise NotImplementedError
 
     @property
     def config(self) -> str:
+        """The text of grub.cfg."""
         return self.host.read(f"{self.folder}/grub.cfg") or ""
 
     @property
@@ -68,12 +76,14 @@ class GrubFamily(Loader):
         return Mark(self.host, f"{self.folder}/grubenv", self.editor)
 
     def variable(self, name: str, shared: bool = False) -> GrubVariable:
+        """Return the editable place of one variable in grubenv."""
         return GrubVariable(self.host, f"{self.folder}/grubenv", shared=shared, variable=name, tool=self.editor)
 
     def booted(self) -> bool:
         return self.named_its_image()
 
     def check(self) -> None:
+        """Raise RtError if grub.cfg is signed, or its folder is read-only or full."""
         if self.host.exists(f"{self.folder}/grub.cfg.sig"):
             raise sealed(f"{self.folder}/grub.cfg is signed")
         self.host.require_room(self.folder, 1024)
@@ -82,6 +92,7 @@ class GrubFamily(Loader):
         return self._mark.obstacle() or ("" if "custom.cfg" in self.config else "grub.cfg does not read custom.cfg")
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
+        """Return the body of a menuentry that boots a kernel with exactly these arguments. None without an entry."""
         words = shlex.join(argument for argument in arguments if not argument.startswith("BOOT_IMAGE="))
         commands = [f"{linux[0]} {words}" if (linux := LINUX.match(line)) else line for line in self.commands(release)]
         return _menuentry_body(commands) or None
@@ -94,6 +105,7 @@ class GrubFamily(Loader):
         return any(map(INITRD.match, self.commands(None)))
 
     def stage(self, known: str, trial: Trial | None) -> None:
+        """Write `known` to custom.cfg as the default entry. With `trial`, add an entry for the next boot alone."""
         text = _format_menuentry("last known to boot", "known", known)
         self._mark.clear()
         self.host.remove(f"{self.folder}/{_TRIAL_INITRD}")
@@ -111,6 +123,7 @@ class GrubFamily(Loader):
         return self.present() and self.host.exists(f"{self.folder}/grubenv")
 
     def unstage(self) -> None:
+        """Remove our trial and fallback entries from custom.cfg, with the trial's mark and initrd."""
         set_block(self.host, f"{self.folder}/custom.cfg", None)
         self._mark.clear()
         self.host.remove(f"{self.folder}/{_TRIAL_INITRD}")

@@ -1,6 +1,6 @@
-"""The mark that sends GRUB into a trial, and that GRUB clears on its way there.
+"""The mark that makes GRUB boot the trial entry once: a variable that GRUB clears before it boots the entry.
 
-GRUB can write only to a plain file on a plain disk. Where its own environment is none, the mark is on the ESP.
+GRUB can write only to a plain file on a plain disk. Where grubenv is not such a file, the mark is on the ESP.
 """
 
 from __future__ import annotations
@@ -40,13 +40,15 @@ def _grub_can_write_to(mount: Mount) -> bool:
 
 
 class Mark:
+    """Set and clear the GRUB variable that selects the trial entry for one boot."""
+
     def __init__(self, host: Host, environment: str, editor: str) -> None:
         self._host = host
         self._environment = environment
         self._editor = editor
 
     def _esp(self) -> str:
-        """The mount point of the ESP, where the mark has to go there and can."""
+        """Return the ESP's mount point if GRUB can write there but not to grubenv, and otherwise ""."""
         if _grub_can_write_to(mount_of(self._host, self._environment)):
             return ""
         mounts = (mount for point, mount in mounted(self._host).items() if point in _ESP_POINTS)
@@ -56,7 +58,7 @@ class Mark:
         return [path for point in _ESP_POINTS for path in self._host.glob(f"{point}{_FOLDER}/*.env")]
 
     def _path(self) -> str:
-        """GRUB finds the ESP by this file, so no other disk may have one of its name."""
+        """Return the environment file for the mark. GRUB finds the ESP by this file, so its name must be unique."""
         if not (esp := self._esp()):
             return self._environment
         return next(iter(self._mark_files_on_esp()), f"{esp}{_FOLDER}/{boot_id(self._host)}.env")
@@ -65,6 +67,7 @@ class Mark:
         return GrubVariable(host=self._host, path=path, variable=_NAME, tool=self._editor)
 
     def obstacle(self) -> str:
+        """Return why GRUB could not clear a one-time boot mark on this machine, or "" if it can."""
         if not (self._host.exists(self._environment) and self._host.which(self._editor)):
             return f"{self._environment} or {self._editor} is missing"
         if _grub_can_write_to(mount := mount_of(self._host, self._environment)) or self._esp():
@@ -75,7 +78,7 @@ class Mark:
         )
 
     def script(self) -> str:
-        """The lines with which GRUB chooses between our two entries."""
+        """Return the GRUB script that boots the trial entry if the mark is set, and otherwise the known-good entry."""
         if not (esp := self._esp()):
             return _CHOICE.format(load="", file="")
         path = self._path().removeprefix(esp)
@@ -83,11 +86,13 @@ class Mark:
         return _CHOICE.format(load=_LOAD.format(path=path, file=file), file=file)
 
     def set(self) -> None:
+        """Set the mark, so that GRUB's next boot is the trial."""
         if not self._host.exists(path := self._path()):
             self._host.replace(path, _EMPTY)
         self._variable(path).write("1")
 
     def clear(self) -> None:
+        """Remove the trial's mark from grubenv and from the ESP."""
         if (variable := self._variable(self._environment)).read() is not None:
             variable.write(None)
         for path in self._mark_files_on_esp():

@@ -16,6 +16,8 @@ SAVED = "${saved_entry}"
 
 @dataclass
 class MenuItem:
+    """A menuentry or a submenu of grub.cfg."""
+
     title: str = ""
     id: str = ""
     entry: Entry | None = None
@@ -43,19 +45,20 @@ def parse_menu(config: str, variables: Mapping[str, str]) -> list[MenuItem]:
 
 
 def walk(items: list[MenuItem], prefix: str = "") -> Iterator[tuple[str, MenuItem]]:
-    """Every item with the path by which GRUB_DEFAULT selects it."""
+    """Yield every menu item, also in submenus, with the path by which GRUB_DEFAULT selects it."""
     for item in items:
         yield prefix + item.id, item
         yield from walk(item.children, f"{prefix}{item.id}>")
 
 
 def default_choice(config: str) -> str:
-    """What grub.cfg sets `default` to, in a boot for which no one-time entry was asked."""
+    """Return the value that grub.cfg gives to `default` in a boot without a one-time entry."""
     choices = re.findall(r'^[ \t]*set default="(?!\$\{next_entry)(.*)"', config, re.MULTILINE)
     return str(choices[-1]) if choices else "0"
 
 
 def default_item(config: str, variables: Mapping[str, str]) -> MenuItem | None:
+    """Return the menu entry that GRUB boots by default, given the text of grub.cfg and its variables."""
     choice = default_choice(config)
     if choice == SAVED:
         choice = variables.get("saved_entry") or "0"

@@ -15,7 +15,7 @@ _PIECE = re.compile(rf"""\\.|'[^']*'|(?P<quoted>"(?:\\.|[^"\\])*")|{_REFERENCE}"
 
 @cache
 def split_words(line: str) -> tuple[str, ...]:
-    """A run reads a menu several times, and shlex is slow."""
+    """Split a line into shell words, or none if its quoting is broken. Cached, since shlex is slow."""
     try:
         return tuple(shlex.split(line))
     except ValueError:
@@ -23,7 +23,10 @@ def split_words(line: str) -> tuple[str, ...]:
 
 
 def read_variables(config: str, environment: str) -> dict[str, str]:
-    """Those that an entry sees. A `set` that is indented stands under a condition, and gives only a default."""
+    """Return the GRUB variables that a menu entry sees, from the texts of grubenv and grub.cfg.
+
+    An indented `set` stands under a condition, and gives only a default.
+    """
     saved = grub_environment(environment)
     variables = dict(saved)
     for indent, name, value in re.findall(r"^([ \t]*)set (\w+)=(.*)", config, re.MULTILINE):
@@ -33,15 +36,17 @@ def read_variables(config: str, environment: str) -> dict[str, str]:
 
 
 def expand(line: str, variables: Mapping[str, str]) -> tuple[list[str], dict[str, list[str]]]:
-    """The words of a line, and those that each variable has given. Nothing is expanded in single quotes."""
+    """Expand GRUB variables outside single quotes. Return the line's words, and the words of each variable."""
     given: dict[str, list[str]] = {}
 
     def value_of(reference: re.Match[str]) -> str:
+        """Return the value of a referenced variable, and record its words in `given`."""
         name = reference["braced"] or reference["bare"]
         given[name] = variables.get(name, "").split()
         return variables.get(name, "")
 
     def piece(found: re.Match[str]) -> str:
+        """Return one matched piece of a GRUB line with its variables expanded, quoted for shlex."""
         if found["quoted"]:
             return re.sub(rf"(?<!\\){_REFERENCE}", lambda one: re.sub(r'["\\]', r"\\\g<0>", value_of(one)), found[0])
         return shlex.join(value_of(found).split()) if found[0].startswith("$") else found[0]

@@ -1,4 +1,4 @@
-"""Editing a kernel command line, so that what is not ours keeps its bytes."""
+"""Edit a kernel command line, and keep every other byte of it as it is."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ..._machine.kernel import WORD, argument_key, argument_matches, join_argume
 
 
 def _rewrite(line: str, unwanted: Callable[[str], bool], more: str) -> str:
+    """Return a kernel command line without the unwanted arguments, and with the text `more` appended."""
     # What follows a lone "--" is for init.
     end = next((word.start() for word in re.finditer(WORD, line) if word[0] == "--"), len(line))
     body = line[:end].strip()
@@ -20,10 +21,12 @@ def _rewrite(line: str, unwanted: Callable[[str], bool], more: str) -> str:
 
 
 def edit(line: str, add: Sequence[str], remove: Sequence[str] = ()) -> str:
+    """Return a kernel command line without the arguments that match `remove`, and with `add` appended."""
     return _rewrite(line, lambda argument: argument_matches(argument, remove), join_arguments(add))
 
 
 def extend(line: str, words: str) -> str:
+    """Append text to the kernel's arguments in a command line, before any " -- "."""
     return _rewrite(line, lambda _argument: False, words)
 
 
@@ -32,6 +35,7 @@ def _added_arguments(before: str, after: str) -> list[str]:
 
 
 def holds_edit(line: str, before: str, after: str) -> bool:
+    """Whether `line` has all the arguments that an edit from `before` to `after` added, and it added some."""
     ours = Counter(_added_arguments(before, after))
     return bool(ours) and not ours - Counter(split_arguments(line))
 
@@ -42,6 +46,7 @@ def unedit(line: str, before: str, after: str) -> str:
     left = Counter(split_arguments(line))
 
     def unwanted(argument: str) -> bool:
+        """Whether this occurrence of an argument is one that our edit appended."""
         # Ours were added last.
         left[argument] -= 1
         return left[argument] < ours[argument]

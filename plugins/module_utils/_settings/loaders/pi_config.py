@@ -34,6 +34,7 @@ _MODELS = {
 
 
 def model_filters(host: Host) -> list[str]:
+    """Return the config.txt model filters that this Raspberry Pi passes, such as ["pi4", "cm4"]."""
     model = (host.value(f"{DEVICE_TREE}/model") or "").removeprefix("Raspberry Pi ")
     return next((names.split() for pattern, names in _MODELS.items() if re.match(pattern, model)), [])
 
@@ -44,7 +45,7 @@ def _hex_field_of_cpuinfo(host: Host, name: str) -> int | None:
 
 
 def _evaluate_filter(host: Host, name: str) -> tuple[str, bool | None]:
-    """A filter's type, and whether this board passes it. None where only the firmware can tell, as for a GPIO."""
+    """Return a config.txt filter's type, and whether this board passes it. None if only the firmware can tell."""
     if name in ("none", "tryboot"):
         return name, False
     if re.fullmatch(r"(pi|cm)\d\w*\+?", name):
@@ -63,7 +64,10 @@ def _evaluate_filter(host: Host, name: str) -> tuple[str, bool | None]:
 def _applicable_lines(
     host: Host, folder: str, name: str, *, filters: dict[str, bool | None], depth: int
 ) -> Iterator[tuple[str, bool]]:
-    """Each line that may apply, and whether it surely does. A filter replaces the last one of its own type."""
+    """Yield each line of a config.txt and its includes that may apply here, and whether it surely does.
+
+    A filter replaces the last filter of its own type.
+    """
     if depth > _MOST_INCLUDES:
         raise RtError(f"{folder}/config.txt has includes more than {_MOST_INCLUDES} deep. Check them for a loop.")
     for line in map(str.strip, TRIAL_BLOCK.taken_from(host.read(f"{folder}/{name}") or "").splitlines()):
@@ -83,7 +87,7 @@ def _applicable_lines(
 
 
 def config_value(host: Host, folder: str, name: str, default: str) -> str:
-    """The value that a setting has in a boot that is no tryboot."""
+    """Return a config.txt setting's value in a boot that is no tryboot. Raise RtError if it is ambiguous."""
     values = [default]
     for line, is_sure in _applicable_lines(host, folder, "config.txt", filters={}, depth=0):
         if found := re.match(rf"{name}(?:\s*=\s*|\s+)(\S*)", line):

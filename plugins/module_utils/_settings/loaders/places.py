@@ -14,7 +14,7 @@ TRIAL_BLOCK = Block("# Begin of quietcore.linux's trial boot", "# End of quietco
 
 @dataclass(frozen=True)
 class Place:
-    """The whole of a file. None stands for a value that is not there."""
+    """An editable value in a loader's configuration. This base class is a whole file, and None means absent."""
 
     host: Host
     path: str
@@ -29,18 +29,20 @@ class Place:
         return self.host.read(self.path)
 
     def write(self, value: str | None) -> None:
+        """Replace the file's content, or delete the file for None."""
         if value is None:
             self.host.remove(self.path)
         else:
             self.host.replace(self.path, value)
 
     def check(self) -> None:
+        """Raise RtError if the file cannot be written."""
         self.host.require_writable(self.path)
 
 
 @dataclass(frozen=True)
 class Part(Place):
-    """The group `value` in one match of a pattern. Every other byte of the file stays."""
+    """An editable part of a file: the group `value` in one match of a pattern. Every other byte stays."""
 
     label: str = ""
     pattern: str = ""
@@ -54,6 +56,7 @@ class Part(Place):
         return f"{self.path} ({self.label})"
 
     def _match(self, text: str) -> re.Match[str] | None:
+        """Return the match of the pattern that holds this part's value, or None."""
         matches = list(re.finditer(self.pattern, text, re.MULTILINE | re.IGNORECASE))
         return matches[self.index] if matches else None
 
@@ -62,6 +65,7 @@ class Part(Place):
         return match["value"] if match else None
 
     def write(self, value: str | None) -> None:
+        """Replace this part of the file, or add its line if it is absent. None deletes the whole match."""
         text = super().read() or ""
         if match := self._match(text):
             start, end = match.span(0 if value is None else "value")
@@ -72,12 +76,13 @@ class Part(Place):
 
 
 def grub_environment(text: str) -> dict[str, str]:
+    """Parse the text of a grubenv file into its variables."""
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in re.findall(r"^(\w+)=(.*)", text, re.MULTILINE)}
 
 
 @dataclass(frozen=True)
 class GrubVariable(Place):
-    """GRUB writes this file block by block while it boots, so only its own tool may touch it."""
+    """A variable in grubenv. GRUB writes that file in place while it boots, so only its own tool may edit it."""
 
     variable: str = ""
     tool: str = ""
@@ -96,22 +101,25 @@ class GrubVariable(Place):
         self.host.writes += 1
 
     def check(self) -> None:
+        """Raise RtError if the editing tool is missing, or grubenv cannot be written."""
         self.host.locate(self.tool)
         super().check()
 
 
 @dataclass(frozen=True)
 class Lines(Place):
-    """A block of ours at the end of someone else's file. Only that of a trial boot comes after it."""
+    """Our block of lines at the end of someone else's file. Only a trial boot's block comes after it."""
 
     @property
     def name(self) -> str:
         return f"{self.path} (our lines)"
 
     def read(self) -> str | None:
+        """Return the text of our block in the file, or None."""
         return OWN_BLOCK.lines_in(super().read() or "")
 
     def write(self, value: str | None) -> None:
+        """Replace our block in the file, or remove it for None. A trial boot's block stays last."""
         text = super().read() or ""
         trial = TRIAL_BLOCK.lines_in(text)
         text = OWN_BLOCK.taken_from(TRIAL_BLOCK.taken_from(text))
@@ -120,7 +128,7 @@ class Lines(Place):
 
 
 def set_block(host: Host, path: str, text: str | None) -> None:
-    """Keep our lines at the end of someone else's file."""
+    """Write `text` as the trial boot's block at the end of someone else's file, or remove the block for None."""
     before = host.read(path) or ""
     after = TRIAL_BLOCK.added_to(before, text) if text else TRIAL_BLOCK.taken_from(before)
     host.discard_drafts(os.path.dirname(host.resolve(path)))

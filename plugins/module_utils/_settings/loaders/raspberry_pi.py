@@ -35,17 +35,20 @@ _COMPARED_BYTES = 256 * 1024
 
 
 class RaspberryPi(Loader):
+    """Set kernel arguments in a Raspberry Pi's cmdline.txt, and its kernel in config.txt."""
+
     name = "raspberry-pi"
 
     @property
     def _folder(self) -> str:
-        """Where both exist, the files in /boot are only notices that point to the others."""
+        """The firmware's folder. /boot/firmware wins, since the files in /boot are then only pointers to it."""
         return next((one for one in PI_FOLDERS for mark in PI_MARKS if self.host.exists(f"{one}/{mark}")), "")
 
     def _config_txt_value(self, name: str, default: str = "") -> str:
         return config_value(self.host, self._folder, name, default)
 
     def _path(self, name: str) -> str:
+        """Return the path of a file that config.txt names. A relative name gets os_prefix."""
         return f"{self._folder}/{'' if name.startswith('/') else self._config_txt_value('os_prefix')}{name.lstrip('/')}"
 
     def present(self) -> bool:
@@ -60,7 +63,7 @@ class RaspberryPi(Loader):
         return [place] if self._folder and place.read() else []
 
     def _images(self) -> dict[str, str]:
-        """The name of each kernel's image, by its release. Raspberry Pi OS copies each flavour's newest from /boot."""
+        """Map each kernel release to its kernel*.img. Raspberry Pi OS copies each flavour's newest from /boot."""
         paths = self.host.glob(self._path("kernel*.img"))
         names = {self.host.read_bytes(path, _COMPARED_BYTES): os.path.basename(path) for path in paths}
         releases = installed_releases(self.host) if names else []
@@ -68,6 +71,7 @@ class RaspberryPi(Loader):
         return {release: names[start] for release, start in starts.items() if start in names}
 
     def _default_image(self) -> str:
+        """Return the name of the kernel image that the firmware boots on this board."""
         filters = model_filters(self.host)
         if "pi5" in filters and self.host.exists(self._path("kernel_2712.img")):
             usual = "kernel_2712.img"
@@ -84,6 +88,7 @@ class RaspberryPi(Loader):
         return next((Entry(release, split_arguments(place.read() or "")) for place in self.argument_places()), None)
 
     def chooses_kernel(self) -> bool:
+        """Whether we can select the kernel, which needs an installed kernel's image in the firmware's folder."""
         return bool(self._images())
 
     def _initramfs_name_for(self, image: str) -> str:
@@ -95,10 +100,14 @@ class RaspberryPi(Loader):
         return bool(self.host.read_bytes(self._path(self._initramfs_name_for(image)), 1))
 
     def kernel_places(self) -> list[Place]:
+        """Return our block in config.txt, which selects the kernel."""
         return [Lines(self.host, f"{self._folder}/config.txt")]
 
     def _kernel_lines(self, release: str) -> str:
-        """auto_initramfs follows the kernel's name by itself. An initramfs that is named would be another kernel's."""
+        """Return the config.txt lines that boot a kernel release, or "" where it has no image.
+
+        auto_initramfs follows the kernel's name by itself. An initramfs that is named would be another kernel's.
+        """
         if not (image := self._images().get(release)):
             return ""
         is_named = self._config_txt_value("initramfs") and self.has_initrd(release)
@@ -108,6 +117,7 @@ class RaspberryPi(Loader):
         return dict.fromkeys(self.kernel_places(), f"[all]\n{lines}") if (lines := self._kernel_lines(release)) else {}
 
     def check(self) -> None:
+        """Raise RtError if the board boots from a boot.img, whose arguments we cannot change."""
         if self.host.exists(f"{self._folder}/boot.sig") or self._config_txt_value("boot_ramdisk", "0") == "1":
             raise sealed(f"this board boots from the image {self._folder}/boot.img")
 
@@ -119,7 +129,10 @@ class RaspberryPi(Loader):
         return "" if systemd.is_running(self.host) else "only systemd can be told to reboot with tryboot"
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        """The command line, then lines for config.txt. The firmware puts arguments of its own before the file's."""
+        """Return a boot entry for a kernel and arguments: a cmdline.txt line, then lines for config.txt.
+
+        The arguments that the firmware puts before those of cmdline.txt are left out.
+        """
         if (entry := self.default_entry()) is None or (self.chooses_kernel() and release not in self._images()):
             return None
         keys = list(map(argument_key, arguments))
@@ -127,10 +140,11 @@ class RaspberryPi(Loader):
         return f"{join_arguments(arguments[first:])}\n{self._kernel_lines(release)}"
 
     def read_entry(self, text: str) -> Entry:
-        """It names no release: each new kernel takes the old one's file."""
+        """Parse the arguments from `entry_like`'s text. The release is empty: new kernels reuse the old file."""
         return Entry("", split_arguments(text.partition("\n")[0]))
 
     def stage(self, known: str, trial: Trial | None) -> None:
+        """Make config.txt boot the entry text `known`. With `trial`, make the next reboot a tryboot of the change."""
         line, _end, kernel = known.partition("\n")
         config = f"{self._folder}/config.txt"
         self._cancel_tryboot()
@@ -159,6 +173,7 @@ class RaspberryPi(Loader):
         return self.host.exists(f"{self._folder}/config.txt")
 
     def unstage(self) -> None:
+        """Cancel a pending tryboot, and take the fallback entry out of config.txt."""
         self._cancel_tryboot()
         set_block(self.host, f"{self._folder}/config.txt", None)
         self.host.remove(f"{self._folder}/{_KNOWN}")

@@ -14,11 +14,12 @@ _WORD = r"""([^[:space:]"']|"[^"]*"|'[^']*')"""
 
 
 def script(*lines: str) -> str:
+    """Return the text of a shell drop-in: our header, then these lines."""
     return HEADER + "".join(f"{line}\n" for line in lines)
 
 
 def removal(remove: Sequence[str], *variables: str) -> list[str]:
-    """The variables are filtered each time that the generator runs, so later edits of theirs count."""
+    """Return shell lines that filter arguments out of variables at each run, so that later edits count too."""
     if not remove:
         return []
     unwanted = "|".join(map(_sed_pattern, remove))
@@ -30,11 +31,12 @@ def removal(remove: Sequence[str], *variables: str) -> list[str]:
 
 
 def addition(add: Sequence[str], variable: str) -> str:
-    """The text is parsed twice, by the shell and then by GRUB, whose single quotes work the same way."""
+    """Return a shell line that appends arguments to a variable, quoted for the shell and then for GRUB."""
     return f'{variable}="${{{variable}-}} "{shlex.quote(shlex.join(add))}'
 
 
 def _sed_pattern(argument: str) -> str:
+    """Return a sed expression that matches a kernel argument: one name=value, or a name with any value."""
     name, equals, value = argument.partition("=")
     name = re.sub(r"[-_]", "[-_]", name).replace(".", "[.]")
     value = re.sub(r"([./+])", r"\\\1", value)
@@ -42,4 +44,5 @@ def _sed_pattern(argument: str) -> str:
 
 
 def later_drop_ins(host: Host, pattern: str, ours: str) -> list[str]:
+    """Return other people's drop-ins that match the glob `pattern` and sort after the path `ours`."""
     return [other for other in host.glob(pattern) if other > ours and "quietcore" not in other]

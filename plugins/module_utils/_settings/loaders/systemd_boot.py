@@ -25,12 +25,15 @@ _TRIAL_INITRD = "/loader/quietcore-trial.img"
 
 
 def _copied_entry_text(entry: EntryFile, title: str, options: str, first: str = "") -> str:
+    """Return an entry file that boots the same files as `entry`, with another title and other options."""
     keys = ("linux", "initrd", "devicetree", "devicetree-overlay", "architecture")
     lines = [f"{key} {value}\n" for key in keys for value in entry.values(key)]
     return f"title quietcore: {title}\n{first}{''.join(lines)}options {options}\n"
 
 
 class SystemdBoot(Loader):
+    """Set kernel arguments and the default kernel in systemd-boot's entry files and loader.conf."""
+
     name = "systemd-boot"
 
     @property
@@ -48,17 +51,19 @@ class SystemdBoot(Loader):
         return (self.host.read_bytes(_EFI_VARIABLE.format(name)) or b"")[4:].decode("utf-16-le").rstrip("\0")
 
     def _entry_files(self) -> list[EntryFile]:
-        """In the loader's own order."""
+        """Return the entry files in the order of systemd-boot's menu."""
         entries = sorted(read_entries(self.host, *ESP_MOUNTS), key=lambda one: newest_first(one.id), reverse=True)
         entries.sort(key=lambda one: newest_first(one.value("version")) if one.value("sort-key") else [], reverse=True)
 
         def rank(one: EntryFile) -> tuple[bool, bool, str, str]:
+            """Return an entry's sort key: entries with no boot attempts left go last, the rest by sort-key."""
             key = one.value("sort-key")
             return bool(re.search(r"\+0+(-\d+)?\.conf$", one.path)), not key, key, key and one.value("machine-id")
 
         return sorted(entries, key=rank)
 
     def _default_line(self) -> Place:
+        """Return the place of the `default` line in loader.conf."""
         return Part(
             self.host,
             f"{self._esp_mount_point}/loader/loader.conf",
@@ -68,6 +73,7 @@ class SystemdBoot(Loader):
         )
 
     def _default_file(self) -> EntryFile | None:
+        """Return the entry file that systemd-boot boots by default."""
         entries = self._entry_files()
         choices = (self._read_efi_variable("LoaderEntryDefault"), self._default_line().read() or "")
         patterns = [
@@ -77,7 +83,7 @@ class SystemdBoot(Loader):
         return next(iter(chosen + entries), None)
 
     def _entry_file_of(self, release: str) -> EntryFile | None:
-        """Where entries name no version, the running kernel's is known by its initrd."""
+        """Return a kernel's entry file. Where entries name no version, the running kernel's is found by its initrd."""
         entries = [one for one in self._entry_files() if not one.is_rescue]
         if not (found := [one for one in entries if one.release == release]):
             running = read_kernel(self.host)
@@ -86,7 +92,7 @@ class SystemdBoot(Loader):
         return own_entry(found, self._default_file(), lambda one: split_arguments(one.value("options")))
 
     def has_kernel(self, release: str) -> bool:
-        """An entry's image need not be in /boot itself."""
+        """Whether a kernel release is in /boot or has an entry file, whose image can be elsewhere."""
         return super().has_kernel(release) or any(one.release == release for one in self._entry_files())
 
     def has_initrd(self, release: str) -> bool:
@@ -100,7 +106,7 @@ class SystemdBoot(Loader):
         return [*(place for entry in self._entry_files() for place in entry.places()), template(self.host)]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-        """The other entries stay as they are, as a way back in."""
+        """Return the edits of the default entry and /etc/kernel/cmdline. Other entries stay, as a way back in."""
         entry = self._default_file()
         if entry is None or not entry.places():
             return {}
@@ -114,6 +120,7 @@ class SystemdBoot(Loader):
         return {self._default_line(): f"{entry.id}.conf"} if entry and entry.release == release else {}
 
     def check(self) -> None:
+        """Raise RtError if the machine boots a unified kernel image, whose arguments we cannot change."""
         entry = self._default_file()
         layout = self.host.read("/etc/kernel/install.conf") or ""
         images = [path for mount in ESP_MOUNTS for path in self.host.glob(f"{mount}/EFI/Linux/*.efi")]
@@ -126,6 +133,7 @@ class SystemdBoot(Loader):
             raise sealed("this machine boots a unified kernel image")
 
     def rivals(self, path: str) -> list[str]:
+        """Name the EFI variable that overrides the default entry of loader.conf, if it is set."""
         return (
             ["the EFI variable that `bootctl set-default ''` clears"]
             if self._read_efi_variable("LoaderEntryDefault")
@@ -136,11 +144,13 @@ class SystemdBoot(Loader):
         return next((f"{rival} decides the default entry" for rival in self.rivals("")), "")
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
+        """Return the text of an entry file that boots a kernel with exactly these arguments, or None."""
         entry = self._entry_file_of(release)
         words = (one for one in arguments if not one.startswith("initrd="))
         return _copied_entry_text(entry, "last known to boot", join_arguments(words)) if entry else None
 
     def _remove_own_entries(self, name: str) -> None:
+        """Delete our entry files quietcore-<name>*.conf, and the trial's initrd."""
         for mount in ESP_MOUNTS:
             self.host.discard_drafts(f"{mount}/loader/entries")
             for path in self.host.glob(f"{mount}/loader/entries/quietcore-{name}*.conf"):
@@ -152,7 +162,10 @@ class SystemdBoot(Loader):
         return bool((entry := self._default_file()) and entry.value("initrd"))
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        """Of the two that match, "trial" sorts first until its one attempt is spent, and last from then on."""
+        """Make the entry text `known` the default. With `trial`, add an entry that has one boot attempt.
+
+        Both match our `default` pattern. "trial" sorts first until its attempt is spent, and last from then on.
+        """
         if (entry := self._default_file()) is None:
             raise RtError("systemd-boot has no entry to try. Fix its configuration.")
         folder = os.path.dirname(entry.path)
@@ -170,10 +183,11 @@ class SystemdBoot(Loader):
             self.host.replace(f"{folder}/quietcore-trial+1.conf", text)
 
     def spend_trial(self) -> None:
-        """An attempt is counted only for the entry that is started."""
+        """Delete a trial entry that this boot skipped: systemd-boot counts only the attempts that it starts."""
         self._remove_own_entries("trial+1")
 
     def unstage(self) -> None:
+        """Remove our trial and fallback entries, so that the loader's own default boots again."""
         self._remove_own_entries("trial")
         set_block(self.host, f"{self._esp_mount_point}/loader/loader.conf", None)
         self._remove_own_entries("known")

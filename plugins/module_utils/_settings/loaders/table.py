@@ -13,15 +13,18 @@ U_BOOT_ENV = "u-boot-env"
 
 
 class LoaderRow(NamedTuple):
+    """Where a boot loader's class is, and which files suggest that the loader is installed."""
+
     module: str
     class_name: str
-    # One of these exists wherever the loader is present.
+    # One of these paths exists wherever the loader is present.
     signs: tuple[str, ...]
     # Its menu has an entry for each installed kernel.
     lists_kernels: bool = False
 
 
 def _paths(folders: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the path of each name in each folder."""
     return tuple(f"{folder}/{name}" for folder in folders for name in names)
 
 
@@ -34,6 +37,6 @@ LOADERS = {
     "u-boot-menu": LoaderRow("u_boot_menu", "UBootMenu", EXTLINUX_MENUS, lists_kernels=True),
     "extlinux": LoaderRow("extlinux", "Extlinux", EXTLINUX_MENUS),
     "raspberry-pi": LoaderRow("raspberry_pi", "RaspberryPi", _paths(PI_FOLDERS, PI_MARKS)),
-    # Its sign is that the user names a variable.
+    # No file shows this loader: the user names a variable.
     U_BOOT_ENV: LoaderRow("u_boot_env", "UBootEnv", ()),
 }

@@ -11,16 +11,18 @@ _VERSION = f"{DEVICE_TREE}/chosen/u-boot,version"
 
 
 def is_pi_firmware(loader: Loader) -> bool:
-    """The firmware started the kernel itself, with no U-Boot in between."""
+    """Whether a Raspberry Pi's firmware started the kernel itself, with no U-Boot or GRUB in between."""
     model = loader.host.value(f"{DEVICE_TREE}/model") or ""
     return model.startswith("Raspberry Pi") and not loader.host.exists(_VERSION) and not loader.named_its_image()
 
 
 class UBoot(Loader):
+    """The base class of the loaders that U-Boot reads: extlinux.conf, u-boot-menu and the environment."""
+
     special = "$"
 
     def booted(self) -> bool:
-        """An old U-Boot does not leave its version behind."""
+        """Whether U-Boot seems to have started the kernel. Judged by exclusion, since an old one leaves no version."""
         return self.host.exists(DEVICE_TREE) and not self.named_its_image() and not is_pi_firmware(self)
 
     def trial_obstacle(self) -> str:
@@ -29,11 +31,12 @@ class UBoot(Loader):
         return u_boot_count.obstacle(self.host)
 
     def longest_trial(self) -> str:
-        """The most that a trial adds to the arguments. U-Boot's limits hold for that boot too."""
+        """Return the longest arguments that a trial boot adds, which count towards U-Boot's limits too."""
         has_trial = self.options.get("trial") and self.options.get("boot_count")
         return trial_arguments(watched=True, timed=True, for_dracut=True) if has_trial else ""
 
     def check_length(self, line: str) -> None:
+        """Raise RtError if a command line is longer than U-Boot can take."""
         if (length := len(line.encode(errors="surrogateescape"))) > (limit := self.options["max_line"]):
             raise RtError(
                 f"rt_boot_uboot_max_line={limit}: the arguments would take {length} characters, and U-Boot would "

@@ -18,6 +18,7 @@ _VARIABLES = ("altbootcmd", "bootlimit", "bootcount", "upgrade_available")
 
 
 def obstacle(host: Host) -> str:
+    """Return why U-Boot's boot count cannot be used for a trial boot, or "" if it can."""
     if not (host.which("fw_printenv") and host.which("fw_setenv")):
         return "U-Boot's boot count needs fw_printenv and fw_setenv"
     environment = read_environment(host)
@@ -28,18 +29,19 @@ def obstacle(host: Host) -> str:
 
 
 def known_value(host: Host) -> str | None:
-    """What our altbootcmd sets, during a trial."""
+    """Return the known-good value that our altbootcmd falls back to, or None outside a trial."""
     command = read_environment(host).get("altbootcmd", "") if host.exists(BEFORE_TRIAL) else ""
     found = re.fullmatch(r"setenv \S+ '(.*)'; run bootcmd", command)
     return found[1] if found else None
 
 
 def value_before(host: Host, name: str) -> str | None:
+    """Return a U-Boot variable's value from before the trial, or its present value outside a trial."""
     return variables_in(host.read(BEFORE_TRIAL) or listing(host)).get(name)
 
 
 def hold(host: Host, variable: str, known: str) -> None:
-    """Have every boot use the known value."""
+    """Make every boot set a U-Boot variable to its known-good value, by way of an exhausted boot count."""
     if not host.exists(BEFORE_TRIAL):
         host.replace(BEFORE_TRIAL, listing(host), 0o600)
     for name, value in zip(_VARIABLES, (f"setenv {variable} '{known}'; run bootcmd", "1", "1", "1")):
@@ -47,12 +49,13 @@ def hold(host: Host, variable: str, known: str) -> None:
 
 
 def allow_one_boot(host: Host, variable: str, value: str) -> None:
+    """Set a U-Boot variable and reset the boot count, so that the next boot alone uses this value."""
     set_variable(host, variable, value, backup=BEFORE_TRIAL)
     set_variable(host, "bootcount", "0", backup=BEFORE_TRIAL)
 
 
 def release(host: Host, variable: str, value: str | None) -> None:
-    """Give the variable its lasting value, and the count back to its owner."""
+    """End a trial: set a U-Boot variable to its lasting value, and restore the boot count's variables."""
     if not host.exists(BEFORE_TRIAL):
         return
     set_variable(host, variable, value, backup=BEFORE_TRIAL)

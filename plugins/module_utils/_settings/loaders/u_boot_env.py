@@ -22,7 +22,10 @@ _REFERENCE = re.compile(r"\$\{?(\w+)\}?")
 
 
 def _arguments_span(value: str) -> tuple[int, int]:
-    """Of the arguments: those of the last `setenv bootargs`, inside any quotes around them, or else the whole value."""
+    """Return where the kernel arguments start and end in a U-Boot variable's value.
+
+    They are the words of the last `setenv bootargs`, inside any quotes around them, or else the whole value.
+    """
     if not (commands := list(_SETENV.finditer(value))):
         return 0, len(value)
     start = commands[-1].start("words")
@@ -32,28 +35,33 @@ def _arguments_span(value: str) -> tuple[int, int]:
 
 
 def with_arguments(value: str, arguments: str) -> str:
+    """Return a U-Boot variable's value with its kernel arguments replaced."""
     start, end = _arguments_span(value)
     return value[:start] + arguments + value[end:]
 
 
 def arguments_in(value: str) -> str:
+    """Return the kernel arguments in a U-Boot variable's value, without a trial boot's."""
     return without_trial(value[slice(*_arguments_span(value))])
 
 
 def _with_trial(value: str, arguments: str) -> str:
-    """With a trial's arguments in place of any earlier one's. In quotes, they are one word to `setenv`."""
+    """Return a U-Boot variable's value with these trial arguments in place of an earlier trial's.
+
+    They are quoted, so that `setenv` counts them as one word.
+    """
     start = _arguments_span(value)[0]
     is_bare = start > 0 and value[start - 1] not in "\"'"
     return with_arguments(value, extend(arguments_in(value), f'"{arguments}"' if is_bare and arguments else arguments))
 
 
 def _expand(text: str, environment: dict[str, str]) -> str:
-    """A variable that only gets its value while U-Boot runs counts as one word."""
+    """Expand references to U-Boot variables. A variable that is set only while U-Boot runs stays, as one word."""
     return _REFERENCE.sub(lambda match: environment.get(match[1], match[0]), text)
 
 
 def _reachable_scripts(environment: dict[str, str]) -> list[str]:
-    """The variables that bootcmd can run."""
+    """Return the names of the U-Boot variables that bootcmd can run, directly or not, with bootcmd itself."""
     names = ["bootcmd"]
     for name in names:
         called = " ".join(re.findall(r"\brun\s+([\w \t-]+)", environment.get(name, ""))).split()
@@ -62,7 +70,7 @@ def _reachable_scripts(environment: dict[str, str]) -> list[str]:
 
 
 def deciding_arguments(environment: dict[str, str], variable: str) -> dict[str, str]:
-    """The part of an environment that shows how the kernel gets its arguments."""
+    """Return only the part of a U-Boot environment that shows how the kernel gets its arguments."""
     setters = [name for name, value in environment.items() if name == variable or _SETENV.search(value)]
     used = [one for name in setters for one in _REFERENCE.findall(arguments_in(environment[name]))]
     # Of a script, only the calls count, and the rest can hold anything.
@@ -75,6 +83,8 @@ def deciding_arguments(environment: dict[str, str], variable: str) -> dict[str, 
 
 @dataclass(frozen=True)
 class Variable(Place):
+    """The kernel arguments inside one variable of U-Boot's environment."""
+
     variable: str = ""
 
     @property
@@ -82,20 +92,25 @@ class Variable(Place):
         return f"U-Boot's {self.variable}"
 
     def read(self) -> str | None:
+        """Return the kernel arguments in the U-Boot variable, or None where the variable is unset."""
         value = read_environment(self.host).get(self.variable)
         return None if value is None else arguments_in(value)
 
     def write(self, value: str | None) -> None:
+        """Replace the kernel arguments in the U-Boot variable. The first write backs the environment up."""
         if not self.host.exists(BACKUP):
             self.host.replace(BACKUP, self.host.read(u_boot_count.BEFORE_TRIAL) or listing(self.host), 0o600)
         whole = with_arguments(read_environment(self.host)[self.variable], value or "")
         set_variable(self.host, self.variable, whole, backup=BACKUP)
 
     def check(self) -> None:
+        """Raise RtError if fw_setenv is missing."""
         self.host.locate("fw_setenv")
 
 
 class UBootEnv(UBoot):
+    """Set kernel arguments in the U-Boot variable that the user names."""
+
     name = "u-boot-env"
     special = " $;&|#"
 
@@ -104,6 +119,7 @@ class UBootEnv(UBoot):
         return Variable(host=self.host, path=CONFIG, shared=True, variable=self.options["variable"])
 
     def present(self) -> bool:
+        """Whether the user has named a U-Boot variable to edit."""
         return bool(self.options.get("variable"))
 
     def argument_places(self) -> list[Place]:
@@ -117,6 +133,7 @@ class UBootEnv(UBoot):
         return Entry("", [word for word in words if not word.startswith("$")])
 
     def check_arguments(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> None:
+        """Raise RtError if the variable does not make the kernel's arguments, or they would pass U-Boot's limits."""
         name = self._place.variable
         environment = read_environment(self.host)
         setters = {one: found for one, value in environment.items() if (found := _SETENV.findall(value))}
@@ -145,6 +162,7 @@ class UBootEnv(UBoot):
             )
 
     def _whole_value(self) -> str:
+        """Return the named U-Boot variable's full value, with any script around the arguments."""
         return read_environment(self.host).get(self._place.variable, "")
 
     def trial_obstacle(self) -> str:
@@ -154,22 +172,27 @@ class UBootEnv(UBoot):
         return "" if is_usable else f"altbootcmd cannot set {self._place.variable} back, as it is written"
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
+        """Return the U-Boot variable's value that is known to boot. Both parameters are ignored."""
         return u_boot_count.known_value(self.host) or self._whole_value() or None
 
     def read_entry(self, text: str) -> Entry:
         return Entry("", split_arguments(arguments_in(text)))
 
     def stage(self, known: str, trial: Trial | None) -> None:
+        """Make U-Boot fall back to the value `known`. With `trial`, the next boot alone gets the new arguments."""
         name = self._place.variable
         u_boot_count.hold(self.host, name, known)
         if trial:
             u_boot_count.allow_one_boot(self.host, name, _with_trial(self._whole_value(), trial.arguments))
 
     def unstage(self) -> None:
+        """End a trial boot: take its arguments out of the variable, and restore U-Boot's boot count."""
         u_boot_count.release(self.host, self._place.variable, _with_trial(self._whole_value(), ""))
 
     def withheld(self) -> str:
+        """Return "rt_allow_uboot_env" if this run lacks that consent to write the environment, and otherwise ""."""
         return "" if self.options["allow_uboot_env"] else "rt_allow_uboot_env"
 
     def reverted(self) -> None:
+        """Delete our backup of U-Boot's environment after a revert."""
         self.host.remove(BACKUP)

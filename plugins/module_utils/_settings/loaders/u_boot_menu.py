@@ -24,6 +24,8 @@ fi
 
 
 class UBootMenu(Extlinux):
+    """Set kernel arguments and the default kernel through drop-ins for Debian's u-boot-update."""
+
     name = "u-boot-menu"
 
     def present(self) -> bool:
@@ -41,14 +43,15 @@ class UBootMenu(Extlinux):
         return dict.fromkeys(self.argument_places(), text)
 
     def longest_line(self, add: Sequence[str], remove: Sequence[str], edits: Edits) -> str:
-        """That of the rescue entry. Arguments of an earlier run that are now dropped still count here."""
+        """Estimate the longest command line after the edit, which is the rescue entry's. Dropped arguments count."""
         return edit(self.default_line(), add, [*remove, *add]) + "  single"
 
     def kernel_places(self) -> list[Place]:
+        """Return the place of our drop-in that selects the default kernel."""
         return [Place(self.host, _DROP_IN.format("kernel"))]
 
     def kernel_edits(self, release: str) -> Edits:
-        """Labels are positions, which move with every new kernel, so the drop-in looks ours up each time."""
+        """Return the drop-in that makes a kernel the default. It looks the label up each time, since labels move."""
         if release not in (release_in(label.kernel) for label in self.menu().labels):
             return {}
         find = f"awk -v release={shlex.quote(release)} '$1 == release {{ found = NR - 1 }} END {{ print found + 0 }}'"
@@ -56,6 +59,7 @@ class UBootMenu(Extlinux):
         return dict.fromkeys(self.kernel_places(), text)
 
     def check(self) -> None:
+        """Raise RtError if u-boot-menu is too old for drop-ins, or /boot/extlinux is read-only or full."""
         paths = ("/usr/sbin/u-boot-update", "/usr/share/u-boot-menu/read-config")
         scripts = [self.host.read(path) or "" for path in paths]
         if any(scripts) and not any("conf.d" in script for script in scripts):
@@ -66,9 +70,11 @@ class UBootMenu(Extlinux):
         self.host.require_room("/boot/extlinux")
 
     def generate(self) -> None:
+        """Run u-boot-update, flush extlinux.conf, and check the length of the default command line."""
         self.host.run("u-boot-update")
         self.host.flush(self.path)
         self.check_length(self.default_line())
 
     def rivals(self, path: str) -> list[str]:
+        """Return the drop-ins that u-boot-update reads after ours at `path`, and that can override it."""
         return shell.later_drop_ins(self.host, "/etc/u-boot-menu/conf.d/*.conf", path)

@@ -11,7 +11,10 @@ CONFIG = "/etc/fw_env.config"
 
 
 def listing(host: Host) -> str:
-    """A tool that cannot read the environment falls back on defaults, exits with 0, and would then store them."""
+    """Return the output of fw_printenv, and raise RtError on any warning.
+
+    A tool that cannot read the environment falls back on defaults, exits with 0, and would then store them.
+    """
     done = host.run("fw_printenv", check=False)
     if done.returncode or done.stderr.strip() or not done.stdout:
         raise RtError(
@@ -23,15 +26,17 @@ def listing(host: Host) -> str:
 
 
 def variables_in(text: str) -> dict[str, str]:
+    """Parse the name=value lines that fw_printenv prints."""
     return dict(re.findall(r"^([^\s=]+)=(.*)", text, re.MULTILINE))
 
 
 def read_environment(host: Host) -> dict[str, str]:
+    """Return the variables of U-Boot's saved environment."""
     return variables_in(listing(host))
 
 
 def set_variable(host: Host, name: str, value: str | None, *, backup: str) -> None:
-    """None deletes it. `backup` is the file that holds the environment as it was."""
+    """Set a U-Boot variable, or delete it for None, and read it back. The error names the file `backup`."""
     before = read_environment(host)
     if before.get(name) == value:
         return
