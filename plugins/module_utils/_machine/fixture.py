@@ -94,6 +94,7 @@ class FixtureHost(Host):
         return False
 
     def owns_its_kernel(self) -> bool:
+        """Return False: a system call would change the real kernel, and not the fixture's."""
         return False
 
     def architecture(self) -> None:

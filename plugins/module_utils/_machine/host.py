@@ -258,6 +258,11 @@ class Host:
         for folder in sorted(self._occupied_folders, reverse=True):
             self.remove_if_empty(folder)
 
+    def rename(self, path: str, new_path: str) -> None:
+        """Rename a file or a folder, if it exists."""
+        with suppress(FileNotFoundError):
+            os.rename(self._entry(path), self._entry(new_path))
+
     def remove_tree(self, folder: str) -> None:
         with suppress(FileNotFoundError):
             shutil.rmtree(self.path(folder))

@@ -40,6 +40,7 @@ def lock(host: Host) -> Iterator[None]:
 
 
 def try_lock(descriptor: int) -> bool:
+    """Take an exclusive flock on an open file without waiting, and return whether that worked."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

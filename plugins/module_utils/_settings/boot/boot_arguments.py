@@ -120,7 +120,7 @@ class BootArguments(BootFileOwner):
         return Finding(OK, wanted, self._our_part(live))
 
     def _in_container_without_loader(self) -> bool:
-        return self.host.in_container and not self.loader.present()
+        return self.host.in_container and not self.loader.is_installed()
 
     def check(self) -> None:
         # A TuneD profile that is about to be replaced takes its arguments along.
@@ -176,7 +176,7 @@ class BootArguments(BootFileOwner):
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
         """Rebuild a lost record from the loader's files. A line counts as our edit only if we had planned it."""
-        if self.setting.options["loader"] == MANUAL or not (self.host.in_container or self.loader.present()):
+        if self.setting.options["loader"] == MANUAL or not (self.host.in_container or self.loader.is_installed()):
             return {}
         ours = join_arguments(self.setting.value)
         edits = self._edits()

@@ -148,7 +148,7 @@ class BootFileOwner(Kind):
         """Raise RtError if the loader's files that a revert must restore are missing, as with /boot unmounted."""
         if not self.record.keys or self.host.in_container:
             return
-        if not self.loader.present() or self.loader.default_entry() is None:
+        if not self.loader.is_installed() or self.loader.default_entry() is None:
             problem = f"the {self.loader.name} configuration cannot be read"
             raise out_of_reach(problem, "Mount /boot and the EFI or firmware partition")
         for key, path in self._recorded_paths().items():
@@ -184,7 +184,7 @@ class BootFileOwner(Kind):
             raise out_of_reach(f"{stuck[0]} does not keep what is written", "Find out what changes it")
         for folder in (folder for key in keys for folder in self.record.original(key)):
             self.host.remove_if_empty(folder)
-        if self.loader.present():
+        if self.loader.is_installed():
             self.loader.generate()
         self.loader.reverted()
         self.record.forget(keys)

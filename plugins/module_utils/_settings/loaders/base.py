@@ -68,11 +68,11 @@ class Loader:
         self.host = host
         self.options = options
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         """Whether this loader's files exist. They can also be left over from a loader that is no longer used."""
         raise NotImplementedError
 
-    def booted(self) -> bool:
+    def started_running_kernel(self) -> bool:
         """Whether the running kernel looks as if this loader had started it."""
         raise NotImplementedError
 
@@ -172,7 +172,7 @@ class Loader:
 
     def can_unstage(self) -> bool:
         """Whether the files that `unstage` needs to end a trial boot are reachable."""
-        return self.present()
+        return self.is_installed()
 
     def unstage(self) -> None:
         """Remove our trial and fallback entries, so that the loader's own default boots again."""

@@ -52,7 +52,7 @@ class Bls(GrubFamily):
         real = [path for path in on_esp if "blscfg" in (self.host.read(path) or "")]
         return os.path.dirname(real[0]) if real and len(on_esp) == 1 else "/boot/grub2"
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         return self.host.exists("/boot/grub2") and "blscfg" in self.config and bool(self._entry_files())
 
     def _entry_files(self) -> list[EntryFile]:
@@ -132,6 +132,7 @@ class Bls(GrubFamily):
         return {**({} if line is None else {assignment: line}), ours: "".join(f"  {one}\n" for one in script)}
 
     def argument_places(self) -> list[Place]:
+        """Return every place that can hold kernel arguments: entry files, grubenv, and the files in /etc."""
         own = [place for entry in self._entry_files() for place in entry.places()]
         return [
             *own,

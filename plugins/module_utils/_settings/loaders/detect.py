@@ -70,8 +70,8 @@ def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
     """
     suspected = [name for name, known in LOADERS.items() if any(map(host.exists, known.signs))]
     suspected += [U_BOOT_ENV] if options.get("variable") else []
-    present = {name: loader for name in suspected if (loader := loader_class(name)(host, options)).present()}
-    plausible = [name for name, loader in present.items() if host.in_container or loader.booted()]
+    present = {name: loader for name in suspected if (loader := loader_class(name)(host, options)).is_installed()}
+    plausible = [name for name, loader in present.items() if host.in_container or loader.started_running_kernel()]
     boot = Boot(
         loader=UNKNOWN,
         present=list(present),

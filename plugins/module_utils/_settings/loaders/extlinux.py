@@ -61,7 +61,7 @@ class Extlinux(UBoot):
         """Whether Debian's u-boot-update writes this extlinux.conf."""
         return bool(self.host.which("u-boot-update")) and "u-boot-update" in (self.host.read(EXTLINUX_MENUS[0]) or "")
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         return bool(self.path) and not self.is_generated()
 
     def menu(self) -> Menu:
@@ -98,6 +98,7 @@ class Extlinux(UBoot):
         return next((Entry(release_in(label.kernel), words) for label in self.menu().defaults), None)
 
     def argument_places(self) -> list[Place]:
+        """Return the editable `append` line of each label."""
         return [label.append for label in self.menu().labels if label.append]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:

@@ -24,7 +24,7 @@ class Grub(GrubFamily):
     folder = "/boot/grub"
     probes_disks = True
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         return self.host.exists(_CONFIG) and self.host.which("update-grub") is not None
 
     def _default_menu_item(self) -> MenuItem | None:
@@ -47,6 +47,7 @@ class Grub(GrubFamily):
         return item.commands if item else []
 
     def argument_places(self) -> list[Place]:
+        """Return the place of our drop-in for kernel arguments."""
         return [Place(self.host, _DROP_IN.format("arguments"))]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:

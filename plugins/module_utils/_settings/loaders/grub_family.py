@@ -79,7 +79,7 @@ class GrubFamily(Loader):
         """Return the editable place of one variable in grubenv."""
         return GrubVariable(self.host, f"{self.folder}/grubenv", shared=shared, variable=name, tool=self.editor)
 
-    def booted(self) -> bool:
+    def started_running_kernel(self) -> bool:
         return self.named_its_image()
 
     def check(self) -> None:
@@ -98,10 +98,12 @@ class GrubFamily(Loader):
         return _menuentry_body(commands) or None
 
     def read_entry(self, text: str) -> Entry:
+        """Parse the kernel release and arguments from the body of a menuentry."""
         words = next((shlex.split(line) for line in text.splitlines() if LINUX.match(line.strip())), ["", ""])
         return Entry(release_in(words[1]), words[2:])
 
     def takes_another_initrd(self) -> bool:
+        """Whether the default entry has an initrd, before which a trial boot can put its own."""
         return any(map(INITRD.match, self.commands(None)))
 
     def stage(self, known: str, trial: Trial | None) -> None:
@@ -120,7 +122,8 @@ class GrubFamily(Loader):
             self._mark.set()
 
     def can_unstage(self) -> bool:
-        return self.present() and self.host.exists(f"{self.folder}/grubenv")
+        """Whether GRUB's files are reachable, so that a trial boot's entries can be removed."""
+        return self.is_installed() and self.host.exists(f"{self.folder}/grubenv")
 
     def unstage(self) -> None:
         """Remove our trial and fallback entries from custom.cfg, with the trial's mark and initrd."""

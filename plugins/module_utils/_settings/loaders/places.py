@@ -23,6 +23,7 @@ class Place:
 
     @property
     def name(self) -> str:
+        """The place's name in messages. Hosts also store its original under this name, so it must not change."""
         return self.path
 
     def read(self) -> str | None:

@@ -51,13 +51,14 @@ class RaspberryPi(Loader):
         """Return the path of a file that config.txt names. A relative name gets os_prefix."""
         return f"{self._folder}/{'' if name.startswith('/') else self._config_txt_value('os_prefix')}{name.lstrip('/')}"
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         return bool(self._folder)
 
-    def booted(self) -> bool:
+    def started_running_kernel(self) -> bool:
         return is_pi_firmware(self)
 
     def argument_places(self) -> list[Place]:
+        """Return the editable first line of cmdline.txt, if it has one."""
         path = self._path(self._config_txt_value("cmdline", "cmdline.txt"))
         place = Part(host=self.host, path=path, shared=True, label="first line", pattern=r"\A(?P<value>[^\r\n]+)")
         return [place] if self._folder and place.read() else []
@@ -170,6 +171,7 @@ class RaspberryPi(Loader):
         self.host.remove(f"{self._folder}/{_TRIAL}")
 
     def can_unstage(self) -> bool:
+        """Whether config.txt is reachable, so that a trial boot's lines can be removed."""
         return self.host.exists(f"{self._folder}/config.txt")
 
     def unstage(self) -> None:

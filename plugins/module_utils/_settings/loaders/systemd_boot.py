@@ -41,10 +41,10 @@ class SystemdBoot(Loader):
         found = (mount for mark in SYSTEMD_BOOT_MARKS for mount in ESP_MOUNTS if self.host.exists(f"{mount}/{mark}"))
         return next(found, "")
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         return bool(self._esp_mount_point)
 
-    def booted(self) -> bool:
+    def started_running_kernel(self) -> bool:
         return self.host.exists("/sys/firmware/efi") and not self.named_its_image()
 
     def _read_efi_variable(self, name: str) -> str:
@@ -103,6 +103,7 @@ class SystemdBoot(Loader):
         return Entry(entry.release, split_arguments(entry.value("options"))) if entry else None
 
     def argument_places(self) -> list[Place]:
+        """Return every place that can hold kernel arguments: each `options` line, and /etc/kernel/cmdline."""
         return [*(place for entry in self._entry_files() for place in entry.places()), template(self.host)]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
@@ -113,9 +114,11 @@ class SystemdBoot(Loader):
         return {**entry.edits(add, remove, untuned), **template_edits(entry, add, remove=remove, untuned=untuned)}
 
     def kernel_places(self) -> list[Place]:
+        """Return the `default` line of loader.conf, which selects the default kernel."""
         return [self._default_line()]
 
     def kernel_edits(self, release: str) -> Edits:
+        """Return the edit of loader.conf that makes a kernel the default. Empty where it has no entry."""
         entry = self._entry_file_of(release)
         return {self._default_line(): f"{entry.id}.conf"} if entry and entry.release == release else {}
 
@@ -159,6 +162,7 @@ class SystemdBoot(Loader):
                 self.host.remove(mount + _TRIAL_INITRD)
 
     def takes_another_initrd(self) -> bool:
+        """Whether the default entry has an initrd, before which a trial boot can put its own."""
         return bool((entry := self._default_file()) and entry.value("initrd"))
 
     def stage(self, known: str, trial: Trial | None) -> None:

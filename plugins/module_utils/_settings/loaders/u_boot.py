@@ -21,7 +21,7 @@ class UBoot(Loader):
 
     special = "$"
 
-    def booted(self) -> bool:
+    def started_running_kernel(self) -> bool:
         """Whether U-Boot seems to have started the kernel. Judged by exclusion, since an old one leaves no version."""
         return self.host.exists(DEVICE_TREE) and not self.named_its_image() and not is_pi_firmware(self)
 

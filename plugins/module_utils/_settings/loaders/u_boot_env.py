@@ -118,11 +118,12 @@ class UBootEnv(UBoot):
     def _place(self) -> Variable:
         return Variable(host=self.host, path=CONFIG, shared=True, variable=self.options["variable"])
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         """Whether the user has named a U-Boot variable to edit."""
         return bool(self.options.get("variable"))
 
     def argument_places(self) -> list[Place]:
+        """Return the editable kernel arguments of the named U-Boot variable, if it is set."""
         return [] if self._place.read() is None else [self._place]
 
     def default_entry(self) -> Entry | None:

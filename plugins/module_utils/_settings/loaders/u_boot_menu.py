@@ -28,10 +28,11 @@ class UBootMenu(Extlinux):
 
     name = "u-boot-menu"
 
-    def present(self) -> bool:
+    def is_installed(self) -> bool:
         return self.is_generated()
 
     def argument_places(self) -> list[Place]:
+        """Return the place of our drop-in for kernel arguments."""
         return [Place(self.host, _DROP_IN.format("arguments"))]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
