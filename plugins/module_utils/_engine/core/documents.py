@@ -18,12 +18,8 @@ from .markers import TRIAL
 # Raise it with each new kind of setting, so that an older release says "newer" and not "damaged".
 FORMAT_VERSION = 2
 Types = Mapping[str, "type | tuple[type, ...]"]
+_NEWER = "was written by a newer quietcore.linux. Upgrade the collection; nothing was changed."
 _SETTING_TYPES = {"kind": str, "target": str, "why": str, "variable": str, "options": dict}
-
-
-class NewerFormatError(RtError):
-    def __init__(self, path: str) -> None:
-        super().__init__(f"{path} was written by a newer quietcore.linux. Upgrade the collection; nothing was changed.")
 
 
 @contextmanager
@@ -72,7 +68,7 @@ def check_setting(path: str, entry: dict[str, Any]) -> None:
     """Raise an error if a stored setting is malformed, or comes from a newer release."""
     require_types(entry, {**_SETTING_TYPES, "value": object})
     if entry["kind"] not in KINDS or entry.keys() - {*_SETTING_TYPES, "value", "keys"}:
-        raise NewerFormatError(f"{path}, with its setting of the kind {entry['kind']!r:.40},")
+        raise RtError(f"{path}, with its setting of the kind {entry['kind']!r:.40}, {_NEWER}")
     for key in entry.get("keys", {}).values():
         require_types(key, {"original": object, "written": list})
         key["written"][-1]
@@ -86,7 +82,7 @@ def load_document(host: Host, path: str, remedy: str, types: Types) -> dict[str,
     with reading(path, remedy):
         document = dict(json.loads(text))
         if document.pop("format_version") > FORMAT_VERSION:
-            raise NewerFormatError(path)
+            raise RtError(f"{path} {_NEWER}")
         document.pop("checksum", None)
         require_types(document, types)
         for entry in document["settings"] if "settings" in types else ():

@@ -60,6 +60,7 @@ class Item:
         (self.kind.check if self.wanted else self.kind.check_revert)()
 
     def _compare(self) -> Finding:
+        """Compare the setting with the machine. A setting that is no longer planned drifts, unless it protects a CPU."""
         if not self.wanted:
             if (protected := self.kind.context.still_protected) and protection.is_protective(self.setting):
                 return Finding(OK, "as it was found", note=f"it stays while CPU {format_cpus(protected)} is protected")
@@ -103,6 +104,7 @@ class Work:
     rebuilt_ledgers: list[Ledger]
 
     def wanted_kinds(self) -> list[tuple[str, Kind]]:
+        """Return the concern and the Kind object of each planned setting."""
         return [(item.concern, item.kind) for item in self.items if item.wanted]
 
 
@@ -116,7 +118,7 @@ def work_for(context: Context, plans: Plans, without: Collection[str] = ()) -> W
     unwanted: list[Item] = []
     pollers = cache(lambda: [] if host.in_container else find_pollers(host))
 
-    def item(concern: str, ledger: Ledger, setting: Setting, wanted: bool) -> Item:
+    def make_item(concern: str, ledger: Ledger, setting: Setting, wanted: bool) -> Item:
         with working_on(context.host, setting):
             now = protection.narrowed(setting, context.still_protected) if wanted else setting
         kind = kind_for(context, now, ledger.record(setting))
@@ -129,8 +131,8 @@ def work_for(context: Context, plans: Plans, without: Collection[str] = ()) -> W
             work.rebuilt_ledgers.append(ledger)
         planned = {setting.id for setting in settings}
         dropped = [one for one in ledger.settings() if one.id not in planned and one.kind not in without]
-        unwanted += [item(concern, ledger, one, False) for one in dropped]
-        work.items += [item(concern, ledger, one, True) for one in settings]
+        unwanted += [make_item(concern, ledger, one, False) for one in dropped]
+        work.items += [make_item(concern, ledger, one, True) for one in settings]
     context.planned = [one.setting for one in work.items]
     context.refusals = load_refusals(host)
     context.changed()

@@ -48,14 +48,14 @@ def relieving(host: Host, relieved: list[str]) -> Iterator[None]:
     """While the block runs, give starved kernel workers a turn from a thread, and add their names to `relieved`."""
     done = threading.Event()
 
-    def keep_looking() -> None:
+    def relieve_until_done() -> None:
         before: dict[Thread, Switches] = {}
         while not done.wait(_LOOK_SECONDS) and not host.in_container:
             after = look(host)
             relieved.extend(relieve(host, before, after))
             before = after
 
-    looker = threading.Thread(target=keep_looking)
+    looker = threading.Thread(target=relieve_until_done)
     looker.start()
     try:
         yield

@@ -53,6 +53,7 @@ def load_plan(host: Host, concern: str) -> Plan | None:
 
 
 def load_plans(host: Host, concerns: Iterable[str] = CONCERNS) -> dict[str, Plan]:
+    """Return the stored plans of these concerns, by concern. A concern without a plan is left out."""
     return {concern: plan for concern in concerns if (plan := load_plan(host, concern))}
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..._domain.summary import Summary
     from ..._machine.devices.pci import PciDevice
     from ..._machine.devices.sriov import Port, Use
-    from .domain_edits import OurEdits
+    from .guest_history import OurEdits
     from .parts import WantedParts
     from .ports import KnownPort
 
@@ -87,8 +87,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         facts["lacking_apparmor_rules"] = lacking_rules(context.host)
     if with_domains and is_present(context.host):
         from ..._settings.guests.domain_access import summaries
-        from .domain_edits import read_our_edits
-        from .origins import read_origins
+        from .guest_history import read_origins, read_our_edits
 
         facts["domains"], facts["running"] = summaries(context)
         facts["origins"] = read_origins(context, planned)

@@ -91,8 +91,10 @@ def new_early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
 def _is_left_alone(item: Item) -> bool:
     """Return whether a restore skips the setting: packages, stopping TuneD, and guests that never ran."""
     if item.setting.kind == "domain":
+        from ..._settings.guests.domain_creation import UNSTARTED
+
         # No guest is created, and a guest that waits for its first start goes on waiting.
-        return "(unstarted)" in item.kind.record.keys or item.compare().stored == "absent"
+        return UNSTARTED in item.kind.record.keys or item.compare().activity == "absent"
     return item.setting.kind == "packages" or (item.concern == "tuned" and item.wanted)
 
 

@@ -42,10 +42,11 @@ def select_update(host: Host) -> None:
             print(f"{release} is not made the default, since this host has no trial boot. Run tune for that.")
             return
 
-    def hold(_differing: list[Item]) -> None:
+    def hold_known_boot(_differing: list[Item]) -> None:
+        """Make the last good boot the default before the first write to the loader."""
         handle(context, Event.WRITING, plans=plans)
 
-    converge.apply(context, plans, rows=[], before_writing=hold)
+    converge.apply(context, plans, rows=[], before_writing=hold_known_boot)
     with lock(host):
         handle(context, Event.WRITTEN)
     print(f"the next boot starts {release}")
