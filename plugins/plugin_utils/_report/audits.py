@@ -1,4 +1,4 @@
-"""A host's audit.json, as far as the page shows it."""
+"""Reads a host's audit.json for the HTML page, and builds the audit.json of a failure."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _SHAPE = {"passed": bool, "time?": str, "reasons?": [str], "after_sequence?": in
 
 
 def failed(host_folder: Path, reason: str) -> Document:
-    """Return the keys of an audit.json that say why it failed, and which measurement it follows."""
+    """Return the content of a failed audit's report: the reason, and the number of the measurement before it."""
     try:
         last = latency.read(host_folder / latency.REPORT) or {}
     except DamagedReportError:
@@ -22,7 +22,7 @@ def failed(host_folder: Path, reason: str) -> Document:
 
 
 def read(host_folder: Path) -> Document | None:
-    """Return the last audit of a host, if there is one that check mode did not write. A damaged one has failed."""
+    """Load a host's audit.json. None if it is absent or from check mode. A damaged file counts as a failed audit."""
     try:
         document = read_report(host_folder / REPORT, _SHAPE)
     except DamagedReportError as error:
@@ -31,7 +31,7 @@ def read(host_folder: Path) -> Document | None:
 
 
 def is_outdated(audit: Document, measurement: Document) -> bool:
-    """Say whether a later measurement has found the tuning live, after this audit failed."""
+    """Return whether a measurement has passed on the host after this audit, which makes its failure obsolete."""
     if not measurement["passed"] or measurement.get("imported"):
         return False
     if "after_sequence" in audit or "sequence" in measurement:

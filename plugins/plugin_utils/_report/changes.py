@@ -1,4 +1,4 @@
-"""Changes in words: by role, with the reason for each, and the cost of each that gives something up."""
+"""Describes changed settings in words: by role, with the reason and the cost of each change."""
 
 from __future__ import annotations
 
@@ -34,12 +34,12 @@ def about_argument(argument: str) -> dict[str, Any]:
 
 
 def name_of(target: str) -> str:
-    """A setting's name, in a form that rt_skip also takes."""
+    """Return the display name for a setting's target. rt_skip also takes that name."""
     return target.replace("{cpu}", "*")
 
 
 def in_words(row: Row, value: str | None) -> str:
-    """A value of this setting, where the kernel's own form says little."""
+    """Return a setting's value in readable form: a CPU mask as a list of CPUs, an idle limit in words."""
     if value and row["kind"] == "idle_latency":
         return _IDLE_LIMITS.get(value, f"{value} us" if value.isdigit() else value)
     if value and _OUR_MASKS.search(row["target"]) and re.fullmatch(r"[0-9a-f,]+", value):
@@ -48,16 +48,12 @@ def in_words(row: Row, value: str | None) -> str:
 
 
 def actual_value(row: Row) -> str | None:
-    """Of the running and the stored value, the one that differs."""
+    """Return a setting's running value if that differs from the wanted one, and otherwise its stored value."""
     return row["stored"] if row["running"] in (None, row["wanted"]) else row["running"]
 
 
-def role_of(row: Row) -> str:
-    concern = CONCERNS.get(row["concern"])
-    return concern.roles[0] if concern and concern.roles else "all roles"
-
-
-def _one_change(row: Row) -> str:
+def _change_text(row: Row) -> str:
+    """Format the change of a setting, such as "name: old -> new"."""
     name = name_of(row["target"])
     if row["reverting"] or row["kind"] in ("file", "program"):
         return name
@@ -88,18 +84,16 @@ def _costs_of(row: Row) -> list[str]:
 
 
 def change_lines(rows: list[Row], verb: str) -> Iterator[tuple[str, str]]:
-    """Say what these rows change.
-
-    Each is a heading and the text below it. Settings with one reason share a text, so that none is left out.
-    """
+    """Yield a heading and a text for each group of changed settings that share a role and a reason."""
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
-        groups.setdefault((role_of(row), "put back as it was found" if row["reverting"] else row["why"]), []).append(
-            row
-        )
+        concern = CONCERNS.get(row["concern"])
+        role = concern.roles[0] if concern and concern.roles else "all roles"
+        reason = "put back as it was found" if row["reverting"] else row["why"]
+        groups.setdefault((role, reason), []).append(row)
     told: set[tuple[str, str]] = set()
     for (role, reason), members in groups.items():
-        lines = [f"{reason} ({summarise(map(_one_change, members), 20)})"]
+        lines = [f"{reason} ({summarise(map(_change_text, members), 20)})"]
         for cost in (cost for row in members for cost in _costs_of(row)):
             if cost and (role, cost) not in told:
                 told.add((role, cost))

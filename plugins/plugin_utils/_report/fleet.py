@@ -1,4 +1,4 @@
-"""One answer for all hosts of a run."""
+"""Summarises a run over all its hosts: summary.json, junit.xml and the console's table."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .outcome import Status, Verdict, not_live
 from .verdict import Outcomes, run_passed, verdict_on
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_WORDS = {True: "PASSED", False: "FAILED", None: "NOT JUDGED"}
+_VERDICT_WORDS = {True: "PASSED", False: "FAILED", None: "NOT JUDGED"}
 
 
 def _fault_groups(verdicts: Mapping[str, Verdict]) -> list[dict[str, Any]]:
@@ -27,16 +27,14 @@ def _fault_groups(verdicts: Mapping[str, Verdict]) -> list[dict[str, Any]]:
     for host, verdict in verdicts.items():
         if verdict["passed"] is False:
             fault = verdict["reason"]
-            kind = (
-                "unreachable"
-                if fault.startswith("unreachable")
-                else re.sub(rf"\b{re.escape(host)}\b|(?<=measured )[\d.]+| Meanwhile on CPU.*", "", fault)
-            )
+            common_part = re.sub(rf"\b{re.escape(host)}\b|(?<=measured )[\d.]+| Meanwhile on CPU.*", "", fault)
+            kind = "unreachable" if fault.startswith("unreachable") else common_part
             groups.setdefault(kind, {"fault": fault, "hosts": []})["hosts"].append(host)
     return sorted(groups.values(), key=lambda group: -len(group["hosts"]))
 
 
 def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
+    """Return the content of summary.json: the run's verdict, the counts by status, and an entry for each host."""
     verdicts = {host: verdict_on(host, outcomes, playbook) for host in outcomes}
     counts = Counter(verdict["status"] for verdict in verdicts.values())
     hosts = {
@@ -68,7 +66,7 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
 
 
 def host_lines(outcomes: Outcomes) -> list[str]:
-    """Each statement once, under the names of all hosts that share it. What most share comes first."""
+    """Return the console lines for all hosts. A statement is printed once, under the hosts that share it."""
     hosts_of: dict[Statement, list[str]] = {}
     for host, outcome in outcomes.items():
         for statement in dict.fromkeys(statements(outcome)):
@@ -76,6 +74,7 @@ def host_lines(outcomes: Outcomes) -> list[str]:
     blocks: dict[tuple[str, ...], list[Statement]] = {}
     for statement, hosts in hosts_of.items():
         blocks.setdefault(tuple(hosts), []).append(statement)
+    # What most hosts share comes first.
     return [
         line
         for sharing in sorted(blocks, key=len, reverse=True)
@@ -84,7 +83,7 @@ def host_lines(outcomes: Outcomes) -> list[str]:
 
 
 def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
-    """The table of statuses that ends a run. An error stands in its host's own lines, so it is not repeated here."""
+    """Return the lines of the status table that ends a run. Errors are in the hosts' own lines, and not here."""
     hosts = summary["hosts"]
     rows = []
     for group in summary["faults"]:
@@ -103,10 +102,11 @@ def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
     end = f"{failed} of {len(hosts)} host(s) failed" + (f"; {imported} judged by an imported file" if imported else "")
     if assuming := sum(bool(entry["assumed"]) for entry in hosts.values()):
         end += f"; {assuming} with assumptions"
-    return [*lines, f"{summary['playbook']}: {_WORDS[summary['passed']]}, {end}"]
+    return [*lines, f"{summary['playbook']}: {_VERDICT_WORDS[summary['passed']]}, {end}"]
 
 
 def junit(summary: Mapping[str, Any], outcomes: Outcomes) -> str:
+    """Return the text of junit.xml, with a test case for each host."""
     name = f"quietcore.linux.{summary['playbook']}"
     suite = ElementTree.Element("testsuite", name=name, tests=str(len(outcomes) or 1))
     for host, outcome in outcomes.items():

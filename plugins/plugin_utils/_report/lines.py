@@ -1,4 +1,4 @@
-"""A host's outcome as a few lines for a person."""
+"""Turns a host's outcome into lines for the console."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from ...module_utils._machine.kernel import join_arguments
 from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNKNOWN, UNSUPPORTED
 from ...module_utils._settings.values import summarise
 from .._plan.build import HostPlan
-from .._plan.model import Inputs
 from .._plan.resolve.guest import layout_of
 from .._plan.resolve.loader import has_trial, no_trial
 from .changes import actual_value, change_lines, in_words, name_of
@@ -24,7 +23,7 @@ _PLANNING = ("plan", "plan revert")
 
 
 class Statement(NamedTuple):
-    """One thing to say about a host. Hosts that share it say it once."""
+    """A piece of console output about a host. Hosts with the same statement are listed together."""
 
     # Empty where it stands by itself.
     heading: str
@@ -32,8 +31,9 @@ class Statement(NamedTuple):
 
 
 def layout_lines(plan: HostPlan) -> list[str]:
+    """Return the lines that describe a plan's layout: its CPUs, kernel, boot arguments and guests."""
     inputs = plan.inputs
-    cpus = plan.inputs.cpus
+    cpus = inputs.cpus
     kernel = inputs.machine["kernel"]
     flavour = {True: " (PREEMPT_RT)", False: " (not PREEMPT_RT)", None: ""}[kernel["realtime"]]
     lines = [
@@ -49,20 +49,19 @@ def layout_lines(plan: HostPlan) -> list[str]:
     if cpus.reserved:
         lines.append(f"reserved CPUs {format_cpus(cpus.reserved)}")
     lines.append(f"boot loader {inputs.boot['loader']}; arguments: {join_arguments(plan.boot_arguments) or 'none'}")
-    lines.append(_trial_line(inputs))
+    if trial := has_trial(inputs):
+        lines.append("a new kernel or new arguments get a trial boot")
+    elif trial is None:
+        lines.append(
+            "this copy does not show whether the machine can have a trial boot; plan on the machine itself does"
+        )
+    else:
+        lines.append(f"no trial boot: {no_trial(inputs)}")
     return lines + [f"domain {guest.name}: {layout_of(guest)}" for guest in inputs.guests]
 
 
-def _trial_line(inputs: Inputs) -> str:
-    return {
-        True: "a new kernel or new arguments get a trial boot",
-        False: f"no trial boot: {no_trial(inputs)}",
-        None: "this copy does not show whether the machine can have a trial boot; plan on the machine itself does",
-    }[has_trial(inputs)]
-
-
 def describe(row: Row) -> str:
-    """One finding: what it is, what it should be, and the variable that decides."""
+    """Format a setting's finding as a line: its actual value, its wanted value, and the variable that decides it."""
     name = name_of(row["target"])
     actual = in_words(row, actual_value(row))
     wanted = in_words(row, row["wanted"])
@@ -76,8 +75,8 @@ def describe(row: Row) -> str:
     return f"{name}: is {actual or UNKNOWN}, should be {wanted}{note} [{row['variable']}]"
 
 
-def _conflicts(rows: list[Row]) -> Iterator[str]:
-    """Yield a line for each conflict. What only the running kernel is known to lack may come with the next one."""
+def _conflict_lines(rows: list[Row]) -> Iterator[str]:
+    """Yield a line for each conflict. A feature that the running kernel lacks is only pending if a new one is due."""
     kernel_changes = any(row["kind"] == "kernel" and row["state"] in (DRIFT, PENDING) for row in rows)
     for row in (row for row in rows if row["conflict"]):
         if kernel_changes and row["state"] == UNSUPPORTED:
@@ -87,34 +86,32 @@ def _conflicts(rows: list[Row]) -> Iterator[str]:
             yield f"conflict: {describe(row)}"
 
 
-def _findings(outcome: Outcome) -> Iterator[str]:
+def _finding_lines(outcome: Outcome) -> Iterator[str]:
+    """Yield the lines for a host's settings that have drifted, are pending, conflict, or have a note."""
     rows = outcome["rows"]
     if outcome["action"] in ("audit", "verify", "reboot"):
         drifting = [f"drift: {describe(row)}" for row in rows if row["state"] == DRIFT]
         yield from drifting[:_MOST_DRIFT]
         if len(drifting) > _MOST_DRIFT:
             yield f"drift: {len(drifting) - _MOST_DRIFT} more settings, which plan lists"
-    for words, waiting in (
-        ("a reboot", waiting_for(rows, "reboot")),
-        ("a guest restart", waiting_for(rows, "restart")),
-    ):
-        if waiting:
-            yield f"pending {words}: {summarise(name_of(row['target']) for row in waiting)}"
+    if waiting := waiting_for(rows, "reboot"):
+        yield f"pending a reboot: {summarise(name_of(row['target']) for row in waiting)}"
+    if waiting := waiting_for(rows, "restart"):
+        yield f"pending a guest restart: {summarise(name_of(row['target']) for row in waiting)}"
     yield from (f"pending: {describe(row)}" for row in waiting_for(rows, "user"))
-    yield from _conflicts(rows)
+    yield from _conflict_lines(rows)
     for state, word in ((BLOCKED, "blocked"), (KEPT, "kept"), (OK, "note")):
-        yield from (
-            f"{word}: {name_of(row['target'])}: {row['note']}"
-            for row in rows
-            if row["state"] == state and not row["conflict"]
-        )
+        for row in rows:
+            if row["state"] == state and not row["conflict"]:
+                yield f"{word}: {name_of(row['target'])}: {row['note']}"
     unsupported: dict[str, list[str]] = {}
     for row in (row for row in rows if row["state"] == UNSUPPORTED and not row["conflict"]):
         unsupported.setdefault(row["note"], []).append(name_of(row["target"]))
     yield from (f"unsupported ({note}): {summarise(targets)}" for note, targets in unsupported.items())
 
 
-def _next(outcome: Outcome) -> str:
+def _next_step(outcome: Outcome) -> str:
+    """Return advice on what the user should do next for a host, or "" if there is nothing to do."""
     rows = outcome["rows"]
     if "Missing sudo password" in outcome["error"]:
         return "run again with -K, which asks for the password"
@@ -126,11 +123,10 @@ def _next(outcome: Outcome) -> str:
     can_reboot = not outcome["host"]["is_local"]
     playbook = "revert" if outcome["action"] in ("revert", "plan revert") else "tune"
     if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
-        command = (
-            "quietcore.linux.tune" if playbook == "tune" else "revert without --check, with -e rt_revert_confirm=true"
-        )
+        commands = {"tune": "quietcore.linux.tune", "revert": "revert without --check, with -e rt_revert_confirm=true"}
         boots = any(row["concern"] in ("kernel", "boot") and row["state"] in (DRIFT, PENDING, UNKNOWN) for row in rows)
-        return f"run {command}" + (f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots and can_reboot else "")
+        reboot = f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots and can_reboot else ""
+        return f"run {commands[playbook]}{reboot}"
     if waiting_for(rows, "reboot"):
         again = " and run it again" if playbook == "revert" or outcome["host"]["has_libvirt"] else ""
         if not can_reboot:
@@ -145,7 +141,8 @@ def _next(outcome: Outcome) -> str:
     return ""
 
 
-def _changes(outcome: Outcome) -> Iterator[Statement]:
+def _change_statements(outcome: Outcome) -> Iterator[Statement]:
+    """Yield the statements on what a run has changed on a host, or for a plan what it would change."""
     if outcome["action"] in _PLANNING:
         differing = [row for row in outcome["rows"] if row["state"] in (DRIFT, UNKNOWN)]
         verb = "would set" if any(row["state"] == UNKNOWN for row in differing) else "would change"
@@ -161,37 +158,42 @@ def _changes(outcome: Outcome) -> Iterator[Statement]:
         yield Statement("", "changed nothing")
 
 
-def statements(outcome: Outcome) -> list[Statement]:
+def _closing_lines(outcome: Outcome) -> Iterator[str]:
+    """Yield the lines that follow a host's changes: its reboot, findings, warnings, latency, and the next step."""
+    rollout, evidence, text = outcome["rollout"], outcome["evidence"], outcome["text"]
+    if rollout["rebooted"]:
+        yield "rebooted once"
+    if rollout["resumed"] and rollout["turns_ended"]:
+        yield "ended its turn in an interrupted rollout"
+    yield from _finding_lines(outcome)
+    yield from (f"warning: {warning}" for warning in text["warnings"])
+    yield from text["latency"]
+    if text["latency_verdict"] and not evidence["held"]:
+        yield text["latency_verdict"]
+    yield from (f"wrote {path}" for path in text["written"])
+    if evidence["unmeasured"]:
+        yield f"latency not measured: {evidence['unmeasured']['reason']}"
+    if outcome["error"]:
+        yield f"FAILED: {fault_of(outcome)}"
+    if advice := _next_step(outcome):
+        yield f"next: {advice}"
+
+
+def statements(outcome: Outcome) -> Iterator[Statement]:
+    """Yield all that the console says about a host, in order: its layout, its changes, and its findings."""
     layout = outcome["text"]["layout"] if outcome["action"] == "plan" else outcome["text"]["layout"][:1]
-    rest = ["rebooted once"] if outcome["rollout"]["rebooted"] else []
-    rest += (
-        ["ended its turn in an interrupted rollout"]
-        if outcome["rollout"]["resumed"] and outcome["rollout"]["turns_ended"]
-        else []
-    )
-    rest += [
-        *_findings(outcome),
-        *(f"warning: {warning}" for warning in outcome["text"]["warnings"]),
-        *outcome["text"]["latency"],
-    ]
-    if outcome["text"]["latency_verdict"] and not outcome["evidence"]["held"]:
-        rest.append(outcome["text"]["latency_verdict"])
-    rest += [f"wrote {path}" for path in outcome["text"]["written"]]
-    rest += (
-        [f"latency not measured: {outcome['evidence']['unmeasured']['reason']}"]
-        if outcome["evidence"]["unmeasured"]
-        else []
-    )
-    rest += [f"FAILED: {fault_of(outcome)}"] if outcome["error"] else []
-    rest += [f"next: {advice}"] if (advice := _next(outcome)) else []
-    return [*(Statement("", text) for text in layout), *_changes(outcome), *(Statement("", text) for text in rest)]
+    yield from (Statement("", line) for line in layout)
+    yield from _change_statements(outcome)
+    yield from (Statement("", line) for line in _closing_lines(outcome))
 
 
 def as_lines(told: Iterable[Statement]) -> Iterator[str]:
+    """Yield statements as console lines, indented under their shared headings."""
     for heading, members in groupby(told, lambda statement: statement.heading):
         texts = [line for statement in members for line in statement.text.split("\n")]
         yield from [heading, *(f"  {text}" for text in texts)] if heading else texts
 
 
 def outcome_lines(outcome: Outcome) -> list[str]:
+    """Return the console lines that report a host's outcome."""
     return list(as_lines(statements(outcome)))
