@@ -60,7 +60,7 @@ class Item:
         (self.kind.check if self.wanted else self.kind.check_revert)()
 
     def _compare(self) -> Finding:
-        """Compare the setting with the machine. A setting that is no longer planned drifts, unless it protects a CPU."""
+        """Compare the setting with the machine. If no longer planned, it drifts, unless it protects a CPU."""
         if not self.wanted:
             if (protected := self.kind.context.still_protected) and protection.is_protective(self.setting):
                 return Finding(OK, "as it was found", note=f"it stays while CPU {format_cpus(protected)} is protected")
