@@ -7,7 +7,7 @@ from typing import Any
 from ...module_utils._errors import UNEXPECTED, RtError, own_fault
 from .._report.outcome import start_afresh
 from .._secrets import Secrets, hide, hide_in_refusal, hide_in_report
-from . import summary
+from .summary import ending
 from .plan import audit, capture, planning
 from .session.session import Session, UnreachableError
 from .tune import revert, rollout, tuning
@@ -36,22 +36,22 @@ FOLLOW_UP_STEPS = {
     "judge": collect.judge,
     "hold": attempt.hold,
     "release": attempt.release,
-    "note_failure": summary.note_failure,
+    "note_failure": ending.note_failure,
 }
 # These also run on a host that has failed.
 RESCUE_STEPS = {"abort_turn": rollout.abort_turn}
 # So do these, which leave their own host's outcome as it is, or store all hosts' themselves.
 ALWAYS_RUN_STEPS = {
-    "begin": summary.begin,
+    "begin": ending.begin,
     "announce": attempt.announce,
     "queue": rollout.queue,
     "stop_helper": helpers.stop,
-    "page": summary.page,
-    "rebuild_page": summary.rebuild_page,
-    "report": summary.report,
-    "publish": summary.publish,
-    "summary": summary.summary,
-    "verdict": summary.verdict,
+    "page": ending.page,
+    "rebuild_page": ending.rebuild_page,
+    "report": ending.report,
+    "publish": ending.publish,
+    "summary": ending.summary,
+    "verdict": ending.verdict,
 }
 _STEPS = {**ENTRY_STEPS, **FOLLOW_UP_STEPS, **RESCUE_STEPS, **ALWAYS_RUN_STEPS}
 # The texts that people read. The other keys steer later tasks, and hold fixed words and the names of hosts and files.
@@ -71,7 +71,7 @@ def run_step(session: Session) -> dict[str, Any]:
     outcome["host"]["usable"] |= name != "note_failure"
     try:
         if name in ENTRY_STEPS:
-            summary.require_beginning(session)
+            ending.require_beginning(session)
         if name in ALWAYS_RUN_STEPS or name in RESCUE_STEPS or not outcome["error"]:
             _STEPS[name](session)
     except UnreachableError as error:

@@ -13,7 +13,7 @@ from ..._report import lines
 from ..._report.files import host_folder, write_text
 from ..._report.outcome import not_live, note_rows, waiting_for
 from ..._report.verdict import fault_of
-from .. import summary
+from ..summary import ending
 from ..session.session import Session
 from . import revert, trial, tuning
 
@@ -192,7 +192,7 @@ def abort_turn(session: Session) -> None:
     After any failure in a turn, as when the reboot is refused. A host that can still be reached runs as before.
     """
     outcome = session.outcome
-    outcome["error"] = outcome["error"] or summary.failure_of_task(session)
+    outcome["error"] = outcome["error"] or ending.failure_of_task(session)
     with suppress(RtError):
         if outcome["rollout"]["on_trial"] and not outcome["rollout"]["rebooted"]:
             trial.clear_deadline(session)

@@ -11,20 +11,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._errors import RtError
-from .._capture import latest
-from .._options import refuse
-from .._report import audits, fleet, latency, record
-from .._report.files import JUNIT, PAGE, SUMMARY, host_folder, locked, write_report, write_text
-from .._report.lines import outcome_lines
-from .._report.metrics import PUBLISHING, metrics, superseded
-from .._report.outcome import unfinished_work
-from .._report.shape import DamagedReportError
-from .._report.verdict import MEASURING_PLAYBOOKS, Outcomes, fault_of, verdict_on
-from .._secrets import hide_in_refusal
-from .session.scratch import RunState
-from .session.session import GROUPS, Session, UnreachableError, report_dir_from
-from .verify import attempt
+from ....module_utils._errors import RtError
+from ..._capture import latest
+from ..._options import refuse
+from ..._report import audits, fleet, latency, record
+from ..._report.files import JUNIT, PAGE, SUMMARY, host_folder, locked, write_report, write_text
+from ..._report.lines import outcome_lines
+from ..._report.metrics import PUBLISHING, metrics, superseded
+from ..._report.outcome import unfinished_work
+from ..._report.shape import DamagedReportError
+from ..._report.verdict import MEASURING_PLAYBOOKS, Outcomes, fault_of, verdict_on
+from ..._secrets import hide_in_refusal
+from ..session.scratch import RunState
+from ..session.session import GROUPS, Session, UnreachableError, report_dir_from
+from ..verify import attempt
 
 _HOST_REPORTS = {"verify": latency.REPORT, "site": latency.REPORT, "audit": audits.REPORT}
 _HALF_WAY = (
@@ -194,7 +194,7 @@ def _damage_in(folder: Path) -> list[str]:
 
 def rebuild_page(session: Session) -> None:
     """Write report.html from the results that the folders hold, and change no result. Run once."""
-    from .._report.page import has_verdict  # noqa: PLC0415 - only a run that has a page should pay for its template
+    from ..._report.page import has_verdict  # noqa: PLC0415 - only a run that has a page should pay for its template
 
     for folder in map(Path, _report_dirs(session, _members(session))):
         if not (hosts := [host for host in session.variables["groups"]["all"] if has_verdict(folder, host)]):
