@@ -3,15 +3,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..plugin_utils._steps.bridge.action import StepAction
 
+_STEPS = ["pending", "queue", "line_up", "take_turn", "before_reboot", "after_reboot", "end_turn", "abort_turn"]
+
 
 class ActionModule(StepAction):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"step": {"type": "str", "required": True}}
-
-    @staticmethod
-    def step_for(arguments: Mapping[str, Any]) -> str:
-        return str(arguments["step"])
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"step": {"type": "str", "choices": _STEPS, "required": True}}

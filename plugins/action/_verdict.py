@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..plugin_utils._steps.bridge.action import StepAction
@@ -13,7 +12,3 @@ class ActionModule(StepAction):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
         "step": {"type": "str", "choices": ["publish", "verdict"], "default": "verdict"}
     }
-
-    @staticmethod
-    def step_for(arguments: Mapping[str, Any]) -> str:
-        return str(arguments["step"])

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..plugin_utils._plan.build import TUNING_ROLES
@@ -15,6 +14,4 @@ class ActionModule(StepAction):
         "roles": {"type": "list", "elements": "str", "choices": TUNING_ROLES}
     }
 
-    @staticmethod
-    def step_for(arguments: Mapping[str, Any]) -> str:
-        return "audit"
+    STEP = "audit"

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..plugin_utils._steps.bridge.action import StepAction
+from ..plugin_utils._steps.table import StepName
 
-_STEPS = {
+_STEPS: dict[str, StepName] = {
     "announce": "announce",
     "prepare": "prepare_measuring",
     "start_helper": "start_helper",
@@ -28,6 +29,7 @@ class ActionModule(StepAction):
         "helper": {"type": "str", "choices": ["peer", "hypervisor"]},
     }
 
-    @staticmethod
-    def step_for(arguments: Mapping[str, Any]) -> str:
+    @classmethod
+    def step_for(cls, arguments: Mapping[str, Any]) -> StepName:
+        """Return the name of the step that the task's option `stage` asks for."""
         return _STEPS[arguments["stage"]]

@@ -3,13 +3,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..plugin_utils._steps.bridge.action import StepAction
 
 
 class ActionModule(StepAction):
-    @staticmethod
-    def step_for(arguments: Mapping[str, Any]) -> str:
-        return "revert"
+    STEP = "revert"

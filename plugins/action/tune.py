@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from ..plugin_utils._plan.build import TUNING_ROLES
 from ..plugin_utils._steps.bridge.action import StepAction
+from ..plugin_utils._steps.table import StepName
 
 
 class ActionModule(StepAction):
@@ -17,6 +18,7 @@ class ActionModule(StepAction):
         "stage": {"type": "str", "choices": ["settings", "domains"], "default": "settings"},
     }
 
-    @staticmethod
-    def step_for(arguments: Mapping[str, Any]) -> str:
+    @classmethod
+    def step_for(cls, arguments: Mapping[str, Any]) -> StepName:
+        """Return the name of the step that the task's option `stage` asks for."""
         return "tune_domains" if arguments.get("stage") == "domains" else "tune"

@@ -28,19 +28,8 @@ _raw:
   elements: raw
 """
 
-from typing import Any
-
-from ansible.errors import AnsibleLookupError
-from ansible.plugins.lookup import LookupBase
-
-from ..plugin_utils._steps.bridge.variables import new_session
-from ..plugin_utils._steps.dispatch import run_step
+from ..plugin_utils._steps.bridge.lookup import StepLookup
 
 
-class LookupModule(LookupBase):  # type: ignore[misc]
-    def run(self, terms: list[str], variables: Any = None, **_options: Any) -> list[Any]:
-        check_mode = bool(variables["ansible_check_mode"])
-        result = run_step(new_session(terms[0], variables, self._templar, arguments={}, check_mode=check_mode))
-        if result.get("failed") and terms[0] in ("summary", "announce"):
-            raise AnsibleLookupError(result["msg"])
-        return [result[key] for key in ("msg", "summary", "rt_result") if key in result]
+class LookupModule(StepLookup):
+    """Runs the step that its term names."""

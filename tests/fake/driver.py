@@ -22,6 +22,7 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.bridge.vari
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.dispatch import run_step
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.table import STEPS
 
 from . import commands, sriov, tasks
 
@@ -113,7 +114,7 @@ class Driver:
             **variables,
         }
         session = Session(
-            step=do,
+            step=STEPS[do],
             arguments={"roles": [f"rt_{concern}" for concern in concerns], "machine": machine, **(arguments or {})},
             selected=lambda tag: is_selected([tag], every),
             variables=every,

@@ -1,5 +1,6 @@
 """An audit of a capture passes only on what that capture shows, and only for its own host."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -11,7 +12,7 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._capture import latest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan import build
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.settings import sysctl, sysfs
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dispatch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import table
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.plan import capture
 from fake.captures import as_image, contents, repack
 from fake.machine import CPU
@@ -42,7 +43,7 @@ def with_shell(monkeypatch, change):
         session.run_script = lambda script: run(change(script))
         capture.capture(session)
 
-    monkeypatch.setitem(dispatch._STEPS, "capture", step)
+    monkeypatch.setitem(table.STEPS, "capture", dataclasses.replace(table.STEPS["capture"], run=step))
 
 
 def test_it_fails_until_the_machine_is_tuned_and_when_it_is_old(rt, machine, monkeypatch):

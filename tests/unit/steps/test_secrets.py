@@ -8,9 +8,9 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.quietcore.linux.plugins.module_utils._sealing import seal, unseal
 from ansible_collections.quietcore.linux.plugins.plugin_utils._secrets import hide, hide_in_output, hide_in_report
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import dispatch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps import table
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.bridge import vault
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session, Step
 from fake.loaders import LINE, LOADERS
 
 PASSWORDS = [("default", VaultSecret(b"password"))]
@@ -115,7 +115,7 @@ def test_the_value_that_a_vaults_value_replaces_is_masked_too(rt, machine, monke
 
 def test_a_traceback_of_ours_is_masked(rt, monkeypatch):
     rt.expects_own_fault = True
-    monkeypatch.setitem(dispatch._STEPS, "plan", lambda _session: int("rootpw=" + "hush".upper()))
+    monkeypatch.setitem(table.STEPS, "plan", Step(lambda _session: int("rootpw=" + "hush".upper())))
     error = rt.step("plan").error
     assert ("Traceback" in error, "'rootpw=********'" in error, "HUSH" in error) == (True, True, False)
 

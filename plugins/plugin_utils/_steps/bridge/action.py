@@ -24,6 +24,7 @@ from ..._options import ROLES
 from ..._program import DIGEST, INSTALLED, PROGRAM
 from ..dispatch import run_step
 from ..session.session import UnreachableError
+from ..table import StepName
 from .variables import is_selected, new_session
 
 # From ansible-core 2.19, a task file's templates have to be marked as such.
@@ -38,11 +39,12 @@ class StepAction(ActionBase):  # type: ignore[misc]
     _requires_connection = False
     # The task's options, as an argument spec. plugins/modules/ documents them.
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}
+    STEP: ClassVar[StepName]
 
-    @staticmethod
-    def step_for(arguments: Mapping[str, Any]) -> str:
-        """The step's name in dispatch.py."""
-        raise NotImplementedError
+    @classmethod
+    def step_for(cls, arguments: Mapping[str, Any]) -> StepName:
+        """Return the name of the step to run: the task's option `step` where it has that, and otherwise STEP."""
+        return arguments.get("step") or cls.STEP
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)

@@ -19,6 +19,7 @@ from ....module_utils._errors import RtError
 from ..._options import bounded
 from ..session.scratch import Scratch
 from ..session.session import Session
+from ..table import STEPS, StepName
 from . import vault
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -95,11 +96,11 @@ def _would_run(tags: frozenset[str], run_tags: frozenset[str], skip_tags: frozen
     return bool(task.evaluate_tags(set(run_tags), set(skip_tags), {}))
 
 
-def new_session(step: str, variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
+def new_session(step: StepName, variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
     vault.require_recognition()
     reader = Variables(variables, templar)
     return Session(
-        step=step,
+        step=STEPS[step],
         variables=variables,
         render=reader.render,
         variable_of=reader.of_host,

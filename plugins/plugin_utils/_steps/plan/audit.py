@@ -14,8 +14,8 @@ from ..._report import audits
 from ..._report.changes import name_of
 from ..._report.outcome import not_live, note_rows
 from ..._secrets import hide_in_refusal
+from ..session import reports
 from ..session.session import Session
-from ..verify import attempt
 from . import offline, planning, standing
 from .watch import watch, watch_seconds
 
@@ -51,13 +51,13 @@ def audit(session: Session) -> None:
         _audit(session)
     except RtError as error:
         if not session.check_mode:
-            attempt.fail_audit(session.report_dir, session.host, hide_in_refusal(str(error), session.secrets))
+            reports.fail_audit(session.report_dir, session.host, hide_in_refusal(str(error), session.secrets))
             if not session.playbook:
-                attempt.withdraw_summary(session.report_dir, session.host, ["audit"])
+                reports.withdraw_summary(session.report_dir, session.host, ["audit"])
         raise
     finally:
         if not (session.playbook or (before and before["passed"] and session.outcome["evidence"]["checked"])):
-            attempt.refresh_page(session)
+            reports.refresh_page(session)
 
 
 def _audit(session: Session) -> None:
@@ -69,7 +69,10 @@ def _audit(session: Session) -> None:
     if session.options["rt_sysroot"]:
         if seconds:
             raise RtError("rt_audit_watch: a capture in rt_sysroot cannot be watched. Unset one of them.")
-        plan = planning.plan_as_tuned(session, session.read_dump(), concerns)
+        seen = session.read_dump()
+        # The units that an audit compares name a fixture's root.
+        seen["root"] = (session.options["rt_fixture_root"] or "").rstrip("/")
+        plan = planning.plan_as_tuned(session, seen, concerns)
         rows = offline.audit_rows(session, plan)
     else:
         plan, rows = _look_at_host(session, concerns)

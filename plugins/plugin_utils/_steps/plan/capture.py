@@ -52,7 +52,7 @@ def _planned(session: Session, folder: str, variables: Mapping[str, Any]) -> lis
     fixed = {**variables, "rt_sysroot": folder}
     planner = replace(
         session,
-        step="plan",
+        step=replace(session.step, variables=None),
         variables={**dict.fromkeys(fixed), **session.variables},
         render=lambda name: fixed[name] if name in fixed else session.render(name),
     )

@@ -10,7 +10,7 @@ from ....module_utils._engine.messages import Description, Reply
 from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import join_arguments
 from ....module_utils._settings.file import text_diff
-from ....module_utils._settings.model import DRIFT, UNKNOWN, Diff, Mode
+from ....module_utils._settings.model import UNKNOWN, Diff, Mode
 from ..._options import Options
 from ..._plan.build import CONCERNS, HostPlan, build_plan, with_companions
 from ..._plan.model import MachineKind
@@ -20,8 +20,9 @@ from ..._report import lines
 from ..._report.changes import in_words, name_of
 from ..._report.outcome import note_rows
 from ..session import inventory
-from ..session.session import GROUPS, Session, UnreachableError
-from . import created, foresight, holdings, offline, standing
+from ..session.session import Session, UnreachableError
+from ..session.task import GROUPS
+from . import created, holdings, standing
 
 _DOMAIN_KEYS = ("cpus", "emulator_cpus", "realtime_vcpus", "memory_nodes")
 NOTHING_CHOSEN = "--tags and --skip-tags leave nothing to do"
@@ -189,35 +190,3 @@ def _knob_diff(row: Row) -> Diff:
     return text_diff(
         name_of(row["target"]), before and f"{in_words(row, before)}\n", f"{in_words(row, row['wanted'])}\n"
     )
-
-
-def plan(session: Session) -> None:
-    concerns = chosen_concerns(session)
-    if not concerns:
-        session.outcome["skipped"] = NOTHING_CHOSEN
-        return
-    if session.options["rt_sysroot"]:
-        wanted = make_plan(session, session.read_dump(), concerns)
-        rows = offline.rows_of(session, wanted)
-        if session.options["rt_export_dir"] and session.step == "plan":
-            from .export import export  # noqa: PLC0415 - few runs need it
-
-            export(session, wanted)
-        elif wanted.inputs.machine["captured"] and not wanted.inputs.systemd:
-            session.outcome["text"]["advice"] = "run tune, or where it has no Python, plan with -e rt_export_dir=DIR"
-    elif session.options["rt_export_dir"] and session.step == "plan":
-        raise RtError("rt_export_dir: it needs rt_sysroot too. Run the playbook capture, and give its archive.")
-    elif inventory.is_yet_to_be_created(session):
-        session.outcome["skipped"] = "not planned: its domain does not run yet"
-        session.outcome["text"]["warnings"].append(session.outcome["skipped"])
-        return
-    else:
-        seen = survey(session, concerns)
-        wanted = make_plan(session, seen, concerns)
-        rows = compare(session, seen, wanted)
-        if not wanted.inputs.machine["container"]:
-            foresight.foresee_tune(session, rows)
-        if session.check_mode and session.step == "tune":
-            session.result["changed"] = not is_stored(seen, wanted) or any(row["state"] == DRIFT for row in rows)
-    session.outcome["action"] = "plan"
-    finish(session, wanted, rows, changes=[row for row in rows if row["state"] == DRIFT or row["diff"]])

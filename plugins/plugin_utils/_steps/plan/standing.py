@@ -7,7 +7,6 @@ from ....module_utils._engine.messages import Reply
 from ....module_utils._machine.facts import Machine
 from ....module_utils._machine.host import DOCKER_MARK
 from ....module_utils._settings.model import PENDING, Finding, Setting
-from ..tune import trial
 
 STRAY_MARK = (
     f"{DOCKER_MARK} says that this is a container, so kernel-wide settings are skipped. But the kernel's own threads "
@@ -20,12 +19,21 @@ def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -
     return row_of(concern, setting, Finding(PENDING, wanted, note=note, needs="user"))
 
 
+def abandoned_trial_note(seen: Reply) -> str:
+    """Return the message that an earlier trial boot was not kept, with the reason and the ways out."""
+    why = f" ({seen['trial_fault']})" if seen["trial_fault"] else ""
+    return (
+        f"an earlier trial boot was not kept{why}, so the host is on its old entry and stays there. "
+        "Run tune with -e rt_allow_reboot=true to try again, or with -e rt_boot_trial=false to do without a trial"
+    )
+
+
 def trial_rows(seen: Reply) -> list[Row]:
     """Report a trial boot that was abandoned, unfinished or not yet kept. A reboot would undo what is live now."""
     if seen.get("trial_lacks_kernel"):
         note = "its entry names a kernel that was removed, so the next boot may fail. Run tune before any reboot"
     elif seen.get("trial") == "returned":
-        note = f"it was abandoned: {trial.returned(seen)}"
+        note = f"it was abandoned: {abandoned_trial_note(seen)}"
     elif seen.get("trial") == "held":
         note = "a change to the boot loader was not finished, so the next boot starts the old entry. Run tune"
     elif seen.get("trial") != "running":

@@ -6,15 +6,13 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Literal
 
 from ....module_utils._engine.messages import (
     ContextFields,
     Description,
     Details,
     Reply,
-    Request,
     RequestName,
     WantedParts,
 )
@@ -22,72 +20,63 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.fixture import Dump
 from ..._options import SPECS, Options, read_options, refuse
 from ..._plan.input.durations import in_seconds
-from ..._plan.model import MachineKind
 from ..._plan.resolve.loader import loader_choice
-from ..._report.files import host_folder, write_report
-from ..._report.outcome import Outcome
-from ..._secrets import hide, hide_in_report, replaced_secrets
+from ..._report.files import write_report
+from ..._report.outcome import Outcome, unfinished_work
+from ..._secrets import hide, hide_in_refusal, hide_in_report, replaced_secrets
 from . import earlier_roles, sysroot
-from .scratch import RoleRun, RunState, Scratch
+from .scratch import RoleRun, RunState
+from .task import HostTask
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-GROUPS: dict[str, MachineKind] = {"rt_guests": "guest", "rt_hypervisors": "hypervisor", "rt_hosts": "host"}
-_FOR_METRICS = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
-_FOR_CAPTURE = ("rt_fixture_root", "rt_sysctl", "rt_sysfs", "rt_boot_uboot_variable")
-_FOR_REVERT = (
+REVERT_VARIABLES = (
     *("rt_revert_confirm", "rt_fixture_root", "rt_sysroot", "rt_domain_uri", "rt_domain_shutdown_timeout"),
     *("rt_allow_reboot", "rt_allow_guest_restart", "rt_allow_disruption", "rt_allow_uboot_env"),
     *("rt_serial", "rt_max_reboots", "rt_reboot_timeout", "rt_reboot_drain_tasks", "rt_reboot_undrain_tasks"),
 )
 
 
-def report_dir_from(given: object) -> Path:
-    # ansible-runner and AWX bring only their artifacts folder back from a remote worker.
-    default = os.path.join(os.environ.get("AWX_ISOLATED_DATA_DIR", ""), "rt-reports")
-    return Path(os.path.abspath(os.path.expanduser(str(given or default))))
-
-
 class UnreachableError(RtError):
     pass
 
 
-def _no_connection(_request: object) -> NoReturn:
-    raise RtError("this step runs on the controller alone.")
+@dataclass(frozen=True)
+class Step:
+    """One row of table.py: a step's function, and the rules under which it runs."""
+
+    run: Callable[[Session], None]
+    # The only variables that it reads, so that a mistake in another cannot stop it. None for all.
+    variables: Collection[str] | None = None
+    # It checks the host against what earlier roles of the play have tuned, and so takes over their variables.
+    checks_earlier_roles: bool = False
+    # It begins a role's work. In a user's own play, the host's outcome starts afresh here.
+    starts_afresh: bool = False
+    # It can be a rollout's gate, and then keeps the outcome so far.
+    serves_as_gate: bool = False
+    runs_after_failure: bool = False
+    # False where it leaves the host's outcome as it is, or stores outcomes itself.
+    stores_outcome: bool = True
+    # False where Ansible runs it even though the host's connection variables are wrong.
+    proves_usable: bool = True
+    # It changes nothing, so it also shows the changes that need consent.
+    only_looks: bool = False
+    # It asks the host which other programs write our settings, which takes time.
+    finds_other_writers: bool = False
+    # Whose failure the message reports: one host's, the whole run's, or one that the summary has printed already.
+    fails: Literal["host", "run", "as summed up"] = "host"
+    # As a lookup, it raises its failure, where other steps return the message.
+    raises_in_lookup: bool = False
+    # Called after `run`, whether or not that has failed.
+    afterwards: Callable[[Session], None] | None = None
 
 
-@dataclass
-class Session:
-    """One task on one host."""
+@dataclass(kw_only=True)
+class Session(HostTask):
+    """One step on one host: its checked variables, the run's state, and its requests to the host's engine."""
 
-    # Its name in dispatch.py, and the task's arguments.
-    step: str
-    arguments: Mapping[str, Any]
-    variables: Mapping[str, Any]
-    render: Callable[[str], Any]
-    # Another host's variable, or None.
-    variable_of: Callable[[str, str], Any]
-    find_file: Callable[[str], str]
-    say: Callable[[str], None]
-    scratch: Scratch
-    send: Callable[[Request], Reply] = _no_connection
-    # Gives what a shell script prints on the host.
-    run_script: Callable[[str], str] = _no_connection
-    # Another host's variable with its templates as they were written.
-    raw_variable_of: Callable[[str, str], Any] = lambda _host, _name: None
-    # The texts in a variable that come from a vault.
-    secrets_in: Callable[[str], list[str]] = lambda _name: []
-    # Raises where Ansible could not include that file.
-    load_tasks: Callable[[str], None] = lambda _path: None
-    # Whether --tags and --skip-tags would let a task with this tag run, in the place of ours.
-    selected: Callable[[str], bool] = lambda _tag: True
-    # The variables that other roles of the play declare, which are no misspellings of ours.
-    foreign_names: Collection[str] = ()
-    strategy: str = "linear"
-    is_local: bool = False
-    check_mode: bool = False
-    diff_mode: bool = False
+    step: Step
     # What the task returns.
     result: dict[str, Any] = field(default_factory=dict)
 
@@ -95,25 +84,13 @@ class Session:
         say = self.say
         self.say = lambda text: say(hide(text, self.secrets))
 
-    @property
-    def host(self) -> str:
-        return str(self.variables["inventory_hostname"])
-
     @cached_property
     def options(self) -> Options:
-        """The host's checked variables.
-
-        A mistake in a variable that a step has no use for must not keep a revert or a metric from happening.
-        """
-        if self.step == "publish":
-            only: Collection[str] = _FOR_METRICS
-        elif self.step == "capture":
-            only = _FOR_CAPTURE
-        else:
-            only = _FOR_REVERT if "revert" in (self.step, self.outcome["action"]) else SPECS
+        """Return the host's checked variables: all of them, or only the ones that this step or a revert reads."""
+        only = self.step.variables or (REVERT_VARIABLES if self.outcome["action"] == "revert" else SPECS)
         names = (name for name in self.variables if name in SPECS or name not in self.foreign_names)
         options = in_seconds(read_options(names, self.render, only))
-        if self.step in ("prepare_measuring", "audit"):
+        if self.step.checks_earlier_roles:
             return earlier_roles.for_checking(options, self.role_runs)
         roles = self.arguments.get("roles")
         return earlier_roles.for_tuning(options, self.role_runs, roles) if roles else options
@@ -143,41 +120,35 @@ class Session:
     def outcome(self) -> Outcome:
         return self.scratch.outcome(self.host)
 
-    @cached_property
-    def report_dir(self) -> Path:
-        """The folder of reports.
-
-        Read by itself, so that a mistake in another variable cannot keep an old report alive.
-        """
-        return report_dir_from(self.render("rt_report_dir") if "rt_report_dir" in self.variables else None)
-
-    @property
-    def folder(self) -> Path:
-        return host_folder(self.report_dir, self.host)
-
-    @property
-    def machine_kind(self) -> MachineKind | None:
-        """Whether this is a host, a hypervisor or a guest. None where neither the role nor the inventory says."""
-        by_group = (kind for group, kind in GROUPS.items() if group in self.variables.get("group_names", ()))
-        return self.arguments.get("machine") or next(by_group, None)
-
     def announce(self, text: str) -> None:
         """Say what a long step is waiting for."""
         self.say(f"{self.host}: {text}")
 
     def fail(self, reason: str) -> None:
-        """Fail the task.
+        """Mark the task's result as failed.
 
         Ansible prints a failed task's message twice, for each host. A playbook's summary gives the reason once.
         """
-        if self.step in ("begin", "summary", "rebuild_page"):
+        verdict = self.outcome["verdict"]
+        if self.step.fails == "run":
             self.result.update(failed=True, msg=reason)
-        elif (verdict := self.outcome["verdict"]) and self.step == "verdict" and verdict["reason"] == reason:
+        elif self.step.fails == "as summed up" and verdict and verdict["reason"] == reason:
             self.result.update(failed=True, msg="failed, as the summary above says")
         elif self.playbook:
             self.result.update(failed=True, msg="failed, and the run goes on to its summary", reason=reason)
         else:
             self.result.update(failed=True, msg=f"{self.host}: {reason}")
+
+    def rescued_failure(self) -> str:
+        """Return the message of the failed task that Ansible is rescuing, with secrets masked."""
+        failed = self.variables.get("ansible_failed_result") or {}
+        doing = f"in its {work}: " if (work := unfinished_work(self.outcome)) else ""
+        return doing + hide_in_refusal(str(failed.get("msg") or "a task failed"), self.secrets)
+
+    def note_change(self, name: str) -> None:
+        """Record a change that is no setting's, and mark the task as changed."""
+        self.outcome["changed"].append(name)
+        self.result["changed"] = True
 
     def warn(self, text: str) -> None:
         """Print a warning. At once, and again at the end."""
@@ -208,9 +179,6 @@ class Session:
         if not self.check_mode:
             (self.folder / name).unlink(missing_ok=True)
 
-    def _only_looks_or_reverts(self) -> bool:
-        return self.check_mode or self.step == "plan" or self.outcome["action"] == "revert"
-
     def wanted_description(self) -> WantedParts:
         nears = [
             one["near"] for one in (self.options["rt_reserved"], *self.options["rt_domains"]) if one and one["near"]
@@ -228,7 +196,7 @@ class Session:
             ),
             interfaces=bool(self.options["rt_network_interfaces"] or nears)
             or any(pin["device"] for pin in self.options["rt_irq_pins"]),
-            other_writers=self.check_mode or self.step in ("plan", "after_reboot"),
+            other_writers=self.check_mode or self.step.finds_other_writers,
             boot=loader_choice(self.options),
         )
 
@@ -238,20 +206,20 @@ class Session:
         return sysroot.open_dump(self.options["rt_sysroot"], self.find_file, self.scratch)
 
     def read_dump(self) -> Description:
-        # The units that an audit compares name a fixture's root.
-        root = (self.options["rt_fixture_root"] or "").rstrip("/") if self.step == "audit" else ""
-        return sysroot.describe_dump(self.options["rt_sysroot"], self.dump, self.wanted_description(), root)
+        """Return the description of the machine in rt_sysroot."""
+        return sysroot.describe_dump(self.options["rt_sysroot"], self.dump, self.wanted_description())
 
     def try_ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
         """Send one request to the host's engine. `context` overrides fields of the engine's Context."""
         options = self.options
         context = context or {}
         acting = context.get("mode") != "audit"
+        looks_or_reverts = self.check_mode or self.step.only_looks or self.outcome["action"] == "revert"
         shared: ContextFields = {
             "allow_disruption": acting and options["rt_allow_disruption"],
             "allow_guest_restart": acting and options["rt_allow_guest_restart"],
             # Without consent the change counts as waiting, where a run that only looks should show it.
-            "allow_uboot_env": options["rt_allow_uboot_env"] or not acting or self._only_looks_or_reverts(),
+            "allow_uboot_env": options["rt_allow_uboot_env"] or not acting or looks_or_reverts,
             "replace_tuned": options["rt_tuned"] == "replace",
             "uri": options["rt_domain_uri"],
             "shutdown_seconds": options["rt_domain_shutdown_timeout"],

@@ -31,7 +31,7 @@ def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> 
         raise refuse("rt_sysroot", given, f"{error} {_ADVICE}") from error
 
 
-def describe_dump(given: str, machine: Dump, wanted: WantedParts, root: str = "") -> Description:
+def describe_dump(given: str, machine: Dump, wanted: WantedParts) -> Description:
     try:
         seen = describe(Context(machine), {**wanted, "domains": True, "interfaces": True, "other_writers": True})
         unit = machine.read("/etc/systemd/system/quietcore.service") or ""
@@ -43,7 +43,7 @@ def describe_dump(given: str, machine: Dump, wanted: WantedParts, root: str = ""
     # The plan is for the machine itself, and not for this folder or the controller's Python.
     python = re.search(r"^ExecStart=(/\S*python[\d.]*) ", unit, re.MULTILINE)
     seen["machine"]["python"] = python[1] if python else "/usr/bin/python3"
-    seen["root"] = root
+    seen["root"] = ""
     return seen
 
 

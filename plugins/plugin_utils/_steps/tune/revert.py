@@ -11,7 +11,7 @@ from ..._report.outcome import new_result, note_rows, waiting_for
 from ..plan import foresight, planning
 from ..session.session import Session
 from ..verify import archive
-from . import tuning
+from . import applying, guests, reboots
 
 
 def revert(session: Session) -> None:
@@ -28,7 +28,7 @@ def revert(session: Session) -> None:
     if not chosen:
         outcome["skipped"] = planning.NOTHING_CHOSEN
         return
-    tuning.check_rollout(session)
+    reboots.check_rollout(session)
     if session.check_mode:
         rows = session.ask("compare", plans=dict.fromkeys(outcome["concerns"]))["rows"]
         outcome["action"] = "plan revert"
@@ -41,7 +41,7 @@ def revert(session: Session) -> None:
     outcome["result"] = new_result()
     session.scratch.put_role_runs(session.host, [])
     # The host's reboot restarts its guests too, so they are restarted on their own only where none follows.
-    tuning.decide_reboot(session, put_back(session, {"allow_guest_restart": False}))
+    reboots.decide_reboot(session, put_back(session, {"allow_guest_restart": False}))
     rebooting = outcome["rollout"]["due"] and waiting_for(outcome["rows"], "reboot")
     if session.options["rt_allow_guest_restart"] and waiting_for(outcome["rows"], "restart") and not rebooting:
         session.announce(f"waiting up to {session.options['rt_domain_shutdown_timeout']} s for each guest to shut down")
@@ -55,13 +55,13 @@ def put_back(session: Session, context: ContextFields | None = None) -> bool:
     rebooted = session.outcome["rollout"]["rebooted"]
     # What still needs something keeps its record, and so is found again.
     kept = [row for row in session.outcome["rows"] if row["state"] == "kept" and not row["needs"]]
-    reply = tuning.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, context=context or {})
+    reply = applying.apply(session, dict.fromkeys(session.outcome["concerns"]), changes, context=context or {})
     session.outcome["rows"] += kept
     planning.show_diff(session, changes)
     if leftover := reply.get("leftover"):
         archive.keep_leftover(session, {**leftover, "why": "the tuning was reverted"})
     if reply["guests_to_restart"]:
-        tuning.restart_stopped_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
+        guests.restart_stopped_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
     if unfit := [row for row in waiting_for(session.outcome["rows"], "user") if row["kind"] == "kernel"]:
         raise RtError(f"{unfit[0]['note']}.")
     return bool(reply["in_turn"])

@@ -13,9 +13,8 @@ from ..._report import lines
 from ..._report.files import host_folder, write_text
 from ..._report.outcome import not_live, note_rows, waiting_for
 from ..._report.verdict import fault_of
-from ..summary import ending
 from ..session.session import Session
-from . import revert, trial, tuning
+from . import applying, guests, reboots, revert, trial
 
 
 def queue(session: Session) -> None:
@@ -61,16 +60,16 @@ def line_up(session: Session) -> None:
     turn = run["turns"].get(session.host)
     missing = _missing_hosts(session)
     ahead = [host for batch in run["batches"][:turn] for host in batch if host != session.host]
-    lost = {host for host in missing if (host_folder(session.report_dir, host) / tuning.IN_TURN).exists()}
+    lost = {host for host in missing if (host_folder(session.report_dir, host) / reboots.IN_TURN).exists()}
     if ahead or missing:
         lost |= missing.intersection(session.ask("turn", step="line_up", ahead=ahead)["ahead_before"])
     if turn is None:
         outcome["rollout"]["due"] = False
         outcome["text"]["warnings"].append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
-        tuning.start_guests(session)
+        guests.start_guests(session)
     elif lost and waiting_for(outcome["rows"], "reboot"):
         outcome["rollout"]["due"] = False
-        tuning.start_guests(session)
+        guests.start_guests(session)
         raise RtError(
             f"not rebooted, because {summarise(sorted(lost))} went before it in a rollout, and cannot be reached. "
             "Bring that host back, or go on without it by --limit."
@@ -98,7 +97,7 @@ def take_turn(session: Session) -> None:
     )
     outcome["rollout"].update({"in_turn": True, "verify_is_gate": True})
     outcome["rollout"]["reboots_begun"] += reboot
-    write_text(session.folder / tuning.IN_TURN, "")
+    write_text(session.folder / reboots.IN_TURN, "")
     if _has_more_than_a_reboot(session):
         session.ask("turn", step="begin")
 
@@ -124,7 +123,7 @@ def before_reboot(session: Session) -> None:
     options = session.options
     if session.outcome["host"]["has_libvirt"]:
         session.announce(f"waiting up to {options['rt_domain_shutdown_timeout']} s for its guests to shut down")
-        changing = tuning.changing_domains(session, session.outcome["rows"])
+        changing = guests.changing_domains(session, session.outcome["rows"])
         turn["guests_down"] = session.ask("guests", step="stop", changing=changing)["guests_to_restart"]
     reply = session.ask("trial", step="set_deadline", seconds=options["rt_reboot_timeout"])
     commands = reply["reboot_commands"]
@@ -159,7 +158,7 @@ def after_reboot(session: Session) -> None:
         if outcome["action"] == "revert":
             revert.put_back(session)
         elif outcome["concerns"]:
-            tuning.converge(session, later=["domain"])
+            applying.converge(session, later=["domain"])
         else:
             note_rows(outcome, session.ask("compare", {"mode": "audit"})["rows"])
         faults = [row for row in not_live(outcome["rows"]) if row["concern"] != "domain"]
@@ -172,7 +171,7 @@ def after_reboot(session: Session) -> None:
             )
     finally:
         # The guests come back even where the tuning did not.
-        tuning.start_guests(session)
+        guests.start_guests(session)
 
 
 def end_turn(session: Session) -> None:
@@ -183,7 +182,7 @@ def end_turn(session: Session) -> None:
         session.ask("turn", step="end")
     turn.update({"in_turn": False, "verify_is_gate": False})
     session.outcome["rollout"]["turns_ended"].append(session.run["turns"][session.host])
-    (session.folder / tuning.IN_TURN).unlink(missing_ok=True)
+    (session.folder / reboots.IN_TURN).unlink(missing_ok=True)
 
 
 def abort_turn(session: Session) -> None:
@@ -192,10 +191,10 @@ def abort_turn(session: Session) -> None:
     After any failure in a turn, as when the reboot is refused. A host that can still be reached runs as before.
     """
     outcome = session.outcome
-    outcome["error"] = outcome["error"] or ending.failure_of_task(session)
+    outcome["error"] = outcome["error"] or session.rescued_failure()
     with suppress(RtError):
         if outcome["rollout"]["on_trial"] and not outcome["rollout"]["rebooted"]:
             trial.clear_deadline(session)
     with suppress(RtError):
-        tuning.start_guests(session)
+        guests.start_guests(session)
     session.fail(fault_of(outcome))

@@ -4,16 +4,8 @@ from __future__ import annotations
 
 from ....module_utils._engine.messages import Reply
 from ....module_utils._errors import RtError
+from ..plan.standing import abandoned_trial_note
 from ..session.session import Session
-
-_RETURNED = (
-    "an earlier trial boot was not kept{why}, so the host is on its old entry and stays there. "
-    "Run tune with -e rt_allow_reboot=true to try again, or with -e rt_boot_trial=false to do without a trial"
-)
-
-
-def returned(seen: Reply) -> str:
-    return _RETURNED.format(why=f" ({seen['trial_fault']})" if seen["trial_fault"] else "")
 
 
 def clear_deadline(session: Session) -> None:
@@ -54,4 +46,15 @@ def follow(session: Session, seen: Reply) -> None:
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:
-        session.outcome["text"]["warnings"].append(returned(seen))
+        session.outcome["text"]["warnings"].append(abandoned_trial_note(seen))
+
+
+def clear_stale_timer(session: Session, seen: Reply) -> None:
+    """Take the timer off a trial that no play waits for.
+
+    A timer that is left from a reboot which never came would end the next boot, with nobody there to stop it.
+    """
+    if seen.get("trial_timed") and not session.check_mode:
+        clear_deadline(session)
+        session.outcome["changed"].append("the timer of an interrupted trial boot")
+        session.result["changed"] = True

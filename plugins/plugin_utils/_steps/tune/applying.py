@@ -1,0 +1,141 @@
+"""Having a host apply its plan, until the plan no longer changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ....module_utils._engine.core.rows import Row
+from ....module_utils._engine.core.state import BOOTING, Plan
+from ....module_utils._engine.messages import ContextFields, Reply
+from ....module_utils._errors import RtError
+from ....module_utils._settings.boot.kernel_packages import PRO_TOKEN
+from ....module_utils._settings.model import DRIFT
+from ....module_utils._settings.values import summarise
+from ..._report.outcome import note_rows
+from ..plan import planning
+from ..session import inventory
+from ..session.session import Session, UnreachableError
+from . import trial
+from .guests import restart_stopped_guests, starting_guests_on_failure
+from .long_steps import announce_long_changes
+
+# Applying can change the machine enough to change the plan, as when libvirt arrives or SMT comes back on.
+_ROUNDS = 3
+
+
+def has_drift(rows: list[Row], later: Sequence[str]) -> bool:
+    return any(row["state"] == DRIFT and row["concern"] not in later for row in rows)
+
+
+def converge(
+    session: Session,
+    later: Sequence[str],
+    seen: Reply | None = None,
+    hold_guests: bool = False,
+    reboot_follows: bool = False,
+) -> bool:
+    """Plan and apply until the host has its plan. True if the host is still in its turn of an earlier rollout."""
+    concerns = session.outcome["concerns"]
+    seen = seen or planning.survey(session, concerns)
+    # In a rollout, the trial is kept only at the end of the host's turn.
+    on_its_own = not session.outcome["rollout"]["rebooted"] and not set(concerns).isdisjoint(BOOTING)
+    wanted = planning.make_plan(session, seen, concerns)
+    if on_its_own:
+        trial.follow(session, seen)
+    trial.clear_stale_timer(session, seen)
+    rows = planning.stored_rows(seen, wanted)
+    changes = list[Row]()
+    if rows is None or has_drift(rows, later) or (on_its_own and seen.get("trial") == "held"):
+        for attempt in range(_ROUNDS):
+            if not attempt:
+                announce_long_changes(session, seen, wanted, later=later)
+            reply = apply(session, wanted.concerns, changes, later=later, context={"hold_guests": hold_guests})
+            applied = wanted
+            rows = reply["rows"]
+            wanted = planning.make_plan(session, reply, concerns)
+            if wanted.concerns == applied.concerns:
+                break
+        else:
+            raise _unsettled(applied.concerns, wanted.concerns)
+    elif seen["unconfirmed"] and "network" in concerns:
+        confirm_network(session)
+    if seen["guests_to_restart"]:
+        restart_stopped_guests(session, rows or [], reboot_follows)
+    if not changes and not planning.is_stored(seen, wanted):
+        session.outcome["changed"].append("the stored plan")
+        session.result["changed"] = True
+    planning.finish(session, wanted, rows or [], changes=changes)
+    if on_its_own and seen.get("trial") == "running" and not seen["in_turn"]:
+        trial.keep(session)
+    if on_its_own:
+        trial.offer_again(session, seen)
+    return bool(seen["in_turn"])
+
+
+def _unsettled(applied: Mapping[str, Plan], wanted: Mapping[str, Plan]) -> RtError:
+    """Return the error for a plan that changes each time it is applied, with the settings that still differ."""
+    before, after = ([one for plan in plans.values() for one in plan["settings"]] for plans in (applied, wanted))
+    moving = summarise(dict.fromkeys(one["target"] for one in before + after if (one in before) != (one in after)))
+    return RtError(
+        f"the plan has not settled after {_ROUNDS} rounds, since the machine keeps changing: "
+        f"{moving or 'its CPUs'} would change again. Run tune again, and if this stays, stop what else changes it."
+    )
+
+
+def apply(
+    session: Session,
+    plans: Mapping[str, Plan | None],
+    changes: list[Row],
+    *,
+    later: Sequence[str] = (),
+    context: ContextFields,
+) -> Reply:
+    """Have the host apply or revert these plans. What it changes is added to `changes`."""
+    attachments = inventory.source_texts(session) if plans.get("domain") and not later else {}
+    if plans.get("kernel") and (token := session.options["rt_kernel_pro_token"]):
+        attachments[PRO_TOKEN] = token
+    try:
+        reply = session.try_ask(
+            "apply",
+            {"attachments": attachments, **context},
+            plans=plans,
+            later=later,
+            undo_seconds=session.options["rt_network_undo_timeout"],
+        )
+    except UnreachableError as error:
+        raise UnreachableError(
+            f"{error} {_undone(session)}" if session.options["rt_network_interfaces"] else str(error)
+        ) from error
+    changes += [row for row in reply.get("rows", []) if row["changed"]]
+    note_rows(session.outcome, reply.get("rows", []))
+    if changes:
+        session.result["changed"] = True
+    if "error" in reply:
+        failure = RtError(f"{reply['error']} {_undone(session)}" if reply.get("unconfirmed") else reply["error"])
+        if session.outcome["action"] == "revert" and session.outcome["host"]["has_libvirt"]:
+            with starting_guests_on_failure(session, session.try_ask("guests", step="list")):
+                raise failure
+        raise failure
+    if reply.get("unconfirmed"):
+        confirm_network(session)
+    return reply
+
+
+def _undone(session: Session) -> str:
+    return f"Any network change of this run undoes itself after {session.options['rt_network_undo_timeout']} s."
+
+
+def confirm_network(session: Session) -> None:
+    """Tell the host to keep a network change.
+
+    That this request arrives is the proof that the change has not cut us off.
+    """
+    try:
+        in_time = session.ask("confirm")["in_time"]
+    except UnreachableError as error:
+        raise UnreachableError(f"{error} {_undone(session)}") from error
+    if not in_time:
+        raise RtError(
+            f"the network change cut the controller off for {session.options['rt_network_undo_timeout']} s, and was "
+            "undone. Fix rt_network_interfaces, or raise rt_network_undo_timeout if the host is only slow."
+        )

@@ -1,0 +1,72 @@
+"""Whether a host takes part in the rollout, which reboots the hosts in turn."""
+
+from __future__ import annotations
+
+from ....module_utils._errors import RtError
+from ..._options import refuse, within
+from ..._plan.input.batches import batch_size
+from ..._report.outcome import waiting_for
+from ..session.session import Session
+
+# In a host's folder of reports, from the start of its turn until it is known to be back.
+IN_TURN = "in-turn"
+
+
+def check_rollout(session: Session) -> None:
+    """Check the variables of a rollout.
+
+    The rollout's variables are used late, and a mistake in them must stop the first write.
+    """
+    options = session.options
+    batch_size(options["rt_serial"], 1)
+    within("rt_max_reboots", options["rt_max_reboots"] or 0, low=0, high=10**6)
+    for variable in ("rt_reboot_drain_tasks", "rt_reboot_undrain_tasks"):
+        session.task_file(variable)
+    if options["rt_reboot_verify"] and options["rt_verify_from"]:
+        raise refuse("rt_verify_from", options["rt_verify_from"], "rt_reboot_verify has to measure. Unset one of them.")
+    if may_reboot(session) and session.strategy.endswith(("free", "host_pinned")):
+        raise RtError(
+            f"rt_allow_reboot: hosts cannot take turns under the strategy {session.strategy}. "
+            "Give this play strategy: linear."
+        )
+
+
+def may_reboot(session: Session) -> bool:
+    return bool(session.options["rt_allow_reboot"] and session.selected("rt_reboot") and not session.check_mode)
+
+
+def decide_reboot(session: Session, in_turn: bool) -> None:
+    """Note whether the host takes part in the rollout.
+
+    A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for.
+    """
+    outcome = session.outcome
+    options = session.options
+    allowed = may_reboot(session)
+    needed = bool(waiting_for(outcome["rows"], "reboot"))
+    if not in_turn and not session.check_mode:
+        (session.folder / IN_TURN).unlink(missing_ok=True)
+    if in_turn and not allowed:
+        outcome["text"]["warnings"].append(
+            "an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true"
+        )
+    if not allowed or not (needed or in_turn):
+        return
+    if needed and session.is_local:
+        outcome["text"]["warnings"].append(
+            "not rebooted: this run is on the host itself, as with ansible-pull. Reboot it yourself"
+        )
+    elif (
+        needed
+        and outcome["host"]["has_libvirt"]
+        and not options["rt_allow_guest_restart"]
+        and (running := session.ask("guests", step="list")["running"])
+    ):
+        outcome["text"]["warnings"].append(
+            f"not rebooted under the running domain {', '.join(running)}: "
+            "that needs -e rt_allow_guest_restart=true as well"
+        )
+    else:
+        outcome["rollout"]["due"] = True
+        outcome["rollout"]["resumed"] = in_turn
+        session.result.update(reboot=True)
