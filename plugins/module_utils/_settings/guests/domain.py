@@ -26,7 +26,6 @@ from .domain_slots import DomainSlots, SlotChanges, slot_names
 
 # The record's key for libvirt's autostart flag.
 _AUTOSTART = "(autostart)"
-SHUT_OFF = "it should start with the host, and is shut off. Start it, or give it autostart: false"
 
 
 class DomainOptions(TypedDict, total=False):
@@ -141,7 +140,8 @@ class Domain(Kind):
             note = "it has left rt_domains, but keeps its tuning and huge pages. "
             return replace(in_place, note=f"{note}List it with state: unmanaged to release them")
         if not live and not self.host.in_container and require(self.context).autostart(self.name):
-            return replace(in_place, note=SHUT_OFF, activity="should_run")
+            note = "it should start with the host, and is shut off. Start it, or give it autostart: false"
+            return replace(in_place, note=note, activity="should_run")
         return in_place
 
     def _check_cache(self, room_may_come: bool) -> None:

@@ -6,7 +6,6 @@ from ....module_utils._engine.core.rows import Row
 from ....module_utils._engine.messages import Reply
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._settings.guests.domain import SHUT_OFF
 from ....module_utils._settings.model import PENDING, UNKNOWN
 from ....module_utils._settings.values import summarise
 from ..._plan.build import HostPlan
@@ -22,8 +21,7 @@ from .watch import watch, watch_seconds
 
 def _unless_shut_off(row: Row) -> Row:
     """Turn the note on a guest that should be running into a fault. Only an audit fails for that."""
-    is_off = row["kind"] == "domain" and row["note"] == SHUT_OFF
-    return {**row, "state": PENDING, "needs": "user"} if is_off else row
+    return {**row, "state": PENDING, "needs": "user"} if row["activity"] == "should_run" else row
 
 
 def audited_rows(seen: Reply, rows: list[Row], concerns: list[str]) -> list[Row]:

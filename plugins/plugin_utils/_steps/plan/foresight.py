@@ -21,7 +21,7 @@ def _takes_a_reboot(row: Row, may_disrupt: bool) -> bool:
         return sorted((row["wanted"] or "none").split()) != sorted((row["running"] or "none").split())
     if row["kind"] == "kernel":
         return row["wanted"] != row["running"]
-    return row["kind"] == "driver" and row["running"] == "loaded" and not may_disrupt
+    return row["kind"] == "driver" and row["activity"] == "running" and not may_disrupt
 
 
 def foresee_tune(session: Session, rows: list[Row]) -> None:

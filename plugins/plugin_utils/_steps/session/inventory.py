@@ -211,7 +211,7 @@ def require_hypervisor(session: Session, work: str) -> bool:
 def _pending_start(outcome: Outcome, name: str) -> Row | None:
     """Return a hypervisor's finding that one of its domains does not run yet."""
     for row in outcome["rows"]:
-        is_down = row["state"] == "pending" and row["needs"] != "restart" and row["running"] != "running"
+        is_down = row["state"] == "pending" and row["needs"] != "restart" and row["activity"] != "running"
         if row["target"] == f"domain {name}" and is_down:
             return row
     return None
@@ -224,7 +224,7 @@ def awaited_reboot(session: Session) -> str:
         return ""
     outcome = session.scratch.outcome(domain["hypervisor"])
     row = _pending_start(outcome, domain["domain"])
-    if outcome["error"] or unfinished_work(outcome) or not row or row["stored"] == "absent":
+    if outcome["error"] or unfinished_work(outcome) or not row or row["activity"] == "absent":
         return ""
     waiting = f"its domain first starts after the reboot of {domain['hypervisor']}"
     return waiting if waiting_for(outcome["rows"], "reboot") else ""
@@ -233,4 +233,4 @@ def awaited_reboot(session: Session) -> str:
 def is_yet_to_be_created(session: Session) -> bool:
     domain = domain_entry_of(session) if session.machine_kind == "guest" else None
     rows = session.scratch.outcome(domain["hypervisor"])["rows"] if domain else []
-    return any(domain and row["target"] == f"domain {domain['domain']}" and row["stored"] == "absent" for row in rows)
+    return any(domain and row["target"] == f"domain {domain['domain']}" and row["activity"] == "absent" for row in rows)
