@@ -36,7 +36,7 @@ def describe(context: Context, wanted: WantedParts) -> Description:
 
         description["interfaces"] = read_interfaces(host)
     if wanted["other_writers"]:
-        from .._machine.other_writers import read_other_writers
+        from .._machine.hand_tuning import read_other_writers
 
         ours = [word for one in settings_of(load_plan(host, "boot")) if one.kind == "boot" for word in one.value]
         description["other_writers"] = read_other_writers(host, ours)

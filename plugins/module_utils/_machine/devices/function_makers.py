@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from ..hand_tuning import read_other_writers
 from ..host import Host
-from ..other_writers import read_other_writers
 from .sriov import Port
 
 # The files of network services and of drivers, each with the key that sets a number of VFs.

@@ -11,8 +11,8 @@ from ..._machine.kernel import argument_matches, join_arguments, live_arguments,
 from ..file import text_diff
 from ..loaders.base import Edits, Entry
 from ..loaders.detect import MANUAL
-from ..loaders.entries import template
 from ..loaders.lines import unedit
+from ..loaders.places import template
 from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding
 from .argument_rules import clashing_page_count, fault_of_line, in_plain_order, overrides
 from .boot_files import COPIED_TRIAL, BootFileOwner

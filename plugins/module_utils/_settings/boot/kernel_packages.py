@@ -6,7 +6,7 @@ import re
 from typing import TypedDict
 
 from ..._errors import RtError
-from ..._machine import packages, ubuntu_pro
+from ..._machine import packages
 from ..._machine.kernel import boot_id, built_realtime, installed_releases, read_kernel
 from ..model import Kind, out_of_reach
 
@@ -65,7 +65,7 @@ class KernelPackages(Kind):
 
     def check_packages(self) -> None:
         """Raise RtError if the RT kernel's packages cannot be installed, or would not boot under Secure Boot."""
-        from ..._machine import secure_boot
+        from ..._machine import secure_boot, ubuntu_pro
 
         options = self.setting.options
         if not options["packages"]:
@@ -103,6 +103,8 @@ class KernelPackages(Kind):
 
     def install_packages(self, release: str | None) -> None:
         """Install the RT kernel's packages. With `release`, complete that partly installed kernel instead."""
+        from ..._machine import ubuntu_pro
+
         options = self.setting.options
         dkms = bool(self._dkms_module_names())
         if release is not None:
@@ -166,4 +168,6 @@ class KernelPackages(Kind):
         ]:
             self._package_manager.purge(ours)
         if _PRO in self.record.keys:
+            from ..._machine import ubuntu_pro
+
             ubuntu_pro.disable(self.host)

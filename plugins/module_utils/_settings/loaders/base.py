@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from ..._credentials import mask_argument
 from ..._errors import RtError
 from ..._machine.host import Host
 from ..._machine.kernel import TRIAL_MARK, installed_releases, live_arguments, split_arguments, without_trial
@@ -121,6 +120,8 @@ class Loader:
         """Raise RtError if the loader cannot pass the added arguments on, or has no line to add them to."""
         for argument in add:
             if signs := sorted(set(argument) & set(self.special)):
+                from ..._credentials import mask_argument
+
                 raise RtError(
                     f"rt_boot_extra_args={mask_argument(argument)!r}: {self.name} cannot pass {signs[0]!r} on "
                     "unchanged. Take the argument off the list, and set it in the boot loader yourself."

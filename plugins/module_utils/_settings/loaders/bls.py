@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from ..blocks import OWN_BLOCK
 from . import shell
 from .base import Edits, Entry, Untuned
-from .entries import EntryFile, newest_first, own_entry, read_entries, template, template_edits
+from .entries import EntryFile, newest_first, own_entry, read_entries, template_edits
 from .grub_family import GrubFamily
 from .grub_menu import SAVED, default_choice
 from .grub_words import expand
 from .lines import edit
-from .places import Lines, Part, Place
+from .places import Lines, Part, Place, template
 
 _KERNELOPTS = r"\$(?:kernelopts\b|\{kernelopts\})"
 _DEFAULTS = "/etc/default/grub"

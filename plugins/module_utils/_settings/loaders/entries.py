@@ -11,7 +11,7 @@ from ..._machine.host import Host
 from ..._machine.kernel import argument_key, live_arguments
 from .base import Edits, Untuned, release_in
 from .lines import edit
-from .places import Part, Place
+from .places import Part, Place, template
 
 _OPTIONS = r"^[ \t]*options[ \t]+(?P<value>[^\r\n]*)"
 
@@ -93,11 +93,6 @@ def own_entry(
     ]
     # kernel-install names an entry by the machine's id and the release. Other tools put more between the two.
     return min(ours, key=lambda one: (one != default, len(one.id)), default=None)
-
-
-def template(host: Host) -> Place:
-    """Return the place /etc/kernel/cmdline, from which new kernels' entries get their arguments."""
-    return Place(host, "/etc/kernel/cmdline", shared=True)
 
 
 def template_edits(entry: EntryFile, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:

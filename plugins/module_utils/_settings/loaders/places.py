@@ -128,6 +128,11 @@ class Lines(Place):
         super().write((TRIAL_BLOCK.added_to(text, trial) if trial else text) or None)
 
 
+def template(host: Host) -> Place:
+    """Return the place /etc/kernel/cmdline, from which new kernels' entries get their arguments."""
+    return Place(host, "/etc/kernel/cmdline", shared=True)
+
+
 def set_block(host: Host, path: str, text: str | None) -> None:
     """Write `text` as the trial boot's block at the end of someone else's file, or remove the block for None."""
     before = host.read(path) or ""

@@ -11,9 +11,9 @@ from ..._errors import RtError
 from ..._machine.kernel import TRIAL_MARK, join_arguments, read_kernel, split_arguments
 from ..file import HEADER
 from .base import Edits, Entry, Loader, Trial, Untuned, sealed
-from .entries import EntryFile, newest_first, own_entry, read_entries, template, template_edits
+from .entries import EntryFile, newest_first, own_entry, read_entries, template_edits
 from .lines import extend
-from .places import Part, Place, set_block
+from .places import Part, Place, set_block, template
 from .table import ESP_MOUNTS, SYSTEMD_BOOT_MARKS
 
 _EFI_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
