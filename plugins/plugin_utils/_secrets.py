@@ -101,12 +101,12 @@ def hide_in_refusal(text: str, secrets: Secrets) -> str:
     for variable in [variable for variable in secrets if variable in text]:
         words = {word.lower() for value in secrets[variable] for word in re.findall(r"\w+", value)}
 
-        def hidden(found: re.Match[str], words: set[str] = words) -> str:
+        def mask_if_secret(found: re.Match[str], words: set[str] = words) -> str:
             word = found["word"].lower()
             holds_one = word in words or any(one in word for one in words if len(one) >= _SHORTEST_SECRET)
             return MASK if (holds_one or found["cut"]) and word not in SPECS else found[0]
 
-        text = re.sub(r"(?:\\[nrt])?(?P<word>\w+)(?P<cut>\.\.\.)?", hidden, text)
+        text = re.sub(r"(?:\\[nrt])?(?P<word>\w+)(?P<cut>\.\.\.)?", mask_if_secret, text)
     return hide(text, secrets)
 
 
@@ -114,15 +114,15 @@ def hide_in_report(value: Any, secrets: Secrets) -> Any:
     """Mask the secrets in every text of a report. Reports are passed around, as a CI job's artifacts are."""
     mask = _masker(secrets)
 
-    def masked(item: Any, key: object = None) -> Any:
+    def mask_recursively(item: Any, key: object = None) -> Any:
         if isinstance(item, str):
             return mask(item)
         if key == "cmdline" and isinstance(item, list):
             return [mask(mask_argument(one)) if isinstance(one, str) else one for one in item]
         if isinstance(item, (list, tuple)):
-            return [masked(one) for one in item]
+            return [mask_recursively(one) for one in item]
         if isinstance(item, Mapping):
-            return {key: one if key in _UNMASKED_KEYS else masked(one, key) for key, one in item.items()}
+            return {key: one if key in _UNMASKED_KEYS else mask_recursively(one, key) for key, one in item.items()}
         return item
 
-    return masked(value)
+    return mask_recursively(value)

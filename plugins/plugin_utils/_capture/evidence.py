@@ -151,6 +151,7 @@ class AuditedCapture(CheckedDump):
                     self._doubt_if_unreadable(folder)
 
     def exists(self, path: str) -> bool:
+        """Return whether a path is in the capture, and record a doubt if its absence is not proved."""
         if super().exists(path):
             return True
         self._doubt_if_not_looked_for("name", path)
@@ -167,6 +168,7 @@ class AuditedCapture(CheckedDump):
         return names
 
     def glob(self, pattern: str) -> list[str]:
+        """Return the captured paths that match a pattern, and record a doubt if the list may be incomplete."""
         self._doubt_if_not_listed(pattern)
         return super().glob(pattern)
 

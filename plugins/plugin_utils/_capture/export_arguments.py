@@ -27,7 +27,7 @@ def _without_one_boot_arguments(line: str) -> str:
     return edit(without_trial(line), (), ["BOOT_IMAGE", _RESCUE_SWITCH])
 
 
-def _masked_words(line: str) -> list[str]:
+def _words_with_mask(line: str) -> list[str]:
     return [word for word in re.findall(WORD, line) if MASK in word]
 
 
@@ -36,14 +36,14 @@ def _with_credentials(line: str, captured: str, running: str) -> str:
     found = re.fullmatch("(.*?)".join(map(re.escape, captured.split(MASK))), running)
     credentials = iter(found.groups() if found else ())
     real: dict[str, list[str]] = {}
-    for word in _masked_words(captured):
+    for word in _words_with_mask(captured):
         real.setdefault(word, []).append(re.sub(re.escape(MASK), lambda _mask: next(credentials, MASK), word))
     return re.sub(WORD, lambda word: real[word[0]].pop(0) if real.get(word[0]) else word[0], line)
 
 
 def _refuse_masks(name: str, text: str, why: str) -> None:
     """Raise RtError if kernel arguments still hold a masked secret, since an image could not boot with them."""
-    if masked := _masked_words(text):
+    if masked := _words_with_mask(text):
         raise RtError(
             f"rt_export_dir: an image cannot boot with the masked {', '.join(masked)} in its {name}, and {why}. "
             "Give the whole argument in rt_boot_extra_args, from a vault, or name it in rt_boot_remove_args."

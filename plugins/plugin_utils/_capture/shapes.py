@@ -80,6 +80,7 @@ class CheckedDump(Dump):
     """A copy of a machine that refuses a damaged file when it is read."""
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
+        """Return a file's content. Raise RtError if it does not have the format of its path."""
         content = super().read_bytes(path, limit)
         if content:
             check_shape(path, content)

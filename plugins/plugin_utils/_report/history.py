@@ -27,8 +27,8 @@ _COLUMNS = (*_COLUMNS_OF_2_0, "assumed", "sequence")
 
 
 def _csv_cell(value: object) -> str:
+    """Format a value as a CSV cell on one line, which a spreadsheet does not run as a formula."""
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    # A spreadsheet would run it as a formula.
     return re.sub(r"[\r\n]", " ", f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text)
 
 

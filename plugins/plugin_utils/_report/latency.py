@@ -117,7 +117,7 @@ def machine_map(inputs: Inputs) -> Document:
 def tuning_of(plan: HostPlan, rows: list[Row]) -> Document:
     """Summarise how the host was tuned during a measurement. Settings are only named, since a value can be secret."""
     own = [row for row in rows if row["kind"] not in ONLY_READ]
-    offsets = [row["running"] for row in rows if row["kind"] == "host_clock" and row["running"]]
+    offsets = [row["clock_offset_us"] for row in rows if row["clock_offset_us"] is not None]
     return {
         "profile": plan.inputs.options["rt_profile"],
         "settings": {
@@ -126,7 +126,7 @@ def tuning_of(plan: HostPlan, rows: list[Row]) -> Document:
             "skipped": list(map(name_of, plan.skipped)),
             "unsupported": [name_of(row["target"]) for row in own if row["state"] == UNSUPPORTED],
         },
-        **({"clock_offset_us": float(offsets[0].removesuffix(" us"))} if offsets else {}),
+        **({"clock_offset_us": offsets[0]} if offsets else {}),
     }
 
 

@@ -172,10 +172,10 @@ def test_every_shell_captures_the_same_in_commands_that_dropbear_takes(rt, machi
         machine[path[1:]] = 1
     rt.variables.update(rt_sysfs=knobs, rt_boot_uboot_variable="setargs")
     expected = contents(rt.capture())
-    scripts = []
+    ran = []
     run = subprocess.check_output
     monkeypatch.setattr(
-        subprocess, "check_output", lambda argv, **more: scripts.append(argv[2]) or run([*shell, *argv[1:]], **more)
+        subprocess, "check_output", lambda argv, **more: ran.append(argv[2]) or run([*shell, *argv[1:]], **more)
     )
     found = contents(rt.capture())
     assert {name for name in {*found, *expected} if found.get(name) != expected.get(name)} <= {
@@ -184,8 +184,8 @@ def test_every_shell_captures_the_same_in_commands_that_dropbear_takes(rt, machi
     }
     assert [found[path[1:]] for path in knobs] == ["1\n"] * 150
     # As Ansible sends it with become.
-    sent = [f"/bin/sh -c {shlex.quote(f'sudo -H -S -n -u root /bin/sh -c {shlex.quote(one)}')}" for one in scripts]
-    assert (max(map(len, sent)) < 8800, max(map(records.sent_length, scripts)) <= records.LONGEST_COMMAND) == (
+    sent = [f"/bin/sh -c {shlex.quote(f'sudo -H -S -n -u root /bin/sh -c {shlex.quote(one)}')}" for one in ran]
+    assert (max(map(len, sent)) < 8800, max(map(records.sent_length, ran)) <= records.LONGEST_COMMAND) == (
         True,
         True,
     )
