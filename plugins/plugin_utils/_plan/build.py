@@ -1,4 +1,4 @@
-"""The table of concerns, and from it a host's plan. Pure: nothing is read or written here."""
+"""Builds a host's plan by running the planners of its concerns. Pure: nothing is read or written here."""
 
 from __future__ import annotations
 
@@ -7,28 +7,14 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from importlib import import_module
 
-from ...module_utils._engine.core import protection
+from ...module_utils._engine.core.concerns import CONCERNS as HOST_CONCERNS
 from ...module_utils._engine.core.state import Plan
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.model import Setting
 from .._options import Options
-from .concerns.boot import plan_boot
-from .concerns.clock import plan_clock
-from .concerns.domain import plan_domain
-from .concerns.hugepages import plan_hugepages
-from .concerns.irq import plan_irq
-from .concerns.kernel import plan_kernel
-from .concerns.kvm import plan_kvm
-from .concerns.memory import plan_memory
-from .concerns.network import plan_network
-from .concerns.power import plan_power
-from .concerns.runtime import plan_runtime
-from .concerns.scheduler import plan_scheduler
-from .concerns.sriov import plan_sriov
-from .concerns.tuned import plan_tuned
-from .concerns.workload import plan_workload
 from .model import Caution, Concern, Inputs
 from .resolve import knobs
 from .resolve.asked import mark_asked
@@ -36,30 +22,18 @@ from .resolve.command_line import boot_arguments
 from .resolve.network.ports import with_label
 from .resolve.takeover import takeover_cautions
 
-# In the order in which hosts apply them.
-CONCERNS = {
-    "tuned": Concern(plan_tuned),
-    "runtime": Concern(plan_runtime),
-    "kernel": Concern(plan_kernel, roles=("rt_kernel",)),
-    "boot": Concern(plan_boot, roles=("rt_boot",)),
-    "power": Concern(plan_power, roles=("rt_power",)),
-    "scheduler": Concern(plan_scheduler, roles=("rt_scheduler",)),
-    "sriov": Concern(plan_sriov, roles=("rt_network", "rt_domain")),
-    "network": Concern(plan_network, roles=("rt_network",)),
-    "irq": Concern(plan_irq, roles=("rt_irq",)),
-    "memory": Concern(plan_memory, roles=("rt_memory",)),
-    # A domain cannot start without its huge pages, so either role brings them.
-    "hugepages": Concern(plan_hugepages, roles=("rt_memory", "rt_domain")),
-    "clock": Concern(plan_clock, roles=("rt_clock",), needs_engine=False),
-    "workload": Concern(plan_workload, roles=("rt_workload",)),
-    "kvm": Concern(plan_kvm, roles=("rt_domain",), needs_engine=False, hypervisors_only=True),
-    "domain": Concern(plan_domain, roles=("rt_domain",), needs_engine=False, hypervisors_only=True),
+# The hosts' table gives the names and the order, and each name has its file in concerns/. The metrics file is written
+# after a run, and has no planner.
+CONCERNS: dict[str, Concern] = {
+    name: import_module(f".concerns.{name}", __package__).CONCERN for name in HOST_CONCERNS if name != "metrics"
 }
 TUNING_ROLES = list(dict.fromkeys(concern.roles[0] for concern in CONCERNS.values() if concern.roles))
 
 
 @dataclass(frozen=True)
 class HostPlan:
+    """Everything that is planned for one host, with the inputs that it was planned from."""
+
     inputs: Inputs
     concerns: dict[str, Plan]
     boot_arguments: list[str]
@@ -69,7 +43,8 @@ class HostPlan:
 
 
 def with_companions(chosen: Collection[str], options: Options) -> list[str]:
-    """The chosen concerns and those that they cannot do without, in order. All tuning needs TuneD out of the way."""
+    """Return the chosen concerns and the concerns that they depend on, in the order of applying."""
+    # All tuning needs TuneD out of the way.
     needed = {*chosen, "tuned"} if chosen else set()
     classes = [one for link in options["rt_network_interfaces"] for one in link["classes"]]
     if "network" in chosen and any(one["cpus"] is not None or one["workload"] for one in classes):
@@ -82,6 +57,7 @@ def with_companions(chosen: Collection[str], options: Options) -> list[str]:
 
 
 def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
+    """Run the planners of these concerns, and return the host's plan without the settings that rt_skip names."""
     plans = {}
     cautions = list(inputs.cautions)
     every = []
@@ -101,7 +77,7 @@ def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
 
 
 def _run_planner(inputs: Inputs, concern: str) -> tuple[list[Setting], list[Caution]]:
-    """One concern's settings and cautions. The user's own knobs come last, and replace ours."""
+    """Return a concern's settings and cautions. The user's own knobs come last, and replace ours."""
     yielded = list(CONCERNS[concern].planner(inputs))
     yielded += (knob for knob in knobs.users_knobs(inputs.options) if knobs.owner(knob) == concern)
     settings = {one.id: one for one in yielded if isinstance(one, Setting)}
@@ -122,11 +98,12 @@ def _without_skipped(inputs: Inputs, settings: list[Setting]) -> list[Setting]:
 
 
 def _as_plan(inputs: Inputs, concern: str, settings: list[Setting]) -> Plan:
+    """Return a concern's settings in the form in which the host stores them."""
     is_shared = not CONCERNS[concern].roles
     return Plan(
         machine_kind="" if is_shared else inputs.kind,
         topology="" if is_shared else format_cpus(inputs.cpus.usable),
-        isolated=inputs.isolated if concern in protection.CONCERNS else None,
+        isolated=inputs.isolated if HOST_CONCERNS[concern].isolation_rank else None,
         settings=[dict(vars(setting)) for setting in settings],
     )
 

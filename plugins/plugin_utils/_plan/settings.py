@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from ...module_utils._settings.file import HEADER
-from ...module_utils._settings.model import Setting
+from ...module_utils._settings.model import KindName, Setting
 
 _LISTENING_UNIT = """\
 [Unit]
@@ -23,6 +23,11 @@ WantedBy=multi-user.target
 """
 
 
+def setting(kind: KindName, target: str, value: Any, *, variable: str, why: str, **options: Any) -> Setting:
+    """Return a setting of any kind. Further keyword arguments become its options."""
+    return Setting(kind=kind, target=target, value=value, why=why, variable=variable, options=options)
+
+
 def sysctl(name: str, value: object, variable: str, why: str, **options: Any) -> Setting:
     return Setting(kind="sysctl", target=name, value=str(value), why=why, variable=variable, options=options)
 
@@ -32,29 +37,31 @@ def sysfs(path: str, value: object, variable: str, why: str, **options: Any) -> 
 
 
 def file(path: str, text: str, variable: str, why: str, **options: Any) -> Setting:
+    """Return a setting that writes a file, with our header comment before `text`."""
     return Setting(kind="file", target=path, value=HEADER + text, why=why, variable=variable, options=options)
 
 
-def unit(name: str, state: str, variable: str, why: str) -> Setting:
+def unit(name: str, state: Literal["on", "enabled", "off"], variable: str, why: str) -> Setting:
+    """Return a setting that gives an existing systemd unit a state."""
     return Setting(kind="unit", target=name, value=state, why=why, variable=variable)
 
 
-def own_unit(name: str, text: str, state: str | None, variable: str, why: str) -> Iterator[Setting]:
-    """A unit of ours. With no state, something else starts it."""
-    yield file(
-        f"/etc/systemd/system/{name}", text, variable=variable, why=why, **({"restart": name} if state == "on" else {})
-    )
+def own_unit(
+    name: str, text: str, state: Literal["on", "enabled"] | None, variable: str, why: str
+) -> Iterator[Setting]:
+    """Yield the settings that install a systemd unit and give it a state. With no state, something else starts it."""
+    restart = {"restart": name} if state == "on" else {}
+    yield file(f"/etc/systemd/system/{name}", text, variable=variable, why=why, **restart)
     if state:
-        yield Setting(
-            kind="unit", target=name, value=state, why=why, variable=variable, options={"is_helper": state == "on"}
-        )
+        yield setting("unit", name, state, variable=variable, why=why, is_helper=state == "on")
 
 
 def listening_unit(description: str, command: str) -> str:
-    """The text of a unit whose engine keeps running."""
+    """Return the text of a systemd service that keeps `command` running."""
     return _LISTENING_UNIT.format(description=description, command=command)
 
 
 def script(path: str, text: str, variable: str, why: str) -> Setting:
+    """Return a setting that installs an executable shell script."""
     value = f"#!/bin/sh\n{HEADER}{text}"
     return Setting(kind="file", target=path, value=value, why=why, variable=variable, options={"mode": 0o755})

@@ -12,7 +12,7 @@ from ....module_utils._settings.guests.domain import DomainOptions
 from ....module_utils._settings.model import Setting
 from ..._options import Options, refuse, within
 from ..input.sizes import size_kib
-from ..model import Caution, Guest, Inputs, Planned
+from ..model import Caution, Concern, Guest, Inputs, Planned
 from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, realtime_vcpus, source_of
 from ..resolve.guests.devices import addresses_of
 from ..resolve.guests.holders import summary_of
@@ -21,7 +21,7 @@ from ..resolve.priorities import thread_priorities
 
 
 def _cachetune(inputs: Inputs, guest: Guest, shares: list[Options]) -> Iterator[dict[str, Any]]:
-    """Each share is taken from every cache that its vCPUs run on."""
+    """Yield a guest's <cachetune> allocations: each share once for every cache that its vCPUs run on."""
     owners: dict[int, list[int]] = {}
     taken = set[tuple[int, int, int]]()
     for share in shares:
@@ -77,7 +77,8 @@ def _check_tsc(inputs: Inputs, entry: Options) -> Iterator[Caution]:
     yield Caution(f"{label(entry['name'], 'invariant_tsc')}: {problem}")
 
 
-def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> dict[str, Any]:
+def _domain_tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> dict[str, Any]:
+    """Return the tuning for a guest's domain XML: pins, priority, clocks and memory. What is left alone has no key."""
     kvmclock = keeps_kvmclock(entry["kvmclock"], inputs.options["rt_profile"])
     wants_tsc = not kvmclock if entry["invariant_tsc"] is None else entry["invariant_tsc"]
     priority = within(label(guest.name, "priority"), entry["priority"], low=1, high=99)
@@ -108,6 +109,7 @@ def _tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> d
 
 
 def _priority_cautions(inputs: Inputs, guest: Guest, priority: int) -> Iterator[Caution]:
+    """Warn if a guest's real-time vCPUs have a priority that can starve the kernel's threads."""
     starved = [f"{name} at {its}" for name, its in thread_priorities(inputs).items() if its <= priority]
     if guest.realtime_vcpus and starved:
         problem = f"can starve {', '.join(starved)}, and hang the host. Keep it below them"
@@ -128,13 +130,13 @@ def _mac_cautions(inputs: Inputs, guest: Guest) -> Iterator[Caution]:
 
 
 def _former_source(stored: Setting | None) -> DomainOptions:
-    """Keep a guest's last source in the plan while it has none, so that an edit made in between is still noticed."""
+    """Return the option that remembers a guest's last XML or image, so that a later edit of it is still noticed."""
     source = stored and (stored.options.get("source") or stored.options.get("former_source"))
     return {"former_source": source} if source else {}
 
 
-def _unused_keys(inputs: Inputs, guest: Guest, entry: Options) -> Iterator[Caution]:
-    """Refuse the keys that a new guest would ignore. For a guest that exists, they only warn."""
+def _check_unused_keys(inputs: Inputs, guest: Guest, entry: Options) -> Iterator[Caution]:
+    """Refuse the keys of an rt_domains entry that would have no effect. For a guest that exists, only warn."""
     faults = [f"{key} is used only with image" for key in ("linked", "uefi") if entry[key] and not entry["image"]]
     for index, nic in enumerate(entry["nics"]):
         unused = ("mac", "vlan", "queues") if nic["pci"] else ("queues",) if nic["sriov"] else ()
@@ -152,6 +154,8 @@ def _unused_keys(inputs: Inputs, guest: Guest, entry: Options) -> Iterator[Cauti
 
 
 def plan_domain(inputs: Inputs) -> Planned:
+    """Yield a setting for each guest's libvirt domain. A guest that has left the inventory keeps its stored one."""
+    # Only for its refusal of guests whose memory does not fit.
     huge_page_pools(inputs)
     entries = managed_entries(inputs.options)
     stored = {one["target"]: Setting(**one) for one in inputs.virtualisation["planned"]}
@@ -174,7 +178,7 @@ def plan_domain(inputs: Inputs) -> Planned:
             uri=inputs.options["rt_domain_uri"],
             source=source_of(entry, guest, domain_type),
         )
-        yield from _unused_keys(inputs, guest, entry)
+        yield from _check_unused_keys(inputs, guest, entry)
         if not options["source"]:
             options.update(_former_source(stored.get(target)))
         if entry["cachetune"] and inputs.options["rt_domain_tasks"]:
@@ -182,8 +186,11 @@ def plan_domain(inputs: Inputs) -> Planned:
         yield Setting(
             kind="domain",
             target=target,
-            value=_tuning(inputs, guest, entry=entry, domain_type=domain_type),
+            value=_domain_tuning(inputs, guest, entry=entry, domain_type=domain_type),
             why="give each vCPU a quiet CPU",
             variable="rt_domains",
             options=options,
         )
+
+
+CONCERN = Concern(plan_domain, roles=("rt_domain",), needs_engine=False, hypervisors_only=True)

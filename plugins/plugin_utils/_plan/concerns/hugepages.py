@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ....module_utils._machine.topology import NODE
-from ....module_utils._settings.model import Setting
-from ..model import Inputs, Planned
+from ..model import Concern, Inputs, Planned
 from ..resolve.guests.memory_pools import huge_page_pools
+from ..settings import setting
 
 
 def plan_hugepages(inputs: Inputs) -> Planned:
@@ -14,10 +14,9 @@ def plan_hugepages(inputs: Inputs) -> Planned:
         if size and kib:
             folder = f"{NODE}/node{node}" if node >= 0 else "/sys/kernel/mm"
             path = f"{folder}/hugepages/hugepages-{size}kB/nr_hugepages"
-            yield Setting(
-                kind="hugepages",
-                target=path,
-                value=str(kib // size),
-                why="spare guests most TLB misses",
-                variable="rt_memory_hugepages",
-            )
+            why = "spare guests most TLB misses"
+            yield setting("hugepages", path, str(kib // size), variable="rt_memory_hugepages", why=why)
+
+
+# A domain cannot start without its huge pages, so either role brings them.
+CONCERN = Concern(plan_hugepages, roles=("rt_memory", "rt_domain"))

@@ -10,11 +10,11 @@ from ....module_utils._settings.loaders.table import LOADERS
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Family, family_of
-from ..model import Caution, Inputs, Planned
+from ..model import Caution, Concern, Inputs, Planned
 from ..resolve.engine import engine_command, needed_paths
 from ..resolve.loader import loader_options, no_trial
 from ..resolve.next_kernel import next_kernel
-from ..settings import own_unit, script
+from ..settings import own_unit, script, setting
 
 _UPDATE = "quietcore-kernel-update.service"
 # The work is done once the waiting has ended, so also where a reboot ends it. The reboot waits for that.
@@ -31,7 +31,7 @@ TimeoutStopSec=600
 _START_UPDATE = f"if [ -d /run/systemd/system ]; then systemctl start --no-block {_UPDATE} || true; fi\n"
 
 
-def _own_packages(names: list[str]) -> list[str]:
+def _checked_package_names(names: list[str]) -> list[str]:
     for name in names:
         if not re.fullmatch(r"[a-z0-9][\w.+-]*\w|/[\w./+~@%-]+\.(deb|rpm)", name, re.ASCII):
             advice = "Give names such as linux-image-rt-amd64, or full paths of .deb or .rpm files on the host."
@@ -44,10 +44,11 @@ def _is_raspberry_pi(inputs: Inputs, family: Family) -> bool:
 
 
 def _lacks_a_pi_variant(inputs: Inputs, family: Family) -> bool:
+    """Return whether this is a Raspberry Pi for which its distribution's version has no RT kernel."""
     return _is_raspberry_pi(inputs, family) and inputs.machine["distribution_version"] in family.without_raspberry_pi
 
 
-def _suits(inputs: Inputs, family: Family, *, release: str, loader: str) -> bool:
+def _can_boot_distribution_kernel(inputs: Inputs, family: Family, *, release: str, loader: str) -> bool:
     """Whether this machine can be expected to boot the distribution's RT kernel."""
     machine = inputs.machine
     running = machine["kernel"]["release"]
@@ -63,7 +64,7 @@ def _suits(inputs: Inputs, family: Family, *, release: str, loader: str) -> bool
     )
 
 
-def _from_distribution(inputs: Inputs, family: Family, release: str) -> KernelSource:
+def _distribution_kernel_source(inputs: Inputs, family: Family, release: str) -> KernelSource:
     machine = inputs.machine
     is_pi = _is_raspberry_pi(inputs, family)
     names = {
@@ -88,19 +89,20 @@ def _from_distribution(inputs: Inputs, family: Family, release: str) -> KernelSo
 
 
 def _repositories(source: KernelSource) -> Planned:
-    """dnf looks for updates only in those that are switched on."""
+    """Yield the settings that switch the RT kernel's repositories on, so that dnf finds its updates."""
     for name in filter(None, dict.fromkeys((source["repository"], source["extra_repository"]))):
-        yield Setting(
-            kind="repository",
-            target=name,
-            value="on",
-            why="let the RT kernel's updates arrive",
+        yield setting(
+            "repository",
+            name,
+            "on",
             variable="rt_kernel_install",
-            options={"is_optional": name != source["repository"]},
+            why="let the RT kernel's updates arrive",
+            is_optional=name != source["repository"],
         )
 
 
-def _updates(inputs: Inputs, loader: str) -> Planned:
+def _update_hook(inputs: Inputs, loader: str) -> Planned:
+    """Yield the hook and the service that give a newly installed RT kernel its trial boot."""
     why = "let the RT kernel's updates arrive"
     text = _UPDATE_UNIT.format(
         paths=" ".join(needed_paths(inputs)),
@@ -113,7 +115,8 @@ def _updates(inputs: Inputs, loader: str) -> Planned:
     yield script(f"/etc/kernel/{hook}", _START_UPDATE, variable="rt_kernel_install", why=why)
 
 
-def _no_way_back(inputs: Inputs) -> Planned:
+def _no_trial_caution(inputs: Inputs) -> Planned:
+    """Warn if the next boot starts another kernel without a trial to fall back from."""
     reason = no_trial(inputs) or (
         "" if inputs.boot["chooses_kernel"] else "its package replaces the kernel that boots now"
     )
@@ -124,7 +127,7 @@ def _no_way_back(inputs: Inputs) -> Planned:
         )
 
 
-def _attaching(inputs: Inputs, source: KernelSource) -> Planned:
+def _ubuntu_pro_caution(inputs: Inputs, source: KernelSource) -> Planned:
     """Warn that installing the kernel attaches the machine to Ubuntu Pro."""
     is_installed = inputs.machine["kernel"]["realtime"] or inputs.boot["realtime"]
     if source["pro"] is not None and inputs.options["rt_kernel_pro_token"] and not (is_installed or inputs.auditing):
@@ -134,42 +137,42 @@ def _attaching(inputs: Inputs, source: KernelSource) -> Planned:
         )
 
 
-def plan_kernel(inputs: Inputs) -> Planned:
-    options = inputs.options
-    machine = inputs.machine
-    if not options["rt_kernel_install"]:
-        return
-    release = options["rt_kernel_version"] or ""
-    repository = options["rt_kernel_repository"]
+def _wanted_release(inputs: Inputs, family: Family | None) -> str:
+    """Return the kernel release that rt_kernel_version names, with the RT flavour added. Empty means the newest."""
+    release = inputs.options["rt_kernel_version"] or ""
     if release and not re.fullmatch(r"\d+\.\d+\.\d+[a-z0-9._+~-]*", release):
         raise refuse("rt_kernel_version", release, "give a release as uname -r prints it, such as 6.1.0-50-rt-amd64.")
+    flavour = family and family.flavours.get(inputs.machine["architecture"])
+    lacks_flavour = release and flavour and not inputs.options["rt_kernel_packages"] and "rt" not in release
+    return f"{release}-{flavour}" if lacks_flavour else release
+
+
+def _kernel_source(inputs: Inputs, family: Family | None, *, release: str, loader: str) -> KernelSource:
+    """Return the packages that bring the RT kernel: the user's own, else the distribution's if they suit, else none."""
+    packages = _checked_package_names(inputs.options["rt_kernel_packages"])
+    if family and not packages:
+        if _can_boot_distribution_kernel(inputs, family, release=release, loader=loader):
+            return _distribution_kernel_source(inputs, family, release)
+        if _lacks_a_pi_variant(inputs, family) and not (inputs.auditing or inputs.machine["kernel"]["realtime"]):
+            advice = "Name your own in rt_kernel_packages, upgrade, or set it to false."
+            raise refuse("rt_kernel_install", True, f"this version has no RT kernel for a Raspberry Pi. {advice}")
+    return KernelSource(
+        packages=packages, headers=[], repository="", pro=None, extras=[], extra_repository="", release_suffix=""
+    )
+
+
+def plan_kernel(inputs: Inputs) -> Planned:
+    options = inputs.options
+    if not options["rt_kernel_install"]:
+        return
+    family = family_of(inputs.machine)
+    release = _wanted_release(inputs, family)
+    repository = options["rt_kernel_repository"]
     if repository and not re.fullmatch(r"\w[\w.:-]*", repository, re.ASCII):
         raise refuse("rt_kernel_repository", repository, "give one id as `dnf repolist --all` prints it.")
-    family = family_of(machine)
-    flavour = family and family.flavours.get(machine["architecture"])
-    if release and flavour and not options["rt_kernel_packages"] and "rt" not in release:
-        release += f"-{flavour}"
     loader = loader_options(inputs)
-    source = KernelSource(
-        packages=_own_packages(options["rt_kernel_packages"]),
-        headers=[],
-        repository="",
-        pro=None,
-        extras=[],
-        extra_repository="",
-        release_suffix="",
-    )
-    if family and not source["packages"] and _suits(inputs, family, release=release, loader=loader["loader"]):
-        source = _from_distribution(inputs, family, release)
-    if (
-        family
-        and not source["packages"]
-        and _lacks_a_pi_variant(inputs, family)
-        and not (inputs.auditing or machine["kernel"]["realtime"])
-    ):
-        advice = "Name your own in rt_kernel_packages, upgrade, or set it to false."
-        raise refuse("rt_kernel_install", True, f"this version has no RT kernel for a Raspberry Pi. {advice}")
-    yield from _attaching(inputs, source)
+    source = _kernel_source(inputs, family, release=release, loader=loader["loader"])
+    yield from _ubuntu_pro_caution(inputs, source)
     source["repository"] = repository or source["repository"]
     if not release:
         yield from _repositories(source)
@@ -189,7 +192,10 @@ def plan_kernel(inputs: Inputs) -> Planned:
         },
     )
     if loader["loader"] in LOADERS:
-        yield from _no_way_back(inputs)
+        yield from _no_trial_caution(inputs)
         can_choose = inputs.boot["chooses_kernel"] or LOADERS[loader["loader"]].lists_kernels
         if can_choose and inputs.systemd and not release:
-            yield from _updates(inputs, loader["loader"])
+            yield from _update_hook(inputs, loader["loader"])
+
+
+CONCERN = Concern(plan_kernel, roles=("rt_kernel",))

@@ -11,10 +11,10 @@ from ....module_utils._machine.apparmor import LOCAL_RULES, READ_CPUS_OF_NODES, 
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Libvirt, libvirt_of
-from ..model import Caution, Guest, Inputs, Planned
+from ..model import Caution, Concern, Guest, Inputs, Planned
 from ..resolve.guests.holders import summary_of
 from ..resolve.guests.memory_pools import has_mount_for_2m_pages
-from ..settings import file, unit
+from ..settings import file, setting, unit
 
 _OPTIONS = {"kvm.kvmclock_periodic_sync": 0}
 # Pause-loop exits only help where vCPUs share a CPU.
@@ -22,6 +22,7 @@ _VENDOR_OPTIONS = {"GenuineIntel": {"kvm_intel.ple_gap": 0}, "AuthenticAMD": {"k
 
 
 def _check_virtualisation(inputs: Inputs) -> Iterator[Caution]:
+    """Refuse a hypervisor without hardware virtualisation. For a dump, only warn."""
     if inputs.virtualisation["kvm"] or {"vmx", "svm"} & set(inputs.machine["cpu_flags"]) or inputs.machine["container"]:
         return
     problem = "this machine has no hardware virtualisation: there is no /dev/kvm, and no vmx or svm flag"
@@ -31,7 +32,7 @@ def _check_virtualisation(inputs: Inputs) -> Iterator[Caution]:
         yield Caution("the dump shows no hardware virtualisation")
 
 
-def _module_options(inputs: Inputs) -> dict[str, str]:
+def _kvm_module_options(inputs: Inputs) -> dict[str, str]:
     defaults = {**_OPTIONS, **_VENDOR_OPTIONS.get(inputs.machine["cpu_vendor"], {})} if inputs.x86 else {}
     options = {}
     for name, value in {**defaults, **inputs.options["rt_domain_kvm_options"]}.items():
@@ -48,7 +49,10 @@ def _module_options(inputs: Inputs) -> dict[str, str]:
 
 
 def _daemons(inputs: Inputs, libvirt: Libvirt) -> Iterator[Setting]:
-    """The kind that the host has stays: systemd stops the modular daemons when libvirtd starts, and the reverse."""
+    """Yield the settings that start libvirt's daemons, modular or not, as the host already has them.
+
+    systemd stops the modular daemons when libvirtd starts, and the reverse.
+    """
     in_use = inputs.virtualisation["daemons"]
     is_modular = "virtqemud" in in_use if in_use else bool(libvirt.helper_daemons)
     daemon, *helpers = ("virtqemud", *libvirt.helper_daemons) if is_modular else ("libvirtd",)
@@ -72,43 +76,39 @@ def _apparmor_rules(inputs: Inputs) -> Iterator[Setting]:
         SIZE_HUGE_MEMFD: any(_has_huge_memfd(inputs, guest) for guest in inputs.guests),
     }
     if rules := [rule for rule in inputs.virtualisation["lacking_apparmor_rules"] if is_needed[rule]]:
-        yield Setting(
-            kind="added_lines",
-            target=LOCAL_RULES,
-            value="".join(f"{rule}\n" for rule in rules),
-            why="let a guest with bound memory or huge pages start under AppArmor",
+        yield setting(
+            "added_lines",
+            LOCAL_RULES,
+            "".join(f"{rule}\n" for rule in rules),
             variable="rt_domains",
+            why="let a guest with bound memory or huge pages start under AppArmor",
         )
 
 
-def plan_kvm(inputs: Inputs) -> Planned:
-    yield from _check_virtualisation(inputs)
-    libvirt = libvirt_of(inputs.machine)
+def _libvirt_packages(inputs: Inputs, libvirt: Libvirt) -> Setting:
     architecture = inputs.machine["architecture"]
     packages = [*libvirt.packages, libvirt.qemu.get(architecture, libvirt.qemu[""])]
-    imaged = [entry for entry in inputs.options["rt_domains"] if entry["image"]]
-    packages += libvirt.image_tools if imaged else ()
+    if imaged := [entry for entry in inputs.options["rt_domains"] if entry["image"]]:
+        packages += libvirt.image_tools
     if any(entry["uefi"] for entry in imaged):
         packages.append(libvirt.uefi.get(architecture, libvirt.uefi[""]))
-    yield Setting(
-        kind="packages",
-        target="libvirt and QEMU",
-        value=packages,
-        why="run the guests",
-        variable="rt_domains",
-        options={"by_dnf": True} if libvirt.by_dnf else {},
-    )
+    options = {"by_dnf": True} if libvirt.by_dnf else {}
+    return setting("packages", "libvirt and QEMU", packages, variable="rt_domains", why="run the guests", **options)
+
+
+def plan_kvm(inputs: Inputs) -> Planned:
+    libvirt = libvirt_of(inputs.machine)
+    yield from _check_virtualisation(inputs)
+    yield _libvirt_packages(inputs, libvirt)
     yield from _daemons(inputs, libvirt)
     yield from _apparmor_rules(inputs)
-    if options := _module_options(inputs):
+    if options := _kvm_module_options(inputs):
         why = "spare vCPUs needless exits and periodic work"
         lines = "".join(f"options {name.replace('.', ' ')}={value}\n" for name, value in options.items())
         yield file("/etc/modprobe.d/quietcore-kvm.conf", lines, variable="rt_domain_kvm_options", why=why)
         for name, value in options.items():
-            yield Setting(
-                kind="module_option",
-                target=f"/sys/module/{name.replace('.', '/parameters/')}",
-                value=value,
-                why=why,
-                variable="rt_domain_kvm_options",
-            )
+            path = f"/sys/module/{name.replace('.', '/parameters/')}"
+            yield setting("module_option", path, value, variable="rt_domain_kvm_options", why=why)
+
+
+CONCERN = Concern(plan_kvm, roles=("rt_domain",), needs_engine=False, hypervisors_only=True)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from ....module_utils._machine.cpus import to_mask
 from ....module_utils._settings.model import Setting
 from ..._options import within
-from ..model import Inputs, Planned
+from ..model import Concern, Inputs, Planned
 from ..resolve.engine import engine_command, late_mounts
 from ..resolve.next_kernel import next_kernel
 from ..resolve.priorities import thread_priorities
-from ..settings import file, own_unit, sysctl, sysfs
+from ..settings import file, own_unit, setting, sysctl, sysfs
 
 _FAIR_SERVER = "/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime"
 _HOLD_UNIT = """\
@@ -29,21 +29,19 @@ WantedBy=multi-user.target
 
 
 def _brief_fair_server(inputs: Inputs) -> Iterator[Setting]:
+    """Yield the settings that shorten the fair server's turn for starved normal tasks on the isolated CPUs."""
     variable = "rt_scheduler_fair_server_runtime_us"
     runtime_ns = within(variable, inputs.options[variable], low=10, high=950_000) * 1000
     why = "give starved normal tasks a brief turn, where the kernel would pause real-time threads for 50 ms"
     yield sysfs(_FAIR_SERVER, runtime_ns, variable=variable, why=why, cpus=inputs.isolated, unless_hidden=True)
     path = _FAIR_SERVER.format(cpu=min(inputs.cpus.isolated))
-    yield Setting(
-        kind="fair_server",
-        target=path,
-        value="reported",
-        why="say what can still pause them",
-        variable="rt_scheduler_fair_server",
+    yield setting(
+        "fair_server", path, "reported", variable="rt_scheduler_fair_server", why="say what can still pause them"
     )
 
 
 def _throttling(inputs: Inputs) -> Iterator[Setting]:
+    """Yield the settings that switch RT throttling off, and that shorten or stop the fair server."""
     throttling = inputs.options["rt_scheduler_throttling"]
     # On an ordinary kernel, throttling is all that saves a CPU from a runaway FIFO task.
     is_realtime = inputs.machine["kernel"]["realtime"] or next_kernel(inputs).is_realtime
@@ -62,7 +60,7 @@ def _throttling(inputs: Inputs) -> Iterator[Setting]:
         yield sysfs(_FAIR_SERVER, 0, variable="rt_scheduler_fair_server", why=why, cpus=inputs.isolated)
 
 
-def _holds_cpusets(inputs: Inputs) -> bool:
+def _wants_cpuset_controller(inputs: Inputs) -> bool:
     """Whether to switch the cpuset controller on at boot.
 
     It widens the affinity of later services, which only isolated CPUs can afford. No probe tells kernels apart.
@@ -74,6 +72,59 @@ def _holds_cpusets(inputs: Inputs) -> bool:
     return forgetful and pinned and inputs.systemd and inputs.options["rt_isolation"] == "boot"
 
 
+def _timer_migration(inputs: Inputs) -> Setting:
+    migration = int(inputs.options["rt_scheduler_timer_migration"])
+    why = "let timers leave the isolated CPUs" if migration else "keep a task's wake-up on its own CPU"
+    return sysctl("kernel.timer_migration", migration, variable="rt_scheduler_timer_migration", why=why)
+
+
+def _console_loglevel(level: int) -> Setting:
+    variable = "rt_scheduler_console_loglevel"
+    why = "print less to the console, which holds up the CPU that prints"
+    return sysctl("kernel.printk", within(variable, level, low=1, high=8), variable, why, first_number=True)
+
+
+def _hold_cpusets(inputs: Inputs) -> Setting:
+    """Return the setting that keeps the cpuset cgroup controller switched on from boot."""
+    variable = "rt_scheduler_hold_cpusets"
+    why = "keep a later unit from unpinning every thread"
+    return setting("cpuset_controller", "cpuset controller", "on", variable=variable, why=why, cpus=inputs.housekeeping)
+
+
+def _cpuset_partition(inputs: Inputs) -> Setting:
+    why = "keep all other cgroups and the load balancer off the isolated CPUs"
+    return setting("cpuset", "cpuset partition", inputs.isolated, variable="rt_isolation", why=why, cpu_bound=True)
+
+
+def _kernel_thread_priority(inputs: Inputs, name: str, priority: int) -> Setting:
+    variable = "rt_scheduler_thread_priorities"
+    why = "keep FIFO vCPUs from starving the kernel's threads"
+    return setting("thread", name, f"fifo {priority}", variable=variable, why=why, cpus=inputs.isolated)
+
+
+def _workqueues_on_housekeeping(inputs: Inputs) -> Iterator[Setting]:
+    why = "run deferred kernel work on the housekeeping CPUs"
+    for path in ("/sys/devices/virtual/workqueue/cpumask", "/sys/bus/workqueue/devices/writeback/cpumask"):
+        yield sysfs(path, to_mask(inputs.cpus.housekeeping), variable="rt_scheduler_workqueues", why=why, mask=True)
+
+
+def _services_on_housekeeping(inputs: Inputs) -> Iterator[Setting]:
+    variable = "rt_scheduler_systemd_affinity"
+    why = "start services on the housekeeping CPUs"
+    text = f"[Manager]\nCPUAffinity=\nCPUAffinity={inputs.housekeeping}\n"
+    yield file("/etc/systemd/system.conf.d/quietcore.conf", text, variable=variable, why=why)
+    options = {"cpu_bound": True, "isolation": inputs.options["rt_isolation"]}
+    yield setting("systemd_affinity", "CPUs of services", inputs.housekeeping, variable=variable, why=why, **options)
+
+
+def _hold_timestamping(inputs: Inputs) -> Iterator[Setting]:
+    """Yield the service that holds a timestamping socket open."""
+    order = "After=quietcore.service\n" if late_mounts(inputs) else ""
+    text = _HOLD_UNIT.format(command=engine_command(inputs, "hold"), order=order)
+    why = "keep ping and the like from interrupting every CPU"
+    yield from own_unit("quietcore-hold.service", text, state="on", variable="rt_scheduler_hold_timestamping", why=why)
+
+
 def plan_scheduler(inputs: Inputs) -> Planned:
     options = inputs.options
     if not options["rt_scheduler_watchdog"]:
@@ -82,78 +133,28 @@ def plan_scheduler(inputs: Inputs) -> Planned:
         yield sysctl("kernel.watchdog", 0, variable="rt_scheduler_watchdog", why="stop the lockup detectors")
     # After the watchdogs, since stopping those needs a turn on every CPU.
     yield from _throttling(inputs)
-    migration = int(options["rt_scheduler_timer_migration"])
-    why = "let timers leave the isolated CPUs" if migration else "keep a task's wake-up on its own CPU"
-    yield sysctl("kernel.timer_migration", migration, variable="rt_scheduler_timer_migration", why=why)
+    yield _timer_migration(inputs)
     if not options["rt_scheduler_numa_balancing"]:
-        yield sysctl(
-            "kernel.numa_balancing",
-            0,
-            variable="rt_scheduler_numa_balancing",
-            why="stop the NUMA scans, which make running tasks fault",
-        )
-    variable = "rt_scheduler_console_loglevel"
-    if (level := options[variable]) is not None:
-        why = "print less to the console, which holds up the CPU that prints"
-        yield sysctl(
-            "kernel.printk", within(variable, level, low=1, high=8), variable=variable, why=why, first_number=True
-        )
+        why = "stop the NUMA scans, which make running tasks fault"
+        yield sysctl("kernel.numa_balancing", 0, variable="rt_scheduler_numa_balancing", why=why)
+    if (level := options["rt_scheduler_console_loglevel"]) is not None:
+        yield _console_loglevel(level)
+    # Read first, so that a bad priority is refused on a host without isolated CPUs too.
     priorities = thread_priorities(inputs)
     if not inputs.cpus.isolated:
         return
-    if _holds_cpusets(inputs):
-        why = "keep a later unit from unpinning every thread"
-        cpus = {"cpus": inputs.housekeeping}
-        yield Setting(
-            kind="cpuset_controller",
-            target="cpuset controller",
-            value="on",
-            why=why,
-            variable="rt_scheduler_hold_cpusets",
-            options=cpus,
-        )
+    if _wants_cpuset_controller(inputs):
+        yield _hold_cpusets(inputs)
     if options["rt_isolation"] == "cpuset":
-        why = "keep all other cgroups and the load balancer off the isolated CPUs"
-        yield Setting(
-            kind="cpuset",
-            target="cpuset partition",
-            value=inputs.isolated,
-            why=why,
-            variable="rt_isolation",
-            options={"cpu_bound": True},
-        )
+        yield _cpuset_partition(inputs)
     for name, priority in priorities.items():
-        why = "keep FIFO vCPUs from starving the kernel's threads"
-        yield Setting(
-            kind="thread",
-            target=name,
-            value=f"fifo {priority}",
-            why=why,
-            variable="rt_scheduler_thread_priorities",
-            options={"cpus": inputs.isolated},
-        )
+        yield _kernel_thread_priority(inputs, name, priority)
     if options["rt_scheduler_workqueues"]:
-        for path in ("/sys/devices/virtual/workqueue/cpumask", "/sys/bus/workqueue/devices/writeback/cpumask"):
-            why = "run deferred kernel work on the housekeeping CPUs"
-            yield sysfs(path, to_mask(inputs.cpus.housekeeping), variable="rt_scheduler_workqueues", why=why, mask=True)
+        yield from _workqueues_on_housekeeping(inputs)
     if options["rt_scheduler_systemd_affinity"] and inputs.systemd:
-        text = f"[Manager]\nCPUAffinity=\nCPUAffinity={inputs.housekeeping}\n"
-        why = "start services on the housekeeping CPUs"
-        variable = "rt_scheduler_systemd_affinity"
-        yield file("/etc/systemd/system.conf.d/quietcore.conf", text, variable=variable, why=why)
-        about = {"cpu_bound": True, "isolation": options["rt_isolation"]}
-        yield Setting(
-            kind="systemd_affinity",
-            target="CPUs of services",
-            value=inputs.housekeeping,
-            why=why,
-            variable=variable,
-            options=about,
-        )
+        yield from _services_on_housekeeping(inputs)
     if options["rt_scheduler_hold_timestamping"] and inputs.systemd:
-        order = "After=quietcore.service\n" if late_mounts(inputs) else ""
-        text = _HOLD_UNIT.format(command=engine_command(inputs, "hold"), order=order)
-        why = "keep ping and the like from interrupting every CPU"
-        yield from own_unit(
-            "quietcore-hold.service", text, state="on", variable="rt_scheduler_hold_timestamping", why=why
-        )
+        yield from _hold_timestamping(inputs)
+
+
+CONCERN = Concern(plan_scheduler, roles=("rt_scheduler",))

@@ -9,12 +9,12 @@ from ....module_utils._machine.devices.port_names import address_in, label_of
 from ....module_utils._machine.devices.sriov import find_port, nics_of_ports
 from ....module_utils._settings.model import Setting
 from ..distributions import NETWORK_TOOLS
-from ..model import Caution, Inputs, Planned
+from ..model import Caution, Concern, Function, Inputs, Planned
 from ..resolve.engine import engine_command
 from ..resolve.guests.holders import held_by
 from ..resolve.network.pools import hosts_functions
 from ..resolve.network.ports import former_name_cautions
-from ..settings import file, own_unit
+from ..settings import file, own_unit, setting
 
 _VARIABLE = "rt_sriov"
 _UNIT = """\
@@ -70,6 +70,7 @@ def _unmanaged(inputs: Inputs, spared: Mapping[str, list[int]]) -> Iterator[Sett
 
 
 def _cautions(inputs: Inputs, counts: Mapping[str, int]) -> Iterator[Caution]:
+    """Warn of renamed SR-IOV ports, of other scripts that make VFs, and of VFs that the host uses."""
     for key, entry in inputs.options[_VARIABLE].items():
         pool = inputs.pools.get(str(key).strip().lower())
         if entry and pool and pool.port:
@@ -88,6 +89,16 @@ def _cautions(inputs: Inputs, counts: Mapping[str, int]) -> Iterator[Caution]:
                 )
 
 
+def _trust_and_spoofchk(function: Function) -> Iterator[Setting]:
+    """Yield the settings for a VF's trust and spoofchk flags, where the inventory gives them."""
+    why = "let the guest use the addresses that its inventory allows"
+    for flag, is_on in (("trust", function["trust"]), ("spoofchk", function["spoofchk"])):
+        if is_on is not None:
+            target = f"{label_of(function['pf'])} VF {function['number']} {flag}"
+            options = {"pf": function["pf"], "number": function["number"], "flag": flag}
+            yield setting("function_flag", target, "on" if is_on else "off", variable=_VARIABLE, why=why, **options)
+
+
 def plan_sriov(inputs: Inputs) -> Planned:
     functions = [function for guest in inputs.guests for function in guest.functions]
     counts = {pool.pf: pool.least for pool in inputs.pools.values()}
@@ -97,14 +108,8 @@ def plan_sriov(inputs: Inputs) -> Planned:
     if not counts:
         return
     why = "give guests a NIC of their own"
-    yield Setting(
-        kind="packages",
-        target="the command ip",
-        value=[NETWORK_TOOLS["ip"]],
-        why=why,
-        variable=_VARIABLE,
-        options={"commands": ["ip"], "mib": 20},
-    )
+    packages = [NETWORK_TOOLS["ip"]]
+    yield setting("packages", "the command ip", packages, variable=_VARIABLE, why=why, commands=["ip"], mib=20)
     if inputs.systemd:
         text = _UNIT.format(command=engine_command(inputs, "make-functions"))
         yield from own_unit("quietcore-sriov.service", text, state="enabled", variable=_VARIABLE, why=why)
@@ -112,22 +117,10 @@ def plan_sriov(inputs: Inputs) -> Planned:
     spared = {pf: sorted({*hosts_functions(inputs, pf), *_used_by_host(inputs, pf)}) for pf in counts}
     yield from _unmanaged(inputs, spared)
     for pf, count in counts.items():
-        yield Setting(
-            kind="function_count",
-            target=f"VFs of {label_of(pf)}",
-            value=count,
-            why=why,
-            variable=_VARIABLE,
-            options={"pf": pf, "hosts_functions": spared[pf]},
-        )
+        target = f"VFs of {label_of(pf)}"
+        yield setting("function_count", target, count, variable=_VARIABLE, why=why, pf=pf, hosts_functions=spared[pf])
     for function in functions:
-        for flag, is_on in (("trust", function["trust"]), ("spoofchk", function["spoofchk"])):
-            if is_on is not None:
-                yield Setting(
-                    kind="function_flag",
-                    target=f"{label_of(function['pf'])} VF {function['number']} {flag}",
-                    value="on" if is_on else "off",
-                    why="let the guest use the addresses that its inventory allows",
-                    variable=_VARIABLE,
-                    options={"pf": function["pf"], "number": function["number"], "flag": flag},
-                )
+        yield from _trust_and_spoofchk(function)
+
+
+CONCERN = Concern(plan_sriov, roles=("rt_network", "rt_domain"))

@@ -14,13 +14,15 @@ from ..._options import Options, refuse, within
 from ..input.cpu_lists import is_word
 from ..input.names import unit_name
 from ..input.sizes import size_kib
-from ..model import Inputs, Planned, PlannedService
-from ..settings import file, unit
+from ..model import Concern, Inputs, Planned, PlannedService
+from ..settings import file, setting, unit
 
+_WHY_OFF = "switch off what the inventory lists"
 _UNIT_TYPES = (".service", ".socket", ".timer", ".path")
 _LIFELINES = re.compile(
     r"(sshd?|dbus.*|networking|NetworkManager|systemd-(networkd|udevd|journald).*|quietcore.*)\.\w+"
 )
+# The services that another variable decides about.
 _OWNED = {
     "irqbalance.service": "rt_irq_balance",
     "ksm.service": "rt_memory_ksm",
@@ -34,95 +36,82 @@ def _memlock_kib(variable: str, value: object) -> int | None:
 
 
 def _drop_in(inputs: Inputs, name: str, service: PlannedService) -> Setting:
+    """Return the systemd drop-in that gives a real-time service its CPUs, priority and limits."""
     where = f"rt_workload_services[{name}]"
     entry = service.entry
     cpus = format_cpus(service.cpus)
     memlock = _memlock_kib(f"{where}.memlock", entry["memlock"])
     rtprio = service.priority if entry["rtprio"] is None else within(f"{where}.rtprio", entry["rtprio"], low=0, high=98)
-    lines = [
-        "[Service]",
-        "CPUAffinity=",
-        f"CPUAffinity={cpus}",
-        f"LimitMEMLOCK={f'{memlock}K' if memlock else 'infinity'}",
-    ]
-    lines += [f"LimitRTPRIO={rtprio}"] if rtprio else []
-    lines += (
-        [f"CPUSchedulingPolicy={service.policy}", f"CPUSchedulingPriority={service.priority}"] if service.policy else []
-    )
-    lines += (
-        [f"Slice={SLICE}"]
-        if inputs.options["rt_isolation"] == "cpuset" and service.cpus <= inputs.cpus.isolated
-        else []
-    )
+    lines = ["[Service]", "CPUAffinity=", f"CPUAffinity={cpus}"]
+    lines.append(f"LimitMEMLOCK={memlock}K" if memlock else "LimitMEMLOCK=infinity")
+    if rtprio:
+        lines.append(f"LimitRTPRIO={rtprio}")
+    if service.policy:
+        lines += [f"CPUSchedulingPolicy={service.policy}", f"CPUSchedulingPriority={service.priority}"]
+    if inputs.options["rt_isolation"] == "cpuset" and service.cpus <= inputs.cpus.isolated:
+        lines.append(f"Slice={SLICE}")
     scheduling = f"{service.policy} {service.priority}" if service.policy else ""
     options = {"unit": name, "cpus": cpus, "scheduling": scheduling, "free_threads": entry["free_threads"]}
+    options["summary"] = f"CPU {cpus} {scheduling}".strip()
     text = HEADER + "\n".join(lines) + "\n"
     why = "start it on its CPUs, at its priority"
-    return Setting(
-        kind="service",
-        target=f"workload {name}",
-        value=text,
-        why=why,
-        variable="rt_workload_services",
-        options={**options, "summary": f"CPU {cpus} {scheduling}".strip()},
-    )
+    return setting("service", f"workload {name}", text, variable="rt_workload_services", why=why, **options)
 
 
-def _group_limits(groups: list[Options]) -> Iterator[str]:
-    for entry in groups:
+def _limits_file(groups: list[Options]) -> Setting:
+    """Return the limits.d file that gives groups of users their rtprio and memlock limits."""
+    names = [entry["name"].removeprefix("@") for entry in groups]
+    text = ""
+    for name, entry in zip(names, groups):
         where = f"rt_workload_groups[{entry['name']}]"
-        name = entry["name"].removeprefix("@")
         if not re.fullmatch(r"\w[\w.@-]*", name, re.ASCII):
             raise refuse(f"{where}.name", name, "give the name of a group of users, without spaces.")
-        yield f"@{name} - rtprio {within(f'{where}.rtprio', entry['rtprio'], low=0, high=98)}\n"
-        yield f"@{name} - memlock {_memlock_kib(f'{where}.memlock', entry['memlock']) or 'unlimited'}\n"
+        text += f"@{name} - rtprio {within(f'{where}.rtprio', entry['rtprio'], low=0, high=98)}\n"
+        text += f"@{name} - memlock {_memlock_kib(f'{where}.memlock', entry['memlock']) or 'unlimited'}\n"
+    why = "let these users lock memory and take real-time priorities"
+    return file("/etc/security/limits.d/quietcore.conf", text, variable="rt_workload_groups", why=why, groups=names)
 
 
-def _switched_off(inputs: Inputs) -> Iterator[Setting]:
+def _services_off(inputs: Inputs) -> Iterator[Setting]:
     variable = "rt_workload_services_off"
-    why = "switch off what the inventory lists"
     for name in (unit_name(variable, one, _UNIT_TYPES) for one in inputs.options[variable]):
         if _LIFELINES.fullmatch(name) or name in inputs.services:
             raise refuse(variable, name, "our own connection or tuning needs it. Take it off this list.")
         if name in _OWNED:
             raise refuse(variable, name, f"{_OWNED[name]} decides that. Take it off this list.")
-        yield unit(name, "off", variable=variable, why=why)
+        yield unit(name, "off", variable=variable, why=_WHY_OFF)
+
+
+def _drivers_off(inputs: Inputs) -> Iterator[Setting]:
     variable = "rt_workload_drivers_off"
     for given in inputs.options[variable]:
         if not re.fullmatch(r"\w{1,55}", name := given.strip().removesuffix(".ko").replace("-", "_"), re.ASCII):
             raise refuse(variable, given, "this is not a module's name. Write it as lsmod shows it.")
-        yield Setting(
-            kind="driver", target=f"driver {name}", value=name, why=why, variable=variable, options={"summary": "off"}
-        )
+        yield setting("driver", f"driver {name}", name, variable=variable, why=_WHY_OFF, summary="off")
 
 
 def plan_workload(inputs: Inputs) -> Planned:
     if inputs.services and not inputs.systemd:
         raise RtError("rt_workload_services needs systemd. Start the program with taskset and chrt in your own init.")
-    yield from _switched_off(inputs)
-    if limits := "".join(_group_limits(inputs.options["rt_workload_groups"])):
-        why = "let these users lock memory and take real-time priorities"
-        groups = [entry["name"].removeprefix("@") for entry in inputs.options["rt_workload_groups"]]
-        yield file(
-            "/etc/security/limits.d/quietcore.conf", limits, variable="rt_workload_groups", why=why, groups=groups
-        )
+    yield from _services_off(inputs)
+    yield from _drivers_off(inputs)
+    if groups := inputs.options["rt_workload_groups"]:
+        yield _limits_file(groups)
     yield from (_drop_in(inputs, name, service) for name, service in inputs.services.items())
     if cpus := format_cpus(inputs.cpus.isolated - inputs.cpus.reserved):
         options = {"cpus": cpus, "isolated": inputs.isolated, "units": list(inputs.services)}
         why = "show who else uses them"
-        yield Setting(
-            kind="strangers",
-            target="strangers on isolated CPUs",
-            value="listed",
-            why=why,
-            variable="rt_workload_services",
-            options=options,
+        yield setting(
+            "strangers", "strangers on isolated CPUs", "listed", variable="rt_workload_services", why=why, **options
         )
     if inputs.cpus.reserved:
-        yield Setting(
-            kind="poll_threads",
-            target="the poll threads of Open vSwitch",
-            value=format_cpus(inputs.cpus.reserved),
-            why="prove that DPDK polls on the CPUs that are kept for it",
+        yield setting(
+            "poll_threads",
+            "the poll threads of Open vSwitch",
+            format_cpus(inputs.cpus.reserved),
             variable="rt_reserved",
+            why="prove that DPDK polls on the CPUs that are kept for it",
         )
+
+
+CONCERN = Concern(plan_workload, roles=("rt_workload",))
