@@ -49,8 +49,8 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import RtError
-from ..module_utils._measure import custom, cyclictest, tools
-from ..module_utils._measure.result import UNITS, Evidence, evidence_of
+from ..module_utils._measure.tools import custom, cyclictest, parsing
+from ..module_utils._measure.tools.result import UNITS, Evidence, evidence_of
 from ..module_utils._sizes import require_bounded
 
 
@@ -58,8 +58,8 @@ def _read(text: str, pattern: str | None, json_key: str | None, unit: str) -> Ev
     if unit not in UNITS:
         raise RtError(f"unit={unit!r}: choose from {', '.join(UNITS)}.")
     if pattern or json_key:
-        return tools.parse(custom.NAME, text, pattern=pattern, json_key=json_key, unit=unit)
-    result = tools.parse(None, text)
+        return parsing.parse(custom.NAME, text, pattern=pattern, json_key=json_key, unit=unit)
+    result = parsing.parse(None, text)
     if unit == "us":
         return result
     if unit == "ns" and result["tool"] == "cyclictest" and '"cycles"' not in text:

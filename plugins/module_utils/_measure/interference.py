@@ -11,7 +11,7 @@ from typing import Any
 from .._machine.devices.interrupts import fired, read_interrupts
 from .._machine.host import Host
 from .._machine.threads import all_threads
-from .result import ToolRun
+from .tools.result import ToolRun
 
 _SMI_COUNT = 0x34
 _TOOLS_OWN = re.compile(r"timerlat.*|hwlatd.*")

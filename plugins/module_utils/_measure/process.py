@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._errors import RtError
-from .cyclictest import STATUS_LINE
 from .folder import Folder
 from .launch import launch
-from .tools import OUTPUT_LIMIT_MIB
+from .tools.cyclictest import STATUS_LINE
+from .tools.parsing import OUTPUT_LIMIT_MIB
 
 _STATUS_FRAME = re.compile(rb"#-+\n# cyclictest current status:\n(.*?)#-+\n", re.DOTALL)
 

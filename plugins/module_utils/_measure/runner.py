@@ -13,14 +13,15 @@ from itertools import groupby
 from typing import Any, NoReturn
 
 from .._errors import RtError
-from . import custom, round_trip, tracing
+from . import tracing
 from .folder import Folder
 from .interference import InterferenceSampler
 from .launch import is_confined
 from .loads import Load, loaded
 from .process import ToolProcess, cannot_start
-from .result import ToolRun
-from .tools import TOOLS
+from .tools import custom, round_trip
+from .tools.parsing import TOOLS
+from .tools.result import ToolRun
 
 GRACE_SECONDS = 120
 _PROGRESS_SECONDS = 10

@@ -8,7 +8,7 @@ from .._errors import RtError
 from .._machine.cpus import to_mask
 from .._machine.kernel import boot_id
 from .folder import Folder
-from .result import ToolRun
+from .tools.result import ToolRun
 
 _SESSION = "quietcore"
 _TRACEFS = "/sys/kernel/tracing"

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import RtError
-from ...module_utils._measure import tools
-from ...module_utils._measure.result import Evidence, ToolRun, on_cpus
+from ...module_utils._measure.tools import parsing
+from ...module_utils._measure.tools.result import Evidence, ToolRun, on_cpus
 
 # A run as the host reports it.
 Raw = Mapping[str, Any]
@@ -19,7 +19,7 @@ _STOPPED = r"threshold \(\d+ us\) triggered|hit stop tracing|# Break value"
 def evidence_from(run: ToolRun, raw: Raw, own_format: Mapping[str, Any]) -> Evidence:
     """Read a run that has ended. One that failed, or gave no result, is an error."""
     name = run["tool"]
-    tool = tools.TOOLS[name]
+    tool = parsing.TOOLS[name]
     said = (raw["err"].strip() or raw["out"].strip())[-300:]
     printed = raw["out"] + raw["err"]
     if raw["status"] and not (run["stop_us"] and re.search(_STOPPED, printed)):
@@ -29,11 +29,11 @@ def evidence_from(run: ToolRun, raw: Raw, own_format: Mapping[str, Any]) -> Evid
     text = raw["json"] or (printed if tool.result_on_stderr else raw["out"])
     if not text.strip():
         raise RtError(f"{name} printed no result{f': {said}' if said else ''}")
-    shown = tools.parse(name, text, **own_format)
+    shown = parsing.parse(name, text, **own_format)
     threads = shown["threads"]
     if shown["cpus"] is None and threads and len(threads) == len(run["cpus"]):
         threads = on_cpus(threads, run["cpus"])
-    faults = [*tools.failed_pins(name, printed), *tool.doubts(run)]
+    faults = [*parsing.failed_pins(name, printed), *tool.doubts(run)]
     if raw["err"].strip() and any(thread["samples"] == 0 for thread in threads):
         faults.append(f"{name} said: {said}")
     return {

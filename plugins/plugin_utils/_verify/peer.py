@@ -6,8 +6,8 @@ import ipaddress
 import re
 from typing import Any
 
-from ...module_utils._measure import round_trip
-from ...module_utils._measure.result import ToolRun
+from ...module_utils._measure.tools import round_trip
+from ...module_utils._measure.tools.result import ToolRun
 from .._options import SPECS, Options, refuse, validate, within
 from .._plan.input.commands import pattern_with_group, words_with_placeholders
 from .._plan.input.sizes import bit_rate

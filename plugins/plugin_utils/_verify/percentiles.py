@@ -6,7 +6,7 @@ import math
 from fractions import Fraction
 from typing import TypedDict
 
-from ...module_utils._measure.result import ThreadResult
+from ...module_utils._measure.tools.result import ThreadResult
 
 SHOWN = (50, 99, 99.9, 99.99, 99.999)
 

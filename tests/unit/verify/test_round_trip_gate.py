@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
-from ansible_collections.quietcore.linux.plugins.module_utils._measure.round_trip import Tally
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.tools.round_trip import Tally
 from ansible_collections.quietcore.linux.plugins.plugin_utils._options import read_options
 from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.gate import judge
 from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.limits import read_limits

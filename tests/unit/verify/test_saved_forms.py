@@ -6,7 +6,7 @@ import re
 import corpus
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
-from ansible_collections.quietcore.linux.plugins.module_utils._measure import tools
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.tools import parsing
 from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.gate import judge_evidence
 from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.limits import Limits
 from fake import saved_outputs as saved
@@ -39,7 +39,7 @@ FOREIGN_LINES = st.one_of(
 def verdict(text, seconds=0, limit=LIMIT, cpus=(6, 7)):
     """Return whether the output passes and its maximum, or REFUSED where it is not trusted."""
     try:
-        evidence = tools.parse(None, text)
+        evidence = parsing.parse(None, text)
     except RtError:
         return REFUSED
     wanted = {"tool": evidence["tool"], "scenario": "idle", "cpus": list(cpus), "seconds": seconds}
@@ -51,7 +51,7 @@ def verdict(text, seconds=0, limit=LIMIT, cpus=(6, 7)):
 def test_every_form_gives_the_same_evidence(layout):
     assert verdict(layout(900)) == (False, 900)
     for name, form in saved.FORMS.items():
-        assert tools.parse(None, form(layout(900))) == tools.parse(None, layout(900)), name
+        assert parsing.parse(None, form(layout(900))) == parsing.parse(None, layout(900)), name
 
 
 @corpus.each("measurements/*-*")
@@ -62,7 +62,7 @@ def test_real_output_gives_its_figures_in_every_form(path):
         if expected.get("incomplete"):
             assert verdict(text) == REFUSED, name
             continue
-        evidence = tools.parse(None, text)
+        evidence = parsing.parse(None, text)
         assert (evidence["tool"], evidence["max_us"]) == (expected["tool"], expected["max"]), name
         assert [thread["max_us"] for thread in evidence["threads"]] == (expected["per_thread_max"] or []), name
         assert (evidence["completed"] is False) == expected.get("stopped_early", False), name

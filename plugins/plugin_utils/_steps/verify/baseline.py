@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....module_utils._machine.cpus import format_cpus
-from ....module_utils._measure.result import WantedRun
+from ....module_utils._measure.tools.result import WantedRun
 from ..._options import Options, refuse, within
 from ..._report import history, latency, record
 from ..._report.files import locked

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....module_utils._engine.messages import Details
 from ....module_utils._errors import RtError
-from ....module_utils._measure import round_trip
+from ....module_utils._measure.tools import round_trip
 from ..session.session import Session, UnreachableError
 from .binaries import binaries
 from .prepare import measurement_of, reporting_failure, start_job, update_measurement

@@ -8,8 +8,8 @@ from typing import Any
 
 from ....module_utils._domain.tuning import cpus_in
 from ....module_utils._errors import RtError
-from ....module_utils._measure import custom, tools
-from ....module_utils._measure.result import Evidence, WantedRun
+from ....module_utils._measure.tools import custom, parsing
+from ....module_utils._measure.tools.result import Evidence, WantedRun
 from ....module_utils._settings.model import UNKNOWN
 from ..._options import refuse
 from ..._plan.input.durations import parse_duration
@@ -47,14 +47,14 @@ def _only_one(session: Session, variable: str, names: list[str]) -> str | None:
 def _read(session: Session, path: Path) -> tuple[str, Evidence]:
     options = session.options
     try:
-        if not path.is_file() or path.stat().st_size > tools.OUTPUT_LIMIT_MIB * 2**20:
-            raise RtError(f"give a file on the controller, of at most {tools.OUTPUT_LIMIT_MIB} MiB.")
+        if not path.is_file() or path.stat().st_size > parsing.OUTPUT_LIMIT_MIB * 2**20:
+            raise RtError(f"give a file on the controller, of at most {parsing.OUTPUT_LIMIT_MIB} MiB.")
         content = path.read_bytes()
         # Only the mark tells UTF-16: a serial console's log can start with a zero byte too.
         is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\0", "")
         is_custom = options["rt_verify_tools"] == [custom.NAME]
-        return text, tools.parse(custom.NAME if is_custom else None, text, **archive.own_format(options))
+        return text, parsing.parse(custom.NAME if is_custom else None, text, **archive.own_format(options))
     except (RtError, OSError) as error:
         raise refuse(_VARIABLE, options[_VARIABLE], error) from error
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 
-from .._machine.cpus import format_cpus
+from ..._machine.cpus import format_cpus
 from . import rt_tests_json
 from .output import DIGITS, Output
 from .result import UNITS, Evidence, ThreadResult, Tool, ToolRun, evidence_of, no_result, number, with_ending

@@ -12,7 +12,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from .._errors import RtError
+from ..._errors import RtError
 from .figures import figures
 from .result import Tool, ToolRun, number
 

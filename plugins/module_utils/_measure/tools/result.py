@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
-from .._errors import RtError
+from ..._errors import RtError
 from .output import Output
 
 # What a figure in each is divided by to give microseconds.

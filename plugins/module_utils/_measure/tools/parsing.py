@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .._errors import RtError
+from ..._errors import RtError
 from . import custom, cyclictest, hwlatdetect, oslat, round_trip, rt_tests_json, timerlat
 from .output import Output, plain_text, several_runs, without_prefixes
 from .result import Evidence

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from .._errors import RtError
-from .._machine.cpus import parse_cpus
+from ..._errors import RtError
+from ..._machine.cpus import parse_cpus
 
 # A count or a figure. One with more digits is damage.
 DIGITS = "[0-9]{1,20}"

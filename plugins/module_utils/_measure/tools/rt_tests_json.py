@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from .._errors import RtError
+from ..._errors import RtError
 from .output import DIGITS, Output, several_runs
 from .result import ThreadResult
 

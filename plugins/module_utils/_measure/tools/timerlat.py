@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._machine.cpus import format_cpus
+from ..._machine.cpus import format_cpus
 from .output import DIGITS, Output
 from .result import UNITS, Evidence, ThreadResult, Tool, ToolRun, evidence_of, known, no_result, number, with_ending
 

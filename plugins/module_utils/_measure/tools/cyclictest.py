@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._machine.cpus import format_cpus
+from ..._machine.cpus import format_cpus
 from . import rt_tests_json
 from .output import DIGITS, Command, Output, listed_cpus, whole_line
 from .result import Evidence, ThreadResult, Tool, ToolRun, evidence_of, known, no_result, number, on_cpus, with_ending

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .._errors import RtError
+from ..._errors import RtError
 from .result import UNITS, number
 
 _CONTEXT = 40

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import re
 
-from .._errors import RtError
-from .._machine.cpus import format_cpus
+from ..._errors import RtError
+from ..._machine.cpus import format_cpus
 from .figures import figure, figures
 from .result import Evidence, Tool, ToolRun, evidence_of
 

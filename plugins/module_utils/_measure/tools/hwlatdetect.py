@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._machine.cpus import format_cpus
+from ..._machine.cpus import format_cpus
 from .output import DIGITS, Output, listed_cpus
 from .result import Evidence, Tool, ToolRun, evidence_of, with_ending
 
