@@ -11,7 +11,7 @@ from .._machine.host import Host
 from .._machine.threads import Thread, all_threads, allowed_cpus
 from .._machine.topology import online_cpus
 from .._settings.values import summarise
-from .tools.parsing import TOOLS
+from .tools.table import TOOLS
 
 
 def _workloads(host: Host, cpus: set[int], housekeeping: set[int]) -> Iterator[tuple[Thread, set[int]]]:

@@ -20,8 +20,8 @@ from .launch import is_confined
 from .loads import Load, loaded
 from .process import ToolProcess, cannot_start
 from .tools import custom, round_trip
-from .tools.parsing import TOOLS
 from .tools.result import ToolRun
+from .tools.table import TOOLS
 
 GRACE_SECONDS = 120
 _PROGRESS_SECONDS = 10

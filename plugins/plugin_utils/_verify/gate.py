@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
-from ...module_utils._measure.tools import parsing, round_trip
+from ...module_utils._measure.tools import round_trip
 from ...module_utils._measure.tools.result import Evidence, ToolRun, WantedRun, is_short, on_cpus
+from ...module_utils._measure.tools.table import TOOLS
 from ...module_utils._settings.model import UNKNOWN
 from .causes import Cause, causes_on
 from .limits import Limits
@@ -68,7 +69,7 @@ def judge_evidence(
     over = list(_excesses(evidence, limit)) if limit else []
     # A run that stopped at an excess has failed already, and is short for a good reason.
     doubts = [] if over and stopped_early else list(_doubts(wanted, evidence, None if over else limit))
-    if parsing.TOOLS[wanted["tool"]].longest_histogram_us and not stopped_early:
+    if TOOLS[wanted["tool"]].longest_histogram_us and not stopped_early:
         over += _percentile_excesses(evidence, limits.by_percentile, end)
     measured = evidence["cpus"] or []
     entry = {
@@ -123,7 +124,7 @@ def _doubts(wanted: WantedRun, evidence: Evidence, limit_us: float | None) -> It
         where = f"it ran on CPU {format_cpus(evidence['cpus'])}" if evidence["cpus"] else "no thread shows a pin"
         yield f"{tool} did not measure CPU {format_cpus(missing)}: {where}"
     if seconds is not None and is_short(seconds, wanted["seconds"]):
-        yield f"{tool} ran for only {seconds:.1f} s of {wanted['seconds']} s{parsing.TOOLS[tool].advice_when_short}"
+        yield f"{tool} ran for only {seconds:.1f} s of {wanted['seconds']} s{TOOLS[tool].advice_when_short}"
     elif evidence["completed"] is False:
         yield f"{tool} ended early: {evidence['early_end']}"
     if limit_us and (evidence["floor_us"] or 0) > limit_us:
@@ -141,7 +142,7 @@ def _too_few_samples(wanted: WantedRun, evidence: Evidence) -> Iterator[str]:
         # Missed periods are not counted, so a sample stands for an interval and its own lateness.
         elif (
             samples
-            and parsing.TOOLS[tool].periodic
+            and TOOLS[tool].periodic
             and samples * (interval + (thread["avg_us"] or 0)) < wanted["seconds"] * 250_000
         ):
             yield f"{tool} took only {samples} samples on CPU {thread['cpu']} in {wanted['seconds']} s"
@@ -149,7 +150,7 @@ def _too_few_samples(wanted: WantedRun, evidence: Evidence) -> Iterator[str]:
 
 def _causes(evidence: Evidence, raw: Raw) -> list[Cause]:
     """List what disturbed each CPU of a live run, starting with the CPU that had the worst latency."""
-    is_periodic = parsing.TOOLS[evidence["tool"]].periodic
+    is_periodic = TOOLS[evidence["tool"]].periodic
     worst = {thread["cpu"]: thread for thread in sorted(evidence["threads"], key=lambda thread: -thread["max_us"])}
     return [
         cause

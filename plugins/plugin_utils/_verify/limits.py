@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...module_utils._errors import RtError
 from ...module_utils._measure.tools import round_trip
-from ...module_utils._measure.tools.parsing import TOOLS
 from ...module_utils._measure.tools.result import number
+from ...module_utils._measure.tools.table import TOOLS
 from .._options import Options, refuse, within
 from .._plan.input.durations import parse_duration
 from .peer import trip_options

@@ -9,6 +9,7 @@ from typing import Any
 from ...module_utils._errors import RtError
 from ...module_utils._measure.tools import parsing
 from ...module_utils._measure.tools.result import Evidence, ToolRun, on_cpus
+from ...module_utils._measure.tools.table import TOOLS
 
 # A run as the host reports it.
 Raw = Mapping[str, Any]
@@ -19,7 +20,7 @@ _STOPPED = r"threshold \(\d+ us\) triggered|hit stop tracing|# Break value"
 def evidence_from(run: ToolRun, raw: Raw, own_format: Mapping[str, Any]) -> Evidence:
     """Read a run that has ended. One that failed, or gave no result, is an error."""
     name = run["tool"]
-    tool = parsing.TOOLS[name]
+    tool = TOOLS[name]
     said = (raw["err"].strip() or raw["out"].strip())[-300:]
     printed = raw["out"] + raw["err"]
     if raw["status"] and not (run["stop_us"] and re.search(_STOPPED, printed)):

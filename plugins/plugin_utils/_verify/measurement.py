@@ -9,8 +9,8 @@ from typing import Any
 from ...module_utils._errors import RtError
 from ...module_utils._measure.runner import GRACE_SECONDS
 from ...module_utils._measure.tools import custom, round_trip
-from ...module_utils._measure.tools.parsing import TOOLS
 from ...module_utils._measure.tools.result import ToolRun
+from ...module_utils._measure.tools.table import TOOLS
 from .._options import Options, refuse, within
 from .._plan.distributions import MEASURING_TOOLS
 from .._plan.input.commands import pattern_with_group, words, words_with_placeholders

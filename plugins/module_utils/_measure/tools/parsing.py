@@ -1,4 +1,4 @@
-"""The measuring tools, by the names that inventories use."""
+"""Finding which tool printed an output, and reading the output with that tool's parser."""
 
 from __future__ import annotations
 
@@ -6,18 +6,11 @@ import re
 from typing import Any
 
 from ..._errors import RtError
-from . import custom, cyclictest, hwlatdetect, oslat, round_trip, rt_tests_json, timerlat
+from . import custom, rt_tests_json
 from .output import Output, plain_text, several_runs, without_prefixes
 from .result import Evidence
+from .table import TOOLS
 
-TOOLS = {
-    "rtla-timerlat": timerlat.TOOL,
-    "hwlatdetect": hwlatdetect.TOOL,
-    "oslat": oslat.TOOL,
-    "cyclictest": cyclictest.TOOL,
-    round_trip.NAME: round_trip.TOOL,
-    custom.NAME: custom.TOOL,
-}
 OUTPUT_LIMIT_MIB = 32
 _MARKS = {name: tool.mark for name, tool in TOOLS.items() if tool.mark}
 # What a tool sends before it draws its table again, and a terminal code that is cut in two.

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....module_utils._errors import RtError
 from ....module_utils._measure.job import OWN_SLOT
-from ....module_utils._measure.tools.parsing import TOOLS
+from ....module_utils._measure.tools.table import TOOLS
 from ..._report import latency
 from ..._report.outcome import note_rows
 from ..._verify import gate
