@@ -35,6 +35,7 @@ from collections.abc import Callable, Mapping
 
 
 def present(names: list[str], groups: Mapping[str, list[str]]) -> str:
+    """Join group names into a host pattern, leaving out the groups that are absent or empty."""
     kept = [name for name in names if groups.get(name.lstrip("!"))]
     return ",".join(kept) if any(not name.startswith("!") for name in kept) else "!all"
 

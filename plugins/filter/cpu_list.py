@@ -37,6 +37,7 @@ from ..plugin_utils._cpu_filters import cpus_for
 
 
 def cpu_list(value: object, last: int | str | None = None) -> list[int]:
+    """Parse a CPU list into sorted integers. `last` is the CPU that N stands for."""
     return cpus_for("cpu_list", value, last)
 
 

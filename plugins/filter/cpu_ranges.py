@@ -32,6 +32,7 @@ from ..plugin_utils._cpu_filters import cpus_for
 
 
 def cpu_ranges(value: object) -> str:
+    """Format CPUs as ranges, such as 2-4,8."""
     return format_cpus(cpus_for("cpu_ranges", value))
 
 

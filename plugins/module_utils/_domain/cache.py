@@ -13,21 +13,21 @@ from .._errors import RtError
 from .._machine.host import Host
 
 _RESCTRL = "/sys/fs/resctrl"
-# As the rt_domain module's option cachetune has them.
+# An item of the rt_domain module's option cachetune.
 Share = Mapping[str, Any]
 
 
-def _values(host: Host, path: str, level: int) -> dict[int, str]:
-    """Return a group's value for each cache of one level, from lines such as L3:0=7ff;1=7ff."""
+def _values_by_cache(host: Host, path: str, level: int) -> dict[int, str]:
+    """Read a resctrl file's line such as L3:0=7ff;1=7ff, and return the values by cache id."""
     line = re.search(rf"(?m)^ *L{level}:(.*)", host.read(f"{_RESCTRL}/{path}") or "")
     return {int(cache): value for cache, value in re.findall(r"(\d+)= *(\w+)", line[1] if line else "")}
 
 
-def _count(mask: int) -> int:
+def _count_ways(mask: int) -> int:
     return f"{mask:b}".count("1")
 
 
-def _size(size_bytes: int) -> str:
+def _format_size(size_bytes: int) -> str:
     return f"{size_bytes // 2**20}M" if size_bytes % 2**20 == 0 else f"{size_bytes // 1024}K"
 
 
@@ -36,44 +36,46 @@ class _Cache:
 
     def __init__(self, host: Host, level: int, cache_id: int, groups: Collection[str]) -> None:
         self.name = f"L{level} cache {cache_id}"
-        default = _values(host, "schemata", level)
-        self.every = int(host.value(f"{_RESCTRL}/info/L{level}/cbm_mask") or "0", 16)
+        default = _values_by_cache(host, "schemata", level)
+        self.all_ways = int(host.value(f"{_RESCTRL}/info/L{level}/cbm_mask") or "0", 16)
         if host.exists(f"{_RESCTRL}/info/L{level}CODE"):
             raise RtError(f"{_RESCTRL} keeps code and data apart in the {self.name}. Mount it without cdp")
-        if not self.every or cache_id not in default:
+        if not self.all_ways or cache_id not in default:
             raise RtError(f"{_RESCTRL} is not mounted, or cannot share out the {self.name}. Mount it at every boot")
-        self.least = max(int(host.value(f"{_RESCTRL}/info/L{level}/min_cbm_bits") or 1), 1)
+        self.fewest_ways = max(int(host.value(f"{_RESCTRL}/info/L{level}/min_cbm_bits") or 1), 1)
         # libvirt takes all caches of a level to be of one size. On AMD a group can hold no way of some.
-        sizes = {cache: int(size) for cache, size in _values(host, "size", level).items() if int(size)}
-        self.way_bytes = next((size // _count(int(default[cache], 16)) for cache, size in sizes.items()), 0)
+        sizes = {cache: int(size) for cache, size in _values_by_cache(host, "size", level).items() if int(size)}
+        self.way_bytes = next((size // _count_ways(int(default[cache], 16)) for cache, size in sizes.items()), 0)
         if not self.way_bytes:
             raise RtError(f"{_RESCTRL}/size does not show how large a way of the {self.name} is. Give that group a way")
         self.held = {"": int(default[cache_id], 16)}
-        self.held.update({one: int(_values(host, f"{one}/schemata", level).get(cache_id, "0"), 16) for one in groups})
+        self.held.update(
+            {one: int(_values_by_cache(host, f"{one}/schemata", level).get(cache_id, "0"), 16) for one in groups}
+        )
 
     def ways_of(self, size_kib: int) -> int:
-        """Return how many ways a share takes. Raises for a size that libvirt refuses whatever is free."""
+        """Return how many cache ways hold `size_kib`. Raises for a size that libvirt never accepts."""
         ways, rest = divmod(size_kib * 1024, self.way_bytes)
-        most = _count(self.every) - 1
-        if rest or not self.least <= ways <= most:
-            nearest = sorted({min(max(count, self.least), most) for count in (ways, ways + 1)})
+        most = _count_ways(self.all_ways) - 1
+        if rest or not self.fewest_ways <= ways <= most:
+            nearest = sorted({min(max(count, self.fewest_ways), most) for count in (ways, ways + 1)})
             raise RtError(
-                f"{_size(size_kib * 1024)} is not from {self.least} to {most} whole ways of the {self.name}, which are "
-                f"{_size(self.way_bytes)} each. Choose {' or '.join(_size(one * self.way_bytes) for one in nearest)}"
+                f"{_format_size(size_kib * 1024)} is not from {self.fewest_ways} to {most} whole ways of the {self.name}, which are "
+                f"{_format_size(self.way_bytes)} each. Choose {' or '.join(_format_size(one * self.way_bytes) for one in nearest)}"
             )
         return ways
 
     def take(self, owner: str, ways: int) -> None:
-        """Give an owner the smallest free piece that is large enough, as libvirt does."""
-        free = self.every
+        """Reserve for `owner` the smallest free run of cache ways that is large enough, as libvirt does."""
+        free = self.all_ways
         for mask in self.held.values():
             free &= ~mask
         pieces = [(len(run[0]), run.start()) for run in re.finditer("1+", f"{free:b}"[::-1])]
         if not (fitting := [piece for piece in pieces if piece[0] >= ways]):
-            others = "".join(f", {name} holds {_count(mask)}" for name, mask in self.held.items() if name and mask)
+            others = "".join(f", {name} holds {_count_ways(mask)}" for name, mask in self.held.items() if name and mask)
             raise RtError(
                 f"it needs {ways} free ways in one piece, and the largest has {max(pieces, default=(0, 0))[0]}: "
-                f"the default group of resctrl holds {_count(self.held[''])} of the {_count(self.every)} ways of the "
+                f"the default group of resctrl holds {_count_ways(self.held[''])} of the {_count_ways(self.all_ways)} ways of the "
                 f"{self.name}{others}. Ask for less, or shrink a group in {_RESCTRL} at every boot"
             )
         self.held[owner] = self.held.get(owner, 0) | (2**ways - 1) << min(fitting)[1]
@@ -82,7 +84,7 @@ class _Cache:
 def check_shares(
     host: Host, shares: Mapping[str, Sequence[Share]], leaving: Collection[str], room_may_come: bool = False
 ) -> None:
-    """Raise where one of these guests would not start with its shares, once all the others run with theirs.
+    """Raise if a guest could not get its cache shares while the other guests hold theirs. `shares` is by guest.
 
     `leaving` has libvirt's ids of the running guests whose present groups go when they restart.
     With `room_may_come`, only what no change to resctrl's groups can cure is refused.

@@ -16,6 +16,7 @@ class Cell(TypedDict):
 
 
 def read_cells(document: Document) -> list[Cell]:
+    """Return the memory, host nodes and page size of each NUMA cell in a domain's XML."""
     pages = document.find("memoryBacking/hugepages/page")
     # A page without a nodeset is for every cell that no other page names.
     sizes = {

@@ -19,23 +19,26 @@ PCI_ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0
 
 
 def disk_paths(name: str) -> tuple[str, str]:
+    """Return the paths of a new guest's disk and of its cloud-init seed."""
     return f"{IMAGES}/{name}.qcow2", f"{IMAGES}/{name}-seed.iso"
 
 
-def _image(host: Host, path: str) -> dict[str, Any]:
+def _image_info(host: Host, path: str) -> dict[str, Any]:
     return dict(json.loads(host.run("qemu-img", "info", "--force-share", "--output=json", host.path(path)).stdout))
 
 
 def needed_kib(host: Host, source: Mapping[str, Any]) -> int:
+    """Return the free space that a new guest's disk needs, as an overlay or as a copy of its image."""
     return 1024 if source["linked"] else host.allocated_kib(source["image"]) + 1024
 
 
 def size_kib(host: Host, image: str) -> int:
-    """Return the size that a guest would see of an image."""
-    return int(_image(host, image)["virtual-size"] // 1024)
+    """Return a disk image's virtual size, which is the size that a guest sees."""
+    return int(_image_info(host, image)["virtual-size"] // 1024)
 
 
 def check_disk_size(name: str, source: Mapping[str, Any], image_kib: int) -> None:
+    """Refuse a guest's disk_size if it is smaller than the image that the disk is made from."""
     if 0 < source["disk_kib"] < image_kib:
         raise RtError(
             f"rt_domains[{name}].disk_size: {source['image']} has {-(-image_kib // 1024)}M already, and a disk is "
@@ -44,12 +47,13 @@ def check_disk_size(name: str, source: Mapping[str, Any], image_kib: int) -> Non
 
 
 def make_disk(host: Host, path: str, name: str, source: Mapping[str, Any]) -> None:
+    """Create a new guest's qcow2 disk from its image, as an overlay or a copy, and grow it to the wanted size."""
     if host.in_container and not host.exists(source["image"]):
         # The guest never starts there, but its definition needs a disk.
         with host.creating(path) as draft:
             host.run("qemu-img", "create", "-f", "qcow2", draft, "1M")
         return
-    image = _image(host, source["image"])
+    image = _image_info(host, source["image"])
     check_disk_size(name, source, image_kib=image["virtual-size"] // 1024)
     with host.creating(path) as draft:
         if source["linked"]:
@@ -63,6 +67,7 @@ def make_disk(host: Host, path: str, name: str, source: Mapping[str, Any]) -> No
 
 
 def make_seed(host: Host, path: str, name: str, texts: Mapping[str, str]) -> None:
+    """Write a guest's cloud-init seed, an ISO image. `texts` has the content of its files, by name."""
     with tempfile.TemporaryDirectory() as folder, host.creating(path) as draft:
         files = {
             "meta-data": json.dumps({"instance-id": name, "local-hostname": name}),
@@ -94,7 +99,7 @@ def _backing_store(host: Host, disk: str) -> str:
 
 
 def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Document:
-    """The XML of a new guest.
+    """Return the domain XML of a new guest, without defining the guest.
 
     virt-install only writes the XML, so that the guest can be tuned before it first starts.
     """
@@ -110,7 +115,7 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
     if source["linked"]:
         # The first disk is the guest's own, and the second its seed.
         document.put("devices/disk/backingStore", _backing_store(host, disk))
-    document.put("devices/interface", "".join(_interface(nic) for nic in source["nics"] if not nic["pci"]))
+    document.put("devices/interface", "".join(_interface_xml(nic) for nic in source["nics"] if not nic["pci"]))
     hostdevs = (
         element("hostdev", pci_source(nic["pci"]), mode="subsystem", type="pci", managed="yes")
         for nic in source["nics"]
@@ -121,16 +126,18 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
 
 
 def pci_source(address: str, kind: str | None = None) -> str:
+    """Return the <source> element that names a PCI device of the host."""
     domain, bus, slot, function = (f"0x{part or 0}" for part in PCI_ADDRESS.findall(address)[0])
     return element("source", element("address", type=kind, domain=domain, bus=bus, slot=slot, function=function))
 
 
 def mac_and_vlan(nic: Mapping[str, Any]) -> str:
+    """Return a NIC's <mac> and <vlan> elements, each only if the NIC sets it."""
     mac = element("mac", address=nic["mac"]) if nic["mac"] else ""
     return mac + (element("vlan", element("tag", id=nic["vlan"])) if nic["vlan"] else "")
 
 
-def _interface(nic: Mapping[str, Any]) -> str:
+def _interface_xml(nic: Mapping[str, Any]) -> str:
     inside = mac_and_vlan(nic)
     if nic["sriov"]:
         return element("interface", inside + pci_source(nic["sriov"], "pci"), type="hostdev", managed="yes")

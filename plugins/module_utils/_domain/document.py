@@ -26,10 +26,12 @@ _SECRET = re.compile(
 
 
 def redact(text: str) -> str:
+    """Replace the passwords and secrets in domain XML, or in a libvirt error, with asterisks."""
     return _SECRET.sub(r"\1********", text)
 
 
 def element(tag: str, content: str = "", /, **attributes: object) -> str:
+    """Return the text of an XML element. Attributes that are None are left out."""
     written = "".join(f' {name}="{html.escape(str(value))}"' for name, value in attributes.items() if value is not None)
     return f"<{tag}{written}>{content}</{tag}>" if content else f"<{tag}{written}/>"
 
@@ -43,7 +45,7 @@ def text_of(node: Element) -> str:
 
 
 def cpuset(text: str) -> list[int]:
-    """libvirt's own lists, whose terms count in order and whose numbers go beyond the kernel's."""
+    """Parse a libvirt list such as 0-3,^2. Its terms count in order, and its numbers may exceed the kernel's."""
     members = kernel_cpus(text)
     if "^" in text:
         members.clear()
@@ -53,14 +55,14 @@ def cpuset(text: str) -> list[int]:
 
 
 def to_bytes(size: str, unit: str) -> int:
-    """libvirt's units: k and KiB are 1024, KB is 1000."""
+    """Convert a size in one of libvirt's units to bytes: k and KiB are 1024, KB is 1000."""
     unit = unit.lower() or "k"
     power = "bkmgtpe".index(unit[0])
     return int(int(size) * (1000 if power and unit[1:] == "b" else 1024) ** power)
 
 
 def host_device(node: Element) -> str:
-    """The address of the host's PCI device that a hostdev or an interface stands for. Empty for any other."""
+    """Return the host's PCI address that a <hostdev> or an <interface> passes through, or an empty string."""
     sources = (child for child in children(node) if child.tagName == "source")
     addresses = [child for source in sources for child in children(source) if child.tagName == "address"]
     if not addresses or node.getAttribute("type") not in ("pci", "hostdev"):
@@ -77,14 +79,16 @@ def pci_address(node: Element) -> str:
 
 
 def _attribute(node: Element, name: str) -> str:
+    """Return an element's attribute. The name host_device stands for the PCI address that it passes through."""
     return host_device(node) if name == "host_device" else node.getAttribute(name)
 
 
-def _fragments(value: str) -> list[Element]:
+def _parse_slot_value(value: str) -> list[Element]:
     return list(children(parse(f"<slot>{value}</slot>")))
 
 
 def parse(text: str) -> Element:
+    """Parse XML and return its root element. Refuses entities and deep nesting."""
     if "<!ENTITY" in text:
         raise RtError("the XML declares an entity, which can stand for text of any size.")
     try:
@@ -98,7 +102,8 @@ def parse(text: str) -> Element:
     raise RtError(f"the XML is nested too deeply. The limit is {DEEPEST} levels.")
 
 
-def _meaning(node: Element) -> tuple[object, ...]:
+def _comparable_form(node: Element) -> tuple[object, ...]:
+    """Return an element as a tuple that ignores order, units, and what libvirt adds while a domain runs."""
     attributes: dict[str, object] = dict(node.attributes.items())
     for name in {"cpuset", "nodeset", "vcpus"} & set(attributes):
         attributes[name] = cpuset(str(attributes[name]))
@@ -109,18 +114,22 @@ def _meaning(node: Element) -> tuple[object, ...]:
         attributes.pop("id", None)
     # libvirt adds these to an interface while the domain runs.
     inside = [one for one in children(node) if node.tagName != "interface" or one.tagName not in ("alias", "driver")]
-    return node.tagName, sorted(attributes.items()), text_of(node), sorted(map(repr, map(_meaning, inside)))
+    return node.tagName, sorted(attributes.items()), text_of(node), sorted(map(repr, map(_comparable_form, inside)))
 
 
 def same(first: str, second: str) -> bool:
-    """Whether two values of a slot say the same, whatever their order, units and spacing."""
+    """Tell whether two XML fragments mean the same, whatever their order, units and spacing."""
     if first == second:
         return True
-    one, other = (sorted(repr(_meaning(node)) for node in _fragments(value)) for value in (first, second))
+    one, other = (
+        sorted(repr(_comparable_form(node)) for node in _parse_slot_value(value)) for value in (first, second)
+    )
     return one == other
 
 
 class Document:
+    """A libvirt domain's XML, read and edited by slot: a path such as `clock/timer[name=tsc]`."""
+
     def __init__(self, text: str) -> None:
         self.root = parse(text)
         if self.root.tagName != "domain":
@@ -130,6 +139,7 @@ class Document:
         return self.root.toxml()
 
     def find(self, slot: str) -> list[Element]:
+        """Return the elements at a slot's path."""
         found = [self.root]
         for tag, name, value in re.findall(r"([\w:-]+)(?:\[(\w+)=([^]]*)\])?", slot):
             found = [
@@ -150,23 +160,25 @@ class Document:
         return next(map(text_of, self.find(slot)), "")
 
     def get(self, slot: str) -> str:
+        """Return the XML text at a slot's path, or an empty string."""
         if slot.endswith("@"):
             attributes = self.attributes(slot)
             return element(slot[:-1], **attributes) if attributes else ""
         return "".join(re.sub(r">\s+<", "><", node.toxml()) for node in self.find(slot))
 
     def put(self, slot: str, value: str) -> None:
+        """Replace the XML at a slot's path with `value`, and remove parent elements that this leaves empty."""
         if slot.endswith("@"):
-            holder = self._ensure(slot[:-1])
+            holder = self._find_or_create(slot[:-1])
             for name in list(holder.attributes.keys()):
                 holder.removeAttribute(name)
-            for name, given in (pair for node in _fragments(value) for pair in node.attributes.items()):
+            for name, given in (pair for node in _parse_slot_value(value) for pair in node.attributes.items()):
                 holder.setAttribute(name, given)
         else:
-            holder = self._ensure(slot.rpartition("/")[0])
+            holder = self._find_or_create(slot.rpartition("/")[0])
             old = self.find(slot)
             # In the same place, since the order of a domain's NICs says which is its first.
-            for node in _fragments(value):
+            for node in _parse_slot_value(value):
                 holder.insertBefore(node, old[0] if old else None)
             for node in old:
                 holder.removeChild(node)
@@ -175,8 +187,8 @@ class Document:
             parent.removeChild(holder)
             holder = parent
 
-    def _ensure(self, path: str) -> Element:
+    def _find_or_create(self, path: str) -> Element:
         if not self.find(path):
             above, _slash, tag = path.rpartition("/")
-            self._ensure(above).appendChild(parse(element(tag, offset="utc" if tag == "clock" else None)))
+            self._find_or_create(above).appendChild(parse(element(tag, offset="utc" if tag == "clock" else None)))
         return self.find(path)[0]

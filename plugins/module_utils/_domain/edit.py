@@ -1,4 +1,4 @@
-"""The work of the rt_domain module."""
+"""Tuning an existing domain, for the rt_domain module."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _PLACEMENT = ("vcpu_pins", "emulator_cpus", "iothread_cpus", "realtime_vcpus")
 
 
 def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
+    """Apply the rt_domain module's options to a libvirt domain, and return the module's result."""
     hypervisor = Hypervisor(options["uri"])
     name = options["name"]
     if not hypervisor.has(name):
@@ -30,19 +31,23 @@ def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
         document = hypervisor.stored(name)
         if lost := differences(document, options):
             raise RtError(f"libvirt did not keep {', '.join(lost)} of domain {name}.")
-    disturbed, restart_required = _catch_up(hypervisor, options, check_mode, changes)
-    changed = bool(slots) or disturbed
+    disturbed, restart_required = _update_running_domain(hypervisor, options, check_mode, changes)
     before, after = xml_before_and_after(name, changes)
     return {
-        "changed": changed,
+        "changed": bool(slots) or disturbed,
         "restart_required": restart_required,
         "xml": redact(str(document)),
         "diff": {"before_header": f"domain {name}", "after_header": f"domain {name}", "before": before, "after": after},
     }
 
 
-def _catch_up(hypervisor: Hypervisor, options: Tuning, check_mode: bool, changes: Changes) -> tuple[bool, bool]:
-    """Whether the running domain was disturbed, and whether it is still behind its definition."""
+def _update_running_domain(
+    hypervisor: Hypervisor, options: Tuning, check_mode: bool, changes: Changes
+) -> tuple[bool, bool]:
+    """Re-pin or restart a running domain, as far as the options allow.
+
+    Returns whether the domain was disturbed, and whether it still needs a restart.
+    """
     name = options["name"]
     was_noted = start_if_noted(hypervisor, name, check_mode)
     live = hypervisor.live(name)

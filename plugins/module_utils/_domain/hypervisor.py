@@ -9,18 +9,24 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._errors import RtError
-from .document import Document, cpuset, redact
+from .document import Document, cpuset, element, redact
 
-_LIVE_PINS = ("cputune/emulatorpin", "cputune/iothreadpin", "cputune/vcpupin")
+# Slot → libvirt's method that moves the thread, and the attribute that has the thread's number.
+_LIVE_PINS = {
+    "cputune/emulatorpin": ("pinEmulator", ""),
+    "cputune/iothreadpin": ("pinIOThread", "iothread"),
+    "cputune/vcpupin": ("pinVcpuFlags", "vcpu"),
+}
 _ASK_AGAIN_SECONDS = 10
 
 
 class NoBindingError(RtError):
-    pass
+    """Python's libvirt module is not installed."""
 
 
 def can_pin_live(slot: str) -> bool:
-    return slot.startswith(_LIVE_PINS)
+    """Tell whether a slot of a domain's XML is a CPU pin, which libvirt can change while the domain runs."""
+    return slot.startswith(tuple(_LIVE_PINS))
 
 
 class Hypervisor:
@@ -35,12 +41,13 @@ class Hypervisor:
             ) from error
         # The default handler prints each error, and with it any XML that the error quotes.
         self._libvirt.registerErrorHandler(lambda *_error: None, None)
-        with self._doing(f"connect to {uri}"):
+        with self._explaining_errors(f"connect to {uri}"):
             self._connection = self._libvirt.open(uri)
             self._domains = {domain.name(): domain for domain in self._connection.listAllDomains()}
 
     @contextmanager
-    def _doing(self, what: str) -> Iterator[None]:
+    def _explaining_errors(self, what: str) -> Iterator[None]:
+        """Turn a libvirt error in the block into an RtError: "libvirt could not <what>"."""
         try:
             yield
         except self._libvirt.libvirtError as error:
@@ -60,14 +67,15 @@ class Hypervisor:
         return name in self._domains
 
     def _call(self, name: str, method: str, *arguments: object) -> Any:
-        with self._doing(f"{method} domain {name}"):
+        """Call a libvirt method on the domain called `name`."""
+        with self._explaining_errors(f"{method} domain {name}"):
             return getattr(self._domains[name], method)(*arguments)
 
     def is_running(self, name: str) -> bool:
         return bool(self._call(name, "isActive"))
 
     def has_failed_to_start(self, name: str) -> bool:
-        """Whether a domain is shut off because its last start failed, which is nobody's wish."""
+        """Tell whether a domain is shut off because its last start failed, and not because someone stopped it."""
         failed = [self._libvirt.VIR_DOMAIN_SHUTOFF, self._libvirt.VIR_DOMAIN_SHUTOFF_FAILED]
         return list(self._call(name, "state")) == failed
 
@@ -81,40 +89,39 @@ class Hypervisor:
         self._call(name, "setAutostart", int(enabled))
 
     def stored(self, name: str) -> Document:
-        """A domain's definition. Without its passwords, so not to be defined again."""
+        """Return a domain's stored XML. It lacks the passwords, so it must not be defined again."""
         return Document(self._call(name, "XMLDesc", self._libvirt.VIR_DOMAIN_XML_INACTIVE))
 
     def live(self, name: str) -> Document | None:
+        """Return the XML of a domain as it runs now, or None if it is shut off."""
         return Document(self._call(name, "XMLDesc", 0)) if self.is_running(name) else None
 
     def define(self, document: Document) -> None:
-        with self._doing(f"define domain {document.text('name')}"):
+        with self._explaining_errors(f"define domain {document.text('name')}"):
             domain = self._connection.defineXML(str(document))
             self._domains[domain.name()] = domain
 
-    def _with_passwords(self, name: str) -> Document:
+    def _definition_with_passwords(self, name: str) -> Document:
         flags = self._libvirt.VIR_DOMAIN_XML_INACTIVE | self._libvirt.VIR_DOMAIN_XML_SECURE
         return Document(self._call(name, "XMLDesc", flags))
 
     def edit(self, name: str, slots: Mapping[str, str]) -> None:
+        """Put new XML into slots of a domain's stored definition."""
         if not self.is_persistent(name):
             raise RtError(f"domain {name} is transient, so it has no definition to edit. Define it first.")
-        document = self._with_passwords(name)
+        document = self._definition_with_passwords(name)
         for slot, value in slots.items():
             document.put(slot, value)
         self.define(document)
 
     def pin_live(self, name: str, slots: Mapping[str, str]) -> None:
-        """Move a running domain's threads.
+        """Move a running domain's threads to the CPUs that the pins in `slots` give.
 
         QEMU's own threads go first, to be out of the way of a FIFO vCPU that takes their CPU.
         """
-        pins = Document(
-            f"<domain><cputune>{''.join(slots[slot] for slot in slots if can_pin_live(slot))}</cputune></domain>"
-        )
-        for slot, method, key in zip(
-            _LIVE_PINS, ("pinEmulator", "pinIOThread", "pinVcpuFlags"), ("", "iothread", "vcpu")
-        ):
+        wanted = "".join(value for slot, value in slots.items() if can_pin_live(slot))
+        pins = Document(element("domain", element("cputune", wanted)))
+        for slot, (method, key) in _LIVE_PINS.items():
             for node in pins.find(slot):
                 cpus = set(cpuset(node.getAttribute("cpuset")))
                 cpumap = tuple(cpu in cpus for cpu in range(max(cpus) + 1))
@@ -135,14 +142,14 @@ class Hypervisor:
         That XML has no passwords, so the consoles come from the definition: none may open without its password.
         """
         document = Document(str(live))
-        document.put("devices/graphics", self._with_passwords(name).get("devices/graphics"))
-        with self._doing(f"create domain {name}"):
+        document.put("devices/graphics", self._definition_with_passwords(name).get("devices/graphics"))
+        with self._explaining_errors(f"create domain {name}"):
             self._domains[name] = self._connection.createXML(str(document))
 
     def shut_down(self, names: Sequence[str], seconds: int) -> list[str]:
-        """Shut domains down, and wait for them. Ask, never force. Returns those that still run at the end.
+        """Ask domains to shut down, never by force, and return the names that still run after `seconds`.
 
-        Where libvirt refuses for one, those that were asked before it are waited for, so that they can be started.
+        If libvirt refuses for a domain, the domains asked before it are still waited for, so that they can be started.
         """
         deadline = time.monotonic() + seconds
         asked = float("-inf")

@@ -25,7 +25,7 @@ _PASSWORD_HASH = re.compile(r"\$(?:[1567]|2[abxy]?|g?y)\$[\w./=$]+\$[\w./]{22,}"
 
 
 class Origin(TypedDict):
-    """The last three are None where the domain is absent, or the host does not show them."""
+    """What a guest was created from. The last three keys are None where the domain is absent or does not show them."""
 
     # The size that the guest sees, of the disk at the place where we make one. 0 where there is none.
     disk_kib: int
@@ -33,9 +33,9 @@ class Origin(TypedDict):
     backing_file: str
     # The digest of each file in its seed. Empty where it has none.
     seed: list[str]
-    # The same, as `digest_without_passwords` gives it.
+    # The same digests, made by `digest_without_passwords`.
     seed_without_passwords: list[str]
-    # That seed was made by a release that refuses edits to it.
+    # The seed was made by a release that refuses edits to it.
     seed_is_binding: bool
     xml_digest: str | None
     uefi: bool | None
@@ -44,6 +44,7 @@ class Origin(TypedDict):
 
 
 def digest(content: str | bytes) -> str:
+    """Return the SHA-256 of `content`, in hexadecimal."""
     return hashlib.sha256(content if isinstance(content, bytes) else content.encode(errors="replace")).hexdigest()
 
 
@@ -58,9 +59,10 @@ def xml_digest(text: str) -> str:
 
 
 def read_origin(host: Host, name: str, document: Document | None, xml: str | None) -> Origin:
+    """Read what a guest was created from out of its disk, its cloud-init seed and its definition."""
     disk, seed = disk_paths(name)
     disk_kib, backing_file = qcow2_of(host, disk)
-    image = _start_of(host, seed, _LARGEST_SEED)
+    image = _read_first_bytes(host, seed, _LARGEST_SEED)
     files = list(_files_in_iso(image))
     return Origin(
         disk_kib=disk_kib,
@@ -70,7 +72,7 @@ def read_origin(host: Host, name: str, document: Document | None, xml: str | Non
         seed_is_binding=SEED_PUBLISHER.upper().encode() in image[_VOLUME : _VOLUME + _SECTOR].upper(),
         xml_digest=xml,
         uefi=_boots_by_uefi(document) if document else None,
-        nics=list(_nics(document)) if document else None,
+        nics=list(_describe_nics(document)) if document else None,
     )
 
 
@@ -78,7 +80,7 @@ def _boots_by_uefi(document: Document) -> bool:
     return document.attribute("os", "firmware") == "efi" or bool(document.find("os/loader[type=pflash]"))
 
 
-def _start_of(host: Host, path: str, limit: int) -> bytes:
+def _read_first_bytes(host: Host, path: str, limit: int) -> bytes:
     with suppress(PermissionError):
         return host.read_bytes(path, limit) or b""
     return b""
@@ -86,7 +88,7 @@ def _start_of(host: Host, path: str, limit: int) -> bytes:
 
 def qcow2_of(host: Host, path: str) -> tuple[int, str]:
     """Return a qcow2 image's size in KiB and its backing file. A `qemu-img` for each guest would slow every run."""
-    header = _start_of(host, path, 4096)
+    header = _read_first_bytes(host, path, 4096)
     if len(header) < 32 or not header.startswith(b"QFI\xfb"):
         return 0, ""
     start, length, size = struct.unpack_from(">QI4xQ", header, 8)
@@ -110,7 +112,8 @@ def _files_in_iso(image: bytes) -> Iterator[bytes]:
         records = records[records[0] :]
 
 
-def _nics(document: Document) -> Iterator[dict[str, Any]]:
+def _describe_nics(document: Document) -> Iterator[dict[str, Any]]:
+    """Yield a domain's interfaces and passed-through devices, with the keys of `nics` in rt_domains."""
     for node in document.find("devices/interface") + document.find("devices/hostdev"):
         inside = {child.tagName: dict(child.attributes.items()) for child in children(node)}
         source = inside.get("source", {})

@@ -1,4 +1,4 @@
-"""The little about guests that every host's run needs. The rest is imported only where libvirt is."""
+"""Cheap checks for libvirt and stopped guests. The rest of this folder is imported only where libvirt runs."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ STOPPED_GUESTS = "/var/lib/quietcore/stopped-guests.json"
 
 
 def is_present(host: Host) -> bool:
+    """Tell whether this is a live host on which libvirt's socket exists."""
     return host.is_live and any(map(host.exists, _SOCKETS))
 
 

@@ -13,6 +13,7 @@ from .hypervisor import Hypervisor
 
 # libvirt rewrites these while a domain runs: it turns host-model into the model that it chose.
 _CPU_SLOTS = ("cpu@", "cpu/")
+# Where the rt_domain module notes that it has shut a guest down.
 _NOTE = "metadata/quietcore:stopped"
 _NAMESPACE = "urn:quietcore:linux"
 # Slot → (what it holds, what it is about to hold).
@@ -65,6 +66,7 @@ def start_or_fall_back(
     untouched = {slot: new.get(slot) for slot in (*past.values, *past.slots_as_it_ran())}
 
     def store(slots: Mapping[str, str]) -> bool:
+        """Write slots into the guest's stored definition, and return whether any of them changed."""
         stored = hypervisor.stored(name)
         changes = {slot: (stored.get(slot), value) for slot, value in slots.items()}
         if changes := {slot: pair for slot, pair in changes.items() if not same(*pair)}:
@@ -75,6 +77,7 @@ def start_or_fall_back(
         return bool(changes)
 
     def start_with(slots: Mapping[str, str]) -> None:
+        """Store slots in the guest's definition, and start the guest if that changed anything."""
         if store(slots):
             hypervisor.start(name)
 
@@ -127,6 +130,7 @@ def start_if_noted(hypervisor: Hypervisor, name: str, check_mode: bool) -> bool:
 
 
 def _succeeds(attempt: Callable[[], object]) -> bool:
+    """Call `attempt`, and tell whether it ended without an RtError."""
     try:
         attempt()
     except RtError:

@@ -23,7 +23,7 @@ class PassedDevice(TypedDict):
 class Summary(TypedDict):
     type: str
     architecture: str
-    # It names a model of CPU, or takes the host's.
+    # The domain names a model of CPU, or takes the host's.
     has_cpu_model: bool
     vcpus: int
     memory_kib: int
@@ -32,7 +32,7 @@ class Summary(TypedDict):
     uses_memfd: bool
     memory_nodes: list[int]
     cells: list[Cell]
-    # Every CPU that one of its threads is pinned to, and those among them that run a FIFO or RR vCPU.
+    # Every CPU that one of its threads is pinned to, the CPUs of FIFO or RR vCPUs, and the CPUs of all vCPUs.
     cpus: list[int]
     realtime_cpus: list[int]
     vcpu_cpus: list[int]
@@ -46,6 +46,7 @@ class Summary(TypedDict):
 
 
 def thread_count(document: Document, tag: str) -> int:
+    """Return the number in a domain's <vcpu> or <iothreads> element. Refuses a number over the limit."""
     if (count := int(document.text(tag) or 0)) > MOST_VCPUS:
         raise RtError(f"the XML's <{tag}> is {count}, beyond the limit of {MOST_VCPUS}.")
     return count
@@ -56,10 +57,12 @@ def vcpu_count(document: Document) -> int:
 
 
 def vcpu_cpus(document: Document, vcpu: int) -> list[int]:
+    """Return the host's CPUs that a vCPU is pinned to."""
     return cpuset(document.attribute(f"cputune/vcpupin[vcpu={vcpu}]", "cpuset") or document.attribute("vcpu", "cpuset"))
 
 
 def realtime_vcpus(document: Document) -> list[int]:
+    """Return the vCPUs that a domain schedules as FIFO or RR."""
     scheduled = document.find("cputune/vcpusched[scheduler=fifo]") + document.find("cputune/vcpusched[scheduler=rr]")
     return cpuset(",".join(node.getAttribute("vcpus") for node in scheduled))
 
@@ -69,6 +72,7 @@ def has_cpu_model(document: Document) -> bool:
 
 
 def summarise_domain(document: Document) -> Summary:
+    """Return what planning needs from a domain's XML: its CPUs, memory and devices."""
     try:
         return _summarise(document)
     except ValueError as error:
@@ -78,6 +82,7 @@ def summarise_domain(document: Document) -> Summary:
 
 
 def _summarise(document: Document) -> Summary:
+    """Build a domain's summary from its XML. A malformed number raises ValueError."""
     count = vcpu_count(document)
     page = document.attributes("memoryBacking/hugepages/page")
     helpers = [
@@ -89,10 +94,11 @@ def _summarise(document: Document) -> Summary:
     unpinned = document.attribute("vcpu", "cpuset")
 
     def cpus_of(vcpus: Iterable[int]) -> set[int]:
+        """Return the host's CPUs that any of `vcpus` is pinned to."""
         return {cpu for listed in {pins.get(str(vcpu)) or unpinned for vcpu in vcpus} for cpu in cpuset(listed)}
 
     running_vcpus = cpus_of(range(count))
-    devices = list(_devices(document))
+    devices = list(_passed_devices(document))
     return {
         "type": document.root.getAttribute("type"),
         "architecture": document.attribute("os/type", "arch"),
@@ -115,7 +121,7 @@ def _summarise(document: Document) -> Summary:
     }
 
 
-def _devices(document: Document) -> Iterator[PassedDevice]:
+def _passed_devices(document: Document) -> Iterator[PassedDevice]:
     for node in document.find("devices/interface") + document.find("devices/hostdev"):
         if address := host_device(node):
             macs = (one.getAttribute("address").lower() for one in node.getElementsByTagName("mac"))

@@ -1,10 +1,10 @@
-"""What a domain's slots should hold, given the rt_domain module's options. One that is None changes nothing."""
+"""What a domain's XML should hold, given the rt_domain module's options. An option that is None changes nothing."""
 
 from __future__ import annotations
 
 import html
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._errors import RtError
@@ -18,34 +18,29 @@ Slots = Iterator[tuple[str, str]]
 
 
 def wanted_slots(document: Document, tuning: Tuning) -> dict[str, str]:
+    """Return the XML that the tuning options ask for, by its slot (path) in the domain."""
     given = {name: value for name, value in tuning.items() if value is not None}
-    return dict(
-        slot for part in (_pins, _scheduling, _clocks, _hardware, _memory, _nics) for slot in part(document, given)
-    )
+    parts = (_pin_slots, _scheduler_slots, _cache_slots, _clock_slots, _hardware_slots, _memory_slots, _vf_slots)
+    return dict(slot for part in parts for slot in part(document, given))
 
 
 def differences(document: Document, tuning: Tuning) -> dict[str, tuple[str, str]]:
-    """Slot → (what it holds, what it should hold)."""
+    """Return the slots of a domain's XML that differ from the tuning, each with its present and its wanted value."""
     pairs = {slot: (document.get(slot), value) for slot, value in wanted_slots(document, tuning).items()}
     return {slot: pair for slot, pair in pairs.items() if not same(*pair)}
 
 
 def xml_before_and_after(name: str, changes: Mapping[str, tuple[str, str]]) -> tuple[str, str]:
-    """The domain's XML with only the elements that change. None of those holds a secret, where others can."""
-
-    def with_only(values: Iterable[tuple[str, str]]) -> str:
-        document = Document(element("domain", element("name", html.escape(name))))
-        for slot, value in values:
-            document.put(slot, value)
-        return document.root.toprettyxml(indent="  ")
-
-    return (
-        with_only((slot, before) for slot, (before, _after) in changes.items()),
-        with_only((slot, after) for slot, (_before, after) in changes.items()),
-    )
+    """Return a domain's XML before and after changes, for a diff. It omits unchanged elements: they can hold secrets."""
+    before, after = (Document(element("domain", element("name", html.escape(name)))) for _side in range(2))
+    for slot, (old, new) in changes.items():
+        before.put(slot, old)
+        after.put(slot, new)
+    return before.root.toprettyxml(indent="  "), after.root.toprettyxml(indent="  ")
 
 
 def cpus_in(option: str, value: object, last: int | None = None, may_be_empty: bool = False) -> list[int]:
+    """Parse an option's CPU list, and name the option in any error. `last` is the CPU that N stands for."""
     try:
         cpus = [] if may_be_empty and str(value).strip().lower() == "none" else parse_cpus(value, last)
     except RtError as error:
@@ -55,7 +50,8 @@ def cpus_in(option: str, value: object, last: int | None = None, may_be_empty: b
     return cpus
 
 
-def _vcpus(document: Document, option: str, value: object) -> list[int]:
+def _parse_vcpus(document: Document, option: str, value: object) -> list[int]:
+    """Parse an option's list of vCPUs, and refuse a vCPU that the domain lacks."""
     count = vcpu_count(document)
     vcpus = sorted(set(cpus_in(option, value, count - 1, may_be_empty=True)))
     if vcpus and vcpus[-1] >= count:
@@ -78,16 +74,12 @@ def check_starvation(document: Document) -> None:
                 raise RtError(
                     f"vcpu_pins: real-time vCPUs {owners[cpu]} and {vcpu} share CPU {cpu}. Give each its own."
                 )
-    helpers = {
-        "emulator_cpus": cpuset(
-            document.attribute("cputune/emulatorpin", "cpuset") or document.attribute("vcpu", "cpuset")
-        ),
-        "iothread_cpus": cpuset(
-            ",".join([node.getAttribute("cpuset") for node in document.find("cputune/iothreadpin")])
-        ),
-    }
+    emulator = document.attribute("cputune/emulatorpin", "cpuset") or document.attribute("vcpu", "cpuset")
+    iothreads = ",".join(node.getAttribute("cpuset") for node in document.find("cputune/iothreadpin"))
+    helpers = {"emulator_cpus": cpuset(emulator), "iothread_cpus": cpuset(iothreads)}
     for option, cpus in helpers.items():
-        for cpu in sorted(owners.keys() & cpus):
+        if shared := owners.keys() & cpus:
+            cpu = min(shared)
             raise RtError(
                 f"{option}: CPU {cpu} also runs real-time vCPU {owners[cpu]}, "
                 "which would starve QEMU. Choose other CPUs."
@@ -98,31 +90,30 @@ def check_starvation(document: Document) -> None:
         )
 
 
-def _pins(document: Document, tuning: Tuning) -> Slots:
+def _pin_slots(document: Document, tuning: Tuning) -> Slots:
+    """Yield the XML slots that pin vCPUs, the emulator and I/O threads to CPUs."""
     for key, cpus in tuning.get("vcpu_pins", {}).items():
-        for vcpu in _vcpus(document, "vcpu_pins", key):
+        for vcpu in _parse_vcpus(document, "vcpu_pins", key):
             listed = format_cpus(cpus_in(f"vcpu_pins[{key}]", cpus))
             yield f"cputune/vcpupin[vcpu={vcpu}]", element("vcpupin", vcpu=vcpu, cpuset=listed)
     # Also where it is static already: a slot that is no longer asked for loses its original.
     if tuning.get("vcpu_pins") and document.attribute("vcpu", "placement"):
         yield "vcpu@", element("vcpu", **{**document.attributes("vcpu"), "placement": "static"})
     if "emulator_cpus" in tuning:
-        yield (
-            "cputune/emulatorpin",
-            element("emulatorpin", cpuset=format_cpus(cpus_in("emulator_cpus", tuning["emulator_cpus"]))),
-        )
+        listed = format_cpus(cpus_in("emulator_cpus", tuning["emulator_cpus"]))
+        yield "cputune/emulatorpin", element("emulatorpin", cpuset=listed)
     if "iothread_cpus" in tuning:
         listed = format_cpus(cpus_in("iothread_cpus", tuning["iothread_cpus"]))
         named = [int(node.getAttribute("id")) for node in document.find("iothreadids/iothread")]
         count = thread_count(document, "iothreads")
         # libvirt gives the threads that have no id the lowest free ones.
-        for thread in (
-            named + [one for one in range(1, count + len(named) + 1) if one not in named][: max(count - len(named), 0)]
-        ):
+        free = [number for number in range(1, count + len(named) + 1) if number not in named]
+        for thread in named + free[: max(count - len(named), 0)]:
             yield f"cputune/iothreadpin[iothread={thread}]", element("iothreadpin", iothread=thread, cpuset=listed)
 
 
-def _scheduling(document: Document, tuning: Tuning) -> Slots:
+def _scheduler_slots(document: Document, tuning: Tuning) -> Slots:
+    """Yield the XML slot that gives the real-time vCPUs their FIFO priority."""
     if "realtime_vcpus" in tuning:
         priority = tuning.get("priority", 1)
         if not 1 <= priority <= 99:
@@ -133,54 +124,49 @@ def _scheduling(document: Document, tuning: Tuning) -> Slots:
             if node.getAttribute("scheduler") not in ("fifo", "rr")
             for vcpu in cpuset(node.getAttribute("vcpus"))
         }
-        for vcpu in _vcpus(document, "realtime_vcpus", tuning["realtime_vcpus"]):
+        for vcpu in _parse_vcpus(document, "realtime_vcpus", tuning["realtime_vcpus"]):
             policies[vcpu] = element("vcpusched", vcpus=vcpu, scheduler="fifo", priority=priority)
         yield "cputune/vcpusched", "".join(policies[vcpu] for vcpu in sorted(policies))
+
+
+def _cache_slots(document: Document, tuning: Tuning) -> Slots:
+    """Yield the XML slot that gives vCPUs their shares of the CPU's cache."""
     if "cachetune" in tuning:
         shares: dict[str, str] = {}
         for share in tuning["cachetune"]:
-            vcpus = format_cpus(_vcpus(document, "cachetune", share["vcpus"]))
+            vcpus = format_cpus(_parse_vcpus(document, "cachetune", share["vcpus"]))
             cache = element(
                 "cache", id=share["cache_id"], level=share["level"], type="both", size=share["size_kib"], unit="KiB"
             )
             shares[vcpus] = shares.get(vcpus, "") + cache
-        yield (
-            "cputune/cachetune",
-            "".join(element("cachetune", caches, vcpus=vcpus) for vcpus, caches in shares.items()),
-        )
+        xml = "".join(element("cachetune", caches, vcpus=vcpus) for vcpus, caches in shares.items())
+        yield "cputune/cachetune", xml
 
 
 def _is_x86(document: Document) -> bool:
     return document.attribute("os/type", "arch") in ("", "x86_64", "i686")
 
 
-def _clocks(document: Document, tuning: Tuning) -> Slots:
+def _clock_slots(document: Document, tuning: Tuning) -> Slots:
+    """Yield the XML slots for an x86 guest's kvmclock and TSC."""
     if not _is_x86(document):
         return
     slot = "clock/timer[name=kvmclock]"
     if tuning.get("kvmclock") is False or ("kvmclock" in tuning and document.find(slot)):
-        yield (
-            slot,
-            element(
-                "timer",
-                **{**document.attributes(slot), "name": "kvmclock", "present": "yes" if tuning["kvmclock"] else "no"},
-            ),
-        )
+        present = "yes" if tuning["kvmclock"] else "no"
+        yield slot, element("timer", **{**document.attributes(slot), "name": "kvmclock", "present": present})
     if "native_tsc" in tuning:
         slot = "clock/timer[name=tsc]"
         native = tuning["native_tsc"]
-        yield (
-            slot,
-            element("timer", **{**document.attributes(slot), "name": "tsc", "present": "yes", "mode": "native"})
-            if native
-            else "",
-        )
+        timer = element("timer", **{**document.attributes(slot), "name": "tsc", "present": "yes", "mode": "native"})
+        yield slot, timer if native else ""
         # A feature needs a CPU model to belong to.
         if tuning.get("host_passthrough") or has_cpu_model(document):
             yield "cpu/feature[name=invtsc]", element("feature", policy="require", name="invtsc") if native else ""
 
 
-def _hardware(document: Document, tuning: Tuning) -> Slots:
+def _hardware_slots(document: Document, tuning: Tuning) -> Slots:
+    """Yield the XML slots for the CPU model, the dedicated-CPU hint, the PMU and the balloon."""
     if tuning.get("host_passthrough"):
         passes = document.attribute("cpu", "mode") == "host-passthrough"
         yield "cpu@", document.get("cpu@") if passes else element("cpu", mode="host-passthrough")
@@ -204,7 +190,8 @@ def needs_memfd(page_kib: int, *, has_2m_mount: bool) -> bool:
     return bool(page_kib) and not (page_kib == 2048 and has_2m_mount)
 
 
-def _memory(document: Document, tuning: Tuning) -> Slots:
+def _memory_slots(document: Document, tuning: Tuning) -> Slots:
+    """Yield the XML slots for memory: locking, sharing, huge pages, the hard limit and NUMA nodes."""
     for option, tag, when in (("locked", "locked", True), ("merge_pages", "nosharepages", False)):
         if option in tuning:
             yield f"memoryBacking/{tag}", element(tag) if tuning[option] is when else ""
@@ -231,8 +218,8 @@ def _memory(document: Document, tuning: Tuning) -> Slots:
             yield f"numatune/memnode[cellid={cell.getAttribute('cellid')}]", element("memnode", **attributes)
 
 
-def _nics(document: Document, tuning: Tuning) -> Slots:
-    """Yield the slots of the virtual functions from pools.
+def _vf_slots(document: Document, tuning: Tuning) -> Slots:
+    """Yield the XML slots that give a domain its SR-IOV virtual functions from pools.
 
     A VF that the domain has already keeps its other elements, such as its MAC and its address in the guest.
     """
@@ -243,14 +230,14 @@ def _nics(document: Document, tuning: Tuning) -> Slots:
         replaced = {"vlan", "mac"} if nic["mac"] else {"vlan"}
         if document.find(interface):
             attributes = document.attributes(interface)
-            inside = _children_but(document, interface, replaced)
+            inside = _children_xml_except(document, interface, replaced)
         elif not document.find(hostdev):
             attributes = {"type": "hostdev", "managed": "yes"}
             inside = source
         elif added:
             # Only an interface can have a VLAN or a MAC.
             attributes = {"type": "hostdev", "managed": document.attribute(hostdev, "managed")}
-            inside = source + _children_but(document, hostdev, {"source"})
+            inside = source + _children_xml_except(document, hostdev, {"source"})
         else:
             continue
         # libvirt leaves out managed='no' on an interface.
@@ -260,5 +247,5 @@ def _nics(document: Document, tuning: Tuning) -> Slots:
         yield interface, element("interface", inside + added, **attributes)
 
 
-def _children_but(document: Document, slot: str, tags: set[str]) -> str:
+def _children_xml_except(document: Document, slot: str, tags: set[str]) -> str:
     return "".join(one.toxml() for node in document.find(slot) for one in children(node) if one.tagName not in tags)
