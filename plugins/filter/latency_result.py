@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 name: latency_result
 short_description: Read the output of a latency tool
 description:
-  - Reads the text or JSON of cyclictest, oslat, hwlatdetect and C(rtla timerlat), of up to 32 MiB.
+  - Reads up to 32 MiB of text or JSON from a tool of C(rt_verify_tools), such as cyclictest, but not the round trip.
   - The output may stand under a prompt, among notes, or behind the prefixes of a journal or a console.
   - Of output made without C(-q), the last frame or the footer counts. A log of several runs is an error.
   - Output that holds no result, or whose result is cut off or damaged, is an error. A plain table that is cut exactly
@@ -49,12 +49,14 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import RtError
-from ..module_utils._measure.tools import custom, cyclictest, parsing
-from ..module_utils._measure.tools.result import UNITS, Evidence, evidence_of
+from ..module_utils._measure.tools import custom, parsing
+from ..module_utils._measure.tools.result import UNITS, Evidence, evidence_of, from_nanoseconds
+from ..module_utils._measure.tools.table import TOOLS
 from ..module_utils._sizes import require_bounded
 
 
-def _read(text: str, pattern: str | None, json_key: str | None, unit: str) -> Evidence:
+def _parse_output(text: str, pattern: str | None, json_key: str | None, unit: str) -> Evidence:
+    """Parse a latency tool's output, by the user's pattern or JSON key if given, and apply `unit`."""
     if unit not in UNITS:
         raise RtError(f"unit={unit!r}: choose from {', '.join(UNITS)}.")
     if pattern or json_key:
@@ -62,22 +64,24 @@ def _read(text: str, pattern: str | None, json_key: str | None, unit: str) -> Ev
     result = parsing.parse(None, text)
     if unit == "us":
         return result
-    if unit == "ns" and result["tool"] == "cyclictest" and '"cycles"' not in text:
+    tool = TOOLS[result["tool"]]
+    if unit == "ns" and tool.may_hide_unit and f'"{tool.json_key}"' not in text:
         if result["unit"] == "ns":
             return result
-        return evidence_of(result["tool"], cyclictest.in_nanoseconds(result["threads"]))
+        return evidence_of(result["tool"], from_nanoseconds(result["threads"]))
     raise RtError(f"unit={unit!r}: this output of {result['tool']} has a unit of its own. Leave unit out.")
 
 
 def latency_result(
     output: object, pattern: str | None = None, json_key: str | None = None, unit: str = "us"
 ) -> dict[str, Any]:
+    """Parse a latency tool's output, and return the tool's name, the maximum and each thread's figures."""
     try:
         if not isinstance(output, str):
             require_bounded(output)
         # Older versions of Ansible turn a template's JSON text into a map by themselves.
         text = json.dumps(output) if isinstance(output, Mapping) else str(output)
-        result = _read(text, pattern, json_key, str(unit).strip().lower())
+        result = _parse_output(text, pattern, json_key, str(unit).strip().lower())
     except RtError as error:
         raise AnsibleFilterError(f"latency_result: {error}") from error
     return {

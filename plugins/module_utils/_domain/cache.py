@@ -59,9 +59,10 @@ class _Cache:
         most = _count_ways(self.all_ways) - 1
         if rest or not self.fewest_ways <= ways <= most:
             nearest = sorted({min(max(count, self.fewest_ways), most) for count in (ways, ways + 1)})
+            choices = " or ".join(_format_size(count * self.way_bytes) for count in nearest)
             raise RtError(
-                f"{_format_size(size_kib * 1024)} is not from {self.fewest_ways} to {most} whole ways of the {self.name}, which are "
-                f"{_format_size(self.way_bytes)} each. Choose {' or '.join(_format_size(one * self.way_bytes) for one in nearest)}"
+                f"{_format_size(size_kib * 1024)} is not from {self.fewest_ways} to {most} whole ways of the "
+                f"{self.name}, which are {_format_size(self.way_bytes)} each. Choose {choices}"
             )
         return ways
 
@@ -75,8 +76,9 @@ class _Cache:
             others = "".join(f", {name} holds {_count_ways(mask)}" for name, mask in self.held.items() if name and mask)
             raise RtError(
                 f"it needs {ways} free ways in one piece, and the largest has {max(pieces, default=(0, 0))[0]}: "
-                f"the default group of resctrl holds {_count_ways(self.held[''])} of the {_count_ways(self.all_ways)} ways of the "
-                f"{self.name}{others}. Ask for less, or shrink a group in {_RESCTRL} at every boot"
+                f"the default group of resctrl holds {_count_ways(self.held[''])} of the "
+                f"{_count_ways(self.all_ways)} ways of the {self.name}{others}. "
+                f"Ask for less, or shrink a group in {_RESCTRL} at every boot"
             )
         self.held[owner] = self.held.get(owner, 0) | (2**ways - 1) << min(fitting)[1]
 

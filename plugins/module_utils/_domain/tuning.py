@@ -31,7 +31,7 @@ def differences(document: Document, tuning: Tuning) -> dict[str, tuple[str, str]
 
 
 def xml_before_and_after(name: str, changes: Mapping[str, tuple[str, str]]) -> tuple[str, str]:
-    """Return a domain's XML before and after changes, for a diff. It omits unchanged elements: they can hold secrets."""
+    """Return a domain's XML before and after changes, for a diff. Other elements can hold secrets, and are omitted."""
     before, after = (Document(element("domain", element("name", html.escape(name)))) for _side in range(2))
     for slot, (old, new) in changes.items():
         before.put(slot, old)

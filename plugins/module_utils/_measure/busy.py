@@ -1,9 +1,8 @@
-"""Measuring on a CPU takes it from whatever works there, so that needs consent."""
+"""Finding workloads on the CPUs to measure. A tool takes a CPU from its workload, so that needs consent."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from .._errors import RtError
 from .._machine.cpus import format_cpus
@@ -11,21 +10,22 @@ from .._machine.host import Host
 from .._machine.threads import Thread, all_threads, allowed_cpus
 from .._machine.topology import online_cpus
 from .._settings.values import summarise
+from .model import Job
 from .tools.table import TOOLS
 
 
 def _workloads(host: Host, cpus: set[int], housekeeping: set[int]) -> Iterator[tuple[Thread, set[int]]]:
-    """Threads that someone has put there: confined to isolated CPUs, or real-time and pinned."""
+    """Yield each user thread that is confined to isolated CPUs, or real-time and pinned, with its CPUs in `cpus`."""
     for _process, folder, thread in all_threads(host):
         allowed = set() if thread.in_kernel or thread.state == "Z" else allowed_cpus(host, folder)
         if allowed & cpus and (not allowed & housekeeping or (thread.priority and not allowed >= housekeeping)):
             yield thread, allowed & cpus
 
 
-def priority_below_workloads(host: Host, job: dict[str, Any]) -> int | None:
-    """The highest priority at which a tool leaves the workloads on its CPUs undisturbed.
+def priority_below_workloads(host: Host, job: Job) -> int | None:
+    """Return the highest priority that stays below the workloads on a job's CPUs, or None if the CPUs are free.
 
-    None where the CPUs are free.
+    Raises if there are workloads and the job may not run beside them.
     """
     runs = job["runs"]
     cpus = {*job.get("claims", ()), *(cpu for run in runs for cpu in run["cpus"])}
@@ -42,7 +42,6 @@ def priority_below_workloads(host: Host, job: dict[str, Any]) -> int | None:
             "rt_verify_cpus, or measure below its priority with -e rt_verify_allow_busy=true."
         )
     if greedy := [run["tool"] for run in runs if not TOOLS[run["tool"]].periodic]:
-        raise RtError(
-            f"rt_verify_tools: {greedy[0]} cannot give way to {who}. Use cyclictest or rtla-timerlat beside a workload."
-        )
+        polite = " or ".join(sorted(name for name, tool in TOOLS.items() if tool.periodic and not tool.is_round_trip))
+        raise RtError(f"rt_verify_tools: {greedy[0]} cannot give way to {who}. Use {polite} beside a workload.")
     return max(min(thread.priority for thread, _cpus in found) - 1, 0)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
-from contextlib import suppress
+from collections.abc import Mapping
 from itertools import count, takewhile
 from typing import Any
 
@@ -32,33 +31,36 @@ class Folder:
         self.alive = f"{self.path}/alive"
 
     def load(self, name: str) -> dict[str, Any]:
+        """Read the job's file <name>.json. Empty if it does not exist."""
         try:
             return dict(json.loads(self.host.read(f"{self.path}/{name}.json") or "{}"))
         except WRONG_SHAPE as error:
             raise RtError(f"{self.path}/{name}.json is damaged. Delete that folder, and measure again.") from error
 
     def finished_runs(self) -> list[dict[str, Any]]:
-        """The runs of this job that have ended.
+        """Return the job's runs that have ended.
 
         Each is saved as it ends, so that a reboot or a kill in a later one does not take it along.
         """
         return list(takewhile(bool, (self.load(f"run-{index}") for index in count())))
 
-    def save(self, name: str, document: dict[str, Any]) -> None:
+    def save(self, name: str, document: Mapping[str, Any]) -> None:
+        """Write the job's file <name>.json."""
         self.host.replace(f"{self.path}/{name}.json", json.dumps(document), 0o600)
 
     def is_running(self) -> bool:
+        """Tell whether the job's runner still holds its lock."""
         if not self.host.exists(self.alive):
             return False
         with open(self.host.path(self.alive), "rb") as file:
             return not try_lock(file.fileno())
 
     def remove(self) -> None:
+        """Delete the job's folder, and its parent folders if they are then empty."""
         # The job's unit may still be ending, and systemd creates the log again if it finds the folder.
         aside = f"{self.path}.ended"
         self.host.remove_tree(aside)
-        with suppress(FileNotFoundError):
-            os.rename(self.host.path(self.path), self.host.path(aside))
+        self.host.rename(self.path, aside)
         self.host.remove_tree(aside)
         self.host.remove_if_empty(JOBS)
         self.host.remove_if_empty(ORIGINALS)

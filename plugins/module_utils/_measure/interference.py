@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from contextlib import suppress
-from typing import Any
 
 from .._machine.devices.interrupts import fired, read_interrupts
 from .._machine.host import Host
 from .._machine.threads import all_threads
+from .model import Interference
 from .tools.result import ToolRun
+from .tools.table import TOOLS
 
-_SMI_COUNT = 0x34
-_TOOLS_OWN = re.compile(r"timerlat.*|hwlatd.*")
+_SMI_COUNT_MSR = 0x34
+_THREADS_OF_TOOLS = tuple(name for tool in TOOLS.values() for name in tool.kernel_threads)
 _MOST_THREADS = 200
 
 
@@ -24,22 +24,20 @@ class InterferenceSampler:
         self._run = run
         self._interrupts = read_interrupts(host, run["cpus"])
         self._smis = self._smi_count()
-        self._times = {thread.id: self._run_time(folder) for _process, folder, thread in all_threads(host)}
+        self._times = {thread.id: self._cpu_time_ns(folder) for _process, folder, thread in all_threads(host)}
         self._ran = Counter[tuple[int, str, str, int]]()
 
-    def _run_time(self, folder: str) -> int:
+    def _cpu_time_ns(self, folder: str) -> int:
         return int((self._host.value(f"{folder}/schedstat") or "0").split()[0])
 
     def _smi_count(self) -> int | None:
-        """The system management interrupts so far.
+        """Return the number of system management interrupts since boot, or None if it cannot be read.
 
         Only Intel's CPUs count them, and only the msr module shows it. An SMI stops every CPU.
         """
-        with (
-            suppress(OSError),
-            open(self._host.path(f"/dev/cpu/{self._run['housekeeping'][0]}/msr"), "rb", buffering=0) as msr,
-        ):
-            return int.from_bytes(os.pread(msr.fileno(), 8, _SMI_COUNT)[:4], "little")
+        path = self._host.path(f"/dev/cpu/{self._run['housekeeping'][0]}/msr")
+        with suppress(OSError), open(path, "rb", buffering=0) as msr:
+            return int.from_bytes(os.pread(msr.fileno(), 8, _SMI_COUNT_MSR)[:4], "little")
         return None
 
     def sample(self, tool_process: int) -> None:
@@ -54,14 +52,15 @@ class InterferenceSampler:
             if (
                 thread.cpu in self._run["cpus"]
                 and process not in (tool_process, os.getpid())
-                and not _TOOLS_OWN.fullmatch(thread.name)
+                and not thread.name.startswith(_THREADS_OF_TOOLS)
             ):
-                times[thread.id] = max(self._run_time(folder), before)
+                times[thread.id] = max(self._cpu_time_ns(folder), before)
                 self._ran[thread.cpu, thread.name, thread.policy, thread.priority] += times[thread.id] - before
         self._times = times
         self._ran = Counter(dict((+self._ran).most_common(_MOST_THREADS * len(self._run["cpus"]))))
 
-    def results(self) -> dict[str, Any]:
+    def results(self) -> Interference:
+        """Return the interrupts, threads and SMIs that the measured CPUs have seen since the sampler was made."""
         interrupts = fired(self._interrupts, read_interrupts(self._host, self._run["cpus"]))
         threads = [
             {"cpu": cpu, "name": name, "policy": policy, "priority": priority, "us": nanoseconds // 1000}

@@ -21,6 +21,7 @@ from .._machine.locking import lock
 from . import tracing
 from .busy import priority_below_workloads
 from .folder import JOBS, Folder
+from .tools.table import TOOLS
 
 Message = dict[str, Any]
 _PATIENCE_SECONDS = 180
@@ -33,30 +34,38 @@ CHUNK = 8 * 2**20
 
 
 def answer(host: Host, request: Mapping[str, Any], program: bytes) -> Message:
+    """Carry out one step of the controller's request about a measurement: start, wait, read a file, or clear."""
     folder = Folder(host, request["slot"])
-    if request["step"] == "wait":
+    step = request["step"]
+    if step == "start":
+        with lock(host):
+            return _start_job(folder, request, program)
+    if step == "wait":
         return _wait(folder, request["seconds"])
-    if request["step"] == "read":
+    if step == "read":
         with open(host.path(f"{folder.path}/{os.path.basename(request['name'])}"), "rb") as file:
             file.seek(request["offset"])
             return {"data": base64.b64encode(file.read(CHUNK)).decode()}
-    with lock(host):
-        return _start(folder, request, program) if request["step"] == "start" else _clear(folder)
+    if step == "clear":
+        with lock(host):
+            return _clear(folder)
+    raise ValueError(f"a measurement has no step {step!r}")
 
 
 def end_all(host: Host) -> Message | None:
-    """Stop every measurement and load.
+    """Stop every measurement and load, for a revert, and return this host's uncollected results.
 
-    For a revert. Gives this host's own results, which stay until the controller has them.
+    The results stay on the host until the controller has them.
     """
     with lock(host):
         for slot in host.names(JOBS):
             if slot != OWN_SLOT:
                 _clear(Folder(host, slot))
-        return _end(Folder(host, OWN_SLOT))
+        return _stop_and_keep_results(Folder(host, OWN_SLOT))
 
 
-def _until(condition: Callable[[], object], failure: Callable[[], str]) -> None:
+def _wait_until(condition: Callable[[], object], failure: Callable[[], str]) -> None:
+    """Poll until `condition` is true. After three minutes, raise with the message that `failure` makes."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not condition():
         if time.monotonic() > deadline:
@@ -65,7 +74,10 @@ def _until(condition: Callable[[], object], failure: Callable[[], str]) -> None:
 
 
 def _why_stale(folder: Folder, earlier: Message) -> str:
-    """Why a finished run says nothing about the host as it is now. One that a boot cut short is reported instead."""
+    """Return why a finished measurement is too old to judge, or an empty string.
+
+    A measurement that a reboot cut short is not stale: it is reported as a failure.
+    """
     if not (result := folder.load("result")):
         return ""
     if earlier["boot_id"] != boot_id(folder.host):
@@ -78,7 +90,8 @@ def _why_stale(folder: Folder, earlier: Message) -> str:
     return ""
 
 
-def _start(folder: Folder, request: Mapping[str, Any], program: bytes) -> Message:
+def _start_job(folder: Folder, request: Mapping[str, Any], program: bytes) -> Message:
+    """Start a measurement job, or resume the same job. Returns instead any uncollected results of another job."""
     host = folder.host
     job = request["job"]
     earlier = folder.load("request")
@@ -90,14 +103,14 @@ def _start(folder: Folder, request: Mapping[str, Any], program: bytes) -> Messag
             f"a measurement with other settings has been running since {earlier['began']}. "
             "Collect it by running verify with those, or end it with -e rt_verify_cancel=true."
         )
-    if leftover := _end(folder):
+    if leftover := _stop_and_keep_results(folder):
         why = "it was cancelled" if request["cancel"] else stale or "its settings or the tuning have changed since"
         return {"leftover": {**leftover, "why": why}}
     if (address := job.get("address")) and address not in own_addresses(host):
         raise RtError(f"rt_verify_peer_address={address!r}: the peer has no such address, so no traffic goes there.")
     priority = priority_below_workloads(host, job)
     host.require_room(JOBS, (512 if any(run["trace"] for run in job["runs"]) else 16) * 1024)
-    installed = _install(host, job["needs"])
+    installed = _install_missing(host, job["needs"])
     host.make_folder(JOBS)
     host.make_folder(folder.path, 0o700)
     host.replace(folder.program, program, 0o600)
@@ -108,24 +121,29 @@ def _start(folder: Folder, request: Mapping[str, Any], program: bytes) -> Messag
         "request",
         {"job": job, "boot_id": boot_id(host), "began": began, "priority": priority, "header": request["header"]},
     )
-    _detach(folder, job["deadline_seconds"])
-    _until(lambda: host.value(folder.alive), lambda: f"the measurement did not start: {host.read(folder.log)}")
+    _start_runner(folder, job["deadline_seconds"])
+    _wait_until(lambda: host.value(folder.alive), lambda: f"the measurement did not start: {host.read(folder.log)}")
     return {"installed": installed, "began": began, "resumed": False}
 
 
-def _install(host: Host, needs: dict[str, str]) -> list[str]:
+def _install_missing(host: Host, needs: dict[str, str]) -> list[str]:
+    """Install the packages of the needed programs that are missing, and return the packages' names."""
     missing = sorted(program for program in needs if not host.which(program))
     wanted = sorted({needs[program] for program in missing})
     if wanted:
         try:
             packages.manager(host).install(wanted)
         except RtError as error:
-            other_way = " (rt_verify_binary can bring a cyclictest of yours)" if "cyclictest" in missing else ""
+            variables = {name: tool.binary_variable for name, tool in TOOLS.items() if tool.binary_variable}
+            other_way = "".join(
+                f" ({variables[one]} can bring a {one} of yours)" for one in missing if one in variables
+            )
             raise RtError(f"this measurement needs {', '.join(missing)}{other_way}: {error}") from error
     return wanted
 
 
-def _detach(folder: Folder, deadline_seconds: int) -> None:
+def _start_runner(folder: Folder, deadline_seconds: int) -> None:
+    """Start the job's runner as a detached unit, which is ended after `deadline_seconds`."""
     engine = engine_words(folder.host, folder.program, f"--slot={folder.slot}")
     # Even if the runner is killed, its unit leaves no process or tracer behind.
     properties = [
@@ -138,6 +156,7 @@ def _detach(folder: Folder, deadline_seconds: int) -> None:
 
 
 def _wait(folder: Folder, seconds: float) -> Message:
+    """Wait up to `seconds` for the job to end. Returns its result, or its progress if it still runs."""
     deadline = time.monotonic() + seconds
     while folder.is_running():
         if time.monotonic() >= deadline:
@@ -152,17 +171,17 @@ def _wait(folder: Folder, seconds: float) -> Message:
     return {"result": {"runs": folder.finished_runs(), "fault": fault}}
 
 
-def _stop(folder: Folder) -> None:
+def _stop_job(folder: Folder) -> None:
     if folder.is_running():
         with suppress(ProcessLookupError):
             os.kill(int(folder.host.value(folder.alive) or ""), signal.SIGTERM)
-        _until(lambda: not folder.is_running(), lambda: "the running measurement does not stop.")
+        _wait_until(lambda: not folder.is_running(), lambda: "the running measurement does not stop.")
     tracing.tidy(folder)
 
 
-def _end(folder: Folder) -> Message | None:
-    """Stop the job, and remove it unless it has finished runs. Those are given, and stay until it is cleared."""
-    _stop(folder)
+def _stop_and_keep_results(folder: Folder) -> Message | None:
+    """Stop the job, and return its request and results. A job with no finished run is deleted instead."""
+    _stop_job(folder)
     request = folder.load("request")
     result = _wait(folder, 0)["result"]
     if request and result["runs"]:
@@ -172,8 +191,8 @@ def _end(folder: Folder) -> Message | None:
 
 
 def _clear(folder: Folder) -> Message:
-    """Says how the job stood, which for a load is all that there is to collect."""
+    """Stop and delete the job, and return its last progress or result, which is all that a load reports."""
     standing = _wait(folder, 0)
-    _stop(folder)
+    _stop_job(folder)
     folder.remove()
     return standing

@@ -1,10 +1,12 @@
-"""Start a tool or a load on its CPUs, at its priority."""
+"""Starting a tool or a load on its CPUs and at its priority, and ending it."""
 
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 from collections.abc import Collection
+from contextlib import suppress
 
 from .._errors import RtError
 from .._machine import cgroups
@@ -14,9 +16,9 @@ from .folder import Folder
 
 
 def is_confined(host: Host, cpus: Collection[int]) -> bool:
-    """Whether these CPUs are all inside our cpuset.
+    """Tell whether `cpus` are all inside our cpuset partition.
 
-    A process that wants these CPUs has to enter the cpuset, and then has no others.
+    A process has to enter the partition to use them, and then has no other CPUs.
     """
     return bool(cpus) and set(cpus) <= cgroups.partition_cpus(host)
 
@@ -24,7 +26,7 @@ def is_confined(host: Host, cpus: Collection[int]) -> bool:
 def launch(
     folder: Folder, argv: list[str], cpus: Collection[int], priority: int, output: int
 ) -> subprocess.Popen[bytes]:
-    """Start a tool or a load. With no `cpus` it keeps ours, and with priority 0 the normal policy."""
+    """Start a tool or a load. With no `cpus` it inherits our CPUs, and with priority 0 it has the normal policy."""
     host = folder.host
     confined = is_confined(host, cpus) and host.can_start_units()
     if confined:
@@ -49,3 +51,12 @@ def launch(
         raise RtError(
             f"{os.path.basename(argv[0])} cannot have its place ({place_asked}): the kernel refuses"
         ) from error
+
+
+def end_process_group(process: subprocess.Popen[bytes], first_signal: int, seconds: int) -> None:
+    """Send a launched process and its children `first_signal`, and SIGKILL when it ends or `seconds` have passed."""
+    for number in (first_signal, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, number)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(seconds)

@@ -17,38 +17,24 @@ _TRACER = f"{_TRACEFS}/current_tracer"
 
 
 def start(folder: Folder, run: ToolRun) -> None:
+    """Start tracing scheduler, IRQ and timer events into a ring buffer, with ftrace or LTTng."""
     host = folder.host
     if run["trace"] == "ftrace" and (host.value(f"{_TRACEFS}/set_event") or host.value(_TRACER) not in (None, "nop")):
         raise RtError("rt_verify_trace: ftrace is in use by something else. End that, or use lttng")
     folder.save("tracer", {"kind": run["trace"], "boot_id": boot_id(host)})
     if run["trace"] == "ftrace":
-        host.run(
-            "trace-cmd",
-            "start",
-            "-b",
-            "2048",
-            "-M",
-            to_mask(run["cpus"]).replace(",", ""),
-            "-e",
-            "sched",
-            "-e",
-            "irq",
-            "-e",
-            "timer",
-        )
+        mask = to_mask(run["cpus"]).replace(",", "")
+        host.run("trace-cmd", "start", "-b", "2048", "-M", mask, "-e", "sched", "-e", "irq", "-e", "timer")
     else:
+        in_session = ("--kernel", f"--session={_SESSION}")
         host.run("lttng", "create", _SESSION, "--snapshot", f"--output={host.path(folder.path)}/ctf")
-        host.run(
-            "lttng", "enable-channel", "--kernel", f"--session={_SESSION}", "--subbuf-size=2M", "--num-subbuf=4", "ring"
-        )
-        host.run(
-            "lttng", "enable-event", "--kernel", f"--session={_SESSION}", "--channel=ring", "sched_*,irq_*,timer_*"
-        )
+        host.run("lttng", "enable-channel", *in_session, "--subbuf-size=2M", "--num-subbuf=4", "ring")
+        host.run("lttng", "enable-event", *in_session, "--channel=ring", "sched_*,irq_*,timer_*")
         host.run("lttng", "start", _SESSION)
 
 
 def confine(folder: Folder, tracer: str, cpus: list[int]) -> None:
-    """Have a tracer that a tool is about to select work on these CPUs alone."""
+    """Limit the kernel tracer that a tool is about to select to `cpus`, and save the old mask for `tidy`."""
     host = folder.host
     if (mask := host.value(_MASK)) is None:
         raise RtError(f"the {tracer} tracer needs {_TRACEFS}. Mount tracefs there")
@@ -59,7 +45,7 @@ def confine(folder: Folder, tracer: str, cpus: list[int]) -> None:
 
 
 def keep(folder: Folder, run: ToolRun) -> str:
-    """The name of the file that now holds the trace."""
+    """Stop the kernel trace, save it in the job's folder, and return the file's name."""
     host = folder.host
     place = folder.host.path(folder.path)
     if run["trace"] == "ftrace":
@@ -81,8 +67,7 @@ def tidy(folder: Folder) -> None:
         folder.host.set_value(_TRACER, "nop")
         folder.host.set_value(_MASK, tracer["mask"])
     elif is_of_this_boot:
-        folder.host.run(
-            *(("trace-cmd", "reset") if tracer["kind"] == "ftrace" else ("lttng", "destroy", _SESSION)), check=False
-        )
+        command = ("trace-cmd", "reset") if tracer["kind"] == "ftrace" else ("lttng", "destroy", _SESSION)
+        folder.host.run(*command, check=False)
     if tracer:
         folder.host.remove(f"{folder.path}/tracer.json")

@@ -11,7 +11,7 @@ from .._machine.host import Host
 from .._machine.threads import Switches, Thread, all_threads, starved, switches
 
 
-def _threads(host: Host, cpus: list[int]) -> dict[Thread, Switches]:
+def _context_switches_by_thread(host: Host, cpus: list[int]) -> dict[Thread, Switches]:
     return {
         thread: switches(host, folder)
         for process, folder, thread in all_threads(host)
@@ -20,12 +20,13 @@ def _threads(host: Host, cpus: list[int]) -> dict[Thread, Switches]:
 
 
 def watch(host: Host, cpus: list[int], housekeeping: list[int], seconds: int) -> dict[str, Any]:
+    """Watch `cpus` for `seconds`, and return their interrupts, the threads that ran, and the threads that starved."""
     host.place_this_process(housekeeping)
-    before = _threads(host, cpus)
+    before = _context_switches_by_thread(host, cpus)
     interrupts = read_interrupts(host, cpus)
     time.sleep(seconds)
     counts = fired(interrupts, read_interrupts(host, cpus))
-    after = _threads(host, cpus)
+    after = _context_switches_by_thread(host, cpus)
     earlier = {thread.id: count for thread, count in before.items()}
     threads = [
         {
@@ -34,7 +35,7 @@ def watch(host: Host, cpus: list[int], housekeeping: list[int], seconds: int) ->
             "involuntary": count.involuntary - old.involuntary,
         }
         for thread, count in after.items()
-        # One that has only just come to these CPUs brings its whole past along.
+        # A thread that has only just come to these CPUs brings its whole past along.
         if (old := earlier.get(thread.id, count)) != count
     ]
     hungry = [{"cpu": one.cpu, "name": one.name, "by": holder.name} for one, holder in starved(before, after).items()]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, TypedDict
+from typing import TypedDict
+
+from ...module_utils._measure.model import Interference
 
 TICKS = re.compile(r"Local timer|arch_timer|riscv-timer|twd")
-_MOST = 8
+_MOST_CAUSES = 8
 
 
 class Cause(TypedDict):
@@ -18,6 +19,7 @@ class Cause(TypedDict):
 
 
 def _thread_remedy(name: str) -> str:
+    """Return the variable or the advice that keeps the thread called `name` from disturbing a CPU."""
     if name.startswith("irq/"):
         return "rt_irq_pins"
     if name.startswith("kworker"):
@@ -27,62 +29,35 @@ def _thread_remedy(name: str) -> str:
     return "move it, or change rt_isolated_cpus"
 
 
-def _ranked(
-    cpu: int, interference: Mapping[str, Any], priority: int, own_wakeups: int, spike_us: float
-) -> Iterator[tuple[int, int, str, str, str]]:
-    """Each possible cause on a CPU, with its rank.
+def _interrupt_remedy(label: str) -> str:
+    """Return the variable or the advice against a per-CPU interrupt, by its label in /proc/interrupts."""
+    remedies = {"NMI": "rt_scheduler_watchdog", "PMI": "rt_scheduler_watchdog", "MCP": "rt_boot_mce"}
+    return remedies.get(label, "rt_verify_trace shows the sender")
+
+
+def causes_on(cpu: int, interference: Interference, priority: int, own_wakeups: int, spike_us: float) -> list[Cause]:
+    """Return the threads and interrupts that may have caused a latency spike on a CPU, the likeliest first.
 
     Only threads have a time, so kinds are ranked by how long they can hold the CPU, then each by its amount.
     """
+    # Rank, amount, kind, description and remedy.
+    found: list[tuple[int, int, str, str, str]] = []
     for thread in (thread for thread in interference["threads"] if thread["cpu"] == cpu and thread["us"]):
         outranks = thread["policy"] == "deadline" or thread["priority"] >= priority
-        what = f"thread {thread['name']} ({thread['policy']} {thread['priority']}) ran for {thread['us'] / 1000:.1f} ms"
         # A brief turn, as that of the migration thread at a tool's start, explains less than an interrupt does.
-        yield (
-            0 if outranks and thread["us"] >= spike_us / 2 else 3,
-            thread["us"],
-            "thread",
-            what,
-            _thread_remedy(thread["name"]),
-        )
-    if interference["smis"]:
-        yield (
-            1,
-            interference["smis"],
-            "smi",
-            f"{interference['smis']} SMIs stopped every CPU",
-            "the firmware's settings",
-        )
-    for one in (one for one in interference["interrupts"] if one["cpu"] == cpu):
-        if TICKS.search(one["name"]):
-            if (ticks := one["count"] - own_wakeups) > 0:
-                yield 5, ticks, "tick", f"{ticks} timer ticks besides the tool's own", "rt_boot_nohz_full"
-        elif one["label"].isdigit():
-            yield (
-                2,
-                one["count"],
-                "irq",
-                f"IRQ {one['label']} ({one['name']}) fired {one['count']} times",
-                "rt_irq_pins",
-            )
+        rank = 0 if outranks and thread["us"] >= spike_us / 2 else 3
+        what = f"thread {thread['name']} ({thread['policy']} {thread['priority']}) ran for {thread['us'] / 1000:.1f} ms"
+        found.append((rank, thread["us"], "thread", what, _thread_remedy(thread["name"])))
+    if smis := interference["smis"]:
+        found.append((1, smis, "smi", f"{smis} SMIs stopped every CPU", "the firmware's settings"))
+    for interrupt in (one for one in interference["interrupts"] if one["cpu"] == cpu):
+        name, label, count = interrupt["name"], interrupt["label"], interrupt["count"]
+        if TICKS.search(name):
+            if (ticks := count - own_wakeups) > 0:
+                found.append((5, ticks, "tick", f"{ticks} timer ticks besides the tool's own", "rt_boot_nohz_full"))
+        elif label.isdigit():
+            found.append((2, count, "irq", f"IRQ {label} ({name}) fired {count} times", "rt_irq_pins"))
         else:
-            remedy = (
-                "rt_scheduler_watchdog"
-                if one["label"] in ("NMI", "PMI")
-                else "rt_boot_mce"
-                if one["label"] == "MCP"
-                else "rt_verify_trace shows the sender"
-            )
-            yield 4, one["count"], "ipi", f"{one['count']} {one['name']} ({one['label']})", remedy
-
-
-def causes_on(
-    cpu: int, interference: Mapping[str, Any], priority: int, own_wakeups: int, spike_us: float
-) -> list[Cause]:
-    ranked = sorted(
-        _ranked(cpu, interference, priority=priority, own_wakeups=own_wakeups, spike_us=spike_us),
-        key=lambda cause: (cause[0], -cause[1]),
-    )
-    return [
-        Cause(cpu=cpu, kind=kind, what=what, remedy=remedy) for _rank, _amount, kind, what, remedy in ranked[:_MOST]
-    ]
+            found.append((4, count, "ipi", f"{count} {name} ({label})", _interrupt_remedy(label)))
+    found.sort(key=lambda cause: (cause[0], -cause[1]))
+    return [Cause(cpu=cpu, kind=kind, what=what, remedy=remedy) for *_order, kind, what, remedy in found[:_MOST_CAUSES]]

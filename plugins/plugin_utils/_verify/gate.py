@@ -5,33 +5,25 @@ Evidence that contradicts what is wanted fails. Whatever the evidence does not s
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
-from ...module_utils._measure.tools import round_trip
+from ...module_utils._measure.model import RawRun
 from ...module_utils._measure.tools.result import Evidence, ToolRun, WantedRun, is_short, on_cpus
 from ...module_utils._measure.tools.table import TOOLS
 from ...module_utils._settings.model import UNKNOWN
 from .causes import Cause, causes_on
 from .limits import Limits
-from .live import Raw, evidence_from
+from .live import evidence_from
 from .percentiles import percentile, shown_percentiles
+from .round_trip_gate import judge_round_trip
 
-# By `run_name`: an earlier maximum, and which run that is of.
+# By `run_name`: an earlier maximum, and a description of the run that it comes from.
 Baseline = Mapping[str, tuple[float, str]]
 # Stands in for an interval that the evidence does not show. It is the most that rt_verify_interval_us can be.
 _LONGEST_INTERVAL_US = 10**6
-_FIGURES = {
-    "min_us": "the minimum is {} us",
-    "mean_us": "the mean is {} us",
-    "median_us": "the median is {} us",
-    "max_us": "the maximum is {} us",
-    "lost": "{} packet(s) were lost",
-    "missed": "{} deadline(s) were missed",
-}
 
 
 class Judgement(NamedTuple):
@@ -42,24 +34,23 @@ class Judgement(NamedTuple):
     excesses: list[str]
 
 
-def judge(run: ToolRun, raw: Raw, limits: Limits, own_format: Mapping[str, Any]) -> Judgement:
-    """Judge a run that the host has made, and add what else happened on its CPUs."""
-    if run["tool"] == round_trip.NAME:
-        return _judge_round_trip(run, raw, result=json.loads(raw["json"]), limits=limits, under=_under(run))
+def judge(run: ToolRun, raw: RawRun, limits: Limits, own_format: Mapping[str, Any]) -> Judgement:
+    """Judge a run that the host has made against its limits, and add what else happened on its CPUs."""
+    if TOOLS[run["tool"]].is_round_trip:
+        return Judgement(*judge_round_trip(run, raw, limits, _load_phrase(run)))
     try:
         evidence = evidence_from(run, raw, own_format)
     except RtError as error:
-        return Judgement(None, [str(error).rstrip(".") + _under(run)], [])
-    watched = {key: raw[key] for key in ("command", "load", "priority")}
-    return judge_evidence(
-        run, evidence, limits, {**watched, "smis": raw["witness"]["smis"], "causes": _causes(evidence, raw)}
-    )
+        return Judgement(None, [str(error).rstrip(".") + _load_phrase(run)], [])
+    watched = {"command": raw["command"], "load": raw["load"], "priority": raw["priority"]}
+    disturbances = {"smis": raw["witness"]["smis"], "causes": _causes(evidence, raw)}
+    return judge_evidence(run, evidence, limits, {**watched, **disturbances})
 
 
 def judge_evidence(
     wanted: WantedRun, evidence: Evidence, limits: Limits, watched: Mapping[str, Any] | None = None
 ) -> Judgement:
-    """Hold evidence against what is wanted, and against the limits. `watched` is what we saw of a live run."""
+    """Judge a tool's evidence against the wanted run and the limits. `watched` has report keys of a live run."""
     limit = limits.by_tool[wanted["tool"]]
     end = evidence["histogram_us"]
     assumed = list(_assumptions(wanted, evidence, limit, is_watched=watched is not None))
@@ -86,16 +77,17 @@ def judge_evidence(
         "version": evidence["version"],
         "assumed": assumed,
     }
-    under = _under(wanted)
+    under = _load_phrase(wanted)
     return Judgement(entry, [doubt + under for doubt in doubts], [excess + under for excess in over])
 
 
-def _under(wanted: WantedRun) -> str:
+def _load_phrase(wanted: WantedRun) -> str:
+    """Return " under the load <scenario>" for a message, or an empty string for an idle or unknown scenario."""
     return "" if wanted["scenario"] in ("idle", UNKNOWN) else f" under the load {wanted['scenario']}"
 
 
 def _assumptions(wanted: WantedRun, evidence: Evidence, limit_us: float | None, is_watched: bool) -> Iterator[str]:
-    """Name what the verdict takes on trust. Each phrase completes "It is assumed"."""
+    """Yield a phrase, to follow "It is assumed", for each fact that the evidence does not show."""
     if evidence["cpus"] is None:
         yield f"that it ran on CPU {format_cpus(wanted['cpus'])}"
     if evidence["seconds"] is None:
@@ -107,11 +99,11 @@ def _assumptions(wanted: WantedRun, evidence: Evidence, limit_us: float | None, 
     if evidence["floor_us"] is None and evidence["max_us"] is None and limit_us:
         yield f"that it could see a latency of {limit_us} us"
     if not is_watched and wanted["scenario"] != UNKNOWN:
-        yield f"that it ran{_under(wanted) or ' with no load'}"
+        yield f"that it ran{_load_phrase(wanted) or ' with no load'}"
 
 
 def _doubts(wanted: WantedRun, evidence: Evidence, limit_us: float | None) -> Iterator[str]:
-    """Name each way in which the evidence contradicts what is wanted."""
+    """Yield a message for each way in which the evidence contradicts the wanted run."""
     tool = evidence["tool"]
     seconds = evidence["seconds"]
     yield from evidence["faults"]
@@ -133,6 +125,7 @@ def _doubts(wanted: WantedRun, evidence: Evidence, limit_us: float | None) -> It
 
 
 def _too_few_samples(wanted: WantedRun, evidence: Evidence) -> Iterator[str]:
+    """Yield a message for each thread with no samples, or with too few to cover a quarter of the run."""
     tool = evidence["tool"]
     interval = evidence["interval_us"] or _LONGEST_INTERVAL_US
     for thread in evidence["threads"]:
@@ -148,7 +141,7 @@ def _too_few_samples(wanted: WantedRun, evidence: Evidence) -> Iterator[str]:
             yield f"{tool} took only {samples} samples on CPU {thread['cpu']} in {wanted['seconds']} s"
 
 
-def _causes(evidence: Evidence, raw: Raw) -> list[Cause]:
+def _causes(evidence: Evidence, raw: RawRun) -> list[Cause]:
     """List what disturbed each CPU of a live run, starting with the CPU that had the worst latency."""
     is_periodic = TOOLS[evidence["tool"]].periodic
     worst = {thread["cpu"]: thread for thread in sorted(evidence["threads"], key=lambda thread: -thread["max_us"])}
@@ -166,7 +159,7 @@ def _causes(evidence: Evidence, raw: Raw) -> list[Cause]:
 
 
 def _count_over(result: Evidence, limit_us: float, histogram_us: int) -> int | None:
-    """The samples over the limit. None where no histogram tells."""
+    """Return how many samples were over the limit, or None if the histograms do not show that."""
     count = 0
     for thread in (thread for thread in result["threads"] if thread["max_us"] > limit_us):
         if thread["histogram"] is None or thread["samples"] is None or limit_us >= histogram_us:
@@ -176,43 +169,8 @@ def _count_over(result: Evidence, limit_us: float, histogram_us: int) -> int | N
     return count if result["threads"] or (result["max_us"] or 0) <= limit_us else None
 
 
-def _judge_round_trip(run: ToolRun, raw: Raw, result: Mapping[str, Any], limits: Limits, under: str) -> Judgement:
-    (thread,) = result["threads"]
-    shares = shown_percentiles(thread, run["histogram_us"])
-    median = middle["us"] if (middle := percentile(thread, 50, run["histogram_us"])) else None
-    figures = {**result, "min_us": thread["min_us"], "mean_us": thread["avg_us"], "median_us": median}
-    entry = {
-        **figures,
-        **{key: raw[key] for key in ("command", "load", "priority", "elapsed", "stopped_early")},
-        "threads": [{**thread, "percentiles": shares}],
-        "scenario": run["scenario"],
-        "cpus": run["cpus"],
-        "limit_us": limits.by_tool[run["tool"]],
-        "limits": limits.by_figure,
-        "smis": raw["witness"]["smis"],
-        "causes": [],
-        "assumed": [],
-    }
-    over = [
-        f"round trip: {_FIGURES[name].format(figures[name])}, over the limit of "
-        f"{limit}{' us' * name.endswith('_us')}{under}"
-        for name, limit in limits.by_figure.items()
-        if figures[name] > limit
-    ]
-    short = (
-        f"the round trip covered only {raw['elapsed']:.1f} s of {run['seconds']} s, and lost {result['lost']} "
-        f"packet(s){under}"
-    )
-    doubts = [short] if is_short(raw["elapsed"], run["seconds"]) else []
-    if result.get("lost_is_lower_bound") and limits.by_figure.keys() & {"lost", "missed"} and not over:
-        doubts.append(
-            f"round trip: at least {result['lost']} packet(s) were lost{under}. sockperf stops counting at a loss, so "
-            "it can prove only that none was. For an exact count, use rt_verify_round_trip.custom"
-        )
-    return Judgement(entry, doubts, over)
-
-
 def _excesses(result: Evidence, limit_us: float) -> Iterator[str]:
+    """Yield a message for each maximum latency that is over the limit, the worst first."""
     maxima = [(thread["max_us"], thread["cpu"]) for thread in result["threads"]]
     if all(worst != result["max_us"] for worst, _cpu in maxima):
         maxima.append((result["max_us"] or 0, None))
@@ -225,6 +183,7 @@ def _excesses(result: Evidence, limit_us: float) -> Iterator[str]:
 
 
 def _percentile_excesses(result: Evidence, limits: Mapping[float, float], histogram_us: int) -> Iterator[str]:
+    """Yield a message for each thread's percentile that is over its limit, or not proven to be within it."""
     for thread in result["threads"]:
         for share, limit in limits.items():
             found = percentile(thread, share, histogram_us)
@@ -238,7 +197,10 @@ def _percentile_excesses(result: Evidence, limits: Mapping[float, float], histog
 
 
 def regressions(runs: list[dict[str, Any]], before: Baseline, *, percent: float, tolerance_us: float) -> Iterator[str]:
-    """Name each run that is worse than its baseline. One that has to be better than that gets no tolerance."""
+    """Yield a message for each run whose maximum is worse than its baseline by more than the allowed margin.
+
+    A negative `percent` asks for an improvement, and then `tolerance_us` does not count.
+    """
     for run in (run for run in runs if run_name(run) in before):
         old, source = before[run_name(run)]
         if (run["max_us"] or 0) > max(old * (1 + percent / 100), old + tolerance_us if percent >= 0 else 0):
@@ -246,4 +208,5 @@ def regressions(runs: list[dict[str, Any]], before: Baseline, *, percent: float,
 
 
 def run_name(run: Mapping[str, Any]) -> str:
+    """Return a run's name, such as "cyclictest (idle)"."""
     return f"{run['tool']} ({run['scenario']})"

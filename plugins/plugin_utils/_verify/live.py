@@ -7,23 +7,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import RtError
+from ...module_utils._measure.model import RawRun
 from ...module_utils._measure.tools import parsing
 from ...module_utils._measure.tools.result import Evidence, ToolRun, on_cpus
 from ...module_utils._measure.tools.table import TOOLS
 
-# A run as the host reports it.
-Raw = Mapping[str, Any]
-# Tools say by their exit status that they stopped at the threshold.
-_STOPPED = r"threshold \(\d+ us\) triggered|hit stop tracing|# Break value"
 
-
-def evidence_from(run: ToolRun, raw: Raw, own_format: Mapping[str, Any]) -> Evidence:
-    """Read a run that has ended. One that failed, or gave no result, is an error."""
+def evidence_from(run: ToolRun, raw: RawRun, own_format: Mapping[str, Any]) -> Evidence:
+    """Turn the host's report of a finished run into Evidence. Raises if the tool failed or gave no result."""
     name = run["tool"]
     tool = TOOLS[name]
     said = (raw["err"].strip() or raw["out"].strip())[-300:]
     printed = raw["out"] + raw["err"]
-    if raw["status"] and not (run["stop_us"] and re.search(_STOPPED, printed)):
+    # Some tools exit with an error when they stop at the threshold.
+    if raw["status"] and not (run["stop_us"] and re.search(tool.stop_mark, printed)):
         raise RtError(f"{name} exited with status {raw['status']}: {said}")
     if not raw["json"] and re.search(r"^[ \t]*usage:", printed, re.IGNORECASE | re.MULTILINE):
         raise RtError(f"{name} printed its help and measured nothing: it does not know one of its options")

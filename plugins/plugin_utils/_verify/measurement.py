@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from itertools import product
 
 from ...module_utils._errors import RtError
-from ...module_utils._measure.runner import GRACE_SECONDS
-from ...module_utils._measure.tools import custom, round_trip
+from ...module_utils._measure.model import GRACE_SECONDS, Job, WantedLoad
+from ...module_utils._measure.tools import custom
 from ...module_utils._measure.tools.result import ToolRun
 from ...module_utils._measure.tools.table import TOOLS
 from .._options import Options, refuse, within
@@ -20,7 +20,6 @@ from .._plan.model import Inputs
 from . import peer
 from .limits import Limits
 
-Job = dict[str, Any]
 IDLE = "idle"
 # {workers} becomes the number of CPUs that the load runs on.
 _LOADS = {
@@ -33,21 +32,26 @@ _TRACERS = {"ftrace": "trace-cmd", "lttng": "lttng"}
 _MOST_RUNS = 100
 
 
-def cpus_left_to_services(inputs: Inputs) -> set[int]:
-    """The isolated CPUs that are not measured because rt_workload_services has them.
+def _service_cpus(inputs: Inputs) -> set[int]:
+    """Return the isolated CPUs that rt_workload_services gives to services."""
+    return {cpu for service in inputs.services.values() for cpu in service.cpus & inputs.cpus.isolated}
 
-    None where the inventory says how to measure those, or where no other is free.
+
+def cpus_left_to_services(inputs: Inputs) -> set[int]:
+    """Return the isolated CPUs that are not measured because rt_workload_services has them.
+
+    Empty if the inventory says how to measure these CPUs, or if no other CPU is free.
     """
     options = inputs.options
-    taken = {cpu for service in inputs.services.values() for cpu in service.cpus & inputs.cpus.isolated}
+    taken = _service_cpus(inputs)
     is_settled = (
         options["rt_verify_cpus"] is not None or options["rt_verify_allow_busy"] or options["rt_verify_before_tasks"]
     )
-    is_none_free = _not_for_guests(inputs) <= inputs.cpus.with_siblings(taken)
+    is_none_free = _measurable_cpus(inputs) <= inputs.cpus.with_siblings(taken)
     return set() if is_settled or options["rt_verify_from"] or is_none_free else taken
 
 
-def _not_for_guests(inputs: Inputs) -> frozenset[int]:
+def _measurable_cpus(inputs: Inputs) -> frozenset[int]:
     """Return the CPUs that could be measured: neither reserved, nor running a vCPU, nor on a core with such work."""
     layout = inputs.cpus
     pinned = [one for one in inputs.virtualisation["running"].values() if not layout.usable <= set(one["vcpu_cpus"])]
@@ -57,6 +61,7 @@ def _not_for_guests(inputs: Inputs) -> frozenset[int]:
 
 
 def measured_cpus(inputs: Inputs) -> list[int]:
+    """Return the CPUs to measure: rt_verify_cpus, or else the isolated CPUs that no guest or service uses."""
     reserved = inputs.cpus.reserved
     given = inputs.options["rt_verify_cpus"]
     if given is not None:
@@ -66,16 +71,19 @@ def measured_cpus(inputs: Inputs) -> list[int]:
                 "rt_verify_cpus", given, "some of these are in rt_reserved, which is never measured. Leave them out."
             )
         return sorted(cpus)
-    services = {cpu for service in inputs.services.values() for cpu in service.cpus & inputs.cpus.isolated}
+    services = _service_cpus(inputs)
     # Tasks that run before the measurement are there to stop the services, and a given output was measured elsewhere.
     is_disturbed = not (inputs.options["rt_verify_before_tasks"] or inputs.options["rt_verify_from"])
     siblings = inputs.cpus.with_siblings(services) - services if is_disturbed else set()
-    return sorted(_not_for_guests(inputs) - cpus_left_to_services(inputs) - siblings)
+    return sorted(_measurable_cpus(inputs) - cpus_left_to_services(inputs) - siblings)
 
 
-def _loads(options: Options, scenarios: list[str], cpus: list[int], seconds: int, address: str) -> dict[str, Any]:
+def _plan_loads(
+    options: Options, scenarios: list[str], cpus: list[int], seconds: int, address: str
+) -> dict[str, WantedLoad]:
+    """Return the load's command and CPUs for each scenario but idle."""
     own = {str(name).lower(): command for name, command in options["rt_verify_loads"].items()}
-    loads = {}
+    loads: dict[str, WantedLoad] = {}
     for name in scenarios:
         if name in own:
             command = words(f"rt_verify_loads.{name}", own[name])
@@ -90,16 +98,14 @@ def _loads(options: Options, scenarios: list[str], cpus: list[int], seconds: int
         elif name == IDLE:
             continue
         else:
-            raise refuse(
-                "rt_verify_scenarios",
-                name,
-                f"choose from {', '.join([IDLE, *_LOADS, *peer.TRAFFIC, *own])}, or add it to rt_verify_loads.",
-            )
+            choices = ", ".join([IDLE, *_LOADS, *peer.TRAFFIC, *own])
+            raise refuse("rt_verify_scenarios", name, f"choose from {choices}, or add it to rt_verify_loads.")
         loads[name] = {"command": command, "cpus": cpus}
     return loads
 
 
-def _own_arguments(options: Options) -> list[str]:
+def _custom_arguments(options: Options) -> list[str]:
+    """Check rt_verify_custom, and return the arguments for the user's binary."""
     own = options["rt_verify_custom"]
     if not own or bool(own["pattern"]) == bool(own["json_key"]):
         raise RtError("rt_verify_custom: the tool custom needs a binary, and either a pattern or a json_key.")
@@ -108,85 +114,80 @@ def _own_arguments(options: Options) -> list[str]:
     return words_with_placeholders("rt_verify_custom.arguments", own["arguments"], custom.PLACEHOLDERS)
 
 
-def _runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[ToolRun]:
+def _plan_runs(inputs: Inputs, limits: Limits, scenarios: list[str]) -> list[ToolRun]:
+    """Return a run for each tool under each scenario."""
     options = inputs.options
     cpus = measured_cpus(inputs)
-    trace = inputs.options["rt_verify_trace"].replace("none", "")
+    trace = options["rt_verify_trace"].replace("none", "")
     if trace and not any(limit and TOOLS[tool].can_trace for tool, limit in limits.by_tool.items()):
-        raise refuse(
-            "rt_verify_trace", trace, "a trace ends at cyclictest's first excess, so it needs that tool and a limit."
-        )
+        tracing = " or ".join(name for name, tool in TOOLS.items() if tool.can_trace)
+        problem = f"a trace ends at {tracing}'s first excess, so it needs that tool and a limit."
+        raise refuse("rt_verify_trace", trace, problem)
+    highest_percentile_us = max(limits.by_percentile.values(), default=0)
+    interval_us = options["rt_verify_interval_us"]
     runs = []
-    for scenario in scenarios:
-        for tool, limit in limits.by_tool.items():
-            traced = trace if TOOLS[tool].can_trace else ""
-            stops = limit and (traced or options["rt_verify_stop_on_excess"]) and TOOLS[tool].can_stop
-            runs.append(
-                ToolRun(
-                    tool=tool,
-                    scenario=scenario,
-                    cpus=cpus,
-                    housekeeping=sorted(inputs.cpus.housekeeping),
-                    seconds=parse_duration("rt_verify_duration", options["rt_verify_duration"]),
-                    priority=within("rt_verify_priority", options["rt_verify_priority"], low=1, high=99),
-                    interval_us=within(
-                        "rt_verify_interval_us",
-                        options["rt_verify_interval_us"],
-                        low=TOOLS[tool].shortest_interval_us,
-                        high=10**6,
-                    ),
-                    histogram_us=int(
-                        min(max(2 * (limit or 5000), 2 * max(limits.by_percentile.values(), default=0), 400), 20000)
-                    ),
-                    stop_us=max(math.floor(limit), 1) if stops and limit else None,
-                    trace=traced,
-                    arguments=_own_arguments(options) if tool == custom.NAME else [],
-                    trip={},
-                )
-            )
+    for scenario, (name, limit) in product(scenarios, limits.by_tool.items()):
+        tool = TOOLS[name]
+        traced = trace if tool.can_trace else ""
+        stops = tool.stop_mark and (traced or options["rt_verify_stop_on_excess"])
+        run = ToolRun(
+            tool=name,
+            scenario=scenario,
+            cpus=cpus,
+            housekeeping=sorted(inputs.cpus.housekeeping),
+            seconds=parse_duration("rt_verify_duration", options["rt_verify_duration"]),
+            priority=within("rt_verify_priority", options["rt_verify_priority"], low=1, high=99),
+            interval_us=within("rt_verify_interval_us", interval_us, low=tool.shortest_interval_us, high=10**6),
+            histogram_us=int(min(max(2 * (limit or 5000), 2 * highest_percentile_us, 400), 20000)),
+            stop_us=max(math.floor(limit), 1) if stops and limit else None,
+            trace=traced,
+            arguments=_custom_arguments(options) if name == custom.NAME else [],
+            trip={},
+        )
+        runs.append(run)
     return runs
 
 
 def scenarios_of(options: Options) -> list[str]:
+    """Return the names in rt_verify_scenarios, in lower case and without repeats."""
     return list(dict.fromkeys(name.strip().lower() for name in options["rt_verify_scenarios"]))
 
 
 def needs_peer(options: Options) -> bool:
+    """Tell whether the measurement needs a second host, for a round trip or for traffic."""
     traffic = set(peer.TRAFFIC) - {str(name).lower() for name in options["rt_verify_loads"]}
-    return round_trip.NAME in options["rt_verify_tools"] or bool(traffic.intersection(scenarios_of(options)))
+    has_round_trip = any(TOOLS[tool].is_round_trip for tool in options["rt_verify_tools"])
+    return has_round_trip or bool(traffic.intersection(scenarios_of(options)))
 
 
 def _packages_of(programs: Iterable[str]) -> dict[str, str]:
     return {program: MEASURING_TOOLS[program] for program in programs if program in MEASURING_TOOLS}
 
 
-def _needs(loads: dict[str, Any]) -> dict[str, str]:
+def _packages_of_loads(loads: dict[str, WantedLoad]) -> dict[str, str]:
     return _packages_of(load["command"][0] for load in loads.values())
 
 
-def _helping(loads: dict[str, Any], seconds: int, **more: Any) -> Job:
+def _job_of_loads(loads: dict[str, WantedLoad], seconds: int) -> Job:
+    """Return the job of a peer or a hypervisor, which only runs loads for `seconds`."""
     deadline = seconds + GRACE_SECONDS
-    return {
-        "runs": [],
-        "loads": loads,
-        "needs": _needs(loads),
-        "load_seconds": seconds,
-        "deadline_seconds": deadline,
-        **more,
-    }
+    return Job(runs=[], loads=loads, needs=_packages_of_loads(loads), load_seconds=seconds, deadline_seconds=deadline)
 
 
 def plan_measurement(
     inputs: Inputs, limits: Limits, binaries: dict[str, str], address: str
 ) -> tuple[Job, dict[str, Job]]:
-    """The host's own job, and any for its "hypervisor" and its "peer". `binaries` has each file's digest."""
+    """Return the host's measurement job, and any jobs for its "hypervisor" and its "peer".
+
+    `binaries` has the digest of each program that the user brings.
+    """
     options = inputs.options
     scenarios = scenarios_of(inputs.options)
     if not 0 < len(scenarios) * len(limits.by_tool) <= _MOST_RUNS:
         raise RtError(f"rt_verify_tools and rt_verify_scenarios must make from 1 to {_MOST_RUNS} runs together.")
     runs = [
-        peer.as_round_trip(inputs, run, address) if run["tool"] == round_trip.NAME else run
-        for run in _runs(inputs, limits, scenarios)
+        peer.as_round_trip(inputs, run, address) if TOOLS[run["tool"]].is_round_trip else run
+        for run in _plan_runs(inputs, limits, scenarios)
     ]
     # A round trip pauses between its slices, and starts again after a loss.
     deadline = sum(run["seconds"] * (2 if run["trip"] else 1) + 2 * GRACE_SECONDS for run in runs)
@@ -201,29 +202,31 @@ def plan_measurement(
         cpus = [] if elsewhere else sorted(inputs.cpus.housekeeping)
     # Another host's part has to outlast this one's job, however late that starts.
     seconds = deadline + 5 * GRACE_SECONDS
-    helpers = {}
-    loads = _loads(options, scenarios, cpus=cpus, seconds=seconds + GRACE_SECONDS, address=address)
+    helpers: dict[str, Job] = {}
+    loads = _plan_loads(options, scenarios, cpus=cpus, seconds=seconds + GRACE_SECONDS, address=address)
     if address:
         servers = peer.servers(options, scenarios, address=address, seconds=seconds)
         claims = [cpu for server in servers.values() for cpu in server["cpus"]]
-        helpers["peer"] = _helping(servers, seconds, address=address, claims=claims, binaries=binaries)
+        helpers["peer"] = {
+            **_job_of_loads(servers, seconds),
+            "address": address,
+            "claims": claims,
+            "binaries": binaries,
+        }
     if elsewhere and loads:
         if len(scenarios) > 1 or scenarios[0] in peer.TRAFFIC:
             problem = "a load on the hypervisor lasts for the whole measurement, and cannot be traffic."
-            raise refuse(
-                "rt_verify_scenarios",
-                scenarios,
-                f"{problem} Run one scenario at a time, each with its rt_verify_label.",
-            )
-        helpers["hypervisor"] = _helping(loads, seconds)
+            advice = "Run one scenario at a time, each with its rt_verify_label."
+            raise refuse("rt_verify_scenarios", scenarios, f"{problem} {advice}")
+        helpers["hypervisor"] = _job_of_loads(loads, seconds)
         loads = {}
     needs = {TOOLS[tool].program: TOOLS[tool].package for tool in limits.by_tool if tool not in binaries}
-    job = {
+    job: Job = {
         "runs": runs,
         "binaries": binaries,
         "allow_busy": options["rt_verify_allow_busy"],
         "deadline_seconds": deadline,
         "loads": loads,
-        "needs": {**needs, **_packages_of([_TRACERS.get(options["rt_verify_trace"], "")]), **_needs(loads)},
+        "needs": {**needs, **_packages_of([_TRACERS.get(options["rt_verify_trace"], "")]), **_packages_of_loads(loads)},
     }
     return job, helpers

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ipaddress
-import re
-from typing import Any
 
+from ...module_utils._measure.model import WantedLoad
 from ...module_utils._measure.tools import round_trip
+from ...module_utils._measure.tools.custom import fill_placeholders
 from ...module_utils._measure.tools.result import ToolRun
 from .._options import SPECS, Options, refuse, validate, within
 from .._plan.input.commands import pattern_with_group, words_with_placeholders
@@ -18,10 +18,12 @@ TRAFFIC = ("transmit", "receive")
 
 
 def trip_options(options: Options) -> Options:
+    """Return the options in rt_verify_round_trip, or their defaults if it is not set."""
     return options[VARIABLE] or validate(SPECS[VARIABLE]["options"], {})
 
 
 def peer_address(options: Options, ansible_host: object) -> str:
+    """Return the peer's IPv4 address: rt_verify_peer_address, or else its ansible_host."""
     given = options["rt_verify_peer_address"] or ansible_host
     try:
         return str(ipaddress.IPv4Address(str(given)))
@@ -29,28 +31,27 @@ def peer_address(options: Options, ansible_host: object) -> str:
         raise refuse("rt_verify_peer_address", given, "give the peer's IPv4 address on the link to measure.") from error
 
 
-def _port(options: Options, offset: int = 0) -> int:
+def _peer_port(options: Options, offset: int = 0) -> int:
     return int(within("rt_verify_peer_port", options["rt_verify_peer_port"], low=1, high=65533) + offset)
 
 
-def _fill(options: Options, key: str, address: str, seconds: int) -> list[str]:
+def _custom_arguments(options: Options, key: str, address: str, seconds: int) -> list[str]:
+    """Return the client's or the server's arguments for the user's round-trip program, with placeholders filled."""
     trip = trip_options(options)
     values = {
         "address": address,
-        "port": _port(options),
+        "port": _peer_port(options),
         "seconds": seconds,
         **{name: trip[name] for name in ("size", "interval_us", "tos")},
     }
-    return [
-        re.sub(rf"\{{({'|'.join(values)})\}}", lambda name: str(values[name[1]]), word)
-        for word in words_with_placeholders(f"{VARIABLE}.custom.{key}", trip["custom"][key], values)
-    ]
+    words = words_with_placeholders(f"{VARIABLE}.custom.{key}", trip["custom"][key], values)
+    return fill_placeholders(words, values)
 
 
 def as_round_trip(inputs: Inputs, run: ToolRun, address: str) -> ToolRun:
-    """Make a run into a round trip to the peer.
+    """Return a run with the CPU, priority and packet options of a round trip to the peer.
 
-    On an isolated CPU where there is one, and else wherever the scheduler puts it.
+    It runs on an isolated CPU where there is one, and else wherever the scheduler puts it.
     """
     trip = trip_options(inputs.options)
     own = None
@@ -70,10 +71,12 @@ def as_round_trip(inputs: Inputs, run: ToolRun, address: str) -> ToolRun:
         "priority": within(f"{VARIABLE}.priority", trip["priority"], low=0, high=98),
         "interval_us": interval,
         "stop_us": None,
-        "arguments": _fill(inputs.options, "client_arguments", address=address, seconds=run["seconds"]) if own else [],
+        "arguments": _custom_arguments(inputs.options, "client_arguments", address=address, seconds=run["seconds"])
+        if own
+        else [],
         "trip": {
             "address": address,
-            "port": _port(inputs.options),
+            "port": _peer_port(inputs.options),
             "protocol": trip["protocol"],
             "size": within(f"{VARIABLE}.size", trip["size"], low=14, high=65506),
             "tos": within(f"{VARIABLE}.tos", trip["tos"], low=0, high=255),
@@ -83,24 +86,25 @@ def as_round_trip(inputs: Inputs, run: ToolRun, address: str) -> ToolRun:
     }
 
 
-def traffic_load(options: Options, name: str, address: str) -> dict[str, Any]:
-    """The load that sends or receives traffic.
+def traffic_load(options: Options, name: str, address: str) -> WantedLoad:
+    """Return the iperf3 client that is the load of the scenario "transmit" or "receive".
 
     Each direction has a server of its own, which is then never still busy with the scenario before.
     """
     rate = bit_rate("rt_verify_traffic_rate", options["rt_verify_traffic_rate"])
-    port = _port(options, 1 + TRAFFIC.index(name))
+    port = _peer_port(options, 1 + TRAFFIC.index(name))
     command = (
         f"iperf3 --client {address} --port {port} --udp --bitrate {rate} --time 0 --interval 0 --connect-timeout 3000"
     )
-    # By then, one that cannot connect has ended.
+    # By then, a client that cannot connect has ended.
     return {"command": command.split() + (["--reverse"] if name == "receive" else []), "settle_seconds": 4}
 
 
-def servers(options: Options, scenarios: list[str], address: str, seconds: int) -> dict[str, Any]:
-    loads: dict[str, Any] = {
+def servers(options: Options, scenarios: list[str], address: str, seconds: int) -> dict[str, WantedLoad]:
+    """Return the servers that the peer must run, by name: iperf3 for traffic, and an echo for the round trip."""
+    loads: dict[str, WantedLoad] = {
         f"iperf3 server for {name}": {
-            "command": f"iperf3 --server --bind {address} --port {_port(options, 1 + index)}".split(),
+            "command": f"iperf3 --server --bind {address} --port {_peer_port(options, 1 + index)}".split(),
             "cpus": [],
         }
         for index, name in enumerate(TRAFFIC)
@@ -111,10 +115,12 @@ def servers(options: Options, scenarios: list[str], address: str, seconds: int) 
         if trip["custom"]:
             command = [
                 f"{{folder}}/bin/{round_trip.NAME}",
-                *_fill(options, "server_arguments", address=address, seconds=seconds),
+                *_custom_arguments(options, "server_arguments", address=address, seconds=seconds),
             ]
         else:
-            command = f"sockperf server --ip {address} --port {_port(options)} --tos {trip['tos']} --no-rdtsc".split()
+            command = (
+                f"sockperf server --ip {address} --port {_peer_port(options)} --tos {trip['tos']} --no-rdtsc".split()
+            )
             command += ["--tcp"] if trip["protocol"] == "tcp" else []
         cpus = [] if trip["peer_cpu"] is None else [within(f"{VARIABLE}.peer_cpu", trip["peer_cpu"], low=0, high=8191)]
         loads["echo server"] = {"command": command, "cpus": cpus, "priority": trip["priority"]}

@@ -18,6 +18,7 @@ class Percentile(TypedDict):
 
 
 def percentile(thread: ThreadResult, share: float, histogram_us: int) -> Percentile | None:
+    """Return a thread's latency at the percentile `share` (0 to 100), or None if it has no histogram."""
     if thread["histogram"] is None or not thread["samples"]:
         return None
     rank = math.ceil(Fraction(str(share)) * thread["samples"] / 100)
@@ -30,7 +31,7 @@ def percentile(thread: ThreadResult, share: float, histogram_us: int) -> Percent
 
 
 def shown_percentiles(thread: ThreadResult, histogram_us: int) -> dict[str, Percentile | None]:
-    """None for each that would only be the maximum again, since the samples are too few to have one beyond it."""
+    """Return a thread's percentiles for the report. A percentile is None if there are too few samples for it."""
     samples = thread["samples"] or 0
     return {
         str(share): percentile(thread, share, histogram_us) if samples * (100 - Fraction(str(share))) >= 100 else None

@@ -3,7 +3,9 @@
 import os
 from contextlib import suppress
 
+import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from ansible_collections.quietcore.linux.plugins.module_utils._measure import job
 from ansible_collections.quietcore.linux.plugins.module_utils._measure.folder import Folder
 
 
@@ -20,3 +22,11 @@ def test_it_is_removed_while_systemd_opens_its_log_again(machine, monkeypatch):
     monkeypatch.setattr(os, "rmdir", after_the_log)
     folder.remove()
     assert not (machine.root / "var/lib/quietcore").exists()
+
+
+def test_an_unknown_step_is_an_error_and_deletes_nothing(machine):
+    folder = Folder(FixtureHost(str(machine.root)), job.OWN_SLOT)
+    folder.save("result", {"runs": [], "fault": "stopped"})
+    with pytest.raises(ValueError, match="no step 'collect'"):
+        job.answer(folder.host, {"slot": job.OWN_SLOT, "step": "collect"}, b"")
+    assert folder.load("result") == {"runs": [], "fault": "stopped"}

@@ -7,10 +7,22 @@ import re
 from ..._machine.cpus import format_cpus
 from . import rt_tests_json
 from .output import DIGITS, Command, Output, listed_cpus, whole_line
-from .result import Evidence, ThreadResult, Tool, ToolRun, evidence_of, known, no_result, number, on_cpus, with_ending
+from .result import (
+    Evidence,
+    ThreadResult,
+    Tool,
+    ToolRun,
+    evidence_of,
+    from_nanoseconds,
+    no_result,
+    number,
+    on_cpus,
+    supported_options,
+    with_ending,
+)
 
 _NAME = "cyclictest"
-STATUS_LINE = re.compile(
+_STATUS_LINE = re.compile(
     (
         r"T:_(?P<thread>N)_\(_(?P<id>N)\)(?:_A:_(?P<cpu>N))?_P:_N_I:_(?P<interval>N)_C:_(?P<samples>N)_"
         r"Min:_(?P<min>-?N)_Act:(?P<now>_N)_Avg:_(?P<avg>N)_Max:(?P<max>_N)(?:_SMI:_N)?"
@@ -18,7 +30,8 @@ STATUS_LINE = re.compile(
     .replace("_", r"[ \t]*")
     .replace("N", DIGITS)
 )
-# Either part of a status line that something has split holds one of these.
+_STATUS_FRAME = re.compile(rb"#-+\n# cyclictest current status:\n(.*?)#-+\n", re.DOTALL)
+# Matches either half of a status line that other output has split.
 _PART_OF_STATUS = r"T:[ \t]*\d+[ \t]*\(|Act:[ \t]*\d+[ \t]+Avg:|Avg:[ \t]*\d+[ \t]+Max:"
 _FOOTER = r"# (?:Histogram[ \t]*$|(?:Min|Avg|Max) Latencies:)"
 _DEFAULT_INTERVAL_US = 1000
@@ -29,6 +42,7 @@ _CONFINERS = r"taskset|numactl|cset|tuna|cgexec|systemd-run|docker|podman|kubect
 
 
 def arguments(run: ToolRun, usage: str, result_file: str) -> list[str]:
+    """Return cyclictest's arguments for a run. `usage` is its help text, which shows the options that it has."""
     newer = {
         # Without it, cyclictest holds power saving off for itself, and hides that the tuning does not.
         "--default-system": ["--default-system"],
@@ -40,13 +54,10 @@ def arguments(run: ToolRun, usage: str, result_file: str) -> list[str]:
     return [
         *["--mlockall", "--quiet", f"--priority={run['priority']}" if run["priority"] else "--policy=other"],
         *[f"--interval={run['interval_us']}", "--distance=0", f"--duration={run['seconds']}"],
-        *[
-            f"--affinity={format_cpus(run['cpus'])}",
-            f"--threads={len(run['cpus'])}",
-            f"--histogram={run['histogram_us']}",
-        ],
+        *[f"--affinity={format_cpus(run['cpus'])}", f"--threads={len(run['cpus'])}"],
+        f"--histogram={run['histogram_us']}",
         *([f"--breaktrace={run['stop_us']}"] if run["stop_us"] else []),
-        *known(usage, newer),
+        *supported_options(usage, newer),
     ]
 
 
@@ -54,24 +65,26 @@ def parse(output: Output) -> Evidence:
     """Read cyclictest's status lines, its histogram or its JSON, with what its command line adds."""
     frame = _last_frame(output)
     command = output.command(_NAME)
-    in_text = _from_footer(output, frame) if output.has(_FOOTER) else list(map(_from_status, frame))
-    unit = _unit(output, frame, command, in_text)
-    in_text = in_nanoseconds(in_text) if unit == "ns" else in_text
-    if not (threads := rt_tests_json.same_run(output, _from_json(output), in_text)):
+    in_text = (
+        _threads_from_histogram(output, frame) if output.has(_FOOTER) else list(map(_thread_from_status_line, frame))
+    )
+    unit = _unit_of_figures(output, frame, command, in_text)
+    in_text = from_nanoseconds(in_text) if unit == "ns" else in_text
+    if not (threads := rt_tests_json.same_run(output, _threads_from_json(output), in_text)):
         raise no_result(_NAME)
     if command and (command.integer("t", "threads") or 0) > len(threads):
         raise output.cut_off()
     evidence = evidence_of(_NAME, threads, unit)
     if output.document:
         evidence["cpus"] = evidence["cpus"] or []
-    elif command and evidence["cpus"] is None and (cpus := _cpus_of(command)) is not None:
+    elif command and evidence["cpus"] is None and (cpus := _pinned_cpus(command)) is not None:
         evidence = evidence_of(_NAME, on_cpus(threads, cpus), unit) if cpus else {**evidence, "cpus": []}
     evidence["version"] = rt_tests_json.version_in(output.document)
     return _with_duration(output, evidence, frame, command)
 
 
 def _with_duration(output: Output, evidence: Evidence, frame: list[re.Match[str]], command: Command | None) -> Evidence:
-    """Add how long the run took, which is its samples times their interval, and how it ended."""
+    """Return the evidence with the run's length (samples times interval) and whether it ended early."""
     first = evidence["threads"][0]
     interval = int(frame[0]["interval"]) if frame else None
     if command and not frame:
@@ -95,10 +108,10 @@ def _with_duration(output: Output, evidence: Evidence, frame: list[re.Match[str]
     )
 
 
-def _unit(
+def _unit_of_figures(
     output: Output, frame: list[re.Match[str]], command: Command | None, threads: list[ThreadResult]
 ) -> str | None:
-    """Return the unit of the figures. With -N, a status line's columns Act and Avg are wider."""
+    """Return "us" or "ns" for cyclictest's figures, or None if unknown. With -N, Act and Avg are wider columns."""
     if output.document:
         return "ns" if output.document.get("resolution_in_ns") else "us"
     widths = {len(line["now"]) for line in frame if line["now"].startswith("  ")}
@@ -109,7 +122,7 @@ def _unit(
     return "us"
 
 
-def _cpus_of(command: Command) -> list[int] | None:
+def _pinned_cpus(command: Command) -> list[int] | None:
     """Return the CPUs that a command pins its threads to. Empty where it pins none, and None where it does not say."""
     affinity = command.value("a", "affinity")
     if affinity:
@@ -127,7 +140,7 @@ def _last_frame(output: Output) -> list[re.Match[str]]:
     Within a run, a thread keeps its id once it has one, and neither its count nor its maximum ever falls. So damage is
     harmless only where a whole line precedes it, and a whole frame follows.
     """
-    whole = whole_line(STATUS_LINE.pattern)
+    whole = whole_line(_STATUS_LINE.pattern)
     latest: dict[int, re.Match[str]] = {}
     damage = []
     for start, end in output.marked(_PART_OF_STATUS):
@@ -161,7 +174,7 @@ def _last_frame(output: Output) -> list[re.Match[str]]:
     return frame
 
 
-def _from_status(line: re.Match[str]) -> ThreadResult:
+def _thread_from_status_line(line: re.Match[str]) -> ThreadResult:
     return ThreadResult(
         cpu=int(line["cpu"]) if line["cpu"] else None,
         min_us=int(line["min"]) if int(line["samples"]) and int(line["min"]) >= 0 else None,
@@ -172,7 +185,7 @@ def _from_status(line: re.Match[str]) -> ThreadResult:
     )
 
 
-def _from_json(output: Output) -> list[ThreadResult]:
+def _threads_from_json(output: Output) -> list[ThreadResult]:
     if not output.document:
         return []
     threads = [
@@ -186,10 +199,10 @@ def _from_json(output: Output) -> list[ThreadResult]:
         )
         for thread in rt_tests_json.threads_in(output.document, "cycles", "min", "avg", "max")
     ]
-    return in_nanoseconds(threads) if output.document.get("resolution_in_ns") else threads
+    return from_nanoseconds(threads) if output.document.get("resolution_in_ns") else threads
 
 
-def _footer(output: Output, name: str, count: int = 1) -> list[int]:
+def _footer_figures(output: Output, name: str, count: int = 1) -> list[int]:
     """Return the figures of a line below the histogram. With -H, some lines end in one more, for all threads."""
     if not (line := output.line(f"# {name}:", rf"((?:[ \t]+\d{{5,20}}){{{count or 1},}})")):
         return []
@@ -200,11 +213,11 @@ def _footer(output: Output, name: str, count: int = 1) -> list[int]:
     return list(map(int, words))
 
 
-def _from_footer(output: Output, frame: list[re.Match[str]]) -> list[ThreadResult]:
+def _threads_from_histogram(output: Output, frame: list[re.Match[str]]) -> list[ThreadResult]:
     heading = output.line(r"# Histogram(?=[ \t]*$)", "")
-    minima = _footer(output, "Min Latencies")
+    minima = _footer_figures(output, "Min Latencies")
     averages, maxima, totals, overflows = (
-        _footer(output, name, len(minima))
+        _footer_figures(output, name, len(minima))
         for name in ("Avg Latencies", "Max Latencies", "Total", "Histogram Overflows")
     )
     end = output.text.find("# Max Latencies:")
@@ -236,22 +249,11 @@ def _from_footer(output: Output, frame: list[re.Match[str]]) -> list[ThreadResul
     return threads
 
 
-def in_nanoseconds(threads: list[ThreadResult]) -> list[ThreadResult]:
-    """Convert the figures of threads from nanoseconds, which -N gives."""
-
-    def scaled(value: float | None) -> float | None:
-        return None if value is None else number(value, 1000)
-
-    return [
-        {
-            **one,
-            "min_us": scaled(one["min_us"]),
-            "avg_us": scaled(one["avg_us"]),
-            "max_us": number(one["max_us"], 1000),
-            "histogram": None,
-        }
-        for one in threads
-    ]
+def _take_status(err: bytearray) -> int | None:
+    """Remove the answers to SIGUSR1 from cyclictest's standard error, and return the worst latency that they show."""
+    frames = b"".join(_STATUS_FRAME.findall(err)).decode(errors="replace")
+    err[:] = _STATUS_FRAME.sub(b"", err)
+    return max((int(line["max"]) for line in _STATUS_LINE.finditer(frames)), default=None)
 
 
 TOOL = Tool(
@@ -264,8 +266,11 @@ TOOL = Tool(
     json_key="cycles",
     periodic=True,
     longest_histogram_us=20_000,
-    can_stop=True,
+    stop_mark="# Break ",
     can_trace=True,
+    take_status=_take_status,
+    may_hide_unit=True,
+    binary_variable="rt_verify_binary",
     wanted_option=(
         "--default-system",
         "this cyclictest holds power saving off for itself, which can hide missing tuning",

@@ -11,12 +11,12 @@ from .result import UNITS, number
 _CONTEXT = 40
 _NUMBER = re.compile(r"0[xX][0-9a-fA-F]+|(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][+-]?\d+)?")
 # What groups thousands, or stands for the decimal point, in some country or language.
-_JOINS = ",.'_\u2019\u00a0\u202f\u2009"
+_DIGIT_SEPARATORS = ",.'_\u2019\u00a0\u202f\u2009"
 _UNIT = re.compile(r" ?(ns|[u\u00b5\u03bc]s|ms|s)(?:ecs?)?\b")
 
 
 def figures(pattern: str, text: str, unit: str | None = None) -> Iterator[float]:
-    """The first group of each match: in microseconds, or with no `unit` as a count."""
+    """Yield the number in the first group of each match of `pattern`: in microseconds, or with no `unit` as a count."""
     try:
         compiled = re.compile(pattern, re.MULTILINE)
     except re.error as error:
@@ -26,7 +26,7 @@ def figures(pattern: str, text: str, unit: str | None = None) -> Iterator[float]
     for match in compiled.finditer(text):
         if match[1] is None:
             raise RtError(f"the pattern matched {match[0]!r:.40}, and its first group picked nothing.")
-        yield figure(_whole_number(match, unit), unit or "us")
+        yield figure(_complete_number(match, unit), unit or "us")
 
 
 def figure(value: object, unit: str) -> float:
@@ -37,7 +37,8 @@ def figure(value: object, unit: str) -> float:
         raise RtError(f"the output is malformed: {value!r:.40} is not a latency.") from error
 
 
-def _whole_number(match: re.Match[str], unit: str | None) -> str:
+def _complete_number(match: re.Match[str], unit: str | None) -> str:
+    """Return the complete number that a match's first group points at. Refuses an ambiguous number or another unit."""
     first, last = match.span(1)
     offset = max(first - _CONTEXT, 0)
     near = match.string[offset : last + _CONTEXT]
@@ -48,7 +49,7 @@ def _whole_number(match: re.Match[str], unit: str | None) -> str:
     before = near[: whole.start()]
     after = near[whole.end() :]
     # A sign that the pattern itself names parts fields, as in CSV. A space counts only where the pattern ends.
-    joins = "".join(sign for sign in _JOINS if sign == "." or sign not in match.re.pattern)
+    joins = "".join(sign for sign in _DIGIT_SEPARATORS if sign == "." or sign not in match.re.pattern)
     continues = re.match(rf"[{joins}]\d", after) or (last == match.end() and re.match(r" \d{3}\b", after))
     begun = re.search(rf"\d[{joins}]$", before) or (
         first == match.start() and re.fullmatch(r"\d{3}", whole[0]) and re.search(r"\b\d{1,3} $", before)

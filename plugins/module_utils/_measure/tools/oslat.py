@@ -16,6 +16,7 @@ _STOP = r"[Tt]race threshold \(\d+ us\) triggered"
 
 
 def arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
+    """Return oslat's arguments for a run."""
     return [
         *["--cpu-list", format_cpus(run["cpus"]), "--cpu-main-thread", str(run["housekeeping"][0])],
         # Any higher, and its spinning would starve the kernel's own threads on those CPUs.
@@ -29,7 +30,7 @@ def parse(output: Output) -> Evidence:
     version = output.line(r"oslat V(?= \d)", r" ([\w.-]+)")
     runtime = output.line("Total runtime:", rf"[ \t]*({DIGITS})[ \t]+seconds")
     if output.has(_STOP):
-        return _stopped(output)
+        return _parse_stopped_run(output)
     in_text, seconds = _from_table(output)
     in_json = (
         rt_tests_json.threads_in(output.document, "min", "avg", "max", "duration", bucket=_FIGURE)
@@ -41,7 +42,9 @@ def parse(output: Output) -> Evidence:
     unit = "ns" if any("." in us for us in names) else "us" if names or in_text else None
     scale = UNITS[unit or "us"]
     from_json = [
-        _thread(one["cpu"], [max(one["min"], 0) / scale, one["avg"], one["max"] / scale], one.get("histogram", {}))
+        _thread_result(
+            one["cpu"], [max(one["min"], 0) / scale, one["avg"], one["max"] / scale], one.get("histogram", {})
+        )
         for one in in_json
     ]
     if not (threads := rt_tests_json.same_run(output, from_json, in_text)):
@@ -62,8 +65,8 @@ def parse(output: Output) -> Evidence:
     )
 
 
-def _stopped(output: Output) -> Evidence:
-    """Read a run that a threshold ended. Several threads can say so, and there is no table."""
+def _parse_stopped_run(output: Output) -> Evidence:
+    """Read an oslat run that ended at its threshold. Several threads can report that, and there is no table."""
     if output.document or output.has("Maximum:"):
         raise output.several_runs()
     stops = output.lines(_STOP, rf"(?:\S.{{0,200}})?{_STOP}(?: on cpu ({DIGITS}))? with ({_FIGURE}) us.*")
@@ -89,13 +92,15 @@ def _from_table(output: Output) -> tuple[list[ThreadResult], list[float]]:
     bucket = rf"({_FIGURE}) \(us\):((?:[ \t]+{DIGITS}){{{len(cpus)}}})(?:[ \t]+\(including overflows\))?"
     buckets = {line[1]: line[2].split() for line in output.lines(r"\d \(us\):", bucket)}
     threads = [
-        _thread(int(cpu), [row[index] for row in rows[:3]], {us: int(counts[index]) for us, counts in buckets.items()})
+        _thread_result(
+            int(cpu), [row[index] for row in rows[:3]], {us: int(counts[index]) for us, counts in buckets.items()}
+        )
         for index, cpu in enumerate(cpus)
     ]
     return threads, rows[3]
 
 
-def _thread(cpu: int, figures: list[float], counts: dict[str, int]) -> ThreadResult:
+def _thread_result(cpu: int, figures: list[float], counts: dict[str, int]) -> ThreadResult:
     """Make a thread's result from its minimum, average and maximum, and its samples by bucket."""
     minimum, average, maximum = map(number, figures)
     # The last bucket also holds everything beyond it.
@@ -123,6 +128,6 @@ TOOL = Tool(
     mark=rf"oslat V \d|(?:Minimum|Maximum|Max-Min):[ \t]+\d[\d. \t]*\(us\)|Counter Freq:|{_STOP}",
     json_key="duration",
     longest_histogram_us=1023,
-    can_stop=True,
+    stop_mark=_STOP,
     result_on_stderr=True,
 )

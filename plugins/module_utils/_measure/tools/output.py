@@ -34,20 +34,23 @@ class Output(NamedTuple):
     start: int = 0
 
     def damaged(self, position: int) -> RtError:
-        """Return the refusal of the line that holds a position in the text."""
+        """Return the error that calls the line at `position` in the text cut off or damaged."""
         number = self.text.count("\n", 0, position) + 1
         start = self.text.rfind("\n", 0, position) + 1
         shown = self.text[start : start + 120].partition("\n")[0].strip()
         return RtError(f"line {number} of the output of {self.tool} is cut off or damaged: {shown!r}.")
 
     def cut_off(self) -> RtError:
+        """Return the error for an output that ends before its result does."""
         last = self.text.rstrip().count("\n") + 1
         return RtError(f"the output of {self.tool} is cut off before its result ends, at line {last} or before.")
 
     def several_runs(self) -> RtError:
+        """Return the error for an output that holds more than one run."""
         return several_runs(f"of {self.tool}")
 
     def has(self, mark: str) -> bool:
+        """Tell whether the pattern `mark` occurs in the text."""
         return bool(re.search(mark, self.text, re.MULTILINE))
 
     def marked(self, mark: str) -> Iterator[tuple[int, int]]:
@@ -60,7 +63,7 @@ class Output(NamedTuple):
             yield self.text.rfind("\n", 0, found.start()) + 1, end
 
     def lines(self, mark: str, whole: str) -> Iterator[re.Match[str]]:
-        """Match each line that holds `mark` against `whole`, and refuse the first that differs."""
+        """Yield a match of the pattern `whole` for each line that holds `mark`. Raises for a line that differs."""
         pattern = whole_line(whole)
         for start, end in self.marked(mark):
             if not (line := pattern.fullmatch(self.text, start, end)):
@@ -68,7 +71,7 @@ class Output(NamedTuple):
             yield line
 
     def line(self, mark: str, rest: str) -> re.Match[str] | None:
-        """Match the line that a run prints once, which is `mark` and then `rest`."""
+        """Match the only line that is `mark` and then `rest`, or return None. Raises if two lines hold `mark`."""
         if len(list(islice(self.marked(mark), 2))) > 1:
             raise self.several_runs()
         return next(self.lines(mark, f"(?:{mark}){rest}"), None)
@@ -119,10 +122,12 @@ class Command(NamedTuple):
         return found[-1] if found else None
 
     def integer(self, short: str, long: str) -> int | None:
+        """Return the whole number that an option has on the command line, or None."""
         value = self.value(short, long) or ""
         return int(value) if re.fullmatch(DIGITS, value) else None
 
     def seconds(self, short: str) -> int | None:
+        """Return the command's --duration in seconds, or None. `short` is that option's letter."""
         found = re.fullmatch(rf"({DIGITS})([smhd]?)", (self.value(short, "duration") or "").lower())
         return int(found[1]) * _SECONDS[found[2]] if found else None
 
@@ -133,6 +138,7 @@ def whole_line(pattern: str) -> re.Pattern[str]:
 
 
 def several_runs(what: str) -> RtError:
+    """Return the error for an output that holds more than one run."""
     return RtError(f"the output holds several runs ({what}), and each has its own maximum. Give one at a time.")
 
 
@@ -160,12 +166,12 @@ def without_prefixes(text: str, marks: list[str]) -> str:
     for found in (found for mark in marks for found in islice(re.finditer(mark, text, re.MULTILINE), 20)):
         before = text[text.rfind("\n", 0, found.start()) + 1 : found.start()]
         if len(before) <= _LONGEST_PREFIX:
-            shapes[_shape_of(before.partition("{")[0].rstrip().removesuffix("^C").strip())] += 1
+            shapes[_pattern_of_prefix(before.partition("{")[0].rstrip().removesuffix("^C").strip())] += 1
     shape = max(shapes, key=shapes.__getitem__, default="")
     return re.sub(rf"(?m)^[ \t]*{shape}", "", text) if shape else text
 
 
-def _shape_of(prefix: str) -> str:
+def _pattern_of_prefix(prefix: str) -> str:
     """Return a pattern for a prefix in which numbers, and the names of days and months, may change."""
     shape = ""
     for number, spaces, name, other in re.findall(r"(\s*\d+)|(\s+)|(\b[A-Z][a-z]{2}\b)|(.)", prefix):

@@ -18,7 +18,7 @@ _REDRAW = re.compile(r"\x1b(?:c|\[(?:[3-9]|\d{2,4})A|(?:\[[\d;]*)?\s*\Z)")
 
 
 def parse(tool: str | None, text: str, **own_format: Any) -> Evidence:
-    """Read the output of one run. With no `tool`, its own lines tell which. `own_format` is for the user's binary."""
+    """Parse the output of one run of a tool. With no `tool`, detect which. `own_format` is for the user's binary."""
     if len(text) > OUTPUT_LIMIT_MIB * 2**20:
         raise RtError(f"the output is over the limit of {OUTPUT_LIMIT_MIB} MiB.")
     if tool == custom.NAME:
@@ -46,6 +46,6 @@ def parse(tool: str | None, text: str, **own_format: Any) -> Evidence:
 
 
 def failed_pins(tool: str, text: str) -> list[str]:
-    """Name a thread that could not be pinned. To the tool that is a warning, and its result still names the CPU."""
+    """Return a fault if the output warns that a thread was not pinned. The tool's result still names the CPU."""
     warning = re.search(r"(?i)(could not set cpu affinity|setaffinity).{0,200}", text)
     return [f"{tool} could not pin a thread to its CPU: {warning[0].strip()}"] if warning else []

@@ -78,11 +78,13 @@ class ToolRun(WantedRun):
 
 
 class Tool(NamedTuple):
+    """How to start a measuring tool and read its output, and what the tool can do."""
+
     program: str
     package: str
-    # None where it must not be started just to see its help.
+    # The arguments that make it print its help. None where it must not be started just for that.
     help_arguments: tuple[str, ...] | None
-    # The run, the tool's own help text and a path for a result file give its arguments.
+    # Makes its arguments from the run, its own help text and a path for a result file.
     arguments: Callable[[ToolRun, str, str], list[str]]
     # None where the output has no fixed form.
     parse: Callable[[Output], Evidence] | None = None
@@ -94,9 +96,20 @@ class Tool(NamedTuple):
     periodic: bool = False
     # It keeps a histogram, of at most this many microseconds. 0 where it keeps none.
     longest_histogram_us: int = 0
-    # It can end at the first latency over a limit, and stop a kernel trace there.
-    can_stop: bool = False
+    # A pattern for what it prints when it ends at the first latency over a limit. Empty where it cannot end there.
+    stop_mark: str = ""
+    # It can stop a kernel trace at that latency.
     can_trace: bool = False
+    # For a tool that prints its figures so far on SIGUSR1: removes them from its standard error, and gives the worst.
+    take_status: Callable[[bytearray], int | None] | None = None
+    # Its text can be in nanoseconds without saying so.
+    may_hide_unit: bool = False
+    # It does not pin its own threads, so it starts on the measured CPUs alone.
+    needs_pinning: bool = False
+    # It times packets to a peer, as rt_verify_round_trip describes, and has a limit for each of its figures.
+    is_round_trip: bool = False
+    # The variable in which the user can give a program of their own, with dots between nested keys.
+    binary_variable: str = ""
     # It prints its result on standard error too.
     result_on_stderr: bool = False
     # What to add where it has ended too early.
@@ -106,11 +119,14 @@ class Tool(NamedTuple):
     shortest_interval_us: int = 10
     # The kernel's tracer that does its work, which we confine to the measured CPUs.
     kernel_tracer: str = ""
+    # How the names of its kernel threads begin. They are no interference.
+    kernel_threads: tuple[str, ...] = ()
     # An option that older versions lack, and what a run without it means.
     wanted_option: tuple[str, str] = ("", "")
 
 
 def number(text: Any, scale: float = 1) -> float:
+    """Parse a latency and divide it by `scale`, to three decimals. Raises ValueError if it is negative or no number."""
     value = round(float(text) / scale, 3)
     if isinstance(text, bool) or not 0 <= value < float("inf"):
         raise ValueError(f"{text} is not a latency")
@@ -118,7 +134,7 @@ def number(text: Any, scale: float = 1) -> float:
 
 
 def evidence_of(tool: str, threads: list[ThreadResult], unit: str | None = None) -> Evidence:
-    """Return what the threads' figures show by themselves. A tool's reader adds what else its output shows."""
+    """Build Evidence from the threads' figures alone. A tool's parser then adds what else its output shows."""
     named = {thread["cpu"] for thread in threads if thread["cpu"] is not None}
     return Evidence(
         tool=tool,
@@ -138,11 +154,12 @@ def evidence_of(tool: str, threads: list[ThreadResult], unit: str | None = None)
 
 
 def is_short(seconds: float, planned: float) -> bool:
+    """Tell whether a run lasted less than 95% of its planned time."""
     return seconds < planned * _WHOLE_SHARE
 
 
 def with_ending(evidence: Evidence, seconds: float | None, planned: float | None, early_end: str = "") -> Evidence:
-    """Add how long a run lasted, and whether it ended as planned. `early_end` is the tool's own word on that."""
+    """Return the evidence with the run's length, and whether it completed. `early_end` is the tool's own reason."""
     if not early_end and seconds is not None and planned and is_short(seconds, planned):
         early_end = f"it ran for {seconds:.1f} s of the {planned:g} s that it was given"
     completed = False if early_end else True if seconds is not None and planned else None
@@ -150,17 +167,32 @@ def with_ending(evidence: Evidence, seconds: float | None, planned: float | None
 
 
 def on_cpus(threads: list[ThreadResult], cpus: list[int]) -> list[ThreadResult]:
-    """Give the threads their CPUs in turn, as cyclictest does."""
+    """Return the threads with `cpus` assigned to them in turn, as cyclictest assigns them."""
     return [{**thread, "cpu": cpus[index % len(cpus)]} for index, thread in enumerate(threads)]
 
 
+def from_nanoseconds(threads: list[ThreadResult]) -> list[ThreadResult]:
+    """Convert the figures of threads from nanoseconds to microseconds, and drop their histograms."""
+    return [
+        {
+            **one,
+            "min_us": None if one["min_us"] is None else number(one["min_us"], 1000),
+            "avg_us": None if one["avg_us"] is None else number(one["avg_us"], 1000),
+            "max_us": number(one["max_us"], 1000),
+            "histogram": None,
+        }
+        for one in threads
+    ]
+
+
 def no_result(tool: str) -> RtError:
+    """Return the error for a tool's output that holds no result."""
     return RtError(f"the output of {tool} holds no result.")
 
 
-def known(usage: str, options: dict[str, list[str]]) -> list[str]:
-    """Those of these options that the tool's help lists.
+def supported_options(usage: str, options: dict[str, list[str]]) -> list[str]:
+    """Return the arguments of each option in `options` that the tool's help text lists.
 
-    Given an option that it lacks, a tool may print its help and exit 0; so newer ones are looked up in that help.
+    Given an option that it lacks, a tool may print its help and exit 0.
     """
     return [word for option, words in options.items() if option in usage for word in words]

@@ -27,6 +27,7 @@ _SAMPLE = re.compile(r"^\d+, ([\d.]+), [\d.]+, ([\d.]+)$", re.MULTILINE)
 
 
 def arguments(run: ToolRun, _usage: str, log: str) -> list[str]:
+    """Return the arguments of sockperf's client for one slice of a run."""
     trip = run["trip"]
     words = ["ping-pong", "--ip", trip["address"], "--port", trip["port"], "--msg-size", trip["size"]]
     words += ["--mps", max(round(10**6 / run["interval_us"]), 1), "--time", run["seconds"] + 2 * LOST_SECONDS]
@@ -35,6 +36,8 @@ def arguments(run: ToolRun, _usage: str, log: str) -> list[str]:
 
 
 class Tally:
+    """The running totals of round-trip times, lost packets and missed deadlines."""
+
     def __init__(self, deadline_us: float) -> None:
         self._deadline_us = deadline_us
         self._histogram = Counter[int]()
@@ -47,16 +50,18 @@ class Tally:
         self._stops_at_a_loss = False
 
     def add(self, us: float) -> None:
+        """Count one round trip that took `us` microseconds."""
         # Three digits, rounded up, keep the histogram small and never flatter.
         step = 10 ** max(len(str(int(us))) - 3, 0)
         self._histogram[math.ceil(us / step) * step] += 1
         self._lowest = min(self._lowest, us)
         self._highest = max(self._highest, us)
-        self._sum = self._sum + us
-        self.samples = self.samples + 1
-        self.late = self.late + (us > self._deadline_us)
+        self._sum += us
+        self.samples += 1
+        self.late += us > self._deadline_us
 
     def add_sockperf(self, printed: str, log: str) -> None:
+        """Count the round trips and any loss of one sockperf slice, from its output and its log of samples."""
         self._stops_at_a_loss = True
         if "No messages were received" in printed:
             self.lost += 1
@@ -77,6 +82,7 @@ class Tally:
                 self.add(us)
 
     def add_own(self, printed: str, own: dict[str, Any], seconds: float) -> None:
+        """Count the round trips and losses in the output of the user's program. `own` has the user's patterns."""
         for us in figures(own["pattern"], printed, own["unit"]):
             self.add(us)
         self.lost += sum(map(math.ceil, figures(own["lost_pattern"], printed)))
@@ -87,6 +93,7 @@ class Tally:
         self.seconds += seconds
 
     def summary(self, cpus: list[int]) -> str:
+        """Return the totals as JSON text. Raises if no reply came at all."""
         if not self.samples:
             raise RtError("no reply came from the peer. Check its address, the link and its firewall")
         thread = {
@@ -97,21 +104,17 @@ class Tally:
             "samples": self.samples,
             "histogram": {str(us): count for us, count in sorted(self._histogram.items())},
         }
-        counts = {
+        summary = {
+            "tool": NAME,
+            "max_us": thread["max_us"],
+            "threads": [thread],
             "lost": self.lost,
             "lost_is_lower_bound": bool(self.lost) and self._stops_at_a_loss,
             "missed": self.late + self.lost,
             "deadline_us": self._deadline_us,
+            "seconds": round(self.seconds, 1),
         }
-        return json.dumps(
-            {
-                "tool": NAME,
-                "max_us": thread["max_us"],
-                "threads": [thread],
-                **counts,
-                "seconds": round(self.seconds, 1),
-            }
-        )
+        return json.dumps(summary)
 
 
 TOOL = Tool(
@@ -120,4 +123,6 @@ TOOL = Tool(
     help_arguments=None,
     arguments=arguments,
     periodic=True,
+    is_round_trip=True,
+    binary_variable="rt_verify_round_trip.custom.binary",
 )

@@ -6,23 +6,36 @@ import re
 
 from ..._machine.cpus import format_cpus
 from .output import DIGITS, Output
-from .result import UNITS, Evidence, ThreadResult, Tool, ToolRun, evidence_of, known, no_result, number, with_ending
+from .result import (
+    UNITS,
+    Evidence,
+    ThreadResult,
+    Tool,
+    ToolRun,
+    evidence_of,
+    no_result,
+    number,
+    supported_options,
+    with_ending,
+)
 
 _NAME = "rtla-timerlat"
 _CELL = rf"(?:{DIGITS}|-)"
 _CLOCK = rf"({DIGITS})[ \t]+(\d\d):(\d\d):(\d\d)"
 _INDEX = r"Index(?=[ \t]+(?:IRQ|Thr|Usr)-)"
 _TOP_HEADER = r"CPU COUNT[ \t]+\|"
-# A column, with the space before it.
+_STOP = "hit stop tracing"
+# The width of a column, with the space before it.
 _WIDTH = 10
 
 
 def arguments(run: ToolRun, usage: str, _result_file: str) -> list[str]:
+    """Return the arguments of `rtla timerlat hist` for a run."""
     return [
         *["timerlat", "hist", "--cpus", format_cpus(run["cpus"]), "--duration", f"{run['seconds']}s"],
         *["--period", str(run["interval_us"]), "--priority", f"f:{run['priority']}" if run["priority"] else "o:0"],
         *["-E", str(run["histogram_us"]), *(["--thread", str(run["stop_us"] + 1)] if run["stop_us"] else [])],
-        *known(usage, {"--house-keeping": ["--house-keeping", format_cpus(run["housekeeping"])]}),
+        *supported_options(usage, {"--house-keeping": ["--house-keeping", format_cpus(run["housekeeping"])]}),
     ]
 
 
@@ -33,7 +46,7 @@ def parse(output: Output) -> Evidence:
     if len(units) > 1 or (is_histogram and output.has(_TOP_HEADER)):
         raise output.several_runs()
     unit = units.pop() if units else None
-    threads = (_from_histogram if is_histogram else _from_top)(output, UNITS[unit or "us"])
+    threads = (_threads_from_histogram if is_histogram else _threads_from_top)(output, UNITS[unit or "us"])
     if output.ends_in_start_of("rtla timerlat hit stop", "timerlat hit stop"):
         raise output.cut_off()
     clocks = re.findall(
@@ -42,27 +55,28 @@ def parse(output: Output) -> Evidence:
     command = output.command(r"timerlat(?:[ \t]+(?:top|hist))?")
     planned = command.seconds("d") if command else None
     seconds = sum(int(part) * size for part, size in zip(clocks[-1], (86400, 3600, 60, 1))) if clocks else None
-    stop = "it hit its threshold, and stopped tracing" if output.has("hit stop tracing") else ""
+    stop = "it hit its threshold, and stopped tracing" if output.has(_STOP) else ""
     return with_ending(evidence_of(_NAME, threads, unit), seconds, planned, stop)
 
 
-def _figure(word: str, scale: float) -> float | None:
-    """A column without samples has dashes."""
+def _parse_cell(word: str, scale: float) -> float | None:
+    """Return a table cell's latency in microseconds, or None for the dash of a column without samples."""
     return None if word == "-" else number(word, scale)
 
 
-def _worst(words: list[str], scale: float) -> float:
-    """Of the IRQ's, the thread's and the user's maximum: a sample that stops the trace reaches only the first ones."""
-    return max(_figure(word, scale) or 0 for word in words)
+def _highest_cell(words: list[str], scale: float) -> float:
+    """Return the highest of the IRQ, thread and user maxima. A sample that stops the trace misses the later ones."""
+    return max(_parse_cell(word, scale) or 0 for word in words)
 
 
 def _require_whole(output: Output, row: re.Match[str]) -> None:
+    """Raise if a table row is cut off inside its last number."""
     text = row[0].rstrip()
     if output.is_cut_short(row, text[len(text.rstrip("0123456789-").rstrip()) :], _WIDTH):
         raise output.damaged(row.start())
 
 
-def _from_histogram(output: Output, scale: float) -> list[ThreadResult]:
+def _threads_from_histogram(output: Output, scale: float) -> list[ThreadResult]:
     output.line("# RTLA timerlat histogram", "")
     if not (header := output.line(_INDEX, rf"(?:[ \t]+(?:IRQ|Thr|Usr)-{DIGITS})+")):
         raise output.cut_off()
@@ -89,9 +103,9 @@ def _from_histogram(output: Output, scale: float) -> list[ThreadResult]:
         threads.append(
             ThreadResult(
                 cpu=cpu,
-                min_us=_figure(rows["min:"][index], scale),
-                avg_us=_figure(rows["avg:"][index], scale),
-                max_us=_worst([rows["max:"][one] for one in indexes], scale),
+                min_us=_parse_cell(rows["min:"][index], scale),
+                avg_us=_parse_cell(rows["avg:"][index], scale),
+                max_us=_highest_cell([rows["max:"][one] for one in indexes], scale),
                 samples=int(rows["count:"][index]),
                 histogram=histogram if scale == 1 else None,
             )
@@ -99,20 +113,20 @@ def _from_histogram(output: Output, scale: float) -> list[ThreadResult]:
     return threads
 
 
-def _top_row(line: str, cpu: str, count: str, scale: float) -> ThreadResult:
+def _thread_from_top_row(line: str, cpu: str, count: str, scale: float) -> ThreadResult:
     groups = [group.split() for group in line.split("|")[1:]]
     _current, minimum, average, _maximum = next((one for one in reversed(groups) if "-" not in one), groups[-1])
     return ThreadResult(
         cpu=int(cpu),
-        min_us=_figure(minimum, scale),
-        avg_us=_figure(average, scale),
-        max_us=_worst([group[3] for group in groups], scale),
+        min_us=_parse_cell(minimum, scale),
+        avg_us=_parse_cell(average, scale),
+        max_us=_highest_cell([group[3] for group in groups], scale),
         samples=int(count),
         histogram=None,
     )
 
 
-def _from_top(output: Output, scale: float) -> list[ThreadResult]:
+def _threads_from_top(output: Output, scale: float) -> list[ThreadResult]:
     """Read the table that `top` prints. Without -q it is printed again and again, and the last one counts."""
     if not (headers := list(output.marked(_TOP_HEADER))):
         raise no_result(_NAME)
@@ -125,7 +139,7 @@ def _from_top(output: Output, scale: float) -> list[ThreadResult]:
         if not row[1]:
             continue
         _require_whole(output, row)
-        thread = _top_row(row[0], row[1], count=row[2], scale=scale)
+        thread = _thread_from_top_row(row[0], row[1], count=row[2], scale=scale)
         before = last.get(thread["cpu"], thread)
         if before["max_us"] > thread["max_us"] or (before["samples"] or 0) > int(row[2]):
             raise output.several_runs()
@@ -146,6 +160,7 @@ TOOL = Tool(
     mark=rf"# RTLA timerlat histogram|{_INDEX}|{_TOP_HEADER}",
     periodic=True,
     longest_histogram_us=20_000,
-    can_stop=True,
+    stop_mark=_STOP,
+    kernel_threads=("timerlat",),
     shortest_interval_us=100,
 )
