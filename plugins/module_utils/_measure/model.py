@@ -28,6 +28,8 @@ class Job(TypedDict, total=False):
     needs: dict[str, str]
     # The digest of each program that the user brings, by tool.
     binaries: dict[str, str]
+    # The digests of the engine and the stored plans. A job is resumed only if they are the same.
+    tuning: list[Any]
     allow_busy: bool
     deadline_seconds: int
     # For a job without runs: how long its loads run, and a peer's address and the CPUs that its servers take.

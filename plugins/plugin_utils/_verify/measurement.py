@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from itertools import product
+from typing import Any
 
 from ...module_utils._errors import RtError
 from ...module_utils._measure.model import GRACE_SECONDS, Job, WantedLoad
@@ -176,7 +177,7 @@ def _job_of_loads(loads: dict[str, WantedLoad], seconds: int) -> Job:
 
 def plan_measurement(
     inputs: Inputs, limits: Limits, binaries: dict[str, str], address: str
-) -> tuple[Job, dict[str, Job]]:
+) -> tuple[dict[str, Any], dict[str, Job]]:
     """Return the host's measurement job, and any jobs for its "hypervisor" and its "peer".
 
     `binaries` has the digest of each program that the user brings.
@@ -221,7 +222,7 @@ def plan_measurement(
         helpers["hypervisor"] = _job_of_loads(loads, seconds)
         loads = {}
     needs = {TOOLS[tool].program: TOOLS[tool].package for tool in limits.by_tool if tool not in binaries}
-    job: Job = {
+    job = {
         "runs": runs,
         "binaries": binaries,
         "allow_busy": options["rt_verify_allow_busy"],

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
+from ....module_utils._measure.tools.table import TOOLS
 from ..._options import refuse
-from ..._verify.peer import trip_options
 from ..session.session import Session
 
 _LIMIT_MIB = 64
@@ -51,14 +52,11 @@ def _read(session: Session, variable: str, given: object, machine: str) -> bytes
 
 
 def binaries(session: Session, architecture: str, only: Collection[str] | None = None) -> dict[str, bytes]:
-    options = session.options
-    given = {
-        "cyclictest": ("rt_verify_binary", options["rt_verify_binary"]),
-        "round-trip": ("rt_verify_round_trip.custom.binary", (trip_options(options)["custom"] or {}).get("binary")),
-        "custom": ("rt_verify_custom.binary", (options["rt_verify_custom"] or {}).get("binary")),
-    }
-    return {
-        tool: _read(session, variable, given=value, machine=_architecture(architecture))
-        for tool, (variable, value) in given.items()
-        if value and tool in options["rt_verify_tools"] and (only is None or tool in only)
-    }
+    found = {}
+    for name, tool in TOOLS.items():
+        given: Any = session.options
+        for key in tool.binary_variable.split("."):
+            given = (given or {}).get(key)
+        if given and name in session.options["rt_verify_tools"] and (only is None or name in only):
+            found[name] = _read(session, tool.binary_variable, given, _architecture(architecture))
+    return found
