@@ -11,6 +11,7 @@ from ..module_utils._machine.cpus import parse_cpus
 
 
 def cpus_for(filter_name: str, value: object, last: int | str | None = None) -> list[int]:
+    """Parse a Jinja filter's CPU list into sorted numbers. A bad list raises an error that names the filter."""
     if isinstance(value, str) and value.strip().lower() == "none":
         return []
     try:

@@ -30,7 +30,7 @@ _RULE_KEYS = ("type", "elements", "choices", "default", "required")
 _SECRET = "rt_kernel_pro_token"
 MOST_ENTRIES = 1000
 _NOT_VARIABLES = {"rt_machine", "rt_result", "rt_hosts", "rt_guests", "rt_hypervisors"}
-# Its variables apply to every role.
+# The role whose variables apply to every role.
 SHARED_ROLE = "rt_plan"
 
 # Read on import, which Ansible does once, before it forks a worker for each host.
@@ -43,6 +43,7 @@ SPECS: dict[str, dict[str, Any]] = {
 
 
 def refuse(variable: str, value: object, problem: object) -> RtError:
+    """Return the error for a variable's bad value, with the value shortened and any secret in it masked."""
     # Masked before it is cut short, which can take away what shows it to be a password.
     text = repr(mask_argument(value)) if isinstance(value, str) else mask_credentials(repr(value))
     shown = "..." if variable == _SECRET else text
@@ -50,6 +51,7 @@ def refuse(variable: str, value: object, problem: object) -> RtError:
 
 
 def within(variable: str, value: float, low: float, high: float) -> Any:
+    """Return a variable's value if it lies from `low` to `high`, and refuse it otherwise."""
     if not low <= value <= high:
         raise refuse(variable, value, f"it is out of range. Choose from {low} to {high}.")
     return value
@@ -59,14 +61,17 @@ def read_options(names: Iterable[str], render: Callable[[str], Any], only: Colle
     """Read and check the host's variables.
 
     All are checked, whichever role runs, so that a later role's mistake stops an earlier role's changes.
-
-    Those outside `only` are not even read, and have their defaults.
+    Variables outside `only` are not even read, and have their defaults.
     """
     given = {}
     for name in names:
         if name in only:
             given[name] = bounded(name, render(name))
-        elif name[:2].lower() == "rt" and name not in (*SPECS, *_NOT_VARIABLES) and (meant := _meant(name)) in only:
+        elif (
+            name[:2].lower() == "rt"
+            and name not in (*SPECS, *_NOT_VARIABLES)
+            and (meant := _likely_meant(name)) in only
+        ):
             value = None
             # Someone else's template may need variables that only its own role has.
             with suppress(RtError):
@@ -77,6 +82,7 @@ def read_options(names: Iterable[str], render: Callable[[str], Any], only: Colle
 
 
 def bounded(variable: str, value: Any) -> Any:
+    """Return a variable's value, and refuse one that is too large or too deeply nested."""
     try:
         require_bounded(value)
     except RtError as error:
@@ -85,10 +91,7 @@ def bounded(variable: str, value: Any) -> Any:
 
 
 def _refuse_near_miss(name: str, value: object, meant: str) -> None:
-    """Refuse a misspelt variable.
-
-    Unless it is a registered result, or its value shows that it is for something else.
-    """
+    """Refuse a misspelt variable, unless its value shows that it is a registered result or is for something else."""
     spec = SPECS[meant]
     if isinstance(value, Mapping) and value.keys() & {"changed", "failed", "skipped"}:
         return
@@ -108,8 +111,8 @@ def _refuse_near_miss(name: str, value: object, meant: str) -> None:
     raise RtError(f"{name}{shown}: there is no such variable. Did you mean {meant}? If it is your own, rename it.")
 
 
-def _meant(name: str) -> str | None:
-    """Ours, if this name is a slip of the finger away from it or lacks its unit. Any other is someone else's."""
+def _likely_meant(name: str) -> str | None:
+    """Return our variable that this name is one typo away from, or lacks the unit of. Otherwise return None."""
     tidy = name.lower().replace("-", "_")
     for ours in difflib.get_close_matches(tidy, SPECS, n=1, cutoff=0.8):
         edits = difflib.SequenceMatcher(a=tidy, b=ours).get_opcodes()
@@ -125,10 +128,10 @@ def validate(specs: Mapping[str, Mapping[str, Any]], given: Mapping[str, Any], w
 
     `where` leads the names in messages, for the keys of a nested value.
     """
-    for name in set(given) - set(specs):
-        close = difflib.get_close_matches(str(name), specs, n=1)
+    if unknown := [str(name) for name in given if name not in specs]:
+        close = difflib.get_close_matches(unknown[0], specs, n=1)
         advice = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(specs)}."
-        raise RtError(f"{where}{name}: there is no such key. {advice}")
+        raise RtError(f"{where}{unknown[0]}: there is no such key. {advice}")
     options = {}
     for name, spec in specs.items():
         if given.get(name) is not None:
@@ -141,6 +144,7 @@ def validate(specs: Mapping[str, Mapping[str, Any]], given: Mapping[str, Any], w
 
 
 def _convert(name: str, spec: Mapping[str, Any], value: Any) -> Any:
+    """Convert a variable's value to the type in its spec, with any nested options, and refuse a bad value."""
     kind = spec.get("type", "str")
     rules = {key: spec[key] for key in _RULE_KEYS if key in spec}
     if isinstance(value, bool) and kind in ("int", "float", "str", "path") and "choices" not in spec:

@@ -62,7 +62,7 @@ def _for_ansible(spec):
 
 
 def accepted(role):
-    """Every variable that the role reads, and so takes as a parameter."""
+    """Return every variable that a role reads, and so takes as a parameter."""
     reads = ROLES[role].get("also_reads", [])
     names = SPECS if reads == "all" else [*own_options(SHARED_ROLE), *CLAIMING, *reads]
     return list(dict.fromkeys(["rt_isolated_cpus", *own_options(role), *names]))

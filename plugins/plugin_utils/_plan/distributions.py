@@ -9,6 +9,8 @@ from ...module_utils._machine.facts import Machine
 
 
 class Libvirt(NamedTuple):
+    """The packages and daemons that make up libvirt and QEMU on a family of distributions."""
+
     packages: tuple[str, ...]
     # By architecture. The empty name stands for any other.
     qemu: Mapping[str, str]
@@ -21,6 +23,8 @@ class Libvirt(NamedTuple):
 
 
 class Chrony(NamedTuple):
+    """chrony's unit and configuration file on a family of distributions."""
+
     unit: str
     # Where our line goes.
     file: str
@@ -148,6 +152,7 @@ _FAMILIES = {
 
 
 def family_of(machine: Machine) -> Family | None:
+    """Return the RT kernel's packaging for a machine's distribution, or None if the distribution is unknown."""
     release = machine["kernel"]["release"] or ""
     # Its 64-bit edition calls itself Debian.
     if machine["distribution"] in ("debian", "raspbian") and "-rpi-" in release:
@@ -162,13 +167,14 @@ def _has_dnf(machine: Machine) -> bool:
 
 
 def chrony_of(machine: Machine) -> Chrony:
+    """Return the names of chrony's unit and configuration file on this machine's distribution."""
     if _has_dnf(machine):
         return Chrony(unit="chronyd.service", file="/etc/chrony.conf", by_dnf=True)
     return Chrony(unit="chrony.service", file="/etc/chrony/conf.d/quietcore.conf", by_dnf=False)
 
 
 def libvirt_of(machine: Machine) -> Libvirt:
-    """A host that has neither dpkg nor dnf is told to install their like."""
+    """Return libvirt's packages and daemons for a machine's distribution. Without dnf, Debian's names stand in."""
     if not _has_dnf(machine):
         return _DEBIAN_LIBVIRT
     is_monolithic = machine["distribution_version"].partition(".")[0] == "8"

@@ -27,7 +27,7 @@ Use = Literal[
 
 
 class Caution(NamedTuple):
-    """Something that the user should know, and that stops nothing."""
+    """A warning for the user that does not stop the run."""
 
     text: str
 
@@ -45,6 +45,7 @@ class Layout:
 
     @property
     def usable(self) -> frozenset[int]:
+        """Return all CPUs that are online once the host is tuned."""
         return self.isolated | self.housekeeping
 
     def with_siblings(self, cpus: Collection[int]) -> frozenset[int]:
@@ -52,13 +53,13 @@ class Layout:
         return frozenset(cpus).union(*(core for core in self.cores if any(cpu in cpus for cpu in core)))
 
     def read(self, variable: str, value: object) -> list[int]:
-        """A variable's CPUs, by number or by name."""
+        """Parse a variable's CPU list, which may use the names housekeeping, isolated and reserved."""
         names = {"housekeeping": self.housekeeping, "isolated": self.isolated, "reserved": self.reserved}
         return read_cpus(variable, value, self.usable, names=names)
 
 
 class Pool(NamedTuple):
-    """An entry of rt_sriov."""
+    """A pool of SR-IOV virtual functions: an entry of rt_sriov."""
 
     # Its port's interface, MAC address or PCI address.
     pf: str
@@ -84,7 +85,7 @@ class Function(TypedDict):
 
 @dataclass(frozen=True)
 class Guest:
-    """Where a domain runs. The stored plan keeps these fields, which is how CPUs that `auto` chose stay its own."""
+    """The CPUs, memory and VFs of a guest. The stored plan keeps them, so CPUs that `auto` chose do not change."""
 
     name: str
     # One host CPU for each vCPU.
@@ -103,11 +104,12 @@ class Guest:
 
     @property
     def realtime_cpus(self) -> list[int]:
+        """Return the host CPUs that run the guest's real-time vCPUs."""
         return [self.cpus[vcpu] for vcpu in self.realtime_vcpus]
 
 
 class PlannedService(NamedTuple):
-    """An entry of rt_workload_services."""
+    """A real-time service with its CPUs and scheduling: an entry of rt_workload_services."""
 
     cpus: frozenset[int]
     # Empty, and 0, where the program sets its own.
@@ -118,7 +120,7 @@ class PlannedService(NamedTuple):
 
 @dataclass(frozen=True)
 class TrafficClass:
-    # Its place in the variables, for messages.
+    # The name of its inventory entry, for messages.
     where: str
     entry: Options
     priority: int
@@ -134,7 +136,7 @@ class TrafficClass:
 
 @dataclass(frozen=True)
 class Link:
-    """An entry of rt_network_interfaces."""
+    """A network interface with its qdisc and traffic classes: an entry of rt_network_interfaces."""
 
     # Interface name or MAC address.
     name: str
@@ -147,6 +149,7 @@ class Link:
 
     @property
     def where(self) -> str:
+        """Return the name of this interface's inventory entry, for messages."""
         return f"rt_network_interfaces[{self.name}]"
 
 
@@ -186,7 +189,7 @@ class BaseInputs:
     other_writers: OtherWriters
     # By name. Empty unless the inventory names an interface.
     interfaces: dict[str, Interface]
-    # What stands before the machine's paths in a unit file.
+    # The prefix of paths in unit files. Empty on a real machine.
     root: str
     kind: MachineKind
     cpus: Layout
@@ -199,32 +202,36 @@ class BaseInputs:
     kvmclock: bool
     # An audit reports on a host that tune would refuse.
     auditing: bool
-    # This plan has rt_kernel's share, so the next boot may start a kernel that is not yet installed.
+    # This plan includes rt_kernel, so the next boot may start a kernel that is not yet installed.
     plans_kernel: bool
 
     @property
     def isolated(self) -> str:
+        """Return the isolated CPUs as a list such as 2-5."""
         return format_cpus(self.cpus.isolated)
 
     @property
     def housekeeping(self) -> str:
+        """Return the housekeeping CPUs as a list such as 0-1."""
         return format_cpus(self.cpus.housekeeping)
 
     @property
     def x86(self) -> bool:
+        """Return whether the machine has an x86 CPU."""
         return self.machine["architecture"] in X86
 
     @property
     def is_partial(self) -> bool:
-        """The machine is a dump that someone has made by hand, and not a capture."""
+        """Return whether the machine is a dump made by hand, which may lack facts that a capture has."""
         return self.offline and not self.machine["captured"]
 
     @property
     def systemd(self) -> bool:
+        """Return whether to plan for systemd: the machine runs it, or is a container or a hand-made dump."""
         return self.machine["init"] == "systemd" or self.machine["container"] or self.is_partial
 
     def chosen(self, variable: str, standard: Any, aggressive: Any) -> Any:
-        """The variable, or else the profile's default for it."""
+        """Return a variable's value if it is set, or else `standard` or `aggressive`, according to rt_profile."""
         if self.options[variable] is not None:
             return self.options[variable]
         return aggressive if self.options["rt_profile"] == "aggressive" else standard
@@ -239,7 +246,7 @@ class Inputs(BaseInputs):
     links: list[Link]
     irq_pins: list[IrqPin]
     claims: list[Claim]
-    # Those about the layout and the claims, which concern every role.
+    # Cautions about the layout and the claims, which concern every role.
     cautions: list[Caution]
 
     @property

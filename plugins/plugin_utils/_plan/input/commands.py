@@ -10,7 +10,7 @@ from ..._options import refuse
 
 
 def words(variable: str, command: object) -> list[str]:
-    """A command as a list of words. A string is split as a shell would, but no shell runs it."""
+    """Return a command as a list of words. A string is split as a shell would, but no shell runs it."""
     try:
         return [str(word) for word in command] if isinstance(command, list) else shlex.split(str(command or ""))
     except ValueError as error:
@@ -18,24 +18,30 @@ def words(variable: str, command: object) -> list[str]:
 
 
 def words_with_placeholders(variable: str, command: object, known: Collection[str]) -> list[str]:
-    """A command's words, with every placeholder checked.
+    """Return a command as a list of words, and refuse any {placeholder} that is not in `known`.
 
     A misspelt one would reach the program as it stands, which may then end at once.
     """
 
-    def tidy(found: re.Match[str]) -> str:
+    def checked_placeholder(found: re.Match[str]) -> str:
         if found[1].lower() not in known:
             choices = ", ".join(f"{{{name}}}" for name in known)
             raise refuse(variable, found[0], f"there is no such placeholder. Choose from {choices}.")
         return f"{{{found[1].lower()}}}"
 
-    def tidied(text: object) -> str:
-        return re.sub(r"\{ *([A-Za-z_][\w-]*) *\}", tidy, str(text))
+    def with_checked_placeholders(text: object) -> str:
+        return re.sub(r"\{ *([A-Za-z_][\w-]*) *\}", checked_placeholder, str(text))
 
-    return words(variable, list(map(tidied, command)) if isinstance(command, list) else tidied(command or ""))
+    return words(
+        variable,
+        list(map(with_checked_placeholders, command))
+        if isinstance(command, list)
+        else with_checked_placeholders(command or ""),
+    )
 
 
 def pattern_with_group(variable: str, pattern: str) -> str:
+    """Return the user's regular expression, and refuse one that is invalid or has no capturing group."""
     try:
         if re.compile(pattern).groups:
             return pattern

@@ -17,10 +17,12 @@ _MOST_NAMES = 1000
 
 
 def is_word(value: object, word: str) -> bool:
+    """Return whether a value is this keyword, ignoring case, spaces and quotes."""
     return isinstance(value, str) and value.strip(" \t\r\n'\"").lower() == word
 
 
-def _at_places(name: str, cpus: list[int], places: str) -> list[int]:
+def _cpus_at_indexes(name: str, cpus: list[int], places: str) -> list[int]:
+    """Return the CPUs that an expression such as isolated[0-1] selects. `places` is the text in brackets."""
     indexes = parse_cpus(places, max(len(cpus) - 1, 0))
     if not indexes or max(indexes) >= len(cpus):
         choices = f"Its places are {format_cpus(range(len(cpus)))}" if cpus else "It is empty"
@@ -29,21 +31,23 @@ def _at_places(name: str, cpus: list[int], places: str) -> list[int]:
 
 
 def _with_numbers(value: object, names: Names) -> object:
-    def numbers(found: re.Match[str]) -> str:
+    """Replace names such as `isolated[0]` in a CPU list with their CPU numbers."""
+
+    def cpus_of_name(found: re.Match[str]) -> str:
         name = found[2].lower()
         if name not in names:
             raise RtError(f"the name {name} cannot be used in this variable. Give {', '.join(['numbers', *names])}.")
         cpus = sorted(names[name])
-        terms = format_cpus(cpus).split(",") if found[3] is None else map(str, _at_places(name, cpus, found[3]))
+        terms = format_cpus(cpus).split(",") if found[3] is None else map(str, _cpus_at_indexes(name, cpus, found[3]))
         return ",".join(f"{'^' if found[1] else ''}{term}" for term in terms if term)
 
     if isinstance(value, list):
         return [_with_numbers(item, names) for item in value]
-    return _NAME.sub(numbers, value, count=_MOST_NAMES) if isinstance(value, str) else value
+    return _NAME.sub(cpus_of_name, value, count=_MOST_NAMES) if isinstance(value, str) else value
 
 
 def read_cpus(variable: str, value: object, usable: Collection[int], *, names: Names) -> list[int]:
-    """The CPUs in the order written, all of which the machine has."""
+    """Parse a variable's CPU list, keeping its order, and refuse a CPU that is not in `usable`."""
     try:
         cpus = parse_cpus(_with_numbers(value, names), max(usable))
     except RtError as error:
@@ -60,5 +64,6 @@ def read_cpus(variable: str, value: object, usable: Collection[int], *, names: N
 
 
 def what_can_be_isolated(usable: Collection[int]) -> str:
+    """Return advice for an error message that names the CPUs which can be isolated."""
     others = format_cpus(set(usable) - {min(usable)})
     return f"Choose from {others}." if others else "This machine has only one CPU; use none."

@@ -9,7 +9,7 @@ from .cpu_lists import is_word
 
 
 def size_kib(variable: str, value: object) -> int:
-    """A size of memory, in KiB. Units are binary, however they are spelt. A bare number is MiB."""
+    """Parse a size of memory into KiB. Units are binary, however they are spelt. A bare number is MiB."""
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *(?:([kmgt])i?b?)?", str(value).strip().lower(), re.ASCII)
     if not match or float(match[1]) == 0:
         raise refuse(variable, value, "this is not a size. Write one such as 512M or 4G.")
@@ -17,7 +17,7 @@ def size_kib(variable: str, value: object) -> int:
 
 
 def page_kib(variable: str, value: object) -> int:
-    """The size of a huge page, in KiB. 0 for no huge pages."""
+    """Parse the size of a huge page into KiB. Return 0 for no huge pages."""
     if value is False or any(is_word(value, word) for word in ("none", "false", "no", "off")):
         return 0
     size = 2048 if value is True else size_kib(variable, value)
@@ -27,12 +27,12 @@ def page_kib(variable: str, value: object) -> int:
 
 
 def spare_kib(total_kib: int) -> int:
-    """What may be set aside, leaving the system a quarter of its memory, or 1 GiB if that is less."""
+    """Return how much memory may be set aside, leaving the system a quarter, or 1 GiB if that is less."""
     return total_kib - min(total_kib // 4, 1024**2)
 
 
 def bit_rate(variable: str, value: object) -> int:
-    """A rate, in bits a second.
+    """Parse a rate such as 100Mbit into bits a second.
 
     Units are decimal. To tc, mbps means megabytes, and to most people megabits, so it is refused.
     """

@@ -33,7 +33,7 @@ Parameters = list[tuple[str, str]]
 
 
 def _phrases(kind: str, value: object) -> Iterator[str]:
-    """A map and a list say the same as tc's command line."""
+    """Yield a qdisc's parameters as pieces of tc's command line, from a string, a list or a map."""
     if not isinstance(value, Mapping):
         yield from map(str, value if isinstance(value, list) else [value])
         return
@@ -46,6 +46,7 @@ def _phrases(kind: str, value: object) -> Iterator[str]:
 
 
 def read_parameters(kind: str, variable: str, value: object) -> Parameters:
+    """Parse and check the user's parameters for a cbs, etf or taprio qdisc, and return them as pairs."""
     grammar = _GRAMMAR[kind]
     text = " ".join(" ".join(_phrases(kind, value)).lower().split())
     parameters = []
@@ -67,12 +68,14 @@ def read_parameters(kind: str, variable: str, value: object) -> Parameters:
 
 
 def is_offloaded(parameters: Parameters) -> bool:
+    """Return whether a qdisc's parameters hand its work to the NIC."""
     return any(
         (key == "offload" and value != "0") or (key == "flags" and value.endswith("2")) for key, value in parameters
     )
 
 
 def words_of(parameters: Parameters) -> list[str]:
+    """Flatten a qdisc's parameters into the words of a tc command."""
     return [word for key, value in parameters for word in (key, *value.split())]
 
 

@@ -15,12 +15,12 @@ _KNOBS = (
     *("sysctl", "sysfs", "idle_latency", "hugepages", "thread", "irq_thread", "cpuset_controller"),
     *("ethtool", "steering", "function_flag"),
 )
-# The first only gives our defaults their CPUs. The others rein something in, which holds on a machine that has none.
+# rt_isolated_cpus only gives our defaults their CPUs. The others limit a feature, which is met where it is absent.
 _NAME_NO_KNOB = ("rt_isolated_cpus", "rt_power_smt", "rt_scheduler_fair_server", "rt_scheduler_fair_server_runtime_us")
 
 
 def _has_own_priority(inputs: Inputs, selector: Selector) -> bool:
-    """Whether the traffic class with these interrupts gives irq_priority. Otherwise we have chosen its priority."""
+    """Return whether the inventory gives irq_priority for the traffic class that has these interrupts."""
     device = selector["device"]
     names = set(names_of(device, inputs.interfaces))
     return any(
@@ -32,6 +32,7 @@ def _has_own_priority(inputs: Inputs, selector: Selector) -> bool:
 
 
 def _is_asked_for(inputs: Inputs, setting: Setting) -> bool:
+    """Return whether the inventory asks for this setting by name, as opposed to its being a default of ours."""
     variable = setting.variable
     if setting.kind not in _KNOBS or variable in _NAME_NO_KNOB or variable not in SPECS:
         return False

@@ -21,7 +21,10 @@ class DomainEntry(TypedDict):
     kvmclock: bool
 
 
-def _check(guest_host: str, isolated: frozenset[int], hypervisor: str, domain: str, realtime: list[int]) -> None:
+def _require_realtime_vcpus(
+    guest_host: str, isolated: frozenset[int], hypervisor: str, domain: str, realtime: list[int]
+) -> None:
+    """Refuse a guest's isolated CPUs unless each is a real-time vCPU on its hypervisor."""
     if stray := isolated - set(realtime):
         raise refuse(
             f"rt_isolated_cpus of {guest_host}",
@@ -38,15 +41,21 @@ def check_from_hypervisor(hypervisor: str, guest: Guest, guest_host: str, value:
     """
     if value is not None and not is_word(value, "none") and not is_word(value, "auto"):
         isolated = frozenset(read_cpus(f"rt_isolated_cpus of {guest_host}", value, range(guest.vcpus), names={}))
-        _check(guest_host, isolated, hypervisor=hypervisor, domain=guest.name, realtime=guest.realtime_vcpus)
+        _require_realtime_vcpus(
+            guest_host, isolated, hypervisor=hypervisor, domain=guest.name, realtime=guest.realtime_vcpus
+        )
 
 
 def check_from_guest(inputs: Inputs, guest_host: str, entry: DomainEntry) -> None:
+    """While planning a guest, refuse isolated CPUs that its hypervisor's entry does not make real-time vCPUs."""
     realtime = realtime_vcpus(entry["domain"], entry["realtime_vcpus"], max(inputs.machine["present_cpus"]) + 1)
-    _check(guest_host, inputs.cpus.isolated, hypervisor=entry["hypervisor"], domain=entry["domain"], realtime=realtime)
+    _require_realtime_vcpus(
+        guest_host, inputs.cpus.isolated, hypervisor=entry["hypervisor"], domain=entry["domain"], realtime=realtime
+    )
 
 
 def without_kvmclock(variable: str) -> RtError:
+    """Return the error for a variable that needs kvmclock in a guest that has none."""
     problem = (
         "it needs kvmclock, which kvmclock: false or the aggressive profile takes from its domain. "
         "For an invariant TSC beside it, give the domain kvmclock: true and invariant_tsc: true."

@@ -15,7 +15,7 @@ _PSTATE = {"GenuineIntel": "intel_pstate=disable", "AuthenticAMD": "amd_pstate=d
 _CPU_LISTS = {"isolcpus", "nohz_full", "rcu_nocbs", "irqaffinity"}
 
 
-def _iommu(inputs: Inputs) -> list[str]:
+def _iommu_arguments(inputs: Inputs) -> list[str]:
     wanted = inputs.options["rt_domain_iommu"]
     is_needed = any(guest.passthrough or draws_on_hostdev_network(inputs, guest.name) for guest in inputs.guests)
     if wanted is False or (wanted is None and not is_needed):
@@ -26,6 +26,7 @@ def _iommu(inputs: Inputs) -> list[str]:
 
 
 def isolating_arguments(inputs: Inputs) -> Iterator[str]:
+    """Yield the kernel arguments that isolate CPUs, such as isolcpus and nohz_full."""
     if not inputs.cpus.isolated or inputs.options["rt_isolation"] != "boot":
         return
     # A kernel before 5.6 throws the whole argument away over the flag that it does not know.
@@ -41,7 +42,8 @@ def isolating_arguments(inputs: Inputs) -> Iterator[str]:
         yield "psi=0"
 
 
-def _hardware(inputs: Inputs) -> Iterator[str]:
+def _hardware_arguments(inputs: Inputs) -> Iterator[str]:
+    """Yield the kernel arguments for machine checks, idle states, P-states, PCIe power saving and the TSC."""
     machine = inputs.machine
     guest = inputs.kind == "guest"
     # Whoever isolates without boot arguments wants no reboot, so the standard profile then asks for none.
@@ -70,7 +72,7 @@ def _hardware(inputs: Inputs) -> Iterator[str]:
 
 
 def boot_arguments(inputs: Inputs) -> tuple[list[str], list[str]]:
-    """The arguments to add, and those to take out of the existing line first."""
+    """Return the kernel arguments to add, and the arguments to take out of the existing command line first."""
     extra = extra_arguments(inputs.options["rt_boot_extra_args"])
     removed = removed_arguments(inputs.options["rt_boot_remove_args"])
     isolation = list(isolating_arguments(inputs))
@@ -80,6 +82,10 @@ def boot_arguments(inputs: Inputs) -> tuple[list[str], list[str]]:
         variable = "rt_boot_extra_args" if clash[0] in extra else "rt_boot_remove_args"
         raise refuse(variable, clash[0], "rt_isolated_cpus decides this argument. Take it off this list.")
     theirs = [*map(argument_key, extra), *removed]
-    ours = [one for one in [*isolation, *_hardware(inputs), *_iommu(inputs)] if not argument_matches(one, theirs)]
+    ours = [
+        one
+        for one in [*isolation, *_hardware_arguments(inputs), *_iommu_arguments(inputs)]
+        if not argument_matches(one, theirs)
+    ]
     # Of two isolcpus= the first wins, so ours replace any that are there.
     return ours + extra, sorted({*(one.partition("=")[0] for one in ours), *removed})

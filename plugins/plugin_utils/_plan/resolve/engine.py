@@ -22,6 +22,7 @@ def engine_path(inputs: BaseInputs) -> str:
 
 
 def engine_command(inputs: BaseInputs, command: str) -> str:
+    """Return the command line with which a systemd unit runs one of the engine's commands."""
     root = inputs.root
     for variable, path in (("ansible_python_interpreter", inputs.machine["python"]), ("rt_fixture_root", root or "/")):
         if not re.fullmatch(r"/[\w./+@-]*", path, re.ASCII):
@@ -32,11 +33,12 @@ def engine_command(inputs: BaseInputs, command: str) -> str:
 
 
 def needed_paths(inputs: BaseInputs) -> tuple[str, ...]:
+    """Return the paths that must be mounted for the engine to run: itself, its stored originals and Python."""
     return engine_path(inputs), ORIGINALS, inputs.machine["python"]
 
 
 def late_mounts(inputs: BaseInputs) -> list[str]:
-    """Those of the engine's file systems that the boot does not wait for."""
+    """Return the mount points that the engine needs and that are mounted late in a boot."""
     paths = needed_paths(inputs)
     return [
         point

@@ -31,6 +31,7 @@ def read_inputs(
     auditing: bool = False,
     plans_kernel: bool = False,
 ) -> Inputs:
+    """Check the variables against the machine, place guests, services and interrupts, and return what planners read."""
     pools = read_pools(options, seen, auditing)
     options = with_near_by_name(options, seen, pools)
     base = BaseInputs(

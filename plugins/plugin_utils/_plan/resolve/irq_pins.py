@@ -19,7 +19,8 @@ from .guests.devices import Devices, addresses_of
 from .network.ports import pins_on_their_ports
 
 
-def _device(where: str, given: str) -> str:
+def _normalised_device(where: str, given: str) -> str:
+    """Check a pin's interface name, MAC address or PCI address, and return it as the kernel writes it."""
     if PCI_ADDRESS.fullmatch(given.lower()):
         return with_pci_domain(given)
     if given and not as_mac(given) and not NAME.fullmatch(given):
@@ -28,7 +29,8 @@ def _device(where: str, given: str) -> str:
     return as_mac(given) or given
 
 
-def _cpus(inputs: BaseInputs, where: str, entry: Options, guest: Guest | None) -> str:
+def _cpus_of_pin(inputs: BaseInputs, where: str, entry: Options, guest: Guest | None) -> str:
+    """Return the host CPUs for an entry of rt_irq_pins: its `cpus`, or the CPUs that run its guest's `vcpus`."""
     if (entry["cpus"] is None) == (entry["vcpus"] is None) or (entry["vcpus"] is not None and not guest):
         raise RtError(f"{where}: give either cpus, or a guest and its vcpus.")
     if not guest or entry["vcpus"] is None:
@@ -38,7 +40,7 @@ def _cpus(inputs: BaseInputs, where: str, entry: Options, guest: Guest | None) -
 
 
 def _devices_of(inputs: BaseInputs, guest: Guest, addresses: list[str]) -> dict[str, dict[str, Any]]:
-    """How to find each on the host, by its title. A VF goes by its port and number, since it may not exist yet."""
+    """Return a selector for each of a guest's devices, by title. A VF, which may not exist yet, goes by its number."""
     functions = {
         f"{guest.name} VF {one['number']} of {one['pool']}": {"device": one["pf"], "function": one["number"]}
         for one in guest.functions
@@ -47,10 +49,11 @@ def _devices_of(inputs: BaseInputs, guest: Guest, addresses: list[str]) -> dict[
     return {**functions, **{f"{guest.name} {one}": {"device": one} for one in addresses if one not in pooled}}
 
 
-def _pins(
+def _pins_of_entry(
     inputs: BaseInputs, where: str, entry: Options, *, guests: Mapping[str, Guest], devices: Devices
 ) -> Iterator[IrqPin]:
-    device = _device(where, entry["device"] or "")
+    """Check one entry of rt_irq_pins, and yield an IrqPin for each device that it means."""
+    device = _normalised_device(where, entry["device"] or "")
     name = entry["name"]
     guest = guests.get(entry["guest"])
     if entry["guest"] is None:
@@ -71,7 +74,7 @@ def _pins(
         yield IrqPin(
             title=" ".join(filter(None, [title, name, f"queue {format_cpus(queues)}" if queues else ""])),
             selector={**choice, "queues": queues, "name": name, **of_guest},
-            cpus=_cpus(inputs, where, entry, guest=guest),
+            cpus=_cpus_of_pin(inputs, where, entry, guest=guest),
             priority=priority,
             variable="rt_irq_pins",
             guest=owner,
@@ -79,6 +82,7 @@ def _pins(
 
 
 def _pins_of_classes(links: list[Link]) -> Iterator[IrqPin]:
+    """Yield an IrqPin for each traffic class that names CPUs for its interrupt."""
     for link in links:
         for one in (one for one in link.classes if one.cpus):
             queues = [] if one.queue is None else [one.queue]
@@ -94,11 +98,12 @@ def _pins_of_classes(links: list[Link]) -> Iterator[IrqPin]:
 
 
 def read_irq_pins(inputs: BaseInputs, links: list[Link], guests: list[Guest], *, devices: Devices) -> list[IrqPin]:
+    """Return the interrupt pins of rt_irq_pins and of the traffic classes. Refuse a pin that is named twice."""
     by_name = {guest.name: guest for guest in guests}
     pins = [
         pin
         for index, entry in enumerate(inputs.options["rt_irq_pins"])
-        for pin in _pins(inputs, f"rt_irq_pins[{index}]", entry, guests=by_name, devices=devices)
+        for pin in _pins_of_entry(inputs, f"rt_irq_pins[{index}]", entry, guests=by_name, devices=devices)
     ]
     pins = list(pins_on_their_ports(inputs, [*pins, *_pins_of_classes(links)]))
     if twice := [title for title, count in Counter(pin.title for pin in pins).items() if count > 1]:

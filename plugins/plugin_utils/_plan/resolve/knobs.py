@@ -16,7 +16,7 @@ _MASK = re.compile(r"/(cpumask|[rx]ps_cpus|xps_rxqs|rps_default_mask|flow_limit_
 
 
 def owner(setting: Setting) -> str:
-    """The concern that a knob belongs to.
+    """Return the name of the concern that applies a user's sysctl or sysfs knob.
 
     A target always belongs to the same concern, so that no two of them keep an original for it.
     """
@@ -25,13 +25,14 @@ def owner(setting: Setting) -> str:
     return "power" if setting.target.startswith(("/sys/devices/system/cpu/", "/sys/module/pcie_aspm/")) else "scheduler"
 
 
-def _as_mask(path: str, value: object) -> dict[str, bool]:
-    """The kernel pads a mask with zeros, so it is compared by its bits."""
+def _mask_option(path: str, value: object) -> dict[str, bool]:
+    """Return the option that compares a knob by its bits, if it holds a CPU mask. The kernel pads masks with zeros."""
     is_mask = _MASK.search(path) and re.fullmatch(r"[0-9a-fA-F]+(,[0-9a-fA-F]+)*", str(value).strip())
     return {"mask": True} if is_mask else {}
 
 
-def _text(variable: str, path: str, value: object) -> str:
+def _value_as_text(variable: str, path: str, value: object) -> str:
+    """Return the value of a user's knob as one line of text, and refuse a value that YAML may have misread."""
     # Up to 7, every base agrees.
     if isinstance(value, int) and value > 7 and (_MASK.search(path) or "mask" in os.path.basename(path)):
         problem = "YAML read this mask as a number, and takes one such as 00000030 for octal."
@@ -47,6 +48,7 @@ def _text(variable: str, path: str, value: object) -> str:
 
 
 def _sysctl_name(given: object) -> str:
+    """Check a key of rt_sysctl, and return it in the dotted form."""
     path = sysctl_path(str(given).strip())
     if not re.fullmatch(r"/proc/sys(/\w[\w.:@-]*){2,}", path, re.ASCII):
         raise refuse(
@@ -56,6 +58,7 @@ def _sysctl_name(given: object) -> str:
 
 
 def _sysfs_path(given: object) -> str:
+    """Return a key of rt_sysfs as a normalised path, and refuse a path outside /sys."""
     path = os.path.normpath(str(given).strip())
     if not path.startswith("/sys/") or not path.isprintable():
         raise refuse("rt_sysfs", given, "this is not a path under /sys. Give one; * stands for any name.")
@@ -63,34 +66,27 @@ def _sysfs_path(given: object) -> str:
 
 
 def users_knobs(options: Options) -> Iterator[Setting]:
-    """The settings of rt_sysctl and rt_sysfs.
+    """Yield the settings of rt_sysctl and rt_sysfs.
 
     Of two spellings of a key the later counts, and null drops it, so that maps can be laid over each other.
     """
     for name, value in {_sysctl_name(name): value for name, value in options["rt_sysctl"].items()}.items():
         if value is not None:
-            path = sysctl_path(name)
-            yield sysctl(
-                name, _text(f"rt_sysctl.{name}", path, value), variable="rt_sysctl", why=_WHY, **_as_mask(path, value)
-            )
+            text = _value_as_text(f"rt_sysctl.{name}", sysctl_path(name), value)
+            yield sysctl(name, text, variable="rt_sysctl", why=_WHY, **_mask_option(sysctl_path(name), value))
     for path, value in {_sysfs_path(path): value for path, value in options["rt_sysfs"].items()}.items():
         if value is not None:
-            yield sysfs(
-                path, _text(f"rt_sysfs[{path}]", path, value), variable="rt_sysfs", why=_WHY, **_as_mask(path, value)
-            )
+            text = _value_as_text(f"rt_sysfs[{path}]", path, value)
+            yield sysfs(path, text, variable="rt_sysfs", why=_WHY, **_mask_option(path, value))
 
 
 def sysctl_file(concern: str, settings: list[Setting]) -> Iterator[Setting]:
-    """The sysctl.d file for a concern's sysctls.
+    """Yield the sysctl.d file that keeps a concern's sysctls after a reboot, if it has any.
 
     The dash before each key keeps systemd-sysctl from failing on a kernel that lacks or refuses it.
     Every kernel reads the file, so a sysctl that is only for an RT kernel is left to the boot-time run.
     """
     sysctls = [one for one in settings if one.kind == "sysctl" and not one.options.get("realtime_only")]
     if lines := [f"-{setting.target} = {setting.value}\n" for setting in sysctls]:
-        yield file(
-            f"/etc/sysctl.d/99-quietcore-{concern}.conf",
-            "".join(lines),
-            variable="rt_sysctl",
-            why="keep the sysctls after a reboot",
-        )
+        path = f"/etc/sysctl.d/99-quietcore-{concern}.conf"
+        yield file(path, "".join(lines), variable="rt_sysctl", why="keep the sysctls after a reboot")

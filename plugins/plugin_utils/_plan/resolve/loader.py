@@ -16,7 +16,7 @@ from ..model import BaseInputs
 
 
 def loader_choice(options: Options) -> dict[str, Any]:
-    """What a host needs to know to read its loader."""
+    """Return the variables that a host needs to find and read its boot loader."""
     named = options["rt_boot_loader"]
     variable = options["rt_boot_uboot_variable"] or ""
     if not re.fullmatch(r"\w[\w.-]*|", variable, re.ASCII) or (named == "u-boot-env" and not variable):
@@ -25,6 +25,7 @@ def loader_choice(options: Options) -> dict[str, Any]:
 
 
 def boot_loader(inputs: BaseInputs) -> str:
+    """Return the name of the boot loader to edit, or `manual`. Refuse where the loader cannot be told."""
     named = inputs.options["rt_boot_loader"]
     boot = inputs.boot
     if named == MANUAL or boot["loader"] not in (*LOADERS, UNKNOWN):
@@ -51,6 +52,7 @@ def boot_loader(inputs: BaseInputs) -> str:
 
 
 def loader_options(inputs: BaseInputs) -> dict[str, Any]:
+    """Return the options of the boot and kernel settings that name the loader and say how to try a change."""
     name = boot_loader(inputs)
     options = inputs.options
     chosen = {**loader_choice(options), "loader": name, "trial": options["rt_boot_trial"]}
@@ -62,7 +64,7 @@ def loader_options(inputs: BaseInputs) -> dict[str, Any]:
 
 
 def no_trial(inputs: BaseInputs) -> str:
-    """Why a change is not tried first. Empty where it is."""
+    """Return the reason why boot changes get no trial boot on this host, or an empty string if they get one."""
     if not inputs.options["rt_boot_trial"]:
         return "rt_boot_trial is off"
     if inputs.options["rt_boot_loader"] == MANUAL or inputs.boot["loader"] not in LOADERS:
@@ -73,12 +75,13 @@ def no_trial(inputs: BaseInputs) -> str:
 
 
 def has_trial(inputs: BaseInputs) -> bool | None:
-    """None where that depends on a boot loader which the copy of a machine does not show."""
+    """Return whether boot changes get a trial boot, or None where a dump does not show the boot loader."""
     is_wanted = inputs.options["rt_boot_trial"] and inputs.options["rt_boot_loader"] != MANUAL
     return None if is_wanted and inputs.offline and inputs.boot["loader"] == UNKNOWN else not no_trial(inputs)
 
 
 def manual_advice(inputs: BaseInputs, add: list[str], remove: list[str]) -> str:
+    """Return instructions for changing the kernel arguments by hand, where we do not edit the boot loader."""
     words = [join_arguments([one]) for one in add]
     live = inputs.machine["kernel"]["cmdline"]
     stale = [one for one in live if one not in add and (one in remove or one.partition("=")[0] in remove)]

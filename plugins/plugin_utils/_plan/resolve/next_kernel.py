@@ -23,7 +23,7 @@ class NextKernel(NamedTuple):
 
 
 def _version_to_install(inputs: BaseInputs) -> str:
-    """A guess, which the plan that follows the installation corrects."""
+    """Guess the Linux version of the RT kernel to be installed. The plan after the installation corrects it."""
     options = inputs.options
     if named := re.search(
         r"\d+\.\d+(?=\.\d)", " ".join([options["rt_kernel_version"] or "", *options["rt_kernel_packages"]])
@@ -34,6 +34,7 @@ def _version_to_install(inputs: BaseInputs) -> str:
 
 
 def next_kernel(inputs: BaseInputs) -> NextKernel:
+    """Return the version of the kernel that the next boot starts, and whether it is RT and is the running one."""
     running = inputs.machine["kernel"]
     has_entry = bool(inputs.boot["release"]) and not inputs.machine["container"]
     release = inputs.boot["release"] if has_entry else running["release"] or ""

@@ -12,6 +12,7 @@ IRQ_PRIORITY = 50
 
 
 def thread_priorities(inputs: BaseInputs) -> dict[str, int]:
+    """Return the FIFO priority for each kernel thread's name: the inventory's over our defaults, without any 0."""
     variable = "rt_scheduler_thread_priorities"
     priorities = {}
     for name, priority in {**SPECS[variable]["default"], **inputs.options[variable]}.items():

@@ -13,6 +13,7 @@ from .priorities import IRQ_PRIORITY, thread_priorities
 
 
 def _check_starving(inputs: BaseInputs, where: str, service: PlannedService) -> None:
+    """Refuse a service whose priority and CPUs would starve the kernel's own threads."""
     priority = service.priority
     entry = service.entry
     lowest = min(thread_priorities(inputs).values(), default=1)
@@ -34,7 +35,8 @@ def _check_starving(inputs: BaseInputs, where: str, service: PlannedService) -> 
     raise refuse(f"{where}.priority", priority, problem)
 
 
-def _service(inputs: BaseInputs, where: str, entry: Options) -> PlannedService:
+def _read_service(inputs: BaseInputs, where: str, entry: Options) -> PlannedService:
+    """Check one entry of rt_workload_services, and return its CPUs, policy and priority."""
     cpus = frozenset(inputs.cpus.read(f"{where}.cpus", entry["cpus"]))
     given = entry["priority"]
     policy = entry["policy"] or ("fifo" if given is not None else "")
@@ -55,16 +57,18 @@ def _service(inputs: BaseInputs, where: str, entry: Options) -> PlannedService:
 
 
 def read_services(inputs: BaseInputs) -> dict[str, PlannedService]:
+    """Check rt_workload_services, and return the services by unit name."""
     services = {}
     for entry in inputs.options["rt_workload_services"]:
         name = unit_name("rt_workload_services[].name", entry["name"])
         if name in services:
             raise RtError(f"rt_workload_services: {name} is named twice. Keep one entry.")
-        services[name] = _service(inputs, f"rt_workload_services[{entry['name']}]", entry)
+        services[name] = _read_service(inputs, f"rt_workload_services[{entry['name']}]", entry)
     return services
 
 
 def service_cautions(inputs: BaseInputs, services: Mapping[str, PlannedService]) -> Iterator[Caution]:
+    """Warn of each real-time service that runs on a housekeeping CPU."""
     for service in services.values():
         if service.priority and inputs.cpus.isolated and (exposed := service.cpus - inputs.cpus.isolated):
             yield Caution(

@@ -56,30 +56,36 @@ def _knob_of(inputs: Inputs, setting: Setting) -> str:
 
 
 @cache
-def _parts(knob: str) -> list[str]:
+def _canonical_parts(knob: str) -> list[str]:
+    """Split a knob's path into its parts, after replacing an alias with the path that is compared."""
     for other, usual in _OTHER_PATHS.items():
         knob = re.sub(other, usual, knob)
     return knob.split("/")
 
 
 def _is_same_knob(theirs: str, ours: str) -> bool:
+    """Return whether two paths, which may have wildcards, can name the same kernel knob."""
     name = os.path.basename(theirs).removesuffix("_list")
     if name in _KNOWN_BY_NAME:
         return name == os.path.basename(ours)
     # A path that ends in a variable could be any knob.
-    if name == "*" or len(_parts(theirs)) != len(_parts(ours)):
+    if name == "*" or len(_canonical_parts(theirs)) != len(_canonical_parts(ours)):
         return False
-    return all(fnmatchcase(one, other) or fnmatchcase(other, one) for one, other in zip(_parts(theirs), _parts(ours)))
+    return all(
+        fnmatchcase(one, other) or fnmatchcase(other, one)
+        for one, other in zip(_canonical_parts(theirs), _canonical_parts(ours))
+    )
 
 
-def _sysctl_line(writer: OtherWriter, setting: Setting, concern: str) -> str:
+def _sysctl_conflict(writer: OtherWriter, setting: Setting, concern: str) -> str:
+    """Return a warning if someone else's sysctl.d line overrides our setting, or else an empty string."""
     is_later = writer["path"] == "/etc/sysctl.conf" or os.path.basename(writer["path"]) > f"99-quietcore-{concern}.conf"
     theirs = writer["value"].split()[:1] if setting.options.get("first_number") else writer["value"].split()
     if theirs == setting.value.split():
         return ""
     # Our file does not have such a key, so any line undoes it when sysctl.d is read again.
     if setting.options.get("realtime_only"):
-        return _script_line(setting)
+        return _script_conflict(setting)
     if not is_later:
         return ""
     return (
@@ -88,12 +94,14 @@ def _sysctl_line(writer: OtherWriter, setting: Setting, concern: str) -> str:
     )
 
 
-def _script_line(setting: Setting) -> str:
+def _script_conflict(setting: Setting) -> str:
+    """Return the warning that someone else's line writes the same knob as this setting."""
     what = "the affinity of interrupts" if setting.kind == "irq" else setting.target.replace("{cpu}", "*")
     return f"also sets {what}, and can undo ours. Remove that line, or add the setting to rt_skip"
 
 
-def _irqbalance_line(writer: OtherWriter, setting: Setting) -> str:
+def _irqbalance_conflict(writer: OtherWriter, setting: Setting) -> str:
+    """Return the warning that our banned CPUs override someone else's irqbalance mask."""
     return (
         f"gives irqbalance a mask of its own, {writer['what']}={writer['value']}. Ours overrides it, and bans only CPU "
         f"{format_cpus(kernel_cpus(setting.value)) or 'none'}. Put any further CPUs into rt_irq_banned_cpus"
@@ -101,6 +109,7 @@ def _irqbalance_line(writer: OtherWriter, setting: Setting) -> str:
 
 
 def _staying_arguments(inputs: Inputs) -> Iterator[tuple[OtherWriter, str]]:
+    """Yield each hand-made tuning argument that our plan leaves on the kernel command line, with a warning."""
     if not (writers := [writer for writer in inputs.other_writers if writer["source"] == "boot loader"]):
         return
     add, remove = boot_arguments(inputs)
@@ -111,18 +120,20 @@ def _staying_arguments(inputs: Inputs) -> Iterator[tuple[OtherWriter, str]]:
 
 
 def _against_settings(inputs: Inputs, concern: str, settings: list[Setting]) -> Iterator[tuple[OtherWriter, str]]:
+    """Yield each line of someone else's configuration that writes a knob of these settings, with a warning."""
     knobs = [(knob, setting) for setting in settings if (knob := _knob_of(inputs, setting))]
     sysctls = {knob: setting for knob, setting in knobs if setting.kind == "sysctl"}
     for writer in inputs.other_writers:
         if writer["source"] == "sysctl.d" and writer["what"] in sysctls:
-            yield writer, _sysctl_line(writer, sysctls[writer["what"]], concern)
+            yield writer, _sysctl_conflict(writer, sysctls[writer["what"]], concern)
         elif writer["source"] == "script" or "/nr_hugepages" in writer["what"]:
             same = (setting for knob, setting in knobs if _is_same_knob(writer["what"], knob))
-            yield from ((writer, _script_line(setting)) for setting in same)
+            yield from ((writer, _script_conflict(setting)) for setting in same)
         elif writer["source"] == "irqbalance":
-            yield from ((writer, _irqbalance_line(writer, one)) for one in settings if one.kind == "irqbalance")
+            yield from ((writer, _irqbalance_conflict(writer, one)) for one in settings if one.kind == "irqbalance")
 
 
 def takeover_cautions(inputs: Inputs, concern: str, settings: list[Setting]) -> Iterator[Caution]:
+    """Warn, with file and line, of existing hand-made tuning that conflicts with a concern's settings."""
     found = _staying_arguments(inputs) if concern == "boot" else _against_settings(inputs, concern, settings)
     return (Caution(f"{writer['path']}:{writer['line']} {problem}") for writer, problem in found if problem)

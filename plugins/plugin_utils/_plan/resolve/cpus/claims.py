@@ -44,6 +44,7 @@ _REFUSED: tuple[tuple[tuple[Use, ...], tuple[Use, ...], str], ...] = (
 
 
 def claims_of_guests(guests: Iterable[Guest]) -> Iterator[Claim]:
+    """Yield a claim on host CPUs for each vCPU of these guests, and for each guest's emulator threads."""
     for guest in guests:
         listed = format_cpus(guest.cpus)
         realtime = set(guest.realtime_vcpus)
@@ -66,7 +67,7 @@ def claims_of_guests(guests: Iterable[Guest]) -> Iterator[Claim]:
 
 
 def claims_of_others(inputs: BaseInputs, unmanaged: Mapping[str, Summary]) -> Iterator[Claim]:
-    """Of what runs on the host without us."""
+    """Yield the claims on CPUs of rt_reserved and of the domains that we do not manage."""
     yield Claim("reserved", inputs.cpus.reserved, "rt_reserved")
     for name, summary in unmanaged.items():
         # A domain that is being released is about to lose the priorities that we gave it.
@@ -79,13 +80,14 @@ def claims_of_others(inputs: BaseInputs, unmanaged: Mapping[str, Summary]) -> It
 
 
 def claims_of_services(services: Mapping[str, PlannedService]) -> Iterator[Claim]:
+    """Yield each real-time service's claim on its CPUs."""
     for name, service in services.items():
         variable = f"rt_workload_services[{name}].cpus"
         yield Claim(use="service", cpus=service.cpus, owner=name, variable=variable, value=service.entry["cpus"])
 
 
 def claims_of_pins(pins: Iterable[IrqPin]) -> Iterator[Claim]:
-    """A pin that names a device of a guest's is that guest's claim."""
+    """Yield each interrupt pin's claim on its CPUs. A guest owns the claims for its own devices."""
     for pin in pins:
         yield Claim(
             use="irq pin",
@@ -97,16 +99,17 @@ def claims_of_pins(pins: Iterable[IrqPin]) -> Iterator[Claim]:
 
 
 def _first_claims(claims: list[Claim], uses: tuple[Use, ...]) -> dict[int, Claim]:
-    """Each CPU that has one of these uses, with the first claim of that kind on it."""
+    """Map each CPU to the first claim on it that has one of these uses."""
     return {cpu: claim for claim in reversed(claims) if claim.use in uses for cpu in claim.cpus}
 
 
 def _may_share(claim: Claim, holder: Claim) -> bool:
+    """Return whether two claims may share a CPU: they are the same claim, or a guest and its own interrupt."""
     return holder is claim or (claim.use == "irq pin" and claim.owner == holder.owner)
 
 
 def check_claims(inputs: BaseInputs, claims: list[Claim]) -> list[Caution]:
-    """Refuses the overlaps that would hang or disturb something, and gives a caution for the milder ones."""
+    """Refuse claims on CPUs whose overlap would hang or disturb something, and return cautions for milder ones."""
     for uses, other_uses, message in _REFUSED:
         holders = _first_claims(claims, other_uses)
         for claim in (claim for claim in claims if claim.use in uses):
@@ -123,11 +126,11 @@ def check_claims(inputs: BaseInputs, claims: list[Claim]) -> list[Caution]:
                     not_reserved=format_cpus(inputs.cpus.usable - inputs.cpus.reserved),
                 )
                 raise refuse(claim.variable, claim.value, problem)
-    return list(_neighbours(inputs, claims))
+    return list(_check_realtime_neighbours(inputs, claims))
 
 
-def _neighbours(inputs: BaseInputs, claims: list[Claim]) -> Iterator[Caution]:
-    """What runs beside a real-time vCPU, on its CPU or on its SMT core."""
+def _check_realtime_neighbours(inputs: BaseInputs, claims: list[Claim]) -> Iterator[Caution]:
+    """Warn of other work on a real-time vCPU's CPU or SMT core, and refuse two guests on one core."""
     realtime = _first_claims(claims, ("realtime vcpu",))
     busy = inputs.cpus.housekeeping.union(_first_claims(claims, (*_OF_GUESTS, "reserved", "service")))
     for core in inputs.cpus.cores:

@@ -19,6 +19,7 @@ from .reserved import read_reserved
 
 
 def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) -> Layout:
+    """Divide the machine's CPUs into isolated, housekeeping and reserved ones, as the variables ask."""
     machine = seen["machine"]
     value = options[ISOLATED_VARIABLE]
     if options["rt_sysroot"]:
@@ -33,16 +34,12 @@ def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) 
     if is_word(value, "none"):
         isolated: frozenset[int] = frozenset()
     elif is_word(value, "auto"):
-        housekeeping_cores = _housekeeping_cores(options, seen, cores)
-        isolated = usable - _kept(cores, housekeeping_cores, machine)
+        count = _housekeeping_cores(options, seen, cores)
+        isolated = usable - _housekeeping_cpus(cores, count, machine)
         if not isolated:
-            problem = (
-                f"keeping {housekeeping_cores} core(s) a NUMA node leaves "
-                f"none of CPUs {format_cpus(usable)} to isolate."
-            )
-            raise refuse(
-                ISOLATED_VARIABLE, value, f"{problem} Lower rt_housekeeping_cores, name the CPUs, or use none."
-            )
+            problem = f"keeping {count} core(s) a NUMA node leaves none of CPUs {format_cpus(usable)} to isolate."
+            advice = "Lower rt_housekeeping_cores, name the CPUs, or use none."
+            raise refuse(ISOLATED_VARIABLE, value, f"{problem} {advice}")
     else:
         isolated = frozenset(read_cpus(ISOLATED_VARIABLE, value, usable, names={}))
     if min(usable) in isolated:
@@ -53,7 +50,7 @@ def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) 
 
 
 def _require_layout(options: Options, machine: Machine) -> None:
-    """Refuse the choices that go by cores and NUMA nodes, for a dump that lacks those. A small board has neither."""
+    """Refuse variables that depend on cores and NUMA nodes if the dump shows neither. A small board needs neither."""
     if machine["shows_layout"] or (machine["architecture"] not in X86 and len(machine["online_cpus"]) <= 8):
         return
     choices = {
@@ -62,15 +59,16 @@ def _require_layout(options: Options, machine: Machine) -> None:
         "rt_reserved.cores": (options["rt_reserved"] or {}).get("cores"),
         "rt_power_smt: false": not options["rt_power_smt"],
     }
-    for choice in (choice for choice, is_made in choices.items() if is_made):
-        problem = f"it does not show the machine's cores and NUMA nodes, which {choice} goes by"
+    if made := [choice for choice, is_made in choices.items() if is_made]:
+        problem = f"it does not show the machine's cores and NUMA nodes, which {made[0]} goes by"
         raise refuse("rt_sysroot", options["rt_sysroot"], f"{problem}. Make it with the playbook capture.")
 
 
 def _keeps_smt(options: Options, machine: Machine) -> bool:
-    """An argument such as mitigations=auto,nosmt switches SMT off only on a CPU that has one of the flaws."""
+    """Return whether SMT stays on after tuning, going by rt_power_smt and the user's boot arguments."""
     for argument in extra_arguments(options["rt_boot_extra_args"]):
         name, _equals, value = argument.partition("=")
+        # An argument such as mitigations=auto,nosmt switches SMT off only on a CPU that has one of the flaws.
         flaws = SMT_FLAWS if name == "mitigations" else [name]
         asks = "nosmt" in value.split(",") or (name == "l1tf" and value.startswith("full"))
         # Where it is live already, the CPUs that are online tell what the kernel has made of it.
@@ -98,7 +96,7 @@ def _housekeeping_cores(options: Options, seen: Description, cores: list[list[in
     enough = []
     with_little: list[int] = []
     for count in range(1, len(cores) + 1):
-        kept = _kept(cores, count, seen["machine"])
+        kept = _housekeeping_cpus(cores, count, seen["machine"])
         if kept == usable:
             break
         if usable - kept == so_far:
@@ -112,6 +110,7 @@ def _housekeeping_cores(options: Options, seen: Description, cores: list[list[in
 
 
 def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
+    """Warn of too few housekeeping CPUs for the interrupts, mixed big and little cores, and split SMT cores."""
     if cpus.isolated and (needed := _cpus_for_interrupts(seen)) > len(cpus.housekeeping):
         yield Caution(
             f"its {seen['movable_interrupts']} interrupts need the vectors of {needed} CPUs, and it has "
@@ -131,7 +130,8 @@ def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
         )
 
 
-def _kept(cores: list[list[int]], count: int, machine: Machine) -> frozenset[int]:
+def _housekeeping_cpus(cores: list[list[int]], count: int, machine: Machine) -> frozenset[int]:
+    """Return the CPUs of `count` cores on each NUMA node, taking the boot core first and then little cores."""
     nodes = node_of(machine)
     little = set(machine["little_cpus"])
     boot_core = cores[0]

@@ -14,6 +14,7 @@ from ..network.ports import as_spelling, identify
 
 
 def node_of(machine: Machine) -> dict[int, str]:
+    """Map each of a machine's CPUs to its NUMA node."""
     return {cpu: node for node, cpus in machine["numa_nodes"].items() for cpu in cpus}
 
 
@@ -23,6 +24,7 @@ def with_near_by_name(options: Options, seen: Description, pools: Mapping[str, P
     nics = nics_of_interfaces(seen["interfaces"])
 
     def by_name(variable: str, entry: Options) -> Options:
+        """Return an entry with its `near` replaced by the name of the interface that it means."""
         if not (entry and entry["near"]) or entry["near"].lower() in pools:
             return entry
         near = as_spelling(entry["near"])
@@ -42,7 +44,7 @@ def node_near(
     pools: Mapping[str, Pool],
     offline: bool,
 ) -> str | None:
-    """The NUMA node of a pool, an interface or a PCI device. None where it has none, or none is named."""
+    """Return the NUMA node of the named pool, interface or PCI device, or None if there is no name or no node."""
     nics = virtualisation["nic_nodes"]
     if not name:
         return None

@@ -15,6 +15,7 @@ from .nodes import node_near, node_of
 def read_reserved(
     options: Options, seen: Description, pools: Mapping[str, Pool], *, cores: list[list[int]], isolated: frozenset[int]
 ) -> frozenset[int]:
+    """Return the isolated CPUs that rt_reserved keeps, by a list of CPUs or by a number of cores."""
     entry = options["rt_reserved"] or {}
     if entry.get("cores") is None:
         return _reserved_cpus(entry, isolated, frozenset(cpu for core in cores for cpu in core))
@@ -24,7 +25,10 @@ def read_reserved(
 def _reserved_cores(
     options: Options, seen: Description, pools: Mapping[str, Pool], cores: list[list[int]]
 ) -> frozenset[int]:
-    """The last isolated cores of one node. Guests are placed from the first, so these stay as guests come and go."""
+    """Return the CPUs of the last rt_reserved.cores isolated cores, on the NUMA node that `near` names.
+
+    Guests are placed from the first core, so the last ones stay the same as guests come and go.
+    """
     entry = options["rt_reserved"]
     if entry["cpus"] is not None:
         raise refuse("rt_reserved.cpus", entry["cpus"], "cores is given too. Keep one of them.")
@@ -51,6 +55,7 @@ def _reserved_cores(
 
 
 def _reserved_cpus(entry: Options, isolated: frozenset[int], usable: frozenset[int]) -> frozenset[int]:
+    """Parse rt_reserved.cpus, and refuse a CPU that is not isolated."""
     if entry.get("near"):
         raise refuse("rt_reserved.near", entry["near"], "it says where cores are taken. Give cores, or remove it.")
     value = entry.get("cpus")

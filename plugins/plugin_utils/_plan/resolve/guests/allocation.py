@@ -19,14 +19,15 @@ from ..guest import label
 def allocate(
     inputs: BaseInputs, guests: Mapping[str, Guest], free_cpus: frozenset[int], homes: Mapping[str, str | None]
 ) -> dict[str, Guest]:
-    """Complete the guests in `homes`, each on its NUMA node, or on any where that is None.
+    """Choose host CPUs for the guests in `homes`, each on its NUMA node, or on any node where that is None.
 
     Each vCPU gets a whole core, so that no sibling can slow it. Where those are too few, only the real-time ones do.
     """
 
     def place_all(is_frugal: bool) -> dict[str, Guest]:
+        """Give every guest its CPUs. With `is_frugal`, only real-time vCPUs get isolated cores."""
         placed = dict(guests)
-        # Those that have no choice of node go first.
+        # Guests that have no choice of node go first.
         for name in sorted(homes, key=lambda name: homes[name] is None and not guests[name].cpus):
             free = free_cpus.difference(*(claim.cpus for claim in claims_of_guests(placed.values())))
             placed[name] = _place(
@@ -48,6 +49,7 @@ def _place(
     home: str | None,
     is_frugal: bool,
 ) -> Guest:
+    """Return a guest with a host CPU chosen for each vCPU that has none, from the free cores of one NUMA node."""
     nodes = node_of(inputs.machine)
     little = set(inputs.machine["little_cpus"])
     cores: dict[str, list[int]] = {}
@@ -68,6 +70,7 @@ def _place(
         raise refuse(label(guest.name, "cpus"), "auto", problem)
 
     def has_memory(node: str) -> bool:
+        """Return whether a NUMA node has enough memory left for the guest."""
         total = inputs.machine["node_memory_kib"].get(node)
         used = sum(other.memory_kib for other in guests if other.cpus and nodes.get(other.cpus[-1]) == node)
         return total is None or used + guest.memory_kib <= spare_kib(total)

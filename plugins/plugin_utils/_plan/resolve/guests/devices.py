@@ -17,7 +17,7 @@ Devices = dict[str, list[str]]
 
 
 def named_devices(inputs: BaseInputs, entry: Options) -> list[str]:
-    """Those of an entry of rt_domains: as its domain has them, or else as it is to be created."""
+    """Return the PCI addresses of a guest's devices: from its domain, or from its entry if it is yet to be created."""
     known = summary_of(inputs, entry["name"])
     return known["devices"] if known else addresses_in(entry)
 
@@ -42,12 +42,12 @@ def devices_of_guests(
 
 
 def with_indirect_devices(inputs: BaseInputs, devices: Devices) -> Devices:
-    """Return all the devices that each guest should be near to."""
+    """Return each guest's PCI devices, plus the NICs that it reaches by a macvtap or a libvirt network."""
     return {name: addresses + reached_indirectly(inputs, name) for name, addresses in devices.items()}
 
 
 def nodes_of(inputs: BaseInputs, addresses: list[str], functions: list[Function]) -> list[str]:
-    """The NUMA nodes of these devices, and of the ports of these VFs. That with the most of them is first."""
+    """Return the NUMA nodes of these PCI devices and VFs, starting with the node that has the most of them."""
     found = inputs.virtualisation["pci_devices"]
     ports = filter(None, (find_port(inputs.virtualisation["ports"], one["pf"]) for one in functions))
     every = [*addresses, *(port["address"] for port in ports if not port["functions"])]
@@ -58,7 +58,10 @@ def nodes_of(inputs: BaseInputs, addresses: list[str], functions: list[Function]
 
 
 def check_devices(inputs: BaseInputs, devices: Devices) -> Iterator[Caution]:
-    """Refuses a device that a guest cannot have. One that exists is only held to sharing none with another of ours."""
+    """Refuse a PCI device that a guest cannot be given, and warn of one that an unmanaged domain also has.
+
+    A device that is already in the guest's domain is refused only if another of our guests or pools has it too.
+    """
     others = {one: name for name, other in unmanaged_domains(inputs, devices).items() for one in other["devices"]}
     owners = {pool.port["address"]: f"the pool {name}" for name, pool in inputs.pools.items() if pool.port}
     for name, addresses in devices.items():
@@ -76,6 +79,7 @@ def check_devices(inputs: BaseInputs, devices: Devices) -> Iterator[Caution]:
 
 
 def _obstacle(inputs: BaseInputs, address: str, same_guests: list[str]) -> str:
+    """Return why a PCI device cannot be passed through to a guest, or an empty string if it can."""
     found = inputs.virtualisation["pci_devices"]
     if address not in found:
         # The user's own tasks may be what makes a virtual function.
@@ -86,8 +90,9 @@ def _obstacle(inputs: BaseInputs, address: str, same_guests: list[str]) -> str:
     if use := other_users(inputs).get(address):
         return f"is in use: {use}. Choose another."
     group = found[address]["iommu_group"]
-    for other, device in found.items() if group else ():
-        if device["iommu_group"] == group and other not in same_guests and device["driver"] not in _HARMLESS_DRIVERS:
+    for other, device in found.items():
+        is_in_group = group and device["iommu_group"] == group
+        if is_in_group and other not in same_guests and device["driver"] not in _HARMLESS_DRIVERS:
             return (
                 f"shares its IOMMU group with {other}, which the host's {device['driver']} uses. "
                 "Give the guest both, or move one to another slot."

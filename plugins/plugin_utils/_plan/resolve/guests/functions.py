@@ -147,7 +147,8 @@ def _hand_out(
     return {guest: [one or _Held(free.pop(0), None, None, None) for one in its] for guest, its in matched.items()}
 
 
-def _pooled_nics(inputs: BaseInputs, entry: Options) -> Iterator[Options]:
+def _nics_from_pools(inputs: BaseInputs, entry: Options) -> Iterator[Options]:
+    """Yield the NICs of an rt_domains entry that take a VF from a pool, and refuse an unknown pool."""
     for index, nic in enumerate(read_nics(entry)):
         if nic["pool"] and nic["pool"] not in inputs.pools:
             advice = f"Choose from {', '.join(inputs.pools)}" if inputs.pools else "Add it to rt_sriov"
@@ -158,6 +159,7 @@ def _pooled_nics(inputs: BaseInputs, entry: Options) -> Iterator[Options]:
 
 
 def _function(nic: Options, pf: str, held: _Held) -> Function:
+    """Combine a guest's NIC from the inventory with the VF that it was handed into one Function."""
     return Function(
         pool=nic["pool"],
         pf=pf,
@@ -171,8 +173,8 @@ def _function(nic: Options, pf: str, held: _Held) -> Function:
 
 
 def assign_functions(inputs: BaseInputs, before: Mapping[str, Guest]) -> dict[str, list[Function]]:
-    """Each guest keeps the VFs that it was given, or that its domain has already. `before` are the stored guests."""
-    nics = {name: list(_pooled_nics(inputs, entry)) for name, entry in managed_entries(inputs.options).items()}
+    """Return the VFs for each guest's NICs from pools. A guest keeps the VFs of its stored plan and of its domain."""
+    nics = {name: list(_nics_from_pools(inputs, entry)) for name, entry in managed_entries(inputs.options).items()}
     handed_out = {
         pool: _hand_out(
             inputs, pool, {name: [nic for nic in nics[name] if nic["pool"] == pool] for name in nics}, before

@@ -48,6 +48,7 @@ def summary_of(inputs: BaseInputs, name: str) -> Summary | None:
 
 
 def draws_on_hostdev_network(inputs: BaseInputs, name: str) -> bool:
+    """Return whether the named domain uses a libvirt network that passes PCI devices through."""
     summary = summary_of(inputs, name)
     networks = inputs.virtualisation["networks"]
     return any(networks[one]["passes_through"] for one in (summary["networks"] if summary else ()) if one in networks)

@@ -9,17 +9,18 @@ from dataclasses import replace
 from .....module_utils._errors import WRONG_SHAPE, RtError
 from .....module_utils._machine.cpus import format_cpus
 from .....module_utils._machine.folders import PLANS
-from ...._options import refuse
+from ...._options import Options, refuse
 from ...model import BaseInputs, Caution, Function, Guest, PlannedService
 from ..cpus.claims import claims_of_others, claims_of_services
 from ..cpus.nodes import node_near, node_of
 from ..guest import label, managed_entries, read_guest, unmanaged_domains
 from .allocation import allocate
 from .devices import Devices, nodes_of
+from .holders import summary_of
 
 
 def placed_before(inputs: BaseInputs) -> dict[str, Guest]:
-    """The guests of the stored plan, whose domains exist or are still in the inventory."""
+    """Return the guests of the stored plan whose domains exist or are still in the inventory, by name."""
     try:
         guests = [Guest(**one["options"]["guest"]) for one in inputs.virtualisation["planned"]]
         for guest in guests:
@@ -42,12 +43,13 @@ def place_guests(
     *,
     functions: Mapping[str, list[Function]],
 ) -> list[Guest]:
+    """Return every guest with its host CPUs, emulator CPUs and memory nodes decided."""
     entries = managed_entries(inputs.options)
     existing = inputs.virtualisation["domains"]
     before = placed_before(inputs)
     guests = {}
     for name, entry in entries.items():
-        known = existing.get(name) or inputs.sources.get(name)
+        known = summary_of(inputs, name)
         if known and (edits := inputs.virtualisation["our_edits"].get(name)):
             # A VF that we added stays only if the entry still asks for it.
             known = {**known, "devices": [one for one in known["devices"] if one not in edits["added_devices"]]}
@@ -61,15 +63,7 @@ def place_guests(
     others = [*claims_of_others(inputs, unmanaged_domains(inputs, guests)), *claims_of_services(services)]
     free_cpus = inputs.cpus.isolated.difference(*(claim.cpus for claim in others))
     homes = {
-        name: node_near(
-            label(name, "near"),
-            entry["near"],
-            inputs.machine,
-            inputs.virtualisation,
-            pools=inputs.pools,
-            offline=inputs.offline,
-        )
-        or next(iter(nodes_of(inputs, devices[name], functions[name])), None)
+        name: _node_named_by(inputs, entry) or next(iter(nodes_of(inputs, devices[name], functions[name])), None)
         for name, entry in entries.items()
         if len(guests[name].cpus) < guests[name].vcpus
     }
@@ -82,11 +76,13 @@ def place_guests(
 
 
 def _home_nodes(inputs: BaseInputs, guest: Guest) -> set[str]:
+    """Return the NUMA nodes of a guest's real-time vCPUs, or of all its vCPUs if none is real-time."""
     nodes = node_of(inputs.machine)
     return {nodes[cpu] for cpu in guest.realtime_cpus or guest.cpus if cpu in nodes}
 
 
 def _with_memory_and_emulator(inputs: BaseInputs, guest: Guest, emulator_cpus: object) -> Guest:
+    """Return a guest with its memory nodes and emulator CPUs set, by default on the nodes of its vCPUs."""
     nodes = node_of(inputs.machine)
     home = _home_nodes(inputs, guest)
     sizes = inputs.machine["node_memory_kib"]
@@ -100,6 +96,7 @@ def _with_memory_and_emulator(inputs: BaseInputs, guest: Guest, emulator_cpus: o
 
 
 def _require_isolation(inputs: BaseInputs, guest: Guest) -> None:
+    """Refuse a guest that has a real-time vCPU on a CPU that is not isolated."""
     for vcpu, cpu in zip(guest.realtime_vcpus, guest.realtime_cpus):
         if cpu not in inputs.cpus.isolated:
             way_out = (
@@ -111,17 +108,23 @@ def _require_isolation(inputs: BaseInputs, guest: Guest) -> None:
             raise refuse(label(guest.name, "cpus"), format_cpus(guest.cpus), f"{problem}. {way_out}.")
 
 
+def _node_named_by(inputs: BaseInputs, entry: Options) -> str | None:
+    """Return the NUMA node of the device that an rt_domains entry names in `near`."""
+    variable, facts = label(entry["name"], "near"), inputs.virtualisation
+    return node_near(variable, entry["near"], inputs.machine, facts, pools=inputs.pools, offline=inputs.offline)
+
+
 def _near(inputs: BaseInputs, guest: Guest) -> str | None:
     """Return the node that a placed guest's `near` names. It needs none any more, so a NIC that is gone is no fault."""
-    name = next((entry["near"] for entry in inputs.options["rt_domains"] if entry["name"] == guest.name), None)
     with suppress(RtError):
-        return node_near(
-            "near", name, inputs.machine, inputs.virtualisation, pools=inputs.pools, offline=inputs.offline
+        return next(
+            (_node_named_by(inputs, one) for one in inputs.options["rt_domains"] if one["name"] == guest.name), None
         )
     return None
 
 
 def placement_cautions(inputs: BaseInputs, guests: list[Guest], devices: Devices) -> Iterator[Caution]:
+    """Warn of each guest that spans NUMA nodes, or is on another node than its devices."""
     for guest in guests:
         if len(_home_nodes(inputs, guest)) > 1:
             problem = "spans NUMA nodes, so some of its memory is remote. Use one node"

@@ -30,7 +30,8 @@ _SSH_DSCP = {0, 2, 4, _DSCP["cs1"], _DSCP["af21"], _DSCP["ef"]}
 _IRQ_PRIORITY = 85
 
 
-def _ports(variable: str, values: list[str]) -> list[tuple[str, int, int]]:
+def _parse_ports(variable: str, values: list[str]) -> list[tuple[str, int, int]]:
+    """Parse ports such as 502 or udp/7400-7500 into tuples of protocol, first port and last port."""
     ports = []
     for value in values:
         text = value.lower()
@@ -42,7 +43,8 @@ def _ports(variable: str, values: list[str]) -> list[tuple[str, int, int]]:
     return ports
 
 
-def _dscp(variable: str, value: str) -> int:
+def _parse_dscp(variable: str, value: str) -> int:
+    """Return the number of a DSCP that is given as a number or as a name such as ef."""
     text = value.strip().lower()
     if text not in _DSCP and not (text.isdecimal() and int(text) < 64):
         raise refuse(variable, value, "give a number from 0 to 63, or a name such as ef, cs6 or af41.")
@@ -52,7 +54,7 @@ def _dscp(variable: str, value: str) -> int:
 def _interrupt(
     inputs: BaseInputs, where: str, entry: Options, *, services: Mapping[str, PlannedService]
 ) -> tuple[str, int]:
-    """The CPUs and the priority of a class's interrupt.
+    """Return the CPUs and the thread priority for a traffic class's interrupt.
 
     The thread that brings a packet must outrank the one that waits for it, and the other queues' threads.
     """
@@ -74,6 +76,7 @@ def _interrupt(
 
 
 def _check_etf(one: TrafficClass) -> None:
+    """Refuse etf for a traffic class that would carry SSH or ARP, whose packets etf drops."""
     caught = [f"priority {one.priority}"] if one.priority in _TAKEN_PRIORITIES else []
     caught += ["port 22" for protocol, first, last in one.ports if protocol == "tcp" and first <= 22 <= last]
     caught += [f"DSCP {value}" for value in one.dscp if value in _SSH_DSCP]
@@ -85,9 +88,10 @@ def _check_etf(one: TrafficClass) -> None:
         )
 
 
-def _classes(
+def _read_classes(
     inputs: BaseInputs, link: str, entries: list[Options], *, services: Mapping[str, PlannedService]
 ) -> list[TrafficClass]:
+    """Check an interface's traffic classes, and return them, each with a packet priority of its own."""
     given = [entry["priority"] for entry in entries if entry["priority"] is not None]
     free = [priority for priority in _PRIORITIES if priority not in given]
     classes = []
@@ -104,8 +108,8 @@ def _classes(
             where=where,
             entry=entry,
             priority=within(f"{where}.priority", priority, low=1, high=15),
-            ports=_ports(f"{where}.ports", entry["ports"]),
-            dscp=[_dscp(f"{where}.dscp", value) for value in entry["dscp"]],
+            ports=_parse_ports(f"{where}.ports", entry["ports"]),
+            dscp=[_parse_dscp(f"{where}.dscp", value) for value in entry["dscp"]],
             services=[unit_name(f"{where}.services", name) for name in entry["services"]],
             cpus=cpus,
             irq_priority=irq_priority,
@@ -116,7 +120,8 @@ def _classes(
     return classes
 
 
-def _qdisc(entry: Options, classes: list[TrafficClass], queues: int) -> str:
+def _choose_qdisc(entry: Options, classes: list[TrafficClass], queues: int) -> str:
+    """Return the root qdisc that an interface's entry names or needs, or an empty string to leave it alone."""
     if entry["qdisc"] or entry["taprio"]:
         return str(entry["qdisc"] or "taprio")
     if any(one.entry["queue"] or one.entry["cbs"] or one.entry["etf"] for one in classes):
@@ -128,11 +133,12 @@ def _qdisc(entry: Options, classes: list[TrafficClass], queues: int) -> str:
 
 
 def has_own_receive_queue(inputs: BaseInputs, one: TrafficClass) -> bool:
+    """Return whether other traffic must stay off a class's receive queue: it has a filter or isolated CPUs."""
     return bool(one.entry["receive_filter"] or kernel_cpus(one.cpus) & inputs.cpus.isolated)
 
 
 def _with_queues(inputs: BaseInputs, link: Link) -> Link:
-    """Give each class a queue. The rest of the traffic needs at least one more.
+    """Return an interface with a queue given to each traffic class. The rest of the traffic needs one more.
 
     By default it is the lowest free one, since only those have shapers in many NICs. But frames with no hash arrive on
     queue 0, so a class that is to receive nothing else takes the highest.
@@ -164,12 +170,13 @@ def _with_queues(inputs: BaseInputs, link: Link) -> Link:
     return replace(link, classes=[replace(one, queue=queue_of(one)) for one in link.classes])
 
 
-def _link(
+def _read_link(
     inputs: BaseInputs, name: str, entry: Options, *, found: Interface | None, services: Mapping[str, PlannedService]
 ) -> Link:
+    """Check one entry of rt_network_interfaces, and return it with its qdisc, queues and classes decided."""
     where = f"{VARIABLE}[{name}]"
     channels = {str(key).lower(): str(count) for key, count in entry["channels"].items()}
-    classes = _classes(inputs, where, entry["classes"], services=services)
+    classes = _read_classes(inputs, where, entry["classes"], services=services)
     asked = sum(int(channels[key]) for key in ("combined", "tx") if channels.get(key, "").strip().isdecimal())
     # An interface that cannot be seen is taken to have the queues that its classes need.
     needed = max([len(classes), *(one.entry["queue"] or 0 for one in classes)]) + 1
@@ -177,7 +184,7 @@ def _link(
     link = Link(
         name=name,
         entry=entry,
-        qdisc=_qdisc(entry, classes, queues),
+        qdisc=_choose_qdisc(entry, classes, queues),
         queues=queues,
         mtu=found["mtu"] if found else 1500,
         classes=classes,
@@ -192,6 +199,7 @@ def _link(
 
 
 def read_links(inputs: BaseInputs, services: Mapping[str, PlannedService]) -> list[Link]:
+    """Check rt_network_interfaces against the machine's interfaces, and return a Link for each entry."""
     links: dict[str, Link] = {}
     interfaces = inputs.interfaces
     for entry in inputs.options[VARIABLE]:
@@ -206,5 +214,5 @@ def read_links(inputs: BaseInputs, services: Mapping[str, PlannedService]) -> li
             )
         if (key := nic.name if nic else name) in links:
             raise RtError(f"{VARIABLE}: {key} is named twice. Keep one entry.")
-        links[key] = _link(inputs, name, entry, found=interfaces.get(key), services=services)
+        links[key] = _read_link(inputs, name, entry, found=interfaces.get(key), services=services)
     return list(links.values())

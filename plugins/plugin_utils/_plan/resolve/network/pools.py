@@ -23,6 +23,7 @@ _MOST_FUNCTIONS = 1024
 
 
 def _read_pool(name: str, given: object, seen: Description, may_be_absent: bool) -> Pool:
+    """Check one entry of rt_sriov against the machine's SR-IOV ports, and return it as a Pool."""
     where = f"rt_sriov.{name}"
     if not isinstance(given, Mapping) or not re.fullmatch(r"\w[\w-]{0,31}", name, re.ASCII):
         raise refuse(where, given, "write one word, and its port, as in fronthaul: {pf: eth2, vfs: 4}.")
@@ -50,18 +51,21 @@ def _read_pool(name: str, given: object, seen: Description, may_be_absent: bool)
 
 
 def read_pools(options: Options, seen: Description, auditing: bool) -> dict[str, Pool]:
-    """By their names in lower case. Null drops one."""
+    """Check rt_sriov, and return its pools of VFs by lower-case name. An entry that is null is left out."""
     pools: dict[str, Pool] = {}
-    for key, given in ((key, given) for key, given in options["rt_sriov"].items() if given is not None):
+    for key, given in options["rt_sriov"].items():
+        if given is None:
+            continue
         name = str(key).strip().lower()
         pool = _read_pool(name, given, seen, may_be_absent=auditing or bool(options["rt_sysroot"]))
-        for other in (other for other, one in pools.items() if name == other or _identity(one) == _identity(pool)):
-            raise RtError(f"rt_sriov: {other} and {key} have the same name or port. Keep one of them.")
+        if same := [other for other, one in pools.items() if name == other or _identity(one) == _identity(pool)]:
+            raise RtError(f"rt_sriov: {same[0]} and {key} have the same name or port. Keep one of them.")
         pools[name] = pool
     return pools
 
 
 def _identity(pool: Pool) -> str:
+    """Return the PCI address of a pool's port, or the port's given name if the machine does not show it."""
     return pool.port["address"] if pool.port else pool.pf
 
 
@@ -91,7 +95,7 @@ def _port_of(function: Function, devices: list[str], ports: list[Port], pools: M
 
 
 def with_ports_followed(facts: Virtualisation, pools: Mapping[str, Pool]) -> Virtualisation:
-    """Return these facts, with the port of each stored guest's VF named as this plan names it."""
+    """Return the virtualisation facts, with each stored VF's port renamed to the name that this plan uses."""
     planned = deepcopy(facts["planned"])
     ports = facts["ports"]
     try:
@@ -108,6 +112,6 @@ def with_ports_followed(facts: Virtualisation, pools: Mapping[str, Pool]) -> Vir
 
 
 def _text_of(port: Port, facts: Virtualisation) -> str:
-    """Return the text for a port that no pool names any more."""
+    """Return the name by which the plan refers to an SR-IOV port that is in no pool any more."""
     nic = nics_of_ports([port])[0]
     return text_for(nic, nics_of_ports(facts["ports"]), facts, "sriov", spelling=port["address"])

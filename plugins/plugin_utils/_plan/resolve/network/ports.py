@@ -21,6 +21,8 @@ from ...model import BaseInputs, Caution, IrqPin
 
 
 class Identified(NamedTuple):
+    """A network port that the inventory names: the plan's name for it, and its NIC."""
+
     # The text for the plan.
     port: str
     # None where the machine does not show it.
@@ -34,7 +36,7 @@ def as_spelling(given: str) -> str:
 
 
 def _find(variable: str, spelling: str, nics: list[Nic], stored: list[str]) -> Nic | None:
-    """Return the NIC that has a spelling, or that had it when it was tuned."""
+    """Return the NIC that has this name or address, or had it when it was tuned. Refuse an ambiguous one."""
     found = matching(spelling, nics)
     if len(found) > 1:
         raise refuse(variable, spelling, f"{' and '.join(nic.name for nic in found)} both have it. Give the name.")
@@ -46,7 +48,8 @@ def _find(variable: str, spelling: str, nics: list[Nic], stored: list[str]) -> N
     return found[0] if found else former
 
 
-def _stored(virtualisation: Virtualisation, *concerns: str) -> list[str]:
+def _stored_port_names(virtualisation: Virtualisation, *concerns: str) -> list[str]:
+    """Return the names of the network ports in the stored plans of these concerns."""
     return [one["port"] for concern in concerns for one in virtualisation["known_ports"].get(concern, [])]
 
 
@@ -55,7 +58,9 @@ def text_for(nic: Nic, nics: list[Nic], virtualisation: Virtualisation, concern:
 
     A port that is new to the concern gets a text that starts with `spelling`.
     """
-    before = next((port for port in _stored(virtualisation, concern) if matching(port, nics)[:1] == [nic]), spelling)
+    before = next(
+        (port for port in _stored_port_names(virtualisation, concern) if matching(port, nics)[:1] == [nic]), spelling
+    )
     spellings = spellings_in(before)
     if {nic.address, nic.mac} <= {"", *spellings} and (len(spellings) > 1 or not (nic.address or nic.mac)):
         return before
@@ -66,24 +71,27 @@ def text_for(nic: Nic, nics: list[Nic], virtualisation: Virtualisation, concern:
 def identify(variable: str, given: str, nics: list[Nic], virtualisation: Virtualisation, concern: str) -> Identified:
     """Find the port that the inventory names, and the text by which one concern's plan names it."""
     spelling = as_spelling(given)
-    if nic := _find(variable, spelling, nics, _stored(virtualisation, *virtualisation["known_ports"])):
+    if nic := _find(variable, spelling, nics, _stored_port_names(virtualisation, *virtualisation["known_ports"])):
         return Identified(text_for(nic, nics, virtualisation, concern, spelling=spelling), nic)
     return Identified(
-        next((one for one in _stored(virtualisation, concern) if spelling in spellings_in(one)), spelling), None
+        next((one for one in _stored_port_names(virtualisation, concern) if spelling in spellings_in(one)), spelling),
+        None,
     )
 
 
 def identify_interface(inputs: BaseInputs, variable: str, given: str, concern: str) -> Identified:
+    """Find the network interface that the inventory names, and the text by which a concern's plan names it."""
     return identify(variable, given, nics_of_interfaces(inputs.interfaces), inputs.virtualisation, concern)
 
 
 def former_name_cautions(variable: str, given: str, nic: Nic | None) -> Iterator[Caution]:
+    """Warn if the inventory still names a network port by a name or address that it no longer has."""
     if nic and as_spelling(given) not in nic.spellings:
         yield Caution(f"{variable}: the port that was {given} is now {nic.name or nic.address}. Write that instead")
 
 
 def pins_on_their_ports(inputs: BaseInputs, pins: Iterable[IrqPin]) -> Iterator[IrqPin]:
-    """Yield each pin with its network port named as plans do. A pin for any other device stays as it is."""
+    """Yield each interrupt pin with its network port renamed to the plan's name for it. Other pins stay as they are."""
     nics = nics_of_interfaces(inputs.interfaces)
     texts: dict[str, str] = {}
     for pin in pins:
