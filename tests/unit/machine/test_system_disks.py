@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.boot.kernel_fitness import shortcoming
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.boot.kernel_fitness import needs_initrd, shortcoming
 from fake.machine import ORDINARY, REALTIME
 
 FIRST, SECOND, SPARE = (f"0000:5{bus}:00.0" for bus in range(3))
@@ -80,3 +80,9 @@ def test_a_new_kernel_must_have_the_controllers_driver(machine):
     machine.add_modules(REALTIME, ["ahci"])
     fault = shortcoming(FixtureHost(str(machine.root)), REALTIME, running=ORDINARY, runs_guests=False, ignored=())
     assert "lacks nvme, which the disk of / needs" in fault
+
+
+def test_a_driver_that_boot_shares_with_the_root_still_needs_an_initrd(machine):
+    machine["proc/self/mountinfo"] += "\n" + machine["proc/self/mountinfo"].replace(" / / ", " / /boot ")
+    machine.add_modules(REALTIME, ["nvme"])
+    assert needs_initrd(FixtureHost(str(machine.root)), REALTIME)

@@ -15,11 +15,6 @@ _SYSTEM_MOUNTS = ("/", "/usr", "/var", "/boot", "/boot/efi", "/boot/firmware")
 _STACKED = {"dm": "dm_mod", "md": "md_mod"}
 
 
-def disk_of(point: str) -> str:
-    """Return the phrase that names a mount point's disk as the user of a device or driver."""
-    return f"the disk of {point}"
-
-
 def _system_mounts(host: Host) -> Iterator[tuple[str, str, list[str]]]:
     """Yield the mount point, file system type and disks' /sys folders of /, /usr, /var and the boot mounts."""
     for line in host.lines("/proc/self/mountinfo"):
@@ -43,16 +38,24 @@ def _btrfs_members(host: Host, disks: list[str]) -> list[str]:
 
 def vital_devices(host: Host) -> dict[str, str]:
     """Map the /sys folder of each system disk, and of our connection's interfaces, to what needs the device."""
-    vital = {disk: disk_of(point) for point, _kind, disks in _system_mounts(host) for disk in disks}
+    vital = {disk: f"the disk of {point}" for point, _kind, disks in _system_mounts(host) for disk in disks}
     return {**vital, **{f"{NET}/{name}": f"our own connection, over {name}," for name in connection_interfaces(host)}}
+
+
+def drivers_of_mount(host: Host, point: str) -> set[str]:
+    """Return the drivers of the file system and the disks at one of the system's mount points."""
+    drivers = {one.kind for one in filter(None, [mounted(host).get(point)])}
+    for _point, kind, disks in (mount for mount in _system_mounts(host) if mount[0] == point):
+        drivers.update([kind], *(drivers_beneath(host, disk) for disk in disks))
+    return drivers
 
 
 def vital_drivers(host: Host) -> dict[str, str]:
     """Map each driver of the system's disks, file systems and our connection to what needs the driver."""
-    vital = {one.kind: disk_of(point) for point, one in mounted(host).items() if point in _SYSTEM_MOUNTS}
-    vital.update({kind: disk_of(point) for point, kind, _disks in _system_mounts(host)})
+    points = reversed(_SYSTEM_MOUNTS)
+    vital = {driver: f"the disk of {point}" for point in points for driver in sorted(drivers_of_mount(host, point))}
     for device, user in vital_devices(host).items():
-        vital.update(dict.fromkeys(drivers_beneath(host, device), user))
+        vital = {**dict.fromkeys(drivers_beneath(host, device), user), **vital}
     return vital
 
 

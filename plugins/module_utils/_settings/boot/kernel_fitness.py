@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ..._machine import secure_boot
-from ..._machine.devices.drivers import disk_of, drivers_beneath, vital_drivers
+from ..._machine.devices.drivers import drivers_beneath, drivers_of_mount, vital_drivers
 from ..._machine.devices.network import NET
 from ..._machine.host import Host
 from ..._machine.kernel_modules import built_in, former_names, is_loaded, module_files
@@ -54,9 +54,8 @@ def _missing_drivers(host: Host, release: str, *, running: str, runs_guests: boo
 
 
 def needs_initrd(host: Host, release: str) -> bool:
-    """Whether a driver that the system's disks need is a module in that kernel."""
-    loadable = module_files(host, release)
-    return any(module in loadable for module, user in vital_drivers(host).items() if user == disk_of("/"))
+    """Whether a driver that the root file system needs is a module in the kernel `release`."""
+    return not drivers_of_mount(host, "/").isdisjoint(module_files(host, release))
 
 
 def shortcoming(host: Host, release: str, *, running: str, runs_guests: bool, ignored: Collection[str]) -> str:
