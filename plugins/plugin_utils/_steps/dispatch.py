@@ -17,7 +17,7 @@ _SHOWN_OF_ROW = ("wanted", "running", "stored", "was", "note", "why", "variable"
 
 
 def run_step(session: Session) -> dict[str, Any]:
-    """Run the session's step, and return the task's result. No secret is in it, or in what the step leaves to print."""
+    """Run the session's step by its rules, store the host's outcome, and return the task's result, secrets masked."""
     step = session.step
     outcome = session.outcome
     is_gate_of_rollout = step.serves_as_gate and outcome["rollout"]["verify_is_gate"]
@@ -51,7 +51,7 @@ def run_step(session: Session) -> dict[str, Any]:
 
 
 def _hide_in_outcome(outcome: Any, secrets: Secrets) -> None:
-    """Mask a host's outcome now, since the step that prints it or sums it up may be another host's."""
+    """Mask the secrets in a host's outcome now, since the step that prints it may be another host's."""
     for key in _SHOWN_OF_OUTCOME:
         outcome[key] = hide_in_report(outcome[key], secrets)
     outcome["text"] = {key: hide_in_report(text, secrets) for key, text in outcome["text"].items()}

@@ -1,4 +1,4 @@
-"""What all of the collection's actions share: each names a step, and this runs it for Ansible."""
+"""The base class of the collection's actions, which runs a step for Ansible."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ _SHOWS_OUTPUT = 3
 
 
 class StepAction(ActionBase):  # type: ignore[misc]
+    """An action plugin that runs one step of table.py, and sends its requests to the host."""
+
     _requires_connection = False
     # The task's options, as an argument spec. plugins/modules/ documents them.
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}
@@ -47,6 +49,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return arguments.get("step") or cls.STEP
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Check the task's arguments, run its step, and return the task's result."""
         super().run(tmp, task_vars)
         _checked, arguments = self.validate_argument_spec(self.ARGUMENTS)
         self._variables = task_vars or {}
@@ -72,12 +75,10 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return {**result, "ansible_facts": self._facts} if self._facts else result
 
     def _inherited_tags(self) -> set[str]:
-        """The tags that this task inherits.
-
-        Those of the blocks, roles and play around this task.
+        """Return the tags that this task inherits from the blocks, roles and play around it.
 
         Ansible does not hand on an include_role's own tags. Here they count, or --tags would pick the include and the
-        role would do nothing. Those that only let tags through to the role, ours and `always`, do not.
+        role would do nothing. Our roles' tags and `always` only let tags through, and do not count.
         """
         parent = self._task._parent
         tags = set(parent.tags)
@@ -88,12 +89,12 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return tags
 
     def _variables_of_roles(self) -> set[str]:
-        """The names in the defaults and vars of the play's roles. Ours declare none."""
+        """Return the variable names in the defaults and vars of the play's roles. Our roles declare none."""
         roles = [*self._task.get_play().get_roles(), *(self._task.get_dep_chain() or ())]
         return {name for role in roles for name in (*role.get_default_vars(), *role._role_vars)}
 
     def _load_tasks(self, path: str) -> None:
-        """Parse a task file as include_tasks will, which is otherwise only when its turn has come."""
+        """Parse a task file now, as include_tasks will later, and raise RtError if Ansible cannot use it."""
         try:
             tasks = self._loader.load_from_file(path, **_AS_TASKS) or []
             if not isinstance(tasks, list):
@@ -107,7 +108,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
             raise RtError(str(error).partition("\n\n")[0]) from error
 
     def _send(self, request: Request) -> Reply:
-        """Have the host's engine answer a request. The engine travels only to a host that has no copy of it."""
+        """Send a request to the host's engine, and return the reply. A host that lacks the engine gets it too."""
         scratch = self._session.scratch
         host = str(self._task.delegate_to or self._session.host)
         lacked = scratch.lacks_engine(host)
@@ -120,6 +121,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return cast("Reply", result["reply"])
 
     def _run_script(self, script: str) -> str:
+        """Run a script with the host's /bin/sh, and return its output. Raise RtError if it fails."""
         try:
             with self._output_unlogged():
                 done = self._low_level_execute_command(script, executable="/bin/sh", encoding_errors="replace")
@@ -145,6 +147,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
 
     @contextmanager
     def _in_environment(self, name: str, value: str) -> Iterator[None]:
+        """Add a variable to the task's environment on the host, until the block ends."""
         given = self._task.environment
         self._task.environment = [*(given if isinstance(given, list) else [given]), {name: value}]
         try:

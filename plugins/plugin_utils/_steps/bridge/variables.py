@@ -25,37 +25,40 @@ from . import vault
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def _plain(value: Any) -> Any:
+def _decrypted(value: Any) -> Any:
+    """Return a value with each inline !vault in it decrypted to a plain string."""
     if vault.is_ciphertext(value):
         return str(value)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+        return {key: _decrypted(item) for key, item in value.items()}
+    return [_decrypted(item) for item in value] if isinstance(value, list) else value
 
 
 def say(text: str) -> None:
-    """Print a line at once.
-
-    Past the callback, which may hide tasks that are ok. One that prints JSON keeps standard output to itself.
-    """
+    """Print a line at once, past the callback, which may hide tasks that are ok. Under a JSON callback, on stderr."""
     Display().display(_CONTROL_CHARACTERS.sub("?", text), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)
 
 
 class Variables:
+    """Reads and renders Ansible's variables for one task."""
+
     def __init__(self, variables: Mapping[str, Any], templar: Any) -> None:
         self._variables = variables
         self._templar = templar
 
     def _rendered(self, label: str, raw: Any) -> Any:
+        """Return a raw value with its templates rendered. Raise RtError, which names `label`, if they fail."""
         try:
-            return _plain(bounded(label, self._templar.template(bounded(label, raw))))
+            return _decrypted(bounded(label, self._templar.template(bounded(label, raw))))
         except AnsibleError as error:
             raise RtError(f"{label} cannot be worked out: {error}") from error
 
     def render(self, name: str) -> Any:
+        """Return this host's variable, with its templates rendered."""
         return self._rendered(name, self._variables[name])
 
     def of_host(self, host: str, name: str) -> Any:
+        """Return another host's variable, with its templates rendered, or None if it is unset."""
         bounded(f"{name} of {host}", self.raw_of_host(host, name))
         try:
             return self._rendered(f"{name} of {host}", self._variables["hostvars"][host].get(name))
@@ -63,6 +66,7 @@ class Variables:
             raise RtError(f"{name} of {host} cannot be worked out: {error}") from error
 
     def raw_of_host(self, host: str, name: str) -> Any:
+        """Return another host's variable with its templates as written, or None if it is unset."""
         raw = self._variables["hostvars"].raw_get(host)
         return raw.get(name) if isinstance(raw, Mapping) else None
 
@@ -71,7 +75,7 @@ class Variables:
         return vault.Finder(self._variables, self._rendered).secrets_in(name)
 
     def find_file(self, name: str) -> str:
-        """Look for a user's file on the controller.
+        """Return the path of a user's file on the controller, or `name` itself if no usual folder has it.
 
         Ansible's own search starts in the collection's playbooks, where the user's files are not.
         """
@@ -81,7 +85,7 @@ class Variables:
 
 
 def is_selected(tags: Collection[str], variables: Mapping[str, Any]) -> bool:
-    """Ansible's own answer to whether a task with these tags would run."""
+    """Return whether a task with these tags would run under this run's --tags and --skip-tags."""
     run_tags = frozenset(variables.get("ansible_run_tags", ["all"]))
     skip_tags = frozenset(variables.get("ansible_skip_tags", ()))
     # All tags that the command line does not name count alike, so most runs ask only once.
@@ -91,12 +95,14 @@ def is_selected(tags: Collection[str], variables: Mapping[str, Any]) -> bool:
 
 @cache
 def _would_run(tags: frozenset[str], run_tags: frozenset[str], skip_tags: frozenset[str]) -> bool:
+    """Ask Ansible whether a task with `tags` runs under these --tags and --skip-tags."""
     task = Task(block=Block(play=Play()))
     task.tags = list(tags)
     return bool(task.evaluate_tags(set(run_tags), set(skip_tags), {}))
 
 
 def new_session(step: StepName, variables: Mapping[str, Any], templar: Any, **of_task: Any) -> Session:
+    """Build the Session for a step from Ansible's variables and templar. `of_task` gives its other fields."""
     vault.require_recognition()
     reader = Variables(variables, templar)
     return Session(

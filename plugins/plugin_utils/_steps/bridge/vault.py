@@ -35,6 +35,7 @@ def is_ciphertext(value: object) -> bool:
 
 
 def _tags(value: object) -> dict[str, Any]:
+    """Return the data tags that ansible-core 2.19 and later put on a value, by their class names."""
     return {kind.__name__: tag for kind, tag in getattr(value, "_ansible_tags_mapping", {}).items()}
 
 
@@ -47,6 +48,7 @@ def _source_file(value: object) -> str | None:
 
 @cache
 def _is_encrypted(path: str | None) -> bool:
+    """Return whether a file is encrypted with Ansible Vault."""
     if not path or not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
@@ -65,6 +67,7 @@ def require_recognition() -> None:
 
 
 def _texts(value: Any) -> Iterator[str]:
+    """Yield every string and number in a nested value, as text."""
     if isinstance(value, (Mapping, list)):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _texts(item)
@@ -73,7 +76,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 class Finder:
-    """Follows one variable through its templates to the variables that they name."""
+    """Finds a variable's values that come from a vault, also through the variables that its templates name."""
 
     def __init__(self, variables: Mapping[str, Any], render: Callable[[str, Any], Any]) -> None:
         self._variables = variables
@@ -93,6 +96,7 @@ class Finder:
         return [text for text in self._found[name] if text not in hosts]
 
     def _secrets_of(self, name: str, raw: Any, is_secret: bool) -> Iterator[str]:
+        """Yield the secret texts in a raw value. With `is_secret`, all of its texts are secrets."""
         is_secret = is_secret or is_ciphertext(raw) or _DECRYPTED_TAG in _tags(raw) or _is_encrypted(_source_file(raw))
         if isinstance(raw, (Mapping, list)):
             for item in raw.values() if isinstance(raw, Mapping) else raw:
@@ -117,6 +121,7 @@ class Finder:
                 yield value if value and key + equals in template else word
 
     def _rendered(self, name: str, raw: Any) -> Any:
+        """Return a raw value with its templates rendered, or None if they fail."""
         try:
             return self._render(name, raw)
         except RtError:

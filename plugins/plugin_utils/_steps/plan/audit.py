@@ -15,22 +15,28 @@ from ..._report.outcome import not_live, note_rows
 from ..._secrets import hide_in_refusal
 from ..session import reports
 from ..session.session import Session
-from . import offline, planning, standing
+from . import planning, standing
 from .watch import watch, watch_seconds
 
 
-def _unless_shut_off(row: Row) -> Row:
-    """Turn the note on a guest that should be running into a fault. Only an audit fails for that."""
+def _fault_if_shut_off(row: Row) -> Row:
+    """Return the row, made pending if its guest should run and is shut off. Only an audit fails for that."""
     return {**row, "state": PENDING, "needs": "user"} if row["activity"] == "should_run" else row
 
 
 def audited_rows(seen: Reply, rows: list[Row], concerns: list[str]) -> list[Row]:
-    """Return the findings that an audit judges: those of the settings, and those about how the host stands."""
+    """Return the rows that an audit judges: the settings', and rows for an open trial boot or a stopped guest."""
     trial = standing.trial_rows(seen) if {"kernel", "boot"} & set(concerns) else []
-    return [*map(_unless_shut_off, rows), *trial, *standing.guest_rows(seen), *standing.container_rows(seen["machine"])]
+    return [
+        *map(_fault_if_shut_off, rows),
+        *trial,
+        *standing.guest_rows(seen),
+        *standing.container_rows(seen["machine"]),
+    ]
 
 
-def _look_at_host(session: Session, concerns: list[str]) -> tuple[HostPlan, list[Row]]:
+def _compare_live_host(session: Session, concerns: list[str]) -> tuple[HostPlan, list[Row]]:
+    """Plan the running host, compare it with that plan, and return the plan and the rows to judge."""
     seen = planning.survey(session, concerns, "audit")
     plan = planning.plan_as_tuned(session, seen, concerns)
     rows = planning.compare(session, seen, plan, mode="audit")
@@ -46,7 +52,7 @@ def audit(session: Session) -> None:
     before = None if session.playbook else audits.read(session.folder)
     session.withdraw_report(audits.REPORT)
     try:
-        _audit(session)
+        _compare_and_report(session)
     except RtError as error:
         if not session.check_mode:
             reports.fail_audit(session.report_dir, session.host, hide_in_refusal(str(error), session.secrets))
@@ -58,7 +64,8 @@ def audit(session: Session) -> None:
             reports.refresh_page(session)
 
 
-def _audit(session: Session) -> None:
+def _compare_and_report(session: Session) -> None:
+    """Compare the host or its capture with its plan, write audit.json, and raise for drift or too much noise."""
     concerns = planning.chosen_concerns(session)
     if not concerns:
         raise RtError("--tags leaves nothing to audit.")
@@ -67,13 +74,15 @@ def _audit(session: Session) -> None:
     if session.options["rt_sysroot"]:
         if seconds:
             raise RtError("rt_audit_watch: a capture in rt_sysroot cannot be watched. Unset one of them.")
+        from .capture_audit import audit_rows  # noqa: PLC0415 - few runs need it
+
         seen = session.read_dump()
         # The units that an audit compares name a fixture's root.
         seen["root"] = (session.options["rt_fixture_root"] or "").rstrip("/")
         plan = planning.plan_as_tuned(session, seen, concerns)
-        rows = offline.audit_rows(session, plan)
+        rows = audit_rows(session, plan)
     else:
-        plan, rows = _look_at_host(session, concerns)
+        plan, rows = _compare_live_host(session, concerns)
     note_rows(session.outcome, [row for row in rows if row["state"] != UNKNOWN])
     faults = not_live(rows)
     watched = watch(session, plan.inputs, seconds) if seconds else None

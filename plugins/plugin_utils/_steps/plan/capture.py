@@ -39,7 +39,7 @@ def withdraw(session: Session) -> None:
 
 @contextmanager
 def _on_disk(tree: Tree) -> Iterator[str]:
-    """Give a temporary folder that holds the tree."""
+    """Write a captured tree of files into a temporary folder, and yield that folder."""
     from ..._capture import archive  # noqa: PLC0415 - only a run with an archive should pay for tarfile
 
     with TemporaryDirectory(prefix="quietcore-") as folder:
@@ -47,7 +47,7 @@ def _on_disk(tree: Tree) -> Iterator[str]:
         yield folder
 
 
-def _planned(session: Session, folder: str, variables: Mapping[str, Any]) -> list[Setting]:
+def _planned_settings(session: Session, folder: str, variables: Mapping[str, Any]) -> list[Setting]:
     """Return the settings that `plan` would give the machine in a folder, with these variables over the host's own."""
     fixed = {**variables, "rt_sysroot": folder}
     planner = replace(
@@ -65,16 +65,16 @@ def _planned(session: Session, folder: str, variables: Mapping[str, Any]) -> lis
     return []
 
 
-def _plans(session: Session, tree: Tree) -> list[list[Setting]]:
+def _settings_to_cover(session: Session, tree: Tree) -> list[list[Setting]]:
     """Return the lists of settings whose files the capture should hold."""
     without_ours = {name: value for name, value in session.variables.items() if not name.startswith("rt_")}
     with _on_disk(tree) as folder:
-        own = _planned(session, folder, {}) or list(users_knobs(session.options))
-        return [own, _planned(replace(session, variables=without_ours), folder, _STRICTEST)]
+        own = _planned_settings(session, folder, {}) or list(users_knobs(session.options))
+        return [own, _planned_settings(replace(session, variables=without_ours), folder, _STRICTEST)]
 
 
-def _missed(tree: Tree, censor: Censor, plans: list[list[Setting]]) -> set[Look]:
-    """Return what the settings read, and what no script has looked for so far."""
+def _missed_reads(tree: Tree, censor: Censor, plans: list[list[Setting]]) -> set[Look]:
+    """Return the files and folders that the settings read, and that no capture script has looked for yet."""
     from ..._capture.evidence import AuditedCapture, compare  # noqa: PLC0415
 
     missed: set[Look] = set()
@@ -87,7 +87,7 @@ def _missed(tree: Tree, censor: Censor, plans: list[list[Setting]]) -> set[Look]
 
 
 def _read_machine(session: Session, censor: Censor) -> Tree:
-    """Read what describes the machine, plan for it, and then read what the plan's settings would."""
+    """Read the host's files with shell scripts: first its description, then all that its plan's settings read."""
     root = session.options["rt_fixture_root"] or ""
     mark = f"@{secrets.token_hex(6)}"
     tree = Tree(files={CAPTURED: f"{now()}\n"})
@@ -95,11 +95,11 @@ def _read_machine(session: Session, censor: Censor) -> Tree:
     records.read_output(session.run_script(script), mark, tree)
     if not tree.files.get(f"{CPU}/online", "").strip():
         raise RtError(f"{CPU}/online cannot be read. Mount /sys, and check that the host has cat.")
-    plans = _plans(session, censor.censored(tree))
+    plans = _settings_to_cover(session, censor.censored(tree))
     censor.sysctls = {sysctl_path(one.target) for planned in plans for one in planned if one.kind == "sysctl"}
     asked: set[Look] = set()
     # One file's content can decide which file a setting reads next.
-    while looks := _missed(tree, censor, plans) - asked:
+    while looks := _missed_reads(tree, censor, plans) - asked:
         asked |= looks
         for script in records.further_scripts(root, mark, looks):
             records.read_output(session.run_script(script), mark, tree)
@@ -107,6 +107,7 @@ def _read_machine(session: Session, censor: Censor) -> Tree:
 
 
 def capture(session: Session) -> None:
+    """Save the host's files as machine.tar.gz in its folder of reports, with secrets masked."""
     from ..._capture import archive  # noqa: PLC0415
 
     outcome = session.outcome

@@ -24,7 +24,7 @@ from ..session.session import Session
 _NOT_SHOWN = "a capture does not show it. Audit the host itself, or add the setting to rt_skip"
 
 
-def _admit(session: Session) -> tuple[Manifest, Latest]:
+def _require_provable_capture(session: Session) -> tuple[Manifest, Latest]:
     """Return the manifest and the record of the capture in rt_sysroot, or refuse one that cannot prove this host."""
     given = session.options["rt_sysroot"]
     archive = Path(os.path.abspath(session.find_file(given)))
@@ -40,6 +40,7 @@ def _admit(session: Session) -> tuple[Manifest, Latest]:
 
 
 def _kernel_finding(setting: Setting, kernel: Kernel) -> Finding:
+    """Compare a captured kernel with the kernel setting: it must be PREEMPT_RT, and of any release that is named."""
     if not kernel["realtime"]:
         return Finding(DRIFT, "PREEMPT_RT", "another")
     if setting.value and setting.value != kernel["release"]:
@@ -67,7 +68,7 @@ def _explain_unknown(rows: list[Row]) -> list[str]:
 
 def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
     """Compare the capture in rt_sysroot with the plan. What it does not show is unknown, and a fault."""
-    manifest, latest = _admit(session)
+    manifest, latest = _require_provable_capture(session)
     planned = [(concern, Setting(**one)) for concern, part in plan.concerns.items() for one in part["settings"]]
     settings = [setting for _concern, setting in planned]
     evidence = AuditedCapture(session.dump.root, manifest, latest.key, settings)

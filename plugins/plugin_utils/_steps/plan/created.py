@@ -8,6 +8,7 @@ from typing import Any
 from ....module_utils._domain.create import disk_paths
 from ....module_utils._domain.origin import Origin, digest, digest_without_passwords, xml_digest
 from ....module_utils._errors import RtError
+from ....module_utils._settings.model import domain_name
 from ..._options import Options
 from ..._plan.build import HostPlan
 from ..._plan.input.names import with_pci_domain
@@ -31,7 +32,7 @@ def check_edits(session: Session, plan: HostPlan) -> list[str]:
     entries = managed_entries(plan.inputs.options)
     warnings: list[str] = []
     for setting in plan.concerns["domain"]["settings"]:
-        name, source = setting["target"].removeprefix("domain "), setting["options"].get("source")
+        name, source = domain_name(setting["target"]), setting["options"].get("source")
         if not source or name not in facts["origins"]:
             continue
         origin = facts["origins"][name]
@@ -47,27 +48,31 @@ def check_edits(session: Session, plan: HostPlan) -> list[str]:
                 field = "disk_kib" if key == "disk_size" else key
                 (stale if source[field] == before.get(field) else refused).append((key, fault))
             (refused if origin["seed_is_binding"] else stale).extend(_seed_faults(entries[name], origin))
-            warnings += _seed_doubts(entries[name], origin)
-        for key, fault in refused:
+            warnings += _seed_warnings(entries[name], origin)
+        if refused:
+            key, fault = refused[0]
             raise RtError(f"{label(name, key)} cannot be applied to a guest that was created already: {fault}.")
         warnings += [f"{label(name, key)} has no effect: {fault}" for key, fault in stale]
     return warnings
 
 
 def _xml_faults(session: Session, entry: Options, before: Source, origin: Origin) -> Faults:
+    """Yield a fault if an entry's `xml` is not the XML that its existing domain was defined from."""
     if not entry["xml"] or origin["nics"] is None:
         return
     if not before.get("xml") or origin["xml_digest"] not in (None, xml_digest(inventory.xml_of(session, entry))):
         yield "xml", f"it was defined from other XML. Make the change with virsh edit {entry['name']}, and remove xml"
 
 
-def _to_start_afresh(name: str) -> str:
+def _advice_to_recreate(name: str) -> str:
+    """Return the sentence that tells how to create a guest anew."""
     return f"To start afresh, undefine the domain and move {' and '.join(disk_paths(name))} away"
 
 
 def _disk_faults(name: str, source: Source, before: Source, origin: Origin) -> Faults:
+    """Yield a fault for each of the keys image, linked and disk_size that the guest's existing disk does not match."""
     disk, _seed = disk_paths(name)
-    anew = f"Put the key back. {_to_start_afresh(name)}"
+    anew = f"Put the key back. {_advice_to_recreate(name)}"
     if not origin["disk_kib"]:
         if origin["nics"] is not None and source["image"] != before.get("image"):
             yield "image", "it has a disk of its own, which is never replaced. Put the key back, or remove image"
@@ -85,7 +90,7 @@ def _disk_faults(name: str, source: Source, before: Source, origin: Origin) -> F
 
 
 def _definition_faults(name: str, source: Source, before: Source, origin: Origin, has_pools: bool) -> Faults:
-    """Yield the keys that the domain's definition does not match."""
+    """Yield a fault for each of the keys uefi and nics that the existing domain's definition does not match."""
     if origin["nics"] is None:
         return
     remedy = f"Put the key back, or first make the same change with virsh edit {name}"
@@ -97,25 +102,27 @@ def _definition_faults(name: str, source: Source, before: Source, origin: Origin
         if found := next((one for one in unmatched if _is_same_nic(nic, one)), None):
             unmatched.remove(found)
         else:
-            yield "nics", f"its domain has no {_in_words(nic)}. {remedy}"
+            yield "nics", f"its domain has no {_describe_nic(nic)}. {remedy}"
     dropped = list(before.get("nics", ()))
     for nic in source["nics"]:
         if nic in dropped:
             dropped.remove(nic)
     for nic in dropped:
         # A VF that was named by its address may now come from a pool.
-        if not (has_pools and _address(nic)) and any(_is_same_nic(nic, one) for one in unmatched):
-            yield "nics", f"its domain still has the {_in_words(nic)}. {remedy}"
+        if not (has_pools and _pci_address(nic)) and any(_is_same_nic(nic, one) for one in unmatched):
+            yield "nics", f"its domain still has the {_describe_nic(nic)}. {remedy}"
 
 
-def _address(nic: Nic) -> str:
+def _pci_address(nic: Nic) -> str:
+    """Return the full PCI address of a passed-through NIC, or an empty string for a virtual NIC."""
     given = nic["pci"] or nic["sriov"]
     return with_pci_domain(given) if given else ""
 
 
 def _is_same_nic(wanted: Nic, actual: Nic) -> bool:
+    """Return whether a NIC in rt_domains matches a NIC that the domain has."""
     return (
-        _address(wanted) == actual["address"]
+        _pci_address(wanted) == actual["address"]
         and all(wanted[key] in (None, "", actual[key]) for key in ("bridge", "vhost_user", "mac"))
         and (not wanted["vhost_user"] or wanted["vhost_user_mode"] == actual["vhost_user_mode"])
         and (wanted["vlan"] or 0) == actual["vlan"]
@@ -123,22 +130,21 @@ def _is_same_nic(wanted: Nic, actual: Nic) -> bool:
     )
 
 
-def _in_words(nic: Nic) -> str:
+def _describe_nic(nic: Nic) -> str:
     keys = ["bridge", "pci", "sriov", "vhost_user", "mac", "vlan", "queues"]
     keys += ["vhost_user_mode"] if nic["vhost_user"] else []
     return f"NIC with {', '.join(f'{key} {nic[key]}' for key in keys if nic[key])}"
 
 
 def _seed_faults(entry: Options, origin: Origin) -> Faults:
+    """Yield a fault for each cloud-init text that differs from the one that the guest was created with."""
+    remedy = f"Put it back, or make the change in the guest and remove the key. {_advice_to_recreate(entry['name'])}"
     for key, text in inventory.seed_texts(entry).items():
         if origin["seed"] and digest_without_passwords(text) not in origin["seed_without_passwords"]:
-            remedy = (
-                f"Put it back, or make the change in the guest and remove the key. {_to_start_afresh(entry['name'])}"
-            )
             yield key, f"its seed has another text, which cloud-init reads only at the first boot. {remedy}"
 
 
-def _seed_doubts(entry: Options, origin: Origin) -> Iterator[str]:
+def _seed_warnings(entry: Options, origin: Origin) -> Iterator[str]:
     """Yield a warning for each cloud-init text that differs from the seed's only in the hashes of passwords."""
     for key, text in inventory.seed_texts(entry).items():
         if digest(text) not in origin["seed"] and digest_without_passwords(text) in origin["seed_without_passwords"]:

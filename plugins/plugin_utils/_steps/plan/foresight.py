@@ -1,4 +1,4 @@
-"""For a run that stores nothing: whether the real run would need a reboot. That goes into rt_result.reboot_pending."""
+"""Whether a real run would need a reboot, for rt_result.reboot_pending in a run that changes nothing."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ _FORESEEN = "foreseen"
 
 
 def _note_reboot(session: Session) -> None:
+    """Record in rt_result that the real run would need a reboot."""
     session.outcome["rollout"]["concerns_to_reboot"].append(_FORESEEN)
     session.outcome["result"]["reboot_pending"] = True
 
 
 def _takes_a_reboot(row: Row, may_disrupt: bool) -> bool:
-    """Whether a setting that differs would still not be live once it is stored."""
+    """Return whether a setting that differs would take effect only after a reboot."""
     if row["kind"] == "boot":
         return sorted((row["wanted"] or "none").split()) != sorted((row["running"] or "none").split())
     if row["kind"] == "kernel":

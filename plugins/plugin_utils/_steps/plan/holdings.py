@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from ....module_utils._engine.messages import Description
 from ....module_utils._errors import WRONG_SHAPE, RtError
+from ....module_utils._settings.model import domain_name
 from ....module_utils._settings.values import summarise
 from ..._options import Options
 from ..._plan.resolve.guest import managed_entries
@@ -23,11 +24,11 @@ REPORT = "domains.json"
 
 
 def note(session: Session, seen: Description) -> None:
-    """Record the domains that this host has now."""
+    """Record which libvirt domains this hypervisor has now, for this run and in domains.json."""
     facts = seen["virtualisation"]
     if session.options["rt_sysroot"] or not session.wanted_description()["domains"]:
         return
-    planned = {one["target"].removeprefix("domain ") for one in facts["planned"]}
+    planned = {domain_name(one["target"]) for one in facts["planned"]}
     holdings = Holdings(
         domains=sorted(facts["domains"]),
         tuned=sorted(planned.intersection(facts["domains"])),
@@ -39,13 +40,13 @@ def note(session: Session, seen: Description) -> None:
         time=now(),
     )
     # A libvirt that is down shows no domains, and still has them.
-    if session.outcome["host"]["has_libvirt"] or not _reported(session, session.host):
+    if session.outcome["host"]["has_libvirt"] or not _holdings_in_reports(session, session.host):
         session.scratch.put_holdings(session.host, holdings)
         session.write_report(REPORT, holdings)
 
 
-def _reported(session: Session, host: str) -> Holdings | None:
-    """Return what an earlier run found on a host. Releases before this report named their guests in plan.json."""
+def _holdings_in_reports(session: Session, host: str) -> Holdings | None:
+    """Return the domains that an earlier run found on a host, from domains.json or an older release's plan.json."""
     folder = host_folder(session.report_dir, host)
     with suppress(OSError, *WRONG_SHAPE):
         report = json.loads((folder / REPORT).read_bytes())
@@ -60,32 +61,36 @@ def _reported(session: Session, host: str) -> Holdings | None:
         rows = (
             row for row in report["settings"] if row["concern"] == "domain" and row["stored"] not in (None, "absent")
         )
-        if names := [row["target"].removeprefix("domain ") for row in rows]:
+        if names := [domain_name(row["target"]) for row in rows]:
             return Holdings(domains=names, tuned=names, listed={name: name for name in names}, time=report["time"])
     return None
 
 
-def _others(session: Session) -> list[str]:
+def _other_hypervisors(session: Session) -> list[str]:
+    """Return the inventory's other hypervisors. In a user's own play without that group, the play's other hosts."""
     hosts = session.variables["groups"].get("rt_hypervisors")
     if not hosts and not session.playbook:
         hosts = session.variables.get("ansible_play_hosts_all")
     return [host for host in hosts or () if host != session.host]
 
 
-def _to_create(session: Session, seen: Description) -> list[str]:
+def _domains_to_create(session: Session, seen: Description) -> list[str]:
+    """Return the names in rt_domains that have XML or an image, and that do not exist on this host yet."""
     entries = managed_entries(session.options)
     existing = seen["virtualisation"]["domains"]
     return [name for name, entry in entries.items() if (entry["xml"] or entry["image"]) and name not in existing]
 
 
 def should_wait(session: Session, seen: Description) -> bool:
-    """Return whether `check` depends on a hypervisor that this same task has yet to read."""
+    """Return whether the check for a second copy of a guest must wait until this task has read another hypervisor."""
     batch = set(session.variables["ansible_play_batch"])
     entries = managed_entries(session.options)
-    unread = [host for host in _others(session) if entries and host in batch and not session.scratch.holdings(host)]
-    if unread and _to_create(session, seen):
+    unread = [
+        host for host in _other_hypervisors(session) if entries and host in batch and not session.scratch.holdings(host)
+    ]
+    if unread and _domains_to_create(session, seen):
         return True
-    reports = filter(None, (_reported(session, host) for host in unread))
+    reports = filter(None, (_holdings_in_reports(session, host) for host in unread))
     return any(
         _is_a_guest_host(session, entries[name]) and not _lists_another_guest(session, one["listed"], entries[name])
         for one in reports
@@ -94,6 +99,7 @@ def should_wait(session: Session, seen: Description) -> bool:
 
 
 def _is_a_guest_host(session: Session, entry: Options) -> bool:
+    """Return whether the guest of an entry of rt_domains is in the inventory's group rt_guests."""
     return (entry["host"] or entry["name"]) in session.variables["groups"].get("rt_guests", ())
 
 
@@ -103,8 +109,8 @@ def _lists_another_guest(session: Session, listed: Mapping[str, str], entry: Opt
     return guest is not None and (guest != (entry["host"] or entry["name"]) or not _is_a_guest_host(session, entry))
 
 
-def _has_its_own(session: Session, host: str, holdings: Holdings, entry: Options, *, is_new: bool) -> bool:
-    """Return whether another hypervisor's domain of this entry's name is a guest of its own."""
+def _is_another_guest(session: Session, host: str, holdings: Holdings, entry: Options, *, is_new: bool) -> bool:
+    """Return whether another hypervisor's domain with this entry's name is a different guest, and not a copy."""
     listed = holdings["listed"]
     # Its report will do unless we are to create the guest. Rendering every host's list for every host is slow.
     if not is_new and _lists_another_guest(session, listed, entry):
@@ -121,17 +127,17 @@ def check(session: Session, seen: Description) -> list[str]:
     entries = managed_entries(session.options)
     if not entries or session.options["rt_sysroot"]:
         return []
-    new = _to_create(session, seen)
+    new = _domains_to_create(session, seen)
     warnings, unknown = [], []
-    for host in _others(session):
+    for host in _other_hypervisors(session):
         fresh = session.scratch.holdings(host)
-        if not (holdings := fresh or _reported(session, host)):
+        if not (holdings := fresh or _holdings_in_reports(session, host)):
             unknown.append(host)
             continue
         for name in entries.keys() & holdings["domains"]:
             if name not in new and name not in holdings["tuned"]:
                 continue
-            if _has_its_own(session, host, holdings, entries[name], is_new=name in new):
+            if _is_another_guest(session, host, holdings, entries[name], is_new=name in new):
                 continue
             held = f"{host} holds a domain {name}" if fresh else f"{host} held a domain {name} at {holdings['time']}"
             if name not in new and not _is_a_guest_host(session, entries[name]):

@@ -9,14 +9,14 @@ from ....module_utils._settings.file import text_diff
 from ....module_utils._settings.guests.domain import new_domain_diff
 from ....module_utils._settings.kinds import ONLY_READ
 from ....module_utils._settings.model import UNKNOWN, Diff, Finding, Setting
-from ..._options import refuse
 from ..._plan.build import HostPlan
 from ..._plan.resolve.guest import managed_entries
 from ..session import inventory
 from ..session.session import Session
 
 
-def _diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
+def _offline_diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
+    """Return the diff that shows a kernel line, a domain or a file in an offline plan. None for other settings."""
     if setting.kind == "boot":
         before = plan.inputs.boot["arguments"] or plan.inputs.machine["kernel"]["cmdline"]
         kept = [one for one in before if not argument_matches(one, [*setting.options["remove"], *setting.value])]
@@ -28,27 +28,12 @@ def _diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
 
 
 def rows_of(session: Session, plan: HostPlan) -> list[Row]:
-    """The rows of an offline plan. A copy need not hold every knob, so each setting is listed, and none is compared."""
+    """Return a row for each setting of an offline plan. None is compared, since a copy need not hold every knob."""
     rows = []
     for concern, part in plan.concerns.items():
         for setting in (Setting(**one) for one in part["settings"] if one["kind"] not in ONLY_READ):
             value = setting.options.get("layout") or setting.options.get("summary") or setting.value
             wanted = join_arguments(value) if isinstance(value, list) else str(value) or "the newest installed"
-            diff = _diff(session, plan, setting) if session.diff_mode else None
+            diff = _offline_diff(session, plan, setting) if session.diff_mode else None
             rows.append(row_of(concern, setting, Finding(UNKNOWN, wanted, diff=diff)))
     return rows
-
-
-def require_capture(session: Session, plan: HostPlan, purpose: str) -> str:
-    """Refuse a copy of a machine that is no capture. Return when the capture was made."""
-    if not (captured := plan.inputs.machine["captured"]):
-        problem = f"{purpose} needs the archive that the playbook capture writes. Give that."
-        raise refuse("rt_sysroot", session.options["rt_sysroot"], problem)
-    return captured
-
-
-def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
-    """Compare the capture in rt_sysroot with the plan."""
-    from . import capture_audit  # noqa: PLC0415 - few runs need it
-
-    return capture_audit.audit_rows(session, plan)

@@ -29,7 +29,7 @@ NOTHING_CHOSEN = "--tags and --skip-tags leave nothing to do"
 
 
 def suitable_concerns(session: Session) -> list[str]:
-    """All that this kind of machine has, without those that come along with them."""
+    """Return the concerns that apply to this kind of machine, without companions. Refuse a misplaced rt_domains."""
     hypervisor = session.machine_kind == "hypervisor"
     # One that only an earlier role was given has been dealt with by that role.
     has_domains = session.options["rt_domains"] and "rt_domains" in session.variables
@@ -51,18 +51,20 @@ def suitable_concerns(session: Session) -> list[str]:
 
 
 def offered_concerns(session: Session) -> list[str]:
-    """Those of this task's roles, whatever the tags."""
+    """Return the concerns of the roles that this task names, or else all that suit the machine. Tags are ignored."""
     if not (roles := session.arguments.get("roles")):
         return suitable_concerns(session)
     return [name for name, concern in CONCERNS.items() if set(concern.roles).intersection(roles)]
 
 
 def chosen_concerns(session: Session) -> list[str]:
+    """Return this task's concerns that --tags and --skip-tags select, with the concerns that accompany them."""
     chosen = [name for name in offered_concerns(session) if any(map(session.selected, CONCERNS[name].roles))]
     return with_companions(chosen, session.options)
 
 
 def _plan_with(session: Session, seen: Description, concerns: list[str], *, options: Options) -> HostPlan:
+    """Build the host's plan for these concerns from its description and the given variables."""
     outcome = session.outcome
     stored_kind: MachineKind = next((kind for kind in GROUPS.values() if kind == seen.get("machine_kind")), "host")
     kind = outcome["host"]["machine_kind"] = session.machine_kind or outcome["host"]["machine_kind"] or stored_kind
@@ -81,6 +83,7 @@ def _plan_with(session: Session, seen: Description, concerns: list[str], *, opti
 
 
 def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostPlan:
+    """Build the host's plan, check its guests, and record the CPU layout, the warnings and rt_result."""
     outcome = session.outcome
     holdings.note(session, seen)
     plan = _plan_with(session, seen, concerns, options=session.options)
@@ -107,10 +110,7 @@ def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostP
 
 
 def plan_as_tuned(session: Session, seen: Description, concerns: list[str]) -> HostPlan:
-    """Make the plan that a check holds the host to.
-
-    For a check. What an earlier role of this play has tuned is planned with the variables that it had.
-    """
+    """Build the plan for an audit or a measurement. An earlier role's concerns get the variables that it had."""
     plan = make_plan(session, seen, concerns)
     for run in session.role_runs:
         its_concerns = [name for name in run["concerns"] if name in concerns]
@@ -121,11 +121,12 @@ def plan_as_tuned(session: Session, seen: Description, concerns: list[str]) -> H
 
 
 def _boot_args(plan: HostPlan) -> list[str]:
+    """Return the plan's kernel arguments, each quoted as on the kernel's command line."""
     return [join_arguments([argument]) for argument in plan.boot_arguments]
 
 
 def survey(session: Session, concerns: list[str], mode: Mode = "tune", *, wait: bool = False) -> Reply:
-    """Describe the host, and compare its stored plan. `wait` is for a guest that has only just been started."""
+    """Ask the host for its description and its drift from its stored plan. `wait` retries while a guest boots."""
     seconds = session.options["rt_domain_boot_timeout"] if wait else 0
     deadline = time.monotonic() + seconds
     if wait:
@@ -140,27 +141,30 @@ def survey(session: Session, concerns: list[str], mode: Mode = "tune", *, wait: 
 
 
 def is_stored(seen: Reply, plan: HostPlan) -> bool:
+    """Return whether the host has already stored exactly this plan."""
     return all(seen["stored"].get(concern) == fingerprint(part) for concern, part in plan.concerns.items())
 
 
 def stored_rows(seen: Reply, plan: HostPlan) -> list[Row] | None:
-    """The survey's findings, if the plan that it compared is the wanted one."""
+    """Return the survey's rows if the host's stored plan is the wanted plan, and otherwise None."""
     current = is_stored(seen, plan)
     return [row for row in seen["rows"] if row["concern"] in plan.concerns] if current and "rows" in seen else None
 
 
 def compare(session: Session, seen: Reply, plan: HostPlan, *, mode: Mode = "tune") -> list[Row]:
+    """Return the rows that compare the host with the plan. Ask the host only if the survey has not given them."""
     rows = stored_rows(seen, plan)
     return list(session.ask("compare", {"mode": mode}, plans=plan.concerns)["rows"]) if rows is None else rows
 
 
 def public_row(row: Row) -> dict[str, object]:
-    """As plan.json and audit.json have it."""
+    """Return the fields of a row that plan.json and audit.json show."""
     keys = ("concern", "target", "state", "wanted", "stored", "running", "note", "why", "variable")
     return {key: row.get(key) for key in keys}
 
 
 def finish(session: Session, plan: HostPlan, rows: list[Row], *, changes: list[Row]) -> None:
+    """Record the rows in the host's outcome, mark it as checked, write plan.json, and show the changes' diffs."""
     machine = plan.inputs.machine
     result = session.outcome["result"]
     note_rows(session.outcome, rows + standing.container_rows(machine))
@@ -181,11 +185,13 @@ def finish(session: Session, plan: HostPlan, rows: list[Row], *, changes: list[R
 
 
 def show_diff(session: Session, changes: list[Row]) -> None:
+    """Under --diff, add the diff of each changed setting to the task's result."""
     if session.diff_mode:
         session.result.setdefault("diff", []).extend(row["diff"] or _knob_diff(row) for row in changes)
 
 
 def _knob_diff(row: Row) -> Diff:
+    """Return a one-line diff between a setting's old value and its wanted value."""
     before = row["was"] if row["changed"] else row["running"] or row["stored"]
     return text_diff(
         name_of(row["target"]), before and f"{in_words(row, before)}\n", f"{in_words(row, row['wanted'])}\n"

@@ -1,4 +1,4 @@
-"""Findings about how a host stands, which belong to no setting of its plan."""
+"""Findings that belong to no setting: an open trial boot, a guest left shut down, a stray container mark."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ STRAY_MARK = (
 )
 
 
-def _waiting(concern: str, target: str, variable: str, wanted: str, note: str) -> Row:
+def _pending_row(concern: str, target: str, variable: str, wanted: str, note: str) -> Row:
+    """Return a row that waits for the user, about something that is no setting of the plan."""
     setting = Setting(kind="host", target=target, value=wanted, why="", variable=variable)
     return row_of(concern, setting, Finding(PENDING, wanted, note=note, needs="user"))
 
@@ -29,7 +30,7 @@ def abandoned_trial_note(seen: Reply) -> str:
 
 
 def trial_rows(seen: Reply) -> list[Row]:
-    """Report a trial boot that was abandoned, unfinished or not yet kept. A reboot would undo what is live now."""
+    """Return a row if a trial boot was abandoned, unfinished or not yet kept. A reboot would undo what is live."""
     if seen.get("trial_lacks_kernel"):
         note = "its entry names a kernel that was removed, so the next boot may fail. Run tune before any reboot"
     elif seen.get("trial") == "returned":
@@ -44,21 +45,20 @@ def trial_rows(seen: Reply) -> list[Row]:
         note = "this boot is on trial, and the next one returns to the old entry. Run tune to keep it"
     else:
         note = "this boot is on trial. It keeps itself within five minutes, or at once when you run tune"
-    return [_waiting("boot", "trial boot", variable="rt_boot_trial", wanted="kept", note=note)]
+    return [_pending_row("boot", "trial boot", variable="rt_boot_trial", wanted="kept", note=note)]
 
 
 def guest_rows(seen: Reply) -> list[Row]:
+    """Return a pending row for each guest that an interrupted run has left shut down."""
     note = "an interrupted run left it shut down, or kept from starting at boot. Run tune, which starts it"
     return [
-        _waiting("domain", f"guest {name}", variable="rt_allow_guest_restart", wanted="running", note=note)
+        _pending_row("domain", f"guest {name}", variable="rt_allow_guest_restart", wanted="running", note=note)
         for name in seen.get("left_down", ())
     ]
 
 
 def container_rows(machine: Machine) -> list[Row]:
-    stray = machine["stray_container_mark"]
-    return (
-        [_waiting("runtime", DOCKER_MARK, variable="rt_isolated_cpus", wanted="absent", note=STRAY_MARK)]
-        if stray
-        else []
-    )
+    """Return a pending row if a real machine has the file that marks a container."""
+    if not machine["stray_container_mark"]:
+        return []
+    return [_pending_row("runtime", DOCKER_MARK, variable="rt_isolated_cpus", wanted="absent", note=STRAY_MARK)]

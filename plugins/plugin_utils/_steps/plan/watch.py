@@ -16,7 +16,7 @@ _LONGEST_SECONDS = 600
 
 
 def watch_seconds(options: Options) -> int:
-    """How long audit watches. 0 for no watch."""
+    """Return how many seconds an audit watches the isolated CPUs, from rt_audit_watch. 0 for no watch."""
     given = options["rt_audit_watch"]
     limit = options["rt_audit_max_interruptions"]
     within("rt_audit_max_interruptions", limit or 0, low=0, high=10**9)
@@ -28,6 +28,7 @@ def watch_seconds(options: Options) -> int:
 
 
 def watch(session: Session, inputs: Inputs, seconds: int) -> dict[str, Any]:
+    """Count the interruptions of each isolated CPU for some seconds, and return the counts for audit.json."""
     cpus = sorted(inputs.cpus.isolated)
     limit = session.options["rt_audit_max_interruptions"]
     if not cpus or inputs.machine["container"]:
@@ -36,10 +37,8 @@ def watch(session: Session, inputs: Inputs, seconds: int) -> dict[str, Any]:
             raise RtError(f"rt_audit_max_interruptions={limit}: {problem}. Unset it for this host.")
         session.outcome["text"]["warnings"].append(problem)
         return {"seconds": 0, "limit": limit, "cpus": [], "over": []}
-    seen = session.ask("watch", cpus=cpus, housekeeping=sorted(inputs.cpus.housekeeping), seconds=seconds)[
-        "measurement"
-    ]
-    noises = [noise_on(cpu, seen) for cpu in cpus]
+    reply = session.ask("watch", cpus=cpus, housekeeping=sorted(inputs.cpus.housekeeping), seconds=seconds)
+    noises = [noise_on(cpu, reply["measurement"]) for cpu in cpus]
     silent = format_cpus(one["cpu"] for one in noises if not one["interruptions"])
     session.outcome["text"]["latency"] += [
         f"watched for {seconds} s" + (f"; no interruption on CPU {silent}" if silent else ""),

@@ -22,7 +22,7 @@ _DEFAULTS = in_seconds({name: spec.get("default") for name, spec in SPECS.items(
 
 
 def _without_passwords(options: Options) -> dict[str, Any]:
-    """The variables without those that can hold a password. A plan asks only whether these are set."""
+    """Return the variables with "set" in place of each value that can hold a password. A plan needs no more."""
     domains = [
         {**entry, **{key: entry[key] and "set" for key in ("user_data", "network_config")}}
         for entry in options["rt_domains"]
@@ -31,6 +31,7 @@ def _without_passwords(options: Options) -> dict[str, Any]:
 
 
 def role_run(concerns: list[str], options: Options, secrets: Mapping[str, list[str]]) -> RoleRun:
+    """Return the record of one role's concerns, variables and secrets, for the roles after it."""
     cleaned = _without_passwords(options)
     return RoleRun(
         concerns=concerns,
@@ -39,21 +40,19 @@ def role_run(concerns: list[str], options: Options, secrets: Mapping[str, list[s
     )
 
 
-def _taken_over(options: Options, runs: list[RoleRun], names: Collection[str]) -> Options:
-    """Each of these that is at its default here has the last other value that an earlier role had."""
+def _fill_from_earlier_roles(options: Options, runs: list[RoleRun], names: Collection[str]) -> Options:
+    """Fill the named variables that are left at their default with the last value that an earlier role gave."""
     unset = [name for name in names if options[name] == _DEFAULTS[name]]
     given = {name: run["options"][name] for run in runs for name in unset if run["options"][name] != _DEFAULTS[name]}
     return {**options, **given}
 
 
 def for_tuning(options: Options, runs: list[RoleRun], roles: Collection[str]) -> Options:
-    """Add the variables of other roles that those were given.
-
-    A role's own variables, and the shared ones, are always as it was given them.
-    """
+    """Return the variables, with other roles' variables filled in from earlier roles. Own and shared ones stay."""
     own = {name for role in (*roles, SHARED_ROLE) for name in ROLES[role]["options"]}
-    return _taken_over(options, runs, [name for name in _OF_ROLES if name not in own])
+    return _fill_from_earlier_roles(options, runs, [name for name in _OF_ROLES if name not in own])
 
 
 def for_checking(options: Options, runs: list[RoleRun]) -> Options:
-    return _taken_over(options, runs, (*_SHARED, *_OF_ROLES))
+    """Return the variables for an audit or a measurement, with the unset ones filled in from earlier roles."""
+    return _fill_from_earlier_roles(options, runs, (*_SHARED, *_OF_ROLES))

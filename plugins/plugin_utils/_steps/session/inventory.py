@@ -13,6 +13,7 @@ from ....module_utils._domain.document import Document
 from ....module_utils._domain.summary import Summary, summarise_domain
 from ....module_utils._engine.core.rows import Row
 from ....module_utils._errors import RtError
+from ....module_utils._settings.model import PENDING
 from ..._options import SPECS, Options, refuse, validate
 from ..._plan.input.cpu_lists import is_word
 from ..._plan.model import Inputs
@@ -27,24 +28,23 @@ _SEED_FILES = {"user_data": "user-data", "network_config": "network-config"}
 
 
 def xml_path(session: Session, entry: Options) -> str:
-    """An entry's `xml`, with the absolute path where it names a file."""
+    """Return the `xml` of an entry of rt_domains: inline XML as it is, and a file's name as an absolute path."""
     return str(entry["xml"]) if entry["xml"].startswith("<") else os.path.abspath(session.find_file(entry["xml"]))
 
 
 def xml_of(session: Session, entry: Options) -> str:
+    """Return the XML text of an entry of rt_domains, which is inline or in a file on the controller."""
     if entry["xml"].startswith("<"):
         return str(entry["xml"])
     path = Path(xml_path(session, entry))
     if not path.is_file() or path.stat().st_size > _SIZE_LIMIT:
-        raise refuse(
-            label(entry["name"], "xml"),
-            entry["xml"],
-            "give the XML itself, or a file on the controller of at most 1 MiB.",
-        )
+        problem = "give the XML itself, or a file on the controller of at most 1 MiB."
+        raise refuse(label(entry["name"], "xml"), entry["xml"], problem)
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def xml_summaries(session: Session, options: Options) -> dict[str, Summary]:
+    """Parse the XML of each entry of rt_domains that gives one, and return the summaries by domain name."""
     summaries = {}
     for name, entry in managed_entries(options).items():
         if entry["xml"]:
@@ -60,7 +60,7 @@ def xml_summaries(session: Session, options: Options) -> dict[str, Summary]:
 
 
 def source_texts(session: Session) -> dict[str, str]:
-    """What creating each guest takes. These can hold passwords, so they are never part of a plan."""
+    """Return the XML or cloud-init texts that create each guest. They can hold passwords, so no plan has them."""
     texts = {}
     for name, entry in managed_entries(session.options).items():
         seed = {_SEED_FILES[key]: text for key, text in seed_texts(entry).items()}
@@ -74,15 +74,14 @@ def seed_texts(entry: Options) -> dict[str, str]:
 
 
 def _cloud_init(value: object, key: str) -> str:
-    return (
-        value
-        if isinstance(value, str)
-        else f"{'#cloud-config' if key == 'user_data' else ''}\n{json.dumps(value, default=str)}\n"
-    )
+    """Return the text of a cloud-init file: a string as it is, and other data as JSON."""
+    if isinstance(value, str):
+        return value
+    return f"{'#cloud-config' if key == 'user_data' else ''}\n{json.dumps(value, default=str)}\n"
 
 
 def domain_entry_of(session: Session) -> chain.DomainEntry | None:
-    """The entry that describes this guest on its hypervisor. The first guest to ask reads them all."""
+    """Return this guest's entry in its hypervisor's rt_domains, or None. Refuse a guest that two of them list."""
     if not session.variables["groups"].get("rt_hypervisors"):
         return None
     entries = _all_entries(session)
@@ -117,7 +116,7 @@ def require_one_hypervisor(session: Session, entry: Options) -> None:
 
 
 def guests_of(session: Session) -> list[str]:
-    """The inventory's guests that run on this hypervisor."""
+    """Return the inventory names of the guests in this hypervisor's rt_domains."""
     known = session.variables["groups"].get("rt_guests", ())
     return [
         host for name, entry in managed_entries(session.options).items() if (host := entry["host"] or name) in known
@@ -125,6 +124,7 @@ def guests_of(session: Session) -> list[str]:
 
 
 def _all_entries(session: Session) -> DomainEntries:
+    """Return the entries of every hypervisor's rt_domains, by guest. The first host to ask reads them for all."""
     entries = session.scratch.domain_entries()
     if entries is None:
         entries = DomainEntries(of_guest={}, errors=[])
@@ -139,10 +139,7 @@ def _all_entries(session: Session) -> DomainEntries:
 
 
 def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
-    """Another host's rt_domains.
-
-    Where a template in the list fails, its entries may still say plainly which guests they are.
-    """
+    """Return another host's rt_domains. If a template in the list fails, return the keys that have no template."""
     try:
         listed = session.variable_of(hypervisor, "rt_domains")
     except RtError:
@@ -154,7 +151,7 @@ def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
 
 
 def _entries_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.DomainEntry]]:
-    """A hypervisor's entries, each with its guest's name in the inventory.
+    """Yield the managed entries of a hypervisor's rt_domains, each with its guest's name in the inventory.
 
     Only the linking keys are read: a mistake in an entry fails its hypervisor, and with that its own guests.
     """
@@ -179,7 +176,7 @@ def _entries_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.
 
 
 def check_chain(session: Session, inputs: Inputs, own_entry: chain.DomainEntry | None) -> None:
-    """A guest's isolated CPUs have to be real-time vCPUs. Either side checks that."""
+    """Refuse a guest whose isolated CPUs are not real-time vCPUs, or that wants a kvmclock which it lacks."""
     if own_entry and not inputs.offline and not inputs.machine["container"]:
         chain.check_from_guest(inputs, session.host, own_entry)
     entries = managed_entries(inputs.options)
@@ -195,42 +192,50 @@ def check_chain(session: Session, inputs: Inputs, own_entry: chain.DomainEntry |
                 raise chain.without_kvmclock(f"rt_guest_clock of {host}")
 
 
+def _on_hypervisor(session: Session) -> tuple[chain.DomainEntry, Outcome, Row | None] | None:
+    """Return this guest's entry, its hypervisor's outcome, and its domain's row there. None for any other host."""
+    if session.machine_kind != "guest" or not (entry := domain_entry_of(session)):
+        return None
+    outcome = session.scratch.outcome(entry["hypervisor"])
+    rows = [row for row in outcome["rows"] if row["name"] == entry["domain"]]
+    # Starting a guest can add a second row. A row that waits then counts.
+    return entry, outcome, max(rows, key=_waits_to_start, default=None)
+
+
+def _waits_to_start(row: Row) -> bool:
+    """Return whether a domain's row says that the domain is pending, and does not run yet."""
+    return row["state"] == PENDING and row["needs"] != "restart" and row["activity"] != "running"
+
+
 def require_hypervisor(session: Session, work: str) -> bool:
-    """Refuse to touch a guest whose hypervisor failed in this run. True if the guest was just started."""
-    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
-    if domain is None:
+    """Refuse to touch a guest whose hypervisor has failed or not started it. Return whether it was just started."""
+    if not (found := _on_hypervisor(session)):
         return False
-    outcome = session.scratch.outcome(domain["hypervisor"])
+    entry, outcome, row = found
     if outcome["error"] or outcome["rollout"]["in_turn"]:
-        raise RtError(f"not {work}, because its hypervisor {domain['hypervisor']} failed.")
-    if row := _pending_start(outcome, domain["domain"]):
-        raise RtError(f"not reached, because its domain on {domain['hypervisor']} is pending: {row['note']}.")
-    return domain["domain"] in outcome["rollout"]["started_guests"]
-
-
-def _pending_start(outcome: Outcome, name: str) -> Row | None:
-    """Return a hypervisor's finding that one of its domains does not run yet."""
-    for row in outcome["rows"]:
-        is_down = row["state"] == "pending" and row["needs"] != "restart" and row["activity"] != "running"
-        if row["target"] == f"domain {name}" and is_down:
-            return row
-    return None
+        raise RtError(f"not {work}, because its hypervisor {entry['hypervisor']} failed.")
+    if row and _waits_to_start(row):
+        raise RtError(f"not reached, because its domain on {entry['hypervisor']} is pending: {row['note']}.")
+    return entry["domain"] in outcome["rollout"]["started_guests"]
 
 
 def awaited_reboot(session: Session) -> str:
-    """Say that this guest first starts after its hypervisor's reboot. Empty where that is not what it waits for."""
-    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
-    if domain is None:
+    """Return a message if this guest first starts after its hypervisor's reboot, and otherwise an empty string."""
+    if not (found := _on_hypervisor(session)):
         return ""
-    outcome = session.scratch.outcome(domain["hypervisor"])
-    row = _pending_start(outcome, domain["domain"])
-    if outcome["error"] or unfinished_work(outcome) or not row or row["activity"] == "absent":
+    entry, outcome, row = found
+    if (
+        outcome["error"]
+        or unfinished_work(outcome)
+        or not (row and _waits_to_start(row))
+        or row["activity"] == "absent"
+    ):
         return ""
-    waiting = f"its domain first starts after the reboot of {domain['hypervisor']}"
+    waiting = f"its domain first starts after the reboot of {entry['hypervisor']}"
     return waiting if waiting_for(outcome["rows"], "reboot") else ""
 
 
 def is_yet_to_be_created(session: Session) -> bool:
-    domain = domain_entry_of(session) if session.machine_kind == "guest" else None
-    rows = session.scratch.outcome(domain["hypervisor"])["rows"] if domain else []
-    return any(domain and row["target"] == f"domain {domain['domain']}" and row["activity"] == "absent" for row in rows)
+    """Return whether this host is a guest whose domain does not exist on its hypervisor yet."""
+    _entry, _outcome, row = _on_hypervisor(session) or (None, None, None)
+    return row is not None and row["activity"] == "absent"

@@ -39,6 +39,7 @@ def withdraw_summary(folder: Path, host: str, playbooks: Collection[str]) -> Non
 
 
 def write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
+    """Render and write report.html in a folder of reports. `faults` says why hosts have failed in this run."""
     from ..._report.page import render_page  # noqa: PLC0415 - only a run that has a page should pay for its template
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -47,7 +48,7 @@ def write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
 
 
 def has_page(folder: Path) -> bool:
-    """Say whether a folder has a report.html that is not withdrawn."""
+    """Return whether a folder has a report.html that is not withdrawn."""
     return (folder / PAGE).exists() and (folder / PAGE).stat().st_size != len(_WITHDRAWN_PAGE)
 
 

@@ -1,4 +1,4 @@
-"""What a step can see and do, with no trace of Ansible's own classes."""
+"""A step's rules, and the session in which it runs on one host."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ REVERT_VARIABLES = (
 
 
 class UnreachableError(RtError):
+    """The controller cannot connect to the host."""
+
     pass
 
 
@@ -97,11 +99,12 @@ class Session(HostTask):
 
     @cached_property
     def role_runs(self) -> list[RoleRun]:
+        """Return the variables of the roles that have tuned this host earlier in a user's own play."""
         return [] if self.playbook else self.scratch.role_runs(self.host)
 
     @cached_property
     def secrets(self) -> dict[str, list[str]]:
-        """The texts from a vault in this host's variables, and in those of the roles that have tuned it."""
+        """Return the texts from a vault in this host's variables, and in those of the roles that have tuned it."""
         secrets = {name: found for name in SPECS if name in self.variables and (found := self.secrets_in(name))}
         for name, texts in (pair for run in self.role_runs for pair in run["secrets"].items()):
             secrets[name] = list(dict.fromkeys([*secrets.get(name, ()), *texts]))
@@ -109,19 +112,21 @@ class Session(HostTask):
 
     @cached_property
     def run(self) -> RunState:
+        """Return the state that all hosts of this run share."""
         return self.scratch.run()
 
     @property
     def playbook(self) -> str:
-        """The collection's playbook that is under way. Empty in a user's own play."""
+        """Return the name of the collection's playbook that is under way. Empty in a user's own play."""
         return "" if self.run["ended"] else self.run["playbook"]
 
     @cached_property
     def outcome(self) -> Outcome:
+        """Return what the steps of this run have found and done on this host."""
         return self.scratch.outcome(self.host)
 
     def announce(self, text: str) -> None:
-        """Say what a long step is waiting for."""
+        """Print a line about this host at once, such as what a long step is waiting for."""
         self.say(f"{self.host}: {text}")
 
     def fail(self, reason: str) -> None:
@@ -151,58 +156,51 @@ class Session(HostTask):
         self.result["changed"] = True
 
     def warn(self, text: str) -> None:
-        """Print a warning. At once, and again at the end."""
+        """Print a warning about this host at once, and keep it for the end of the run."""
         self.announce(f"warning: {text}")
         self.outcome["text"]["warnings"].append(text)
 
     def task_file(self, variable: str) -> str:
-        """The absolute path of a task file of the user's, or nothing if the variable is unset."""
-        name = self.options[variable]
-        path = name and os.path.abspath(self.find_file(name))
-        if path and not os.path.isfile(path):
-            raise refuse(
-                variable,
-                name,
-                "the controller has no such file. Give its path from the working directory or the inventory.",
-            )
+        """Return the absolute path of the task file that a variable names, if any. Refuse a missing or broken file."""
+        if not (name := self.options[variable]):
+            return ""
+        path: str = os.path.abspath(self.find_file(name))
+        if not os.path.isfile(path):
+            problem = "the controller has no such file. Give its path from the working directory or the inventory."
+            raise refuse(variable, name, problem)
         try:
-            if path:
-                self.load_tasks(path)
+            self.load_tasks(path)
         except RtError as error:
             raise refuse(variable, name, f"Ansible cannot use this file: {error}") from error
-        return str(path or "")
+        return path
+
+    def wanted_description(self) -> WantedParts:
+        """Return which costly parts of the machine's description the host has to read for this plan."""
+        options, domains = self.options, self.options["rt_domains"]
+        nears = [entry["near"] for entry in (options["rt_reserved"], *domains) if entry and entry["near"]]
+        passes_pci = any(one["xml"] or any(nic["pci"] or nic["sriov"] for nic in one["nics"]) for one in domains)
+        pins_devices = any(pin["device"] for pin in options["rt_irq_pins"])
+        return WantedParts(
+            domains=self.machine_kind == "hypervisor" or bool(domains),
+            cache_levels=sorted({share["level"] for entry in domains for share in entry["cachetune"]}),
+            pci_devices=bool(options["rt_sriov"]) or any(":" in near for near in nears) or passes_pci,
+            interfaces=bool(options["rt_network_interfaces"] or nears) or pins_devices,
+            other_writers=self.check_mode or self.step.finds_other_writers,
+            boot=loader_choice(options),
+        )
 
     def write_report(self, name: str, document: Mapping[str, object]) -> None:
+        """Write a JSON report into the host's folder of reports, with secrets masked."""
         write_report(self.folder / name, hide_in_report(document, self.secrets), self.check_mode)
 
     def withdraw_report(self, name: str) -> None:
+        """Delete one of the host's reports, except in check mode."""
         if not self.check_mode:
             (self.folder / name).unlink(missing_ok=True)
 
-    def wanted_description(self) -> WantedParts:
-        nears = [
-            one["near"] for one in (self.options["rt_reserved"], *self.options["rt_domains"]) if one and one["near"]
-        ]
-        return WantedParts(
-            domains=self.machine_kind == "hypervisor" or bool(self.options["rt_domains"]),
-            cache_levels=sorted(
-                {share["level"] for entry in self.options["rt_domains"] for share in entry["cachetune"]}
-            ),
-            pci_devices=bool(self.options["rt_sriov"])
-            or any(":" in near for near in nears)
-            or any(
-                entry["xml"] or any(nic["pci"] or nic["sriov"] for nic in entry["nics"])
-                for entry in self.options["rt_domains"]
-            ),
-            interfaces=bool(self.options["rt_network_interfaces"] or nears)
-            or any(pin["device"] for pin in self.options["rt_irq_pins"]),
-            other_writers=self.check_mode or self.step.finds_other_writers,
-            boot=loader_choice(self.options),
-        )
-
     @cached_property
     def dump(self) -> Dump:
-        """The machine in rt_sysroot."""
+        """Open the copy of a machine that rt_sysroot names."""
         return sysroot.open_dump(self.options["rt_sysroot"], self.find_file, self.scratch)
 
     def read_dump(self) -> Description:
@@ -210,7 +208,10 @@ class Session(HostTask):
         return sysroot.describe_dump(self.options["rt_sysroot"], self.dump, self.wanted_description())
 
     def try_ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
-        """Send one request to the host's engine. `context` overrides fields of the engine's Context."""
+        """Send a request to the host's engine, and return the reply, even one with an error.
+
+        `context` overrides fields of the engine's Context.
+        """
         options = self.options
         context = context or {}
         acting = context.get("mode") != "audit"
@@ -251,6 +252,7 @@ class Session(HostTask):
         return reply
 
     def ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
+        """Send a request to the host's engine, and return the reply. Raise RtError if it has an error."""
         reply = self.try_ask(do, context, **details)
         if "error" in reply:
             raise RtError(reply["error"])

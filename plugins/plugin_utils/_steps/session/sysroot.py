@@ -20,6 +20,7 @@ _ADVICE = "Give the archive that the playbook capture writes, or a folder with a
 
 
 def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> Dump:
+    """Open the folder or the capture's archive that rt_sysroot names, or refuse it."""
     path = os.path.abspath(find_file(given))
     try:
         if not os.path.isfile(path):
@@ -32,6 +33,7 @@ def open_dump(given: str, find_file: Callable[[str], str], scratch: Scratch) -> 
 
 
 def describe_dump(given: str, machine: Dump, wanted: WantedParts) -> Description:
+    """Return the description of the machine in rt_sysroot, or refuse a copy that cannot be read."""
     try:
         seen = describe(Context(machine), {**wanted, "domains": True, "interfaces": True, "other_writers": True})
         unit = machine.read("/etc/systemd/system/quietcore.service") or ""
@@ -48,7 +50,7 @@ def describe_dump(given: str, machine: Dump, wanted: WantedParts) -> Description
 
 
 def stand_in(other: Description, container: Description) -> None:
-    """Give a container's description the hardware and the kernel of another machine. Its software stays its own."""
+    """Put another machine's hardware and kernel into a container's description, and keep its own software."""
     own = container["machine"]
     container["machine"] = {
         **other["machine"],
@@ -64,8 +66,9 @@ def stand_in(other: Description, container: Description) -> None:
     }
     libvirt = container["virtualisation"]
     domains = other["virtualisation"]["domains"]
-    for summary in domains.values() if libvirt["emulated"] else ():
-        summary["type"] = "qemu"
+    if libvirt["emulated"]:
+        for summary in domains.values():
+            summary["type"] = "qemu"
     container["virtualisation"] = {
         **other["virtualisation"],
         "emulated": libvirt["emulated"],

@@ -22,12 +22,14 @@ GROUPS: dict[str, MachineKind] = {"rt_guests": "guest", "rt_hypervisors": "hyper
 
 
 def report_dir_from(given: object) -> Path:
+    """Return the absolute path of the folder of reports, from rt_report_dir's value or the default."""
     # ansible-runner and AWX bring only their artifacts folder back from a remote worker.
     default = os.path.join(os.environ.get("AWX_ISOLATED_DATA_DIR", ""), "rt-reports")
     return Path(os.path.abspath(os.path.expanduser(str(given or default))))
 
 
 def _no_connection(_request: object) -> NoReturn:
+    """Raise RtError. It stands for the host's connection in a step that has none."""
     raise RtError("this step runs on the controller alone.")
 
 
@@ -63,22 +65,21 @@ class HostTask:
 
     @property
     def host(self) -> str:
+        """Return the host's name in the inventory."""
         return str(self.variables["inventory_hostname"])
 
     @cached_property
     def report_dir(self) -> Path:
-        """The folder of reports.
-
-        Read by itself, so that a mistake in another variable cannot keep an old report alive.
-        """
+        """Return the folder of reports. No other variable is read, so a mistake in one cannot keep an old report."""
         return report_dir_from(self.render("rt_report_dir") if "rt_report_dir" in self.variables else None)
 
     @property
     def folder(self) -> Path:
+        """Return this host's own folder of reports."""
         return host_folder(self.report_dir, self.host)
 
     @property
     def machine_kind(self) -> MachineKind | None:
-        """Whether this is a host, a hypervisor or a guest. None where neither the role nor the inventory says."""
+        """Return whether this is a host, a hypervisor or a guest. None where neither role nor inventory says."""
         by_group = (kind for group, kind in GROUPS.items() if group in self.variables.get("group_names", ()))
         return self.arguments.get("machine") or next(by_group, None)

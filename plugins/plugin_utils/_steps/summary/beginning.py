@@ -25,10 +25,12 @@ HALF_WAY = (
 
 
 def _named_playbook(session: Session) -> str:
+    """Return the name of the collection's playbook that this task is in. Empty in a user's own play."""
     return str(session.variables.get("__rt_playbook") or "")
 
 
 def hosts_of_run(session: Session) -> list[str]:
+    """Return the play's hosts that are in one of our groups, in the inventory's order."""
     groups = session.variables["groups"]
     playing = session.variables["ansible_play_hosts_all"]
     ours = {host for group in GROUPS for host in groups.get(group, [])}.intersection(playing)
@@ -36,10 +38,7 @@ def hosts_of_run(session: Session) -> list[str]:
 
 
 def report_dirs(session: Session, hosts: list[str]) -> dict[str, list[str]]:
-    """Each folder of reports, with its hosts.
-
-    Should hosts differ in rt_report_dir, each folder gets the summary, so that none keeps an old one.
-    """
+    """Return each folder of reports with its hosts. Each folder gets the summary, so that none keeps an old one."""
 
     def in_inventory(host: str) -> Path:
         try:
@@ -61,6 +60,7 @@ def report_dirs(session: Session, hosts: list[str]) -> dict[str, list[str]]:
 
 
 def withdraw_reports(session: Session, folder: Path, hosts: list[str]) -> None:
+    """Delete the last summary and the hosts' reports that this playbook writes, so that no old pass stands."""
     playbook = _named_playbook(session)
     if session.check_mode:
         return
@@ -76,10 +76,7 @@ def withdraw_reports(session: Session, folder: Path, hosts: list[str]) -> None:
 
 
 def open_run(session: Session) -> RunState:
-    """Start the record of a run.
-
-    Old reports go first, so that a run that is cut short leaves none that says it passed.
-    """
+    """Store a new run's state, and withdraw the old reports, so that a run that is cut short leaves no pass."""
     hosts = hosts_of_run(session)
     folders = report_dirs(session, hosts)
     run = RunState(
@@ -92,6 +89,7 @@ def open_run(session: Session) -> RunState:
 
 
 def write_summary(session: Session, run: RunState, outcomes: Outcomes) -> dict[str, Any]:
+    """Write summary.json and the JUnit file into each folder of reports, and return the summary."""
     document = fleet.summary_of(run["playbook"], outcomes)
     for folder in map(Path, run["report_dirs"]):
         if write_report(folder / SUMMARY, document, session.check_mode):
@@ -111,6 +109,7 @@ def begin(session: Session) -> None:
 
 
 def require_beginning(session: Session) -> None:
+    """Refuse to go on if the playbook's first task was left out, or if rt_prometheus_dir is wrong."""
     if _named_playbook(session) not in ("", session.playbook):
         withdraw_reports(session, session.report_dir, [session.host])
         raise RtError(HALF_WAY)

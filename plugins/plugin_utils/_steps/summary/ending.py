@@ -21,11 +21,12 @@ from .beginning import HALF_WAY, open_run, withdraw_reports, write_summary
 
 
 def note_failure(session: Session) -> None:
+    """Record the message of the task that Ansible is rescuing as the host's error."""
     session.outcome["error"] = session.rescued_failure()
 
 
 def report(session: Session) -> None:
-    """Print a host's outcome. After a role in a user's own play. What another host has just said is not said again."""
+    """Print a host's outcome after a role in a user's own play, or name an earlier host that had the same lines."""
     outcome = session.outcome
     if outcome["skipped"] or not outcome["action"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"] or "nothing was done")
@@ -64,7 +65,7 @@ def _write_host_reports(session: Session, run: RunState, outcomes: Outcomes) -> 
 
 
 def summary(session: Session) -> None:
-    """Give the verdicts, and write the reports for all hosts. Run once."""
+    """Give every host its verdict, write the reports, and print the run's summary. Run once."""
     run = session.run if session.playbook else open_run(session)
     outcomes = {host: session.scratch.outcome(host) for host in run["members"]}
     for host, outcome in outcomes.items():

@@ -16,10 +16,7 @@ from .beginning import hosts_of_run, report_dirs
 
 
 def page(session: Session) -> None:
-    """Write report.html.
-
-    For the role in a user's own play. A host that failed before it came to the role keeps no old pass.
-    """
+    """Write report.html after rt_verify in a user's own play. A host that failed before the role keeps no old pass."""
     # The role has withdrawn the page, so one that stands was written by another host of this task.
     is_written = "__rt_verify_announced" in session.variables and reports.has_page(session.report_dir)
     if session.check_mode or is_written or not session.selected("rt_verify"):

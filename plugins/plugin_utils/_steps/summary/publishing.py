@@ -14,6 +14,7 @@ from ..session.session import Session, UnreachableError
 
 
 def metrics_folder(session: Session) -> str:
+    """Return the folder in rt_prometheus_dir, or an empty string if it is unset. Refuse a relative path."""
     folder = str(session.render("rt_prometheus_dir") or "").strip() if "rt_prometheus_dir" in session.variables else ""
     if folder and not folder.startswith("/"):
         raise refuse("rt_prometheus_dir", folder, "give the absolute path of a folder on the host.")
@@ -21,6 +22,7 @@ def metrics_folder(session: Session) -> str:
 
 
 def _send_metrics(session: Session, folder: str, passed: bool | None, stale: dict[str, list[str]]) -> None:
+    """Write this playbook's file of metrics on the host, and remove the `stale` gauges from other playbooks' files."""
     paths = {name: f"{folder.rstrip('/')}/quietcore_{name}.prom" for name in PUBLISHING}
     text = metrics(session.playbook, session.outcome, passed=passed, now=time.time())
     outdated = {paths[name]: gauges for name, gauges in stale.items()}

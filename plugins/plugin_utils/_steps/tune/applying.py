@@ -24,6 +24,7 @@ _ROUNDS = 3
 
 
 def has_drift(rows: list[Row], later: Sequence[str]) -> bool:
+    """Return whether any setting has drifted, apart from those of the concerns in `later`."""
     return any(row["state"] == DRIFT and row["concern"] not in later for row in rows)
 
 
@@ -34,7 +35,7 @@ def converge(
     hold_guests: bool = False,
     reboot_follows: bool = False,
 ) -> bool:
-    """Plan and apply until the host has its plan. True if the host is still in its turn of an earlier rollout."""
+    """Plan and apply until the host has its plan. Return whether it is still in its turn of an earlier rollout."""
     concerns = session.outcome["concerns"]
     seen = seen or planning.survey(session, concerns)
     # In a rollout, the trial is kept only at the end of the host's turn.
@@ -46,9 +47,8 @@ def converge(
     rows = planning.stored_rows(seen, wanted)
     changes = list[Row]()
     if rows is None or has_drift(rows, later) or (on_its_own and seen.get("trial") == "held"):
-        for attempt in range(_ROUNDS):
-            if not attempt:
-                announce_long_changes(session, seen, wanted, later=later)
+        announce_long_changes(session, seen, wanted, later=later)
+        for _round in range(_ROUNDS):
             reply = apply(session, wanted.concerns, changes, later=later, context={"hold_guests": hold_guests})
             applied = wanted
             rows = reply["rows"]
@@ -56,14 +56,13 @@ def converge(
             if wanted.concerns == applied.concerns:
                 break
         else:
-            raise _unsettled(applied.concerns, wanted.concerns)
+            raise _unsettled_error(applied.concerns, wanted.concerns)
     elif seen["unconfirmed"] and "network" in concerns:
         confirm_network(session)
     if seen["guests_to_restart"]:
         restart_stopped_guests(session, rows or [], reboot_follows)
     if not changes and not planning.is_stored(seen, wanted):
-        session.outcome["changed"].append("the stored plan")
-        session.result["changed"] = True
+        session.note_change("the stored plan")
     planning.finish(session, wanted, rows or [], changes=changes)
     if on_its_own and seen.get("trial") == "running" and not seen["in_turn"]:
         trial.keep(session)
@@ -72,7 +71,7 @@ def converge(
     return bool(seen["in_turn"])
 
 
-def _unsettled(applied: Mapping[str, Plan], wanted: Mapping[str, Plan]) -> RtError:
+def _unsettled_error(applied: Mapping[str, Plan], wanted: Mapping[str, Plan]) -> RtError:
     """Return the error for a plan that changes each time it is applied, with the settings that still differ."""
     before, after = ([one for plan in plans.values() for one in plan["settings"]] for plans in (applied, wanted))
     moving = summarise(dict.fromkeys(one["target"] for one in before + after if (one in before) != (one in after)))
@@ -103,15 +102,15 @@ def apply(
             undo_seconds=session.options["rt_network_undo_timeout"],
         )
     except UnreachableError as error:
-        raise UnreachableError(
-            f"{error} {_undone(session)}" if session.options["rt_network_interfaces"] else str(error)
-        ) from error
+        if not session.options["rt_network_interfaces"]:
+            raise
+        raise UnreachableError(f"{error} {_undo_notice(session)}") from error
     changes += [row for row in reply.get("rows", []) if row["changed"]]
     note_rows(session.outcome, reply.get("rows", []))
     if changes:
         session.result["changed"] = True
     if "error" in reply:
-        failure = RtError(f"{reply['error']} {_undone(session)}" if reply.get("unconfirmed") else reply["error"])
+        failure = RtError(f"{reply['error']} {_undo_notice(session)}" if reply.get("unconfirmed") else reply["error"])
         if session.outcome["action"] == "revert" and session.outcome["host"]["has_libvirt"]:
             with starting_guests_on_failure(session, session.try_ask("guests", step="list")):
                 raise failure
@@ -121,19 +120,17 @@ def apply(
     return reply
 
 
-def _undone(session: Session) -> str:
+def _undo_notice(session: Session) -> str:
+    """Return the sentence that says when an unconfirmed network change undoes itself."""
     return f"Any network change of this run undoes itself after {session.options['rt_network_undo_timeout']} s."
 
 
 def confirm_network(session: Session) -> None:
-    """Tell the host to keep a network change.
-
-    That this request arrives is the proof that the change has not cut us off.
-    """
+    """Tell the host to keep a network change. That the request arrives proves that we are not cut off."""
     try:
         in_time = session.ask("confirm")["in_time"]
     except UnreachableError as error:
-        raise UnreachableError(f"{error} {_undone(session)}") from error
+        raise UnreachableError(f"{error} {_undo_notice(session)}") from error
     if not in_time:
         raise RtError(
             f"the network change cut the controller off for {session.options['rt_network_undo_timeout']} s, and was "

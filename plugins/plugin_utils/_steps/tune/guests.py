@@ -15,10 +15,7 @@ from .reboots import may_reboot
 
 
 def restart_stopped_guests(session: Session, rows: list[Row], reboot_follows: bool) -> None:
-    """Start the guests that are still down.
-
-    Those that an earlier run shut down. They wait for a reboot that would only shut them down again.
-    """
+    """Start the guests that an earlier run shut down, unless a reboot in this run would shut them down again."""
     consent = may_reboot(session) and session.options["rt_allow_guest_restart"] and not session.is_local
     session.outcome["rollout"]["guests_down"] = True
     if not (reboot_follows and consent and waiting_for(rows, "reboot")):
@@ -44,17 +41,17 @@ def starting_guests_on_failure(session: Session, seen: Reply) -> Iterator[None]:
 
 
 def changing_domains(session: Session, rows: list[Row]) -> list[str]:
-    """Those to change while the host's reboot has them shut down.
+    """Return the names of the domains to redefine while the host's reboot has them shut down.
 
-    None with a gate in the rollout, which measures the isolated CPUs before guests move onto them.
+    With rt_reboot_verify there are none: the isolated CPUs are measured before guests move onto them.
     """
     if session.outcome["action"] != "tune" or session.options["rt_reboot_verify"]:
         return []
-    behind = (row for row in not_live(rows) if row["kind"] == "domain" and row["needs"] != "restart")
-    return [row["target"].removeprefix("domain ") for row in behind]
+    return [row["name"] for row in not_live(rows) if row["kind"] == "domain" and row["needs"] != "restart"]
 
 
 def start_guests(session: Session, changing: Sequence[str] = ()) -> None:
+    """Start the guests that we have shut down. The domains in `changing` are redefined first."""
     outcome = session.outcome
     if outcome["rollout"]["guests_down"]:
         reply = session.try_ask("guests", step="start", changing=list(changing))

@@ -10,6 +10,7 @@ from ..session.session import Session
 
 
 def _long_changes(session: Session, seen: Reply, plan: HostPlan, *, later: Sequence[str]) -> Iterator[str]:
+    """Yield a phrase for each planned change that can take minutes, such as installing a kernel."""
     settings = [one for concern, part in plan.concerns.items() if concern not in later for one in part["settings"]]
     kernel = seen["machine"]["kernel"]
     virtualisation = seen["virtualisation"]
@@ -29,5 +30,6 @@ def _long_changes(session: Session, seen: Reply, plan: HostPlan, *, later: Seque
 
 
 def announce_long_changes(session: Session, seen: Reply, plan: HostPlan, *, later: Sequence[str]) -> None:
+    """Print the planned changes that can take minutes, before they are applied."""
     if work := list(dict.fromkeys(_long_changes(session, seen, plan, later=later))):
         session.announce(f"{'; '.join(work)}. This can take some minutes.")

@@ -13,10 +13,7 @@ IN_TURN = "in-turn"
 
 
 def check_rollout(session: Session) -> None:
-    """Check the variables of a rollout.
-
-    The rollout's variables are used late, and a mistake in them must stop the first write.
-    """
+    """Check the variables of a rollout. They are used late, and a mistake in them must stop the first write."""
     options = session.options
     batch_size(options["rt_serial"], 1)
     within("rt_max_reboots", options["rt_max_reboots"] or 0, low=0, high=10**6)
@@ -32,37 +29,35 @@ def check_rollout(session: Session) -> None:
 
 
 def may_reboot(session: Session) -> bool:
+    """Return whether rt_allow_reboot and the tags allow a reboot, outside check mode."""
     return bool(session.options["rt_allow_reboot"] and session.selected("rt_reboot") and not session.check_mode)
 
 
 def decide_reboot(session: Session, in_turn: bool) -> None:
-    """Note whether the host takes part in the rollout.
+    """Make the host due for the rollout if it needs a reboot and may have one. Otherwise warn where it helps.
 
     A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for.
     """
     outcome = session.outcome
     options = session.options
+    warn = outcome["text"]["warnings"].append
     allowed = may_reboot(session)
     needed = bool(waiting_for(outcome["rows"], "reboot"))
     if not in_turn and not session.check_mode:
         (session.folder / IN_TURN).unlink(missing_ok=True)
     if in_turn and not allowed:
-        outcome["text"]["warnings"].append(
-            "an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true"
-        )
+        warn("an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true")
     if not allowed or not (needed or in_turn):
         return
     if needed and session.is_local:
-        outcome["text"]["warnings"].append(
-            "not rebooted: this run is on the host itself, as with ansible-pull. Reboot it yourself"
-        )
+        warn("not rebooted: this run is on the host itself, as with ansible-pull. Reboot it yourself")
     elif (
         needed
         and outcome["host"]["has_libvirt"]
         and not options["rt_allow_guest_restart"]
         and (running := session.ask("guests", step="list")["running"])
     ):
-        outcome["text"]["warnings"].append(
+        warn(
             f"not rebooted under the running domain {', '.join(running)}: "
             "that needs -e rt_allow_guest_restart=true as well"
         )

@@ -15,6 +15,7 @@ from . import applying, guests, reboots
 
 
 def revert(session: Session) -> None:
+    """Put back what the host had before it was tuned, and decide on its reboot. Check mode only reports."""
     outcome = session.outcome
     if not (session.options["rt_revert_confirm"] or session.check_mode):
         raise RtError(
@@ -50,7 +51,7 @@ def revert(session: Session) -> None:
 
 
 def put_back(session: Session, context: ContextFields | None = None) -> bool:
-    """Revert the chosen concerns. True if the host is still in its turn of an earlier rollout."""
+    """Revert the chosen concerns on the host. Return whether it is still in its turn of an earlier rollout."""
     changes: list[Row] = []
     rebooted = session.outcome["rollout"]["rebooted"]
     # What still needs something keeps its record, and so is found again.

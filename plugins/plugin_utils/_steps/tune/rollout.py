@@ -18,10 +18,7 @@ from . import applying, guests, reboots, revert, trial
 
 
 def queue(session: Session) -> None:
-    """Sort the hosts into batches.
-
-    Run once, for all hosts that are due. Batches carry on from those of earlier plays.
-    """
+    """Sort the hosts that are due for a reboot into batches, after the batches of earlier plays. Run once."""
     hosts = list(session.variables["ansible_play_batch"])
     options = session.options
     run = session.run
@@ -42,7 +39,7 @@ def queue(session: Session) -> None:
 
 
 def _missing_hosts(session: Session) -> set[str]:
-    """Those of this run that cannot be reached, or that Ansible has dropped."""
+    """Return the hosts of this run that cannot be reached, or that Ansible has dropped."""
     playing = session.variables.get("ansible_play_hosts_all", [])
     dropped = set(playing).difference(session.variables.get("ansible_play_hosts", playing))
     return dropped.union(
@@ -51,9 +48,9 @@ def _missing_hosts(session: Session) -> set[str]:
 
 
 def line_up(session: Session) -> None:
-    """Refuse to reboot behind a host that was lost.
+    """Record which hosts reboot before this host, and refuse its reboot if an earlier host was lost.
 
-    A host that is lost in its turn cannot say so to the next run. So those behind it remember, and the reports.
+    A host that is lost in its turn cannot say so to the next run. So the hosts behind it remember, as do the reports.
     """
     outcome = session.outcome
     run = session.run
@@ -77,6 +74,7 @@ def line_up(session: Session) -> None:
 
 
 def take_turn(session: Session) -> None:
+    """Begin the host's turn in the rollout, unless the batch before has failed or its boot configuration is wrong."""
     run = session.run
     outcome = session.outcome
     options = session.options
@@ -103,11 +101,12 @@ def take_turn(session: Session) -> None:
 
 
 def _has_more_than_a_reboot(session: Session) -> bool:
+    """Return whether a turn also has drain tasks, undrain tasks or a latency gate."""
     return any(session.options[f"rt_reboot_{name}"] for name in ("drain_tasks", "undrain_tasks", "verify"))
 
 
 def _check_bootable(session: Session) -> None:
-    """Look at the whole stored plan, whichever concerns this run covers: half a boot change must not be booted."""
+    """Refuse to reboot if the kernel or boot settings differ from the stored plan, whatever this run's concerns."""
     rows = session.ask("compare", {"mode": "audit"})["rows"]
     if broken := [
         row for row in rows if row["concern"] in ("kernel", "boot") and row["state"] == DRIFT and not row["reverting"]
@@ -119,6 +118,7 @@ def _check_bootable(session: Session) -> None:
 
 
 def before_reboot(session: Session) -> None:
+    """Shut the guests down, set a trial boot's deadline, and return the options for Ansible's reboot task."""
     turn = session.outcome["rollout"]
     options = session.options
     if session.outcome["host"]["has_libvirt"]:
@@ -146,9 +146,9 @@ def before_reboot(session: Session) -> None:
 
 
 def after_reboot(session: Session) -> None:
-    """Check that the tuning is live.
+    """Apply the plan again after the reboot, fail if the tuning is still not live, and start the guests.
 
-    A new kernel has other knobs, so plan again. What is still pending now, no second reboot will fix.
+    A new kernel has other knobs, so the host is planned again. No second reboot would fix what is still pending.
     """
     outcome = session.outcome
     outcome["rollout"]["rebooted"] = True
@@ -175,6 +175,7 @@ def after_reboot(session: Session) -> None:
 
 
 def end_turn(session: Session) -> None:
+    """End the host's turn in the rollout: keep its trial boot, and let the next batch begin."""
     turn = session.outcome["rollout"]
     if turn["on_trial"] or turn["resumed"]:
         trial.keep(session)
@@ -186,10 +187,7 @@ def end_turn(session: Session) -> None:
 
 
 def abort_turn(session: Session) -> None:
-    """Stop the rollout, and start the host's guests again.
-
-    After any failure in a turn, as when the reboot is refused. A host that can still be reached runs as before.
-    """
+    """After a failure in a host's turn, cancel its trial's deadline, start its guests again, and fail the host."""
     outcome = session.outcome
     outcome["error"] = outcome["error"] or session.rescued_failure()
     with suppress(RtError):

@@ -9,10 +9,12 @@ from ..session.session import Session
 
 
 def clear_deadline(session: Session) -> None:
+    """Take off the timer that would make the host leave its trial boot."""
     session.ask("trial", step="clear_deadline")
 
 
 def arrive(session: Session) -> None:
+    """Tell the host that the controller has reached it after its trial boot. Raise if it fell back to its old entry."""
     if session.ask("trial", step="reached").get("trial") == "returned":
         raise RtError(
             "the trial boot failed, and the host has returned to its old entry by itself. With the new kernel or "
@@ -24,25 +26,20 @@ def arrive(session: Session) -> None:
 def keep(session: Session) -> None:
     """Make the trial the default boot entry. The host looks once more that all is live."""
     if session.ask("trial", step="keep")["kept"]:
-        session.outcome["changed"].append("the default boot entry")
-        session.result["changed"] = True
+        session.note_change("the default boot entry")
 
 
 def offer_again(session: Session, seen: Reply) -> None:
-    """Where this run may reboot but cannot, as under ansible-pull, have the host's next boot try once more."""
+    """Have the next boot retry an abandoned trial, where this run may reboot but cannot, as under ansible-pull."""
     if seen.get("trial") == "returned" and session.options["rt_allow_reboot"] and session.is_local:
         session.ask("trial", step="offer_again")
 
 
 def follow(session: Session, seen: Reply) -> None:
-    """Mend a trial's entries, stop a running trial's timer, or say that one was not kept.
-
-    For a tune that finds a trial which someone else has booted, or which an interrupted run has left.
-    """
+    """Deal with a trial boot that this run did not start: mend its entry, stop its timer, or warn that it failed."""
     if seen.get("trial_lacks_kernel"):
         seen["trial"] = session.ask("trial", step="mend")["trial"]
-        session.outcome["changed"].append("the trial boot's entry for a kernel that was removed")
-        session.result["changed"] = True
+        session.note_change("the trial boot's entry for a kernel that was removed")
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:
@@ -50,11 +47,7 @@ def follow(session: Session, seen: Reply) -> None:
 
 
 def clear_stale_timer(session: Session, seen: Reply) -> None:
-    """Take the timer off a trial that no play waits for.
-
-    A timer that is left from a reboot which never came would end the next boot, with nobody there to stop it.
-    """
+    """Take the timer off a trial boot whose reboot never came. It would end the next boot, with nobody there."""
     if seen.get("trial_timed") and not session.check_mode:
         clear_deadline(session)
-        session.outcome["changed"].append("the timer of an interrupted trial boot")
-        session.result["changed"] = True
+        session.note_change("the timer of an interrupted trial boot")

@@ -21,9 +21,9 @@ from .reboots import check_rollout, decide_reboot
 
 
 def tune(session: Session) -> None:
-    """Apply the settings that differ.
+    """Apply the settings that differ from the plan, and decide on a reboot.
 
-    Everything but the domains, which come after the host's reboot and the user's own tasks.
+    Domains are left to `tune_domains`, after the host's reboot and the user's own tasks.
     """
     outcome = session.outcome
     if not session.playbook:
@@ -61,10 +61,7 @@ def tune(session: Session) -> None:
 
 
 def _remember_variables(session: Session) -> None:
-    """Keep this role's variables for the roles after it.
-
-    Also where tags leave this role out: a later rt_verify still has to know its parameters.
-    """
+    """Store this role's variables for later roles. Even if tags leave it out, a later rt_verify needs them."""
     concerns = with_companions(planning.offered_concerns(session), session.options)
     # Only the latest role for a concern counts.
     earlier = [run for run in session.role_runs if not set(run["concerns"]) <= set(concerns)]
@@ -77,10 +74,7 @@ def _remember_variables(session: Session) -> None:
 
 
 def _check_later_steps(session: Session, seen: Reply) -> None:
-    """Check the variables of a measurement that is still to come.
-
-    What the measuring steps would refuse must stop the first write.
-    """
+    """Check the variables of a measurement later in this run, so that a mistake stops the first write."""
     if session.options["rt_reboot_verify"] or (session.playbook == "site" and session.selected("rt_verify")):
         inputs = planning.make_plan(session, seen, []).inputs
         # Guests that are yet to be created or moved change which CPUs are measured.
@@ -94,15 +88,13 @@ def _check_later_steps(session: Session, seen: Reply) -> None:
 
 
 def tune_domains(session: Session) -> None:
-    converge(
-        session,
-        later=[],
-        hold_guests=any(row["concern"] != "domain" for row in waiting_for(session.outcome["rows"], "reboot")),
-    )
+    """Apply the plan with its libvirt domains. New guests stay off while the host waits for a reboot."""
+    host_needs_reboot = any(row["concern"] != "domain" for row in waiting_for(session.outcome["rows"], "reboot"))
+    converge(session, later=[], hold_guests=host_needs_reboot)
 
 
 def pending(session: Session) -> None:
-    """Ask the host's own state whether it needs a reboot. No other variable is needed for that."""
+    """Find out from the host's stored plan whether it needs a reboot, and if so make it due for the rollout."""
     if not session.selected("rt_reboot"):
         session.outcome["skipped"] = planning.NOTHING_CHOSEN
         return

@@ -1,4 +1,4 @@
-"""Bringing a measurement's files home. No run is overwritten, or leaves its host before it is stored here."""
+"""Storing a measurement's files on the controller. No run is overwritten, or leaves its host before it is stored."""
 
 from __future__ import annotations
 
@@ -19,18 +19,19 @@ from ..._verify.limits import Limits
 from ..session.session import Session
 
 # A run as it was asked for, and what the host made of it.
-Pairs = list[tuple[Any, Any]]
+RunsWithOutput = list[tuple[Any, Any]]
 _TRACE_LIMIT_MIB = 512
 _TRACE_NAMES = {"ftrace": "trace.dat", "lttng": "ctf.tar.gz"}
 
 
 def own_format(options: Options) -> dict[str, Any]:
+    """Return the keys of rt_verify_custom that say how to read the output of the user's own tool."""
     own = options["rt_verify_custom"] or {}
     return {key: own.get(key) for key in ("pattern", "json_key", "unit")}
 
 
-def _write_raw(session: Session, folder: Path, pairs: Pairs, verdicts: list[gate.Judgement]) -> None:
-    """Write the tools' own output. Every name is made here: nothing that a host says decides where a file goes."""
+def _write_raw(session: Session, folder: Path, pairs: RunsWithOutput, verdicts: list[gate.Judgement]) -> None:
+    """Write each tool's raw output and trace into raw/. Nothing that a host says decides a file's name."""
     for (run, raw), verdict in zip(pairs, verdicts):
         stem = file_name(f"{run['tool']}-{run['scenario']}")[:200]
         names = []
@@ -40,12 +41,14 @@ def _write_raw(session: Session, folder: Path, pairs: Pairs, verdicts: list[gate
                 write_text(folder / "raw" / names[-1], hide_in_output(raw[key], session.secrets))
         if raw["trace"] and run["trace"]:
             names.append(_TRACE_NAMES[run["trace"]])
-            _fetch(session, folder / "raw" / names[-1])
+            _download_trace(session, folder / "raw" / names[-1])
         if verdict.entry:
             verdict.entry["files"] = names
 
 
-def _keep(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Judgement]) -> Path:
+def _save_run(
+    session: Session, document: latency.Document, pairs: RunsWithOutput, verdicts: list[gate.Judgement]
+) -> Path:
     """Keep a measurement and its raw output in a new folder, which appears whole and with the next sequence."""
     draft = session.folder / f".run-{uuid.uuid4().hex}"
     try:
@@ -74,9 +77,9 @@ def _write_history(host_folder: Path) -> list[str]:
     return [f"{path} held edits, or rows whose runs are gone. It is kept as {aside.name}"] if aside else []
 
 
-def store(session: Session, document: latency.Document, pairs: Pairs, verdicts: list[gate.Judgement]) -> Path:
+def store(session: Session, document: latency.Document, pairs: RunsWithOutput, verdicts: list[gate.Judgement]) -> Path:
     """Keep this attempt's measurement, and note its sequence so that a later failure can find it. Return its folder."""
-    folder = _keep(session, document, pairs=pairs, verdicts=verdicts)
+    folder = _save_run(session, document, pairs=pairs, verdicts=verdicts)
     measurement = session.scratch.measurement(session.host)
     measurement["header"] = {**measurement["header"], "sequence": document["sequence"]}
     session.scratch.put_measurement(session.host, measurement)
@@ -98,7 +101,7 @@ def revise(host_folder: Path, sequence: int, passed: bool | None, reason: str = 
 
 
 def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
-    """A finished run that was never collected, and can no longer be judged."""
+    """Store a finished measurement that was never collected, without a verdict, and clear it from the host."""
     request = leftover["request"]
     header = {"label": "default", **request.get("header", {})}
     its_format = header.pop("own_format", None) or own_format(session.options)
@@ -114,14 +117,15 @@ def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
         "max_us": latency.worst_of(runs),
         "runs": runs,
     }
-    folder = _keep(session, document, pairs=pairs, verdicts=verdicts)
+    folder = _save_run(session, document, pairs=pairs, verdicts=verdicts)
     session.ask("measure", step="clear", slot=OWN_SLOT)
     session.outcome["text"]["warnings"].append(
         f"the run that began at {request['began']} is not judged, because {leftover['why']}. It is kept in {folder}"
     )
 
 
-def _fetch(session: Session, path: Path) -> None:
+def _download_trace(session: Session, path: Path) -> None:
+    """Copy a measurement's trace from the host to `path` in chunks. Warn if it is cut off at the size limit."""
     with writing_in(path.parent), path.open("wb") as file:
         for offset in range(0, _TRACE_LIMIT_MIB * 2**20, CHUNK):
             reply = session.ask("measure", step="read", slot=OWN_SLOT, name=path.name, offset=offset)

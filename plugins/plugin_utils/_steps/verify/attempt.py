@@ -1,4 +1,4 @@
-"""Keeping a host's reports true while an attempt to measure or audit it is under way, and after that has failed."""
+"""Keeping a host's reports true while a measurement is under way, and after it has failed."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def hold(session: Session) -> None:
 
 
 def release(session: Session) -> None:
-    """Give a measurement the verdict that `hold` has kept back."""
+    """Restore a measurement's real verdict, after the user's tasks that follow it have ended well."""
     outcome = session.outcome
     if not outcome["evidence"]["held"]:
         return

@@ -40,21 +40,24 @@ ALL_RESERVED = (
 
 
 def measurement_of(session: Session) -> Measurement:
-    """What the measuring steps have found so far. Empty where nothing is to be measured."""
+    """Return what the measuring steps have stored for this host so far. Empty where nothing is to be measured."""
     return session.scratch.measurement(session.host)
 
 
 def measurement_with(session: Session, entry: str) -> Measurement:
+    """Return the host's stored measurement. Raise if it lacks the key `entry`, because a task was left out."""
     if entry not in (measurement := measurement_of(session)):
         raise RtError("not measured, because a task before this one was left out.")
     return measurement
 
 
 def update_measurement(session: Session, entries: Measurement) -> None:
+    """Add these keys to the host's stored measurement."""
     session.scratch.put_measurement(session.host, {**measurement_of(session), **entries})
 
 
 def _write_verdict(session: Session, reason: str, passed: bool | None = False) -> None:
+    """Write a latency.json that has a verdict and its reason but no figures, and set rt_result to match."""
     document = latency.blank(hide_in_refusal(reason, session.secrets), passed)
     session.outcome["result"].update({"passed": passed, "max_us": None})
     session.write_report(latency.REPORT, {**document, **measurement_of(session).get("header", {})})
@@ -62,6 +65,7 @@ def _write_verdict(session: Session, reason: str, passed: bool | None = False) -
 
 @contextmanager
 def reporting_failure(session: Session) -> Iterator[None]:
+    """Write any RtError of the block into latency.json as a failed verdict, and raise it again."""
     try:
         yield
     except RtError as error:
@@ -70,22 +74,22 @@ def reporting_failure(session: Session) -> Iterator[None]:
 
 
 def prepare(session: Session) -> None:
+    """Withdraw the host's last latency verdict and prepare a new measurement, unless tags leave rt_verify out."""
     # A rollout's gate is asked for by rt_reboot_verify, whatever the tags.
     if not session.outcome["rollout"]["verify_is_gate"] and not session.selected("rt_verify"):
         _note_left_out(session)
         return
     session.scratch.put_measurement(session.host, {})
-    session.outcome["evidence"]["measured"] = ""
-    session.outcome["evidence"]["unmeasured"] = None
-    session.outcome["evidence"]["assumed"] = []
+    session.outcome["evidence"].update({"measured": "", "unmeasured": None, "assumed": []})
     if not session.outcome["rollout"]["verify_is_gate"]:
         session.outcome["action"] = "verify"
     _write_verdict(session, attempt.UNFINISHED)
     with reporting_failure(session):
-        _prepare(session)
+        _prepare_or_import(session)
 
 
 def faults_of(rows: list[Row], as_audit: bool = False) -> list[str]:
+    """Return a line for each setting that is not live. A pending one that needs nothing counts only `as_audit`."""
     return [
         f"{'conflict' if row['conflict'] else row['state']}: {lines.describe(row)}"
         for row in not_live(rows)
@@ -94,7 +98,7 @@ def faults_of(rows: list[Row], as_audit: bool = False) -> list[str]:
 
 
 def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> Measurement:
-    """Checks every variable of a measurement, and writes nothing."""
+    """Check every variable of a measurement, and return its job, its helper hosts and its baseline. Write nothing."""
     limits = read_limits(session.options)
     check_labels(session.options)
     for name in ("before", "after"):
@@ -102,15 +106,14 @@ def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> M
     architecture = inputs.machine["architecture"]
     digests = {tool: hashlib.sha256(content).hexdigest() for tool, content in binaries(session, architecture).items()}
     job, helping = plan_measurement(inputs, limits, binaries=digests, address=_peer_address(session))
+    busy = format_cpus(cpus_left_to_services(inputs))
+    note = f"CPU {busy} is not measured, since rt_workload_services has it. See rt_verify_allow_busy"
     return Measurement(
         job=job,
-        helpers={role: {"host": _helper(session, role), "job": part} for role, part in helping.items()},
+        helpers={role: {"host": _helper_host(session, role), "job": part} for role, part in helping.items()},
         architecture=architecture,
         baseline=baseline_maxima(session, job["runs"], cpus_are_final),
-        notes=[
-            f"CPU {busy} is not measured, since rt_workload_services has it. See rt_verify_allow_busy"
-            for busy in filter(None, [format_cpus(cpus_left_to_services(inputs))])
-        ],
+        notes=[note] if busy else [],
     )
 
 
@@ -121,23 +124,27 @@ def _concerns_of_playbook(session: Session) -> list[str]:
     return planning.chosen_concerns(session) or with_companions(unskipped, session.options)
 
 
-def _prepare(session: Session) -> None:
+def _prepare_or_import(session: Session) -> None:
+    """Start the report's header, then prepare a live measurement or read the saved output in rt_verify_from."""
+    outcome = session.outcome
+    options = session.options
+    limit_us = outcome["evidence"]["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
+    header = {"label": options["rt_verify_label"], "limit_us": limit_us, "collection": collection_version()}
+    update_measurement(session, {"header": header})
+    if not options["rt_verify_from"]:
+        _prepare_live_run(session, header)
+    elif session.check_mode:
+        _not_measured(session, "this is check mode", excused=True)
+    else:
+        update_measurement(session, imported.read_measurement(session, header))
+        session.result["imported"] = outcome["evidence"]["imported"] = True
+
+
+def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
+    """Check that the host's tuning is live, and plan the measuring job. Note why, where it cannot be measured."""
     outcome = session.outcome
     options = session.options
     is_gate = outcome["rollout"]["verify_is_gate"]
-    outcome["evidence"]["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
-    header = {
-        "label": options["rt_verify_label"],
-        "limit_us": outcome["evidence"]["limit_us"],
-        "collection": collection_version(),
-    }
-    update_measurement(session, {"header": header})
-    if options["rt_verify_from"] and session.check_mode:
-        return _not_measured(session, "this is check mode", excused=True)
-    if options["rt_verify_from"]:
-        update_measurement(session, imported.read_measurement(session, header))
-        session.result["imported"] = outcome["evidence"]["imported"] = True
-        return None
     inventory.require_hypervisor(session, "measured")
     # In a rollout, the domains come after the gate.
     tuning = [concern for concern in planning.suitable_concerns(session) if not (is_gate and concern == "domain")]
@@ -181,7 +188,7 @@ def _prepare(session: Session) -> None:
 
 
 def _peer_address(session: Session) -> str:
-    """The address that a round trip or traffic goes to.
+    """Return the address of rt_verify_peer for a round trip or traffic, or an empty string if none is needed.
 
     Traffic goes only to a host of the inventory, which checks that the address is its own.
     """
@@ -193,7 +200,8 @@ def _peer_address(session: Session) -> str:
     return peer_address(session.options, session.variable_of(peer, "ansible_host") or peer)
 
 
-def _helper(session: Session, role: str) -> str:
+def _helper_host(session: Session, role: str) -> str:
+    """Return the inventory name of the host that helps the measurement in a role: the peer, or the hypervisor."""
     if role == "peer":
         return str(session.options["rt_verify_peer"])
     if entry := inventory.domain_entry_of(session):
@@ -204,7 +212,7 @@ def _helper(session: Session, role: str) -> str:
 
 
 def _not_measured(session: Session, why: str, excused: bool = False, guests: list[str] | None = None) -> None:
-    """Note why the host is not measured.
+    """Record why the host is not measured, and raise if nothing excuses that and no summary will judge it.
 
     A playbook's summary decides whether that fails. A role or a rollout has none, and cannot wait for guests.
     """
@@ -218,10 +226,7 @@ def _not_measured(session: Session, why: str, excused: bool = False, guests: lis
 
 
 def _note_left_out(session: Session) -> None:
-    """Note that tags have left the measurement out.
-
-    In a playbook, a host with neither this record nor a measurement fails.
-    """
+    """Record that tags have left the measurement out. In a playbook, an unmeasured host without this record fails."""
     outcome = session.outcome
     reason = "--tags or --skip-tags leaves out rt_verify"
     session.result.update(skipped=True, skip_reason=reason)
@@ -234,6 +239,7 @@ def _note_left_out(session: Session) -> None:
 
 
 def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], *, place: Details) -> dict[str, Any]:
+    """Start a measuring job on a host, or find it running, and return the reply. Store any uncollected run first."""
     details: Details = {
         "step": "start",
         "job": job,
@@ -252,6 +258,7 @@ def start_job(session: Session, job: dict[str, Any], files: dict[str, bytes], *,
 
 
 def start(session: Session) -> None:
+    """Start the prepared measurement on the host, or find it again, and record when it began."""
     measurement = measurement_with(session, "job")
     header = {**measurement["header"], "own_format": archive.own_format(session.options)}
     with reporting_failure(session):
