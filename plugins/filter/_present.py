@@ -31,7 +31,7 @@ _value:
   type: str
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 
 def present(names: list[str], groups: Mapping[str, list[str]]) -> str:
@@ -41,5 +41,5 @@ def present(names: list[str], groups: Mapping[str, list[str]]) -> str:
 
 
 class FilterModule:
-    def filters(self) -> dict[str, Callable[..., object]]:
+    def filters(self) -> dict[str, object]:
         return {"_present": present}

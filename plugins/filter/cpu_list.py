@@ -31,7 +31,6 @@ _value:
   elements: int
 """
 
-from collections.abc import Callable
 
 from ..plugin_utils._cpu_filters import cpus_for
 
@@ -42,5 +41,5 @@ def cpu_list(value: object, last: int | str | None = None) -> list[int]:
 
 
 class FilterModule:
-    def filters(self) -> dict[str, Callable[..., object]]:
+    def filters(self) -> dict[str, object]:
         return {"cpu_list": cpu_list}

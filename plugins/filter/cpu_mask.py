@@ -32,7 +32,6 @@ _value:
   type: str
 """
 
-from collections.abc import Callable
 
 from ansible.errors import AnsibleFilterError
 
@@ -49,5 +48,5 @@ def cpu_mask(value: object, style: str = "hex") -> str:
 
 
 class FilterModule:
-    def filters(self) -> dict[str, Callable[..., object]]:
+    def filters(self) -> dict[str, object]:
         return {"cpu_mask": cpu_mask}

@@ -25,7 +25,6 @@ _value:
   type: str
 """
 
-from collections.abc import Callable
 
 from ..module_utils._machine.cpus import format_cpus
 from ..plugin_utils._cpu_filters import cpus_for
@@ -37,5 +36,5 @@ def cpu_ranges(value: object) -> str:
 
 
 class FilterModule:
-    def filters(self) -> dict[str, Callable[..., object]]:
+    def filters(self) -> dict[str, object]:
         return {"cpu_ranges": cpu_ranges}

@@ -43,7 +43,7 @@ _value:
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
@@ -92,5 +92,5 @@ def latency_result(
 
 
 class FilterModule:
-    def filters(self) -> dict[str, Callable[..., object]]:
+    def filters(self) -> dict[str, object]:
         return {"latency_result": latency_result}

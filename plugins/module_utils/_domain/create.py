@@ -99,10 +99,7 @@ def _backing_store(host: Host, disk: str) -> str:
 
 
 def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Document:
-    """Return the domain XML of a new guest, without defining the guest.
-
-    virt-install only writes the XML, so that the guest can be tuned before it first starts.
-    """
+    """Return a new guest's domain XML without defining the guest, so that it can be tuned before it first starts."""
     disk, seed = map(host.path, disk_paths(name))
     printed = host.run(
         *["virt-install", f"--connect={uri}", f"--name={name}", f"--virt-type={source['type']}"],
@@ -116,11 +113,8 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
         # The first disk is the guest's own, and the second its seed.
         document.put("devices/disk/backingStore", _backing_store(host, disk))
     document.put("devices/interface", "".join(_interface_xml(nic) for nic in source["nics"] if not nic["pci"]))
-    hostdevs = (
-        element("hostdev", pci_source(nic["pci"]), mode="subsystem", type="pci", managed="yes")
-        for nic in source["nics"]
-        if nic["pci"]
-    )
+    sources = [pci_source(nic["pci"]) for nic in source["nics"] if nic["pci"]]
+    hostdevs = (element("hostdev", xml, mode="subsystem", type="pci", managed="yes") for xml in sources)
     document.put("devices/hostdev", "".join(hostdevs))
     return document
 
@@ -144,8 +138,5 @@ def _interface_xml(nic: Mapping[str, Any]) -> str:
     inside += element("model", type="virtio") + (element("driver", queues=nic["queues"]) if nic["queues"] else "")
     if nic["bridge"]:
         return element("interface", inside + element("source", bridge=nic["bridge"]), type="bridge")
-    return element(
-        "interface",
-        inside + element("source", type="unix", path=nic["vhost_user"], mode=nic["vhost_user_mode"]),
-        type="vhostuser",
-    )
+    socket = element("source", type="unix", path=nic["vhost_user"], mode=nic["vhost_user_mode"])
+    return element("interface", inside + socket, type="vhostuser")

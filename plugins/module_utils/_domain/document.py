@@ -78,11 +78,6 @@ def pci_address(node: Element) -> str:
     return "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)
 
 
-def _attribute(node: Element, name: str) -> str:
-    """Return an element's attribute. The name host_device stands for the PCI address that it passes through."""
-    return host_device(node) if name == "host_device" else node.getAttribute(name)
-
-
 def _parse_slot_value(value: str) -> list[Element]:
     return list(children(parse(f"<slot>{value}</slot>")))
 
@@ -146,7 +141,8 @@ class Document:
                 child
                 for parent in found
                 for child in children(parent)
-                if child.tagName == tag and (not name or _attribute(child, name) == value)
+                if child.tagName == tag
+                and (not name or value == (host_device(child) if name == "host_device" else child.getAttribute(name)))
             ]
         return found
 

@@ -44,10 +44,7 @@ def tune_domain(options: Tuning, check_mode: bool) -> dict[str, Any]:
 def _update_running_domain(
     hypervisor: Hypervisor, options: Tuning, check_mode: bool, changes: Changes
 ) -> tuple[bool, bool]:
-    """Re-pin or restart a running domain, as far as the options allow.
-
-    Returns whether the domain was disturbed, and whether it still needs a restart.
-    """
+    """Re-pin or restart a running domain if allowed. Returns whether it was disturbed, and still needs a restart."""
     name = options["name"]
     was_noted = start_if_noted(hypervisor, name, check_mode)
     live = hypervisor.live(name)

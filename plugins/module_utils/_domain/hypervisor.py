@@ -66,35 +66,34 @@ class Hypervisor:
     def has(self, name: str) -> bool:
         return name in self._domains
 
-    def _call(self, name: str, method: str, *arguments: object) -> Any:
-        """Call a libvirt method on the domain called `name`."""
+    def _call_domain(self, name: str, method: str, *arguments: object) -> Any:
         with self._explaining_errors(f"{method} domain {name}"):
             return getattr(self._domains[name], method)(*arguments)
 
     def is_running(self, name: str) -> bool:
-        return bool(self._call(name, "isActive"))
+        return bool(self._call_domain(name, "isActive"))
 
     def has_failed_to_start(self, name: str) -> bool:
         """Tell whether a domain is shut off because its last start failed, and not because someone stopped it."""
         failed = [self._libvirt.VIR_DOMAIN_SHUTOFF, self._libvirt.VIR_DOMAIN_SHUTOFF_FAILED]
-        return list(self._call(name, "state")) == failed
+        return list(self._call_domain(name, "state")) == failed
 
     def is_persistent(self, name: str) -> bool:
-        return bool(self._call(name, "isPersistent"))
+        return bool(self._call_domain(name, "isPersistent"))
 
     def autostart(self, name: str) -> bool:
-        return bool(self._call(name, "autostart"))
+        return bool(self._call_domain(name, "autostart"))
 
     def set_autostart(self, name: str, enabled: bool) -> None:
-        self._call(name, "setAutostart", int(enabled))
+        self._call_domain(name, "setAutostart", int(enabled))
 
     def stored(self, name: str) -> Document:
         """Return a domain's stored XML. It lacks the passwords, so it must not be defined again."""
-        return Document(self._call(name, "XMLDesc", self._libvirt.VIR_DOMAIN_XML_INACTIVE))
+        return Document(self._call_domain(name, "XMLDesc", self._libvirt.VIR_DOMAIN_XML_INACTIVE))
 
     def live(self, name: str) -> Document | None:
         """Return the XML of a domain as it runs now, or None if it is shut off."""
-        return Document(self._call(name, "XMLDesc", 0)) if self.is_running(name) else None
+        return Document(self._call_domain(name, "XMLDesc", 0)) if self.is_running(name) else None
 
     def define(self, document: Document) -> None:
         with self._explaining_errors(f"define domain {document.text('name')}"):
@@ -103,7 +102,7 @@ class Hypervisor:
 
     def _definition_with_passwords(self, name: str) -> Document:
         flags = self._libvirt.VIR_DOMAIN_XML_INACTIVE | self._libvirt.VIR_DOMAIN_XML_SECURE
-        return Document(self._call(name, "XMLDesc", flags))
+        return Document(self._call_domain(name, "XMLDesc", flags))
 
     def edit(self, name: str, slots: Mapping[str, str]) -> None:
         """Put new XML into slots of a domain's stored definition."""
@@ -115,10 +114,7 @@ class Hypervisor:
         self.define(document)
 
     def pin_live(self, name: str, slots: Mapping[str, str]) -> None:
-        """Move a running domain's threads to the CPUs that the pins in `slots` give.
-
-        QEMU's own threads go first, to be out of the way of a FIFO vCPU that takes their CPU.
-        """
+        """Re-pin a running domain's threads. QEMU's own go first, to make way for a FIFO vCPU that takes their CPU."""
         wanted = "".join(value for slot, value in slots.items() if can_pin_live(slot))
         pins = Document(element("domain", element("cputune", wanted)))
         for slot, (method, key) in _LIVE_PINS.items():
@@ -126,11 +122,11 @@ class Hypervisor:
                 cpus = set(cpuset(node.getAttribute("cpuset")))
                 cpumap = tuple(cpu in cpus for cpu in range(max(cpus) + 1))
                 which = [int(node.getAttribute(key))] if key else []
-                self._call(name, method, *which, cpumap, self._libvirt.VIR_DOMAIN_AFFECT_LIVE)
+                self._call_domain(name, method, *which, cpumap, self._libvirt.VIR_DOMAIN_AFFECT_LIVE)
 
     def start(self, name: str) -> None:
         try:
-            self._call(name, "create")
+            self._call_domain(name, "create")
         except RtError:
             # Autostart may have been quicker.
             if not self.is_running(name):
@@ -170,9 +166,9 @@ class Hypervisor:
 
     def _ask_to_stop(self, name: str) -> None:
         try:
-            self._call(name, "shutdown")
+            self._call_domain(name, "shutdown")
         except RtError:
-            state, _reason = self._call(name, "state")
+            state, _reason = self._call_domain(name, "state")
             if state == self._libvirt.VIR_DOMAIN_PAUSED:
                 raise RtError(f"domain {name} is paused, so it cannot shut down. Resume it, or stop it.") from None
             # Until its QEMU has ended, which takes seconds with a device, libvirt calls it active and yet refuses.

@@ -44,7 +44,6 @@ class Origin(TypedDict):
 
 
 def digest(content: str | bytes) -> str:
-    """Return the SHA-256 of `content`, in hexadecimal."""
     return hashlib.sha256(content if isinstance(content, bytes) else content.encode(errors="replace")).hexdigest()
 
 
@@ -71,13 +70,9 @@ def read_origin(host: Host, name: str, document: Document | None, xml: str | Non
         seed_without_passwords=[digest_without_passwords(content.decode(errors="replace")) for content in files],
         seed_is_binding=SEED_PUBLISHER.upper().encode() in image[_VOLUME : _VOLUME + _SECTOR].upper(),
         xml_digest=xml,
-        uefi=_boots_by_uefi(document) if document else None,
+        uefi=bool(document.find("os[firmware=efi]") or document.find("os/loader[type=pflash]")) if document else None,
         nics=list(_describe_nics(document)) if document else None,
     )
-
-
-def _boots_by_uefi(document: Document) -> bool:
-    return document.attribute("os", "firmware") == "efi" or bool(document.find("os/loader[type=pflash]"))
 
 
 def _read_first_bytes(host: Host, path: str, limit: int) -> bytes:

@@ -143,10 +143,7 @@ class Power:
     def _start_stopped(
         self, names: Collection[str], release: Collection[str], prepare: Callable[[str], None] = lambda _name: None
     ) -> str:
-        """Start the guests among `names` that we have shut down, and return a message about any failures.
-
-        The guests in `release` get their autostart back.
-        """
+        """Start the stopped guests among `names`, give autostart back to `release`, and return any error text."""
         hypervisor = self._hypervisor
         stopped = _read_stopped_guests(self._host)
         due = [name for name in stopped["start"] if name in names and hypervisor.has(name)]

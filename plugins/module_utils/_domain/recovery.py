@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .._errors import WRONG_SHAPE, RtError
@@ -76,33 +77,34 @@ def start_or_fall_back(
             remember({slot: (actual, stored.get(slot)) for slot, (actual, _value) in changes.items()})
         return bool(changes)
 
-    def start_with(slots: Mapping[str, str]) -> None:
-        """Store slots in the guest's definition, and start the guest if that changed anything."""
+    def store_and_start(slots: Mapping[str, str]) -> None:
         if store(slots):
             hypervisor.start(name)
 
     attempts: dict[str, Callable[[], None]] = {
-        "has its previous one back, and runs": lambda: start_with(past.slots_as_it_ran()),
+        "has its previous one back, and runs": lambda: store_and_start(past.slots_as_it_ran()),
         # Someone else's edit can be what fails, and that is not ours to take back.
         "runs as it did before, but only until it next stops: its definition has another change, which stays. "
         f"Correct that with virsh edit {name}": lambda: hypervisor.start_once(name, past.live),
         # The host may no longer have what the previous tuning needs, such as its huge pages.
-        "did not start with its previous one either. It runs untuned, as it was found": lambda: start_with(
+        "did not start with its previous one either. It runs untuned, as it was found": lambda: store_and_start(
             past.originals
         ),
     }
     for outcome, attempt in attempts.items():
-        if _succeeds(attempt) and hypervisor.is_running(name):
+        try:
+            attempt()
+        except RtError:
+            continue
+        if hypervisor.is_running(name):
             return f"domain {name} did not start with its new definition, and {outcome}. {reason}"
-    _succeeds(lambda: store(untouched))
+    with suppress(RtError):
+        store(untouched)
     raise RtError(reason)
 
 
 def restart_unrecorded(hypervisor: Hypervisor, name: str, past: Past, seconds: int) -> None:
-    """Shut a guest down and start it, for the rt_domain module.
-
-    That module keeps nothing on the host, so the note that the guest is owed a start goes into its own metadata.
-    """
+    """Restart a guest for the rt_domain module, which keeps no files: the guest's metadata notes the owed start."""
     note = json.dumps({"xml": str(past.live), "values": past.values})
     hypervisor.edit(name, {_NOTE: element("quietcore:stopped", html.escape(note), **{"xmlns:quietcore": _NAMESPACE})})
     if hypervisor.shut_down([name], seconds):
@@ -127,12 +129,3 @@ def start_if_noted(hypervisor: Hypervisor, name: str, check_mode: bool) -> bool:
         if fallback:
             raise RtError(fallback)
     return bool(text)
-
-
-def _succeeds(attempt: Callable[[], object]) -> bool:
-    """Call `attempt`, and tell whether it ended without an RtError."""
-    try:
-        attempt()
-    except RtError:
-        return False
-    return True

@@ -76,28 +76,24 @@ def summarise_domain(document: Document) -> Summary:
     try:
         return _summarise(document)
     except ValueError as error:
-        raise RtError(
-            "the XML's <vcpu>, <memory>, <page> or <address> is not a whole number with a known unit."
-        ) from error
+        problem = "the XML's <vcpu>, <memory>, <page> or <address> is not a whole number with a known unit."
+        raise RtError(problem) from error
 
 
 def _summarise(document: Document) -> Summary:
     """Build a domain's summary from its XML. A malformed number raises ValueError."""
     count = vcpu_count(document)
     page = document.attributes("memoryBacking/hugepages/page")
-    helpers = [
-        node.getAttribute("cpuset")
-        for tag in ("emulatorpin", "iothreadpin")
-        for node in document.find(f"cputune/{tag}")
-    ]
+    default_page_kib = 2048 * len(document.find("memoryBacking/hugepages"))
+    helper_pins = document.find("cputune/emulatorpin") + document.find("cputune/iothreadpin")
+    helpers = [node.getAttribute("cpuset") for node in helper_pins]
     pins = {node.getAttribute("vcpu"): node.getAttribute("cpuset") for node in document.find("cputune/vcpupin")}
     unpinned = document.attribute("vcpu", "cpuset")
 
-    def cpus_of(vcpus: Iterable[int]) -> set[int]:
-        """Return the host's CPUs that any of `vcpus` is pinned to."""
+    def pinned_cpus_of(vcpus: Iterable[int]) -> set[int]:
         return {cpu for listed in {pins.get(str(vcpu)) or unpinned for vcpu in vcpus} for cpu in cpuset(listed)}
 
-    running_vcpus = cpus_of(range(count))
+    running_vcpus = pinned_cpus_of(range(count))
     devices = list(_passed_devices(document))
     return {
         "type": document.root.getAttribute("type"),
@@ -106,13 +102,11 @@ def _summarise(document: Document) -> Summary:
         "vcpus": count,
         "memory_kib": to_bytes(document.text("memory") or "0", document.attribute("memory", "unit")) // 1024,
         "uses_memfd": document.attribute("memoryBacking/source", "type") == "memfd",
-        "page_kib": to_bytes(page["size"], page.get("unit", "")) // 1024
-        if page
-        else 2048 * len(document.find("memoryBacking/hugepages")),
+        "page_kib": to_bytes(page["size"], page.get("unit", "")) // 1024 if page else default_page_kib,
         "memory_nodes": cpuset(document.attribute("numatune/memory", "nodeset")),
         "cells": read_cells(document),
         "cpus": sorted(running_vcpus.union(cpuset(",".join(helpers)))),
-        "realtime_cpus": sorted(cpus_of(realtime_vcpus(document))),
+        "realtime_cpus": sorted(pinned_cpus_of(realtime_vcpus(document))),
         "vcpu_cpus": sorted(running_vcpus),
         "devices": sorted(one["address"] for one in devices),
         "nics": devices,

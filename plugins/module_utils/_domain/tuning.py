@@ -62,10 +62,7 @@ def _parse_vcpus(document: Document, option: str, value: object) -> list[int]:
 
 
 def check_starvation(document: Document) -> None:
-    """Refuse pins that put another thread on a real-time vCPU's CPU.
-
-    A FIFO vCPU that spins never lets another thread have its CPU, and that hangs the guest.
-    """
+    """Refuse pins that put another thread on a real-time vCPU's CPU: a spinning vCPU would hang the guest."""
     realtime = realtime_vcpus(document)
     owners = dict[int, int]()
     for vcpu in realtime:
@@ -183,10 +180,7 @@ def _hardware_slots(document: Document, tuning: Tuning) -> Slots:
 
 
 def needs_memfd(page_kib: int, *, has_2m_mount: bool) -> bool:
-    """Return whether huge pages of this size have no hugetlbfs mount, so that a guest must take them through a memfd.
-
-    Only the default size has a mount.
-    """
+    """Tell whether a guest needs a memfd for huge pages of this size: only the default size has a hugetlbfs mount."""
     return bool(page_kib) and not (page_kib == 2048 and has_2m_mount)
 
 
@@ -219,10 +213,7 @@ def _memory_slots(document: Document, tuning: Tuning) -> Slots:
 
 
 def _vf_slots(document: Document, tuning: Tuning) -> Slots:
-    """Yield the XML slots that give a domain its SR-IOV virtual functions from pools.
-
-    A VF that the domain has already keeps its other elements, such as its MAC and its address in the guest.
-    """
+    """Yield the XML slots for SR-IOV VFs from pools. A VF that the domain has keeps its MAC and other elements."""
     for nic in tuning.get("nics", ()):
         hostdev, interface = (f"devices/{tag}[host_device={nic['address']}]" for tag in ("hostdev", "interface"))
         source = pci_source(nic["address"], "pci")

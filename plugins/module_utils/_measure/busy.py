@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from .._errors import RtError
 from .._machine.cpus import format_cpus
@@ -10,7 +11,6 @@ from .._machine.host import Host
 from .._machine.threads import Thread, all_threads, allowed_cpus
 from .._machine.topology import online_cpus
 from .._settings.values import summarise
-from .model import Job
 from .tools.table import TOOLS
 
 
@@ -22,11 +22,8 @@ def _workloads(host: Host, cpus: set[int], housekeeping: set[int]) -> Iterator[t
             yield thread, allowed & cpus
 
 
-def priority_below_workloads(host: Host, job: Job) -> int | None:
-    """Return the highest priority that stays below the workloads on a job's CPUs, or None if the CPUs are free.
-
-    Raises if there are workloads and the job may not run beside them.
-    """
+def priority_below_workloads(host: Host, job: dict[str, Any]) -> int | None:
+    """Return the top priority below the workloads on a job's CPUs, or None on free CPUs. Raises without consent."""
     runs = job["runs"]
     cpus = {*job.get("claims", ()), *(cpu for run in runs for cpu in run["cpus"])}
     housekeeping = set(runs[0]["housekeeping"]) if runs else online_cpus(host) - cpus

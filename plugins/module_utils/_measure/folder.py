@@ -16,10 +16,7 @@ JOBS = f"{ORIGINALS}/measurement"
 
 
 class Folder:
-    """Where one job keeps its files on the host.
-
-    A host has one measurement of its own, and on a hypervisor a load for each guest that asks.
-    """
+    """The files of one job: the host's own measurement or, on a hypervisor, a load for a guest."""
 
     def __init__(self, host: Host, slot: str) -> None:
         self.host = host
@@ -38,18 +35,13 @@ class Folder:
             raise RtError(f"{self.path}/{name}.json is damaged. Delete that folder, and measure again.") from error
 
     def finished_runs(self) -> list[dict[str, Any]]:
-        """Return the job's runs that have ended.
-
-        Each is saved as it ends, so that a reboot or a kill in a later one does not take it along.
-        """
+        """Return the job's ended runs. Each is saved as it ends, to survive a reboot or a kill in a later run."""
         return list(takewhile(bool, (self.load(f"run-{index}") for index in count())))
 
     def save(self, name: str, document: Mapping[str, Any]) -> None:
-        """Write the job's file <name>.json."""
         self.host.replace(f"{self.path}/{name}.json", json.dumps(document), 0o600)
 
     def is_running(self) -> bool:
-        """Tell whether the job's runner still holds its lock."""
         if not self.host.exists(self.alive):
             return False
         with open(self.host.path(self.alive), "rb") as file:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections import Counter
 from contextlib import suppress
+from typing import Any
 
 from .._machine.devices.interrupts import fired, read_interrupts
 from .._machine.host import Host
 from .._machine.threads import all_threads
-from .model import Interference
 from .tools.result import ToolRun
 from .tools.table import TOOLS
 
@@ -31,20 +31,14 @@ class InterferenceSampler:
         return int((self._host.value(f"{folder}/schedstat") or "0").split()[0])
 
     def _smi_count(self) -> int | None:
-        """Return the number of system management interrupts since boot, or None if it cannot be read.
-
-        Only Intel's CPUs count them, and only the msr module shows it. An SMI stops every CPU.
-        """
+        """Return the SMIs since boot, or None without Intel's counter and the msr module. An SMI stops every CPU."""
         path = self._host.path(f"/dev/cpu/{self._run['housekeeping'][0]}/msr")
         with suppress(OSError), open(path, "rb", buffering=0) as msr:
             return int.from_bytes(os.pread(msr.fileno(), 8, _SMI_COUNT_MSR)[:4], "little")
         return None
 
     def sample(self, tool_process: int) -> None:
-        """Note which threads have run on the measured CPUs since the last sample.
-
-        Threads are sampled, so one that starts and ends between two looks is missed.
-        """
+        """Note which threads ran on the measured CPUs since the last call. A thread that came and went is missed."""
         times = {}
         for process, folder, thread in all_threads(self._host):
             before = self._times.get(thread.id, 0)
@@ -59,7 +53,7 @@ class InterferenceSampler:
         self._times = times
         self._ran = Counter(dict((+self._ran).most_common(_MOST_THREADS * len(self._run["cpus"]))))
 
-    def results(self) -> Interference:
+    def results(self) -> dict[str, Any]:
         """Return the interrupts, threads and SMIs that the measured CPUs have seen since the sampler was made."""
         interrupts = fired(self._interrupts, read_interrupts(self._host, self._run["cpus"]))
         threads = [

@@ -53,10 +53,7 @@ def answer(host: Host, request: Mapping[str, Any], program: bytes) -> Message:
 
 
 def end_all(host: Host) -> Message | None:
-    """Stop every measurement and load, for a revert, and return this host's uncollected results.
-
-    The results stay on the host until the controller has them.
-    """
+    """Stop all measurements and loads, for a revert. Returns uncollected results, which stay until they are cleared."""
     with lock(host):
         for slot in host.names(JOBS):
             if slot != OWN_SLOT:
@@ -74,10 +71,7 @@ def _wait_until(condition: Callable[[], object], failure: Callable[[], str]) -> 
 
 
 def _why_stale(folder: Folder, earlier: Message) -> str:
-    """Return why a finished measurement is too old to judge, or an empty string.
-
-    A measurement that a reboot cut short is not stale: it is reported as a failure.
-    """
+    """Return why a finished measurement is too old to judge, or an empty string. An unfinished one is never stale."""
     if not (result := folder.load("result")):
         return ""
     if earlier["boot_id"] != boot_id(folder.host):
@@ -121,7 +115,11 @@ def _start_job(folder: Folder, request: Mapping[str, Any], program: bytes) -> Me
         "request",
         {"job": job, "boot_id": boot_id(host), "began": began, "priority": priority, "header": request["header"]},
     )
-    _start_runner(folder, job["deadline_seconds"])
+    engine = engine_words(host, folder.program, f"--slot={folder.slot}")
+    properties = [f"RuntimeMaxSec={job['deadline_seconds']}", "LimitMEMLOCK=infinity", "KillMode=mixed"]
+    # Even if the runner is killed, its unit leaves no process or tracer behind.
+    properties.append(f"ExecStopPost={' '.join(engine)} tidy")
+    detach(host, f"measure-{folder.slot}", argv=[*engine, "measure"], log=folder.log, properties=properties)
     _wait_until(lambda: host.value(folder.alive), lambda: f"the measurement did not start: {host.read(folder.log)}")
     return {"installed": installed, "began": began, "resumed": False}
 
@@ -140,19 +138,6 @@ def _install_missing(host: Host, needs: dict[str, str]) -> list[str]:
             )
             raise RtError(f"this measurement needs {', '.join(missing)}{other_way}: {error}") from error
     return wanted
-
-
-def _start_runner(folder: Folder, deadline_seconds: int) -> None:
-    """Start the job's runner as a detached unit, which is ended after `deadline_seconds`."""
-    engine = engine_words(folder.host, folder.program, f"--slot={folder.slot}")
-    # Even if the runner is killed, its unit leaves no process or tracer behind.
-    properties = [
-        f"RuntimeMaxSec={deadline_seconds}",
-        "LimitMEMLOCK=infinity",
-        "KillMode=mixed",
-        f"ExecStopPost={' '.join(engine)} tidy",
-    ]
-    detach(folder.host, f"measure-{folder.slot}", argv=[*engine, "measure"], log=folder.log, properties=properties)
 
 
 def _wait(folder: Folder, seconds: float) -> Message:

@@ -1,4 +1,4 @@
-"""A measuring tool while it runs."""
+"""The processes of a measurement, tools and loads: starting them on their CPUs, following them and ending them."""
 
 from __future__ import annotations
 
@@ -9,14 +9,99 @@ import select
 import signal
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from .._errors import RtError
+from .._machine import cgroups
+from .._machine.cpus import format_cpus, kernel_cpus
+from .._machine.host import Host
+from .._machine.topology import CPU, online_cpus
 from .folder import Folder
-from .launch import end_process_group, launch
 from .tools.parsing import OUTPUT_LIMIT_MIB
 from .tools.result import Tool
+
+
+def is_confined(host: Host, cpus: Collection[int]) -> bool:
+    """Tell whether `cpus` all lie in our cpuset partition. A process that enters it has no other CPUs."""
+    return bool(cpus) and set(cpus) <= cgroups.partition_cpus(host)
+
+
+def launch(
+    folder: Folder, argv: list[str], cpus: Collection[int], priority: int, output: int
+) -> subprocess.Popen[bytes]:
+    """Start a tool or a load. With no `cpus` it inherits our CPUs, and with priority 0 it has the normal policy."""
+    host = folder.host
+    confined = is_confined(host, cpus) and host.can_start_units()
+    if confined:
+        # A scope keeps the process's id, and this one ends with the runner's own unit.
+        own_unit = os.path.basename(host.value("/proc/self/cgroup") or "")
+        scope = ["--scope", "--quiet", "--collect", f"--slice={cgroups.SLICE}", f"--property=BindsTo={own_unit}"]
+        scope.append(f"--unit=quietcore-measure-{os.urandom(4).hex()}")
+        argv = [host.locate("systemd-run"), *scope, "--", host.locate("taskset"), "-c", format_cpus(cpus), *argv]
+
+    try:
+        return subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=host.path(folder.path),
+            start_new_session=True,
+            preexec_fn=lambda: host.place_this_process(() if confined else cpus, priority),
+        )
+    except subprocess.SubprocessError as error:
+        place = f"CPU {format_cpus(cpus) or 'any'}, priority {priority}"
+        raise RtError(f"{os.path.basename(argv[0])} cannot have its place ({place}): the kernel refuses") from error
+
+
+def end_process_group(process: subprocess.Popen[bytes], first_signal: int, seconds: int) -> None:
+    """Send a launched process and its children `first_signal`, and SIGKILL when it ends or `seconds` have passed."""
+    for number in (first_signal, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, number)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(seconds)
+
+
+class Load:
+    """A process that loads the machine while a tool measures, or a server for another host's measurement."""
+
+    def __init__(self, folder: Folder, name: str, wanted: dict[str, Any]) -> None:
+        host = folder.host
+        isolated = kernel_cpus(host.value(f"{CPU}/isolated")) | cgroups.partition_cpus(host)
+        cpus = set(wanted["cpus"] or online_cpus(host) - isolated)
+        program, *words = (word.replace("{workers}", str(len(cpus))) for word in wanted["command"])
+        self.name = name
+        self.command = [host.locate(program.replace("{folder}", folder.path)), *words]
+        # A load can print without end, so its output is not kept.
+        self.process = launch(
+            folder, self.command, cpus=cpus, priority=wanted.get("priority", 0), output=subprocess.DEVNULL
+        )
+
+    def raise_if_ended(self) -> None:
+        if self.process.poll() is not None:
+            raise RtError(
+                f"the load {self.name} ended early, with status {self.process.returncode}: {' '.join(self.command)}"
+            )
+
+
+@contextmanager
+def running_load(folder: Folder, name: str, wanted: dict[str, Any] | None) -> Iterator[Load | None]:
+    """Keep a load running for the length of the block. Yields None if no load is wanted."""
+    if not wanted:
+        yield None
+        return
+    load = Load(folder, name, wanted)
+    try:
+        if seconds := wanted.get("settle_seconds"):
+            time.sleep(seconds)
+            load.raise_if_ended()
+        yield load
+    finally:
+        end_process_group(load.process, signal.SIGTERM, 20)
 
 
 class ToolProcess:
@@ -29,7 +114,7 @@ class ToolProcess:
         try:
             self.popen = launch(folder, argv, cpus=cpus, priority=priority, output=subprocess.PIPE)
         except OSError as error:
-            raise RtError(cannot_start(self.name, error)) from error
+            raise RtError(why_it_cannot_start(self.name, error)) from error
         self.out = bytearray()
         self.err = bytearray()
         pipes = (self.popen.stdout, self.out), (self.popen.stderr, self.err)
@@ -62,21 +147,13 @@ class ToolProcess:
             raise RtError(f"{self.name} printed more than the limit of {OUTPUT_LIMIT_MIB} MiB")
 
     def ask_for_status(self) -> None:
-        """Have the tool print its figures so far.
-
-        SIGUSR1 is sent only once the tool catches it: before that, the signal would kill the tool.
-        """
+        """Have the tool print its figures so far, once it catches SIGUSR1. Before that, the signal would kill it."""
         caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{self.popen.pid}/status").read_text(errors="replace"))
         if self._take_status and caught and int(caught[1], 16) >> (signal.SIGUSR1 - 1) & 1:
             self.popen.send_signal(signal.SIGUSR1)
 
-    def stop(self) -> None:
-        """End the tool. On SIGINT, the tools that use a kernel tracer switch it off."""
-        end_process_group(self.popen, signal.SIGINT, 30)
 
-
-def cannot_start(name: str, error: OSError) -> str:
-    """Return the message that says why a program could not be executed."""
+def why_it_cannot_start(name: str, error: OSError) -> str:
     reasons = {
         errno.ENOEXEC: "it is no program for this machine's architecture",
         errno.ENOENT: "its loader or interpreter is missing here",

@@ -16,14 +16,13 @@ from .._errors import RtError
 from . import tracing
 from .folder import Folder
 from .interference import InterferenceSampler
-from .launch import is_confined
-from .loads import Load, running_load
-from .model import GRACE_SECONDS, Job, RawRun
-from .process import ToolProcess, cannot_start
+from .process import Load, ToolProcess, end_process_group, is_confined, running_load, why_it_cannot_start
 from .tools import round_trip
-from .tools.result import ToolRun
+from .tools.result import RawRun, ToolRun
 from .tools.table import TOOLS
 
+# How long a tool may overrun its time.
+GRACE_SECONDS = 120
 _PROGRESS_SECONDS = 10
 
 
@@ -49,7 +48,7 @@ def run_job(folder: Folder) -> None:
         folder.save("result", result)
 
 
-def _run_tools(folder: Folder, job: Job, ceiling: int | None, done: list[RawRun]) -> None:
+def _run_tools(folder: Folder, job: dict[str, Any], ceiling: int | None, done: list[RawRun]) -> None:
     """Make each run of a job under its load, at a priority of at most `ceiling`, and add the results to `done`."""
     if not job["runs"]:
         _run_loads_only(folder, job)
@@ -65,14 +64,14 @@ def _run_tools(folder: Folder, job: Job, ceiling: int | None, done: list[RawRun]
                     return
 
 
-def _run_loads_only(folder: Folder, job: Job) -> None:
+def _run_loads_only(folder: Folder, job: dict[str, Any]) -> None:
     """Keep a job's loads running for its time, as a hypervisor or a peer in another host's measurement."""
     end = time.monotonic() + job["load_seconds"]
     with ExitStack() as stack:
         loads = [stack.enter_context(running_load(folder, name, wanted)) for name, wanted in job["loads"].items()]
         while time.monotonic() < end:
             for load in filter(None, loads):
-                load.check()
+                load.raise_if_ended()
             time.sleep(0.5)
 
 
@@ -86,7 +85,7 @@ def _tool_command(folder: Folder, index: int, run: ToolRun, own_binary: bool) ->
         try:
             shown = host.run(program, *tool.help_arguments, check=False, timeout=GRACE_SECONDS)
         except OSError as error:
-            raise RtError(cannot_start(run["tool"], error)) from error
+            raise RtError(why_it_cannot_start(run["tool"], error)) from error
         usage = shown.stdout + shown.stderr
     version = re.search(r"\b(?:V|[Vv]ersion) #?(\d[\w.-]*)", usage[:400])
     arguments = tool.arguments(run, usage, host.path(f"{folder.path}/{index}.json"))
@@ -188,7 +187,7 @@ def _follow(
             if process.elapsed > run["seconds"] + GRACE_SECONDS:
                 raise RtError(f"{run['tool']} had not ended {GRACE_SECONDS} s after its time, and was stopped")
             if load:
-                load.check()
+                load.raise_if_ended()
             began = time.monotonic()
             sampler.sample(process.popen.pid)
             # However many threads the host has, looking at them takes about a tenth of one housekeeping CPU.
@@ -200,7 +199,8 @@ def _follow(
                 folder.save("progress", {"run": index, "elapsed": int(process.elapsed), "worst_us": process.worst_us})
         process.follow(0.5)
         if load:
-            load.check()
+            load.raise_if_ended()
         return process.elapsed
     finally:
-        process.stop()
+        # On SIGINT, the tools that use a kernel tracer switch it off.
+        end_process_group(process.popen, signal.SIGINT, 30)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TypedDict
-
-from ...module_utils._measure.model import Interference
+from typing import Any, TypedDict
 
 TICKS = re.compile(r"Local timer|arch_timer|riscv-timer|twd")
 _MOST_CAUSES = 8
+# By the label in /proc/interrupts.
+_INTERRUPT_REMEDIES = {"NMI": "rt_scheduler_watchdog", "PMI": "rt_scheduler_watchdog", "MCP": "rt_boot_mce"}
 
 
 class Cause(TypedDict):
@@ -29,13 +29,7 @@ def _thread_remedy(name: str) -> str:
     return "move it, or change rt_isolated_cpus"
 
 
-def _interrupt_remedy(label: str) -> str:
-    """Return the variable or the advice against a per-CPU interrupt, by its label in /proc/interrupts."""
-    remedies = {"NMI": "rt_scheduler_watchdog", "PMI": "rt_scheduler_watchdog", "MCP": "rt_boot_mce"}
-    return remedies.get(label, "rt_verify_trace shows the sender")
-
-
-def causes_on(cpu: int, interference: Interference, priority: int, own_wakeups: int, spike_us: float) -> list[Cause]:
+def causes_on(cpu: int, interference: dict[str, Any], priority: int, own_wakeups: int, spike_us: float) -> list[Cause]:
     """Return the threads and interrupts that may have caused a latency spike on a CPU, the likeliest first.
 
     Only threads have a time, so kinds are ranked by how long they can hold the CPU, then each by its amount.
@@ -58,6 +52,7 @@ def causes_on(cpu: int, interference: Interference, priority: int, own_wakeups: 
         elif label.isdigit():
             found.append((2, count, "irq", f"IRQ {label} ({name}) fired {count} times", "rt_irq_pins"))
         else:
-            found.append((4, count, "ipi", f"{count} {name} ({label})", _interrupt_remedy(label)))
+            remedy = _INTERRUPT_REMEDIES.get(label, "rt_verify_trace shows the sender")
+            found.append((4, count, "ipi", f"{count} {name} ({label})", remedy))
     found.sort(key=lambda cause: (cause[0], -cause[1]))
     return [Cause(cpu=cpu, kind=kind, what=what, remedy=remedy) for *_order, kind, what, remedy in found[:_MOST_CAUSES]]

@@ -5,25 +5,33 @@ Evidence that contradicts what is wanted fails. Whatever the evidence does not s
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
-from ...module_utils._measure.model import RawRun
-from ...module_utils._measure.tools.result import Evidence, ToolRun, WantedRun, is_short, on_cpus
+from ...module_utils._measure.tools.result import Evidence, RawRun, ToolRun, WantedRun, is_short, on_cpus
 from ...module_utils._measure.tools.table import TOOLS
 from ...module_utils._settings.model import UNKNOWN
 from .causes import Cause, causes_on
 from .limits import Limits
 from .live import evidence_from
 from .percentiles import percentile, shown_percentiles
-from .round_trip_gate import judge_round_trip
 
 # By `run_name`: an earlier maximum, and a description of the run that it comes from.
 Baseline = Mapping[str, tuple[float, str]]
 # Stands in for an interval that the evidence does not show. It is the most that rt_verify_interval_us can be.
 _LONGEST_INTERVAL_US = 10**6
+_COPIED_TO_REPORT = ("command", "load", "priority", "elapsed", "stopped_early")
+_FIGURES = {
+    "min_us": "the minimum is {} us",
+    "mean_us": "the mean is {} us",
+    "median_us": "the median is {} us",
+    "max_us": "the maximum is {} us",
+    "lost": "{} packet(s) were lost",
+    "missed": "{} deadline(s) were missed",
+}
 
 
 class Judgement(NamedTuple):
@@ -37,7 +45,7 @@ class Judgement(NamedTuple):
 def judge(run: ToolRun, raw: RawRun, limits: Limits, own_format: Mapping[str, Any]) -> Judgement:
     """Judge a run that the host has made against its limits, and add what else happened on its CPUs."""
     if TOOLS[run["tool"]].is_round_trip:
-        return Judgement(*judge_round_trip(run, raw, limits, _load_phrase(run)))
+        return _judge_round_trip(run, raw, limits)
     try:
         evidence = evidence_from(run, raw, own_format)
     except RtError as error:
@@ -130,14 +138,11 @@ def _too_few_samples(wanted: WantedRun, evidence: Evidence) -> Iterator[str]:
     interval = evidence["interval_us"] or _LONGEST_INTERVAL_US
     for thread in evidence["threads"]:
         samples = thread["samples"]
+        # Missed periods are not counted, so a sample stands for an interval and its own lateness.
+        covered_us = (samples or 0) * (interval + (thread["avg_us"] or 0))
         if samples == 0:
             yield f"{tool} took no samples on CPU {thread['cpu']}"
-        # Missed periods are not counted, so a sample stands for an interval and its own lateness.
-        elif (
-            samples
-            and TOOLS[tool].periodic
-            and samples * (interval + (thread["avg_us"] or 0)) < wanted["seconds"] * 250_000
-        ):
+        elif samples and TOOLS[tool].periodic and covered_us < wanted["seconds"] * 250_000:
             yield f"{tool} took only {samples} samples on CPU {thread['cpu']} in {wanted['seconds']} s"
 
 
@@ -169,6 +174,44 @@ def _count_over(result: Evidence, limit_us: float, histogram_us: int) -> int | N
     return count if result["threads"] or (result["max_us"] or 0) <= limit_us else None
 
 
+def _judge_round_trip(run: ToolRun, raw: RawRun, limits: Limits) -> Judgement:
+    under = _load_phrase(run)
+    result = json.loads(raw["json"])
+    (thread,) = result["threads"]
+    shares = shown_percentiles(thread, run["histogram_us"])
+    median = middle["us"] if (middle := percentile(thread, 50, run["histogram_us"])) else None
+    figures = {**result, "min_us": thread["min_us"], "mean_us": thread["avg_us"], "median_us": median}
+    entry = {
+        **figures,
+        **{key: raw.get(key) for key in _COPIED_TO_REPORT},
+        "threads": [{**thread, "percentiles": shares}],
+        "scenario": run["scenario"],
+        "cpus": run["cpus"],
+        "limit_us": limits.by_tool[run["tool"]],
+        "limits": limits.by_figure,
+        "smis": raw["witness"]["smis"],
+        "causes": [],
+        "assumed": [],
+    }
+    over = [
+        f"round trip: {_FIGURES[name].format(figures[name])}, over the limit of "
+        f"{limit}{' us' * name.endswith('_us')}{under}"
+        for name, limit in limits.by_figure.items()
+        if figures[name] > limit
+    ]
+    short = (
+        f"the round trip covered only {raw['elapsed']:.1f} s of {run['seconds']} s, and lost {result['lost']} "
+        f"packet(s){under}"
+    )
+    doubts = [short] if is_short(raw["elapsed"], run["seconds"]) else []
+    if result.get("lost_is_lower_bound") and limits.by_figure.keys() & {"lost", "missed"} and not over:
+        doubts.append(
+            f"round trip: at least {result['lost']} packet(s) were lost{under}. sockperf stops counting at a loss, so "
+            "it can prove only that none was. For an exact count, use rt_verify_round_trip.custom"
+        )
+    return Judgement(entry, doubts, over)
+
+
 def _excesses(result: Evidence, limit_us: float) -> Iterator[str]:
     """Yield a message for each maximum latency that is over the limit, the worst first."""
     maxima = [(thread["max_us"], thread["cpu"]) for thread in result["threads"]]
@@ -176,10 +219,8 @@ def _excesses(result: Evidence, limit_us: float) -> Iterator[str]:
         maxima.append((result["max_us"] or 0, None))
     for worst, cpu in sorted(maxima, key=lambda pair: -pair[0]):
         if worst > limit_us:
-            yield (
-                f"{'' if cpu is None else f'CPU {cpu}: '}{result['tool']} "
-                f"measured {worst} us, over the limit of {limit_us} us"
-            )
+            where = "" if cpu is None else f"CPU {cpu}: "
+            yield f"{where}{result['tool']} measured {worst} us, over the limit of {limit_us} us"
 
 
 def _percentile_excesses(result: Evidence, limits: Mapping[float, float], histogram_us: int) -> Iterator[str]:
@@ -197,10 +238,7 @@ def _percentile_excesses(result: Evidence, limits: Mapping[float, float], histog
 
 
 def regressions(runs: list[dict[str, Any]], before: Baseline, *, percent: float, tolerance_us: float) -> Iterator[str]:
-    """Yield a message for each run whose maximum is worse than its baseline by more than the allowed margin.
-
-    A negative `percent` asks for an improvement, and then `tolerance_us` does not count.
-    """
+    """Yield a message for each run that is too far over its baseline. A negative `percent` allows no tolerance."""
     for run in (run for run in runs if run_name(run) in before):
         old, source = before[run_name(run)]
         if (run["max_us"] or 0) > max(old * (1 + percent / 100), old + tolerance_us if percent >= 0 else 0):

@@ -13,6 +13,8 @@ from .._options import Options, refuse, within
 from .._plan.input.durations import parse_duration
 from .peer import trip_options
 
+_NO_LIMIT = "{} is not set, so there is nothing to pass. Set {}, or only measure with rt_verify_gate: false."
+
 
 class Limits(NamedTuple):
     """What a measurement must stay within. All in microseconds. A tool has none only where the gate is off."""
@@ -52,9 +54,7 @@ def _round_trip_limits(options: Options, maximum: object) -> dict[str, float]:
     given = _given_round_trip_limits(options)
     given = given if maximum is None else {"max_us": maximum, **given}
     if not given and options["rt_verify_gate"]:
-        raise RtError(
-            f"{variable} is not set, so there is nothing to pass. Set one, or only measure with rt_verify_gate: false."
-        )
+        raise RtError(_NO_LIMIT.format(variable, "one"))
     # A lost packet is a reply later than any maximum.
     given = {"lost": 0, **given} if "max_us" in given else given
     return {
@@ -66,10 +66,7 @@ def _round_trip_limits(options: Options, maximum: object) -> dict[str, float]:
 
 
 def _refuse_unused(options: Options, by_tool: Mapping[str, object]) -> None:
-    """Refuse a limit for a tool that is not run.
-
-    A limit that nothing is held against would look like one that was kept.
-    """
+    """Refuse a limit for a tool that is not run, which would look like a limit that was kept."""
     advice = "Add it to rt_verify_tools, or remove the limit."
     for tool in by_tool.keys() - options["rt_verify_tools"]:
         raise refuse("rt_verify_limits_us", tool, f"this tool is not run. {advice}")
@@ -99,16 +96,10 @@ def read_limits(options: Options) -> Limits:
         if TOOLS[tool].is_round_trip:
             by_tool[tool] = figures.get("max_us")
             continue
-        variable, value = (
-            (f"rt_verify_limits_us.{tool}", own[tool])
-            if tool in own
-            else ("rt_max_latency_us", options["rt_max_latency_us"])
-        )
+        variable = f"rt_verify_limits_us.{tool}" if tool in own else "rt_max_latency_us"
+        value = own.get(tool, options["rt_max_latency_us"])
         if value is None and options["rt_verify_gate"]:
-            raise RtError(
-                f"{variable} is not set, so there is nothing to pass. "
-                "Set it, or only measure with rt_verify_gate: false."
-            )
+            raise RtError(_NO_LIMIT.format(variable, "it"))
         by_tool[tool] = None if value is None else _parse_microseconds(variable, value)
     percentiles = _parse_percentile_limits(options["rt_verify_percentile_limits_us"])
     if percentiles and not any(TOOLS[tool].longest_histogram_us for tool in by_tool):

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import RtError
-from ...module_utils._measure.model import RawRun
 from ...module_utils._measure.tools import parsing
-from ...module_utils._measure.tools.result import Evidence, ToolRun, on_cpus
+from ...module_utils._measure.tools.result import Evidence, RawRun, ToolRun, on_cpus
 from ...module_utils._measure.tools.table import TOOLS
 
 

@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from ...module_utils._errors import RtError
-from ...module_utils._measure.model import GRACE_SECONDS, Job, WantedLoad
+from ...module_utils._measure.runner import GRACE_SECONDS
 from ...module_utils._measure.tools import custom
 from ...module_utils._measure.tools.result import ToolRun
 from ...module_utils._measure.tools.table import TOOLS
@@ -21,6 +21,7 @@ from .._plan.model import Inputs
 from . import peer
 from .limits import Limits
 
+Job = dict[str, Any]
 IDLE = "idle"
 # {workers} becomes the number of CPUs that the load runs on.
 _LOADS = {
@@ -33,8 +34,7 @@ _TRACERS = {"ftrace": "trace-cmd", "lttng": "lttng"}
 _MOST_RUNS = 100
 
 
-def _service_cpus(inputs: Inputs) -> set[int]:
-    """Return the isolated CPUs that rt_workload_services gives to services."""
+def _isolated_cpus_of_services(inputs: Inputs) -> set[int]:
     return {cpu for service in inputs.services.values() for cpu in service.cpus & inputs.cpus.isolated}
 
 
@@ -44,7 +44,7 @@ def cpus_left_to_services(inputs: Inputs) -> set[int]:
     Empty if the inventory says how to measure these CPUs, or if no other CPU is free.
     """
     options = inputs.options
-    taken = _service_cpus(inputs)
+    taken = _isolated_cpus_of_services(inputs)
     is_settled = (
         options["rt_verify_cpus"] is not None or options["rt_verify_allow_busy"] or options["rt_verify_before_tasks"]
     )
@@ -72,19 +72,17 @@ def measured_cpus(inputs: Inputs) -> list[int]:
                 "rt_verify_cpus", given, "some of these are in rt_reserved, which is never measured. Leave them out."
             )
         return sorted(cpus)
-    services = _service_cpus(inputs)
+    services = _isolated_cpus_of_services(inputs)
     # Tasks that run before the measurement are there to stop the services, and a given output was measured elsewhere.
     is_disturbed = not (inputs.options["rt_verify_before_tasks"] or inputs.options["rt_verify_from"])
     siblings = inputs.cpus.with_siblings(services) - services if is_disturbed else set()
     return sorted(_measurable_cpus(inputs) - cpus_left_to_services(inputs) - siblings)
 
 
-def _plan_loads(
-    options: Options, scenarios: list[str], cpus: list[int], seconds: int, address: str
-) -> dict[str, WantedLoad]:
+def _plan_loads(options: Options, scenarios: list[str], cpus: list[int], seconds: int, address: str) -> dict[str, Any]:
     """Return the load's command and CPUs for each scenario but idle."""
     own = {str(name).lower(): command for name, command in options["rt_verify_loads"].items()}
-    loads: dict[str, WantedLoad] = {}
+    loads: dict[str, Any] = {}
     for name in scenarios:
         if name in own:
             command = words(f"rt_verify_loads.{name}", own[name])
@@ -165,23 +163,17 @@ def _packages_of(programs: Iterable[str]) -> dict[str, str]:
     return {program: MEASURING_TOOLS[program] for program in programs if program in MEASURING_TOOLS}
 
 
-def _packages_of_loads(loads: dict[str, WantedLoad]) -> dict[str, str]:
-    return _packages_of(load["command"][0] for load in loads.values())
-
-
-def _job_of_loads(loads: dict[str, WantedLoad], seconds: int) -> Job:
+def _job_of_loads(loads: dict[str, Any], seconds: int) -> Job:
     """Return the job of a peer or a hypervisor, which only runs loads for `seconds`."""
     deadline = seconds + GRACE_SECONDS
-    return Job(runs=[], loads=loads, needs=_packages_of_loads(loads), load_seconds=seconds, deadline_seconds=deadline)
+    needs = _packages_of(load["command"][0] for load in loads.values())
+    return {"runs": [], "loads": loads, "needs": needs, "load_seconds": seconds, "deadline_seconds": deadline}
 
 
 def plan_measurement(
     inputs: Inputs, limits: Limits, binaries: dict[str, str], address: str
-) -> tuple[dict[str, Any], dict[str, Job]]:
-    """Return the host's measurement job, and any jobs for its "hypervisor" and its "peer".
-
-    `binaries` has the digest of each program that the user brings.
-    """
+) -> tuple[Job, dict[str, Job]]:
+    """Return the host's job, and any for its "hypervisor" and "peer". `binaries` has the user's programs' digests."""
     options = inputs.options
     scenarios = scenarios_of(inputs.options)
     if not 0 < len(scenarios) * len(limits.by_tool) <= _MOST_RUNS:
@@ -222,12 +214,13 @@ def plan_measurement(
         helpers["hypervisor"] = _job_of_loads(loads, seconds)
         loads = {}
     needs = {TOOLS[tool].program: TOOLS[tool].package for tool in limits.by_tool if tool not in binaries}
+    programs = [_TRACERS.get(options["rt_verify_trace"], ""), *(load["command"][0] for load in loads.values())]
     job = {
         "runs": runs,
         "binaries": binaries,
         "allow_busy": options["rt_verify_allow_busy"],
         "deadline_seconds": deadline,
         "loads": loads,
-        "needs": {**needs, **_packages_of([_TRACERS.get(options["rt_verify_trace"], "")]), **_packages_of_loads(loads)},
+        "needs": {**needs, **_packages_of(programs)},
     }
     return job, helpers

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ipaddress
+from typing import Any
 
-from ...module_utils._measure.model import WantedLoad
 from ...module_utils._measure.tools import round_trip
 from ...module_utils._measure.tools.custom import fill_placeholders
 from ...module_utils._measure.tools.result import ToolRun
@@ -49,10 +49,7 @@ def _custom_arguments(options: Options, key: str, address: str, seconds: int) ->
 
 
 def as_round_trip(inputs: Inputs, run: ToolRun, address: str) -> ToolRun:
-    """Return a run with the CPU, priority and packet options of a round trip to the peer.
-
-    It runs on an isolated CPU where there is one, and else wherever the scheduler puts it.
-    """
+    """Return a run with the options of a round trip to the peer. It is pinned to an isolated CPU if there is one."""
     trip = trip_options(inputs.options)
     own = None
     cpus = run["cpus"][:1] if inputs.cpus.isolated or inputs.options["rt_verify_cpus"] is not None else run["cpus"]
@@ -86,11 +83,8 @@ def as_round_trip(inputs: Inputs, run: ToolRun, address: str) -> ToolRun:
     }
 
 
-def traffic_load(options: Options, name: str, address: str) -> WantedLoad:
-    """Return the iperf3 client that is the load of the scenario "transmit" or "receive".
-
-    Each direction has a server of its own, which is then never still busy with the scenario before.
-    """
+def traffic_load(options: Options, name: str, address: str) -> dict[str, Any]:
+    """Return the iperf3 client for "transmit" or "receive". Each has its own server, which is thus never busy."""
     rate = bit_rate("rt_verify_traffic_rate", options["rt_verify_traffic_rate"])
     port = _peer_port(options, 1 + TRAFFIC.index(name))
     command = (
@@ -100,9 +94,9 @@ def traffic_load(options: Options, name: str, address: str) -> WantedLoad:
     return {"command": command.split() + (["--reverse"] if name == "receive" else []), "settle_seconds": 4}
 
 
-def servers(options: Options, scenarios: list[str], address: str, seconds: int) -> dict[str, WantedLoad]:
+def servers(options: Options, scenarios: list[str], address: str, seconds: int) -> dict[str, Any]:
     """Return the servers that the peer must run, by name: iperf3 for traffic, and an echo for the round trip."""
-    loads: dict[str, WantedLoad] = {
+    loads: dict[str, Any] = {
         f"iperf3 server for {name}": {
             "command": f"iperf3 --server --bind {address} --port {_peer_port(options, 1 + index)}".split(),
             "cpus": [],

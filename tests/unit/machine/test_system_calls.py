@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
-from ansible_collections.quietcore.linux.plugins.module_utils._measure.launch import launch
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.process import launch
 
 CPU = max(os.sched_getaffinity(0))
 

@@ -14,7 +14,7 @@ from .result import (
     ToolRun,
     evidence_of,
     from_nanoseconds,
-    no_result,
+    no_result_error,
     number,
     on_cpus,
     supported_options,
@@ -41,8 +41,7 @@ _LEAST_NS = 100
 _CONFINERS = r"taskset|numactl|cset|tuna|cgexec|systemd-run|docker|podman|kubectl"
 
 
-def arguments(run: ToolRun, usage: str, result_file: str) -> list[str]:
-    """Return cyclictest's arguments for a run. `usage` is its help text, which shows the options that it has."""
+def command_arguments(run: ToolRun, usage: str, result_file: str) -> list[str]:
     newer = {
         # Without it, cyclictest holds power saving off for itself, and hides that the tuning does not.
         "--default-system": ["--default-system"],
@@ -66,14 +65,16 @@ def parse(output: Output) -> Evidence:
     frame = _last_frame(output)
     command = output.command(_NAME)
     in_text = (
-        _threads_from_histogram(output, frame) if output.has(_FOOTER) else list(map(_thread_from_status_line, frame))
+        _threads_from_histogram(output, frame)
+        if output.has_pattern(_FOOTER)
+        else list(map(_thread_from_status_line, frame))
     )
     unit = _unit_of_figures(output, frame, command, in_text)
     in_text = from_nanoseconds(in_text) if unit == "ns" else in_text
     if not (threads := rt_tests_json.same_run(output, _threads_from_json(output), in_text)):
-        raise no_result(_NAME)
+        raise no_result_error(_NAME)
     if command and (command.integer("t", "threads") or 0) > len(threads):
-        raise output.cut_off()
+        raise output.cut_off_error()
     evidence = evidence_of(_NAME, threads, unit)
     if output.document:
         evidence["cpus"] = evidence["cpus"] or []
@@ -101,8 +102,8 @@ def _with_duration(output: Output, evidence: Evidence, frame: list[re.Match[str]
         worst = number(stop[1], 1000 if evidence["unit"] == "ns" else 1)
         evidence = {**evidence, "max_us": max(evidence["max_us"] or 0, worst)}
         early_end = f"it stopped at a latency of {worst} us"
-    elif output.has("# Break ") or output.ends_in_start_of("# Break "):
-        raise output.cut_off()
+    elif output.has_pattern("# Break ") or output.ends_in_start_of("# Break "):
+        raise output.cut_off_error()
     return with_ending(
         {**evidence, "interval_us": interval}, seconds, min(filter(None, plans), default=None), early_end
     )
@@ -154,7 +155,7 @@ def _last_frame(output: Output) -> list[re.Match[str]]:
         if before["id"] not in ("0", line["id"]) or any(
             int(line[key]) < int(before[key]) for key in ("samples", "max")
         ):
-            raise output.several_runs()
+            raise output.several_runs_error()
         latest[int(line["thread"])] = line
     if not latest:
         return []
@@ -170,7 +171,7 @@ def _last_frame(output: Output) -> list[re.Match[str]]:
         "policy: ", "T:"
     )
     if max(latest) >= len(frame) or starts != sorted(starts) or is_begun or is_cut:
-        raise output.cut_off()
+        raise output.cut_off_error()
     return frame
 
 
@@ -186,8 +187,6 @@ def _thread_from_status_line(line: re.Match[str]) -> ThreadResult:
 
 
 def _threads_from_json(output: Output) -> list[ThreadResult]:
-    if not output.document:
-        return []
     threads = [
         ThreadResult(
             cpu=int(thread["cpu"]) if thread["cpu"] >= 0 else None,
@@ -222,14 +221,14 @@ def _threads_from_histogram(output: Output, frame: list[re.Match[str]]) -> list[
     )
     end = output.text.find("# Max Latencies:")
     if maxima and any(line and line.start() > end for line in (heading, *frame)):
-        raise output.several_runs()
+        raise output.several_runs_error()
     if not (minima and averages and maxima):
-        raise output.cut_off()
+        raise output.cut_off_error()
     row = rf"\d{{6,20}}(?:[ \t]+\d{{6,20}}){{{len(minima)},{len(minima) + 1}}}"
     rows = [list(map(int, line[0].split())) for line in output.lines(r'^[ \t"]*\d{6}[ \t]+\d', row)]
     seen = [*(int(line["max"]) for line in frame), *(row[0] for row in rows if any(row[1:])), *maxima]
     if max(seen) > max(maxima[: len(minima)]):
-        raise output.several_runs()
+        raise output.several_runs_error()
     threads = []
     for index, minimum in enumerate(minima):
         histogram = {str(row[0]): row[index + 1] for row in rows if row[index + 1]}
@@ -260,7 +259,7 @@ TOOL = Tool(
     program=_NAME,
     package="rt-tests",
     help_arguments=("--help",),
-    arguments=arguments,
+    arguments=command_arguments,
     parse=parse,
     mark=rf"T:[ \t]*\d+[ \t]*\([ \t]*\d+\)|{_FOOTER}|# Break value:",
     json_key="cycles",

@@ -12,8 +12,7 @@ _NAME = "hwlatdetect"
 _HEADER = r"hwlatdetect:[ \t]+test duration"
 
 
-def arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
-    """Return hwlatdetect's arguments for a run."""
+def command_arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
     # With a hard limit that nothing reaches, a non-zero exit can only mean a crash.
     return [f"--duration={run['seconds']}", "--threshold=1", "--hardlimit=1000000000"]
 
@@ -37,22 +36,19 @@ def _number_after(output: Output, mark: str, unit: str) -> int | None:
 
 
 def parse(output: Output) -> Evidence:
-    """Read hwlatdetect's output.
-
-    It gives no figure for each CPU, and none at all where it saw nothing over its threshold.
-    """
+    """Read hwlatdetect's output. It has no figure for each CPU, and none at all if nothing was over its threshold."""
     planned = _number_after(output, _HEADER, r"[ \t]+seconds")
     threshold = _number_after(output, "Latency threshold:", "us")
     window = _number_after(output, "Sample window:", "us")
     listed = output.line("CPU list:", r"[ \t]*(None|[\d,-]+)")
     result = output.line("Max Latency:", rf"[ \t]*(?:({DIGITS})us|Below[ \t]+threshold)")
     if not result or not output.line("Samples recorded:", ".*") or (window and threshold is None):
-        raise output.cut_off()
+        raise output.cut_off_error()
     worst = int(result[1]) if result[1] else None
     if any(int(gap) > (worst or 0) for gap in re.findall(rf"\b(?:inner|outer):({DIGITS})", output.text)):
-        raise output.several_runs()
+        raise output.several_runs_error()
     # After Ctrl-C it prints the same result, under the duration that was planned.
-    early_end = "it was interrupted" if output.has(r"^[ \t]*(\^C)?interrupted[ \t]*$") else ""
+    early_end = "it was interrupted" if output.has_pattern(r"^[ \t]*(\^C)?interrupted[ \t]*$") else ""
     cpus = listed_cpus(listed[1]) if listed else None
     if cpus and planned is not None and window:
         cpus = _visited_cpus(cpus, -(-planned * 10**6 // window))
@@ -64,7 +60,7 @@ TOOL = Tool(
     program=_NAME,
     package="rt-tests",
     help_arguments=None,
-    arguments=arguments,
+    arguments=command_arguments,
     parse=parse,
     mark=rf"{_HEADER}|Latency threshold:[ \t]*\d+us|Max Latency:[ \t]*(?:\d+us|Below)|Samples recorded:",
     doubts=_doubts_of_short_run,

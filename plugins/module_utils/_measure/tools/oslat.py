@@ -8,15 +8,14 @@ from collections import Counter
 from ..._machine.cpus import format_cpus
 from . import rt_tests_json
 from .output import DIGITS, Output
-from .result import UNITS, Evidence, ThreadResult, Tool, ToolRun, evidence_of, no_result, number, with_ending
+from .result import UNITS, Evidence, ThreadResult, Tool, ToolRun, evidence_of, no_result_error, number, with_ending
 
 _NAME = "oslat"
 _FIGURE = rf"{DIGITS}(?:\.{DIGITS})?"
 _STOP = r"[Tt]race threshold \(\d+ us\) triggered"
 
 
-def arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
-    """Return oslat's arguments for a run."""
+def command_arguments(run: ToolRun, _usage: str, _result_file: str) -> list[str]:
     return [
         *["--cpu-list", format_cpus(run["cpus"]), "--cpu-main-thread", str(run["housekeeping"][0])],
         # Any higher, and its spinning would starve the kernel's own threads on those CPUs.
@@ -29,14 +28,10 @@ def parse(output: Output) -> Evidence:
     """Read oslat's table, its JSON, or the line with which it stops at a threshold."""
     version = output.line(r"oslat V(?= \d)", r" ([\w.-]+)")
     runtime = output.line("Total runtime:", rf"[ \t]*({DIGITS})[ \t]+seconds")
-    if output.has(_STOP):
+    if output.has_pattern(_STOP):
         return _parse_stopped_run(output)
     in_text, seconds = _from_table(output)
-    in_json = (
-        rt_tests_json.threads_in(output.document, "min", "avg", "max", "duration", bucket=_FIGURE)
-        if output.document
-        else []
-    )
+    in_json = rt_tests_json.threads_in(output.document, "min", "avg", "max", "duration", bucket=_FIGURE)
     # With a bucket width that is no whole microsecond, only the buckets' names show that min and max are nanoseconds.
     names = [us for thread in in_json for us in thread.get("histogram", ())]
     unit = "ns" if any("." in us for us in names) else "us" if names or in_text else None
@@ -48,14 +43,14 @@ def parse(output: Output) -> Evidence:
         for one in in_json
     ]
     if not (threads := rt_tests_json.same_run(output, from_json, in_text)):
-        raise no_result(_NAME)
+        raise no_result_error(_NAME)
     command = output.command(_NAME)
     evidence = evidence_of(_NAME, threads, unit)
     evidence["cpus"] = evidence["cpus"] or []
     evidence["version"] = version[1] if version else rt_tests_json.version_in(output.document)
     # A bucket is named after its upper edge.
     evidence["histogram_us"] = max(evidence["histogram_us"] - 1, 0)
-    if output.has(r"Maximum:[ \t]+\d+\."):
+    if output.has_pattern(r"Maximum:[ \t]+\d+\."):
         evidence["floor_us"] = 0.001
     return with_ending(
         evidence,
@@ -67,8 +62,8 @@ def parse(output: Output) -> Evidence:
 
 def _parse_stopped_run(output: Output) -> Evidence:
     """Read an oslat run that ended at its threshold. Several threads can report that, and there is no table."""
-    if output.document or output.has("Maximum:"):
-        raise output.several_runs()
+    if output.document or output.has_pattern("Maximum:"):
+        raise output.several_runs_error()
     stops = output.lines(_STOP, rf"(?:\S.{{0,200}})?{_STOP}(?: on cpu ({DIGITS}))? with ({_FIGURE}) us.*")
     cpu, worst = max((stop.groups() for stop in stops), key=lambda stop: float(stop[1]))
     thread = ThreadResult(
@@ -79,15 +74,15 @@ def _parse_stopped_run(output: Output) -> Evidence:
 
 def _from_table(output: Output) -> tuple[list[ThreadResult], list[float]]:
     """Return the table's threads, and how many seconds each ran."""
-    if not output.has(r"(?:Core|Maximum):[ \t]+\d"):
+    if not output.has_pattern(r"(?:Core|Maximum):[ \t]+\d"):
         return [], []
     if not (cores := output.line("Core:", rf"((?:[ \t]+{DIGITS})+)")):
-        raise output.cut_off()
+        raise output.cut_off_error()
     cpus = cores[1].split()
     rows = []
     for name, unit in (("Minimum", "us"), ("Average", "us"), ("Maximum", "us"), ("Duration", "sec")):
         if not (row := output.line(f"{name}:", rf"((?:[ \t]+{_FIGURE}){{{len(cpus)}}})[ \t]+\({unit}\)")):
-            raise output.cut_off()
+            raise output.cut_off_error()
         rows.append(list(map(float, row[1].split())))
     bucket = rf"({_FIGURE}) \(us\):((?:[ \t]+{DIGITS}){{{len(cpus)}}})(?:[ \t]+\(including overflows\))?"
     buckets = {line[1]: line[2].split() for line in output.lines(r"\d \(us\):", bucket)}
@@ -123,7 +118,7 @@ TOOL = Tool(
     program=_NAME,
     package="rt-tests",
     help_arguments=None,
-    arguments=arguments,
+    arguments=command_arguments,
     parse=parse,
     mark=rf"oslat V \d|(?:Minimum|Maximum|Max-Min):[ \t]+\d[\d. \t]*\(us\)|Counter Freq:|{_STOP}",
     json_key="duration",

@@ -40,17 +40,14 @@ class Output(NamedTuple):
         shown = self.text[start : start + 120].partition("\n")[0].strip()
         return RtError(f"line {number} of the output of {self.tool} is cut off or damaged: {shown!r}.")
 
-    def cut_off(self) -> RtError:
-        """Return the error for an output that ends before its result does."""
+    def cut_off_error(self) -> RtError:
         last = self.text.rstrip().count("\n") + 1
         return RtError(f"the output of {self.tool} is cut off before its result ends, at line {last} or before.")
 
-    def several_runs(self) -> RtError:
-        """Return the error for an output that holds more than one run."""
-        return several_runs(f"of {self.tool}")
+    def several_runs_error(self) -> RtError:
+        return several_runs_error(f"of {self.tool}")
 
-    def has(self, mark: str) -> bool:
-        """Tell whether the pattern `mark` occurs in the text."""
+    def has_pattern(self, mark: str) -> bool:
         return bool(re.search(mark, self.text, re.MULTILINE))
 
     def marked(self, mark: str) -> Iterator[tuple[int, int]]:
@@ -73,7 +70,7 @@ class Output(NamedTuple):
     def line(self, mark: str, rest: str) -> re.Match[str] | None:
         """Match the only line that is `mark` and then `rest`, or return None. Raises if two lines hold `mark`."""
         if len(list(islice(self.marked(mark), 2))) > 1:
-            raise self.several_runs()
+            raise self.several_runs_error()
         return next(self.lines(mark, f"(?:{mark}){rest}"), None)
 
     def is_cut_short(self, line: re.Match[str], last_column: str, width: int) -> bool:
@@ -137,8 +134,7 @@ def whole_line(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"[ \t]*(?:\^C[ \t]*)?(?:{pattern})[ \t]*")
 
 
-def several_runs(what: str) -> RtError:
-    """Return the error for an output that holds more than one run."""
+def several_runs_error(what: str) -> RtError:
     return RtError(f"the output holds several runs ({what}), and each has its own maximum. Give one at a time.")
 
 

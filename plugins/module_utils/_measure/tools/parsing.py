@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._errors import RtError
 from . import custom, rt_tests_json
-from .output import Output, plain_text, several_runs, without_prefixes
+from .output import Output, plain_text, several_runs_error, without_prefixes
 from .result import Evidence
 from .table import TOOLS
 
@@ -33,14 +33,14 @@ def parse(tool: str | None, text: str, **own_format: Any) -> Evidence:
         if TOOLS[name].json_key in keys - {""} or re.search(mark, lines, re.MULTILINE)
     ]
     if len(found) > 1:
-        raise several_runs(f"of {' and '.join(found)}")
+        raise several_runs_error(f"of {' and '.join(found)}")
     if not found or tool not in (None, found[0]) or not (read := TOOLS[found[0]].parse):
         raise RtError(f"this output holds no result of {tool or ', '.join(_MARKS)}.")
     first = re.search(_MARKS[found[0]], lines, re.MULTILINE)
     output = Output(found[0], lines, document, start=first.start() if first else 0)
     _, *redrawn = _REDRAW.split(text[-200:])
     if redrawn and not re.search(_MARKS[output.tool], plain_text(redrawn[-1]), re.MULTILINE):
-        raise output.cut_off()
+        raise output.cut_off_error()
     evidence = read(output)
     return {**evidence, "faults": [*evidence["faults"], *failed_pins(output.tool, lines)]}
 

@@ -77,6 +77,26 @@ class ToolRun(WantedRun):
     trip: dict[str, Any]
 
 
+class RawRun(TypedDict, total=False):
+    """A finished run, as the host reports it."""
+
+    command: list[str]
+    load: list[str] | None
+    priority: int
+    status: int
+    elapsed: float
+    stopped_early: bool
+    # The tool's standard output, standard error and result file.
+    out: str
+    err: str
+    json: str
+    # The name of the file that holds a kernel trace.
+    trace: str | None
+    version: str | None
+    # The interrupts, threads and SMIs on the measured CPUs.
+    witness: dict[str, Any]
+
+
 class Tool(NamedTuple):
     """How to start a measuring tool and read its output, and what the tool can do."""
 
@@ -185,14 +205,10 @@ def from_nanoseconds(threads: list[ThreadResult]) -> list[ThreadResult]:
     ]
 
 
-def no_result(tool: str) -> RtError:
-    """Return the error for a tool's output that holds no result."""
+def no_result_error(tool: str) -> RtError:
     return RtError(f"the output of {tool} holds no result.")
 
 
 def supported_options(usage: str, options: dict[str, list[str]]) -> list[str]:
-    """Return the arguments of each option in `options` that the tool's help text lists.
-
-    Given an option that it lacks, a tool may print its help and exit 0.
-    """
+    """Return the arguments of each option that the help text lists. An unknown option can make a tool exit 0 unrun."""
     return [word for option, words in options.items() if option in usage for word in words]

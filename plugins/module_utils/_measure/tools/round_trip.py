@@ -13,7 +13,7 @@ from collections import Counter
 from typing import Any
 
 from ..._errors import RtError
-from .figures import figures
+from .custom import figures
 from .result import Tool, ToolRun, number
 
 NAME = "round-trip"
@@ -26,8 +26,7 @@ _TOTALS = re.compile(r"\[Total Run\] RunTime=([\d.]+) sec.*SentMessages=(\d+); R
 _SAMPLE = re.compile(r"^\d+, ([\d.]+), [\d.]+, ([\d.]+)$", re.MULTILINE)
 
 
-def arguments(run: ToolRun, _usage: str, log: str) -> list[str]:
-    """Return the arguments of sockperf's client for one slice of a run."""
+def command_arguments(run: ToolRun, _usage: str, log: str) -> list[str]:
     trip = run["trip"]
     words = ["ping-pong", "--ip", trip["address"], "--port", trip["port"], "--msg-size", trip["size"]]
     words += ["--mps", max(round(10**6 / run["interval_us"]), 1), "--time", run["seconds"] + 2 * LOST_SECONDS]
@@ -121,7 +120,7 @@ TOOL = Tool(
     program="sockperf",
     package="sockperf",
     help_arguments=None,
-    arguments=arguments,
+    arguments=command_arguments,
     periodic=True,
     is_round_trip=True,
     binary_variable="rt_verify_round_trip.custom.binary",

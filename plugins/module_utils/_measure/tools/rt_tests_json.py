@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from ..._errors import RtError
-from .output import DIGITS, Output, several_runs
+from .output import DIGITS, Output, several_runs_error
 from .result import ThreadResult
 
 MARK = r'"(?:file_version|num_threads|cycles)":'
@@ -34,7 +34,7 @@ def split_off(text: str) -> tuple[str, dict[str, Any]]:
     except (ValueError, RecursionError) as error:
         raise _malformed_error("it is nested too deeply, or has a number that is too long") from error
     if re.search(MARK, mended[end:]):
-        raise several_runs("in JSON")
+        raise several_runs_error("in JSON")
     threads = document.get("thread")
     if not isinstance(threads, dict) or not threads or len(threads) != document.get("num_threads"):
         raise _malformed_error('"thread" does not have the number of threads that "num_threads" gives')
@@ -62,7 +62,7 @@ def threads_in(document: dict[str, Any], *figures: str, bucket: str = DIGITS) ->
     """Return the threads of rt-tests' JSON in order, after checking that the keys in `figures` hold numbers."""
     threads = []
     # A program that sorts keys puts 10 before 2.
-    for key in sorted(document["thread"], key=int):
+    for key in sorted(document.get("thread", ()), key=int):
         thread = document["thread"][key]
         for name in ("cpu", *figures):
             # Before its first sample, a thread's minimum can be -1.
@@ -80,7 +80,7 @@ def threads_in(document: dict[str, Any], *figures: str, bucket: str = DIGITS) ->
 def same_run(output: Output, in_json: list[ThreadResult], in_text: list[ThreadResult]) -> list[ThreadResult]:
     """Return the threads of a run that has printed text, JSON or both. Where the two differ, they are two runs."""
     if in_json and in_text and [one["max_us"] for one in in_json] != [one["max_us"] for one in in_text]:
-        raise output.several_runs()
+        raise output.several_runs_error()
     return in_json or in_text
 
 
@@ -100,6 +100,5 @@ def seconds_in(document: dict[str, Any]) -> float | None:
 
 
 def version_in(document: dict[str, Any]) -> str | None:
-    """Return the version of rt-tests that its JSON names, or None."""
     version = str(document.get("rt_test_version:") or document.get("rt_test_version") or "")
     return version if re.fullmatch(r"[\w.-]{1,40}", version) else None

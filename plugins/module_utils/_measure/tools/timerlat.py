@@ -13,7 +13,7 @@ from .result import (
     Tool,
     ToolRun,
     evidence_of,
-    no_result,
+    no_result_error,
     number,
     supported_options,
     with_ending,
@@ -29,8 +29,7 @@ _STOP = "hit stop tracing"
 _WIDTH = 10
 
 
-def arguments(run: ToolRun, usage: str, _result_file: str) -> list[str]:
-    """Return the arguments of `rtla timerlat hist` for a run."""
+def command_arguments(run: ToolRun, usage: str, _result_file: str) -> list[str]:
     return [
         *["timerlat", "hist", "--cpus", format_cpus(run["cpus"]), "--duration", f"{run['seconds']}s"],
         *["--period", str(run["interval_us"]), "--priority", f"f:{run['priority']}" if run["priority"] else "o:0"],
@@ -42,20 +41,20 @@ def arguments(run: ToolRun, usage: str, _result_file: str) -> list[str]:
 def parse(output: Output) -> Evidence:
     """Read the output of `rtla timerlat hist` or `rtla timerlat top`."""
     units = set(re.findall(r"(?:# Time unit is \w+|(?:IRQ|Thread) Timer Latency) \((us|ns)\)", output.text))
-    is_histogram = output.has(rf"{_INDEX}|# RTLA timerlat histogram")
-    if len(units) > 1 or (is_histogram and output.has(_TOP_HEADER)):
-        raise output.several_runs()
+    is_histogram = output.has_pattern(rf"{_INDEX}|# RTLA timerlat histogram")
+    if len(units) > 1 or (is_histogram and output.has_pattern(_TOP_HEADER)):
+        raise output.several_runs_error()
     unit = units.pop() if units else None
     threads = (_threads_from_histogram if is_histogram else _threads_from_top)(output, UNITS[unit or "us"])
     if output.ends_in_start_of("rtla timerlat hit stop", "timerlat hit stop"):
-        raise output.cut_off()
+        raise output.cut_off_error()
     clocks = re.findall(
         rf"(?m)# Duration:[ \t]+{_CLOCK}" if is_histogram else rf"(?m)^[ \t]*{_CLOCK}[ \t]+\|", output.text
     )
     command = output.command(r"timerlat(?:[ \t]+(?:top|hist))?")
     planned = command.seconds("d") if command else None
     seconds = sum(int(part) * size for part, size in zip(clocks[-1], (86400, 3600, 60, 1))) if clocks else None
-    stop = "it hit its threshold, and stopped tracing" if output.has(_STOP) else ""
+    stop = "it hit its threshold, and stopped tracing" if output.has_pattern(_STOP) else ""
     return with_ending(evidence_of(_NAME, threads, unit), seconds, planned, stop)
 
 
@@ -79,7 +78,7 @@ def _require_whole(output: Output, row: re.Match[str]) -> None:
 def _threads_from_histogram(output: Output, scale: float) -> list[ThreadResult]:
     output.line("# RTLA timerlat histogram", "")
     if not (header := output.line(_INDEX, rf"(?:[ \t]+(?:IRQ|Thr|Usr)-{DIGITS})+")):
-        raise output.cut_off()
+        raise output.cut_off_error()
     names = header[0].split()
     # Newer versions add the same rows for all CPUs together.
     end = next((start for start, _end in output.marked(r"^[ \t]*ALL:") if start > header.end()), len(output.text))
@@ -89,7 +88,7 @@ def _threads_from_histogram(output: Output, scale: float) -> list[ThreadResult]:
     for name in ("count:", "min:", "avg:", "max:"):
         cells = counts if name == "count:" else counts.replace(DIGITS, _CELL)
         if not (row := table.line(rf"\b{name}(?=[ \t]+[\d-])", cells)):
-            raise output.cut_off()
+            raise output.cut_off_error()
         _require_whole(table, row)
         rows[name] = row[0].split()
     columns: dict[int, list[int]] = {}
@@ -129,7 +128,7 @@ def _thread_from_top_row(line: str, cpu: str, count: str, scale: float) -> Threa
 def _threads_from_top(output: Output, scale: float) -> list[ThreadResult]:
     """Read the table that `top` prints. Without -q it is printed again and again, and the last one counts."""
     if not (headers := list(output.marked(_TOP_HEADER))):
-        raise no_result(_NAME)
+        raise no_result_error(_NAME)
     start, end = headers[-1]
     groups = rf"(?:[ \t]*\|[ \t]*{_CELL}(?:[ \t]+{_CELL}){{3}}){{{output.text.count('|', start, end)}}}"
     mark = r"^[ \t]*\d+ #|\|[ \t]+\d+[ \t]+\d"
@@ -142,12 +141,12 @@ def _threads_from_top(output: Output, scale: float) -> list[ThreadResult]:
         thread = _thread_from_top_row(row[0], row[1], count=row[2], scale=scale)
         before = last.get(thread["cpu"], thread)
         if before["max_us"] > thread["max_us"] or (before["samples"] or 0) > int(row[2]):
-            raise output.several_runs()
+            raise output.several_runs_error()
         last[thread["cpu"]] = thread
         (stale.add if row.start() < start else stale.discard)(thread["cpu"])
     begun = re.search(r"(?m)Timer Latency[ \t]*$|IRQ Timer Latency|^[ \t]*\d+ ?\Z", output.text[end:])
     if stale or begun or not last or output.ends_in_start_of("Timer Latency"):
-        raise output.cut_off()
+        raise output.cut_off_error()
     return list(last.values())
 
 
@@ -155,7 +154,7 @@ TOOL = Tool(
     program="rtla",
     package="rtla",
     help_arguments=("timerlat", "hist", "--help"),
-    arguments=arguments,
+    arguments=command_arguments,
     parse=parse,
     mark=rf"# RTLA timerlat histogram|{_INDEX}|{_TOP_HEADER}",
     periodic=True,
