@@ -99,12 +99,8 @@ def _refuse_near_miss(name: str, value: object, meant: str) -> None:
         return
     choices = [str(choice) for choice in spec.get("choices", ())]
     word = "off" if value is False else str(value).lower()
-    if (
-        spec.get("type") == "str"
-        and choices
-        and isinstance(value, (str, bool))
-        and not difflib.get_close_matches(word, choices)
-    ):
+    is_one_choice = spec.get("type") == "str" and choices and isinstance(value, (str, bool))
+    if is_one_choice and not difflib.get_close_matches(word, choices):
         return
     # It may be another role's, and a secret.
     shown = f"={value}" if isinstance(value, int) and abs(value) < 100 else ""
@@ -160,11 +156,8 @@ def _convert(name: str, spec: Mapping[str, Any], value: Any) -> Any:
         tidy = tidy.lower() if isinstance(tidy, str) else [str(item).strip().lower() for item in tidy]
     checked = ArgumentSpecValidator({name: rules}).validate({name: tidy})
     if checked.error_messages:
-        wanted = (
-            f"Choose from {', '.join(map(str, spec['choices']))}."
-            if "choices" in spec
-            else f"Give a value of type {kind}."
-        )
+        choices = ", ".join(map(str, spec.get("choices", ())))
+        wanted = f"Choose from {choices}." if choices else f"Give a value of type {kind}."
         raise refuse(name, "..." if "options" in spec else value, f"it cannot be used. {wanted}")
     value = checked.validated_parameters[name]
     if kind == "float" and not math.isfinite(value):

@@ -32,8 +32,6 @@ TUNING_ROLES = list(dict.fromkeys(concern.roles[0] for concern in CONCERNS.value
 
 @dataclass(frozen=True)
 class HostPlan:
-    """Everything that is planned for one host, with the inputs that it was planned from."""
-
     inputs: Inputs
     concerns: dict[str, Plan]
     boot_arguments: list[str]
@@ -71,9 +69,7 @@ def build_plan(inputs: Inputs, concerns: Iterable[str]) -> HostPlan:
     if plans and _unmatched_skips(inputs, every):
         cautions += _cautions_on_skips(inputs)
     skipped = [one.target for one in every if _skips_of(inputs, one)]
-    return HostPlan(
-        inputs=inputs, concerns=plans, boot_arguments=boot_arguments(inputs)[0], cautions=cautions, skipped=skipped
-    )
+    return HostPlan(inputs, plans, boot_arguments=boot_arguments(inputs)[0], cautions=cautions, skipped=skipped)
 
 
 def _run_planner(inputs: Inputs, concern: str) -> tuple[list[Setting], list[Caution]]:
@@ -114,7 +110,7 @@ def _unmatched_skips(inputs: Inputs, settings: list[Setting]) -> list[str]:
 
 
 def _cautions_on_skips(inputs: Inputs) -> Iterator[Caution]:
-    """Name each pattern of rt_skip that matches nothing.
+    """Warn of each pattern in rt_skip that matches no setting of this host.
 
     Not a refusal: one inventory serves machines whose plans differ. Other roles' settings count as matches.
     """

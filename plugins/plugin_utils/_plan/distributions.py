@@ -23,8 +23,6 @@ class Libvirt(NamedTuple):
 
 
 class Chrony(NamedTuple):
-    """chrony's unit and configuration file on a family of distributions."""
-
     unit: str
     # Where our line goes.
     file: str
@@ -37,11 +35,11 @@ class Family(NamedTuple):
     In a package's or a repository's name, {release}, {flavour}, {major} and {architecture} are filled in.
     """
 
-    # The RT kernel and its headers: the newest, and one certain release.
-    kernel: str
-    headers: str
-    kernel_of_release: str
-    headers_of_release: str
+    # The RT kernel and its headers: the newest, and one certain release. The defaults are Debian's.
+    kernel: str = "linux-image-{flavour}"
+    headers: str = "linux-headers-{flavour}"
+    kernel_of_release: str = "linux-image-{release}"
+    headers_of_release: str = "linux-headers-{release}"
     # By architecture. Where there are any, no other architecture has an RT kernel.
     flavours: Mapping[str, str] = {}
     # What the release of the distribution's own kernels looks like on a board. Any other is a vendor's.
@@ -101,14 +99,7 @@ _RHEL_REBUILD = Family(
     kvm_repository="nfv",
     release_suffix="+rt",
 )
-_RASPBERRY_PI_OS = Family(
-    kernel="linux-image-{flavour}",
-    headers="linux-headers-{flavour}",
-    kernel_of_release="linux-image-{release}",
-    headers_of_release="linux-headers-{release}",
-    flavours={"aarch64": "rpi-v8-rt"},
-    raspberry_pi_kernel="linux-image-{flavour}",
-)
+_RASPBERRY_PI_OS = Family(flavours={"aarch64": "rpi-v8-rt"}, raspberry_pi_kernel="linux-image-{flavour}")
 # RHEL's kernels with 64K pages, for ARM servers, have packages of their own.
 _RHEL_64K: dict[str, Any] = {
     "kernel": "kernel-rt-64k",
@@ -122,10 +113,6 @@ _RHEL_64K: dict[str, Any] = {
 # By the ID of /etc/os-release.
 _FAMILIES = {
     "debian": Family(
-        kernel="linux-image-{flavour}",
-        headers="linux-headers-{flavour}",
-        kernel_of_release="linux-image-{release}",
-        headers_of_release="linux-headers-{release}",
         flavours={"x86_64": "rt-amd64", "aarch64": "rt-arm64", "armv7l": "rt-armmp", "i686": "rt-686-pae"},
         own_kernels=r"-(arm64|armmp|armmp-lpae)$",
         linux={"11": "5.10", "12": "6.1", "13": "6.12"},
@@ -133,8 +120,6 @@ _FAMILIES = {
     "ubuntu": Family(
         kernel="ubuntu-realtime",
         headers="",
-        kernel_of_release="linux-image-{release}",
-        headers_of_release="linux-headers-{release}",
         own_kernels=r"-(generic|realtime)",
         # The generic kernel leaves a Raspberry Pi unusable.
         raspberry_pi_kernel="linux-raspi-realtime",
@@ -167,7 +152,6 @@ def _has_dnf(machine: Machine) -> bool:
 
 
 def chrony_of(machine: Machine) -> Chrony:
-    """Return the names of chrony's unit and configuration file on this machine's distribution."""
     if _has_dnf(machine):
         return Chrony(unit="chronyd.service", file="/etc/chrony.conf", by_dnf=True)
     return Chrony(unit="chrony.service", file="/etc/chrony/conf.d/quietcore.conf", by_dnf=False)

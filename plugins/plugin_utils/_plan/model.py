@@ -41,7 +41,7 @@ class Layout:
     isolated: frozenset[int]
     housekeeping: frozenset[int]
     # Isolated CPUs that something else uses, such as DPDK.
-    reserved: frozenset[int]
+    reserved: frozenset[int] = frozenset()
 
     @property
     def usable(self) -> frozenset[int]:
@@ -104,7 +104,7 @@ class Guest:
 
     @property
     def realtime_cpus(self) -> list[int]:
-        """Return the host CPUs that run the guest's real-time vCPUs."""
+        """Return the host CPUs of the guest's real-time vCPUs."""
         return [self.cpus[vcpu] for vcpu in self.realtime_vcpus]
 
 
@@ -156,13 +156,19 @@ class Link:
 class IrqPin(NamedTuple):
     """Interrupts that belong on certain CPUs: an entry of rt_irq_pins, or the queue of a traffic class."""
 
-    title: str
+    # For its title: the device, and which of its interrupts are meant.
+    device_label: str
+    which: str
     selector: dict[str, Any]
     cpus: str
     priority: int | None
     variable: str
     # The domain whose device they belong to.
     guest: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.device_label} {self.which}".strip()
 
 
 class Claim(NamedTuple):
@@ -217,8 +223,11 @@ class BaseInputs:
 
     @property
     def x86(self) -> bool:
-        """Return whether the machine has an x86 CPU."""
         return self.machine["architecture"] in X86
+
+    @property
+    def has_steady_tsc(self) -> bool:
+        return {"constant_tsc", "nonstop_tsc"} <= set(self.machine["cpu_flags"])
 
     @property
     def is_partial(self) -> bool:

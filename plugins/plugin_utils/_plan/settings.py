@@ -11,8 +11,7 @@ from ...module_utils._settings.model import KindName, Setting
 _LISTENING_UNIT = """\
 [Unit]
 Description={description}
-After=quietcore.service
-ConditionKernelCommandLine=!quietcore.off
+{order}ConditionKernelCommandLine=!quietcore.off
 
 [Service]
 ExecStart={command}
@@ -56,12 +55,12 @@ def own_unit(
         yield setting("unit", name, state, variable=variable, why=why, is_helper=state == "on")
 
 
-def listening_unit(description: str, command: str) -> str:
+def listening_unit(description: str, command: str, *, after_boot_run: bool = True) -> str:
     """Return the text of a systemd service that keeps `command` running."""
-    return _LISTENING_UNIT.format(description=description, command=command)
+    order = "After=quietcore.service\n" if after_boot_run else ""
+    return _LISTENING_UNIT.format(description=description, command=command, order=order)
 
 
 def script(path: str, text: str, variable: str, why: str) -> Setting:
     """Return a setting that installs an executable shell script."""
-    value = f"#!/bin/sh\n{HEADER}{text}"
-    return Setting(kind="file", target=path, value=value, why=why, variable=variable, options={"mode": 0o755})
+    return setting("file", path, f"#!/bin/sh\n{HEADER}{text}", variable=variable, why=why, mode=0o755)

@@ -14,10 +14,9 @@ from ..._options import Options, refuse, within
 from ..input.sizes import size_kib
 from ..model import Caution, Concern, Guest, Inputs, Planned
 from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, realtime_vcpus, source_of
-from ..resolve.guests.devices import addresses_of
-from ..resolve.guests.holders import summary_of
+from ..resolve.guests.devices import addresses_of, summary_of
 from ..resolve.guests.memory_pools import has_mount_for_2m_pages, huge_page_pools
-from ..resolve.priorities import thread_priorities
+from ..resolve.services import thread_priorities
 
 
 def _cachetune(inputs: Inputs, guest: Guest, shares: list[Options]) -> Iterator[dict[str, Any]]:
@@ -54,16 +53,12 @@ def _has_cpus_of_its_own(inputs: Inputs, guest: Guest) -> bool:
     return len(cpus) == guest.vcpus and cpus <= inputs.cpus.isolated - shared
 
 
-def _has_steady_tsc(inputs: Inputs) -> bool:
-    return {"constant_tsc", "nonstop_tsc"} <= set(inputs.machine["cpu_flags"])
-
-
 def _check_tsc(inputs: Inputs, entry: Options) -> Iterator[Caution]:
     """Refuse `invariant_tsc: true` where the guest cannot have it. A container only defines guests, so it passes."""
     if not entry["invariant_tsc"] or inputs.machine["container"]:
         return
     known = summary_of(inputs, entry["name"])
-    if not _has_steady_tsc(inputs):
+    if not inputs.has_steady_tsc:
         problem = "the host's CPU does not show constant_tsc and nonstop_tsc, so it has none to pass on. Remove the key"
     elif known and known["type"] != "kvm":
         problem = f"that needs a domain of type kvm, and this one is {known['type']}. Change it, or remove the key"
@@ -90,7 +85,7 @@ def _domain_tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: st
         "realtime_vcpus": guest.realtime_vcpus,
         "priority": priority,
         "kvmclock": entry["kvmclock"] if kvmclock else False,
-        "native_tsc": (wants_tsc and _has_steady_tsc(inputs) and domain_type == "kvm") or None,
+        "native_tsc": (wants_tsc and inputs.has_steady_tsc and domain_type == "kvm") or None,
         "host_passthrough": passthrough or None,
         # Without it a guest loads no idle driver, and each sleep is an exit and a wake-up through the host.
         "dedicated_cpus": (entry["dedicated_cpus"] and passthrough and _has_cpus_of_its_own(inputs, guest)) or None,
@@ -109,7 +104,7 @@ def _domain_tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: st
 
 
 def _priority_cautions(inputs: Inputs, guest: Guest, priority: int) -> Iterator[Caution]:
-    """Warn if a guest's real-time vCPUs have a priority that can starve the kernel's threads."""
+    """Warn if a guest's real-time priority can starve the kernel's threads."""
     starved = [f"{name} at {its}" for name, its in thread_priorities(inputs).items() if its <= priority]
     if guest.realtime_vcpus and starved:
         problem = f"can starve {', '.join(starved)}, and hang the host. Keep it below them"

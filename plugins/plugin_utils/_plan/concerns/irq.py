@@ -8,16 +8,16 @@ from typing import Any
 
 from ....module_utils._machine.cpus import format_cpus, to_mask
 from ....module_utils._machine.folders import ENGINE_FOLDER
-from ....module_utils._settings.file import HEADER, digest
+from ....module_utils._settings.file import digest
 from ....module_utils._settings.irq.irqbalance import PINNED, UNIT
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..model import Concern, Inputs, IrqPin, Planned
 from ..resolve.engine import can_install, engine_command
-from ..settings import listening_unit, own_unit, setting, sysfs, unit
+from ..settings import listening_unit, own_unit, script, setting, sysfs, unit
 
 _POLICY = f"{ENGINE_FOLDER}/irqbalance-policy"
-_POLICY_SCRIPT = f'#!/bin/sh\n{HEADER}if grep -qsx -- "$2" {PINNED}; then echo ban=true; fi\n'
+_BAN_IF_PINNED = f'if grep -qsx -- "$2" {PINNED}; then echo ban=true; fi\n'
 
 
 def _irqbalance(inputs: Inputs, banned: frozenset[int], selectors: list[dict[str, Any]]) -> Iterator[Setting]:
@@ -25,20 +25,17 @@ def _irqbalance(inputs: Inputs, banned: frozenset[int], selectors: list[dict[str
     if inputs.options["rt_irq_balance"] == "off":
         yield unit(UNIT, "off", variable="rt_irq_balance", why="leave interrupts where they are put")
         return
-    # SELinux lets irqbalance run no script of ours. Its arguments can do the same, but are rewritten as numbers change.
-    by_script = not inputs.machine["selinux"] and can_install(inputs, _POLICY, str(digest(_POLICY_SCRIPT)))
-    exemptions = {"policy": _POLICY} if by_script else {"ban_pinned": True, "on_event": True}
     why = "keep irqbalance from moving pinned interrupts"
+    policy = script(_POLICY, _BAN_IF_PINNED, variable="rt_irq_pins", why=why)
+    # SELinux lets irqbalance run no script of ours. Its arguments can do the same, but are rewritten as numbers change.
+    by_script = not inputs.machine["selinux"] and can_install(inputs, _POLICY, str(digest(policy.value)))
+    exemptions = {"policy": _POLICY} if by_script else {"ban_pinned": True, "on_event": True}
     if selectors and by_script:
-        yield setting("file", _POLICY, _POLICY_SCRIPT, variable="rt_irq_pins", why=why, mode=0o755)
+        yield policy
     if selectors:
+        target = "irqbalance exemptions"
         yield setting(
-            "irqbalance_exemptions",
-            "irqbalance exemptions",
-            "pinned interrupts",
-            variable="rt_irq_pins",
-            why=why,
-            pins=selectors,
+            "irqbalance_exemptions", target, "pinned interrupts", variable="rt_irq_pins", why=why, pins=selectors
         )
     if banned or selectors:
         yield setting(

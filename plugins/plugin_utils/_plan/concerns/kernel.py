@@ -16,6 +16,7 @@ from ..resolve.loader import loader_options, no_trial
 from ..resolve.next_kernel import next_kernel
 from ..settings import own_unit, script, setting
 
+_WHY_UPDATES = "let the RT kernel's updates arrive"
 _UPDATE = "quietcore-kernel-update.service"
 # The work is done once the waiting has ended, so also where a reboot ends it. The reboot waits for that.
 _UPDATE_UNIT = """\
@@ -49,7 +50,7 @@ def _lacks_a_pi_variant(inputs: Inputs, family: Family) -> bool:
 
 
 def _can_boot_distribution_kernel(inputs: Inputs, family: Family, *, release: str, loader: str) -> bool:
-    """Whether this machine can be expected to boot the distribution's RT kernel."""
+    """Return whether this machine can be expected to boot the distribution's RT kernel."""
     machine = inputs.machine
     running = machine["kernel"]["release"]
     runs_a_vendors = not inputs.x86 and running and not re.search(family.own_kernels, running)
@@ -91,35 +92,27 @@ def _distribution_kernel_source(inputs: Inputs, family: Family, release: str) ->
 def _repositories(source: KernelSource) -> Planned:
     """Yield the settings that switch the RT kernel's repositories on, so that dnf finds its updates."""
     for name in filter(None, dict.fromkeys((source["repository"], source["extra_repository"]))):
-        yield setting(
-            "repository",
-            name,
-            "on",
-            variable="rt_kernel_install",
-            why="let the RT kernel's updates arrive",
-            is_optional=name != source["repository"],
-        )
+        is_optional = name != source["repository"]
+        yield setting("repository", name, "on", variable="rt_kernel_install", why=_WHY_UPDATES, is_optional=is_optional)
 
 
 def _update_hook(inputs: Inputs, loader: str) -> Planned:
     """Yield the hook and the service that give a newly installed RT kernel its trial boot."""
-    why = "let the RT kernel's updates arrive"
     text = _UPDATE_UNIT.format(
         paths=" ".join(needed_paths(inputs)),
         wait=engine_command(inputs, "await-packages"),
         select=engine_command(inputs, "update-kernel"),
     )
-    yield from own_unit(_UPDATE, text, state=None, variable="rt_kernel_install", why=why)
+    yield from own_unit(_UPDATE, text, state=None, variable="rt_kernel_install", why=_WHY_UPDATES)
     uses_entry_files = loader in ("bls", "systemd-boot")
     hook = "install.d/99-quietcore.install" if uses_entry_files else "postinst.d/zzz-quietcore"
-    yield script(f"/etc/kernel/{hook}", _START_UPDATE, variable="rt_kernel_install", why=why)
+    yield script(f"/etc/kernel/{hook}", _START_UPDATE, variable="rt_kernel_install", why=_WHY_UPDATES)
 
 
 def _no_trial_caution(inputs: Inputs) -> Planned:
     """Warn if the next boot starts another kernel without a trial to fall back from."""
-    reason = no_trial(inputs) or (
-        "" if inputs.boot["chooses_kernel"] else "its package replaces the kernel that boots now"
-    )
+    replaced = "" if inputs.boot["chooses_kernel"] else "its package replaces the kernel that boots now"
+    reason = no_trial(inputs) or replaced
     if reason and not (next_kernel(inputs).is_the_running_one or inputs.offline):
         yield Caution(
             f"NO WAY BACK: the next boot starts another kernel with no trial, because {reason}. "

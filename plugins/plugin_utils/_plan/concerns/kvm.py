@@ -12,7 +12,7 @@ from ....module_utils._settings.model import Setting
 from ..._options import refuse
 from ..distributions import Libvirt, libvirt_of
 from ..model import Caution, Concern, Guest, Inputs, Planned
-from ..resolve.guests.holders import summary_of
+from ..resolve.guests.devices import summary_of
 from ..resolve.guests.memory_pools import has_mount_for_2m_pages
 from ..settings import file, setting, unit
 
@@ -38,11 +38,8 @@ def _kvm_module_options(inputs: Inputs) -> dict[str, str]:
     for name, value in {**defaults, **inputs.options["rt_domain_kvm_options"]}.items():
         text = str(int(value) if isinstance(value, bool) else value)
         if not re.fullmatch(r"kvm\w*\.\w+", str(name), re.ASCII) or not re.fullmatch(r"[\w.-]+", text, re.ASCII):
-            raise refuse(
-                f"rt_domain_kvm_options.{name}",
-                value,
-                "write module.parameter and one word, as in kvm.halt_poll_ns: 0.",
-            )
+            problem = "write module.parameter and one word, as in kvm.halt_poll_ns: 0."
+            raise refuse(f"rt_domain_kvm_options.{name}", value, problem)
         if value is not None:
             options[name] = text
     return options

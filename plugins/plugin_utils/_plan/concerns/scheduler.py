@@ -10,22 +10,11 @@ from ..._options import within
 from ..model import Concern, Inputs, Planned
 from ..resolve.engine import engine_command, late_mounts
 from ..resolve.next_kernel import next_kernel
-from ..resolve.priorities import thread_priorities
-from ..settings import file, own_unit, setting, sysctl, sysfs
+from ..resolve.services import thread_priorities
+from ..settings import file, listening_unit, own_unit, setting, sysctl, sysfs
 
+_WHY_REPORTED = "say what can still pause them"
 _FAIR_SERVER = "/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime"
-_HOLD_UNIT = """\
-[Unit]
-Description=Hold a timestamping socket open, so that others do not interrupt every CPU
-{order}ConditionKernelCommandLine=!quietcore.off
-
-[Service]
-ExecStart={command}
-Restart=on-failure
-
-[Install]
-WantedBy=multi-user.target
-"""
 
 
 def _brief_fair_server(inputs: Inputs) -> Iterator[Setting]:
@@ -35,9 +24,7 @@ def _brief_fair_server(inputs: Inputs) -> Iterator[Setting]:
     why = "give starved normal tasks a brief turn, where the kernel would pause real-time threads for 50 ms"
     yield sysfs(_FAIR_SERVER, runtime_ns, variable=variable, why=why, cpus=inputs.isolated, unless_hidden=True)
     path = _FAIR_SERVER.format(cpu=min(inputs.cpus.isolated))
-    yield setting(
-        "fair_server", path, "reported", variable="rt_scheduler_fair_server", why="say what can still pause them"
-    )
+    yield setting("fair_server", path, "reported", variable="rt_scheduler_fair_server", why=_WHY_REPORTED)
 
 
 def _throttling(inputs: Inputs) -> Iterator[Setting]:
@@ -61,7 +48,7 @@ def _throttling(inputs: Inputs) -> Iterator[Setting]:
 
 
 def _wants_cpuset_controller(inputs: Inputs) -> bool:
-    """Whether to switch the cpuset controller on at boot.
+    """Return whether to switch the cpuset cgroup controller on at boot.
 
     It widens the affinity of later services, which only isolated CPUs can afford. No probe tells kernels apart.
     """
@@ -119,8 +106,8 @@ def _services_on_housekeeping(inputs: Inputs) -> Iterator[Setting]:
 
 def _hold_timestamping(inputs: Inputs) -> Iterator[Setting]:
     """Yield the service that holds a timestamping socket open."""
-    order = "After=quietcore.service\n" if late_mounts(inputs) else ""
-    text = _HOLD_UNIT.format(command=engine_command(inputs, "hold"), order=order)
+    description = "Hold a timestamping socket open, so that others do not interrupt every CPU"
+    text = listening_unit(description, engine_command(inputs, "hold"), after_boot_run=bool(late_mounts(inputs)))
     why = "keep ping and the like from interrupting every CPU"
     yield from own_unit("quietcore-hold.service", text, state="on", variable="rt_scheduler_hold_timestamping", why=why)
 

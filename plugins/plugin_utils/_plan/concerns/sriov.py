@@ -11,7 +11,7 @@ from ....module_utils._settings.model import Setting
 from ..distributions import NETWORK_TOOLS
 from ..model import Caution, Concern, Function, Inputs, Planned
 from ..resolve.engine import engine_command
-from ..resolve.guests.holders import held_by
+from ..resolve.guests.devices import held_by
 from ..resolve.network.pools import hosts_functions
 from ..resolve.network.ports import former_name_cautions
 from ..settings import file, own_unit, setting

@@ -30,11 +30,8 @@ def extra_arguments(value: object) -> list[str]:
             problem = "a boot loader cannot pass this on unchanged. Use name or name=value, in ASCII, without ' or \\."
             raise refuse("rt_boot_extra_args", argument, problem)
         if argument_key(argument) in _VITAL - {"rootwait"}:
-            raise refuse(
-                "rt_boot_extra_args",
-                argument,
-                "this decides how the machine boots. Set it in the boot loader yourself.",
-            )
+            problem = "this decides how the machine boots. Set it in the boot loader yourself."
+            raise refuse("rt_boot_extra_args", argument, problem)
     return arguments
 
 

@@ -39,7 +39,6 @@ def bit_rate(variable: str, value: object) -> int:
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *(?:([kmg])(?:bits?(?:/s)?)?|bits?(?:/s)?)", str(value).strip().lower())
     rate = round(float(match[1]) * 1000 ** " kmg".index(match[2] or " ")) if match else 0
     if not 8 <= rate <= 10**12:
-        raise refuse(
-            variable, value, "this is not a rate, or may mean bytes as well as bits. Write one such as 100Mbit."
-        )
+        problem = "this is not a rate, or may mean bytes as well as bits. Write one such as 100Mbit."
+        raise refuse(variable, value, problem)
     return rate

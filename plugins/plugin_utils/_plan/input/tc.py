@@ -80,7 +80,7 @@ def words_of(parameters: Parameters) -> list[str]:
 
 
 def renumber_gates(variable: str, parameters: Parameters, names: list[str], numbers: list[int]) -> Parameters:
-    """Check a gate schedule, and put its masks into the kernel's order.
+    """Check a taprio gate schedule, and return its parameters with the masks in the kernel's order of classes.
 
     Bit n of a gate mask is the nth class as listed. `numbers` has the one that the kernel knows it by.
     """

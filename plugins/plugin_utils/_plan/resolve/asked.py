@@ -45,7 +45,7 @@ def _is_asked_for(inputs: Inputs, setting: Setting) -> bool:
 
 
 def mark_asked(inputs: Inputs, settings: list[Setting]) -> list[Setting]:
-    """Give the option `asked` to each setting that the inventory names, which makes it a conflict where it is absent.
+    """Return the settings, with the option `asked` on each that the inventory names, so a missing knob is an error.
 
     A container can set nothing of the kernel's, and is there to test the rest, so it gets no marks.
     """

@@ -8,7 +8,7 @@ from ....module_utils._machine.kernel import argument_key, argument_matches
 from ..._options import refuse
 from ..input.arguments import extra_arguments, removed_arguments
 from ..model import Inputs
-from .guests.holders import draws_on_hostdev_network
+from .guests.devices import draws_on_hostdev_network
 from .next_kernel import next_kernel
 
 _PSTATE = {"GenuineIntel": "intel_pstate=disable", "AuthenticAMD": "amd_pstate=disable"}
@@ -58,15 +58,12 @@ def _hardware_arguments(inputs: Inputs) -> Iterator[str]:
     # From Ice Lake on, firmware may switch HWP on and offer no ACPI P-states: the argument is then ignored, or leaves
     # no driver at all. GFNI came with that generation.
     needs_pstate = machine["cpu_vendor"] == "GenuineIntel" and {"hwp", "gfni"} <= set(machine["cpu_flags"])
-    if (
-        not inputs.chosen("rt_boot_pstate", True, guest or needs_pstate)
-        and inputs.x86
-        and machine["cpu_vendor"] in _PSTATE
-    ):
+    keeps_pstate = inputs.chosen("rt_boot_pstate", True, guest or needs_pstate)
+    if not keeps_pstate and inputs.x86 and machine["cpu_vendor"] in _PSTATE:
         yield _PSTATE[machine["cpu_vendor"]]
     if not inputs.chosen("rt_power_aspm", True, guest):
         yield "pcie_aspm.policy=performance"
-    steady = not sparing and {"constant_tsc", "nonstop_tsc"} <= set(machine["cpu_flags"])
+    steady = not sparing and inputs.has_steady_tsc
     if inputs.x86 and (tsc := inputs.chosen("rt_boot_tsc", "nowatchdog" if steady else "keep", "reliable")) != "keep":
         yield f"tsc={tsc}"
 
@@ -76,9 +73,8 @@ def boot_arguments(inputs: Inputs) -> tuple[list[str], list[str]]:
     extra = extra_arguments(inputs.options["rt_boot_extra_args"])
     removed = removed_arguments(inputs.options["rt_boot_remove_args"])
     isolation = list(isolating_arguments(inputs))
-    if clash := [
-        one for one in extra + removed if argument_key(one) in _CPU_LISTS.intersection(map(argument_key, isolation))
-    ]:
+    decided = _CPU_LISTS.intersection(map(argument_key, isolation))
+    if clash := [one for one in extra + removed if argument_key(one) in decided]:
         variable = "rt_boot_extra_args" if clash[0] in extra else "rt_boot_remove_args"
         raise refuse(variable, clash[0], "rt_isolated_cpus decides this argument. Take it off this list.")
     theirs = [*map(argument_key, extra), *removed]

@@ -11,7 +11,7 @@ from ..model import BaseInputs
 
 
 def can_install(inputs: BaseInputs, path: str, digest: str) -> bool:
-    """Whether a file can be in the engine's usual folder: the folder takes writes, or already has that content."""
+    """Return whether a file can go into the engine's usual folder: that takes writes, or already has this content."""
     folder = inputs.machine["engine_folder"]
     return not folder["is_closed"] or folder["digests"].get(path) == digest
 
@@ -26,9 +26,8 @@ def engine_command(inputs: BaseInputs, command: str) -> str:
     root = inputs.root
     for variable, path in (("ansible_python_interpreter", inputs.machine["python"]), ("rt_fixture_root", root or "/")):
         if not re.fullmatch(r"/[\w./+@-]*", path, re.ASCII):
-            raise refuse(
-                variable, path, "a unit file cannot hold this path as it is. Use one without spaces or special signs."
-            )
+            problem = "a unit file cannot hold this path as it is. Use one without spaces or special signs."
+            raise refuse(variable, path, problem)
     return f"{inputs.machine['python']} -I {root}{engine_path(inputs)} {command}" + (f" --root {root}" if root else "")
 
 
@@ -40,8 +39,4 @@ def needed_paths(inputs: BaseInputs) -> tuple[str, ...]:
 def late_mounts(inputs: BaseInputs) -> list[str]:
     """Return the mount points that the engine needs and that are mounted late in a boot."""
     paths = needed_paths(inputs)
-    return [
-        point
-        for point in inputs.machine["late_mounts"]
-        if any(path.startswith(f"{point}/") or path == point for path in paths)
-    ]
+    return [point for point in inputs.machine["late_mounts"] if any(f"{one}/".startswith(f"{point}/") for one in paths)]

@@ -145,9 +145,8 @@ def source_of(entry: Options, guest: Guest, domain_type: str) -> dict[str, Any]:
             )
         return {"xml": True} if entry["xml"] else {}
     if not re.fullmatch(r"\w[\w.+-]{0,62}", name, re.ASCII):
-        raise refuse(
-            label(name, "name"), name, "it also names the disk and the host. Use letters, digits, dots and dashes."
-        )
+        problem = "it also names the disk and the host. Use letters, digits, dots and dashes."
+        raise refuse(label(name, "name"), name, problem)
     if not entry["image"].startswith("/"):
         raise refuse(label(name, "image"), entry["image"], "give the absolute path of a file on the hypervisor.")
     if not guest.memory_kib:
@@ -192,7 +191,6 @@ def _read_nic(where: str, nic: Mapping[str, Any]) -> dict[str, Any]:
     }
     for key, (pattern, example) in forms.items():
         if tidy[key] and not re.fullmatch(pattern, tidy[key]):
-            raise refuse(
-                f"{where}.{key}", nic[key], f'this is not such an address. Write it in quotes, as in "{example}".'
-            )
+            problem = f'this is not such an address. Write it in quotes, as in "{example}".'
+            raise refuse(f"{where}.{key}", nic[key], problem)
     return tidy

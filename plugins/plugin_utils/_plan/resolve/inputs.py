@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ....module_utils._domain.summary import Summary
 from ....module_utils._engine.messages import Description
 from ..._options import Options, refuse
 from ..model import BaseInputs, Inputs, MachineKind
 from .cpus.claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
-from .cpus.layout import layout_cautions, read_layout
+from .cpus.layout import layout_cautions, read_layout, with_reserved_cpus
 from .cpus.nodes import with_near_by_name
 from .guest import unmanaged_domains
 from .guests.devices import check_devices, devices_of_guests, with_indirect_devices
@@ -43,7 +44,7 @@ def read_inputs(
         interfaces=seen["interfaces"],
         root=seen["root"],
         kind=kind,
-        cpus=read_layout(options, seen, pools),
+        cpus=read_layout(options, seen),
         pools=pools,
         offline=bool(options["rt_sysroot"]),
         sources=sources,
@@ -51,6 +52,7 @@ def read_inputs(
         auditing=auditing,
         plans_kernel=plans_kernel,
     )
+    base = replace(base, cpus=with_reserved_cpus(base))
     if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
         raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
     services = read_services(base)

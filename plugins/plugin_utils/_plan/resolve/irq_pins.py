@@ -70,15 +70,11 @@ def _pins_of_entry(
     priority = None if entry["priority"] is None else within(f"{where}.priority", entry["priority"], low=1, high=99)
     # While the guest is off, the host's own driver may have the device. Its interrupts are not meant.
     of_guest = {"name": name or "vfio-*", "of_guest": True} if owner or str(name).startswith("vfio") else {}
+    which = " ".join(filter(None, [name, f"queue {format_cpus(queues)}" if queues else ""]))
+    cpus = _cpus_of_pin(inputs, where, entry, guest=guest)
     for title, choice in choices.items():
-        yield IrqPin(
-            title=" ".join(filter(None, [title, name, f"queue {format_cpus(queues)}" if queues else ""])),
-            selector={**choice, "queues": queues, "name": name, **of_guest},
-            cpus=_cpus_of_pin(inputs, where, entry, guest=guest),
-            priority=priority,
-            variable="rt_irq_pins",
-            guest=owner,
-        )
+        selector = {**choice, "queues": queues, "name": name, **of_guest}
+        yield IrqPin(title, which, selector, cpus=cpus, priority=priority, variable="rt_irq_pins", guest=owner)
 
 
 def _pins_of_classes(links: list[Link]) -> Iterator[IrqPin]:
@@ -86,15 +82,9 @@ def _pins_of_classes(links: list[Link]) -> Iterator[IrqPin]:
     for link in links:
         for one in (one for one in link.classes if one.cpus):
             queues = [] if one.queue is None else [one.queue]
-            title = link.name + "".join(f" queue {queue}" for queue in queues)
+            which = "" if one.queue is None else f"queue {one.queue}"
             selector = {"device": link.name, "queues": queues, "name": None}
-            yield IrqPin(
-                title=title,
-                selector=selector,
-                cpus=one.cpus,
-                priority=one.irq_priority,
-                variable="rt_network_interfaces",
-            )
+            yield IrqPin(link.name, which, selector, one.cpus, one.irq_priority, variable="rt_network_interfaces")
 
 
 def read_irq_pins(inputs: BaseInputs, links: list[Link], guests: list[Guest], *, devices: Devices) -> list[IrqPin]:

@@ -38,9 +38,8 @@ def _value_as_text(variable: str, path: str, value: object) -> str:
         problem = "YAML read this mask as a number, and takes one such as 00000030 for octal."
         raise refuse(variable, value, f'{problem} Put it in quotes, as in "00000030".')
     if isinstance(value, bool) or not isinstance(value, (str, int)):
-        raise refuse(
-            variable, value, 'YAML did not read this as a number or text. Write 0 or 1, or use quotes, as in "off".'
-        )
+        problem = 'YAML did not read this as a number or text. Write 0 or 1, or use quotes, as in "off".'
+        raise refuse(variable, value, problem)
     text = " ".join(str(value).split())
     if not text or not text.isprintable() or "\n" in str(value).strip():
         raise refuse(variable, value, "give the value on one line.")
@@ -51,9 +50,8 @@ def _sysctl_name(given: object) -> str:
     """Check a key of rt_sysctl, and return it in the dotted form."""
     path = sysctl_path(str(given).strip())
     if not re.fullmatch(r"/proc/sys(/\w[\w.:@-]*){2,}", path, re.ASCII):
-        raise refuse(
-            "rt_sysctl", given, "this is not a sysctl's name. Write one such as kernel.hung_task_timeout_secs."
-        )
+        problem = "this is not a sysctl's name. Write one such as kernel.hung_task_timeout_secs."
+        raise refuse("rt_sysctl", given, problem)
     return path.removeprefix("/proc/sys/").translate(str.maketrans("./", "/."))
 
 

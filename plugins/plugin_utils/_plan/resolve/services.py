@@ -1,15 +1,30 @@
-"""The entries of rt_workload_services."""
+"""Real-time services, and the priorities of the kernel's own threads, below which they have to stay."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
-from ..._options import Options, refuse, within
+from ..._options import SPECS, Options, refuse, within
 from ..input.names import unit_name
 from ..model import BaseInputs, Caution, PlannedService
-from .priorities import IRQ_PRIORITY, thread_priorities
+
+# The kernel's own, for the threads that handle interrupts.
+IRQ_PRIORITY = 50
+
+
+def thread_priorities(inputs: BaseInputs) -> dict[str, int]:
+    """Return the FIFO priority for each kernel thread's name: the inventory's over our defaults, without any 0."""
+    variable = "rt_scheduler_thread_priorities"
+    priorities = {}
+    for name, priority in {**SPECS[variable]["default"], **inputs.options[variable]}.items():
+        if not re.fullmatch(r"[\w-]+", str(name)) or not re.fullmatch(r"\d\d?", str(priority).strip()):
+            problem = "give a thread's name without /CPU, and 1 to 99, or 0 to leave it alone."
+            raise refuse(f"{variable}.{name}", priority, problem)
+        priorities[str(name)] = int(priority)
+    return {name: priority for name, priority in priorities.items() if priority}
 
 
 def _check_starving(inputs: BaseInputs, where: str, service: PlannedService) -> None:
@@ -42,17 +57,12 @@ def _read_service(inputs: BaseInputs, where: str, entry: Options) -> PlannedServ
     policy = entry["policy"] or ("fifo" if given is not None else "")
     if (policy in ("fifo", "rr")) != (given is not None):
         raise refuse(f"{where}.policy", policy, "fifo and rr need a priority, and other takes none.")
-    service = PlannedService(
-        cpus=cpus,
-        policy=policy,
-        priority=0 if given is None else within(f"{where}.priority", given, low=1, high=99),
-        entry=entry,
-    )
+    priority = 0 if given is None else within(f"{where}.priority", given, low=1, high=99)
+    service = PlannedService(cpus=cpus, policy=policy, priority=priority, entry=entry)
     _check_starving(inputs, where, service)
     if inputs.options["rt_isolation"] == "cpuset" and cpus & inputs.cpus.isolated and cpus & inputs.cpus.housekeeping:
-        raise refuse(
-            f"{where}.cpus", entry["cpus"], f"a service is inside the cpuset or outside. Keep to {inputs.isolated}."
-        )
+        problem = f"a service is inside the cpuset or outside. Keep to {inputs.isolated}."
+        raise refuse(f"{where}.cpus", entry["cpus"], problem)
     return service
 
 

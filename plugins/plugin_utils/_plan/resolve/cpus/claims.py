@@ -46,24 +46,13 @@ _REFUSED: tuple[tuple[tuple[Use, ...], tuple[Use, ...], str], ...] = (
 def claims_of_guests(guests: Iterable[Guest]) -> Iterator[Claim]:
     """Yield a claim on host CPUs for each vCPU of these guests, and for each guest's emulator threads."""
     for guest in guests:
-        listed = format_cpus(guest.cpus)
+        variable, listed = label(guest.name, "cpus"), format_cpus(guest.cpus)
         realtime = set(guest.realtime_vcpus)
         for vcpu, cpu in enumerate(guest.cpus):
-            yield Claim(
-                use="realtime vcpu" if vcpu in realtime else "vcpu",
-                cpus=frozenset([cpu]),
-                owner=guest.name,
-                variable=label(guest.name, "cpus"),
-                value=listed,
-                vcpu=vcpu,
-            )
-        yield Claim(
-            use="emulator",
-            cpus=frozenset(guest.emulator_cpus),
-            owner=guest.name,
-            variable=label(guest.name, "emulator_cpus"),
-            value=format_cpus(guest.emulator_cpus),
-        )
+            use: Use = "realtime vcpu" if vcpu in realtime else "vcpu"
+            yield Claim(use, frozenset([cpu]), guest.name, variable=variable, value=listed, vcpu=vcpu)
+        cpus = frozenset(guest.emulator_cpus)
+        yield Claim("emulator", cpus, guest.name, variable=label(guest.name, "emulator_cpus"), value=format_cpus(cpus))
 
 
 def claims_of_others(inputs: BaseInputs, unmanaged: Mapping[str, Summary]) -> Iterator[Claim]:
@@ -80,7 +69,6 @@ def claims_of_others(inputs: BaseInputs, unmanaged: Mapping[str, Summary]) -> It
 
 
 def claims_of_services(services: Mapping[str, PlannedService]) -> Iterator[Claim]:
-    """Yield each real-time service's claim on its CPUs."""
     for name, service in services.items():
         variable = f"rt_workload_services[{name}].cpus"
         yield Claim(use="service", cpus=service.cpus, owner=name, variable=variable, value=service.entry["cpus"])
@@ -89,13 +77,9 @@ def claims_of_services(services: Mapping[str, PlannedService]) -> Iterator[Claim
 def claims_of_pins(pins: Iterable[IrqPin]) -> Iterator[Claim]:
     """Yield each interrupt pin's claim on its CPUs. A guest owns the claims for its own devices."""
     for pin in pins:
-        yield Claim(
-            use="irq pin",
-            cpus=frozenset(kernel_cpus(pin.cpus)),
-            owner=pin.guest or f"the pin of {pin.title}",
-            variable=f"{pin.variable}[{pin.title}].cpus",
-            value=pin.cpus,
-        )
+        owner = pin.guest or f"the pin of {pin.title}"
+        variable = f"{pin.variable}[{pin.title}].cpus"
+        yield Claim("irq pin", frozenset(kernel_cpus(pin.cpus)), owner, variable=variable, value=pin.cpus)
 
 
 def _first_claims(claims: list[Claim], uses: tuple[Use, ...]) -> dict[int, Claim]:

@@ -1,8 +1,9 @@
-"""Which CPUs are isolated, and which do the housekeeping."""
+"""Which CPUs are isolated, which of those rt_reserved keeps, and which do the housekeeping."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 
 from .....module_utils._engine.messages import Description
 from .....module_utils._errors import RtError
@@ -13,13 +14,54 @@ from .....module_utils._machine.topology import SMT_FLAWS, X86
 from ...._options import Options, refuse, within
 from ...input.arguments import extra_arguments
 from ...input.cpu_lists import ISOLATED_VARIABLE, is_word, read_cpus, what_can_be_isolated
-from ...model import Caution, Layout, Pool
-from .nodes import node_of
-from .reserved import read_reserved
+from ...model import BaseInputs, Caution, Layout
+from .nodes import node_near, node_of
 
 
-def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) -> Layout:
-    """Divide the machine's CPUs into isolated, housekeeping and reserved ones, as the variables ask."""
+def with_reserved_cpus(inputs: BaseInputs) -> Layout:
+    """Return the CPU layout with the isolated CPUs that rt_reserved keeps for something else, such as DPDK."""
+    entry = inputs.options["rt_reserved"] or {}
+    reserved = _reserved_cpus(inputs.cpus, entry) if entry.get("cores") is None else _reserved_cores(inputs, entry)
+    return replace(inputs.cpus, reserved=reserved)
+
+
+def _reserved_cores(inputs: BaseInputs, entry: Options) -> frozenset[int]:
+    """Return the CPUs of the last rt_reserved.cores isolated cores, on the NUMA node that `near` names."""
+    if entry["cpus"] is not None:
+        raise refuse("rt_reserved.cpus", entry["cpus"], "cores is given too. Keep one of them.")
+    count = within("rt_reserved.cores", entry["cores"], low=0, high=8192)
+    node = node_near(inputs, "rt_reserved.near", entry["near"])
+    nodes = node_of(inputs.machine)
+    cores = filter(inputs.cpus.isolated.issuperset, inputs.cpus.cores)
+    # Guests are placed from the first core, so the last ones stay the same as guests come and go.
+    ranked = sorted((core for core in cores if node in (None, nodes.get(core[0]))), reverse=True)
+    ranked.sort(key=lambda core: core[0] in inputs.machine["little_cpus"])
+    if len(ranked) < count:
+        where = f"NUMA node {node}" if node else "this machine"
+        problem = (
+            f"{where} has {len(ranked)} isolated core(s): {count - len(ranked)} short. Isolate more, or ask for fewer."
+        )
+        raise refuse("rt_reserved.cores", count, problem)
+    return frozenset(cpu for core in ranked[:count] for cpu in core)
+
+
+def _reserved_cpus(layout: Layout, entry: Options) -> frozenset[int]:
+    """Parse rt_reserved.cpus, and refuse a CPU that is not isolated."""
+    if entry.get("near"):
+        raise refuse("rt_reserved.near", entry["near"], "it says where cores are taken. Give cores, or remove it.")
+    value = entry.get("cpus")
+    if value in (None, "", []):
+        return frozenset()
+    names = {"housekeeping": layout.housekeeping, "isolated": layout.isolated}
+    cpus = frozenset(read_cpus("rt_reserved.cpus", value, layout.usable, names=names))
+    if stray := cpus - layout.isolated:
+        problem = f"CPU {format_cpus(stray)} is not isolated. Choose from {format_cpus(layout.isolated) or 'none'}."
+        raise refuse("rt_reserved.cpus", value, problem)
+    return cpus
+
+
+def read_layout(options: Options, seen: Description) -> Layout:
+    """Divide the machine's CPUs into isolated and housekeeping CPUs, as the variables ask."""
     machine = seen["machine"]
     value = options[ISOLATED_VARIABLE]
     if options["rt_sysroot"]:
@@ -45,8 +87,7 @@ def read_layout(options: Options, seen: Description, pools: Mapping[str, Pool]) 
     if min(usable) in isolated:
         problem = f"CPU {min(usable)} is the boot CPU, which the kernel needs for housekeeping."
         raise refuse(ISOLATED_VARIABLE, value, f"{problem} {what_can_be_isolated(usable)}")
-    reserved = read_reserved(options, seen, pools, cores=cores, isolated=isolated)
-    return Layout(cores=cores, isolated=isolated, housekeeping=usable - isolated, reserved=reserved)
+    return Layout(cores=cores, isolated=isolated, housekeeping=usable - isolated)
 
 
 def _require_layout(options: Options, machine: Machine) -> None:
@@ -79,7 +120,7 @@ def _keeps_smt(options: Options, machine: Machine) -> bool:
 
 
 def _cpus_for_interrupts(seen: Description) -> int:
-    """How many CPUs it takes to give each movable interrupt a vector. Only x86 has such a limit."""
+    """Return how many CPUs it takes to give each movable interrupt a vector. Only x86 has such a limit."""
     return -(-seen["movable_interrupts"] // VECTORS_PER_CPU) if seen["machine"]["architecture"] in X86 else 0
 
 

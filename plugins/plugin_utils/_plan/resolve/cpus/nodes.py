@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .....module_utils._engine.messages import Description
-from .....module_utils._engine.survey.virtualisation import Virtualisation
 from .....module_utils._machine.devices.network import nics_of_interfaces
 from .....module_utils._machine.facts import Machine
 from ...._options import Options, refuse
-from ...model import Pool
+from ...model import BaseInputs, Pool
 from ..network.ports import as_spelling, identify
 
 
@@ -35,30 +34,23 @@ def with_near_by_name(options: Options, seen: Description, pools: Mapping[str, P
     return {**options, "rt_reserved": by_name("rt_reserved.near", options["rt_reserved"]), "rt_domains": domains}
 
 
-def node_near(
-    variable: str,
-    name: str | None,
-    machine: Machine,
-    virtualisation: Virtualisation,
-    *,
-    pools: Mapping[str, Pool],
-    offline: bool,
-) -> str | None:
+def node_near(inputs: BaseInputs, variable: str, name: str | None) -> str | None:
     """Return the NUMA node of the named pool, interface or PCI device, or None if there is no name or no node."""
-    nics = virtualisation["nic_nodes"]
+    nics, devices = inputs.virtualisation["nic_nodes"], inputs.virtualisation["pci_devices"]
     if not name:
         return None
-    pool = pools.get(name.lower())
+    pool = inputs.pools.get(name.lower())
     if pool and pool.port:
-        node = virtualisation["pci_devices"][pool.port["address"]]["node"]
+        node = devices[pool.port["address"]]["node"]
     elif name in nics:
         node = nics[name]
-    elif name in virtualisation["pci_devices"]:
-        node = virtualisation["pci_devices"][name]["node"]
-    elif not pool and (nics or not offline):
-        raise refuse(variable, name, f"there is no such interface or pool. Choose from {', '.join([*pools, *nics])}.")
-    elif offline and len(machine["numa_nodes"]) > 1:
+    elif name in devices:
+        node = devices[name]["node"]
+    elif not pool and (nics or not inputs.offline):
+        choices = ", ".join([*inputs.pools, *nics])
+        raise refuse(variable, name, f"there is no such interface or pool. Choose from {choices}.")
+    elif inputs.offline and len(inputs.machine["numa_nodes"]) > 1:
         raise refuse(variable, name, "rt_sysroot does not show where that is. Make it with the playbook capture.")
     else:
         return None
-    return str(node) if str(node) in machine["numa_nodes"] else None
+    return str(node) if str(node) in inputs.machine["numa_nodes"] else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -29,10 +29,9 @@ def allocate(
         placed = dict(guests)
         # Guests that have no choice of node go first.
         for name in sorted(homes, key=lambda name: homes[name] is None and not guests[name].cpus):
-            free = free_cpus.difference(*(claim.cpus for claim in claims_of_guests(placed.values())))
-            placed[name] = _place(
-                inputs, placed[name], placed.values(), free=free, home=homes[name], is_frugal=is_frugal
-            )
+            every = list(placed.values())
+            free = free_cpus.difference(*(claim.cpus for claim in claims_of_guests(every)))
+            placed[name] = _place(inputs, placed[name], every, free=free, home=homes[name], is_frugal=is_frugal)
         return placed
 
     with suppress(RtError):
@@ -41,13 +40,7 @@ def allocate(
 
 
 def _place(
-    inputs: BaseInputs,
-    guest: Guest,
-    guests: Collection[Guest],
-    *,
-    free: frozenset[int],
-    home: str | None,
-    is_frugal: bool,
+    inputs: BaseInputs, guest: Guest, guests: list[Guest], *, free: frozenset[int], home: str | None, is_frugal: bool
 ) -> Guest:
     """Return a guest with a host CPU chosen for each vCPU that has none, from the free cores of one NUMA node."""
     nodes = node_of(inputs.machine)
@@ -69,14 +62,13 @@ def _place(
         )
         raise refuse(label(guest.name, "cpus"), "auto", problem)
 
-    def has_memory(node: str) -> bool:
-        """Return whether a NUMA node has enough memory left for the guest."""
+    def has_memory_for_guest(node: str) -> bool:
         total = inputs.machine["node_memory_kib"].get(node)
         used = sum(other.memory_kib for other in guests if other.cpus and nodes.get(other.cpus[-1]) == node)
         return total is None or used + guest.memory_kib <= spare_kib(total)
 
     # CPUs that belong to no node come last, since a guest on them has no memory to be near.
-    node = max(fitting, key=lambda node: (bool(node) and has_memory(node), not node))
+    node = max(fitting, key=lambda node: (bool(node) and has_memory_for_guest(node), not node))
     chosen = dict(zip(with_core, cores[node]))
     shared = sorted(cpu for cpu in inputs.cpus.housekeeping if nodes.get(cpu, "") == node)
     load = Counter(cpu for other in guests for cpu in other.cpus)

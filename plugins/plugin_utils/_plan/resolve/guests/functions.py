@@ -11,7 +11,7 @@ from ...._options import Options, refuse
 from ...model import BaseInputs, Function, Guest, Pool
 from ..guest import addresses_in, label, managed_entries, read_nics
 from ..network.pools import hosts_functions
-from .holders import handed_out_by_networks, held_by, other_users, summary_of
+from .devices import handed_out_by_networks, held_by, other_users, summary_of
 
 
 class _Held(NamedTuple):
@@ -85,7 +85,7 @@ def _holdings(inputs: BaseInputs, pool: Pool, before: Mapping[str, Guest], busy:
 
 
 def _match(nics: list[Options], held: list[_Held]) -> list[_Held | None]:
-    """Return the VF that each NIC has already: by its MAC, by its VLAN, or else by its place.
+    """Return, for each of a guest's NICs, the VF that it has already: matched by MAC, by VLAN, or else by position.
 
     Where the NICs are as many as before and one names a new VLAN, a VLAN was edited, and the VLANs say nothing.
     """
@@ -137,7 +137,7 @@ def _hand_out(
     size = max(pool.least, len(pool.port["functions"]) if pool.port else 0)
     doubtful = _may_be_in_use(inputs, pool)
     free = sorted(set(range(size)) - taken, key=lambda number: (number in doubtful, number))
-    matched = {guest: _match(its_nics, holdings[guest]) for guest, its_nics in nics.items()}
+    matched = {guest: _match([nic for nic in nics[guest] if nic["pool"] == name], holdings[guest]) for guest in nics}
     if (short := sum(its.count(None) for its in matched.values()) - len(free)) > 0:
         spare = [n for n in range(size, pool.port["most_functions"] if pool.port else size + short) if n not in taken]
         advice = f"Raise it to {spare[short - 1] + 1}" if len(spare) >= short else "Free one, or use another port"
@@ -175,12 +175,7 @@ def _function(nic: Options, pf: str, held: _Held) -> Function:
 def assign_functions(inputs: BaseInputs, before: Mapping[str, Guest]) -> dict[str, list[Function]]:
     """Return the VFs for each guest's NICs from pools. A guest keeps the VFs of its stored plan and of its domain."""
     nics = {name: list(_nics_from_pools(inputs, entry)) for name, entry in managed_entries(inputs.options).items()}
-    handed_out = {
-        pool: _hand_out(
-            inputs, pool, {name: [nic for nic in nics[name] if nic["pool"] == pool] for name in nics}, before
-        )
-        for pool in inputs.pools
-    }
+    handed_out = {pool: _hand_out(inputs, pool, nics, before) for pool in inputs.pools}
     return {
         name: [_function(nic, inputs.pools[nic["pool"]].pf, handed_out[nic["pool"]][name].pop(0)) for nic in its_nics]
         for name, its_nics in nics.items()

@@ -13,7 +13,7 @@ from ...input.sizes import page_kib, spare_kib
 from ...model import Inputs
 from ..cpus.nodes import node_near
 from ..guest import label, unmanaged_domains
-from .holders import summary_of
+from .devices import summary_of
 
 # (node, page size in KiB) → KiB. The node is -1 on a machine without NUMA; the size is 0 for ordinary pages.
 Pools = Counter[tuple[int, int]]
@@ -31,7 +31,7 @@ def _sizes_named(arguments: list[str], *names: str) -> list[int]:
 
 
 def has_mount_for_2m_pages(inputs: Inputs) -> bool:
-    """Whether 2M is the default size, now and after the next boot. Only that size has a hugetlbfs mount."""
+    """Return whether 2M is the default huge page size, which alone has a mount, now and after the next boot."""
     arguments = [*inputs.boot["arguments"], *extra_arguments(inputs.options["rt_boot_extra_args"])]
     return {inputs.machine["default_huge_page_kib"] or 2048, *_sizes_named(arguments, "default_hugepagesz")} == {2048}
 
@@ -43,9 +43,8 @@ def _require_size(inputs: Inputs, variable: str, size: int) -> None:
     is_unknown = inputs.machine["container"] or (inputs.offline and not sizes)
     if size and not is_unknown and size not in (*sizes, *_sizes_named(arguments, "hugepagesz", "default_hugepagesz")):
         choices = ", ".join([*map(_format_page_size, sizes), "none"])
-        raise refuse(
-            variable, _format_page_size(size), f"this machine has no huge pages of that size. Choose from {choices}."
-        )
+        problem = f"this machine has no huge pages of that size. Choose from {choices}."
+        raise refuse(variable, _format_page_size(size), problem)
 
 
 def _format_page_size(kib: int) -> str:
@@ -60,11 +59,8 @@ def _listed_pools(inputs: Inputs, variable: str, entries: list[Options], home: s
         size = page_kib(f"{variable}[{index}].size", entry["size"])
         _require_size(inputs, f"{variable}[{index}].size", size)
         if entry["node"] not in (None, *nodes):
-            raise refuse(
-                f"{variable}[{index}].node",
-                entry["node"],
-                f"there is no such NUMA node. Choose from {nodes}, or leave it out.",
-            )
+            problem = f"there is no such NUMA node. Choose from {nodes}, or leave it out."
+            raise refuse(f"{variable}[{index}].node", entry["node"], problem)
         usual = nodes if home is None else [int(home)]
         for node in usual if entry["node"] is None else [entry["node"]]:
             pools[node, size] += size * within(f"{variable}[{index}].count", entry["count"], low=0, high=10**8)
@@ -74,10 +70,7 @@ def _listed_pools(inputs: Inputs, variable: str, entries: list[Options], home: s
 def _needed_pools(inputs: Inputs) -> Pools:
     """Return the memory that rt_reserved and all guests need, by NUMA node and page size."""
     reserved = inputs.options["rt_reserved"] or {}
-    facts = inputs.virtualisation
-    home = node_near(
-        "rt_reserved.near", reserved.get("near"), inputs.machine, facts, pools=inputs.pools, offline=inputs.offline
-    )
+    home = node_near(inputs, "rt_reserved.near", reserved.get("near"))
     pools = _listed_pools(inputs, "rt_reserved.hugepages", reserved.get("hugepages", []), home)
     for guest in inputs.guests:
         _require_size(inputs, label(guest.name, "hugepages"), guest.page_kib)

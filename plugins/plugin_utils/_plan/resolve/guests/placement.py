@@ -9,14 +9,13 @@ from dataclasses import replace
 from .....module_utils._errors import WRONG_SHAPE, RtError
 from .....module_utils._machine.cpus import format_cpus
 from .....module_utils._machine.folders import PLANS
-from ...._options import Options, refuse
+from ...._options import refuse
 from ...model import BaseInputs, Caution, Function, Guest, PlannedService
 from ..cpus.claims import claims_of_others, claims_of_services
 from ..cpus.nodes import node_near, node_of
 from ..guest import label, managed_entries, read_guest, unmanaged_domains
 from .allocation import allocate
-from .devices import Devices, nodes_of
-from .holders import summary_of
+from .devices import Devices, nodes_of, summary_of
 
 
 def placed_before(inputs: BaseInputs) -> dict[str, Guest]:
@@ -26,9 +25,8 @@ def placed_before(inputs: BaseInputs) -> dict[str, Guest]:
         for guest in guests:
             numbers = [*guest.realtime_cpus, *guest.cpus, *guest.emulator_cpus, *guest.memory_nodes, guest.vcpus]
             numbers += [one["number"] for one in guest.functions]
-            if not all(
-                isinstance(one, int) for one in (*numbers, guest.memory_kib, guest.page_kib, guest.found_page_kib)
-            ):
+            numbers += [guest.memory_kib, guest.page_kib, guest.found_page_kib]
+            if not all(isinstance(one, int) for one in numbers):
                 raise TypeError("a number is none")
         known = {*inputs.virtualisation["domains"], *managed_entries(inputs.options)}
         return {guest.name: guest for guest in guests if guest.name in known}
@@ -37,11 +35,7 @@ def placed_before(inputs: BaseInputs) -> dict[str, Guest]:
 
 
 def place_guests(
-    inputs: BaseInputs,
-    services: Mapping[str, PlannedService],
-    devices: Devices,
-    *,
-    functions: Mapping[str, list[Function]],
+    inputs: BaseInputs, services: Mapping[str, PlannedService], devices: Devices, functions: dict[str, list[Function]]
 ) -> list[Guest]:
     """Return every guest with its host CPUs, emulator CPUs and memory nodes decided."""
     entries = managed_entries(inputs.options)
@@ -53,17 +47,17 @@ def place_guests(
         if known and (edits := inputs.virtualisation["our_edits"].get(name)):
             # A VF that we added stays only if the entry still asks for it.
             known = {**known, "devices": [one for one in known["devices"] if one not in edits["added_devices"]]}
-        guest = replace(
-            read_guest(entry, known, before=before.get(name), layout=inputs.cpus), functions=functions[name]
-        )
-        guests[name] = replace(guest, cpus=before[name].cpus[: guest.vcpus]) if guest.auto and name in before else guest
+        guest = read_guest(entry, known, before=before.get(name), layout=inputs.cpus)
+        cpus = before[name].cpus[: guest.vcpus] if guest.auto and name in before else guest.cpus
+        guests[name] = replace(guest, cpus=cpus, functions=functions[name])
     named = {entry["name"] for entry in inputs.options["rt_domains"]}
     # Variables files get lost, so a guest that has merely left the list keeps what it has.
     guests.update({name: guest for name, guest in before.items() if name not in named and name in existing})
     others = [*claims_of_others(inputs, unmanaged_domains(inputs, guests)), *claims_of_services(services)]
     free_cpus = inputs.cpus.isolated.difference(*(claim.cpus for claim in others))
     homes = {
-        name: _node_named_by(inputs, entry) or next(iter(nodes_of(inputs, devices[name], functions[name])), None)
+        name: node_near(inputs, label(name, "near"), entry["near"])
+        or next(iter(nodes_of(inputs, devices[name], functions[name])), None)
         for name, entry in entries.items()
         if len(guests[name].cpus) < guests[name].vcpus
     }
@@ -108,18 +102,11 @@ def _require_isolation(inputs: BaseInputs, guest: Guest) -> None:
             raise refuse(label(guest.name, "cpus"), format_cpus(guest.cpus), f"{problem}. {way_out}.")
 
 
-def _node_named_by(inputs: BaseInputs, entry: Options) -> str | None:
-    """Return the NUMA node of the device that an rt_domains entry names in `near`."""
-    variable, facts = label(entry["name"], "near"), inputs.virtualisation
-    return node_near(variable, entry["near"], inputs.machine, facts, pools=inputs.pools, offline=inputs.offline)
-
-
 def _near(inputs: BaseInputs, guest: Guest) -> str | None:
-    """Return the node that a placed guest's `near` names. It needs none any more, so a NIC that is gone is no fault."""
+    """Return the NUMA node that a guest's `near` names, or None if that NIC is gone, which a placed guest can bear."""
+    name = next((entry["near"] for entry in inputs.options["rt_domains"] if entry["name"] == guest.name), None)
     with suppress(RtError):
-        return next(
-            (_node_named_by(inputs, one) for one in inputs.options["rt_domains"] if one["name"] == guest.name), None
-        )
+        return node_near(inputs, "near", name)
     return None
 
 

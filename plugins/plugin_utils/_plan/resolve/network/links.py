@@ -13,7 +13,7 @@ from .....module_utils._machine.devices.port_names import ADDRESS, MAC
 from ...._options import Options, refuse, within
 from ...input.names import unit_name
 from ...model import BaseInputs, Link, PlannedService, TrafficClass
-from ..priorities import IRQ_PRIORITY
+from ..services import IRQ_PRIORITY
 from .ports import as_spelling, identify_interface
 
 VARIABLE = "rt_network_interfaces"
@@ -44,7 +44,6 @@ def _parse_ports(variable: str, values: list[str]) -> list[tuple[str, int, int]]
 
 
 def _parse_dscp(variable: str, value: str) -> int:
-    """Return the number of a DSCP that is given as a number or as a name such as ef."""
     text = value.strip().lower()
     if text not in _DSCP and not (text.isdecimal() and int(text) < 64):
         raise refuse(variable, value, "give a number from 0 to 63, or a name such as ef, cs6 or af41.")
@@ -63,9 +62,8 @@ def _interrupt(
     if entry["workload"]:
         service = services.get(unit_name(f"{where}.workload", entry["workload"]))
         if service is None:
-            raise refuse(
-                f"{where}.workload", entry["workload"], "it is not in rt_workload_services. Add it, or give cpus."
-            )
+            problem = "it is not in rt_workload_services. Add it, or give cpus."
+            raise refuse(f"{where}.workload", entry["workload"], problem)
         cpus = service.cpus
         priority = max(priority, service.priority + 1)
     if entry["cpus"] is not None:
@@ -144,9 +142,8 @@ def _with_queues(inputs: BaseInputs, link: Link) -> Link:
     queue 0, so a class that is to receive nothing else takes the highest.
     """
     if link.queues == 1:
-        raise refuse(
-            f"{link.where}.qdisc", link.qdisc, "it needs several transmit queues, and this interface has one. Use prio."
-        )
+        problem = "it needs several transmit queues, and this interface has one. Use prio."
+        raise refuse(f"{link.where}.qdisc", link.qdisc, problem)
     if len(link.classes) >= link.queues:
         raise RtError(
             f"{link.where}.classes: {len(link.classes)} classes and the rest of the traffic are more than its "
@@ -181,14 +178,8 @@ def _read_link(
     # An interface that cannot be seen is taken to have the queues that its classes need.
     needed = max([len(classes), *(one.entry["queue"] or 0 for one in classes)]) + 1
     queues = asked or (found["queues"] if found else needed)
-    link = Link(
-        name=name,
-        entry=entry,
-        qdisc=_choose_qdisc(entry, classes, queues),
-        queues=queues,
-        mtu=found["mtu"] if found else 1500,
-        classes=classes,
-    )
+    qdisc = _choose_qdisc(entry, classes, queues)
+    link = Link(name, entry, qdisc=qdisc, queues=queues, mtu=found["mtu"] if found else 1500, classes=classes)
     if link.qdisc in MULTI_QUEUE:
         return _with_queues(inputs, link)
     if sum(bool(one.cpus) for one in classes) > 1:
@@ -209,9 +200,8 @@ def read_links(inputs: BaseInputs, services: Mapping[str, PlannedService]) -> li
             raise refuse(f"{VARIABLE}[].name", name, problem)
         nic = identify_interface(inputs, f"{VARIABLE}[].name", name, "network").nic
         if not nic and not (inputs.offline or inputs.auditing or inputs.machine["container"]):
-            raise refuse(
-                f"{VARIABLE}[].name", name, f"there is no such interface. Choose from {', '.join(interfaces)}."
-            )
+            problem = f"there is no such interface. Choose from {', '.join(interfaces)}."
+            raise refuse(f"{VARIABLE}[].name", name, problem)
         if (key := nic.name if nic else name) in links:
             raise RtError(f"{VARIABLE}: {key} is named twice. Keep one entry.")
         links[key] = _read_link(inputs, name, entry, found=interfaces.get(key), services=services)

@@ -38,9 +38,8 @@ def _read_pool(name: str, given: object, seen: Description, may_be_absent: bool)
         advice = f"Choose from {choices}." if ports else "Check that the firmware has SR-IOV switched on."
         raise refuse(f"{where}.pf", entry["pf"], f"there is no such port with SR-IOV. {advice}")
     if port and entry["vfs"] > port["most_functions"]:
-        raise refuse(
-            f"{where}.vfs", entry["vfs"], f"{entry['pf']} has at most {port['most_functions']}. Ask for fewer."
-        )
+        problem = f"{entry['pf']} has at most {port['most_functions']}. Ask for fewer."
+        raise refuse(f"{where}.vfs", entry["vfs"], problem)
     if port and (lost := [n for n, one in enumerate(port["functions"]) if one not in facts["pci_devices"]]):
         problem = (
             f"its sriov_numvfs says {len(port['functions'])}, but it has no virtfn{lost[0]}. If its driver is still "
@@ -58,15 +57,11 @@ def read_pools(options: Options, seen: Description, auditing: bool) -> dict[str,
             continue
         name = str(key).strip().lower()
         pool = _read_pool(name, given, seen, may_be_absent=auditing or bool(options["rt_sysroot"]))
-        if same := [other for other, one in pools.items() if name == other or _identity(one) == _identity(pool)]:
+        port = pool.port or pool.pf
+        if same := [other for other, one in pools.items() if name == other or (one.port or one.pf) == port]:
             raise RtError(f"rt_sriov: {same[0]} and {key} have the same name or port. Keep one of them.")
         pools[name] = pool
     return pools
-
-
-def _identity(pool: Pool) -> str:
-    """Return the PCI address of a pool's port, or the port's given name if the machine does not show it."""
-    return pool.port["address"] if pool.port else pool.pf
 
 
 def hosts_functions(inputs: BaseInputs, pf: str) -> list[int]:
@@ -103,15 +98,10 @@ def with_ports_followed(facts: Virtualisation, pools: Mapping[str, Pool]) -> Vir
             devices = facts["domains"][guest["name"]]["devices"] if guest["name"] in facts["domains"] else []
             for function in guest.get("functions", ()):
                 if port := _port_of(function, devices, ports, pools):
+                    nic, nics = nics_of_ports([port])[0], nics_of_ports(ports)
                     pooled = (pool.pf for pool in pools.values() if pool.port == port)
-                    function["pf"] = next(pooled, "") or _text_of(port, facts)
+                    function["pf"] = next(pooled, "") or text_for(nic, nics, facts, "sriov", spelling=port["address"])
     except WRONG_SHAPE:
         # The code that places the guests says what is damaged.
         return facts
     return {**facts, "planned": planned}
-
-
-def _text_of(port: Port, facts: Virtualisation) -> str:
-    """Return the name by which the plan refers to an SR-IOV port that is in no pool any more."""
-    nic = nics_of_ports([port])[0]
-    return text_for(nic, nics_of_ports(facts["ports"]), facts, "sriov", spelling=port["address"])

@@ -54,7 +54,7 @@ def _stored_port_names(virtualisation: Virtualisation, *concerns: str) -> list[s
 
 
 def text_for(nic: Nic, nics: list[Nic], virtualisation: Virtualisation, concern: str, *, spelling: str) -> str:
-    """Return the text that a concern has stored for a port, with any address that it lacks.
+    """Return the text that names a network port in a concern's plan: the stored text, plus any address it lacks.
 
     A port that is new to the concern gets a text that starts with `spelling`.
     """
@@ -103,8 +103,7 @@ def pins_on_their_ports(inputs: BaseInputs, pins: Iterable[IrqPin]) -> Iterator[
             continue
         port, nic = identify(pin.variable, device, nics, inputs.virtualisation, "irq")
         port = texts.setdefault(nic.name, port) if nic else port
-        title = label_of(port) + pin.title.removeprefix(device)
-        yield pin._replace(title=title, selector={**pin.selector, "device": port})
+        yield pin._replace(device_label=label_of(port), selector={**pin.selector, "device": port})
 
 
 def with_label(inputs: BaseInputs, pattern: str, setting: Setting) -> str:
