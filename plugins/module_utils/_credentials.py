@@ -54,10 +54,8 @@ def mask_argument(argument: str) -> str:
 
 
 def _mask_cloud_config(found: re.Match[str]) -> str:
-    """Mask the cloud-init YAML that was found in a kernel command line.
-
-    Without its end mark it could be a compiler's message, so it then has to name a secret.
-    """
+    """Mask the cloud-init YAML that was found in a kernel command line."""
+    # Without its end mark it could be a compiler's message, so it then has to name a secret.
     return f"cc:{MASK}{found[2]}" if found[2] or _SECRET_IN_YAML.search(found[1]) else found[0]
 
 

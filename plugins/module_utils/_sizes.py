@@ -13,10 +13,7 @@ MOST_TEXT = 16 * 2**20
 
 
 def require_bounded(value: object) -> None:
-    """Refuse a value beyond our limits of size.
-
-    Stops at the first limit that is passed, so YAML aliases that stand for millions of entries cost no time.
-    """
+    """Refuse a value beyond our size limits, at the first that is passed, so that huge YAML aliases cost no time."""
     waiting = [(value, 0)]
     values = 0
     characters = 0

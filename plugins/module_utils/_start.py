@@ -10,10 +10,7 @@ from types import ModuleType
 
 
 class ArchiveImporter:
-    """Imports the engine's modules from the bytes of its archive.
-
-    Those bytes were checked. Python's own zipimport needs a file, and compiles each module twice.
-    """
+    """Imports the engine from its archive's checked bytes. zipimport needs a file, and compiles each module twice."""
 
     def __init__(self, archive: bytes) -> None:
         self._archive = archive
@@ -30,7 +27,6 @@ class ArchiveImporter:
         return ModuleSpec(name, self, is_package=self._files[name].endswith("__init__.py"))  # type: ignore[arg-type]
 
     def create_module(self, _spec: ModuleSpec) -> None:
-        """Let Python create the module object in its default way."""
         return None
 
     def exec_module(self, module: ModuleType) -> None:

@@ -15,8 +15,7 @@ INSTALLED = f"{ENGINE_FOLDER}/engine.pyz"
 _SOURCES = Path(__file__).parents[1] / "module_utils"
 
 
-def _build_archive() -> bytes:
-    """Pack module_utils/ into the engine's zip archive, and return its bytes."""
+def _build_engine_zipapp() -> bytes:
     files = {f"quietcore/{path.relative_to(_SOURCES)}": path.read_bytes() for path in _SOURCES.rglob("*.py")}
     files.update({"__main__.py": files.pop("quietcore/_start.py"), "quietcore/__init__.py": b""})
     archive = io.BytesIO()
@@ -31,7 +30,7 @@ def _build_archive() -> bytes:
     return archive.getvalue()
 
 
-PROGRAM = _build_archive()
+PROGRAM = _build_engine_zipapp()
 DIGEST = hashlib.sha256(PROGRAM).hexdigest()
 
 

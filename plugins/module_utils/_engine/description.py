@@ -10,11 +10,10 @@ from .._settings.loaders.detect import read_boot
 from .._settings.model import Context
 from .core.protection import isolated_by_kernel, isolated_by_plans
 from .core.state import load_plan, settings_of
-from .survey.virtualisation import read_virtualisation
+from .survey.virtualisation import WantedParts, read_virtualisation
 
 if TYPE_CHECKING:
     from .messages import Description
-    from .survey.parts import WantedParts
 
 
 def describe(context: Context, wanted: WantedParts) -> Description:

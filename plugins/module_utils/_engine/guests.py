@@ -47,8 +47,7 @@ def _power(context: Context) -> power.Power:
     return power.Power(context.host, require(context), _Records(context.host), context.started)
 
 
-def running(context: Context) -> list[str]:
-    """Return the names of the running guests."""
+def running_guest_names(context: Context) -> list[str]:
     if hypervisor := connect(context):
         return [name for name in hypervisor.names() if hypervisor.is_running(name)]
     # Without the Python binding, libvirt's status files still tell.
@@ -57,7 +56,7 @@ def running(context: Context) -> list[str]:
 
 def stop(context: Context, changing: Collection[str]) -> None:
     """Shut down the guests before the host's reboot. `changing` names those that get a new definition meanwhile."""
-    names = running(context)
+    names = running_guest_names(context)
     if names and not context.allow_guest_restart:
         raise RtError(
             f"not rebooted, because domain {', '.join(names)} has started. Add -e rt_allow_guest_restart=true."
@@ -75,10 +74,7 @@ def stop(context: Context, changing: Collection[str]) -> None:
 
 
 def start(context: Context, changing: Collection[str]) -> list[Row]:
-    """Start the guests that were shut down for the host's reboot, and return the rows of changed definitions.
-
-    The guests in `changing` get their stored plan first, which spares them a second restart.
-    """
+    """Restart the guests after the host's reboot, applying the plans of `changing` first, and return the changes."""
     host = context.host
     rows = []
     if not has_guests_to_restart(host):
@@ -87,20 +83,14 @@ def start(context: Context, changing: Collection[str]) -> list[Row]:
         items = work_for(context, {"domain": load_plan(host, "domain")}).items if changing else []
         by_name = {domain_name(item.setting.target): item for item in items}
 
-        def prepare(name: str) -> None:
-            """Apply a guest's stored plan just before it starts, if it is due to change."""
-            # What fails here is tried again, and reported, after the user's rt_domain_tasks.
+        def apply_plan_before_start(name: str) -> None:
+            # This spares the guest a second restart. What fails here is retried and reported after rt_domain_tasks.
             with suppress(RtError, OSError):
                 if name in changing and name in by_name and not require(context).is_running(name):
                     rows.append(converge.converge(context, by_name[name]))
 
         try:
-            _power(context).start_again(prepare)
+            _power(context).start_again(apply_plan_before_start)
         finally:
             converge.tidy(host)
     return [row for row in rows if row["changed"]]
-
-
-def left_down(context: Context) -> list[str]:
-    """Return the names of the guests that an earlier run has shut down and not started again."""
-    return power.left_down(context.host, connect(context))

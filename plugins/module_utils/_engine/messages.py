@@ -13,8 +13,8 @@ from .._settings.loaders.detect import Boot
 from .._settings.model import Mode
 from .core.rows import Row
 from .core.state import Plans
-from .survey.parts import WantedParts as WantedParts  # noqa: PLC0414
 from .survey.virtualisation import Virtualisation
+from .survey.virtualisation import WantedParts as WantedParts  # noqa: PLC0414
 
 RequestName = Literal["survey", "compare", "watch", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"]
 TrialStep = Literal["set_deadline", "clear_deadline", "reached", "keep", "offer_again", "mend"]

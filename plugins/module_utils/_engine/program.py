@@ -14,7 +14,7 @@ from .core.documents import unexpected
 
 
 class EngineCommand(NamedTuple):
-    """The function behind a command word. It is given the host and `options`, and fails by returning False."""
+    """The function behind a command word. It takes the host, or a --slot's folder, and fails by returning False."""
 
     # Loaded only for its own commands, since the engine is compiled at every run.
     module: str
@@ -27,7 +27,7 @@ class EngineCommand(NamedTuple):
 
 # Installed units hold these words.
 COMMANDS = {
-    "boot": EngineCommand("services.unattended", "reapply_at_boot", tunes=True),
+    "boot": EngineCommand("services.unattended", "reapply", tunes=True),
     "event": EngineCommand("services.unattended", "reapply_after_event", tunes=True),
     "mark": EngineCommand("services.unattended", "renew_marks", tunes=True),
     "hold": EngineCommand("services.sockets", "hold", tunes=True),
@@ -35,8 +35,8 @@ COMMANDS = {
     "make-functions": EngineCommand("services.guest_devices", "make_functions", tunes=True),
     "watch-guest-irqs": EngineCommand("services.guest_devices", "watch_interrupts", tunes=True),
     "undo": EngineCommand("services.undo", "wait_and_undo", options=("token", "seconds")),
-    "measure": EngineCommand("services.measuring", "run_measurement", options=("slot",)),
-    "tidy": EngineCommand("services.measuring", "tidy_tracing", options=("slot",)),
+    "measure": EngineCommand("._measure.runner", "run_job"),
+    "tidy": EngineCommand("._measure.tracing", "tidy"),
     "watch-trial": EngineCommand("trial.keeper", "watch"),
     "end-trial": EngineCommand("trial.keeper", "at_shutdown"),
     "await-packages": EngineCommand("trial.kernel_updates", "wait_for_packages"),
@@ -45,7 +45,6 @@ COMMANDS = {
 
 
 def main() -> None:
-    """Run the engine command that the command line names."""
     parser = argparse.ArgumentParser(description="Started by the units of quietcore.linux.")
     parser.add_argument("command", choices=COMMANDS)
     parser.add_argument("--root")
@@ -60,7 +59,12 @@ def main() -> None:
             print("nothing was set, since the kernel's command line has quietcore.off")
             return
         run = getattr(import_module(f".{command.module}", __package__), command.function)
-        if run(host, **{name: getattr(arguments, name) for name in command.options}) is False:
+        subject: object = host
+        if arguments.slot:
+            from .._measure.folder import Folder
+
+            subject = Folder(host, arguments.slot)
+        if run(subject, **{name: getattr(arguments, name) for name in command.options}) is False:
             sys.exit(1)
     except (RtError, OSError) as error:
         sys.exit(str(error))

@@ -14,10 +14,8 @@ from .._errors import UNEXPECTED, RtError
 from .._machine.fixture import open_host
 from .._settings.model import Context
 from .core import converge
-from .core.boot_notes import load_set_at_boot
-from .core.documents import fingerprint, unexpected
+from .core.documents import IN_TURN, TRIAL, UNDO, fingerprint, load_set_at_boot, unexpected
 from .core.ledger import recorded_concerns
-from .core.markers import IN_TURN, TRIAL, UNDO
 from .core.state import load_plans
 from .description import describe as describe  # noqa: PLC0414
 
@@ -77,9 +75,10 @@ def _survey(context: Context, request: Request, reply: Reply) -> None:
     reply["stored"] = {concern: fingerprint(plan) for concern, plan in stored.items()}
     reply["recorded"] = recorded_concerns(context.host)
     if has_guests_to_restart(context.host):
-        from . import guests
+        from .._domain.power import left_down
+        from .._settings.guests.domain_access import connect
 
-        reply["left_down"] = guests.left_down(context)
+        reply["left_down"] = left_down(context.host, connect(context))
     reply["machine_kind"] = next((plan["machine_kind"] for plan in stored.values() if plan["machine_kind"]), "")
 
 

@@ -10,10 +10,9 @@ from .._settings.file import File
 from .._settings.model import Context, Setting
 from .core import converge
 from .core.concerns import BOOT_CONCERNS
-from .core.documents import load_document, save_document
+from .core.documents import AHEAD, IN_TURN, UNDO, load_document, save_document
 from .core.items import Item
 from .core.ledger import Ledger
-from .core.markers import AHEAD, IN_TURN, UNDO
 from .core.relief import relieving
 from .description import describe
 from .messages import Description, GuestsStep, Reply, Request, TrialStep, TurnStep
@@ -127,7 +126,7 @@ def _guests(context: Context, request: Request, reply: Reply) -> None:
     from . import guests
 
     if request["step"] == "list":
-        reply["running"] = guests.running(context)
+        reply["running"] = guests.running_guest_names(context)
     elif request["step"] == "stop":
         guests.stop(context, request["changing"])
     else:

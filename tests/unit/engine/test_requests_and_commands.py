@@ -27,4 +27,6 @@ def test_each_request_either_reads_or_writes():
 def test_each_command_names_a_function_that_takes_its_options(word):
     command = program.COMMANDS[word]
     function = getattr(import_module(f".{command.module}", program.__package__), command.function)
-    assert list(inspect.signature(function).parameters) == ["host", *command.options]
+    subject = "folder" if word in ("measure", "tidy") else "host"
+    parameters = inspect.signature(function).parameters.values()
+    assert [one.name for one in parameters if one.default is one.empty] == [subject, *command.options]

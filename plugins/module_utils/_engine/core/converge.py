@@ -11,19 +11,16 @@ from ..._machine.host import Host
 from ..._machine.locking import lock
 from ..._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding
 from . import protection
-from .boot_notes import save_refusals
+from .documents import save_refusals
 from .items import Item, Work, work_for, working_on
-from .ledger import fold_journals, recorded_concerns
+from .ledger import Ledger, recorded_concerns
 from .overlaps import refuse_overlaps
 from .rows import Row
 from .state import Plans, load_plans, save_plan, settings_of
 
 
 def compare(context: Context, plans: Plans) -> list[Row]:
-    """Return a row for each setting of the plans, which says how it stands on the machine.
-
-    Reads only. Outside an audit it also raises whatever would stop an apply.
-    """
+    """Compare each planned setting with the machine, read-only. Outside an audit, raise what would stop an apply."""
     work = work_for(context, plans)
     compared = [(item, item.compare()) for item in work.items]
     if context.mode != "audit":
@@ -34,10 +31,7 @@ def compare(context: Context, plans: Plans) -> list[Row]:
 
 
 def _note_stored(context: Context, compared: list[tuple[Item, Finding]]) -> None:
-    """For an audit, add to each finding the value that the next boot will set.
-
-    For a setting that a reboot resets, that is its value in the stored plan, which the boot-time run applies.
-    """
+    """For an audit, add to each finding the value that the next boot will set, from the stored plan."""
     stored = {one.id: one.value for plan in load_plans(context.host).values() for one in settings_of(plan)}
     for item, finding in compared:
         setting = item.setting
@@ -66,7 +60,7 @@ def apply(
     plans: Plans,
     rows: list[Row],
     later: Sequence[str] = (),
-    before_writing: Callable[[list[Item]], None] | None = None,
+    before_writing: Callable[[list[Item]], object] | None = None,
 ) -> None:
     """Store these plans, and apply or revert what differs.
 
@@ -102,8 +96,10 @@ def apply(
 
 
 def tidy(host: Host) -> None:
-    """Clean our folders after a run that wrote: merge journals, and remove drafts and empty folders."""
-    fold_journals(host)
+    """Clean our folders after a run that wrote, under the lock: merge journals, and remove drafts and empty folders."""
+    for name in host.names(ORIGINALS):
+        if name.endswith(".journal"):
+            Ledger(host, name.removesuffix(".journal")).write_whole()
     for folder in (PLANS, ORIGINALS):
         host.discard_drafts(folder)
         host.remove_if_empty(folder)
@@ -148,7 +144,7 @@ def _revert(context: Context, item: Item) -> Row:
         context.changed()
     wrote = host.writes != writes
     if not finding.needs:
-        item.ledger.drop(item.setting)
+        item.ledger.forget_originals(item.setting)
     if finding.state == KEPT and not finding.note:
         finding.note = "someone else has changed it since, so it stays"
     return item.row(finding, Finding(DRIFT) if wrote or finding.state == OK else None)

@@ -1,4 +1,4 @@
-"""Reads and writes the JSON files that the engine stores, each with a format version and a checksum."""
+"""Reads and writes the files in which the engine keeps its state on a host."""
 
 from __future__ import annotations
 
@@ -9,17 +9,28 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..._errors import WRONG_SHAPE, RtError, own_fault
-from ..._machine.folders import ORIGINALS, PLANS
+from ..._machine.folders import ORIGINALS, PLANS, RUN
 from ..._machine.host import Host
 from ..._settings.kinds import KINDS
 from .concerns import CONCERNS
-from .markers import TRIAL
 
 # Raise it with each new kind of setting, so that an older release says "newer" and not "damaged".
 FORMAT_VERSION = 2
 Types = Mapping[str, "type | tuple[type, ...]"]
 _NEWER = "was written by a newer quietcore.linux. Upgrade the collection; nothing was changed."
 _SETTING_TYPES = {"kind": str, "target": str, "why": str, "variable": str, "options": dict}
+# Exists from before a host is drained until it is undrained, so that an interrupted rollout can be resumed.
+IN_TURN = f"{ORIGINALS}/in-turn"
+# The hosts whose turn comes before this one's. This host's own reboot removes the file.
+AHEAD = f"{RUN}/hosts-ahead.json"
+# The network plan to go back to, until the controller has confirmed that it still gets through.
+UNDO = f"{ORIGINALS}/network.undo"
+# The boot to return to, until the new one has been kept.
+TRIAL = f"{ORIGINALS}/boot.trial"
+# This boot has returned from a trial, and runs the old tuning.
+FALLEN_BACK = f"{RUN}/fallen-back"
+_SET_AT_BOOT = f"{RUN}/set-at-boot.json"
+_REFUSALS = f"{RUN}/refusals.json"
 
 
 @contextmanager
@@ -57,8 +68,7 @@ def unexpected(host: Host, error: Exception) -> str:
     return own_fault(error)
 
 
-def require_types(document: dict[str, Any], types: Types) -> None:
-    """Raise an error unless the document has each field of `types`, with that type."""
+def _require_field_types(document: dict[str, Any], types: Types) -> None:
     for name, kind in types.items():
         if not isinstance(document[name], kind):
             raise TypeError(f"{name} has the wrong type")
@@ -66,11 +76,11 @@ def require_types(document: dict[str, Any], types: Types) -> None:
 
 def check_setting(path: str, entry: dict[str, Any]) -> None:
     """Raise an error if a stored setting is malformed, or comes from a newer release."""
-    require_types(entry, {**_SETTING_TYPES, "value": object})
+    _require_field_types(entry, {**_SETTING_TYPES, "value": object})
     if entry["kind"] not in KINDS or entry.keys() - {*_SETTING_TYPES, "value", "keys"}:
         raise RtError(f"{path}, with its setting of the kind {entry['kind']!r:.40}, {_NEWER}")
     for key in entry.get("keys", {}).values():
-        require_types(key, {"original": object, "written": list})
+        _require_field_types(key, {"original": object, "written": list})
         key["written"][-1]
 
 
@@ -84,8 +94,8 @@ def load_document(host: Host, path: str, remedy: str, types: Types) -> dict[str,
         if document.pop("format_version") > FORMAT_VERSION:
             raise RtError(f"{path} {_NEWER}")
         document.pop("checksum", None)
-        require_types(document, types)
-        for entry in document["settings"] if "settings" in types else ():
+        _require_field_types(document, types)
+        for entry in document.get("settings", ()):
             check_setting(path, entry)
     return document
 
@@ -97,3 +107,29 @@ def save_document(host: Host, path: str, document: dict[str, Any], mode: int) ->
     # Originals are added to, and never made anew, so an edit stays in them.
     checksum = "edited" if path.startswith(ORIGINALS) and _was_edited(host, path) else fingerprint(whole)
     host.replace(path, json.dumps({**whole, "checksum": checksum}, indent=1, sort_keys=True) + "\n", mode)
+
+
+def load_refusals(host: Host) -> dict[str, dict[str, list[str]]]:
+    """Return the writes that the kernel has refused since it booted, so that a second run does not try them again."""
+    with reading(_REFUSALS, "Delete it."):
+        return {
+            setting: {key: [value, str(reason)] for key, (value, reason) in keys.items()}
+            for setting, keys in json.loads(host.read(_REFUSALS) or "{}").items()
+        }
+
+
+def save_refusals(host: Host, refusals: dict[str, dict[str, list[str]]]) -> None:
+    """Store the writes that the kernel has refused in this boot, if they have changed."""
+    if refusals != load_refusals(host):
+        host.replace(_REFUSALS, json.dumps(refusals))
+
+
+def load_set_at_boot(host: Host) -> dict[str, tuple[Any, frozenset[str]]]:
+    """Return what the boot-time run has set: for each setting's id, its value and the keys that then held it."""
+    with reading(_SET_AT_BOOT, "Delete it."):
+        stored = json.loads(host.read(_SET_AT_BOOT) or "{}")
+        return {setting: (value, frozenset(keys)) for setting, (value, keys) in stored.items()}
+
+
+def save_set_at_boot(host: Host, settings: Mapping[str, tuple[Any, list[str]]]) -> None:
+    host.replace(_SET_AT_BOOT, json.dumps(settings))

@@ -15,22 +15,18 @@ from ..._settings.kinds import kind_for
 from ..._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding, Kind, Record, Setting
 from ..._settings.values import summarise
 from . import protection
-from .boot_notes import load_refusals
 from .concerns import CONCERNS, ISOLATING_CONCERNS
-from .documents import unexpected
+from .documents import load_refusals, unexpected
 from .ledger import Ledger
 from .overlaps import give_way
-from .pollers import find_pollers, starves_the_kernel
 from .rows import Row, row_of
 from .state import Plans, load_plan, settings_of
 
 
 @contextmanager
 def working_on(host: Host, setting: Setting) -> Iterator[None]:
-    """Turn an unexpected error into an RtError that names the setting, so that a boot can go on with the others.
-
-    Only a setting's own kind knows what its stored value must look like, and finds out by using it.
-    """
+    """Turn an unexpected error into an RtError that names the setting, so that a boot can go on with the others."""
+    # Only a setting's own kind knows what its stored value must look like, and finds out by using it.
     try:
         yield
     except UNEXPECTED as error:
@@ -47,34 +43,30 @@ class Item:
     ledger: Ledger
     kind: Kind
     wanted: bool
-    pollers: Callable[[], list[Thread]]
+    blocking_pollers: Callable[[], list[Thread]]
 
     def compare(self) -> Finding:
-        """Compare the setting with the machine, and return the finding."""
         with working_on(self.kind.host, self.setting):
-            finding = self._compare()
+            if not self.wanted:
+                if (cpus := self.kind.context.still_protected) and protection.is_protective(self.setting):
+                    return Finding(OK, "as it was found", note=f"it stays while CPU {format_cpus(cpus)} is protected")
+                finding = Finding(DRIFT, "as it was found", note="no longer planned, so tune puts it back")
+            elif self.kind.kernel_wide and self.kind.host.in_container:
+                return Finding(UNSUPPORTED, str(self.setting.value), note="kernel-wide, so skipped in a container")
+            else:
+                finding = self.kind.compare()
             return self._defer_if_stuck(finding) if finding.state == DRIFT else finding
 
     def check(self) -> None:
         """Raise an error if the setting cannot be applied or, if it is no longer planned, reverted."""
         (self.kind.check if self.wanted else self.kind.check_revert)()
 
-    def _compare(self) -> Finding:
-        """Compare the setting with the machine. If no longer planned, it drifts, unless it protects a CPU."""
-        if not self.wanted:
-            if (protected := self.kind.context.still_protected) and protection.is_protective(self.setting):
-                return Finding(OK, "as it was found", note=f"it stays while CPU {format_cpus(protected)} is protected")
-            return Finding(DRIFT, "as it was found", note="no longer planned, so tune puts it back")
-        if self.kind.kernel_wide and self.kind.host.in_container:
-            return Finding(UNSUPPORTED, str(self.setting.value), note="kernel-wide, so skipped in a container")
-        return self.kind.compare()
-
     def _defer_if_stuck(self, finding: Finding) -> Finding:
         """Turn a drift into a pending finding if the change would hang behind a thread that never sleeps."""
         context = self.kind.context
         if context.mode != "tune" or context.allow_disruption or not self.kind.waits_for_every_cpu():
             return finding
-        if not (pollers := [one for one in self.pollers() if starves_the_kernel(context.host, one)]):
+        if not (pollers := self.blocking_pollers()):
             return finding
         note = (
             f"changing it waits for every CPU, and would have to interrupt "
@@ -94,8 +86,6 @@ class Item:
 
 @dataclass
 class Work:
-    """The settings that a run has to revert and to apply."""
-
     # First what must be undone, last change first; then what is wanted.
     items: list[Item]
     # Findings that belong to no one setting.
@@ -109,20 +99,22 @@ class Work:
 
 
 def work_for(context: Context, plans: Plans, without: Collection[str] = ()) -> Work:
-    """List the settings to revert and to apply for these plans. A concern whose plan is None is reverted.
-
-    The kinds in `without` are left out, so that their modules need not be loaded.
-    """
+    """List the settings to revert and to apply for the plans, skipping the kinds in `without` and their modules."""
     host = context.host
     work = Work([], _protect_cpus(context, plans), [])
     unwanted: list[Item] = []
-    pollers = cache(lambda: [] if host.in_container else find_pollers(host))
+
+    @cache
+    def pollers() -> list[Thread]:
+        from .relief import starving_pollers
+
+        return [] if host.in_container else starving_pollers(host)
 
     def make_item(concern: str, ledger: Ledger, setting: Setting, wanted: bool) -> Item:
         with working_on(context.host, setting):
             now = protection.narrowed(setting, context.still_protected) if wanted else setting
         kind = kind_for(context, now, ledger.record(setting))
-        return Item(concern=concern, setting=setting, ledger=ledger, kind=kind, wanted=wanted, pollers=pollers)
+        return Item(concern, setting, ledger, kind, wanted=wanted, blocking_pollers=pollers)
 
     for concern in (name for name in CONCERNS if name in plans):
         ledger = Ledger(host, concern)
@@ -161,7 +153,7 @@ def _rebuild_records(context: Context, concern: str, ledger: Ledger, wanted: lis
     stored = {one.id: one for one in settings_of(load_plan(context.host, concern))}
     any_found = False
     for setting in {**{one.id: one for one in wanted}, **stored}.values():
-        if ledger.has(setting):
+        if ledger.has_originals(setting):
             continue
         record = Record(ledger.record(setting).keys, save=lambda: None)
         with working_on(context.host, setting):

@@ -23,8 +23,6 @@ _REMEDY = (
 
 
 class Ledger:
-    """The stored original values of one concern's settings."""
-
     def __init__(self, host: Host, concern: str) -> None:
         self._host = host
         self._concern = concern
@@ -43,10 +41,8 @@ class Ledger:
                 self._keys[setting.id] = keys
 
     def _journal_entries(self) -> list[dict[str, Any]]:
-        """Return the ledger entries that a run has appended to the journal.
-
-        A last line without its end was cut short, so the write that it guards never took place.
-        """
+        """Return the ledger entries that a run has appended to the journal."""
+        # A last line without its end was cut short, so the write that it guards never took place.
         lines = (self._host.read(self._journal) or "").split("\n")[:-1]
         with reading(self._journal, _REMEDY):
             entries = [json.loads(line) for line in lines]
@@ -58,19 +54,17 @@ class Ledger:
         """Return the settings that have recorded originals."""
         return [setting for name, setting in self._settings.items() if self._keys[name]]
 
-    def has(self, setting: Setting) -> bool:
-        """Return whether the setting has recorded originals."""
+    def has_originals(self, setting: Setting) -> bool:
         return bool(self._keys.get(setting.id))
 
     def record(self, setting: Setting) -> Record:
         """Return the setting's record of original values, which saves its changes to this ledger."""
-        if self.has(setting) and port_in(self._settings[setting.id].options) != port_in(setting.options):
+        if self.has_originals(setting) and port_in(self._settings[setting.id].options) != port_in(setting.options):
             self.is_outdated = True
         self._settings[setting.id] = setting
         return Record(self._keys.setdefault(setting.id, {}), lambda: self._save_entry(setting))
 
-    def drop(self, setting: Setting) -> None:
-        """Forget the setting's original values."""
+    def forget_originals(self, setting: Setting) -> None:
         self._keys[setting.id].clear()
         self._save_entry(setting)
 
@@ -86,10 +80,8 @@ class Ledger:
             self.save()
 
     def save(self) -> None:
-        """Write the originals to disk.
-
-        The journal of a run that was killed goes first: read after our newer file, it would take entries back.
-        """
+        """Write the originals to disk."""
+        # The journal of a run that was killed goes first: read after our newer file, it would take entries back.
         if not self._may_append and self._host.exists(self._journal):
             Ledger(self._host, self._concern).write_whole()
         self.write_whole()
@@ -105,13 +97,6 @@ class Ledger:
             self._host.remove(self._journal)
         self._host.remove_if_empty(ORIGINALS)
         self._may_append = bool(entries)
-
-
-def fold_journals(host: Host) -> None:
-    """Merge each journal into its file of originals. Under the lock, at the end of a run."""
-    for name in host.names(ORIGINALS):
-        if name.endswith(".journal"):
-            Ledger(host, name.removesuffix(".journal")).write_whole()
 
 
 def recorded_concerns(host: Host) -> list[str]:

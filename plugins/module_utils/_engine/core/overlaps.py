@@ -10,44 +10,36 @@ from ..._settings.model import Kind
 from ..._settings.values import Values
 
 
-class _Use(NamedTuple):
-    """One key of a setting, by which it writes a kernel file."""
-
+class _KnobWriter(NamedTuple):
     concern: str
     kind: Values
     key: str
 
 
-def _shared_knobs(kinds: list[tuple[str, Kind]]) -> Iterator[tuple[str, _Use, _Use]]:
+def _shared_knobs(kinds: list[tuple[str, Kind]]) -> Iterator[tuple[str, _KnobWriter, _KnobWriter]]:
     """Yield each kernel file that two settings write, with the earlier and the later setting."""
     if not any(kind.setting.variable == "rt_sysfs" for _concern, kind in kinds):
         return
-    latest: dict[str, _Use] = {}
+    latest: dict[str, _KnobWriter] = {}
     for concern, kind in kinds:
         if isinstance(kind, Values):
             for key, path in kind.knob_files().items():
                 real = kind.host.resolve(path)
-                use = _Use(concern, kind, key)
+                use = _KnobWriter(concern, kind, key)
                 if real in latest and latest[real].kind is not kind:
                     yield real, latest[real], use
                 latest[real] = use
 
 
 def give_way(kinds: list[tuple[str, Kind]]) -> None:
-    """Where two settings of a concern write one kernel file, make the earlier setting skip the file.
-
-    Within a concern, the user's knobs come last, and override ours.
-    """
+    """Where two settings of a concern write one kernel file, make the earlier skip it: the user's come last."""
     for _path, earlier, later in _shared_knobs(kinds):
         if earlier.concern == later.concern:
             earlier.kind.overridden |= {earlier.key}
 
 
 def refuse_overlaps(kinds: list[tuple[str, Kind]]) -> None:
-    """Refuse a knob that two concerns would set to different values.
-
-    Concerns are applied apart, so one cannot give way to another.
-    """
+    """Refuse a knob that two concerns set to different values. They are applied apart, so neither can give way."""
     for path, earlier, later in _shared_knobs(kinds):
         users, ours = sorted((earlier.kind, later.kind), key=lambda kind: kind.setting.variable != "rt_sysfs")
         if earlier.concern != later.concern and users.setting.value != ours.setting.value:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from ..._machine.cpus import format_cpus, from_mask, kernel_cpus, to_mask
 from ..._machine.folders import RUN
@@ -19,7 +18,6 @@ from ..._settings.values import summarise
 from .concerns import ISOLATING_CONCERNS
 from .state import load_plans, settings_of
 
-CONCERNS = ISOLATING_CONCERNS
 SETTING = Setting(
     kind="host",
     target="CPUs that were isolated",
@@ -31,13 +29,7 @@ _HELD = f"{RUN}/protected-cpus"
 _SYSTEMD_FILE = "/etc/systemd/system.conf.d/quietcore.conf"
 
 
-class Protection(NamedTuple):
-    cpus: frozenset[int] = frozenset()
-    finding: Finding | None = None
-
-
 def isolated_by_kernel(host: Host) -> set[int]:
-    """Return the CPUs that the running kernel isolates."""
     return kernel_cpus(host.value(f"{CPU}/isolated"))
 
 
@@ -50,10 +42,7 @@ def isolated_by_plans(host: Host) -> set[int]:
 
 
 def remember(context: Context, plans: Mapping[str, object]) -> None:
-    """Store the list of CPUs that stay protected in this boot.
-
-    Call it before the plans that name these CPUs are replaced. A reboot ends every workload, and removes the list.
-    """
+    """Store the list of protected CPUs until the next reboot, before the plans that name them are replaced."""
     listed = format_cpus(context.still_protected)
     if listed and listed != context.host.value(_HELD):
         context.host.replace(_HELD, listed)
@@ -71,11 +60,11 @@ def _workloads(host: Host, leaving: set[int], shielded: set[int]) -> dict[str, s
     return found
 
 
-def find_protection(context: Context, isolated: set[int]) -> Protection:
+def find_protection(context: Context, isolated: set[int]) -> tuple[frozenset[int], Finding | None]:
     """Return the formerly isolated CPUs that the running kernel or a workload still needs quiet, with a finding."""
     host = context.host
     if host.in_container:
-        return Protection()
+        return frozenset(), None
     by_kernel = isolated_by_kernel(host) | kernel_cpus(host.value(f"{CPU}/nohz_full"))
     shielded = by_kernel | isolated_by_plans(host) | kernel_cpus(host.value(_HELD))
     leaving = shielded - isolated
@@ -95,7 +84,7 @@ def find_protection(context: Context, isolated: set[int]) -> Protection:
         )
     waits = bool(workloads) and not context.allow_disruption
     finding = Finding(PENDING if waits else OK, "housekeeping", note="; ".join(notes), needs="user" if waits else "")
-    return Protection(frozenset(cpus), finding if notes else None)
+    return frozenset(cpus), finding if notes else None
 
 
 def narrowed(setting: Setting, protected: frozenset[int]) -> Setting:

@@ -16,13 +16,12 @@ from ..._machine.threads import Switches, Thread, all_threads, kernel_threads, s
 
 _LOOK_SECONDS = 2
 _TURN_SECONDS = 0.05
+_POLLER_SECONDS = 0.25
+_AMPLE_TURN_NS = 10**7
 
 
 def look(host: Host) -> dict[Thread, Switches]:
-    """Return the threads that run or wait, with their counts of context switches.
-
-    Empty, and cheap, unless a worker is waiting for its CPU.
-    """
+    """Return the running and waiting threads with their context switches, but only if a kernel worker waits."""
     if not any(one.state == "R" and one.policy == "other" for one in kernel_threads(host)):
         return {}
     return {one: switches(host, folder) for _process, folder, one in all_threads(host) if one.state in "RD"}
@@ -62,3 +61,28 @@ def relieving(host: Host, relieved: list[str]) -> Iterator[None]:
     finally:
         done.set()
         looker.join()
+
+
+def starving_pollers(host: Host) -> list[Thread]:
+    """Return the real-time threads that never sleep, and so keep the kernel's own threads off their CPUs."""
+    running = {
+        folder: (thread, switches(host, folder).voluntary)
+        for _process, folder, thread in all_threads(host)
+        if thread.state == "R" and thread.priority and not thread.in_kernel
+    }
+    if running:
+        time.sleep(_POLLER_SECONDS)
+    pollers = [thread for folder, (thread, slept) in running.items() if switches(host, folder).voluntary == slept]
+    return [thread for thread in pollers if _starves_the_kernel(host, thread)]
+
+
+def _starves_the_kernel(host: Host, poller: Thread) -> bool:
+    """Return whether a polling thread keeps the kernel's own threads off its CPU."""
+    # RT throttling and the fair server each give the kernel's threads their turn, but a brief server takes seconds.
+    if host.value("/proc/sys/kernel/sched_rt_runtime_us") != "-1":
+        return False
+    try:
+        return int(host.value(f"/sys/kernel/debug/sched/fair_server/cpu{poller.cpu}/runtime") or 0) < _AMPLE_TURN_NS
+    except PermissionError:
+        # Lockdown hides it, and so also keeps it from being switched off.
+        return False

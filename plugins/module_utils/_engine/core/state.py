@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from ..._machine.folders import PLANS
 from ..._machine.host import Host
 from ..._settings.model import Setting
 from .concerns import BOOT_CONCERNS
 from .concerns import CONCERNS as CONCERNS  # noqa: PLC0414
+from .documents import TRIAL as TRIAL  # noqa: PLC0414
 from .documents import fingerprint as fingerprint  # noqa: PLC0414
 from .documents import load_document, save_document
-from .markers import TRIAL as TRIAL  # noqa: PLC0414
 
 BOOTING = BOOT_CONCERNS
 
 
 class Plan(TypedDict):
-    """One concern's share of a host's plan."""
-
     machine_kind: str
     # The CPUs that are online once it is applied.
     topology: str
@@ -37,23 +35,14 @@ def settings_of(plan: Plan | None) -> list[Setting]:
 
 
 def load_plan(host: Host, concern: str) -> Plan | None:
-    """Return a concern's stored plan, or None if the host has none."""
     types = {"machine_kind": str, "topology": str, "settings": list}
-    document = load_document(
-        host, f"{PLANS}/{concern}.json", remedy="Delete it and run tune, which writes it again.", types=types
-    )
-    if document is None:
+    remedy = "Delete it and run tune, which writes it again."
+    if (found := load_document(host, f"{PLANS}/{concern}.json", remedy=remedy, types=types)) is None:
         return None
-    return Plan(
-        machine_kind=document["machine_kind"],
-        topology=document["topology"],
-        isolated=document.get("isolated"),
-        settings=document["settings"],
-    )
+    return cast("Plan", {name: found.get(name) for name in (*types, "isolated")})
 
 
 def load_plans(host: Host, concerns: Iterable[str] = CONCERNS) -> dict[str, Plan]:
-    """Return the stored plans of these concerns, by concern. A concern without a plan is left out."""
     return {concern: plan for concern in concerns if (plan := load_plan(host, concern))}
 
 

@@ -20,10 +20,7 @@ _POLL_SECONDS = 2
 
 
 def make_functions(host: Host) -> bool:
-    """Make the planned VFs at boot, before libvirt starts, and return whether all went well.
-
-    A NIC's driver can take until long after the boot-time run.
-    """
+    """Make the planned VFs before libvirt starts, waiting for slow NIC drivers, and return whether all went well."""
     plan = load_plan(host, "sriov")
     names = [one.options["pf"] for one in settings_of(plan) if one.kind == "function_count"]
     for _second in range(_DRIVER_SECONDS):
@@ -59,10 +56,8 @@ def _interrupts(host: Host) -> list[object]:
 
 
 def watch_interrupts(host: Host) -> NoReturn:
-    """Start the device-event service whenever the interrupts of guests' devices change.
-
-    They come whenever a guest loads its driver. The kernel sends no event for that, and libvirt calls no hook.
-    """
+    """Start the device-event service whenever the interrupts of guests' devices change."""
+    # They come whenever a guest loads its driver. The kernel sends no event for that, and libvirt calls no hook.
     known: list[object] = []
     while True:
         if (found := _interrupts(host)) != known:

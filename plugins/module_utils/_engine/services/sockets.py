@@ -32,10 +32,7 @@ def start_event_run(host: Host) -> None:
 
 
 def listen(host: Host) -> None:
-    """Start the device-event service after each link or device event, for ever.
-
-    For hosts with SELinux, whose policy does not let systemd open these sockets for us.
-    """
+    """Start the device-event service after each device event, where SELinux forbids systemd to listen for us."""
     sockets = [socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, family) for family in (_ROUTES, _DEVICE_EVENTS)]
     for events in sockets:
         events.bind((0, 1))
@@ -47,10 +44,8 @@ def listen(host: Host) -> None:
 
 
 def drain(events: socket.socket) -> None:
-    """Read and drop every waiting event.
-
-    Lost events do not matter, since a run looks at everything. But systemd gives up a socket that reports them.
-    """
+    """Read and drop every waiting event."""
+    # Lost events do not matter, since a run looks at everything. But systemd gives up a socket that reports them.
     events.setsockopt(_SOL_NETLINK, _NETLINK_NO_ENOBUFS, 1)
     with suppress(BlockingIOError):
         while True:
@@ -62,11 +57,9 @@ def drain(events: socket.socket) -> None:
 
 
 def hold(host: Host) -> None:
-    """Keep one timestamping socket open for ever, so that the kernel's packet timestamps stay switched on.
-
-    The first such socket to open, and the last to close, make the kernel patch its own code, which interrupts
-    every CPU. This socket is bound to nothing, and is handed to `sleep` so that no Python stays in memory.
-    """
+    """Keep one timestamping socket open for ever, so that the kernel's packet timestamps stay switched on."""
+    # The first such socket to open, and the last to close, make the kernel patch its own code, which interrupts every
+    # CPU. This socket is bound to nothing, and is handed to `sleep` so that no Python stays in memory.
     held = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     if host.owns_its_kernel():
         held.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)

@@ -15,16 +15,10 @@ from ..._settings.kinds import OUTLAST_A_BOOT
 from ..._settings.model import DRIFT, Context, Mode
 from ..._settings.values import Values
 from ..core import converge
-from ..core.boot_notes import save_refusals, save_set_at_boot
 from ..core.concerns import CONCERNS
+from ..core.documents import FALLEN_BACK, TRIAL, UNDO, save_refusals, save_set_at_boot
 from ..core.items import planned_kinds, work_for
-from ..core.markers import TRIAL, UNDO
 from ..core.state import Plan, Plans, load_plan
-
-
-def reapply_at_boot(host: Host) -> bool:
-    """Apply the stored settings that a reboot resets, and return whether all succeeded."""
-    return reapply(host, "boot")
 
 
 def reapply_after_event(host: Host) -> bool:
@@ -35,11 +29,8 @@ def reapply_after_event(host: Host) -> bool:
     return reapply(host, "event")
 
 
-def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = False) -> bool:
-    """Apply the stored run-time settings, or `only` one concern's, and return whether all succeeded.
-
-    A setting that fails does not stop the others.
-    """
+def reapply(host: Host, mode: Mode = "boot", only: str = "", allow_disruption: bool = False) -> bool:
+    """Apply the stored run-time settings, or `only` one concern's, going on past failures. Return False on any."""
     # Debian saves a dump from the real root, in so little memory that our huge pages would take all of it.
     if is_crash_kernel(host):
         return True
@@ -71,15 +62,14 @@ def reapply(host: Host, mode: Mode, only: str = "", allow_disruption: bool = Fal
 
 
 def _plans_of_a_trial(context: Context, faults: list[str]) -> Plans | None:
-    """Return the plans that a trial boot puts in place of the stored plans, or None.
-
-    At boot they are also restored, and what could not be is added to `faults`.
-    """
+    """Return the plans that a trial boot puts in force, or None. At boot, restore them and add to `faults`."""
     from ..trial.events import Event, handle
-    from ..trial.restoring import plans_after_an_event
+    from ..trial.fallback import old_early_plans
+    from ..trial.state import read_record
 
     if context.mode != "boot":
-        return plans_after_an_event(context)
+        # After a failed trial, the old plans hold until the next tune.
+        return old_early_plans(context.host, read_record(context.host)) if context.host.exists(FALLEN_BACK) else None
     step = handle(context, Event.BOOTED)
     faults += step.unrestored
     return step.in_force
@@ -113,10 +103,8 @@ def _reapply_concern(
 
 
 def renew_marks(host: Host) -> None:
-    """Load the packet marks again.
-
-    For a service that is starting. This takes no lock, since a tune that holds it may be waiting for that start.
-    """
+    """Load the packet marks again."""
+    # For a service that is starting. This takes no lock, since a tune that holds it may be waiting for that start.
     from ..._settings.network.marks import Marks
 
     for kind in planned_kinds(Context(host, "event"), {"network": load_plan(host, "network")}):

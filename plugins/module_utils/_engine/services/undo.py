@@ -15,9 +15,8 @@ from ..._machine.host import Host
 from ..._machine.locking import BusyError, lock
 from ..._settings.model import Context
 from ..core import converge
-from ..core.documents import FORMAT_VERSION, Types, load_document
+from ..core.documents import FORMAT_VERSION, UNDO, Types, load_document
 from ..core.items import work_for
-from ..core.markers import UNDO
 from ..core.state import load_plan, save_plan
 
 _PROGRAM = f"{RUN}/undo.pyz"
@@ -30,11 +29,9 @@ def _read_record(host: Host) -> dict[str, Any]:
 
 
 def arm(host: Host, program: bytes, seconds: int) -> None:
-    """Start the timer that undoes a network change.
-
-    Under the lock, before the first write. After several changes with no confirmation, the oldest plan holds.
-    """
+    """Start the timer that undoes a network change. Call it under the lock, before the first write."""
     token = os.urandom(8).hex()
+    # After several changes with no confirmation, the oldest plan holds.
     record = {"format_version": FORMAT_VERSION, "plan": load_plan(host, "network"), **_read_record(host)}
     host.replace(UNDO, json.dumps({**record, "token": token}), 0o600)
     host.replace(_PROGRAM, program, 0o600)
@@ -52,10 +49,7 @@ def confirm(host: Host) -> bool:
 
 
 def wait_and_undo(host: Host, token: str, seconds: int) -> None:
-    """Undo the network change, unless it is confirmed in time.
-
-    The time counts from the end of the run that made the change, however long that takes.
-    """
+    """Undo the network change unless it is confirmed within `seconds` of the end of the run that made it."""
     deadline = None
     while _read_record(host).get("token") == token:
         with suppress(BusyError), lock(host):
@@ -66,10 +60,8 @@ def wait_and_undo(host: Host, token: str, seconds: int) -> None:
 
 
 def undo(host: Host) -> None:
-    """Go back to the network plan from before the unconfirmed change.
-
-    The caller holds the lock. A disruptive change that had consent is taken back without asking again.
-    """
+    """Go back to the network plan from before the unconfirmed change. The caller holds the lock."""
+    # A disruptive change that had consent is taken back without asking again.
     context = Context(host, allow_disruption=True)
     plan = _read_record(host)["plan"]
     save_plan(host, "network", plan)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ..._domain.presence import is_present
@@ -17,10 +18,22 @@ if TYPE_CHECKING:
     from ..._machine.devices.pci import PciDevice
     from ..._machine.devices.sriov import Port, Use
     from .guest_history import OurEdits
-    from .parts import WantedParts
     from .ports import KnownPort
 
 _DAEMONS = ("libvirtd", "virtqemud")
+
+
+class WantedParts(TypedDict):
+    """The costly parts of a description, which are read only where a plan needs them."""
+
+    domains: bool
+    # The levels whose caches a guest is to get a share of.
+    cache_levels: list[int]
+    pci_devices: bool
+    interfaces: bool
+    other_writers: bool
+    # The user's choice of loader.
+    boot: Mapping[str, Any]
 
 
 class Virtualisation(TypedDict):
@@ -100,7 +113,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
     has_devices = wanted["pci_devices"] or any(one["devices"] for one in domains)
     has_devices = has_devices or any(one["options"].get("guest", {}).get("functions") for one in planned)
     if has_devices or any(one["networks"] for one in domains):
-        facts["networks"] = _networks(context)
+        facts["networks"] = _summarise_libvirt_networks(context)
     # Most macvtaps are on ordinary interfaces, which need no look at every PCI device.
     is_indirect = facts["networks"] or any(one["interfaces"] for one in domains)
     if has_devices or (is_indirect and context.host.glob("/sys/class/net/*/device/sriov_totalvfs")):
@@ -108,8 +121,7 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
     return facts
 
 
-def _networks(context: Context) -> dict[str, LibvirtNetwork]:
-    """Return libvirt's networks that hand out host devices, by name. A dump has them in files."""
+def _summarise_libvirt_networks(context: Context) -> dict[str, LibvirtNetwork]:
     from ..._domain.networks import summarise_networks
 
     host = context.host
@@ -139,10 +151,8 @@ def _add_devices(host: Host, facts: Virtualisation, *, with_makers: bool) -> Non
 
 
 def _nic_nodes(host: Host) -> dict[str, int]:
-    """Return each NIC's NUMA node, by its interface's name.
-
-    -1 where a NIC belongs to no node. A virtio NIC's node is that of the PCI device above it.
-    """
+    """Return each NIC's NUMA node, by its interface's name."""
+    # -1 where a NIC belongs to no node. A virtio NIC's node is that of the PCI device above it.
     nodes = {}
     for name in host.names("/sys/class/net"):
         folders = host.resolve(f"/sys/class/net/{name}").split("/")

@@ -39,9 +39,6 @@ def _cpio(files: Files) -> bytes:
 
 
 def pack(files: Files, command: str = "") -> bytes:
-    """Return a cpio archive for the initrd, with the files, dracut's arguments and a hook that runs `command`.
-
-    The initrd may run the command several times.
-    """
+    """Return a cpio archive of the files and dracut's arguments. The initrd runs `command`, perhaps several times."""
     hooks = dict.fromkeys(_SOURCED, (FILE, f"{command} || :\n".encode())) if command else {}
     return _cpio({**files, **hooks, _DRACUT_LINE: (FILE, f"{DRACUT_ARGUMENTS}\n".encode())})

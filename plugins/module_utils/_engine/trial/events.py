@@ -10,12 +10,10 @@ from enum import Enum
 from typing import Any
 
 from ..._settings.model import Context
-from .ending import clear_if_needless, keep, refuse, spend
-from .restoring import bring_back_late, bring_back_new, bring_back_old, end_fallback, fall_back_late
+from .ending import clear_if_needless, keep, refuse, spend, stop_timer
+from .fallback import bring_back_late, bring_back_new, bring_back_old, end_fallback, fall_back_late
 from .staging import arm_unwatched, hold, mend, offer, renew, set_deadline
-from .state import State, read_state
-from .step import Step
-from .timer import stop_timer
+from .state import State, Step, read_state
 
 
 class Event(Enum):
@@ -35,16 +33,9 @@ class Event(Enum):
 
 Action = Callable[[Step], None]
 _NONE = (State.NONE,)
-_HELD = (State.HELD,)
-_STAGED = (State.STAGED,)
-_TIMED = (State.TIMED,)
-_WATCHED = (State.WATCHED,)
-_UNWATCHED = (State.UNWATCHED,)
-_RETURNED = (State.RETURNED,)
-_INTERRUPTED = (State.INTERRUPTED,)
-_BEFORE_THE_BOOT = _HELD + _STAGED + _TIMED
-_RUNNING = _WATCHED + _UNWATCHED
-_FALLEN_BACK = _RETURNED + _INTERRUPTED
+_BEFORE_THE_BOOT = (State.HELD, State.STAGED, State.TIMED)
+_RUNNING = (State.WATCHED, State.UNWATCHED)
+_FALLEN_BACK = (State.RETURNED, State.INTERRUPTED)
 _ANY_TRIAL = _BEFORE_THE_BOOT + _RUNNING + _FALLEN_BACK
 
 # For each event, every state once, with the actions that it takes in order.
@@ -60,25 +51,25 @@ TABLE: Mapping[Event, Mapping[tuple[State, ...], tuple[Action, ...]]] = {
     Event.APPLYING: {_ANY_TRIAL + _NONE: (end_fallback,)},
     Event.WRITING: {_ANY_TRIAL: (mend, hold), _NONE: (hold,)},
     Event.WRITTEN: {
-        _HELD + _INTERRUPTED: (offer,),
-        _STAGED: (renew, clear_if_needless),
-        _TIMED + _RUNNING + _RETURNED: (clear_if_needless,),
+        (State.HELD, State.INTERRUPTED): (offer,),
+        (State.STAGED,): (renew, clear_if_needless),
+        (State.TIMED, State.RETURNED, *_RUNNING): (clear_if_needless,),
         _NONE: (),
     },
     Event.RETRY: {_FALLEN_BACK: (hold, offer), _NONE + _BEFORE_THE_BOOT + _RUNNING: ()},
     Event.REBOOTING: {_ANY_TRIAL: (mend, set_deadline), _NONE: (set_deadline,)},
-    Event.CALLED_OFF: {_TIMED: (arm_unwatched,), _NONE + _HELD + _STAGED + _RUNNING + _FALLEN_BACK: ()},
+    Event.CALLED_OFF: {
+        (State.TIMED,): (arm_unwatched,),
+        (State.HELD, State.STAGED, *_NONE, *_RUNNING, *_FALLEN_BACK): (),
+    },
     Event.REACHED: {_RUNNING + _FALLEN_BACK: (stop_timer,), _NONE + _BEFORE_THE_BOOT: ()},
     Event.PASSED: {_RUNNING: (keep,), _NONE + _BEFORE_THE_BOOT + _FALLEN_BACK: ()},
-    Event.FAILED: {_UNWATCHED: (refuse,), _NONE + _BEFORE_THE_BOOT + _WATCHED + _FALLEN_BACK: ()},
+    Event.FAILED: {(State.UNWATCHED,): (refuse,), (State.WATCHED, *_NONE, *_BEFORE_THE_BOOT, *_FALLEN_BACK): ()},
 }
 
 
 def handle(context: Context, event: Event, **details: Any) -> Step:
-    """Take the trial boot's actions for an event in its present state, and return the step with their results.
-
-    The caller holds the lock, except for REACHED.
-    """
+    """Take the trial boot's actions for an event, and return their step. Hold the lock, except for REACHED."""
     step = Step(context, read_state(context.host), **details)
     (actions,) = (actions for states, actions in TABLE[event].items() if step.state in states)
     for action in actions:

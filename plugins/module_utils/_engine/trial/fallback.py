@@ -6,24 +6,23 @@ The stored plans stay the new ones, which the next trial needs. The trial's reco
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from ..._errors import RtError
 from ..._machine.cpus import kernel_cpus
 from ..._machine.folders import RUN
 from ..._machine.host import Host
+from ..._machine.kernel import boot_id
 from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import CPU, online_cpus
 from ..._settings.model import DRIFT, Context
 from ..core import converge
-from ..core.boot_notes import save_refusals
 from ..core.concerns import CONCERNS
-from ..core.documents import reading
+from ..core.documents import FALLEN_BACK, reading, save_refusals
 from ..core.items import Item, work_for
 from ..core.protection import isolated_by_kernel
 from ..core.state import Plan, Plans, load_plan, settings_of
+from .state import Step, TrialRecord, add_to_record, read_record
 
 _REPLACED = f"{RUN}/replaced-plans.json"
 
@@ -40,19 +39,6 @@ def _fits_this_boot(host: Host, plan: Plan | None) -> bool:
     return isolated is None or kernel_cpus(str(isolated)) == isolated_by_kernel(host)
 
 
-def note_replaced(host: Host, plans: Plans) -> None:
-    """Save each stored plan that is about to be replaced by a plan for other CPUs than this boot isolates.
-
-    A role can come before rt_boot, and its old plan would then be gone when the trial begins.
-    """
-    replaced = _replaced(host)
-    news = {
-        name: load_plan(host, name) for name in plans if name not in replaced and not _fits_this_boot(host, plans[name])
-    }
-    if news and not host.in_container:
-        host.replace(_REPLACED, json.dumps({**replaced, **news}), 0o600)
-
-
 def stored_plans(host: Host) -> dict[str, Plan | None]:
     """Return the stored plans of the concerns that a boot can restore after a failed trial."""
     return {name: load_plan(host, name) for name, traits in CONCERNS.items() if traits.is_restored}
@@ -67,25 +53,18 @@ def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
 
 
 def _early_plans(plans: Plans, others: Plans, guests_follow_others: bool) -> Plans:
-    """Return the plans that can be applied early in a boot, since they need neither TuneD nor libvirt.
-
-    Guests start before their definitions can be changed, so in that boot they keep the pages, the VFs and the
-    AppArmor rule of `others`.
-    """
+    """Return the plans that can be applied early in a boot, since they need neither TuneD nor libvirt."""
+    # Guests start before their definitions can be changed, so in that boot they keep the pages, the VFs and the
+    # AppArmor rule of `others`.
     early = {name: plan for name, plan in plans.items() if not CONCERNS[name].needs_daemon}
     if guests_follow_others and plans.get("domain") != others.get("domain"):
         early.update({name: others.get(name) for name, traits in CONCERNS.items() if traits.supplies_guests})
     return early
 
 
-def old_early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
+def old_early_plans(host: Host, record: TrialRecord) -> Plans:
     """Return the plans from before the trial that can be applied early in a boot."""
     return _early_plans(record["plans"], stored_plans(host), not record.get("late_ones_restored"))
-
-
-def new_early_plans(host: Host, record: Mapping[str, Any]) -> Plans:
-    """Return the plans on trial that can be applied early in a boot."""
-    return _early_plans(stored_plans(host), record["plans"], bool(record.get("late_ones_restored")))
 
 
 def _is_left_alone(item: Item) -> bool:
@@ -115,8 +94,7 @@ def restore(context: Context, plans: Plans) -> list[str]:
     return faults
 
 
-def _service_cpus(plan: Plan | None) -> set[int]:
-    """Return the CPUs to which a plan confines systemd's services, if any."""
+def _cpus_of_systemd_services(plan: Plan | None) -> set[int]:
     return next((kernel_cpus(one.value) for one in settings_of(plan) if one.kind == "systemd_affinity"), set())
 
 
@@ -125,8 +103,8 @@ def restore_at_boot(context: Context, plans: Plans, on_disk: Plans) -> list[str]
     host = context.host
     started_on = allowed_cpus(host, "/proc/1")
     faults = restore(context, plans)
-    wanted = _service_cpus(plans.get("scheduler")) or online_cpus(host) - isolated_by_kernel(host)
-    if started_on != wanted and started_on == _service_cpus(on_disk.get("scheduler")) != set():
+    wanted = _cpus_of_systemd_services(plans.get("scheduler")) or online_cpus(host) - isolated_by_kernel(host)
+    if started_on != wanted and started_on == _cpus_of_systemd_services(on_disk.get("scheduler")) != set():
         # The second round finds what was started during the first.
         for _round in range(2):
             for _process, folder, thread in all_threads(host):
@@ -134,3 +112,75 @@ def restore_at_boot(context: Context, plans: Plans, on_disk: Plans) -> list[str]
                     with suppress(ProcessLookupError):
                         host.set_affinity(thread.id, wanted)
     return faults
+
+
+def _has_old_files(record: TrialRecord) -> bool:
+    """Return whether an earlier boot has put the pre-trial tuning back on disk. 2.0.0 noted only the guests' part."""
+    return bool(record.get("fell_back") or record.get("late_ones_restored"))
+
+
+def bring_back_old(step: Step) -> None:
+    """Restore the old tuning, early in a boot that has returned from a failed trial."""
+    host = step.host
+    record = read_record(host)
+    if "plans" not in record:
+        return
+    host.replace(FALLEN_BACK, "")
+    if not record.get("fell_back"):
+        add_to_record(host, fell_back=True)
+    step.in_force = old_early_plans(host, record)
+    step.unrestored = restore_at_boot(step.context, step.in_force, stored_plans(host))
+
+
+def bring_back_new(step: Step) -> None:
+    """Apply the new tuning again, early in a trial boot, if an earlier boot has restored the old tuning."""
+    if _has_old_files(record := read_record(step.host)):
+        step.in_force = _early_plans(stored_plans(step.host), record["plans"], bool(record.get("late_ones_restored")))
+        step.unrestored = restore_at_boot(step.context, step.in_force, record["plans"])
+
+
+def _restore_late(step: Step, plans: Plans) -> bool:
+    """Restore the plans that need TuneD or libvirt, once in a boot, and return whether this call restored all."""
+    host = step.host
+    record = read_record(host)
+    if record.get("late_ones_tried_in") == boot_id(host):
+        return False
+    add_to_record(host, late_ones_tried_in=boot_id(host))
+    known = [record["plans"].get("domain"), load_plan(host, "domain")]
+    uris = [one.options["uri"] for plan in known for one in settings_of(plan) if "uri" in one.options]
+    # Guests have only just started, so moving their threads disturbs nothing yet.
+    context = Context(host, "event", allow_disruption=True, hold_guests=True, uri=next(iter(uris), Context.uri))
+    faults = restore(context, {name: plan for name, plan in plans.items() if CONCERNS[name].needs_daemon})
+    for fault in faults:
+        print(fault)
+    return not faults
+
+
+def fall_back_late(step: Step) -> None:
+    """After a failed trial, restore the old plans that need TuneD or libvirt, unless a tune has run since."""
+    record = read_record(step.host)
+    if step.host.exists(FALLEN_BACK):
+        why = record.get("fault") or "see the boot before"
+        print(f"a trial boot was abandoned, and the old tuning is back: {why}")
+        if _restore_late(step, record["plans"]):
+            add_to_record(step.host, late_ones_restored=True)
+
+
+def bring_back_late(step: Step) -> None:
+    """In a trial boot, apply the new plans that need TuneD or libvirt, if an earlier boot restored the old."""
+    if _has_old_files(read_record(step.host)) and _restore_late(step, stored_plans(step.host)):
+        add_to_record(step.host, fell_back=False, late_ones_restored=False)
+
+
+def end_fallback(step: Step) -> None:
+    """Note that a tune applies the new plans again, and keep the old ones that a later trial will need."""
+    host = step.host
+    # A role can come before rt_boot, and its plan for this boot's isolated CPUs would be gone when the trial begins.
+    replaced = _replaced(host)
+    unfit = [name for name, plan in step.plans.items() if name not in replaced and not _fits_this_boot(host, plan)]
+    if (news := {name: load_plan(host, name) for name in unfit}) and not host.in_container:
+        host.replace(_REPLACED, json.dumps({**replaced, **news}), 0o600)
+    if host.exists(FALLEN_BACK):
+        host.remove(FALLEN_BACK)
+    if _has_old_files(read_record(host)):
+        add_to_record(host, fell_back=False, late_ones_restored=False)

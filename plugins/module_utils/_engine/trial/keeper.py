@@ -25,8 +25,7 @@ _PAUSE_SECONDS = 10
 _IN_ORDER = f"{RUN}/trial-in-order"
 
 
-def _is_unwatched(host: Host) -> bool:
-    """Return whether the running boot is a trial that no play watches."""
+def _is_unwatched_trial_boot(host: Host) -> bool:
     return read_state(host) is State.UNWATCHED
 
 
@@ -68,9 +67,9 @@ def watch(host: Host) -> None:
     with lock(host):
         handle(Context(host, "event"), Event.KEEPER_STARTED)
     started = time.monotonic()
-    while _is_unwatched(host):
+    while _is_unwatched_trial_boot(host):
         with lock(host):
-            if not _is_unwatched(host):
+            if not _is_unwatched_trial_boot(host):
                 return
             fault = _fault(host)
             if time.monotonic() - started >= (LONGEST_SECONDS if fault else STEADY_SECONDS):
@@ -87,8 +86,11 @@ def watch(host: Host) -> None:
 def at_shutdown(host: Host) -> None:
     """At an orderly shutdown, keep an unwatched trial boot that is in order, however short it was."""
     # A revert stops the unit too, and holds the lock meanwhile.
-    if not _is_unwatched(host) or "stopping" not in host.run("systemctl", "is-system-running", check=False).stdout:
+    if (
+        not _is_unwatched_trial_boot(host)
+        or "stopping" not in host.run("systemctl", "is-system-running", check=False).stdout
+    ):
         return
     with lock(host):
-        if _is_unwatched(host):
+        if _is_unwatched_trial_boot(host):
             _decide(host, "" if host.exists(_IN_ORDER) else _fault(host))

@@ -11,17 +11,14 @@ from ..._settings.boot.rt_kernel import RtKernel
 from ..._settings.model import Context
 from ..core import converge
 from ..core.concerns import BOOT_CONCERNS
-from ..core.items import Item, planned_kinds
+from ..core.items import planned_kinds
 from ..core.state import load_plans
 from .events import Event, handle
 from .planned import trial_loader
 
 
 def wait_for_packages(host: Host) -> None:
-    """Wait until the package manager has finished.
-
-    A kernel's own hooks run before its initrd, its further drivers and its DKMS modules are sure to be there.
-    """
+    """Wait for the package manager to finish, since a kernel's hooks run before its initrd and modules are there."""
     while packages.manager(host).is_busy():
         time.sleep(2)
 
@@ -41,12 +38,7 @@ def select_update(host: Host) -> None:
         if kernel.setting.options["trial"] and trial_loader(host, {}) is None:
             print(f"{release} is not made the default, since this host has no trial boot. Run tune for that.")
             return
-
-    def hold_known_boot(_differing: list[Item]) -> None:
-        """Make the last good boot the default before the first write to the loader."""
-        handle(context, Event.WRITING, plans=plans)
-
-    converge.apply(context, plans, rows=[], before_writing=hold_known_boot)
+    converge.apply(context, plans, rows=[], before_writing=lambda _items: handle(context, Event.WRITING, plans=plans))
     with lock(host):
         handle(context, Event.WRITTEN)
     print(f"the next boot starts {release}")

@@ -17,10 +17,7 @@ class Reachability(TypedDict):
 
 
 def _working_routes(host: Host) -> list[tuple[str, bool]]:
-    """Return the routes of the interfaces that are up, each as (interface, whether it is a default route).
-
-    Some drivers never say "up", but only "unknown".
-    """
+    """Return (interface, is default) for each route of an interface that is up, which some drivers call unknown."""
     return [route for route in routes(host) if host.value(f"{NET}/{route[0]}/operstate") in ("up", "unknown")]
 
 

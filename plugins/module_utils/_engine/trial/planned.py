@@ -49,7 +49,7 @@ def trial_additions(loader: Loader, deadline: int | None) -> Trial:
         return Trial(arguments)
     seconds = deadline or _UNWATCHED_SECONDS
     if loader.options.get("watchdog") and (files := watchdog.initrd_files(host, entry.release, seconds)):
-        watchdog.install_unit(host)
+        host.replace(watchdog.UNIT_PATH, watchdog.UNIT_TEXT)
         return Trial(f"{arguments} {watchdog.ARGUMENTS}", archive.pack(files, watchdog.COMMAND))
     return Trial(arguments, archive.pack({}) if has_dracut else b"")
 

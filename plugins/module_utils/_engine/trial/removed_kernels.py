@@ -19,31 +19,26 @@ _DEBIAN_HOOK = "/etc/kernel/postrm.d/zzz-quietcore-trial"
 _HOOK = f"#!/bin/sh\n{HEADER}systemctl restart --no-block quietcore-trial-keeper.service 2> /dev/null || true\n"
 
 
-def _hook_path(record: TrialRecord) -> str:
-    """Return the path of the kernel-removal hook that suits the trial's boot loader."""
+def _kernel_removal_hook_path(record: TrialRecord) -> str:
     return _INSTALL_HOOK if record["loader"] in ("bls", "systemd-boot") else _DEBIAN_HOOK
-
-
-def _folders_of_lasting_hook(host: Host) -> list[str]:
-    """Return the folders that were made for the hook of kernel updates. Whichever hook goes last removes them."""
-    ledger = Ledger(host, "kernel")
-    hooks = (one for one in ledger.settings() if one.kind == "file" and one.target.startswith("/etc/kernel/"))
-    return [folder for hook in hooks for folder in ledger.record(hook).original(hook.target)["folders"]]
 
 
 def install_hook(host: Host) -> None:
     """Install a hook by which the package manager tells the trial's keeper of a removed kernel."""
     record = read_record(host)
-    path = _hook_path(record)
+    path = _kernel_removal_hook_path(record)
     if systemd.is_running(host) and not host.exists(path):
-        folders = [*host.missing_folders(os.path.dirname(path)), *_folders_of_lasting_hook(host)]
-        add_to_record(host, hook_folders=folders)
+        # The hook for kernel updates may have made the folders. Whichever hook goes last removes them.
+        ledger = Ledger(host, "kernel")
+        hooks = (one for one in ledger.settings() if one.kind == "file" and one.target.startswith("/etc/kernel/"))
+        shared = [folder for hook in hooks for folder in ledger.record(hook).original(hook.target)["folders"]]
+        add_to_record(host, hook_folders=[*host.missing_folders(os.path.dirname(path)), *shared])
         host.replace(path, _HOOK, 0o755)
 
 
 def remove_hook(host: Host, record: TrialRecord) -> None:
     """Remove the trial's kernel-removal hook, and the folders that were made for it."""
-    host.remove(_hook_path(record))
+    host.remove(_kernel_removal_hook_path(record))
     for folder in record.get("hook_folders", ()):
         host.remove_if_empty(folder)
     host.remove_emptied_folders()

@@ -9,16 +9,12 @@ from __future__ import annotations
 from ..._machine.kernel import boot_id, read_kernel
 from ..._settings.loaders.base import Loader
 from ..._settings.loaders.detect import no_trial
-from ..core.documents import save_document
-from ..core.markers import TRIAL
+from ..core.documents import TRIAL, save_document
 from . import fallback, removed_kernels
-from .ending import end_trial
+from .ending import PANIC, end_trial, install_timer, stop_timer
 from .network import read_network
-from .panic import PANIC
 from .planned import boot_findings, planned_loader, trial_additions, trial_loader
-from .state import State, add_to_record, loader_of, read_record, read_wanted
-from .step import Step
-from .timer import install_timer, stop_timer
+from .state import State, Step, add_to_record, loader_of, read_record, read_wanted
 
 # In these states the running boot is no trial, and so is known to be good.
 _KNOWN_TO_BOOT = (State.NONE, State.RETURNED, State.INTERRUPTED)
@@ -74,10 +70,7 @@ def hold(step: Step) -> None:
 
 
 def offer(step: Step) -> None:
-    """Make the next boot a trial of the completely written change, or end a trial that has nothing to try.
-
-    The trial has no timer, since no play waits for it.
-    """
+    """Make the next boot a trial of the written change, with no timer since no play waits, or end a needless trial."""
     if (loader := trial_loader(step.host, {})) is None:
         end_trial(step)
         return

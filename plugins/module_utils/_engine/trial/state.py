@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, TypedDict
 
@@ -16,10 +17,9 @@ from ..._settings.loaders.base import TRIAL_TIMER, Loader
 from ..._settings.loaders.detect import loader_class
 from ..._settings.model import Context
 from ..core.concerns import BOOT_CONCERNS
-from ..core.documents import load_document, save_document
+from ..core.documents import TRIAL, load_document, save_document
 from ..core.items import planned_kinds
-from ..core.markers import TRIAL
-from ..core.state import load_plans
+from ..core.state import Plans, load_plans
 
 TIMER_PATH = f"/etc/systemd/system/{TRIAL_TIMER}"
 TrialRecord = Mapping[str, Any]
@@ -50,22 +50,39 @@ class EntryOnTrial(TypedDict):
     patterns: list[str]
 
 
-def read_record(host: Host) -> dict[str, Any]:
-    """Return the stored record of the trial boot, or an empty one.
+@dataclass
+class Step:
+    """One event of the trial boot: its details, the state in which it found the trial, and its results."""
 
-    The records of older releases can lack all but `known` and the three fields that are checked here.
-    """
+    context: Context
+    state: State
+    # The plans that a run is about to apply.
+    plans: Plans = field(default_factory=dict)
+    # How long a play waits for the reboot.
+    seconds: int = 0
+    # Why the keeper does not keep this boot.
+    fault: str = ""
+    # Set by the boot's actions: the plans that hold in place of the stored ones, and what could not be restored.
+    in_force: Plans | None = None
+    unrestored: list[str] = field(default_factory=list)
+
+    @property
+    def host(self) -> Host:
+        return self.context.host
+
+
+def read_record(host: Host) -> dict[str, Any]:
+    """Return the stored record of the trial boot, or an empty one."""
+    # The records of older releases can lack all but `known` and the three fields that are checked here.
     types = {"loader": str, "boot_id": str, "armed": bool}
     return load_document(host, TRIAL, remedy="Delete it, and run tune again.", types=types) or {}
 
 
 def add_to_record(host: Host, **fields: object) -> None:
-    """Set fields in the stored record of the trial boot."""
     save_document(host, TRIAL, document={**read_record(host), **fields}, mode=0o600)
 
 
 def loader_of(host: Host, record: TrialRecord) -> Loader:
-    """Return the boot loader that the trial's record names."""
     return loader_class(record["loader"])(host, record.get("options", {}))
 
 
@@ -104,11 +121,6 @@ def _differing_arguments(host: Host, wanted: EntryOnTrial) -> list[str]:
     return sorted(one for one in differing if not one.startswith(_ADDED_BY_LOADERS))
 
 
-def _has_booted_exactly(host: Host, wanted: EntryOnTrial) -> bool:
-    """Return whether the running kernel has the wanted entry's release and whole line, and no other argument."""
-    return wanted["release"] in ("", read_kernel(host)["release"]) and not _differing_arguments(host, wanted)
-
-
 def edits_at_the_menu(host: Host) -> list[str]:
     """Return the arguments that someone has added to the loader's ordinary entry, or taken from it, for this boot."""
     record = read_record(host)
@@ -117,11 +129,9 @@ def edits_at_the_menu(host: Host) -> list[str]:
 
 
 def _runs_the_change(host: Host, record: TrialRecord) -> bool:
-    """Return whether this boot has the kernel and arguments on trial, by whichever entry it was started.
-
-    The mark decides only where the kernel and our arguments do not tell the wanted boot from the known one: the
-    loader's ordinary entry has the change without the mark, and kexec passes the mark on without the change.
-    """
+    """Return whether this boot has the kernel and arguments on trial, by whichever entry it was started."""
+    # The mark decides only where the kernel and our arguments do not tell the wanted boot from the known one: the
+    # loader's ordinary entry has the change without the mark, and kexec passes the mark on without the change.
     loader = loader_of(host, record)
     if (wanted := record.get("wanted") or read_wanted(loader)) is None:
         return bool(trial_mark(host))
@@ -132,7 +142,8 @@ def _runs_the_change(host: Host, record: TrialRecord) -> bool:
     if is_wanted and is_known:
         # Before the first write to the loader, its default is still the known entry. Later the two can differ by
         # somebody else's edit, which may be just what has made the trial fail.
-        return bool(record["armed"] and (trial_mark(host) or _has_booted_exactly(host, wanted)))
+        is_exact = wanted["release"] in ("", read_kernel(host)["release"]) and not _differing_arguments(host, wanted)
+        return bool(record["armed"] and (trial_mark(host) or is_exact))
     return is_wanted or (bool(trial_mark(host)) and not is_known)
 
 

@@ -17,7 +17,7 @@ from .archive import FILE, Files
 
 UNIT = "quietcore-watchdog.service"
 ARGUMENTS = f"systemd.wants={UNIT}"
-_UNIT_PATH = f"/etc/systemd/system/{UNIT}"
+UNIT_PATH = f"/etc/systemd/system/{UNIT}"
 # Drivers call this heartbeat or timeout, and ignore the other name. One with a lower limit keeps its default.
 _TIMEOUT_SECONDS = 120
 _FEEDING_SECONDS = 2
@@ -38,7 +38,7 @@ exec 3> /dev/watchdog
     while [ $left -gt 0 ] && [ -e /{path} ] && sleep {pause}; do echo >&3; left=$((left - 1)); done
 ) > /dev/null 2>&1 &
 """
-_UNIT_TEXT = f"""{HEADER}[Unit]
+UNIT_TEXT = f"""{HEADER}[Unit]
 Description=Feed the hardware watchdog during a trial boot
 DefaultDependencies=no
 IgnoreOnIsolate=yes
@@ -57,12 +57,9 @@ RestartSec=1
 
 
 def _drivers(host: Host, release: str) -> list[str]:
-    """Return the first hardware watchdog's driver, then those of its buses.
-
-    Empty unless every watchdog is free and can be disarmed.
-    """
+    """Return the first watchdog's driver and its buses' drivers, if every watchdog is free and can be disarmed."""
     watchdogs = host.glob("/sys/class/watchdog/watchdog*")
-    is_ours = host.exists(_UNIT_PATH) and UNIT in (host.value("/proc/cmdline") or "")
+    is_ours = host.exists(UNIT_PATH) and UNIT in (host.value("/proc/cmdline") or "")
     is_free = is_ours or all(host.value(f"{one}/state") == "inactive" for one in watchdogs)
     is_for_ever = any(host.value(f"{one}/nowayout") == "1" for one in watchdogs)
     is_for_ever |= b"CONFIG_WATCHDOG_NOWAYOUT=y" in (host.read_bytes(f"/boot/config-{release}") or b"")
@@ -77,10 +74,7 @@ def _drivers(host: Host, release: str) -> list[str]:
 
 
 def initrd_files(host: Host, release: str, seconds: int) -> Files:
-    """Return the script and drivers with which a trial's initrd feeds the watchdog for `seconds`.
-
-    Empty where no watchdog can be used.
-    """
+    """Return the script and drivers with which a trial's initrd feeds the watchdog for `seconds`, if one is usable."""
     # The initrds that these two tools make have a shell and modprobe.
     is_known = host.which("update-initramfs") or host.which("dracut")
     if not (is_known and systemd.is_running(host) and (drivers := _drivers(host, release))):
@@ -107,18 +101,7 @@ def initrd_files(host: Host, release: str, seconds: int) -> Files:
     return files
 
 
-def install_unit(host: Host) -> None:
-    """Install the unit that feeds the hardware watchdog during a trial boot."""
-    host.replace(_UNIT_PATH, _UNIT_TEXT)
-
-
 def disarm(host: Host) -> None:
     """Stop the unit that feeds the hardware watchdog, which switches the watchdog off."""
-    if host.exists(_UNIT_PATH) and systemd.is_running(host):
+    if host.exists(UNIT_PATH) and systemd.is_running(host):
         host.run("systemctl", "stop", "--", UNIT, check=False)
-
-
-def remove_unit(host: Host) -> None:
-    """Switch the hardware watchdog off, and remove the unit that feeds it."""
-    disarm(host)
-    host.remove(_UNIT_PATH)
