@@ -42,11 +42,6 @@ class _Records:
         Ledger(self._host, "domain").record(setting).remember(changes)
 
 
-def _power(context: Context) -> power.Power:
-    """Return the object that stops and starts this host's guests."""
-    return power.Power(context.host, require(context), _Records(context.host), context.started)
-
-
 def running_guest_names(context: Context) -> list[str]:
     if hypervisor := connect(context):
         return [name for name in hypervisor.names() if hypervisor.is_running(name)]
@@ -70,7 +65,8 @@ def stop(context: Context, changing: Collection[str]) -> None:
         # The boot would also start the guests that someone has stopped on purpose.
         held = [name for name in hypervisor.names() if name in changing or name not in names + missed]
         with lock(context.host):
-            _power(context).stop(names, context.shutdown_seconds, held=list(filter(hypervisor.autostart, held)))
+            guests = power.Power(context.host, hypervisor, _Records(context.host), context.started)
+            guests.stop(names, context.shutdown_seconds, held=list(filter(hypervisor.autostart, held)))
 
 
 def start(context: Context, changing: Collection[str]) -> list[Row]:
@@ -90,7 +86,7 @@ def start(context: Context, changing: Collection[str]) -> list[Row]:
                     rows.append(converge.converge(context, by_name[name]))
 
         try:
-            _power(context).start_again(apply_plan_before_start)
+            power.Power(host, require(context), _Records(host), context.started).start_again(apply_plan_before_start)
         finally:
             converge.tidy(host)
     return [row for row in rows if row["changed"]]

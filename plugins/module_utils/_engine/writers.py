@@ -31,14 +31,15 @@ def answer_writing_request(context: Context, request: Request, reply: Reply) -> 
 
 def _apply(context: Context, request: Request, reply: Reply) -> None:
     """Store and apply the request's plans, and put the resulting rows in the reply."""
+    from .._settings.boot.boot_files import BootFileOwner
     from .trial.events import Event, handle
-    from .trial.planned import changes_the_loader
 
     reply["rows"] = []
 
     def guard(differing: list[Item]) -> None:
         """Before the first write, prepare the ways back: the trial boot, and the timer that undoes a network change."""
-        if changes_the_loader(differing):
+        # Only the kernel and its arguments call for a trial, and a new hook or unit does not.
+        if any(isinstance(item.kind, BootFileOwner) for item in differing):
             handle(context, Event.WRITING, plans=request["plans"])
         handle(context, Event.APPLYING, plans=request["plans"])
         changes_the_network = any(item.concern == "network" for item in differing)

@@ -9,7 +9,7 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._program import PR
 
 NOT_NEEDED = (
     *("_engine.writers", "_engine.messages", "_engine.guests", "_engine.trial", "_engine.services"),
-    *("_engine.core.relief", "_engine.survey.ports", "_machine.apparmor", "_measure", "_domain.document"),
+    *("_engine.survey.ports", "_machine.apparmor", "_measure", "_domain.document"),
     *("_machine.hand_tuning", "_machine.script_lines", "_machine.ubuntu_pro", "_settings.loaders.entries"),
     "_credentials",
 )

@@ -6,7 +6,9 @@ from typing import get_args
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import program, requests, writers
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.core.rows import Row, row_of
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.messages import RequestName
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import Finding, Setting
 
 
 @pytest.mark.parametrize("name", ["trial", "turn", "guests"])
@@ -30,3 +32,8 @@ def test_each_command_names_a_function_that_takes_its_options(word):
     subject = "folder" if word in ("measure", "tidy") else "host"
     parameters = inspect.signature(function).parameters.values()
     assert [one.name for one in parameters if one.default is one.empty] == [subject, *command.options]
+
+
+def test_a_row_has_the_declared_fields_and_a_domains_own_name():
+    row = row_of("domain", Setting("domain", "domain plc", None, "", ""), Finding("ok"))
+    assert (set(row), row["name"]) == (set(Row.__annotations__), "plc")

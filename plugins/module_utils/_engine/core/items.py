@@ -14,7 +14,7 @@ from ..._machine.threads import Thread
 from ..._settings.kinds import kind_for
 from ..._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding, Kind, Record, Setting
 from ..._settings.values import summarise
-from . import protection
+from . import protection, relief
 from .concerns import CONCERNS, ISOLATING_CONCERNS
 from .documents import load_refusals, unexpected
 from .ledger import Ledger
@@ -43,7 +43,7 @@ class Item:
     ledger: Ledger
     kind: Kind
     wanted: bool
-    blocking_pollers: Callable[[], list[Thread]]
+    pollers: Callable[[], list[Thread]]
 
     def compare(self) -> Finding:
         with working_on(self.kind.host, self.setting):
@@ -66,7 +66,7 @@ class Item:
         context = self.kind.context
         if context.mode != "tune" or context.allow_disruption or not self.kind.waits_for_every_cpu():
             return finding
-        if not (pollers := self.blocking_pollers()):
+        if not (pollers := [one for one in self.pollers() if relief.starves_the_kernel(context.host, one)]):
             return finding
         note = (
             f"changing it waits for every CPU, and would have to interrupt "
@@ -103,18 +103,13 @@ def work_for(context: Context, plans: Plans, without: Collection[str] = ()) -> W
     host = context.host
     work = Work([], _protect_cpus(context, plans), [])
     unwanted: list[Item] = []
-
-    @cache
-    def pollers() -> list[Thread]:
-        from .relief import starving_pollers
-
-        return [] if host.in_container else starving_pollers(host)
+    pollers = cache(lambda: [] if host.in_container else relief.find_pollers(host))
 
     def make_item(concern: str, ledger: Ledger, setting: Setting, wanted: bool) -> Item:
         with working_on(context.host, setting):
             now = protection.narrowed(setting, context.still_protected) if wanted else setting
         kind = kind_for(context, now, ledger.record(setting))
-        return Item(concern, setting, ledger, kind, wanted=wanted, blocking_pollers=pollers)
+        return Item(concern, setting, ledger, kind, wanted=wanted, pollers=pollers)
 
     for concern in (name for name in CONCERNS if name in plans):
         ledger = Ledger(host, concern)

@@ -68,14 +68,13 @@ class Ledger:
         self._keys[setting.id].clear()
         self._save_entry(setting)
 
-    def _entry(self, setting: Setting) -> dict[str, Any]:
-        """Return a setting with its originals, as the ledger's file holds it."""
+    def _stored_entry(self, setting: Setting) -> dict[str, Any]:
         return {**vars(setting), "keys": self._keys[setting.id]}
 
     def _save_entry(self, setting: Setting) -> None:
         """Save one setting's record: in the journal, or else by writing the whole ledger."""
         if self._may_append:
-            self._host.append(self._journal, json.dumps(self._entry(setting)) + "\n")
+            self._host.append(self._journal, json.dumps(self._stored_entry(setting)) + "\n")
         else:
             self.save()
 
@@ -88,7 +87,7 @@ class Ledger:
 
     def write_whole(self) -> None:
         """Replace the ledger's file with all its entries, or delete it if there are none, and delete the journal."""
-        entries = [self._entry(setting) for setting in self.settings()]
+        entries = [self._stored_entry(setting) for setting in self.settings()]
         if entries:
             save_document(self._host, self.path, document={"settings": entries}, mode=0o600)
         else:

@@ -63,8 +63,8 @@ def relieving(host: Host, relieved: list[str]) -> Iterator[None]:
         looker.join()
 
 
-def starving_pollers(host: Host) -> list[Thread]:
-    """Return the real-time threads that never sleep, and so keep the kernel's own threads off their CPUs."""
+def find_pollers(host: Host) -> list[Thread]:
+    """Return the running real-time threads that do not sleep once in a quarter of a second."""
     running = {
         folder: (thread, switches(host, folder).voluntary)
         for _process, folder, thread in all_threads(host)
@@ -72,11 +72,10 @@ def starving_pollers(host: Host) -> list[Thread]:
     }
     if running:
         time.sleep(_POLLER_SECONDS)
-    pollers = [thread for folder, (thread, slept) in running.items() if switches(host, folder).voluntary == slept]
-    return [thread for thread in pollers if _starves_the_kernel(host, thread)]
+    return [thread for folder, (thread, slept) in running.items() if switches(host, folder).voluntary == slept]
 
 
-def _starves_the_kernel(host: Host, poller: Thread) -> bool:
+def starves_the_kernel(host: Host, poller: Thread) -> bool:
     """Return whether a polling thread keeps the kernel's own threads off its CPU."""
     # RT throttling and the fair server each give the kernel's threads their turn, but a brief server takes seconds.
     if host.value("/proc/sys/kernel/sched_rt_runtime_us") != "-1":

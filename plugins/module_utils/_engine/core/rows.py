@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from ..._settings.model import UNSUPPORTED, Activity, Diff, Finding, KindName, Need, Setting, State, domain_name
 
@@ -39,24 +39,12 @@ class Row(TypedDict):
 def row_of(concern: str, setting: Setting, finding: Finding) -> Row:
     """Return the row that reports a finding. What the inventory asks for by name, and cannot have, is a conflict."""
     is_unmet = finding.state == UNSUPPORTED and bool(setting.options.get("asked"))
-    return Row(
-        concern=concern,
-        kind=setting.kind,
-        target=setting.target,
-        name=domain_name(setting.target) if setting.kind == "domain" else "",
-        why=setting.why,
-        variable=setting.variable,
-        state=finding.state,
-        wanted=finding.wanted,
-        running=finding.running,
-        stored=finding.stored,
-        note=f"{finding.note}. {_REMEDY}" if is_unmet else finding.note,
-        needs=finding.needs,
-        conflict=finding.conflict or is_unmet,
-        diff=finding.diff,
-        activity=finding.activity,
-        clock_offset_us=finding.clock_offset_us,
-        reverting=False,
-        changed=False,
-        was=None,
-    )
+    row = {
+        **vars(finding),
+        **{field: getattr(setting, field) for field in ("kind", "target", "why", "variable")},
+        "concern": concern,
+        "name": domain_name(setting.target) if setting.kind == "domain" else "",
+        "note": f"{finding.note}. {_REMEDY}" if is_unmet else finding.note,
+        "conflict": finding.conflict or is_unmet,
+    }
+    return cast("Row", {**row, "reverting": False, "changed": False, "was": None})

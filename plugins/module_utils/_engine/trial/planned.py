@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from ..._machine import systemd
 from ..._machine.host import Host
-from ..._settings.boot.boot_files import BootFileOwner
 from ..._settings.loaders.base import Loader, Trial, trial_arguments
 from ..._settings.loaders.detect import loader_class, no_trial
 from ..._settings.loaders.table import LOADERS
 from ..._settings.model import DRIFT, Context
 from ..core import converge
 from ..core.concerns import BOOT_CONCERNS
-from ..core.items import Item
 from ..core.state import Plans, load_plans, settings_of
 from . import archive, watchdog
 
@@ -58,8 +56,3 @@ def boot_findings(host: Host) -> tuple[bool, bool]:
     """Return whether the stored boot plans wait for a reboot, and whether anything else is wrong with them."""
     rows = converge.compare(Context(host, "audit", allow_uboot_env=True), load_plans(host, BOOT_CONCERNS))
     return any(row["needs"] == "reboot" for row in rows), any(row["state"] == DRIFT or row["conflict"] for row in rows)
-
-
-def changes_the_loader(differing: list[Item]) -> bool:
-    """Return whether the settings change the kernel or its arguments. A new hook or unit calls for no trial."""
-    return any(isinstance(item.kind, BootFileOwner) for item in differing)
