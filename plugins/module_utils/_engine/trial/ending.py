@@ -16,7 +16,7 @@ from ..._settings.model import out_of_reach
 from ..core.documents import TRIAL
 from . import removed_kernels, watchdog
 from .planned import boot_findings, trial_loader
-from .state import TIMER_PATH, State, Step, add_to_record, loader_of, read_record
+from .state import TIMER_PATH, EventStep, State, add_to_record, loader_of, read_record
 
 PANIC = "/proc/sys/kernel/panic"
 _TRIAL_PANIC = "10"
@@ -30,30 +30,30 @@ ConditionPathExists=!{CRASH_DUMP}
 """
 
 
-def clear_if_needless(step: Step) -> None:
+def clear_if_needless(step: EventStep) -> None:
     """End the trial boot if the plans no longer ask for it, or it has become impossible."""
     if trial_loader(step.host, {}) is None:
         end_trial(step)
 
 
-def spend(step: Step) -> None:
+def spend(step: EventStep) -> None:
     """Use up the trial's one boot, so that a trial passed over in the loader's menu cannot start at a later boot."""
     loader_of(step.host, read_record(step.host)).spend_trial()
 
 
-def keep(step: Step) -> None:
+def keep(step: EventStep) -> None:
     """Make the running boot the default, if it has the planned kernel and arguments."""
     if not any(boot_findings(step.host)):
         end_trial(step)
 
 
-def refuse(step: Step) -> None:
+def refuse(step: EventStep) -> None:
     """Record why this trial boot is not kept, and disarm its watchdog. The boot goes on running."""
     add_to_record(step.host, fault=step.fault)
     watchdog.disarm(step.host)
 
 
-def end_trial(step: Step) -> None:
+def end_trial(step: EventStep) -> None:
     """Remove the trial's boot entries, units and hook, and last its record, so that a cut-short run can repeat."""
     host = step.host
     record = read_record(host)
@@ -96,7 +96,7 @@ def install_timer(host: Host, seconds: int) -> None:
         host.replace(_SERVICE_PATH, f"{HEADER}{_UNIT}SuccessAction=reboot\n[Service]\nType=oneshot\nExecStart=true\n")
 
 
-def stop_timer(step: Step) -> None:
+def stop_timer(step: EventStep) -> None:
     """Stop the trial's reboot timer and remove its units, so that no kernel with this boot's line starts it again."""
     host = step.host
     if host.exists(TIMER_PATH):

@@ -13,7 +13,7 @@ from ..._settings.model import Context
 from .ending import clear_if_needless, keep, refuse, spend, stop_timer
 from .fallback import bring_back_late, bring_back_new, bring_back_old, end_fallback, fall_back_late
 from .staging import arm_unwatched, hold, mend, offer, renew, set_deadline
-from .state import State, Step, read_state
+from .state import EventStep, State, read_state
 
 
 class Event(Enum):
@@ -31,7 +31,7 @@ class Event(Enum):
     FAILED = "the keeper gives up on this boot"
 
 
-Action = Callable[[Step], None]
+Action = Callable[[EventStep], None]
 _NONE = (State.NONE,)
 _BEFORE_THE_BOOT = (State.HELD, State.STAGED, State.TIMED)
 _RUNNING = (State.WATCHED, State.UNWATCHED)
@@ -68,9 +68,9 @@ TABLE: Mapping[Event, Mapping[tuple[State, ...], tuple[Action, ...]]] = {
 }
 
 
-def handle(context: Context, event: Event, **details: Any) -> Step:
+def handle(context: Context, event: Event, **details: Any) -> EventStep:
     """Take the trial boot's actions for an event, and return their step. Hold the lock, except for REACHED."""
-    step = Step(context, read_state(context.host), **details)
+    step = EventStep(context, read_state(context.host), **details)
     (actions,) = (actions for states, actions in TABLE[event].items() if step.state in states)
     for action in actions:
         action(step)

@@ -22,7 +22,7 @@ from ..core.documents import FALLEN_BACK, reading, save_refusals
 from ..core.items import Item, work_for
 from ..core.protection import isolated_by_kernel
 from ..core.state import Plan, Plans, load_plan, settings_of
-from .state import Step, TrialRecord, add_to_record, read_record
+from .state import EventStep, TrialRecord, add_to_record, read_record
 
 _REPLACED = f"{RUN}/replaced-plans.json"
 
@@ -119,7 +119,7 @@ def _has_old_files(record: TrialRecord) -> bool:
     return bool(record.get("fell_back") or record.get("late_ones_restored"))
 
 
-def bring_back_old(step: Step) -> None:
+def bring_back_old(step: EventStep) -> None:
     """Restore the old tuning, early in a boot that has returned from a failed trial."""
     host = step.host
     record = read_record(host)
@@ -132,14 +132,14 @@ def bring_back_old(step: Step) -> None:
     step.unrestored = restore_at_boot(step.context, step.in_force, stored_plans(host))
 
 
-def bring_back_new(step: Step) -> None:
+def bring_back_new(step: EventStep) -> None:
     """Apply the new tuning again, early in a trial boot, if an earlier boot has restored the old tuning."""
     if _has_old_files(record := read_record(step.host)):
         step.in_force = _early_plans(stored_plans(step.host), record["plans"], bool(record.get("late_ones_restored")))
         step.unrestored = restore_at_boot(step.context, step.in_force, record["plans"])
 
 
-def _restore_late(step: Step, plans: Plans) -> bool:
+def _restore_late(step: EventStep, plans: Plans) -> bool:
     """Restore the plans that need TuneD or libvirt, once in a boot, and return whether this call restored all."""
     host = step.host
     record = read_record(host)
@@ -156,7 +156,7 @@ def _restore_late(step: Step, plans: Plans) -> bool:
     return not faults
 
 
-def fall_back_late(step: Step) -> None:
+def fall_back_late(step: EventStep) -> None:
     """After a failed trial, restore the old plans that need TuneD or libvirt, unless a tune has run since."""
     record = read_record(step.host)
     if step.host.exists(FALLEN_BACK):
@@ -166,13 +166,13 @@ def fall_back_late(step: Step) -> None:
             add_to_record(step.host, late_ones_restored=True)
 
 
-def bring_back_late(step: Step) -> None:
+def bring_back_late(step: EventStep) -> None:
     """In a trial boot, apply the new plans that need TuneD or libvirt, if an earlier boot restored the old."""
     if _has_old_files(read_record(step.host)) and _restore_late(step, stored_plans(step.host)):
         add_to_record(step.host, fell_back=False, late_ones_restored=False)
 
 
-def end_fallback(step: Step) -> None:
+def end_fallback(step: EventStep) -> None:
     """Note that a tune applies the new plans again, and keep the old ones that a later trial will need."""
     host = step.host
     # A role can come before rt_boot, and its plan for this boot's isolated CPUs would be gone when the trial begins.

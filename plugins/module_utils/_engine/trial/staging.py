@@ -14,7 +14,7 @@ from . import fallback, removed_kernels
 from .ending import PANIC, end_trial, install_timer, stop_timer
 from .network import read_network
 from .planned import boot_findings, planned_loader, trial_additions, trial_loader
-from .state import State, Step, add_to_record, loader_of, read_record, read_wanted
+from .state import EventStep, State, add_to_record, loader_of, read_record, read_wanted
 
 # In these states the running boot is no trial, and so is known to be good.
 _KNOWN_TO_BOOT = (State.NONE, State.RETURNED, State.INTERRUPTED)
@@ -22,7 +22,7 @@ _KNOWN_TO_BOOT = (State.NONE, State.RETURNED, State.INTERRUPTED)
 _OF_ONE_ATTEMPT = ("wanted", "watched", "fault")
 
 
-def _hold(step: Step, loader: Loader) -> None:
+def _hold(step: EventStep, loader: Loader) -> None:
     """Record the last good boot with its plans, and make its entry the loader's default."""
     host = step.host
     record = {name: value for name, value in read_record(host).items() if name not in _OF_ONE_ATTEMPT}
@@ -46,7 +46,7 @@ def _hold(step: Step, loader: Loader) -> None:
     loader.stage(record["known"], None)
 
 
-def _arm(step: Step, loader: Loader, deadline: int | None = None) -> None:
+def _arm(step: EventStep, loader: Loader, deadline: int | None = None) -> None:
     """Make the next boot the trial. A `deadline` in seconds means that a play waits for that boot."""
     host = step.host
     _hold(step, loader)
@@ -55,7 +55,7 @@ def _arm(step: Step, loader: Loader, deadline: int | None = None) -> None:
     add_to_record(host, armed=True, watched=deadline is not None, wanted=read_wanted(loader))
 
 
-def hold(step: Step) -> None:
+def hold(step: EventStep) -> None:
     """Make the last good boot the loader's default before a change, so that half a change is never booted."""
     if loader := trial_loader(step.host, step.plans):
         _hold(step, loader)
@@ -69,7 +69,7 @@ def hold(step: Step) -> None:
         removed_kernels.remove_hook(step.host, record)
 
 
-def offer(step: Step) -> None:
+def offer(step: EventStep) -> None:
     """Make the next boot a trial of the written change, with no timer since no play waits, or end a needless trial."""
     if (loader := trial_loader(step.host, {})) is None:
         end_trial(step)
@@ -81,13 +81,13 @@ def offer(step: Step) -> None:
         end_trial(step)
 
 
-def renew(step: Step) -> None:
+def renew(step: EventStep) -> None:
     """Stage a trial boot again if an earlier release has staged it, with arguments that would harm kdump."""
     if "wanted" not in read_record(step.host):
         arm_unwatched(step)
 
 
-def set_deadline(step: Step) -> None:
+def set_deadline(step: EventStep) -> None:
     """Make the next boot a trial that ends by itself unless the play reaches it."""
     host = step.host
     if (loader := trial_loader(host, {})) and (step.state is not State.NONE or boot_findings(host)[0]):
@@ -96,14 +96,14 @@ def set_deadline(step: Step) -> None:
         _arm(step, loader, step.seconds)
 
 
-def arm_unwatched(step: Step) -> None:
+def arm_unwatched(step: EventStep) -> None:
     """Stage the trial boot again without its reboot timer, which nobody would stop."""
     if loader := trial_loader(step.host, {}):
         _arm(step, loader)
     stop_timer(step)
 
 
-def mend(step: Step) -> None:
+def mend(step: EventStep) -> None:
     """Rewrite the trial's boot entries if either names a kernel that was removed."""
     host = step.host
     record = read_record(host)

@@ -51,7 +51,7 @@ class EntryOnTrial(TypedDict):
 
 
 @dataclass
-class Step:
+class EventStep:
     """One event of the trial boot: its details, the state in which it found the trial, and its results."""
 
     context: Context
