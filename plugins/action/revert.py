@@ -1,8 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Put back what was found before tuning."""
 
-from __future__ import annotations
-
 from ..plugin_utils._steps.bridge.action import StepAction
 
 

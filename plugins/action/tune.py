@@ -6,14 +6,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ..plugin_utils._plan.build import TUNING_ROLES
-from ..plugin_utils._steps.bridge.action import StepAction
+from ..plugin_utils._steps.bridge.action import ROLES_OPTION, StepAction
 from ..plugin_utils._steps.table import StepName
 
 
 class ActionModule(StepAction):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
-        "roles": {"type": "list", "elements": "str", "choices": TUNING_ROLES},
+        **ROLES_OPTION,
         "machine": {"type": "str", "choices": ["host", "hypervisor", "guest"]},
         "stage": {"type": "str", "choices": ["settings", "domains"], "default": "settings"},
     }

@@ -98,7 +98,7 @@ class Driver:
         """One task. Each of `concerns` stands for its role."""
         sent = []
         if not self.is_one_play:
-            Scratch(self.folder / "scratch").put_role_runs("node1", [])
+            Scratch(self.folder / "scratch").role_runs["node1"] = []
 
         def send(request):
             sent.append(request["do"])

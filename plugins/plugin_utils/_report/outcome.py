@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from functools import cache
+from typing import Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints
 
 from ...module_utils._engine.core.rows import Row
 from ...module_utils._settings.model import DRIFT, OK, PENDING, Need
@@ -12,6 +13,8 @@ Status = Literal["unreachable", "failed", "drift", "unmeasured", "skipped", "pen
 
 # What a host was last asked for. Empty until a step has reached it. Check mode plans, in place of tuning or reverting.
 Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot", "capture"]
+
+_fields_of = cache(get_type_hints)
 
 
 class RtResult(TypedDict):
@@ -142,61 +145,18 @@ class Outcome(TypedDict):
     verdict: Verdict | None
 
 
-def new_result() -> RtResult:
-    """Return an rt_result in which nothing is planned or measured."""
-    return RtResult(
-        isolated_cpus=None,
-        housekeeping_cpus=None,
-        reserved_cpus=None,
-        free_cpus=None,
-        boot_args=None,
-        domains=None,
-        reboot_pending=False,
-        passed=None,
-        max_us=None,
-    )
+def _empty(kind: Any) -> Any:
+    """Return the empty value of a type: None where that is allowed, and for a TypedDict the empty value of each key."""
+    if type(None) in get_args(kind):
+        return None
+    if hasattr(kind, "__required_keys__"):
+        return {key: _empty(field) for key, field in _fields_of(kind).items()}
+    return "" if get_origin(kind) is Literal else kind()
 
 
 def new_outcome() -> Outcome:
     """Return the outcome of a host that no step has reached."""
-    return Outcome(
-        action="",
-        concerns=[],
-        rows=[],
-        changes=[],
-        changed=[],
-        host=HostFacts(machine_kind=None, has_libvirt=False, is_local=False, usable=False),
-        rollout=RolloutState(
-            due=False,
-            in_turn=False,
-            verify_is_gate=False,
-            resumed=False,
-            on_trial=False,
-            rebooted=False,
-            guests_down=False,
-            started_guests=[],
-            concerns_to_reboot=[],
-            turns_ended=[],
-            reboots_begun=0,
-        ),
-        evidence=HostEvidence(
-            checked=False,
-            measuring=False,
-            measured="",
-            held=False,
-            imported=False,
-            unmeasured=None,
-            assumed=[],
-            max_us=None,
-            limit_us=None,
-        ),
-        text=HostText(layout=[], warnings=[], latency=[], latency_verdict="", written=[], advice=""),
-        result=new_result(),
-        skipped="",
-        error="",
-        unreachable=False,
-        verdict=None,
-    )
+    return cast("Outcome", _empty(Outcome))
 
 
 def start_afresh(outcome: Outcome) -> None:

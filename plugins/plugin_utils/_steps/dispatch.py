@@ -44,7 +44,7 @@ def run_step(session: Session) -> dict[str, Any]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"])
     if step.stores_outcome:
         _hide_in_outcome(outcome, session.secrets)
-        session.scratch.put_outcome(session.host, outcome)
+        session.scratch.outcomes[session.host] = outcome
     for key in session.result.keys() & _SHOWN_OF_RESULT:
         session.result[key] = hide_in_report(session.result[key], session.secrets)
     return {"changed": False, **session.result}

@@ -55,7 +55,7 @@ STEPS: dict[StepName, Step] = {
     "start_measuring": _measuring(prepare.start),
     "wait": _measuring(collect.wait),
     "stop_helper": _always(helpers.stop),
-    "judge": Step(collect.judge, afterwards=attempt.after_judging),
+    "judge": Step(collect.judge, afterwards=partial(attempt.after_step, has_new_verdict=True)),
     "hold": _measuring(attempt.hold),
     "release": _measuring(attempt.release),
 }

@@ -137,7 +137,7 @@ def store_runs(host, name, start):
     session = SimpleNamespace(
         folder=host, host="node1", secrets={}, outcome=new_outcome(), scratch=Scratch(host.parent / name)
     )
-    session.scratch.put_measurement("node1", {"header": {}})
+    session.scratch.measurements["node1"] = {"header": {}}
     start.wait()
     for _ in range(20):
         folder = archive.store(session, old_report("2.0.0"), pairs=[], verdicts=[])

@@ -7,7 +7,7 @@ import struct
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services import sockets
-from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import ALL_HOSTS, Scratch
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import UnreachableError
 
 TIMER = "etc/systemd/system/quietcore-trial.timer"
@@ -76,10 +76,14 @@ def test_running_again_does_not_lose_the_next_host(rt, machine, memory):
         (rt.folder / "lost/in-turn").touch()
     elif memory:
         rt.tune(**both)
-        scratch.put_run({**scratch.run(), "batches": [["lost"], ["node1"]], "turns": {"lost": 0, "node1": 1}})
+        scratch.run[ALL_HOSTS] = {
+            **scratch.run[ALL_HOSTS],
+            "batches": [["lost"], ["node1"]],
+            "turns": {"lost": 0, "node1": 1},
+        }
         rt.step("line_up", **both)
         kill_the_controller(rt)
-    scratch.put_outcome("lost", {**scratch.outcome("lost"), "unreachable": True, "error": "unreachable"})
+    scratch.outcomes["lost"] = {**scratch.outcomes["lost"], "unreachable": True, "error": "unreachable"}
     rt.tune(**both)
     assert ("lost went before it in a rollout" in rt.roll(**both).error) == bool(memory)
     assert ("isolcpus" in machine["proc/cmdline"]) != bool(memory)

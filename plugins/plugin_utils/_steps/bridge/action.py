@@ -21,6 +21,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.folders import SPARE_ENGINE
 from ....module_utils._sealing import seal, unseal
 from ..._options import ROLES
+from ..._plan.build import TUNING_ROLES
 from ..._program import DIGEST, INSTALLED, PROGRAM
 from ..dispatch import run_step
 from ..session.session import UnreachableError
@@ -33,6 +34,7 @@ _AS_TASKS = (
 )
 # From -vvv on, the ssh connection prints all that a command has printed.
 _SHOWS_OUTPUT = 3
+ROLES_OPTION = {"roles": {"type": "list", "elements": "str", "choices": TUNING_ROLES}}
 
 
 class StepAction(ActionBase):  # type: ignore[misc]
@@ -49,7 +51,6 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return arguments.get("step") or cls.STEP
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Check the task's arguments, run its step, and return the task's result."""
         super().run(tmp, task_vars)
         _checked, arguments = self.validate_argument_spec(self.ARGUMENTS)
         self._variables = task_vars or {}
@@ -99,11 +100,8 @@ class StepAction(ActionBase):  # type: ignore[misc]
             tasks = self._loader.load_from_file(path, **_AS_TASKS) or []
             if not isinstance(tasks, list):
                 raise RtError("it does not hold a list of tasks.")
-            play = self._task.get_play()
-            manager = self._task.get_variable_manager()
-            load_list_of_blocks(
-                tasks, play, parent_block=self._task._parent, variable_manager=manager, loader=self._loader
-            )
+            play, parent, manager = self._task.get_play(), self._task._parent, self._task.get_variable_manager()
+            load_list_of_blocks(tasks, play, parent_block=parent, variable_manager=manager, loader=self._loader)
         except AnsibleError as error:
             raise RtError(str(error).partition("\n\n")[0]) from error
 
@@ -111,13 +109,13 @@ class StepAction(ActionBase):  # type: ignore[misc]
         """Send a request to the host's engine, and return the reply. A host that lacks the engine gets it too."""
         scratch = self._session.scratch
         host = str(self._task.delegate_to or self._session.host)
-        lacked = scratch.lacks_engine(host)
+        lacked = scratch.lacks_engine[host]
         # A role such as rt_boot installs no engine, so asking first would always cost a second run.
         result = self._run_module(request, with_program=lacked or "runtime" not in request.get("concerns", ["runtime"]))
         if "reply" not in result:
             result = self._run_module(request, with_program=True)
         if lacked == result["is_installed"]:
-            scratch.put_lacks_engine(host, not lacked)
+            scratch.lacks_engine[host] = not lacked
         return cast("Reply", result["reply"])
 
     def _run_script(self, script: str) -> str:

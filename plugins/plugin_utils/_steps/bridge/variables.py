@@ -46,7 +46,7 @@ class Variables:
         self._variables = variables
         self._templar = templar
 
-    def _rendered(self, label: str, raw: Any) -> Any:
+    def rendered(self, label: str, raw: Any) -> Any:
         """Return a raw value with its templates rendered. Raise RtError, which names `label`, if they fail."""
         try:
             return _decrypted(bounded(label, self._templar.template(bounded(label, raw))))
@@ -54,14 +54,13 @@ class Variables:
             raise RtError(f"{label} cannot be worked out: {error}") from error
 
     def render(self, name: str) -> Any:
-        """Return this host's variable, with its templates rendered."""
-        return self._rendered(name, self._variables[name])
+        return self.rendered(name, self._variables[name])
 
     def of_host(self, host: str, name: str) -> Any:
         """Return another host's variable, with its templates rendered, or None if it is unset."""
         bounded(f"{name} of {host}", self.raw_of_host(host, name))
         try:
-            return self._rendered(f"{name} of {host}", self._variables["hostvars"][host].get(name))
+            return self.rendered(f"{name} of {host}", self._variables["hostvars"][host].get(name))
         except AnsibleError as error:
             raise RtError(f"{name} of {host} cannot be worked out: {error}") from error
 
@@ -70,15 +69,8 @@ class Variables:
         raw = self._variables["hostvars"].raw_get(host)
         return raw.get(name) if isinstance(raw, Mapping) else None
 
-    def secrets_in(self, name: str) -> list[str]:
-        """Return the texts in a variable that come from a vault."""
-        return vault.Finder(self._variables, self._rendered).secrets_in(name)
-
     def find_file(self, name: str) -> str:
-        """Return the path of a user's file on the controller, or `name` itself if no usual folder has it.
-
-        Ansible's own search starts in the collection's playbooks, where the user's files are not.
-        """
+        """Return the path of a user's file on the controller, or else `name`. Ansible would search our playbooks."""
         folders = [os.getcwd(), self._variables.get("inventory_dir"), *self._variables.get("ansible_search_path", [])]
         places = [os.path.join(folder, below, name) for folder in filter(None, folders) for below in ("", "files")]
         return next(filter(os.path.isfile, places), name)
@@ -111,7 +103,7 @@ def new_session(step: StepName, variables: Mapping[str, Any], templar: Any, **of
         render=reader.render,
         variable_of=reader.of_host,
         raw_variable_of=reader.raw_of_host,
-        secrets_in=reader.secrets_in,
+        secrets_in=lambda name: vault.Finder(variables, reader.rendered).secrets_in(name),
         find_file=reader.find_file,
         say=say,
         scratch=Scratch(constants.DEFAULT_LOCAL_TMP),

@@ -31,12 +31,6 @@ FILE = "machine.tar.gz"
 _STRICTEST = {"rt_profile": "aggressive", "rt_isolated_cpus": "auto"}
 
 
-def withdraw(session: Session) -> None:
-    """Keep the host's earlier capture from passing an audit. The archive stays, and can still be planned with."""
-    if not session.check_mode:
-        latest.record(session.folder, latest.Latest())
-
-
 @contextmanager
 def _on_disk(tree: Tree) -> Iterator[str]:
     """Write a captured tree of files into a temporary folder, and yield that folder."""
@@ -112,7 +106,9 @@ def capture(session: Session) -> None:
 
     outcome = session.outcome
     outcome["action"] = "capture"
-    withdraw(session)
+    if not session.check_mode:
+        # The earlier capture no longer passes an audit. Its archive stays, and can still be planned with.
+        latest.record(session.folder, latest.Latest())
     censor = Censor(
         secrets=session.secrets,
         key=secrets.token_hex(32),
@@ -121,9 +117,9 @@ def capture(session: Session) -> None:
     )
     tree = _read_machine(session, censor)
     if closed := sorted(path for path, why in tree.unreadable.items() if why == "closed"):
-        outcome["text"]["warnings"].append(f"only root can read {summarise(closed)}, so the capture lacks that")
+        session.warnings.append(f"only root can read {summarise(closed)}, so the capture lacks that")
     if censor.masked:
-        outcome["text"]["warnings"].append(f"secrets are masked in the capture's {summarise(sorted(censor.masked))}")
+        session.warnings.append(f"secrets are masked in the capture's {summarise(sorted(censor.masked))}")
     if not session.check_mode:
         manifest = manifest_of(tree, session.host, tree.files[CAPTURED].strip(), censor.sealed)
         write_bytes(session.folder / FILE, archive.pack(tree, manifest))

@@ -81,21 +81,14 @@ def audit_rows(session: Session, plan: HostPlan) -> list[Row]:
             rows.append(row_of(concern, setting, findings[setting.id]))
         elif setting.kind == "strangers":
             # No setting, but a list for the reader, which cannot fail the host's own audit either.
-            session.outcome["text"]["warnings"].append(
-                "a capture does not show which programs run on the isolated CPUs"
-            )
+            session.warnings.append("a capture does not show which programs run on the isolated CPUs")
         elif not evidence.is_image or _image_needs(concern, setting, manifest["daemons"]):
             rows.append(row_of(concern, setting, Finding(UNKNOWN, note=_NOT_SHOWN, conflict=True)))
     outcome = session.outcome
     outcome["evidence"]["imported"] = True
-    outcome["text"]["warnings"] += [
-        f"compared the capture of {manifest['time']}, and not the host",
-        *_explain_unknown(rows),
-    ]
+    session.warnings.extend([f"compared the capture of {manifest['time']}, and not the host", *_explain_unknown(rows)])
     if not evidence.is_image:
-        outcome["text"]["warnings"].append(
-            "a capture shows the running kernel and its arguments, and not the next boot's"
-        )
+        session.warnings.append("a capture shows the running kernel and its arguments, and not the next boot's")
     differs = any(row["state"] != UNKNOWN for row in not_live(rows))
     outcome["text"]["advice"] = "tune the host, or build its image anew from plan's rt_export_dir" if differs else ""
     return rows

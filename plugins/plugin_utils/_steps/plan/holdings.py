@@ -29,19 +29,16 @@ def note(session: Session, seen: Description) -> None:
     if session.options["rt_sysroot"] or not session.wanted_description()["domains"]:
         return
     planned = {domain_name(one["target"]) for one in facts["planned"]}
+    managed = [entry for entry in session.options["rt_domains"] if entry["state"] == "managed"]
     holdings = Holdings(
         domains=sorted(facts["domains"]),
         tuned=sorted(planned.intersection(facts["domains"])),
-        listed={
-            one["name"]: one["host"] or one["name"]
-            for one in session.options["rt_domains"]
-            if one["state"] == "managed"
-        },
+        listed={entry["name"]: entry["host"] or entry["name"] for entry in managed},
         time=now(),
     )
     # A libvirt that is down shows no domains, and still has them.
     if session.outcome["host"]["has_libvirt"] or not _holdings_in_reports(session, session.host):
-        session.scratch.put_holdings(session.host, holdings)
+        session.scratch.holdings[session.host] = holdings
         session.write_report(REPORT, holdings)
 
 
@@ -58,10 +55,8 @@ def _holdings_in_reports(session: Session, host: str) -> Holdings | None:
         )
     with suppress(OSError, *WRONG_SHAPE):
         report = json.loads((folder / "plan.json").read_bytes())
-        rows = (
-            row for row in report["settings"] if row["concern"] == "domain" and row["stored"] not in (None, "absent")
-        )
-        if names := [domain_name(row["target"]) for row in rows]:
+        rows = (row for row in report["settings"] if row["concern"] == "domain")
+        if names := [domain_name(row["target"]) for row in rows if row["stored"] not in (None, "absent")]:
             return Holdings(domains=names, tuned=names, listed={name: name for name in names}, time=report["time"])
     return None
 
@@ -83,11 +78,9 @@ def _domains_to_create(session: Session, seen: Description) -> list[str]:
 
 def should_wait(session: Session, seen: Description) -> bool:
     """Return whether the check for a second copy of a guest must wait until this task has read another hypervisor."""
-    batch = set(session.variables["ansible_play_batch"])
     entries = managed_entries(session.options)
-    unread = [
-        host for host in _other_hypervisors(session) if entries and host in batch and not session.scratch.holdings(host)
-    ]
+    batch = set(session.variables["ansible_play_batch"] if entries else ())
+    unread = [host for host in _other_hypervisors(session) if host in batch and not session.scratch.holdings[host]]
     if unread and _domains_to_create(session, seen):
         return True
     reports = filter(None, (_holdings_in_reports(session, host) for host in unread))
@@ -117,7 +110,7 @@ def _is_another_guest(session: Session, host: str, holdings: Holdings, entry: Op
         return True
     # A role's parameters and a play's variables cannot be read for another host.
     is_in_inventory = session.playbook or session.variable_of(session.host, "rt_domains") is not None
-    if is_in_inventory and not session.scratch.holdings(host):
+    if is_in_inventory and not session.scratch.holdings[host]:
         listed = inventory.listed_guests(session, host)
     return _lists_another_guest(session, listed, entry)
 
@@ -130,7 +123,7 @@ def check(session: Session, seen: Description) -> list[str]:
     new = _domains_to_create(session, seen)
     warnings, unknown = [], []
     for host in _other_hypervisors(session):
-        fresh = session.scratch.holdings(host)
+        fresh = session.scratch.holdings[host]
         if not (holdings := fresh or _holdings_in_reports(session, host)):
             unknown.append(host)
             continue

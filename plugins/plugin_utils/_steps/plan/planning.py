@@ -90,22 +90,17 @@ def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostP
     if "domain" in concerns and outcome["action"] != "verify":
         outcome["text"]["warnings"] += holdings.check(session, seen) + created.check_edits(session, plan)
     outcome["text"]["layout"] = lines.layout_lines(plan)
-    outcome["text"]["warnings"] = list(
-        dict.fromkeys(outcome["text"]["warnings"] + [caution.text for caution in plan.cautions])
-    )
+    outcome["text"]["warnings"] = list(dict.fromkeys(session.warnings + [caution.text for caution in plan.cautions]))
     inputs = plan.inputs
-    outcome["result"].update(
-        {
-            "isolated_cpus": sorted(inputs.cpus.isolated),
-            "housekeeping_cpus": sorted(inputs.cpus.housekeeping),
-            "reserved_cpus": sorted(inputs.cpus.reserved),
-            "free_cpus": sorted(inputs.free_cpus),
-            "domains": {guest.name: {key: getattr(guest, key) for key in _DOMAIN_KEYS} for guest in inputs.guests},
-        }
-    )
+    result = outcome["result"]
+    result["isolated_cpus"] = sorted(inputs.cpus.isolated)
+    result["housekeeping_cpus"] = sorted(inputs.cpus.housekeeping)
+    result["reserved_cpus"] = sorted(inputs.cpus.reserved)
+    result["free_cpus"] = sorted(inputs.free_cpus)
+    result["domains"] = {guest.name: {key: getattr(guest, key) for key in _DOMAIN_KEYS} for guest in inputs.guests}
     # A later role, which lacks the parameters of rt_boot, does not know better.
-    if "boot" in concerns or outcome["result"]["boot_args"] is None:
-        outcome["result"]["boot_args"] = _boot_args(plan)
+    if "boot" in concerns or result["boot_args"] is None:
+        result["boot_args"] = _boot_args(plan)
     return plan
 
 
@@ -114,9 +109,8 @@ def plan_as_tuned(session: Session, seen: Description, concerns: list[str]) -> H
     plan = make_plan(session, seen, concerns)
     for run in session.role_runs:
         its_concerns = [name for name in run["concerns"] if name in concerns]
-        plan.concerns.update(
-            _plan_with(session, seen, its_concerns, options={**session.options, **run["options"]}).concerns
-        )
+        its_plan = _plan_with(session, seen, its_concerns, options={**session.options, **run["options"]})
+        plan.concerns.update(its_plan.concerns)
     return plan
 
 
@@ -193,6 +187,5 @@ def show_diff(session: Session, changes: list[Row]) -> None:
 def _knob_diff(row: Row) -> Diff:
     """Return a one-line diff between a setting's old value and its wanted value."""
     before = row["was"] if row["changed"] else row["running"] or row["stored"]
-    return text_diff(
-        name_of(row["target"]), before and f"{in_words(row, before)}\n", f"{in_words(row, row['wanted'])}\n"
-    )
+    after = f"{in_words(row, row['wanted'])}\n"
+    return text_diff(name_of(row["target"]), before and f"{in_words(row, before)}\n", after)

@@ -1,14 +1,23 @@
-"""The steps that show what tuning would change: plan, and tune in check mode."""
+"""What a run would change, and whether that would need a reboot: for plan, and for check mode."""
 
 from __future__ import annotations
 
-from ....module_utils._engine.core.rows import Row
+from ....module_utils._engine.core.rows import Row, row_of
 from ....module_utils._errors import RtError
-from ....module_utils._settings.model import DRIFT
+from ....module_utils._machine.kernel import argument_matches, join_arguments
+from ....module_utils._settings.boot.boot_arguments import command_line_diff
+from ....module_utils._settings.file import text_diff
+from ....module_utils._settings.guests.domain import new_domain_diff
+from ....module_utils._settings.kinds import ONLY_READ
+from ....module_utils._settings.model import DRIFT, OK, PENDING, UNKNOWN, Diff, Finding, Setting
 from ..._plan.build import HostPlan
+from ..._plan.resolve.guest import managed_entries
 from ..session import inventory
 from ..session.session import Session
-from . import foresight, offline, planning
+from . import planning
+
+# No concern has this name, so a later role that finds nothing stored does not take it back.
+_FORESEEN = "foreseen"
 
 
 def plan(session: Session) -> None:
@@ -36,7 +45,7 @@ def tune_in_check_mode(session: Session) -> None:
 def _preview_copy(session: Session, concerns: list[str], exports: bool) -> None:
     """Report the plan for the copy of a machine in rt_sysroot. With `exports`, also write the files for an image."""
     wanted = planning.make_plan(session, session.read_dump(), concerns)
-    rows = offline.rows_of(session, wanted)
+    rows = _offline_rows(session, wanted)
     if exports:
         from .export import export  # noqa: PLC0415 - few runs need it
 
@@ -50,13 +59,15 @@ def _preview_host(session: Session, concerns: list[str]) -> bool:
     """Compare the running host with its plan, and report that. Return whether tuning would change anything."""
     if inventory.is_yet_to_be_created(session):
         session.outcome["skipped"] = "not planned: its domain does not run yet"
-        session.outcome["text"]["warnings"].append(session.outcome["skipped"])
+        session.warnings.append(session.outcome["skipped"])
         return False
     seen = planning.survey(session, concerns)
     wanted = planning.make_plan(session, seen, concerns)
     rows = planning.compare(session, seen, wanted)
     if not wanted.inputs.machine["container"]:
-        foresight.foresee_tune(session, rows)
+        may_disrupt = session.options["rt_allow_disruption"]
+        if any(row["state"] == DRIFT and _takes_a_reboot(row, may_disrupt) for row in rows):
+            _note_reboot(session)
     _report_preview(session, wanted, rows)
     return not planning.is_stored(seen, wanted) or any(row["state"] == DRIFT for row in rows)
 
@@ -65,3 +76,51 @@ def _report_preview(session: Session, wanted: HostPlan, rows: list[Row]) -> None
     """Record the findings as a plan's, write plan.json, and show the diff of each setting that differs."""
     session.outcome["action"] = "plan"
     planning.finish(session, wanted, rows, changes=[row for row in rows if row["state"] == DRIFT or row["diff"]])
+
+
+def _offline_diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
+    """Return the diff that shows a kernel line, a domain or a file in an offline plan. None for other settings."""
+    if setting.kind == "boot":
+        before = plan.inputs.boot["arguments"] or plan.inputs.machine["kernel"]["cmdline"]
+        kept = [one for one in before if not argument_matches(one, [*setting.options["remove"], *setting.value])]
+        return command_line_diff(before, kept + setting.value)
+    if setting.kind == "domain":
+        entry = managed_entries(session.options).get(setting.options["guest"]["name"])
+        return new_domain_diff(setting, inventory.xml_of(session, entry) if entry and entry["xml"] else "")
+    return text_diff(setting.target, None, setting.value) if setting.kind == "file" else None
+
+
+def _offline_rows(session: Session, plan: HostPlan) -> list[Row]:
+    """Return a row for each setting of an offline plan. None is compared, since a copy need not hold every knob."""
+    rows = []
+    for concern, part in plan.concerns.items():
+        for setting in (Setting(**one) for one in part["settings"] if one["kind"] not in ONLY_READ):
+            value = setting.options.get("layout") or setting.options.get("summary") or setting.value
+            wanted = join_arguments(value) if isinstance(value, list) else str(value) or "the newest installed"
+            diff = _offline_diff(session, plan, setting) if session.diff_mode else None
+            rows.append(row_of(concern, setting, Finding(UNKNOWN, wanted, diff=diff)))
+    return rows
+
+
+def _note_reboot(session: Session) -> None:
+    """Record in rt_result that the real run would need a reboot."""
+    session.outcome["rollout"]["concerns_to_reboot"].append(_FORESEEN)
+    session.outcome["result"]["reboot_pending"] = True
+
+
+def _takes_a_reboot(row: Row, may_disrupt: bool) -> bool:
+    """Return whether a setting that differs would take effect only after a reboot."""
+    if row["kind"] == "boot":
+        return sorted((row["wanted"] or "none").split()) != sorted((row["running"] or "none").split())
+    if row["kind"] == "kernel":
+        return row["wanted"] != row["running"]
+    return row["kind"] == "driver" and row["activity"] == "running" and not may_disrupt
+
+
+def foresee_revert(session: Session, reverting: list[Row]) -> None:
+    """Note whether putting these settings back would need a reboot: the host runs with our kernel or arguments."""
+    if kinds := {row["kind"] for row in reverting} & {"kernel", "boot"}:
+        for row in session.ask("compare", {"mode": "audit"})["rows"]:
+            has_earlier_arguments = row["kind"] == "boot" and row["state"] == PENDING and row["running"] != "none"
+            if row["kind"] in kinds and (row["state"] == OK or has_earlier_arguments):
+                _note_reboot(session)

@@ -7,7 +7,6 @@ must not take back the pins that rt_irq was given.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from ..._options import ROLES, SHARED_ROLE, SPECS, Options
 from ..._plan.build import TUNING_ROLES
@@ -21,23 +20,14 @@ _OF_ROLES = [name for role in TUNING_ROLES for name in ROLES[role]["options"]]
 _DEFAULTS = in_seconds({name: spec.get("default") for name, spec in SPECS.items()})
 
 
-def _without_passwords(options: Options) -> dict[str, Any]:
-    """Return the variables with "set" in place of each value that can hold a password. A plan needs no more."""
-    domains = [
-        {**entry, **{key: entry[key] and "set" for key in ("user_data", "network_config")}}
-        for entry in options["rt_domains"]
-    ]
-    return {**options, "rt_domains": domains, "rt_kernel_pro_token": options["rt_kernel_pro_token"] and "set"}
-
-
 def role_run(concerns: list[str], options: Options, secrets: Mapping[str, list[str]]) -> RoleRun:
     """Return the record of one role's concerns, variables and secrets, for the roles after it."""
-    cleaned = _without_passwords(options)
-    return RoleRun(
-        concerns=concerns,
-        options={name: cleaned[name] for name in (*_SHARED, *_OF_SETTINGS, *_OF_ROLES)},
-        secrets=dict(secrets),
-    )
+    # These values can hold passwords, and a plan asks only whether they are set.
+    seeds = ("user_data", "network_config")
+    domains = [{**entry, **{key: entry[key] and "set" for key in seeds}} for entry in options["rt_domains"]]
+    cleaned = {**options, "rt_domains": domains, "rt_kernel_pro_token": options["rt_kernel_pro_token"] and "set"}
+    kept = {name: cleaned[name] for name in (*_SHARED, *_OF_SETTINGS, *_OF_ROLES)}
+    return RoleRun(concerns=concerns, options=kept, secrets=dict(secrets))
 
 
 def _fill_from_earlier_roles(options: Options, runs: list[RoleRun], names: Collection[str]) -> Options:

@@ -20,7 +20,7 @@ from ..._plan.model import Inputs
 from ..._plan.resolve import chain
 from ..._plan.resolve.guest import keeps_kvmclock, label, managed_entries
 from ..._report.outcome import Outcome, unfinished_work, waiting_for
-from .scratch import DomainEntries
+from .scratch import ALL_HOSTS, DomainEntries
 from .session import Session
 
 _SIZE_LIMIT = 2**20
@@ -118,14 +118,13 @@ def require_one_hypervisor(session: Session, entry: Options) -> None:
 def guests_of(session: Session) -> list[str]:
     """Return the inventory names of the guests in this hypervisor's rt_domains."""
     known = session.variables["groups"].get("rt_guests", ())
-    return [
-        host for name, entry in managed_entries(session.options).items() if (host := entry["host"] or name) in known
-    ]
+    hosts = (entry["host"] or name for name, entry in managed_entries(session.options).items())
+    return [host for host in hosts if host in known]
 
 
 def _all_entries(session: Session) -> DomainEntries:
     """Return the entries of every hypervisor's rt_domains, by guest. The first host to ask reads them for all."""
-    entries = session.scratch.domain_entries()
+    entries = session.scratch.domain_entries[ALL_HOSTS]
     if entries is None:
         entries = DomainEntries(of_guest={}, errors=[])
         for hypervisor in session.variables["groups"]["rt_hypervisors"]:
@@ -134,7 +133,7 @@ def _all_entries(session: Session) -> DomainEntries:
                     entries["of_guest"].setdefault(guest, []).append(domain)
             except RtError as error:
                 entries["errors"].append(str(error))
-        session.scratch.put_domain_entries(entries)
+        session.scratch.domain_entries[ALL_HOSTS] = entries
     return entries
 
 
@@ -184,9 +183,8 @@ def check_chain(session: Session, inputs: Inputs, own_entry: chain.DomainEntry |
     for guest in inputs.guests:
         host = entries[guest.name]["host"] or guest.name if guest.name in entries else None
         if host is not None and host in guest_hosts:
-            chain.check_from_hypervisor(
-                session.host, guest, guest_host=host, value=session.variable_of(host, "rt_isolated_cpus")
-            )
+            isolated = session.variable_of(host, "rt_isolated_cpus")
+            chain.check_from_hypervisor(session.host, guest, guest_host=host, value=isolated)
             has_kvmclock = keeps_kvmclock(entries[guest.name]["kvmclock"], inputs.options["rt_profile"])
             if not has_kvmclock and is_word(session.variable_of(host, "rt_guest_clock"), "host"):
                 raise chain.without_kvmclock(f"rt_guest_clock of {host}")
@@ -196,7 +194,7 @@ def _on_hypervisor(session: Session) -> tuple[chain.DomainEntry, Outcome, Row | 
     """Return this guest's entry, its hypervisor's outcome, and its domain's row there. None for any other host."""
     if session.machine_kind != "guest" or not (entry := domain_entry_of(session)):
         return None
-    outcome = session.scratch.outcome(entry["hypervisor"])
+    outcome = session.scratch.outcomes[entry["hypervisor"]]
     rows = [row for row in outcome["rows"] if row["name"] == entry["domain"]]
     # Starting a guest can add a second row. A row that waits then counts.
     return entry, outcome, max(rows, key=_waits_to_start, default=None)
@@ -224,12 +222,8 @@ def awaited_reboot(session: Session) -> str:
     if not (found := _on_hypervisor(session)):
         return ""
     entry, outcome, row = found
-    if (
-        outcome["error"]
-        or unfinished_work(outcome)
-        or not (row and _waits_to_start(row))
-        or row["activity"] == "absent"
-    ):
+    is_held_back = row and _waits_to_start(row) and row["activity"] != "absent"
+    if outcome["error"] or unfinished_work(outcome) or not is_held_back:
         return ""
     waiting = f"its domain first starts after the reboot of {entry['hypervisor']}"
     return waiting if waiting_for(outcome["rows"], "reboot") else ""

@@ -16,13 +16,16 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Generic, Optional, TypedDict, TypeVar, cast
 
 from ....module_utils._sealing import seal, unseal
 from ..._plan.resolve.chain import DomainEntry
 from ..._report.files import file_name, write_text, writing_in
-from ..._report.outcome import Outcome, new_outcome
+from ..._report.outcome import new_outcome
 from ..._verify.gate import Baseline
+
+ALL_HOSTS = ""
+_Value = TypeVar("_Value")
 
 
 class RunState(TypedDict):
@@ -83,77 +86,40 @@ class RoleRun(TypedDict):
     secrets: dict[str, list[str]]
 
 
+class Records(Generic[_Value]):
+    """A mapping from names to values, each in an encrypted file. A name without a file gives a new default."""
+
+    def __init__(self, folder: Path, kind: str, default: Callable[[], _Value]) -> None:
+        self._folder, self._kind, self._default = folder, kind, default
+        # Python draws this at random for ansible-playbook's own process, and Ansible's workers inherit it.
+        self._key = multiprocessing.current_process().authkey.hex()
+
+    def __getitem__(self, name: str) -> _Value:
+        path = self._folder / file_name(f"{self._kind}={name}")
+        return cast("_Value", unseal(path.read_text(), self._key)) if path.exists() else self._default()
+
+    def __setitem__(self, name: str, value: _Value) -> None:
+        write_text(self._folder / file_name(f"{self._kind}={name}"), seal(value, self._key))
+
+
 class Scratch:
     """The encrypted records in Ansible's temporary folder, through which steps hand state to later steps."""
 
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder) / "quietcore"
-        # Python draws this at random for ansible-playbook's own process, and Ansible's workers inherit it.
-        self._key = multiprocessing.current_process().authkey.hex()
-
-    def _get(self, name: str) -> Any:
-        """Read and decrypt the record with this name. Return None if there is none."""
-        path = self._folder / file_name(name)
-        return unseal(path.read_text(), self._key) if path.exists() else None
-
-    def _put(self, name: str, value: object) -> None:
-        """Encrypt a value, and store it as the record with this name."""
-        write_text(self._folder / file_name(name), seal(value, self._key))
-
-    def run(self) -> RunState:
-        """Return the stored state that all hosts of the run share, or an empty one."""
-        return self._get("run") or RunState(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={})
-
-    def put_run(self, run: RunState) -> None:
-        """Store the state that all hosts of the run share."""
-        self._put("run", run)
-
-    def outcome(self, host: str) -> Outcome:
-        """Return a host's stored outcome, or a new one."""
-        return self._get(f"host={host}") or new_outcome()
-
-    def put_outcome(self, host: str, outcome: Outcome) -> None:
-        self._put(f"host={host}", outcome)
-
-    def measurement(self, host: str) -> Measurement:
-        """Return what the measuring steps have stored for a host. Empty if they have stored nothing."""
-        return self._get(f"measurement={host}") or Measurement()
-
-    def put_measurement(self, host: str, measurement: Measurement) -> None:
-        self._put(f"measurement={host}", measurement)
-
-    def domain_entries(self) -> DomainEntries | None:
-        """Return the stored entries of all hypervisors' rt_domains, or None if no step has read them yet."""
-        entries: DomainEntries | None = self._get("entries")
-        return entries
-
-    def put_domain_entries(self, entries: DomainEntries) -> None:
-        self._put("entries", entries)
-
-    def holdings(self, host: str) -> Holdings | None:
-        """Return the domains that this run has found on a hypervisor, or None if it has not read that host."""
-        holdings: Holdings | None = self._get(f"holdings={host}")
-        return holdings
-
-    def put_holdings(self, host: str, holdings: Holdings) -> None:
-        """Store which domains this run has found on a hypervisor."""
-        self._put(f"holdings={host}", holdings)
-
-    def role_runs(self, host: str) -> list[RoleRun]:
-        """Return the variables of each role that has tuned a host in this run, the oldest first."""
-        return self._get(f"roles={host}") or []
-
-    def put_role_runs(self, host: str, runs: list[RoleRun]) -> None:
-        """Store the variables of each role that has tuned a host in this run."""
-        self._put(f"roles={host}", runs)
-
-    def lacks_engine(self, host: str) -> bool:
-        """Return whether an earlier request found that the host has no copy of our engine."""
-        return bool(self._get(f"lacks engine={host}"))
-
-    def put_lacks_engine(self, host: str, lacks: bool) -> None:
-        """Store whether the host has no copy of our engine."""
-        self._put(f"lacks engine={host}", lacks)
+        # These two have one record each, under the name ALL_HOSTS. The others have a record for each host.
+        self.run = Records(
+            self._folder,
+            "run",
+            lambda: RunState(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={}),
+        )
+        self.domain_entries = Records[Optional[DomainEntries]](self._folder, "entries", lambda: None)
+        self.outcomes = Records(self._folder, "host", new_outcome)
+        self.measurements = Records[Measurement](self._folder, "measurement", Measurement)
+        self.holdings = Records[Optional[Holdings]](self._folder, "holdings", lambda: None)
+        # The roles that have tuned the host in this run, the oldest first.
+        self.role_runs = Records[list[RoleRun]](self._folder, "roles", list)
+        self.lacks_engine = Records(self._folder, "lacks engine", bool)
 
     def first_to_say(self, text: str, host: str) -> str:
         """Return the first host that came with this text in the run. Forks race, and only one can make the link."""
@@ -175,5 +141,4 @@ class Scratch:
         return folder
 
     def clear(self) -> None:
-        """Delete all records of the run."""
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -8,14 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from ....module_utils._engine.messages import (
-    ContextFields,
-    Description,
-    Details,
-    Reply,
-    RequestName,
-    WantedParts,
-)
+from ....module_utils._engine.messages import ContextFields, Description, Details, Reply, RequestName, WantedParts
 from ....module_utils._errors import RtError
 from ....module_utils._machine.fixture import Dump
 from ..._options import SPECS, Options, read_options, refuse
@@ -25,7 +18,7 @@ from ..._report.files import write_report
 from ..._report.outcome import Outcome, unfinished_work
 from ..._secrets import hide, hide_in_refusal, hide_in_report, replaced_secrets
 from . import earlier_roles, sysroot
-from .scratch import RoleRun, RunState
+from .scratch import ALL_HOSTS, RoleRun, RunState
 from .task import HostTask
 
 if TYPE_CHECKING:
@@ -40,8 +33,6 @@ REVERT_VARIABLES = (
 
 class UnreachableError(RtError):
     """The controller cannot connect to the host."""
-
-    pass
 
 
 @dataclass(frozen=True)
@@ -100,7 +91,7 @@ class Session(HostTask):
     @cached_property
     def role_runs(self) -> list[RoleRun]:
         """Return the variables of the roles that have tuned this host earlier in a user's own play."""
-        return [] if self.playbook else self.scratch.role_runs(self.host)
+        return [] if self.playbook else self.scratch.role_runs[self.host]
 
     @cached_property
     def secrets(self) -> dict[str, list[str]]:
@@ -112,8 +103,7 @@ class Session(HostTask):
 
     @cached_property
     def run(self) -> RunState:
-        """Return the state that all hosts of this run share."""
-        return self.scratch.run()
+        return self.scratch.run[ALL_HOSTS]
 
     @property
     def playbook(self) -> str:
@@ -122,8 +112,7 @@ class Session(HostTask):
 
     @cached_property
     def outcome(self) -> Outcome:
-        """Return what the steps of this run have found and done on this host."""
-        return self.scratch.outcome(self.host)
+        return self.scratch.outcomes[self.host]
 
     def announce(self, text: str) -> None:
         """Print a line about this host at once, such as what a long step is waiting for."""
@@ -150,6 +139,10 @@ class Session(HostTask):
         doing = f"in its {work}: " if (work := unfinished_work(self.outcome)) else ""
         return doing + hide_in_refusal(str(failed.get("msg") or "a task failed"), self.secrets)
 
+    @property
+    def warnings(self) -> list[str]:
+        return self.outcome["text"]["warnings"]
+
     def note_change(self, name: str) -> None:
         """Record a change that is no setting's, and mark the task as changed."""
         self.outcome["changed"].append(name)
@@ -158,7 +151,7 @@ class Session(HostTask):
     def warn(self, text: str) -> None:
         """Print a warning about this host at once, and keep it for the end of the run."""
         self.announce(f"warning: {text}")
-        self.outcome["text"]["warnings"].append(text)
+        self.warnings.append(text)
 
     def task_file(self, variable: str) -> str:
         """Return the absolute path of the task file that a variable names, if any. Refuse a missing or broken file."""
@@ -193,11 +186,6 @@ class Session(HostTask):
         """Write a JSON report into the host's folder of reports, with secrets masked."""
         write_report(self.folder / name, hide_in_report(document, self.secrets), self.check_mode)
 
-    def withdraw_report(self, name: str) -> None:
-        """Delete one of the host's reports, except in check mode."""
-        if not self.check_mode:
-            (self.folder / name).unlink(missing_ok=True)
-
     @cached_property
     def dump(self) -> Dump:
         """Open the copy of a machine that rt_sysroot names."""
@@ -208,10 +196,7 @@ class Session(HostTask):
         return sysroot.describe_dump(self.options["rt_sysroot"], self.dump, self.wanted_description())
 
     def try_ask(self, do: RequestName, context: ContextFields | None = None, **details: Unpack[Details]) -> Reply:
-        """Send a request to the host's engine, and return the reply, even one with an error.
-
-        `context` overrides fields of the engine's Context.
-        """
+        """Send a request to the host's engine, and return any reply. `context` overrides the engine's Context."""
         options = self.options
         context = context or {}
         acting = context.get("mode") != "audit"
@@ -243,7 +228,7 @@ class Session(HostTask):
         if "root" not in details:
             self.outcome["host"]["has_libvirt"] |= reply.get("libvirt", False)
         if workers := sorted(set(reply.get("relieved", ()))):
-            self.outcome["text"]["warnings"].append(
+            self.warnings.append(
                 f"a real-time thread was briefly interrupted for {', '.join(workers)}, or this run would have hung"
             )
         if reply.get("started"):

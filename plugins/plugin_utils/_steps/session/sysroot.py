@@ -6,16 +6,19 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 from ....module_utils._engine.messages import Description, WantedParts
 from ....module_utils._engine.requests import describe
 from ....module_utils._errors import RtError
+from ....module_utils._machine.facts import Machine
 from ....module_utils._machine.fixture import Dump
 from ....module_utils._settings.model import Context
 from ..._capture.shapes import CheckedDump
 from ..._options import refuse
 from .scratch import Scratch
 
+_SOFTWARE = ("distribution", "distribution_version", "init", "python", "engine_folder", "selinux", "late_mounts")
 _ADVICE = "Give the archive that the playbook capture writes, or a folder with a machine's proc/ and sys/."
 
 
@@ -51,19 +54,10 @@ def describe_dump(given: str, machine: Dump, wanted: WantedParts) -> Description
 
 def stand_in(other: Description, container: Description) -> None:
     """Put another machine's hardware and kernel into a container's description, and keep its own software."""
-    own = container["machine"]
-    container["machine"] = {
-        **other["machine"],
-        "container": True,
-        "stray_container_mark": False,
-        "distribution": own["distribution"],
-        "distribution_version": own["distribution_version"],
-        "init": own["init"],
-        "python": own["python"],
-        "engine_folder": own["engine_folder"],
-        "selinux": own["selinux"],
-        "late_mounts": own["late_mounts"],
-    }
+    own = {key: value for key, value in container["machine"].items() if key in _SOFTWARE}
+    container["machine"] = cast(
+        "Machine", {**other["machine"], **own, "container": True, "stray_container_mark": False}
+    )
     libvirt = container["virtualisation"]
     domains = other["virtualisation"]["domains"]
     if libvirt["emulated"]:

@@ -9,10 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ....module_utils._engine.messages import (
-    Reply,
-    Request,
-)
+from ....module_utils._engine.messages import Reply, Request
 from ....module_utils._errors import RtError
 from ..._plan.model import MachineKind
 from ..._report.files import host_folder
@@ -65,7 +62,6 @@ class HostTask:
 
     @property
     def host(self) -> str:
-        """Return the host's name in the inventory."""
         return str(self.variables["inventory_hostname"])
 
     @cached_property

@@ -12,7 +12,7 @@ from ..._report.files import JUNIT, PAGE, SUMMARY, host_folder, write_report, wr
 from ..._report.metrics import PUBLISHING
 from ..._report.verdict import MEASURING_PLAYBOOKS, Outcomes
 from ..session import reports
-from ..session.scratch import RunState
+from ..session.scratch import ALL_HOSTS, RunState
 from ..session.session import Session
 from ..session.task import GROUPS, report_dir_from
 from .publishing import metrics_folder
@@ -82,7 +82,7 @@ def open_run(session: Session) -> RunState:
     run = RunState(
         playbook=_named_playbook(session), ended=False, members=hosts, report_dirs=folders, batches=[], turns={}
     )
-    session.scratch.put_run(run)
+    session.scratch.run[ALL_HOSTS] = run
     for folder, its_hosts in folders.items():
         withdraw_reports(session, Path(folder), its_hosts)
     return run

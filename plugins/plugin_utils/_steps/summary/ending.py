@@ -14,7 +14,7 @@ from ..._report.files import PAGE, SUMMARY, host_folder, write_report
 from ..._report.lines import outcome_lines
 from ..._report.verdict import MEASURING_PLAYBOOKS, Outcomes, verdict_on
 from ..session import reports
-from ..session.scratch import RunState
+from ..session.scratch import ALL_HOSTS, RunState
 from ..session.session import Session
 from ..verify import attempt
 from .beginning import HALF_WAY, open_run, withdraw_reports, write_summary
@@ -59,7 +59,7 @@ def _write_host_reports(session: Session, run: RunState, outcomes: Outcomes) -> 
                 reports.fail_audit(folder, host, fault)
             faults[host] = fault
         # A rollout's gate measures too.
-        has_news = run["playbook"] == "audit" or any(map(session.scratch.measurement, hosts))
+        has_news = run["playbook"] == "audit" or any(session.scratch.measurements[host] for host in hosts)
         if measuring or (has_news and (folder / PAGE).exists()):
             reports.write_page(session, folder, faults if measuring else {})
 
@@ -67,11 +67,11 @@ def _write_host_reports(session: Session, run: RunState, outcomes: Outcomes) -> 
 def summary(session: Session) -> None:
     """Give every host its verdict, write the reports, and print the run's summary. Run once."""
     run = session.run if session.playbook else open_run(session)
-    outcomes = {host: session.scratch.outcome(host) for host in run["members"]}
+    outcomes = {host: session.scratch.outcomes[host] for host in run["members"]}
     for host, outcome in outcomes.items():
         outcome["verdict"] = verdict_on(host, outcomes, run["playbook"])
-        session.scratch.put_outcome(host, outcome)
-    session.scratch.put_run({**run, "ended": True})
+        session.scratch.outcomes[host] = outcome
+    session.scratch.run[ALL_HOSTS] = {**run, "ended": True}
     # The summary comes last, so that it does not say "passed" where another report could not be written.
     if not session.check_mode:
         _write_host_reports(session, run, outcomes)

@@ -25,7 +25,7 @@ def page(session: Session) -> None:
     faults = {}
     playing = set(session.variables.get("ansible_play_hosts", ()))
     for host in session.variables["ansible_play_hosts_all"]:
-        outcome = session.scratch.outcome(host)
+        outcome = session.scratch.outcomes[host]
         if outcome["evidence"]["measured"] or outcome["evidence"]["unmeasured"] or fault_of(outcome):
             faults[host] = fault_of(outcome)
         # One that is still in the play is in a later batch, or is left out by a condition.
@@ -33,9 +33,9 @@ def page(session: Session) -> None:
             faults[host] = "not measured in this run"
     for folder, hosts in report_dirs(session, list(faults)).items():
         for host in hosts:
-            if faults[host] and not session.scratch.outcome(host)["evidence"]["measured"]:
+            if faults[host] and not session.scratch.outcomes[host]["evidence"]["measured"]:
                 # A run that it stored earlier in this process has not failed.
-                session.scratch.put_measurement(host, {})
+                session.scratch.measurements[host] = {}
                 attempt.fail_measurement(session, Path(folder), host, faults[host])
                 reports.withdraw_summary(Path(folder), host, MEASURING_PLAYBOOKS)
         reports.write_page(session, Path(folder), {host: faults[host] for host in hosts})

@@ -35,27 +35,25 @@ def publish(session: Session) -> None:
     if session.playbook not in PUBLISHING or session.check_mode or outcome["unreachable"]:
         return
     # Only a hypervisor's verdict depends on others, which are its guests.
-    guests = set(outcome["evidence"]["unmeasured"]["guests"] if outcome["evidence"]["unmeasured"] else ()).intersection(
-        session.run["members"]
-    )
-    outcomes = {**{guest: session.scratch.outcome(guest) for guest in guests}, session.host: outcome}
+    unmeasured = outcome["evidence"]["unmeasured"]
+    guests = set(unmeasured["guests"] if unmeasured else ()).intersection(session.run["members"])
+    outcomes = {**{guest: session.scratch.outcomes[guest] for guest in guests}, session.host: outcome}
     given = verdict_on(session.host, outcomes, session.playbook)
     folder = ""
     try:
         if (folder := metrics_folder(session)) and not session.options["rt_sysroot"]:
-            _send_metrics(
-                session, folder, passed=given["passed"], stale=superseded(session.playbook, outcome, given["passed"])
-            )
+            stale = superseded(session.playbook, outcome, given["passed"])
+            _send_metrics(session, folder, passed=given["passed"], stale=stale)
     except RtError as error:
         problem = hide_in_refusal(f"its metrics could not be written in rt_prometheus_dir: {error}", session.secrets)
         if given["passed"] is False:
-            outcome["text"]["warnings"].append(problem)
+            session.warnings.append(problem)
         else:
             outcome["error"] = problem
             if outcome["evidence"]["measured"] != "unjudged":
                 outcome["text"]["latency_verdict"] = ""
             outcome["unreachable"] = isinstance(error, UnreachableError)
-        session.scratch.put_outcome(session.host, outcome)
+        session.scratch.outcomes[session.host] = outcome
         # The failure may have come after this playbook's own file was written.
         if folder and given["passed"] is not False and not outcome["unreachable"]:
             with suppress(RtError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ....module_utils._engine.core.rows import Row
 from ....module_utils._engine.core.state import BOOTING, Plan
@@ -11,13 +11,13 @@ from ....module_utils._errors import RtError
 from ....module_utils._settings.boot.kernel_packages import PRO_TOKEN
 from ....module_utils._settings.model import DRIFT
 from ....module_utils._settings.values import summarise
+from ..._plan.build import HostPlan
 from ..._report.outcome import note_rows
 from ..plan import planning
 from ..session import inventory
 from ..session.session import Session, UnreachableError
 from . import trial
 from .guests import restart_stopped_guests, starting_guests_on_failure
-from .long_steps import announce_long_changes
 
 # Applying can change the machine enough to change the plan, as when libvirt arrives or SMT comes back on.
 _ROUNDS = 3
@@ -47,7 +47,8 @@ def converge(
     rows = planning.stored_rows(seen, wanted)
     changes = list[Row]()
     if rows is None or has_drift(rows, later) or (on_its_own and seen.get("trial") == "held"):
-        announce_long_changes(session, seen, wanted, later=later)
+        if work := dict.fromkeys(_long_changes(session, seen, wanted, later=later)):
+            session.announce(f"{'; '.join(work)}. This can take some minutes.")
         for _round in range(_ROUNDS):
             reply = apply(session, wanted.concerns, changes, later=later, context={"hold_guests": hold_guests})
             applied = wanted
@@ -93,13 +94,10 @@ def apply(
     attachments = inventory.source_texts(session) if plans.get("domain") and not later else {}
     if plans.get("kernel") and (token := session.options["rt_kernel_pro_token"]):
         attachments[PRO_TOKEN] = token
+    undo_seconds = session.options["rt_network_undo_timeout"]
     try:
         reply = session.try_ask(
-            "apply",
-            {"attachments": attachments, **context},
-            plans=plans,
-            later=later,
-            undo_seconds=session.options["rt_network_undo_timeout"],
+            "apply", {"attachments": attachments, **context}, plans=plans, later=later, undo_seconds=undo_seconds
         )
     except UnreachableError as error:
         if not session.options["rt_network_interfaces"]:
@@ -136,3 +134,23 @@ def confirm_network(session: Session) -> None:
             f"the network change cut the controller off for {session.options['rt_network_undo_timeout']} s, and was "
             "undone. Fix rt_network_interfaces, or raise rt_network_undo_timeout if the host is only slow."
         )
+
+
+def _long_changes(session: Session, seen: Reply, plan: HostPlan, *, later: Sequence[str]) -> Iterator[str]:
+    """Yield a phrase for each planned change that can take minutes, such as installing a kernel."""
+    settings = [one for concern, part in plan.concerns.items() if concern not in later for one in part["settings"]]
+    kernel = seen["machine"]["kernel"]
+    virtualisation = seen["virtualisation"]
+    for setting in settings:
+        if setting["kind"] == "kernel" and not seen["machine"]["container"] and setting["options"]["packages"]:
+            if not kernel["realtime"] or setting["value"] not in ("", kernel["release"]):
+                yield f"installing {', '.join(setting['options']['packages'])} unless it is there"
+        elif setting["kind"] == "packages" and setting["variable"] == "rt_domains" and not seen["libvirt"]:
+            yield "installing libvirt and QEMU"
+        elif setting["kind"] == "domain":
+            name = setting["options"]["guest"]["name"]
+            if name not in virtualisation["domains"] and setting["options"]["source"].get("image"):
+                yield f"making the disk of {name}"
+            elif name in virtualisation["running"] and session.options["rt_allow_guest_restart"]:
+                seconds = session.options["rt_domain_shutdown_timeout"]
+                yield f"waiting up to {seconds} s for each guest that needs a restart to shut down"

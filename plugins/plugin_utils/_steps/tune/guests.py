@@ -41,10 +41,7 @@ def starting_guests_on_failure(session: Session, seen: Reply) -> Iterator[None]:
 
 
 def changing_domains(session: Session, rows: list[Row]) -> list[str]:
-    """Return the names of the domains to redefine while the host's reboot has them shut down.
-
-    With rt_reboot_verify there are none: the isolated CPUs are measured before guests move onto them.
-    """
+    """Return the domains to redefine during the host's reboot. None if a gate first measures their new CPUs."""
     if session.outcome["action"] != "tune" or session.options["rt_reboot_verify"]:
         return []
     return [row["name"] for row in not_live(rows) if row["kind"] == "domain" and row["needs"] != "restart"]

@@ -40,24 +40,27 @@ def decide_reboot(session: Session, in_turn: bool) -> None:
     """
     outcome = session.outcome
     options = session.options
-    warn = outcome["text"]["warnings"].append
     allowed = may_reboot(session)
     needed = bool(waiting_for(outcome["rows"], "reboot"))
     if not in_turn and not session.check_mode:
         (session.folder / IN_TURN).unlink(missing_ok=True)
     if in_turn and not allowed:
-        warn("an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true")
+        session.warnings.append(
+            "an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true"
+        )
     if not allowed or not (needed or in_turn):
         return
     if needed and session.is_local:
-        warn("not rebooted: this run is on the host itself, as with ansible-pull. Reboot it yourself")
+        session.warnings.append(
+            "not rebooted: this run is on the host itself, as with ansible-pull. Reboot it yourself"
+        )
     elif (
         needed
         and outcome["host"]["has_libvirt"]
         and not options["rt_allow_guest_restart"]
         and (running := session.ask("guests", step="list")["running"])
     ):
-        warn(
+        session.warnings.append(
             f"not rebooted under the running domain {', '.join(running)}: "
             "that needs -e rt_allow_guest_restart=true as well"
         )

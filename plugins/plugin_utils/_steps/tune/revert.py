@@ -7,8 +7,8 @@ from ....module_utils._engine.core.rows import Row
 from ....module_utils._engine.messages import ContextFields
 from ....module_utils._errors import RtError
 from ..._plan.build import CONCERNS
-from ..._report.outcome import new_result, note_rows, waiting_for
-from ..plan import foresight, planning
+from ..._report.outcome import new_outcome, note_rows, waiting_for
+from ..plan import planning, preview
 from ..session.session import Session
 from ..verify import archive
 from . import applying, guests, reboots
@@ -35,12 +35,12 @@ def revert(session: Session) -> None:
         outcome["action"] = "plan revert"
         session.result["changed"] = bool(rows)
         note_rows(outcome, rows)
-        foresight.foresee_revert(session, rows)
+        preview.foresee_revert(session, rows)
         outcome["evidence"]["checked"] = True
         return
     outcome["action"] = "revert"
-    outcome["result"] = new_result()
-    session.scratch.put_role_runs(session.host, [])
+    outcome["result"] = new_outcome()["result"]
+    session.scratch.role_runs[session.host] = []
     # The host's reboot restarts its guests too, so they are restarted on their own only where none follows.
     reboots.decide_reboot(session, put_back(session, {"allow_guest_restart": False}))
     rebooting = outcome["rollout"]["due"] and waiting_for(outcome["rows"], "reboot")

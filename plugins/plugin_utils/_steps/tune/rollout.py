@@ -13,6 +13,7 @@ from ..._report import lines
 from ..._report.files import host_folder, write_text
 from ..._report.outcome import not_live, note_rows, waiting_for
 from ..._report.verdict import fault_of
+from ..session.scratch import ALL_HOSTS
 from ..session.session import Session
 from . import applying, guests, reboots, revert, trial
 
@@ -22,19 +23,19 @@ def queue(session: Session) -> None:
     hosts = list(session.variables["ansible_play_batch"])
     options = session.options
     run = session.run
-    outcomes = {host: outcome for host in hosts if (outcome := session.scratch.outcome(host))["rollout"]["due"]}
+    outcomes = {host: outcome for host in hosts if (outcome := session.scratch.outcomes[host])["rollout"]["due"]}
     earlier = run["batches"]
     # Those that an earlier rollout left in their turn go first, so that one that still fails stops the rest.
     due = sorted(outcomes, key=lambda host: not outcomes[host]["rollout"]["resumed"])
     if options["rt_max_reboots"] is not None:
         rebooting = [host for host in due if waiting_for(outcomes[host]["rows"], "reboot")]
-        used = sum(session.scratch.outcome(host)["rollout"]["reboots_begun"] for host in set().union(*earlier))
+        used = sum(session.scratch.outcomes[host]["rollout"]["reboots_begun"] for host in set().union(*earlier))
         over = set(rebooting[max(options["rt_max_reboots"] - used, 0) :])
         due = [host for host in due if host not in over]
     resumed = [host for host in due if outcomes[host]["rollout"]["resumed"]]
     batches = plan_batches(resumed, due[len(resumed) :], batch_size(options["rt_serial"], len(hosts)))
     turns = {host: len(earlier) + turn for turn, batch in enumerate(batches) for host in batch}
-    session.scratch.put_run({**run, "batches": earlier + batches, "turns": turns})
+    session.scratch.run[ALL_HOSTS] = {**run, "batches": earlier + batches, "turns": turns}
     session.result.update(turns=turns, resumed=resumed)
 
 
@@ -42,9 +43,8 @@ def _missing_hosts(session: Session) -> set[str]:
     """Return the hosts of this run that cannot be reached, or that Ansible has dropped."""
     playing = session.variables.get("ansible_play_hosts_all", [])
     dropped = set(playing).difference(session.variables.get("ansible_play_hosts", playing))
-    return dropped.union(
-        host for host in {*session.run["members"], *playing} if session.scratch.outcome(host)["unreachable"]
-    )
+    hosts = {*session.run["members"], *playing}
+    return dropped.union(host for host in hosts if session.scratch.outcomes[host]["unreachable"])
 
 
 def line_up(session: Session) -> None:
@@ -62,7 +62,7 @@ def line_up(session: Session) -> None:
         lost |= missing.intersection(session.ask("turn", step="line_up", ahead=ahead)["ahead_before"])
     if turn is None:
         outcome["rollout"]["due"] = False
-        outcome["text"]["warnings"].append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
+        session.warnings.append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
         guests.start_guests(session)
     elif lost and waiting_for(outcome["rows"], "reboot"):
         outcome["rollout"]["due"] = False
@@ -80,9 +80,8 @@ def take_turn(session: Session) -> None:
     options = session.options
     turn = run["turns"][session.host]
     outcome["rollout"]["due"] = False
-    if turn and not all(
-        turn - 1 in session.scratch.outcome(host)["rollout"]["turns_ended"] for host in run["batches"][turn - 1]
-    ):
+    before = run["batches"][turn - 1] if turn else []
+    if not all(turn - 1 in session.scratch.outcomes[host]["rollout"]["turns_ended"] for host in before):
         raise RtError("not rebooted, because a host before it failed in its turn. Fix that one, and run again.")
     reboot = bool(waiting_for(outcome["rows"], "reboot"))
     if reboot:
@@ -107,10 +106,8 @@ def _has_more_than_a_reboot(session: Session) -> bool:
 
 def _check_bootable(session: Session) -> None:
     """Refuse to reboot if the kernel or boot settings differ from the stored plan, whatever this run's concerns."""
-    rows = session.ask("compare", {"mode": "audit"})["rows"]
-    if broken := [
-        row for row in rows if row["concern"] in ("kernel", "boot") and row["state"] == DRIFT and not row["reverting"]
-    ]:
+    rows = [row for row in session.ask("compare", {"mode": "audit"})["rows"] if row["concern"] in ("kernel", "boot")]
+    if broken := [row for row in rows if row["state"] == DRIFT and not row["reverting"]]:
         raise RtError(
             "not rebooted, because the boot configuration is not as planned: "
             f"{lines.describe(broken[0])}. Run tune first."
@@ -162,9 +159,8 @@ def after_reboot(session: Session) -> None:
         else:
             note_rows(outcome, session.ask("compare", {"mode": "audit"})["rows"])
         faults = [row for row in not_live(outcome["rows"]) if row["concern"] != "domain"]
-        if stuck := [
-            row for row in faults if row["needs"] == "reboot" or (row["kind"] == "effect" and row["conflict"])
-        ]:
+        stuck = [row for row in faults if row["needs"] == "reboot" or (row["kind"] == "effect" and row["conflict"])]
+        if stuck:
             raise RtError(
                 f"still not live after the reboot: {'; '.join(map(lines.describe, stuck))}. It is not rebooted again."
                 + (" This was a trial, so its next boot returns to the old entry." if tried else "")
@@ -192,7 +188,7 @@ def abort_turn(session: Session) -> None:
     outcome["error"] = outcome["error"] or session.rescued_failure()
     with suppress(RtError):
         if outcome["rollout"]["on_trial"] and not outcome["rollout"]["rebooted"]:
-            trial.clear_deadline(session)
+            session.ask("trial", step="clear_deadline")
     with suppress(RtError):
         guests.start_guests(session)
     session.fail(fault_of(outcome))

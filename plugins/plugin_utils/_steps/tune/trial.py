@@ -8,11 +8,6 @@ from ..plan.standing import abandoned_trial_note
 from ..session.session import Session
 
 
-def clear_deadline(session: Session) -> None:
-    """Take off the timer that would make the host leave its trial boot."""
-    session.ask("trial", step="clear_deadline")
-
-
 def arrive(session: Session) -> None:
     """Tell the host that the controller has reached it after its trial boot. Raise if it fell back to its old entry."""
     if session.ask("trial", step="reached").get("trial") == "returned":
@@ -43,11 +38,11 @@ def follow(session: Session, seen: Reply) -> None:
     if seen.get("trial") == "running":
         session.ask("trial", step="reached")
     elif seen.get("trial") == "returned" and not session.options["rt_allow_reboot"]:
-        session.outcome["text"]["warnings"].append(abandoned_trial_note(seen))
+        session.warnings.append(abandoned_trial_note(seen))
 
 
 def clear_stale_timer(session: Session, seen: Reply) -> None:
     """Take the timer off a trial boot whose reboot never came. It would end the next boot, with nobody there."""
     if seen.get("trial_timed") and not session.check_mode:
-        clear_deadline(session)
+        session.ask("trial", step="clear_deadline")
         session.note_change("the timer of an interrupted trial boot")

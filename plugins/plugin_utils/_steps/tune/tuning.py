@@ -21,10 +21,7 @@ from .reboots import check_rollout, decide_reboot
 
 
 def tune(session: Session) -> None:
-    """Apply the settings that differ from the plan, and decide on a reboot.
-
-    Domains are left to `tune_domains`, after the host's reboot and the user's own tasks.
-    """
+    """Apply the settings that differ, and decide on a reboot. Domains come after that, and after the user's tasks."""
     outcome = session.outcome
     if not session.playbook:
         _remember_variables(session)
@@ -38,7 +35,7 @@ def tune(session: Session) -> None:
         whole = not session.arguments.get("roles")
         if waiting := inventory.awaited_reboot(session):
             outcome["skipped"] = f"not tuned: {waiting}"
-            outcome["text"]["warnings"].append(outcome["skipped"])
+            session.warnings.append(outcome["skipped"])
             return
         wait = inventory.require_hypervisor(session, "touched")
         seen = planning.survey(session, concerns, wait=wait)
@@ -70,7 +67,7 @@ def _remember_variables(session: Session) -> None:
         {**entry, "xml": entry["xml"] and inventory.xml_path(session, entry)} for entry in session.options["rt_domains"]
     ]
     run = earlier_roles.role_run(concerns, {**session.options, "rt_domains": domains}, session.secrets)
-    session.scratch.put_role_runs(session.host, [*earlier, run])
+    session.scratch.role_runs[session.host] = [*earlier, run]
 
 
 def _check_later_steps(session: Session, seen: Reply) -> None:

@@ -19,7 +19,7 @@ from ..._verify.limits import Limits
 from ..session.session import Session
 
 # A run as it was asked for, and what the host made of it.
-RunsWithOutput = list[tuple[Any, Any]]
+RawRuns = list[tuple[Any, Any]]
 _TRACE_LIMIT_MIB = 512
 _TRACE_NAMES = {"ftrace": "trace.dat", "lttng": "ctf.tar.gz"}
 
@@ -30,7 +30,7 @@ def own_format(options: Options) -> dict[str, Any]:
     return {key: own.get(key) for key in ("pattern", "json_key", "unit")}
 
 
-def _write_raw(session: Session, folder: Path, pairs: RunsWithOutput, verdicts: list[gate.Judgement]) -> None:
+def _write_raw(session: Session, folder: Path, pairs: RawRuns, verdicts: list[gate.Judgement]) -> None:
     """Write each tool's raw output and trace into raw/. Nothing that a host says decides a file's name."""
     for (run, raw), verdict in zip(pairs, verdicts):
         stem = file_name(f"{run['tool']}-{run['scenario']}")[:200]
@@ -46,9 +46,7 @@ def _write_raw(session: Session, folder: Path, pairs: RunsWithOutput, verdicts: 
             verdict.entry["files"] = names
 
 
-def _save_run(
-    session: Session, document: latency.Document, pairs: RunsWithOutput, verdicts: list[gate.Judgement]
-) -> Path:
+def _save_run(session: Session, document: latency.Document, pairs: RawRuns, verdicts: list[gate.Judgement]) -> Path:
     """Keep a measurement and its raw output in a new folder, which appears whole and with the next sequence."""
     draft = session.folder / f".run-{uuid.uuid4().hex}"
     try:
@@ -77,12 +75,12 @@ def _write_history(host_folder: Path) -> list[str]:
     return [f"{path} held edits, or rows whose runs are gone. It is kept as {aside.name}"] if aside else []
 
 
-def store(session: Session, document: latency.Document, pairs: RunsWithOutput, verdicts: list[gate.Judgement]) -> Path:
+def store(session: Session, document: latency.Document, pairs: RawRuns, verdicts: list[gate.Judgement]) -> Path:
     """Keep this attempt's measurement, and note its sequence so that a later failure can find it. Return its folder."""
     folder = _save_run(session, document, pairs=pairs, verdicts=verdicts)
-    measurement = session.scratch.measurement(session.host)
+    measurement = session.scratch.measurements[session.host]
     measurement["header"] = {**measurement["header"], "sequence": document["sequence"]}
-    session.scratch.put_measurement(session.host, measurement)
+    session.scratch.measurements[session.host] = measurement
     session.outcome["evidence"]["assumed"] = hide_in_report(latency.assumptions_of(document["runs"]), session.secrets)
     return folder
 
@@ -119,7 +117,7 @@ def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
     }
     folder = _save_run(session, document, pairs=pairs, verdicts=verdicts)
     session.ask("measure", step="clear", slot=OWN_SLOT)
-    session.outcome["text"]["warnings"].append(
+    session.warnings.append(
         f"the run that began at {request['began']} is not judged, because {leftover['why']}. It is kept in {folder}"
     )
 
@@ -133,4 +131,4 @@ def _download_trace(session: Session, path: Path) -> None:
             file.write(data)
             if len(data) < CHUNK:
                 return
-    session.outcome["text"]["warnings"].append(f"the trace is cut off at {_TRACE_LIMIT_MIB} MiB")
+    session.warnings.append(f"the trace is cut off at {_TRACE_LIMIT_MIB} MiB")

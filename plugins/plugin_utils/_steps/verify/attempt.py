@@ -18,16 +18,13 @@ UNFINISHED = "the measurement did not finish"
 
 
 def announce(session: Session) -> None:
-    """Withdraw the host's last verdict, before Ansible checks the arguments of the role rt_verify.
-
-    A rollout's gate has no arguments to check.
-    """
+    """Withdraw the host's last latency verdict, before Ansible checks rt_verify's arguments. A gate has none."""
     if session.outcome["rollout"]["verify_is_gate"] or not session.selected("rt_verify"):
         return
-    session.scratch.put_measurement(session.host, {})
+    session.scratch.measurements[session.host] = {}
     session.outcome["result"].update({"passed": False, "max_us": None})
     session.outcome["evidence"].update({"measured": "", "unmeasured": None})
-    session.scratch.put_outcome(session.host, session.outcome)
+    session.scratch.outcomes[session.host] = session.outcome
     session.result["rt_result"] = session.outcome["result"]
     if not session.check_mode:
         write_report(session.folder / latency.REPORT, latency.blank(UNFINISHED))
@@ -38,7 +35,7 @@ def announce(session: Session) -> None:
 def fail_measurement(session: Session, report_dir: Path, host: str, reason: str) -> None:
     """Make a host's latency.json, and the run that this attempt has stored, say that it failed."""
     folder = host_folder(report_dir, host)
-    header = session.scratch.measurement(host).get("header", {})
+    header = session.scratch.measurements[host].get("header", {})
     stored = "sequence" in header and archive.revise(folder, header["sequence"], passed=False, reason=reason)
     try:
         last = latency.read(folder / latency.REPORT)
@@ -68,16 +65,8 @@ def after_step(session: Session, has_new_verdict: bool = False) -> None:
         session.warn(f"its reports are not up to date: {problem}")
 
 
-def after_judging(session: Session) -> None:
-    """Carry a measurement's verdict to the page, and its failure into rt_result and the reports."""
-    after_step(session, has_new_verdict=True)
-
-
 def hold(session: Session) -> None:
-    """Count a measurement as failed until the user's tasks after it have ended.
-
-    No task of ours would run after they had lost the host.
-    """
+    """Mark a measurement as failed until the user's tasks after it end. If they lose the host, none of ours runs."""
     outcome = session.outcome
     if outcome["evidence"]["measured"]:
         outcome["result"]["passed"] = False
@@ -93,7 +82,7 @@ def release(session: Session) -> None:
     if not outcome["evidence"]["held"]:
         return
     passed = outcome["evidence"]["measured"] == "judged" or None
-    sequence = session.scratch.measurement(session.host)["header"]["sequence"]
+    sequence = session.scratch.measurements[session.host]["header"]["sequence"]
     if not (stored := archive.revise(session.folder, sequence, passed=passed)):
         raise RtError(f"the run's folder in {session.folder} was removed or damaged before the run had ended.")
     write_report(session.folder / latency.REPORT, stored)

@@ -18,6 +18,7 @@ _PREVIOUS = "previous"
 
 
 def check_labels(options: Options) -> None:
+    """Refuse a wrong rt_verify_label, wrong regression limits, and a baseline with this run's own label."""
     label = options["rt_verify_label"]
     if not 0 < len(label.encode()) <= 60:
         raise refuse("rt_verify_label", label, "give from 1 to 60 bytes of text.")
@@ -27,14 +28,14 @@ def check_labels(options: Options) -> None:
         raise refuse(_VARIABLE, label, "this run would take its place. Give this one another rt_verify_label.")
 
 
-def _record(session: Session) -> record.RunRecord:
+def _read_kept_runs(session: Session) -> record.RunRecord:
     with locked(session.folder):
         return record.read(session.folder, save_index=not session.check_mode)
 
 
-def _previous(session: Session, runs: Sequence[WantedRun]) -> Baseline:
-    """Return, for each run, the last that passed with the same tool, load and CPUs. A first one has none."""
-    kept = _record(session)
+def _previous_maxima(session: Session, runs: Sequence[WantedRun]) -> Baseline:
+    """Return each run's baseline: the maximum of the last passing run with the same tool, load and CPUs."""
+    kept = _read_kept_runs(session)
     given = session.options[_VARIABLE]
     if kept.damage:
         problem = f"{kept.damage[0]}. That run may be the baseline"
@@ -54,19 +55,19 @@ def _previous(session: Session, runs: Sequence[WantedRun]) -> Baseline:
 
 
 def baseline_maxima(session: Session, runs: Sequence[WantedRun], cpus_are_final: bool) -> Baseline:
-    """Empty without a baseline."""
+    """Return the maximum latencies of the earlier run that rt_verify_baseline names. Empty if that is unset."""
     if not (label := session.options[_VARIABLE]):
         return {}
     is_label = latency.label_folder(session.folder, label).exists() and label != session.options["rt_verify_label"]
     if label.lower() == _PREVIOUS and not is_label:
-        return _previous(session, runs)
+        return _previous_maxima(session, runs)
     try:
         with locked(session.folder):
             document = latency.read(latency.label_folder(session.folder, label) / latency.REPORT)
     except DamagedReportError as error:
         raise refuse(_VARIABLE, label, f"{error}. Restore the file, or measure that label again.") from error
     if document is None:
-        labels = ", ".join(run.rows[0]["label"] for run in _record(session).labelled) or "none"
+        labels = ", ".join(run.rows[0]["label"] for run in _read_kept_runs(session).labelled) or "none"
         raise refuse(_VARIABLE, label, f"this host has no result under that label. It has: {labels}.")
     if document["passed"] is False:
         problem = f"that run failed ({'; '.join(document['reasons'][:1])})"

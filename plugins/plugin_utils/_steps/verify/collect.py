@@ -9,6 +9,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._measure.job import OWN_SLOT
 from ....module_utils._measure.tools.table import TOOLS
 from ..._report import latency
+from ..._report.files import write_text
 from ..._report.outcome import note_rows
 from ..._verify import gate
 from ..._verify.limits import read_limits
@@ -22,6 +23,7 @@ _RECONNECT_SECONDS = 600
 
 
 def wait(session: Session) -> None:
+    """Poll the host until its measurement has ended, print the progress, and store the result."""
     runs = measurement_with(session, "began")["job"]["runs"]
     heard = time.monotonic()
     while True:
@@ -37,13 +39,10 @@ def wait(session: Session) -> None:
         heard = time.monotonic()
         if progress := reply["progress"]:
             index = int(progress["run"])
-            worst = progress["worst_us"]
             run = runs[index]
-            session.say(
-                f"{session.host}: run {index + 1} of {len(runs)}, {run['tool']} ({run['scenario']}): "
-                f"{int(progress['elapsed'])} s of {run['seconds']} "
-                f"s{'' if worst is None else f', worst so far {int(worst)} us'}"
-            )
+            which = f"run {index + 1} of {len(runs)}, {run['tool']} ({run['scenario']})"
+            worst = "" if progress["worst_us"] is None else f", worst so far {int(progress['worst_us'])} us"
+            session.announce(f"{which}: {int(progress['elapsed'])} s of {run['seconds']} s{worst}")
 
 
 def judge(session: Session) -> None:
@@ -60,10 +59,10 @@ def judge(session: Session) -> None:
         limits = read_limits(options)
         verdicts = [gate.judge(run, raw, limits, archive.own_format(options)) for run, raw in pairs]
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
-    doubts = [
-        *filter(None, (measurement["result"]["fault"], *map(_helpers_fault, measurement["helpers"].values()))),
-        *(doubt for one in verdicts for doubt in one.doubts),
-    ]
+    helpers = measurement["helpers"].values()
+    faults = [one.get("fault", f"nothing shows that {one['host']} did its part throughout") for one in helpers]
+    doubts = [*filter(None, (measurement["result"]["fault"], *faults))]
+    doubts += [doubt for verdict in verdicts for doubt in verdict.doubts]
     excesses = [excess for verdict in verdicts for excess in verdict.excesses]
     if len(verdicts) < len(measurement["job"]["runs"]) and not doubts and not excesses:
         doubts.append(f"only {len(verdicts)} of {len(measurement['job']['runs'])} runs took place")
@@ -83,13 +82,13 @@ def judge(session: Session) -> None:
         "max_us": latency.worst_of(runs),
         **measurement["header"],
         "began": measurement["began"],
-        "notes": _notes(measurement, runs, has_baseline=bool(options["rt_verify_baseline"])),
+        "notes": _report_notes(measurement, runs, has_baseline=bool(options["rt_verify_baseline"])),
         "not_live": faults_of(outcome["rows"]),
         "runs": runs,
     }
     folder = archive.store(session, document, pairs=pairs, verdicts=verdicts)
     if is_imported:
-        imported.keep_output(measurement, folder)
+        write_text(folder / "raw" / measurement["result"]["file"], measurement["result"]["text"])
     # A label keeps its last result until another measurement has one.
     if runs:
         latency.make_latest(session.folder, folder, document["label"])
@@ -100,32 +99,29 @@ def judge(session: Session) -> None:
     outcome["evidence"]["max_us"] = document["max_us"]
     outcome["result"].update({"passed": document["passed"], "max_us": document["max_us"]})
     outcome["text"]["warnings"] += document["notes"]
-    outcome["text"]["latency"] = list(map(_figure, runs))
+    outcome["text"]["latency"] = list(map(_latency_line, runs))
     outcome["text"]["latency_verdict"] = ""
     if not doubts:
         outcome["evidence"]["measured"] = "judged" if options["rt_verify_gate"] else "unjudged"
     if reasons:
-        raise RtError(f"{'; '.join(reasons[:8])}.{_explanation(document)} Report: {session.folder / latency.REPORT}")
+        raise RtError(
+            f"{'; '.join(reasons[:8])}.{_explain_worst_excess(document)} Report: {session.folder / latency.REPORT}"
+        )
     verdict = "PASSED" if document["passed"] else "measured, and not judged"
     outcome["text"]["latency_verdict"] = f"latency {verdict}. Report: {session.folder / latency.REPORT}"
 
 
-def _helpers_fault(helper: dict[str, Any]) -> str:
-    return str(helper.get("fault", f"nothing shows that {helper['host']} did its part throughout"))
-
-
-def _figure(run: dict[str, Any]) -> str:
+def _latency_line(run: dict[str, Any]) -> str:
     if "median_us" in run:
-        figures = (
-            "minimum {min_us}, mean {mean_us}, median {median_us}, maximum {max_us} us; {lost} lost, {missed} missed"
-        )
-        return f"{run['tool']} ({run['scenario']}): {figures.format(**run)} [{latency.conditions_of(run)}]"
-    worst = "nothing over its threshold" if run["max_us"] is None else f"at most {run['max_us']} us"
-    limit = f", limit {run['limit_us']} us" if run["limit_us"] else ""
-    return f"{run['tool']} ({run['scenario']}): {worst}{limit} [{latency.conditions_of(run)}]"
+        text = "minimum {min_us}, mean {mean_us}, median {median_us}, maximum {max_us} us; {lost} lost, {missed} missed"
+    else:
+        text = "nothing over its threshold" if run["max_us"] is None else "at most {max_us} us"
+        text += ", limit {limit_us} us" if run["limit_us"] else ""
+    return f"{run['tool']} ({run['scenario']}): {text.format(**run)} [{latency.conditions_of(run)}]"
 
 
-def _notes(measurement: Measurement, runs: list[dict[str, Any]], has_baseline: bool) -> list[str]:
+def _report_notes(measurement: Measurement, runs: list[dict[str, Any]], has_baseline: bool) -> list[str]:
+    """Return the notes for latency.json, such as a missing baseline, a lowered priority or the helper hosts."""
     notes = list(measurement.get("notes", ()))
     if has_baseline and (first := [name for name in map(gate.run_name, runs) if name not in measurement["baseline"]]):
         notes.append(f"no earlier run of {', '.join(first)} has passed on these CPUs, so there is no baseline yet")
@@ -143,13 +139,14 @@ def _notes(measurement: Measurement, runs: list[dict[str, Any]], has_baseline: b
     return notes + [f"{words[role]} {helper['host']}" for role, helper in measurement["helpers"].items()]
 
 
-def _explanation(document: latency.Document) -> str:
+def _explain_worst_excess(document: latency.Document) -> str:
+    """Return sentences on the likely causes of the run that is furthest over its limit, or an empty string."""
     over = [
         run for run in document["runs"] if run["limit_us"] and (run["max_us"] or 0) > run["limit_us"] and run["causes"]
     ]
-    text = ""
-    if over:
-        causes = max(over, key=lambda run: run["max_us"] / run["limit_us"])["causes"]
-        listed = [f"{cause['what']} [{cause['remedy']}]" for cause in causes if cause["cpu"] == causes[0]["cpu"]]
-        text = f" Meanwhile on CPU {causes[0]['cpu']}, the likeliest first: {'; '.join(listed[:5])}."
-    return text + (f" Not live: {'; '.join(document['not_live'][:3])}." if over and document["not_live"] else "")
+    if not over:
+        return ""
+    causes = max(over, key=lambda run: run["max_us"] / run["limit_us"])["causes"]
+    listed = [f"{cause['what']} [{cause['remedy']}]" for cause in causes if cause["cpu"] == causes[0]["cpu"]]
+    text = f" Meanwhile on CPU {causes[0]['cpu']}, the likeliest first: {'; '.join(listed[:5])}."
+    return text + (f" Not live: {'; '.join(document['not_live'][:3])}." if document["not_live"] else "")

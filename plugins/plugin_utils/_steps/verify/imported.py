@@ -15,7 +15,7 @@ from ..._options import refuse
 from ..._plan.input.durations import parse_duration
 from ..._plan.model import Inputs
 from ..._report import latency
-from ..._report.files import file_name, now, write_text
+from ..._report.files import file_name, now
 from ..._secrets import hide_in_output
 from ..._verify import gate
 from ..._verify.limits import limits_for
@@ -44,7 +44,7 @@ def _only_one(session: Session, variable: str, names: list[str]) -> str | None:
     return names[0]
 
 
-def _read(session: Session, path: Path) -> tuple[str, Evidence]:
+def _parse_saved_output(session: Session, path: Path) -> tuple[str, Evidence]:
     options = session.options
     try:
         if not path.is_file() or path.stat().st_size > parsing.OUTPUT_LIMIT_MIB * 2**20:
@@ -60,7 +60,7 @@ def _read(session: Session, path: Path) -> tuple[str, Evidence]:
 
 
 def _wanted_cpus(session: Session, inputs: Inputs | None) -> list[int]:
-    """Those that the output has to cover. With no machine to plan for, only a list of numbers tells."""
+    """Return the CPUs that the saved output must cover. With no machine to plan for, only a list of numbers tells."""
     if inputs:
         return measured_cpus(inputs)
     variable = "rt_isolated_cpus" if session.options["rt_verify_cpus"] is None else "rt_verify_cpus"
@@ -80,7 +80,7 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
     tool = _only_one(session, "rt_verify_tools", options["rt_verify_tools"])
     scenario = _only_one(session, "rt_verify_scenarios", scenarios_of(options))
     path = Path(session.find_file(options[_VARIABLE]))
-    text, evidence = _read(session, path)
+    text, evidence = _parse_saved_output(session, path)
     if tool not in (None, evidence["tool"]):
         problem = f"it is the output of {evidence['tool']}, and rt_verify_tools asks for {tool}. Make them agree."
         raise refuse(_VARIABLE, options[_VARIABLE], problem)
@@ -93,16 +93,11 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
         seconds=parse_duration(duration, options[duration]) if _is_set(session, duration) else 0,
     )
     stem = file_name(f"{wanted['tool']}-{wanted['scenario']}")[:200]
-    suffix = "json" if text.lstrip().startswith("{") else "txt"
+    name = stem + (".json" if text.lstrip().startswith("{") else ".txt")
     return Measurement(
         header={**header, "imported": path.name, **({"machine": latency.machine_map(inputs)} if inputs else {})},
         job={"runs": [wanted]},
-        result={
-            "evidence": evidence,
-            "text": hide_in_output(text, session.secrets),
-            "file": f"{stem}.{suffix}",
-            "fault": "",
-        },
+        result={"evidence": evidence, "text": hide_in_output(text, session.secrets), "file": name, "fault": ""},
         helpers={},
         baseline=baseline_maxima(session, [wanted], cpus_are_final=True),
         notes=[f"imported from {path.name}, and not measured by this run. The tuning was not checked"],
@@ -112,14 +107,8 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
 
 
 def verdict_on(session: Session, measurement: Measurement) -> gate.Judgement:
-    """Put the saved output through the gate."""
+    """Judge a tool's saved output against the latency limits."""
     (wanted,) = measurement["job"]["runs"]
-    verdict = gate.judge_evidence(
-        wanted, measurement["result"]["evidence"], limits_for(session.options, wanted["tool"])
-    )
+    limits = limits_for(session.options, wanted["tool"])
+    verdict = gate.judge_evidence(wanted, measurement["result"]["evidence"], limits)
     return verdict._replace(entry={**(verdict.entry or {}), "files": [measurement["result"]["file"]]})
-
-
-def keep_output(measurement: Measurement, folder: Path) -> None:
-    """Copy the saved output into the run's folder, where a live run keeps its tools' output."""
-    write_text(folder / "raw" / measurement["result"]["file"], measurement["result"]["text"])

@@ -41,7 +41,7 @@ ALL_RESERVED = (
 
 def measurement_of(session: Session) -> Measurement:
     """Return what the measuring steps have stored for this host so far. Empty where nothing is to be measured."""
-    return session.scratch.measurement(session.host)
+    return session.scratch.measurements[session.host]
 
 
 def measurement_with(session: Session, entry: str) -> Measurement:
@@ -53,7 +53,7 @@ def measurement_with(session: Session, entry: str) -> Measurement:
 
 def update_measurement(session: Session, entries: Measurement) -> None:
     """Add these keys to the host's stored measurement."""
-    session.scratch.put_measurement(session.host, {**measurement_of(session), **entries})
+    session.scratch.measurements[session.host] = {**measurement_of(session), **entries}
 
 
 def _write_verdict(session: Session, reason: str, passed: bool | None = False) -> None:
@@ -79,7 +79,7 @@ def prepare(session: Session) -> None:
     if not session.outcome["rollout"]["verify_is_gate"] and not session.selected("rt_verify"):
         _note_left_out(session)
         return
-    session.scratch.put_measurement(session.host, {})
+    session.scratch.measurements[session.host] = {}
     session.outcome["evidence"].update({"measured": "", "unmeasured": None, "assumed": []})
     if not session.outcome["rollout"]["verify_is_gate"]:
         session.outcome["action"] = "verify"
@@ -167,9 +167,8 @@ def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
     header.update(latency.tuning_of(plan, rows))
     update_measurement(session, {"header": header})
     if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"], as_audit)):
-        update_measurement(
-            session, {"header": {**header, "not_live": [hide(fault, session.secrets) for fault in faults]}}
-        )
+        header["not_live"] = [hide(fault, session.secrets) for fault in faults]
+        update_measurement(session, {"header": header})
         raise RtError(f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}")
     if not all(run["cpus"] for run in measurement["job"]["runs"]):
         return _not_measured(session, ALL_RESERVED, guests=inventory.guests_of(session))
@@ -188,10 +187,7 @@ def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
 
 
 def _peer_address(session: Session) -> str:
-    """Return the address of rt_verify_peer for a round trip or traffic, or an empty string if none is needed.
-
-    Traffic goes only to a host of the inventory, which checks that the address is its own.
-    """
+    """Return rt_verify_peer's address, or "" if unneeded. Only an inventory host, which checks it, gets traffic."""
     if not needs_peer(session.options):
         return ""
     peer = session.options["rt_verify_peer"]
@@ -206,16 +202,12 @@ def _helper_host(session: Session, role: str) -> str:
         return str(session.options["rt_verify_peer"])
     if entry := inventory.domain_entry_of(session):
         return entry["hypervisor"]
-    raise refuse(
-        "rt_verify_load_on", "hypervisor", "no hypervisor's rt_domains names this host. Add it there, or use host."
-    )
+    problem = "no hypervisor's rt_domains names this host. Add it there, or use host."
+    raise refuse("rt_verify_load_on", "hypervisor", problem)
 
 
 def _not_measured(session: Session, why: str, excused: bool = False, guests: list[str] | None = None) -> None:
-    """Record why the host is not measured, and raise if nothing excuses that and no summary will judge it.
-
-    A playbook's summary decides whether that fails. A role or a rollout has none, and cannot wait for guests.
-    """
+    """Record why the host is not measured. Raise in a role or a rollout, which has no summary, unless it is excused."""
     outcome = session.outcome
     excused = excused or not session.options["rt_verify_gate"]
     outcome["evidence"]["unmeasured"] = Unmeasured(reason=why, excused=excused, guests=guests or [])
@@ -262,10 +254,6 @@ def start(session: Session) -> None:
     measurement = measurement_with(session, "job")
     header = {**measurement["header"], "own_format": archive.own_format(session.options)}
     with reporting_failure(session):
-        reply = start_job(
-            session,
-            measurement["job"],
-            binaries(session, measurement["architecture"]),
-            place={"slot": OWN_SLOT, "header": header},
-        )
+        files = binaries(session, measurement["architecture"])
+        reply = start_job(session, measurement["job"], files, place={"slot": OWN_SLOT, "header": header})
     update_measurement(session, {"began": reply["began"], "resumed": reply["resumed"]})
