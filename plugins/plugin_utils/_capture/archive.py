@@ -17,9 +17,9 @@ from typing import IO, NamedTuple, cast
 
 from ...module_utils._errors import RtError
 from .._report.files import writing_in
+from .checked_dump import check_shape
 from .manifest import MANIFEST, Manifest, read_manifest
-from .records import Tree
-from .shapes import check_shape
+from .scripts import Tree
 
 _MOST_ENTRIES = 200_000
 _MOST_MIB = 256

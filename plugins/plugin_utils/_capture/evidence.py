@@ -22,12 +22,12 @@ from ...module_utils._settings.file import FileOwner, digest
 from ...module_utils._settings.kinds import kind_for
 from ...module_utils._settings.loaders.detect import MANUAL
 from ...module_utils._settings.model import UNKNOWN, Context, Finding, Record, Setting
+from .._export.script import KINDS
 from .._program import PROGRAM
-from .export_script import KINDS
+from .censor import COMMAND_LINE, CONFIGURATION, seal
+from .checked_dump import CheckedDump
 from .manifest import Manifest
-from .private import COMMAND_LINE, CONFIGURATION, seal
-from .records import SYSCTL_FILE, Look
-from .shapes import CheckedDump
+from .scripts import SYSCTL_FILE, Look
 
 # The kinds that can be compared by reading the kernel's files alone.
 _KERNEL_KINDS = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option")

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, cast
 from ...module_utils._errors import RtError
 from .._report.files import is_time
 from .._report.shape import Table, flaw_in, json_in
-from .records import Tree
+from .scripts import Tree
 
 # The archive's first entry. A capture by 2.0.0 has none.
 MANIFEST = "/capture.json"

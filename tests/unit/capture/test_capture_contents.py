@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine import apparmor
-from ansible_collections.quietcore.linux.plugins.plugin_utils._capture import latest, records
+from ansible_collections.quietcore.linux.plugins.plugin_utils._capture import latest, scripts
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session import sysroot
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session
 from fake import libvirt, sriov
@@ -185,7 +185,7 @@ def test_every_shell_captures_the_same_in_commands_that_dropbear_takes(rt, machi
     assert [found[path[1:]] for path in knobs] == ["1\n"] * 150
     # As Ansible sends it with become.
     sent = [f"/bin/sh -c {shlex.quote(f'sudo -H -S -n -u root /bin/sh -c {shlex.quote(one)}')}" for one in ran]
-    assert (max(map(len, sent)) < 8800, max(map(records.sent_length, ran)) <= records.LONGEST_COMMAND) == (
+    assert (max(map(len, sent)) < 8800, max(map(scripts.sent_length, ran)) <= scripts.LONGEST_COMMAND) == (
         True,
         True,
     )

@@ -2,7 +2,10 @@
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.boot.kernel_fitness import needs_initrd, shortcoming
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.boot.kernel_fitness import (
+    needs_initrd,
+    shortcoming,
+)
 from fake.machine import ORDINARY, REALTIME
 
 FIRST, SECOND, SPARE = (f"0000:5{bus}:00.0" for bus in range(3))

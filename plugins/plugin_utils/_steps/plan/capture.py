@@ -16,10 +16,10 @@ from ....module_utils._machine.other_writers import sysctl_path
 from ....module_utils._machine.topology import CPU
 from ....module_utils._settings.model import Setting
 from ....module_utils._settings.values import summarise
-from ..._capture import latest, records
+from ..._capture import latest, scripts
+from ..._capture.censor import Censor
 from ..._capture.manifest import manifest_of
-from ..._capture.private import Censor
-from ..._capture.records import Look, Tree
+from ..._capture.scripts import Look, Tree
 from ..._plan.build import with_companions
 from ..._plan.resolve.knobs import users_knobs
 from ..._report.files import now, write_bytes
@@ -85,8 +85,8 @@ def _read_machine(session: Session, censor: Censor) -> Tree:
     root = session.options["rt_fixture_root"] or ""
     mark = f"@{secrets.token_hex(6)}"
     tree = Tree(files={CAPTURED: f"{now()}\n"})
-    script = records.first_script(root, mark, with_u_boot=bool(censor.u_boot_variable))
-    records.read_output(session.run_script(script), mark, tree)
+    script = scripts.first_script(root, mark, with_u_boot=bool(censor.u_boot_variable))
+    scripts.read_output(session.run_script(script), mark, tree)
     if not tree.files.get(f"{CPU}/online", "").strip():
         raise RtError(f"{CPU}/online cannot be read. Mount /sys, and check that the host has cat.")
     plans = _settings_to_cover(session, censor.censored(tree))
@@ -95,8 +95,8 @@ def _read_machine(session: Session, censor: Censor) -> Tree:
     # One file's content can decide which file a setting reads next.
     while looks := _missed_reads(tree, censor, plans) - asked:
         asked |= looks
-        for script in records.further_scripts(root, mark, looks):
-            records.read_output(session.run_script(script), mark, tree)
+        for script in scripts.further_scripts(root, mark, looks):
+            scripts.read_output(session.run_script(script), mark, tree)
     return censor.censored(tree)
 
 

@@ -12,9 +12,9 @@ from ....module_utils._machine.kernel import Kernel
 from ....module_utils._settings.model import DRIFT, OK, UNKNOWN, Finding, Setting
 from ....module_utils._settings.values import summarise
 from ..._capture.evidence import AuditedCapture, compare
-from ..._capture.export import is_needless
 from ..._capture.latest import Latest, require_latest
 from ..._capture.manifest import MANIFEST, Manifest, read_manifest
+from ..._export.files import is_needless
 from ..._options import refuse
 from ..._plan.build import HostPlan
 from ..._report.changes import name_of

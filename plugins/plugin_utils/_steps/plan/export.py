@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ....module_utils._errors import RtError
 from ....module_utils._settings.loaders.u_boot_variables import variables_in
-from ..._capture.export import SCRIPT, U_BOOT, export_files
+from ..._export.files import SCRIPT, U_BOOT, export_files
 from ..._options import refuse
 from ..._plan.build import HostPlan
 from ..._report.files import host_folder, write_bytes

@@ -14,7 +14,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.facts import Machine
 from ....module_utils._machine.fixture import Dump
 from ....module_utils._settings.model import Context
-from ..._capture.shapes import CheckedDump
+from ..._capture.checked_dump import CheckedDump
 from ..._options import refuse
 from .scratch import Scratch
 

@@ -15,7 +15,7 @@ from ...module_utils._settings.loaders.lines import edit
 from ...module_utils._settings.loaders.u_boot_env import UBootEnv, arguments_in, with_arguments
 from ...module_utils._settings.loaders.u_boot_variables import read_environment
 from .._secrets import Secrets, hide
-from .earlier_export import LINE, Edit, is_unrecorded_export, read_record, without_recorded, without_unrecorded
+from .earlier import LINE, Edit, is_unrecorded_export, read_record, without_recorded, without_unrecorded
 
 # Reads a U-Boot variable from the running host, or its kernel command line if the name is empty. Can raise RtError.
 ReadHost = Callable[[str], str]

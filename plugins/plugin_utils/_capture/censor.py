@@ -27,8 +27,8 @@ from ...module_utils._settings.loaders.u_boot_variables import variables_in
 from ...module_utils._settings.model import Setting
 from .._report.shape import flaw_in, json_in
 from .._secrets import Secrets, hide, hide_in_report
-from .records import ANSWERS, SYSCTL_FILE, Tree
-from .shapes import THREAD_STAT, is_thread_stat
+from .checked_dump import THREAD_STAT, is_thread_stat
+from .scripts import ANSWERS, SYSCTL_FILE, Tree
 
 COMMAND_LINE = "/proc/cmdline"
 _DOMAIN_PLAN = f"{PLANS}/domain.json"

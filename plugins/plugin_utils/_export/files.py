@@ -12,9 +12,9 @@ from .._plan.build import HostPlan
 from .._plan.resolve.loader import loader_options
 from .._report.changes import name_of
 from .._secrets import Secrets
-from .earlier_export import INIT_SCRIPT, RECORD, record_of
-from .export_arguments import Arguments, ReadHost
-from .export_script import KINDS, script_for
+from .arguments import Arguments, ReadHost
+from .earlier import INIT_SCRIPT, RECORD, record_of
+from .script import KINDS, script_for
 
 SCRIPT = f"rootfs{INIT_SCRIPT}"
 U_BOOT = "u-boot.env"
