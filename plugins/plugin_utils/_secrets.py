@@ -25,15 +25,14 @@ _CPU_LIST = re.compile(r"\s*\d{1,4}(?:[,-]\d{1,4})+\s*")
 Secrets = Mapping[str, list[str]]
 
 
-def _all_choices(specs: Mapping[str, Any]) -> Iterator[str]:
-    """Yield every allowed choice in the variables' specs, nested options included."""
+def _choices_in_option_specs(specs: Mapping[str, Any]) -> Iterator[str]:
     for spec in specs.values():
         yield from map(str, spec.get("choices", ()))
-        yield from _all_choices(spec.get("options", {}))
+        yield from _choices_in_option_specs(spec.get("options", {}))
 
 
 # An encrypted file also holds values such as `cyclictest`. A word of our own is no secret, and later steps read it.
-_OWN_WORDS = frozenset((*_all_choices(SPECS), "running", "absent", "domain", "true", "false"))
+_OWN_WORDS = frozenset((*_choices_in_option_specs(SPECS), "running", "absent", "domain", "true", "false"))
 _CPU_VARIABLES = frozenset(
     name for name, spec in SPECS.items() if any(key.endswith("cpus") for key in (name, *spec.get("options", ())))
 )
@@ -56,7 +55,6 @@ def _secret_pattern(values: tuple[tuple[str, str], ...], with_numbers: bool) -> 
 
 
 def _values_to_hide(secrets: Secrets) -> tuple[tuple[str, str], ...]:
-    """Return the secrets that must be masked, as pairs of variable name and value."""
     # Every report and file name shows the loads, and "idle" or "memory" is a word of many findings.
     return tuple((name, one) for name, values in secrets.items() if name != "rt_verify_scenarios" for one in values)
 
@@ -93,10 +91,7 @@ def hide_in_output(text: str, secrets: Secrets) -> str:
 
 
 def hide_in_refusal(text: str, secrets: Secrets) -> str:
-    """Mask the secrets in an error message.
-
-    A refusal can also quote a part of its variable's value, cut short, escaped or in lower case.
-    """
+    """Mask the secrets in an error message, even where they are quoted in part, escaped or in lower case."""
     text = mask_credentials(text)
     for variable in [variable for variable in secrets if variable in text]:
         words = {word.lower() for value in secrets[variable] for word in re.findall(r"\w+", value)}

@@ -53,7 +53,6 @@ def entries_of(tree: Tree) -> dict[str, ArchiveEntry]:
 
 
 def _checksum(manifest: Manifest, entries: Entries) -> str:
-    """Return the SHA-256 of a manifest and of the archive's other entries."""
     digest = hashlib.sha256(json.dumps({**manifest, "checksum": ""}, sort_keys=True).encode())
     for path in sorted(entries.keys() - {MANIFEST}):
         kind, content = entries[path]
@@ -165,17 +164,6 @@ def write_entries(entries: Entries, folder: Path) -> None:
                 raise RtError(f"its link {path!r:.80} is part of a loop of links.") from error
 
 
-def _check_contents(entries: Entries) -> None:
-    """Raise RtError if an archive's entries do not match its checksum, or a file's content is malformed."""
-    if MANIFEST in entries:
-        manifest = read_manifest(entries[MANIFEST].content)
-        if manifest["checksum"] != _checksum(manifest, entries):
-            raise RtError("it does not match its checksum, so it is damaged or was edited.")
-    for path, (kind, content) in entries.items():
-        if kind == tarfile.REGTYPE:
-            check_shape(path, content)
-
-
 def unpack(path: Path, folder: Path) -> None:
     """Check an archive, and write its files into a folder. A capture by 2.0.0 has only gzip's checksum."""
     try:
@@ -186,7 +174,13 @@ def unpack(path: Path, folder: Path) -> None:
             _check_limits_and_end(stream)
             stream.seek(position)
             entries = _read_entries(archive)
-            _check_contents(entries)
+            if MANIFEST in entries:
+                manifest = read_manifest(entries[MANIFEST].content)
+                if manifest["checksum"] != _checksum(manifest, entries):
+                    raise RtError("it does not match its checksum, so it is damaged or was edited.")
+            for name, (kind, content) in entries.items():
+                if kind == tarfile.REGTYPE:
+                    check_shape(name, content)
             write_entries(entries, folder)
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
         cause = str(error).splitlines()[0].rstrip(":").replace(str(folder), "")

@@ -122,7 +122,7 @@ class Censor:
             for path in (
                 path for place in _knob_patterns(knob, tree.links) for path in filter_names(tree.files, place)
             ):
-                if (text := tree.files[path]) and (self._is_vaulted(knob) or hide(text, self.secrets) != text):
+                if (text := tree.files[path]) and (self._value_is_from_vault(knob) or hide(text, self.secrets) != text):
                     kept[path] = ""
                     # Of `always [madvise] never`, the choice in brackets is the value.
                     forms = (text, *re.findall(r"\[([\w+-]+)\]", text)[:1])
@@ -179,8 +179,7 @@ class Censor:
             return xml and self._note_if_masked(path, xml, masked)
         return text
 
-    def _is_vaulted(self, knob: Setting) -> bool:
-        """Return whether a setting's value contains text from Ansible Vault."""
+    def _value_is_from_vault(self, knob: Setting) -> bool:
         return any(" ".join(secret.split()) in knob.value for secret in self.secrets.get(knob.variable, ()) if secret)
 
     def _kept_sysctl_line(self, line: str) -> str:
@@ -191,5 +190,5 @@ class Censor:
         knobs = [one for one in (*self.sysctls, "/proc/sys/vm/nr_hugepages") if fnmatchcase(one, path)]
         if not (equals and knobs):
             return ""
-        is_vaulted = any(self._is_vaulted(one) for one in self.users_knobs if sysctl_path(one.target) in knobs)
+        is_vaulted = any(self._value_is_from_vault(one) for one in self.users_knobs if sysctl_path(one.target) in knobs)
         return f"{name.strip()} = {MASK if is_vaulted else hide(value.strip(), self.secrets)}"

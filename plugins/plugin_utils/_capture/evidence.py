@@ -1,7 +1,4 @@
-"""Compares settings with a capture, and tells an absent file from a file that the capture did not look for.
-
-The step capture runs the same comparison to learn what to look for, so it cannot drift apart from the audit.
-"""
+"""Compares settings with a capture. The step capture runs this too, to learn what the audit will look for."""
 
 from __future__ import annotations
 
@@ -47,14 +44,8 @@ _NOT_LOOKED = "the capture did not look for {}. Run capture again, with the same
 _WILDCARD = re.compile(r"[*?[]")
 
 
-def _literal_basename(pattern: str) -> str:
-    """Return the last component of a glob pattern, or "" if that component has a wildcard."""
-    name = os.path.basename(pattern)
-    return "" if _WILDCARD.search(name) else name
-
-
 class AuditedCapture(CheckedDump):
-    """A captured machine that records each read for which the capture has no evidence."""
+    """A captured machine that tells an absent file from one that nobody looked for, and records the latter."""
 
     # A capture stands for the kernel that it shows.
     in_container = False
@@ -68,7 +59,8 @@ class AuditedCapture(CheckedDump):
         self._looked = {Look(*one) for one in manifest["looked"]}
         self._looked_by_name: dict[str, list[Look]] = {}
         for look in sorted(self._looked):
-            self._looked_by_name.setdefault(_literal_basename(look.pattern), []).append(look)
+            name = os.path.basename(look.pattern)
+            self._looked_by_name.setdefault("" if _WILDCARD.search(name) else name, []).append(look)
         # What another script would have to look for.
         self.missed: set[Look] = set()
         # Why the reads for the setting that is being compared have no evidence.
@@ -151,7 +143,6 @@ class AuditedCapture(CheckedDump):
                     self._doubt_if_unreadable(folder)
 
     def exists(self, path: str) -> bool:
-        """Return whether a path is in the capture, and record a doubt if its absence is not proved."""
         if super().exists(path):
             return True
         self._doubt_if_not_looked_for("name", path)
@@ -159,7 +150,6 @@ class AuditedCapture(CheckedDump):
         return False
 
     def names(self, folder: str) -> list[str]:
-        """Return the names in a captured folder, and record a doubt if the list may be incomplete."""
         names = super().names(folder)
         if folder != "/proc":
             self._doubt_if_not_listed(f"{glob.escape(folder)}/*")
@@ -168,7 +158,6 @@ class AuditedCapture(CheckedDump):
         return names
 
     def glob(self, pattern: str) -> list[str]:
-        """Return the captured paths that match a pattern, and record a doubt if the list may be incomplete."""
         self._doubt_if_not_listed(pattern)
         return super().glob(pattern)
 
@@ -220,10 +209,7 @@ class AuditedCapture(CheckedDump):
 
 
 def compare(evidence: AuditedCapture, planned: list[Setting]) -> dict[str, Finding]:
-    """Compare the planned settings with a capture, and return the findings by setting id.
-
-    Kinds that a capture cannot show are left out. A setting that lacks evidence is unknown, and a fault.
-    """
+    """Return the findings, by setting id, for the kinds that a capture shows. Missing evidence is an unknown fault."""
     context = Context(evidence, "audit", planned=planned)
     findings = {}
     kinds = _KERNEL_KINDS if evidence.is_image else (*_KERNEL_KINDS, *_TUNED_HOST_KINDS)

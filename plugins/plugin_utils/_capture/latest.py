@@ -30,18 +30,8 @@ def record(folder: Path, latest: Latest) -> None:
     write_bytes(folder / RECORD, f"{json.dumps(latest._asdict())}\n".encode(), 0o600)
 
 
-def _read_latest_record(path: Path) -> Latest:
-    found = json_in(path.read_bytes())
-    if flaw_in(found, dict.fromkeys(Latest._fields, str)):
-        raise RtError(f"{path} is damaged, so nothing shows that this is the latest capture. {_AGAIN}")
-    return Latest(found["checksum"], found["key"])
-
-
 def require_latest(manifest: Manifest, host: str, folders: list[Path]) -> Latest:
-    """Return the record of a host's latest capture, from `folders`.
-
-    Raise RtError if the manifest's capture is of another host, too old, or not the latest.
-    """
+    """Return the latest-capture record in `folders`. Refuse a capture that is another host's, stale or superseded."""
     if manifest["host"] != host:
         raise RtError(
             f"it is a capture of {manifest['host']}, and cannot prove {host}. Use --limit, or give each its own."
@@ -51,7 +41,11 @@ def require_latest(manifest: Manifest, host: str, folders: list[Path]) -> Latest
         raise RtError(f"it was captured at {manifest['time']}, over a day ago. {_AGAIN}")
     if age < -_SKEW_SECONDS:
         raise RtError(f"its time, {manifest['time']}, lies in the future. Set the controller's clock. {_AGAIN}")
-    records = [_read_latest_record(folder / RECORD) for folder in folders if (folder / RECORD).exists()]
+    records = []
+    for path in (folder / RECORD for folder in folders if (folder / RECORD).exists()):
+        if flaw_in(found := json_in(path.read_bytes()), dict.fromkeys(Latest._fields, str)):
+            raise RtError(f"{path} is damaged, so nothing shows that this is the latest capture. {_AGAIN}")
+        records.append(Latest(found["checksum"], found["key"]))
     if not records:
         raise RtError(f"neither its folder nor {folders[0]} has the {RECORD} that shows it to be the latest. {_AGAIN}")
     if not all(latest.checksum for latest in records):

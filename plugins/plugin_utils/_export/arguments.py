@@ -67,7 +67,6 @@ class Arguments:
         return read_record(self.machine)
 
     def _without_earlier_export(self, name: str, line: str) -> str:
-        """Return captured kernel arguments without the changes of an earlier export."""
         if self._earlier_edits:
             return without_recorded(line, name, self._earlier_edits)
         if not is_unrecorded_export(self.machine):
@@ -82,10 +81,7 @@ class Arguments:
         return own
 
     def _read_unmasked(self, variable: str, captured: str) -> tuple[str, str]:
-        """Read a U-Boot variable or the kernel command line from the running host, to get its masked credentials.
-
-        Return the text, and the reason to give if a mask remains. If the host's text differs, return `captured`.
-        """
+        """Return captured arguments with the running host's credentials if possible, and why a mask may remain."""
         try:
             running = self.read_host(variable)
         except RtError as error:

@@ -84,14 +84,12 @@ def without_recorded(line: str, name: str, record: Mapping[str, Edit]) -> str:
 
 
 def without_unrecorded(line: str, extra: Sequence[str]) -> tuple[str, list[str]]:
-    """Remove the kernel arguments that an export by 2.0.0 appended. Return the new line and the removed arguments.
-
-    `extra` has the inventory's own arguments, which followed ours. Any that it has since dropped cannot be recognised.
-    """
+    """Return a line of kernel arguments without those that 2.0.0's export appended, and the removed arguments."""
     own, dashes, for_init = f" {line} ".partition(" -- ")
     own = own.rstrip()
     run = re.search(rf"{_ISOLATION_IN_2_0_0}{_HARDWARE_IN_2_0_0}(?!\S)", own)
     if not run:
+        # The inventory's own arguments followed ours. Those that it has dropped since cannot be recognised.
         own = edit(own, (), [one for one in extra if one in split_arguments(own)])
         run = re.search(rf"{_HARDWARE_IN_2_0_0}$", own)
     if not run or not run[0]:

@@ -112,13 +112,11 @@ def _setting_commands(context: Context, setting: Setting) -> Iterator[str]:
 
 
 def _pinned_names(kind: PerInterrupt, selector: Selector, device: str) -> list[tuple[str, str]]:
-    """Return the interrupt names that an IRQ pin matches, each with its regular expression for awk.
-
-    The script cannot tell a queue from a name, so a pin of queues goes by the names that the capture shows.
-    """
+    """Return the interrupt names that an IRQ pin matches, each with its regular expression for awk."""
     if not selector["queues"]:
         name = selector["name"] or ""
         return [(name, _glob_as_awk_regex(name))] if name.isprintable() else []
+    # The script cannot tell a queue from a name, so a pin of queues goes by the names that the capture shows.
     shared = (handlers_in(key.partition("#")[0]) for key in kind.select(selector))
     own = (min(handlers, key=lambda handler: device not in handler) for handlers in shared)
     return [(name, "") for name in dict.fromkeys(own)]

@@ -39,11 +39,9 @@ class Axes:
         return [(self.y(10**power), name) for power, name in enumerate(_POWERS[: self._y_decades + 1])]
 
     def outline(self, histogram: Mapping[str, int], max_us: float) -> str:
-        """Return an SVG path that outlines a histogram's bars, so that overlaid histograms do not hide each other.
-
-        The maximum always shows, even where it lies beyond the histogram's end.
-        """
+        """Return an SVG path that outlines a histogram's bars, so that overlaid histograms do not hide each other."""
         columns = Counter[tuple[int, int]]()
+        # The maximum always shows, even where it lies beyond the histogram's end.
         for us, samples in {str(int(max_us)): 1, **histogram}.items():
             left, right = (self.x(edge) // _COLUMN * _COLUMN for edge in (int(us), int(us) + 1))
             columns[left, max(right, left + _COLUMN)] += samples

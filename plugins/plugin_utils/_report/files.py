@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import calendar
 import errno
 import fcntl
 import hashlib
@@ -24,26 +23,26 @@ JUNIT = "junit.xml"
 PAGE = "report.html"
 _LOCK = ".lock"
 _LONGEST_NAME = 255
-_TIME = "%Y-%m-%dT%H:%M:%SZ"
+_ZONED_TIME = "%Y-%m-%dT%H:%M:%S%z"
 _CHECK_MODE_START = b'{\n "format_version": %d,\n "check_mode": true' % FORMAT_VERSION
 
 
 def now() -> str:
     """Return the current UTC time as reports give it, such as 2026-01-31T12:00:00Z."""
-    return time.strftime(_TIME, time.gmtime())
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def is_time(text: str) -> bool:
     """Return whether a text is a timestamp in the form that `now` returns."""
     try:
-        datetime.strptime(text, "%Y-%m-%dT%H:%M:%S%z")
+        datetime.strptime(text, _ZONED_TIME)
     except ValueError:
         return False
     return text.endswith("Z")
 
 
 def seconds_since(timestamp: str) -> float:
-    return time.time() - calendar.timegm(time.strptime(timestamp, _TIME))
+    return time.time() - datetime.strptime(timestamp, _ZONED_TIME).timestamp()
 
 
 def sha256_hex(content: bytes) -> bytes:

@@ -19,10 +19,7 @@ _VERDICT_WORDS = {True: "PASSED", False: "FAILED", None: "NOT JUDGED"}
 
 
 def _fault_groups(verdicts: Mapping[str, Verdict]) -> list[dict[str, Any]]:
-    """Group the hosts that failed in the same way.
-
-    Faults are the same if they differ only in the host's name or address, or in measured figures.
-    """
+    """Group the failed hosts whose faults differ only in the host's name or address, or in measured figures."""
     groups: dict[str, dict[str, Any]] = {}
     for host, verdict in verdicts.items():
         if verdict["passed"] is False:

@@ -33,11 +33,9 @@ def _csv_cell(value: object) -> str:
 
 
 def _csv_lines(rows: Iterable[Row], columns: Sequence[str]) -> list[bytes]:
-    """Return the CSV header, and a CSV line for each row."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [columns, *([_csv_cell(row[key]) for key in columns] for row in rows)]
-    )
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([columns, *([_csv_cell(row[key]) for key in columns] for row in rows)])
     return text.getvalue().encode(errors="replace").splitlines()
 
 
@@ -47,10 +45,7 @@ def _run_key(line: bytes) -> tuple[int, bytes]:
 
 
 def write(host_folder: Path, rows: list[Row]) -> Path | None:
-    """Write history.csv. If someone else has edited the old file, rename it and return its new path.
-
-    The caller holds the folder's lock.
-    """
+    """Write history.csv, under the caller's lock. Rename an old file that was edited, and return its new path."""
     path = host_folder / FILE
     header, *lines = _csv_lines(rows, _COLUMNS)
     old = path.read_bytes() if path.exists() else b""

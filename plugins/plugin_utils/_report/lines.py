@@ -195,5 +195,4 @@ def as_lines(told: Iterable[Statement]) -> Iterator[str]:
 
 
 def outcome_lines(outcome: Outcome) -> list[str]:
-    """Return the console lines that report a host's outcome."""
     return list(as_lines(statements(outcome)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from ...module_utils._settings.values import summarise
@@ -21,36 +21,14 @@ _HANGS = {
 }
 
 
-class Source(TypedDict):
-    # "tick", "ipi", "irq" or "switch".
-    kind: str
-    name: str
-    count: int
-
-
 class Noise(TypedDict):
     cpu: int
     interruptions: int
-    sources: list[Source]
+    # Each has a "kind" (tick, ipi, irq or switch), a "name" and a "count".
+    sources: list[dict[str, Any]]
     # The kernel's threads that ran there.
     kernel_threads: list[str]
     starved: list[dict[str, str]]
-
-
-def _sources(interrupts: list[dict[str, Any]], user_threads: list[dict[str, Any]]) -> Iterator[Source]:
-    """Yield each source of interruptions on a CPU with its count: ticks, IRQs, IPIs, and pre-empted user threads."""
-    for one in interrupts:
-        if TICKS.search(one["name"]):
-            # A periodic workload is woken by this same interrupt.
-            yield Source(
-                kind="tick", name="timer", count=one["count"] - sum(user["voluntary"] for user in user_threads)
-            )
-        elif one["label"].isdigit():
-            yield Source(kind="irq", name=f"IRQ {one['label']} ({one['name']})", count=one["count"])
-        else:
-            yield Source(kind="ipi", name=f"{one['name']} ({one['label']})", count=one["count"])
-    for user in user_threads:
-        yield Source(kind="switch", name=f"{user['name']} pre-empted", count=user["involuntary"])
 
 
 def noise_on(cpu: int, seen: Mapping[str, Any]) -> Noise:
@@ -58,8 +36,18 @@ def noise_on(cpu: int, seen: Mapping[str, Any]) -> Noise:
     interrupts, threads, starved = (
         [one for one in seen[part] if one["cpu"] == cpu] for part in ("interrupts", "threads", "starved")
     )
-    user_threads = [thread for thread in threads if not thread["in_kernel"]]
-    sources = [source for source in _sources(interrupts, user_threads) if source["count"] > 0]
+    users = [thread for thread in threads if not thread["in_kernel"]]
+    counts = []
+    for one in interrupts:
+        if TICKS.search(one["name"]):
+            # A periodic workload is woken by this same interrupt.
+            counts.append(("tick", "timer", one["count"] - sum(user["voluntary"] for user in users)))
+        elif one["label"].isdigit():
+            counts.append(("irq", f"IRQ {one['label']} ({one['name']})", one["count"]))
+        else:
+            counts.append(("ipi", f"{one['name']} ({one['label']})", one["count"]))
+    counts += [("switch", f"{user['name']} pre-empted", user["involuntary"]) for user in users]
+    sources = [{"kind": kind, "name": name, "count": count} for kind, name, count in counts if count > 0]
     return Noise(
         cpu=cpu,
         interruptions=sum(one["count"] for one in sources),

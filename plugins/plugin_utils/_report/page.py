@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -22,13 +23,6 @@ from .shape import DamagedReportError
 _MOST_OTHER_LABELS = 3
 _MOST_POINTS = 60
 _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
-
-
-def _trend(run: Document, rows: list[record.Row]) -> Document | None:
-    """Return a chart of the maximum latency in recent runs of the same tool and load. None for a single run."""
-    own = [row for row in rows if (row["tool"], row["scenario"]) == (run["tool"], run["scenario"])][-_MOST_POINTS:]
-    maxima = [row["max_us"] or 0 for row in own]
-    return {"chart": Trend(maxima, run["limit_us"]), "rows": own} if len(own) > 1 else None
 
 
 def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list[record.Row]) -> Document:
@@ -53,10 +47,12 @@ def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list
             layers.setdefault(cpu, []).append((index, axes.outline(thread["histogram"], thread["max_us"])))
     over = {thread["cpu"] for thread in run["threads"] if run["limit_us"] and thread["max_us"] > run["limit_us"]}
     is_over = bool(run["limit_us"] and (run["max_us"] or 0) > run["limit_us"])
+    same = [row for row in rows if (row["tool"], row["scenario"]) == (run["tool"], run["scenario"])][-_MOST_POINTS:]
+    trend = {"chart": Trend([row["max_us"] or 0 for row in same], run["limit_us"]), "rows": same}
     return {
         **run,
         "conditions": latency.conditions_of(run),
-        "trend": _trend(run, rows),
+        "trend": trend if len(same) > 1 else None,
         "axes": axes,
         "layers": layers,
         "over": over,
@@ -145,20 +141,12 @@ def has_verdict(report_dir: Path, host: str) -> bool:
 
 
 def render_page(report_dir: Path, faults: Mapping[str, str], others: Iterable[str] = ()) -> str:
-    """Return the HTML of report.html.
-
-    `faults` has every host of the run, with what failed on it, if anything. The hosts in `others` are shown too, if
-    they have a result from an earlier run.
-    """
+    """Return report.html for the run's hosts, in `faults` (host → failure), and `others` with earlier results."""
     earlier = [host for host in others if host not in faults and has_verdict(report_dir, host)]
-    hosts = [
-        _host_view(report_dir, host, faults.get(host, ""), is_earlier=host not in faults)
-        for host in [*faults, *earlier]
-    ]
+    hosts = [_host_view(report_dir, host, fault, is_earlier=False) for host, fault in faults.items()]
+    hosts += [_host_view(report_dir, host, "", is_earlier=True) for host in earlier]
     order = list(_VERDICTS.values())
-    hosts.sort(
-        key=lambda host: (order.index(host["verdict"]), -(float("inf") if host["share"] is None else host["share"]))
-    )
+    hosts.sort(key=lambda host: (order.index(host["verdict"]), -math.inf if host["share"] is None else -host["share"]))
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.get_template("page.html.j2").render(

@@ -78,17 +78,6 @@ def _read_index(host_folder: Path) -> dict[str, Any]:
     return dict(json.loads(body)) if checksum == sha256_hex(_INDEX_VERSION + body) else {}
 
 
-def _run_folders(host_folder: Path) -> list[str]:
-    """Return the folders of a host's stored measurements, relative to the host's folder."""
-    return [
-        f"{parent}/{entry.name}"
-        for parent in (latency.HISTORY, latency.LABELS)
-        if (host_folder / parent).is_dir()
-        for entry in os.scandir(host_folder / parent)
-        if entry.is_dir() and not entry.name.startswith(".")
-    ]
-
-
 def _index_entry(path: str, known: dict[str, Any] | None) -> dict[str, Any]:
     """Return the index entry for a latency.json. Reuse the `known` entry if the file is unchanged."""
     try:
@@ -109,7 +98,14 @@ def read(host_folder: Path, save_index: bool = True) -> RunRecord:
     known = _read_index(host_folder)
     index = {}
     damage = []
-    for place in _run_folders(host_folder):
+    places = [
+        f"{parent}/{entry.name}"
+        for parent in (latency.HISTORY, latency.LABELS)
+        if (host_folder / parent).is_dir()
+        for entry in os.scandir(host_folder / parent)
+        if entry.is_dir() and not entry.name.startswith(".")
+    ]
+    for place in places:
         try:
             index[place] = _index_entry(f"{host_folder}/{place}/{latency.REPORT}", known.get(place))
         except DamagedReportError as error:

@@ -26,8 +26,6 @@ class DamagedReportError(RtError):
 
 
 class OrNull(NamedTuple):
-    """A shape that also allows null."""
-
     shape: object
 
 
@@ -46,16 +44,6 @@ def json_in(text: str | bytes) -> Any:
         return None
 
 
-def _has_json_type(value: object, kind: type) -> bool:
-    if kind in (int, float):
-        return (
-            isinstance(value, (int, kind))
-            and not isinstance(value, bool)
-            and -_LARGEST_NUMBER < value < _LARGEST_NUMBER
-        )
-    return isinstance(value, kind)
-
-
 def flaw_in(value: Any, shape: Any, place: str = "") -> str:
     """Describe the first mismatch between a JSON value and its expected shape. Return "" if there is none.
 
@@ -65,7 +53,10 @@ def flaw_in(value: Any, shape: Any, place: str = "") -> str:
     if isinstance(shape, OrNull):
         return "" if value is None else flaw_in(value, shape.shape, place)
     kind = shape if isinstance(shape, type) else list if isinstance(shape, list) else dict
-    if not _has_json_type(value, kind):
+    fits = isinstance(value, kind)
+    if kind in (int, float):
+        fits = isinstance(value, (int, kind)) and not isinstance(value, bool) and abs(value) < _LARGEST_NUMBER
+    if not fits:
         shown = _TYPE_NAMES[type(value)] if isinstance(value, (dict, list)) else f"{json.dumps(value):.40}"
         return f"{place or 'its content'} is {shown}, and should be {_TYPE_NAMES[kind]}"
     if isinstance(shape, type):
@@ -85,7 +76,6 @@ def flaw_in(value: Any, shape: Any, place: str = "") -> str:
 
 
 def damaged(path: Path, cause: str) -> DamagedReportError:
-    """Return the error that says why the report at `path` is damaged."""
     return DamagedReportError(f"{path} is damaged: {cause}")
 
 
