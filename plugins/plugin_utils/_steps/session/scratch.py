@@ -86,7 +86,7 @@ class RoleRun(TypedDict):
     secrets: dict[str, list[str]]
 
 
-class Records(Generic[_Value]):
+class SealedMap(Generic[_Value]):
     """A mapping from names to values, each in an encrypted file. A name without a file gives a new default."""
 
     def __init__(self, folder: Path, kind: str, default: Callable[[], _Value]) -> None:
@@ -108,18 +108,18 @@ class Scratch:
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder) / "quietcore"
         # These two have one record each, under the name ALL_HOSTS. The others have a record for each host.
-        self.run = Records(
+        self.run = SealedMap(
             self._folder,
             "run",
             lambda: RunState(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={}),
         )
-        self.domain_entries = Records[Optional[DomainEntries]](self._folder, "entries", lambda: None)
-        self.outcomes = Records(self._folder, "host", new_outcome)
-        self.measurements = Records[Measurement](self._folder, "measurement", Measurement)
-        self.holdings = Records[Optional[Holdings]](self._folder, "holdings", lambda: None)
+        self.domain_entries = SealedMap[Optional[DomainEntries]](self._folder, "entries", lambda: None)
+        self.outcomes = SealedMap(self._folder, "host", new_outcome)
+        self.measurements = SealedMap[Measurement](self._folder, "measurement", Measurement)
+        self.holdings = SealedMap[Optional[Holdings]](self._folder, "holdings", lambda: None)
         # The roles that have tuned the host in this run, the oldest first.
-        self.role_runs = Records[list[RoleRun]](self._folder, "roles", list)
-        self.lacks_engine = Records(self._folder, "lacks engine", bool)
+        self.role_runs = SealedMap[list[RoleRun]](self._folder, "roles", list)
+        self.lacks_engine = SealedMap(self._folder, "lacks engine", bool)
 
     def first_to_say(self, text: str, host: str) -> str:
         """Return the first host that came with this text in the run. Forks race, and only one can make the link."""
