@@ -18,14 +18,14 @@ _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _VERDICT_WORDS = {True: "PASSED", False: "FAILED", None: "NOT JUDGED"}
 
 
-def _fault_groups(verdicts: Mapping[str, Verdict]) -> list[dict[str, Any]]:
+def _fault_groups(verdicts: Mapping[str, Verdict], outcomes: Outcomes) -> list[dict[str, Any]]:
     """Group the failed hosts whose faults differ only in the host's name or address, or in measured figures."""
     groups: dict[str, dict[str, Any]] = {}
     for host, verdict in verdicts.items():
         if verdict["passed"] is False:
             fault = verdict["reason"]
             common_part = re.sub(rf"\b{re.escape(host)}\b|(?<=measured )[\d.]+| Meanwhile on CPU.*", "", fault)
-            kind = "unreachable" if fault.startswith("unreachable") else common_part
+            kind = "unreachable" if outcomes[host]["unreachable"] else common_part
             groups.setdefault(kind, {"fault": fault, "hosts": []})["hosts"].append(host)
     return sorted(groups.values(), key=lambda group: -len(group["hosts"]))
 
@@ -57,7 +57,7 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
         "playbook": playbook,
         "passed": run_passed(list(verdicts.values())),
         "counts": {status: counts[status] for status in get_args(Status)},
-        "faults": _fault_groups(verdicts) if outcomes else no_host,
+        "faults": _fault_groups(verdicts, outcomes) if outcomes else no_host,
         "hosts": hosts,
     }
 
