@@ -18,10 +18,7 @@ _SPELLINGS = {READ_CPUS_OF_NODES: r"/sys/devices/system/node/\S*cpumap\s+r", SIZ
 
 
 def lacking_rules(host: Host) -> list[str]:
-    """Return the rules that a tuned guest can need, and that the distribution's profile does not have.
-
-    A profile that is shipped but not enforced counts too: whoever switches AppArmor on must not lose their guests.
-    """
+    """Return the rules that a tuned guest can need and the shipped profile lacks, even while it is not enforced."""
     if (shipped := host.read(SHIPPED_RULES)) is None:
         return []
     return [rule for rule in _SPELLINGS if rule not in rules_in(shipped)]

@@ -13,7 +13,6 @@ PARTITION = f"{ROOT}/{SLICE}/cpuset.cpus.partition"
 
 
 def has_cpusets(host: Host) -> bool:
-    """Whether cgroup v2 offers the cpuset controller."""
     return "cpuset" in (host.value(f"{ROOT}/cgroup.controllers") or "").split()
 
 

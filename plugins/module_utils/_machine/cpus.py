@@ -44,7 +44,6 @@ def parse_cpus(value: object, last: int | None = None) -> list[int]:
 
 
 def _flatten_to_strings(value: object) -> Iterator[str]:
-    """Yield the strings and integers of a nested CPU list as text, and raise RtError for any other type."""
     if isinstance(value, (list, tuple, range)):
         if len(value) > MAX_CPUS:
             raise RtError(f"the list has more than {MAX_CPUS} entries, which is the limit.")
@@ -96,21 +95,18 @@ def kernel_cpus(text: str | None) -> set[int]:
 
 
 def format_cpus(cpus: Iterable[int]) -> str:
-    """Format CPU numbers as a list with ranges, such as "2-5,8"."""
     runs = groupby(enumerate(sorted(set(cpus))), lambda pair: pair[1] - pair[0])
     spans = ([cpu for _index, cpu in run] for _offset, run in runs)
     return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
 
 def to_mask(cpus: Iterable[int]) -> str:
-    """Format CPU numbers as the kernel's hexadecimal mask, in comma-separated groups of 32 bits."""
     bits = sum(1 << cpu for cpu in set(cpus))
     shifts = reversed(range(0, max(bits.bit_length(), 1), 32))
     return ",".join(f"{bits >> shift & 0xFFFFFFFF:08x}" for shift in shifts)
 
 
 def from_mask(text: str) -> set[int]:
-    """Parse the kernel's hexadecimal CPU mask into CPU numbers."""
     if len(text) > MAX_CPUS:
         raise RtError(f"the CPU mask {text!r:.60} goes beyond the limit of {MAX_CPUS} CPUs.")
     bits = int("".join(group.zfill(8) for group in text.split(",")), 16)

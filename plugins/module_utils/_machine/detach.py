@@ -16,10 +16,7 @@ def engine_words(host: Host, program: str, *words: str) -> list[str]:
 
 
 def detach(host: Host, name: str, argv: list[str], log: str, properties: Sequence[str] = ()) -> None:
-    """Start a command in the background, with its output in `log`.
-
-    Under systemd it is a transient unit with `properties`, which unlike a child survives the end of a login session.
-    """
+    """Start a background command that logs to `log`: under systemd a transient unit, which outlives the login."""
     if host.can_start_units():
         options = (f"--property={one}" for one in (f"StandardOutput=append:{log}", *properties))
         host.run("systemd-run", "--quiet", "--collect", f"--unit=quietcore-{name}-{os.getpid()}", *options, "--", *argv)

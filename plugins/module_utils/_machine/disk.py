@@ -40,7 +40,6 @@ def copy_metadata(source: str, descriptor: int) -> None:
 
 
 def draft_path(target: str) -> str:
-    """Return the temporary path at which a file is written before it is renamed to `target`."""
     # Hidden and with a suffix of its own, so that no "*.conf" reader picks it up after a crash.
     return os.path.join(os.path.dirname(target), f".{os.path.basename(target)}{DRAFT_SUFFIX}")
 

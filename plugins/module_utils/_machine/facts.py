@@ -26,8 +26,6 @@ class Hardware(TypedDict):
 
 
 class Machine(Topology):
-    """All the facts about a machine that planning uses."""
-
     hardware: Hardware
     kernel: Kernel
     distribution: str

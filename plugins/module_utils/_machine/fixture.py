@@ -18,10 +18,7 @@ _KERNEL_FOLDERS = ("/proc/", "/sys/")
 
 
 class FixtureHost(Host):
-    """A folder that stands for a machine in a test.
-
-    A root confines only paths. So its commands are those in `<root>/stubs`, and no system call is made for it.
-    """
+    """A test's folder that stands for a machine. A root confines only paths, so commands and system calls are stubs."""
 
     is_stand_in = True
 
@@ -34,7 +31,6 @@ class FixtureHost(Host):
         self._resolved: dict[str, str] = {}
 
     def path(self, path: str) -> str:
-        """Return where a path of the machine is on disk, below the fixture's root."""
         return self.root + self.resolve(path)
 
     def resolve(self, path: str) -> str:
@@ -102,7 +98,6 @@ class FixtureHost(Host):
         return None
 
     def engine_arguments(self) -> list[str]:
-        """Return the --root argument that points another run of the engine at this fixture."""
         return [f"--root={self.root}"]
 
     def reboot_commands(self) -> RebootCommands:

@@ -39,10 +39,7 @@ _MOST_STARTED_SCRIPTS = 500
 
 
 def _lines(host: Host, path: str) -> list[tuple[int, str]]:
-    """Return the numbered lines of someone else's file, without comments.
-
-    A line that a backslash continues has the number of its start. A folder, or a file that cannot be read, has none.
-    """
+    """Return the numbered lines of someone else's file, if readable, with continuations joined and no comments."""
     lines: list[tuple[int, str]] = []
     with suppress(OSError):
         text = "" if "quietcore" in os.path.basename(path) else host.read(path, _LARGEST_SCRIPT) or ""
@@ -62,7 +59,7 @@ def _started_scripts(host: Host, path: str, line: str) -> Iterator[str]:
     home = "/root/" if user == "root" else f"/home/{user}/"
     line = re.sub(r'(?:~|\$HOME|\$\{HOME\})"?/', lambda _match: home, line)
     for started in re.findall(r"(?<![\w/])/(?:usr/local|opt|etc|root|home|srv)/[\w./-]+", line):
-        if os.path.isfile(host.path(started)) and (started.endswith(".sh") or _starts_with_shebang(host, started)):
+        if os.path.isfile(host.path(started)) and _is_script(host, started):
             yield started
 
 
@@ -106,8 +103,8 @@ def _governor_lines(host: Host) -> Iterator[OtherWriter]:
     return (OtherWriter(source="script", path=one["path"], line=one["line"], what=GOVERNOR, value="") for one in found)
 
 
-def _starts_with_shebang(host: Host, path: str) -> bool:
-    return os.access(host.path(path), os.R_OK) and host.read(path, 2) == "#!"
+def _is_script(host: Host, path: str) -> bool:
+    return path.endswith(".sh") or (os.access(host.path(path), os.R_OK) and host.read(path, 2) == "#!")
 
 
 def _assignments(host: Host, source: Source, patterns: Collection[str], names: Collection[str]) -> OtherWriters:
@@ -123,17 +120,10 @@ def _assignments(host: Host, source: Source, patterns: Collection[str], names: C
 
 
 def read_other_writers(host: Host, our_arguments: Collection[str]) -> OtherWriters:
-    """Return the lines by which others tune this machine: in sysctl.d, scripts, irqbalance and the boot loader.
-
-    `our_arguments` are left out, since some loaders keep them in the administrator's own line.
-    """
+    """Return the lines by which others tune this machine, but not `our_arguments`, which a loader's line may hold."""
     arguments = _assignments(host, "boot loader", patterns=_LOADER_FILES, names=ISOLATING_ARGUMENTS)
-    masks = _assignments(
-        host,
-        "irqbalance",
-        patterns=("/etc/default/irqbalance", "/etc/sysconfig/irqbalance"),
-        names=("IRQBALANCE_BANNED_CPUS", "IRQBALANCE_BANNED_CPULIST"),
-    )
+    files = ("/etc/default/irqbalance", "/etc/sysconfig/irqbalance")
+    masks = _assignments(host, "irqbalance", files, names=("IRQBALANCE_BANNED_CPUS", "IRQBALANCE_BANNED_CPULIST"))
     # Debian links /etc/sysctl.conf into sysctl.d, where it stands early.
     sysctls = {(host.resolve(one["path"]), one["line"]): one for one in sysctl_lines(host)}
     return [

@@ -99,7 +99,6 @@ class Host:
         return sorted(found[len(self.root) :] for found in glob.glob(glob.escape(self.root) + pattern))
 
     def resolve(self, path: str) -> str:
-        """Return a path of the machine with every link resolved."""
         return os.path.realpath(path)
 
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
@@ -157,10 +156,7 @@ class Host:
         return [] if self.exists(folder) else [folder, *self.missing_folders(os.path.dirname(folder))]
 
     def require_ordinary_file(self, path: str) -> None:
-        """Refuse a path that is not an ordinary file.
-
-        A link to /dev/null masks a unit or a drop-in. Writing through it would replace the device.
-        """
+        """Refuse a path that is no ordinary file: writing through a mask's link would replace /dev/null."""
         target = self.resolve(path)
         on_disk = self.path(path)
         if os.path.dirname(target) == "/dev" or (os.path.exists(on_disk) and not os.path.isfile(on_disk)):
@@ -259,7 +255,6 @@ class Host:
             self.remove_if_empty(folder)
 
     def rename(self, path: str, new_path: str) -> None:
-        """Rename a file or a folder, if it exists."""
         with suppress(FileNotFoundError):
             os.rename(self._entry(path), self._entry(new_path))
 
@@ -268,7 +263,6 @@ class Host:
             shutil.rmtree(self.path(folder))
 
     def require_room(self, folder: str, kib: int = 64) -> None:
-        """Raise RtError unless a folder is writable, and has `kib` KiB and an inode free."""
         while not self.exists(folder):
             folder = os.path.dirname(folder)
         if not os.access(self.path(folder), os.W_OK):
@@ -299,7 +293,6 @@ class Host:
         return shutil.which(command, path=self.search_path)
 
     def locate(self, command: str) -> str:
-        """Return the path of a command, and raise RtError where it is not installed."""
         found = self.which(command)
         if found is None:
             raise RtError(f"the command {command} is missing from {self.search_path}. Install it.")

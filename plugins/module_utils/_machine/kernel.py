@@ -27,7 +27,6 @@ class Kernel(TypedDict):
 
 
 def read_kernel(host: Host) -> Kernel:
-    """Return the running kernel's release and arguments, and whether it is PREEMPT_RT."""
     banner = host.value("/proc/version") or ""
     release = host.value("/proc/sys/kernel/osrelease") or (banner.split()[2] if banner.count(" ") > 2 else None)
     version = host.value("/proc/sys/kernel/version") or banner
@@ -66,12 +65,10 @@ def boot_id(host: Host) -> str:
 
 
 def live_arguments(host: Host) -> list[str]:
-    """Return the running kernel's arguments, without the arguments that a trial boot adds."""
     return split_arguments(without_trial(host.value("/proc/cmdline") or ""))
 
 
 def without_trial(line: str) -> str:
-    """Return a kernel command line without the arguments that a trial boot adds."""
     return re.sub(_TRIAL_WORDS, "", line)
 
 
@@ -92,7 +89,6 @@ def split_arguments(line: str) -> list[str]:
 
 
 def join_arguments(arguments: Iterable[str]) -> str:
-    """Join kernel arguments into a command line, with double quotes around each value that has a space."""
     return " ".join(re.sub(r"=(.* .*)", r'="\1"', argument, count=1) for argument in arguments)
 
 

@@ -24,7 +24,6 @@ def module_files(host: Host, release: str) -> dict[str, list[str]]:
 
 
 def built_in(host: Host, release: str) -> set[str]:
-    """Return the names of the modules that are built into a kernel."""
     return {_module_name(line.strip()) for line in host.lines(f"{modules_folder(host, release)}/modules.builtin")}
 
 

@@ -18,8 +18,6 @@ LOCK_SECONDS = 120
 class BusyError(RtError):
     """Another run has held the host's lock for too long."""
 
-    pass
-
 
 @contextmanager
 def lock(host: Host) -> Iterator[None]:
@@ -40,7 +38,6 @@ def lock(host: Host) -> Iterator[None]:
 
 
 def try_lock(descriptor: int) -> bool:
-    """Take an exclusive flock on an open file without waiting, and return whether that worked."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -31,13 +31,11 @@ def late_mounts(host: Host) -> list[str]:
 
 
 def mounted(host: Host) -> dict[str, Mount]:
-    """Map each mount point to the file system that is mounted on top there."""
     rows = (line.split() for line in host.lines("/proc/mounts"))
     return {row[1]: Mount(device=row[0], point=row[1], kind=row[2]) for row in rows if len(row) > 2}
 
 
 def mount_of(host: Host, path: str) -> Mount:
-    """Return the mounted file system that holds a path."""
     resolved = host.resolve(path)
     above = (mount for point, mount in mounted(host).items() if f"{resolved}/".startswith(f"{point.rstrip('/')}/"))
     return max(above, key=lambda mount: len(mount.point), default=Mount(device="", point="/", kind=""))

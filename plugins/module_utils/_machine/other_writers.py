@@ -13,10 +13,7 @@ _SYSCTL_FOLDERS = ("/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.
 
 
 class OtherWriter(TypedDict):
-    """A line in someone else's file that sets something that we may set too.
-
-    A line can hold a secret, so only the name and value of its setting are kept.
-    """
+    """A line in someone else's file that sets what we may set too. Its text is not kept: it can hold a secret."""
 
     source: Source
     path: str
@@ -31,10 +28,7 @@ OtherWriters = list[OtherWriter]
 
 
 def sysctl_path(name: str) -> str:
-    """Return the /proc/sys path of a sysctl's name.
-
-    Where the first separator is a dot, dots and slashes trade places, as in `net.ipv4.conf.eth0/7.forwarding`.
-    """
+    """Return a sysctl's /proc/sys path. If its first separator is a dot, dots and slashes trade places."""
     if "/" not in name.partition(".")[0]:
         name = name.translate(str.maketrans("./", "/."))
     return f"/proc/sys/{name.lstrip('/')}"

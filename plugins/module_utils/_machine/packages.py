@@ -62,7 +62,6 @@ class Apt(Manager):
     locks = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 
     def states(self, patterns: Sequence[str]) -> dict[str, str]:
-        """Map each matching package that is on the disk to its dpkg state, such as "installed" or "unpacked"."""
         listing = self.host.run(
             "dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\\n", "--", *patterns, check=False
         )
@@ -74,11 +73,9 @@ class Apt(Manager):
         return [name for name in packages if states.get(name) != "installed"]
 
     def of_release(self, release: str, headers: bool) -> list[str]:
-        """Return the image package of a kernel release, and optionally its headers package."""
         return [f"linux-image-{release}", *([f"linux-headers-{release}"] if headers else [])]
 
     def offers(self, package: str, repository: str) -> bool:
-        """Whether apt can download a package."""
         return "\nFilename: " in self.host.run("apt-cache", "show", "--", package, check=False).stdout
 
     def make_initrd(self, release: str) -> None:
@@ -128,7 +125,6 @@ class Dnf(Manager):
         return self.host.run("dnf", "--assumeyes", *enable, *words).stdout
 
     def offers(self, package: str, repository: str) -> bool:
-        """Whether dnf can download a package, with `repository` enabled too."""
         return bool(self._dnf(repository, "--quiet", "repoquery", package).strip())
 
     def make_initrd(self, release: str) -> None:

@@ -42,15 +42,11 @@ def _has_signature(start: bytes) -> bool:
 
 
 def is_signed(host: Host, release: str) -> bool:
-    """Whether an installed kernel's image has a Secure Boot signature."""
     return _has_signature(host.read_bytes(f"/boot/vmlinuz-{release}", _HEADER_BYTES) or b"")
 
 
 def holds_unsigned_kernel(host: Host, package: str) -> bool:
-    """Whether a package, given by name or by path, has an unsigned kernel.
-
-    False for a file that cannot be looked into, whose kernel is judged once it is installed.
-    """
+    """Whether a package's name or file shows an unsigned kernel. An unreadable one is judged once installed."""
     if not package.startswith("/"):
         return "unsigned" in package
     command, *words = _UNPACKERS[package.rpartition(".")[2]]

@@ -70,7 +70,6 @@ def properties(host: Host, unit: str, *names: str) -> dict[str, str]:
 
 
 def reload(host: Host) -> None:
-    """Run `systemctl daemon-reload`, if systemd runs."""
     if is_running(host):
         host.run("systemctl", "daemon-reload")
 

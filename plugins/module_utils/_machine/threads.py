@@ -24,7 +24,6 @@ class Thread(NamedTuple):
 
 
 def read_thread(host: Host, folder: str) -> Thread | None:
-    """Read the thread that a folder of /proc describes. None for a thread that has ended."""
     stat = host.read(f"{folder}/stat")
     return parse_thread(stat) if stat else None
 
@@ -65,13 +64,11 @@ def all_threads(host: Host) -> Iterator[tuple[int, str, Thread]]:
 
 
 def allowed_cpus(host: Host, folder: str) -> set[int]:
-    """Return the CPU affinity of the thread that a folder of /proc describes."""
     listed = re.search(r"^Cpus_allowed_list:(.*)", host.read(f"{folder}/status") or "", re.MULTILINE)
     return kernel_cpus(listed[1]) if listed else set()
 
 
 def parent_of(host: Host, process: str) -> str:
-    """Return the id of a process's parent, or "0" where it has none."""
     listed = re.search(r"^PPid:\s*(\d+)", host.read(f"/proc/{process}/status") or "", re.MULTILINE)
     return listed[1] if listed else "0"
 
@@ -82,7 +79,6 @@ class Switches(NamedTuple):
 
 
 def switches(host: Host, folder: str) -> Switches:
-    """Return the context switch counts of the thread that a folder of /proc describes."""
     counts = re.findall(r"voluntary_ctxt_switches:\s*(\d+)", host.read(f"{folder}/status") or "")
     return Switches(*map(int, counts or (0, 0)))
 
@@ -90,9 +86,8 @@ def switches(host: Host, folder: str) -> Switches:
 def starved(before: Mapping[Thread, Switches], after: Mapping[Thread, Switches]) -> dict[Thread, Thread]:
     """Map each kernel thread that was ready but never ran between two readings to the RT thread on its CPU."""
     ready = [thread for thread in after if thread.state == "R"]
-    holders = {
-        one.cpu: one for one in sorted(ready, key=lambda one: one.priority) if not one.in_kernel and one.priority
-    }
+    by_priority = sorted(ready, key=lambda one: one.priority)
+    holders = {one.cpu: one for one in by_priority if not one.in_kernel and one.priority}
     return {
         thread: holder
         for thread in ready

@@ -59,6 +59,7 @@ def read_topology(host: Host) -> Topology:
     # The first entry is enough, and on older x86 kernels each further one interrupts its CPU.
     cpuinfo = host.read("/proc/cpuinfo", 4096) or ""
     memory = meminfo(host)
+    node_totals = {node: meminfo(host, f"{NODE}/node{node}").get("MemTotal") for node in _numa_node_numbers(host)}
     return {
         "online_cpus": sorted(online),
         "present_cpus": sorted(kernel_cpus(host.value(f"{CPU}/present")) | online),
@@ -67,18 +68,12 @@ def read_topology(host: Host) -> Topology:
         "little_cpus": _little_cpus(host, online),
         "architecture": host.architecture() or _architecture_in(cpuinfo),
         "cpu_vendor": _cpuinfo_field(cpuinfo, "vendor_id"),
-        "cpu_model": _cpuinfo_field(cpuinfo, "model name")
-        or _cpuinfo_field(cpuinfo, "cpu")
-        or _cpuinfo_field(cpuinfo, "uarch"),
+        "cpu_model": next(filter(None, (_cpuinfo_field(cpuinfo, key) for key in ("model name", "cpu", "uarch"))), ""),
         "shows_layout": host.exists(f"{CPU}/cpu{min(online)}/topology/thread_siblings_list")
         and (host.exists(NODE) or host.exists(CAPTURED) or _architecture_in(cpuinfo) not in X86),
         "cpu_flags": sorted(_INTERESTING_FLAGS.intersection(_cpuinfo_field(cpuinfo, "flags").split())),
         "memory_kib": memory.get("MemTotal"),
-        "node_memory_kib": {
-            node: total
-            for node in _numa_node_numbers(host)
-            if (total := meminfo(host, f"{NODE}/node{node}").get("MemTotal"))
-        },
+        "node_memory_kib": {node: total for node, total in node_totals.items() if total},
         "huge_pages_kib": _huge_page_sizes_kib(host),
         "default_huge_page_kib": memory.get("Hugepagesize"),
         "smt_flaws": [flaw for flaw in SMT_FLAWS if _may_cost_smt(host, flaw)],

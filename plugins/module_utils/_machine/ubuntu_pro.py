@@ -12,7 +12,6 @@ _TOKEN_FILE = "/run/quietcore/pro-attach.yaml"
 
 
 def _status(host: Host) -> tuple[bool, set[str]]:
-    """Return whether the machine is attached to Ubuntu Pro, and the names of its enabled services."""
     status = json.loads(host.run("pro", "api", "u.pro.status.enabled_services.v1").stdout)
     attached = json.loads(host.run("pro", "api", "u.pro.status.is_attached.v1").stdout)
     services = {service["name"] for service in status["data"]["attributes"]["enabled_services"]}
@@ -20,7 +19,6 @@ def _status(host: Host) -> tuple[bool, set[str]]:
 
 
 def is_enabled(host: Host) -> bool:
-    """Whether Ubuntu Pro's realtime-kernel service is enabled."""
     return SERVICE in _status(host)[1]
 
 
@@ -48,10 +46,7 @@ def _incompatible(host: Host) -> set[str]:
 
 
 def enable(host: Host, token: str, variant: str) -> None:
-    """Attach the machine to Ubuntu Pro, and enable and install its real-time kernel.
-
-    The token goes through a file, since anyone can read a command line.
-    """
+    """Attach to Ubuntu Pro and install its RT kernel. The token goes by file, since command lines are public."""
     if not _status(host)[0]:
         host.replace(_TOKEN_FILE, json.dumps({"token": token}), 0o600)
         try:
@@ -64,6 +59,5 @@ def enable(host: Host, token: str, variant: str) -> None:
 
 
 def disable(host: Host) -> None:
-    """Disable Ubuntu Pro's realtime-kernel service, if it is enabled."""
     if is_enabled(host):
         host.run("pro", "disable", SERVICE, "--assume-yes")

@@ -27,7 +27,8 @@ State = Literal["ok", "drift", "pending", "unsupported", "blocked", "kept", "unk
 # What a pending or kept setting waits for. The restart is that of a guest.
 Need = Literal["", "reboot", "restart", "user"]
 # Whether a guest or a kernel module runs. "should_run" is a guest that is shut off, though it starts with its host.
-Activity = Literal["", "absent", "stopped", "should_run", "running"]
+# A kernel or boot arguments run too. "outdated" is a kernel that runs with other arguments of ours than the wanted.
+Activity = Literal["", "absent", "stopped", "should_run", "running", "outdated"]
 # An audit only reads, so it cannot try a write to learn the answer. systemd starts the "boot" and "event" runs.
 Mode = Literal["tune", "audit", "boot", "event"]
 # Stored plans hold these names. kinds.py has a row for each but "host", which marks a finding about the whole host.

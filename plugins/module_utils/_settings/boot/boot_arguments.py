@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..._errors import RtError
@@ -13,7 +14,7 @@ from ..loaders.base import Edits, Entry
 from ..loaders.detect import MANUAL
 from ..loaders.lines import unedit
 from ..loaders.places import template
-from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding
+from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Activity, Diff, Finding
 from .argument_rules import clashing_page_count, fault_of_line, in_plain_order, overrides
 from .boot_files import COPIED_TRIAL, BootFileOwner
 
@@ -52,6 +53,13 @@ class BootArguments(BootFileOwner):
         patterns = self.patterns()
         return join_arguments(one for one in arguments if argument_matches(one, patterns)) or "none"
 
+    def _activity(self, live: list[str]) -> Activity:
+        """Return whether the running kernel has the wanted arguments, other arguments of ours, or none of ours."""
+        patterns = self.patterns()
+        if not (ours := [one for one in live if argument_matches(one, patterns)]):
+            return "stopped" if self.setting.value else ""
+        return "running" if sorted(ours) == sorted(self.setting.value) else "outdated"
+
     def _edits(self) -> Edits:
         """Return the value that each of the loader's places must hold for the wanted arguments."""
         edits = self.loader.argument_edits(self.setting.value, self.setting.options["remove"], self.untuned)
@@ -69,7 +77,7 @@ class BootArguments(BootFileOwner):
         edits = self._edits()
         entry = self.loader.default_entry()
         stored = self._our_part(entry.arguments) if entry else None
-        finding = Finding(OK, wanted=wanted, running=self._our_part(live), stored=stored)
+        finding = Finding(OK, wanted=wanted, running=self._our_part(live), stored=stored, activity=self._activity(live))
         fault = self._fault(entry.arguments) if entry else "there is none"
         if diff := self.diff(edits):
             finding.state = DRIFT
@@ -103,10 +111,7 @@ class BootArguments(BootFileOwner):
         return None if sorted(after) == sorted(arguments) else command_line_diff(arguments, after)
 
     def applied_diff(self, expected: Diff) -> Diff:
-        """Return the diff with the command line that the loader now has.
-
-        An argument that we had taken out may have come back, and the loader decides the order.
-        """
+        """Return the diff with the loader's real command line: it picks the order, and may restore arguments."""
         entry = self.loader.default_entry() if expected["after_header"] == _LINE else None
         return {**expected, "after": f"{join_arguments(entry.arguments)}\n"} if entry else expected
 
@@ -114,10 +119,11 @@ class BootArguments(BootFileOwner):
         """Compare the wanted arguments with the running kernel's, for a loader that the user edits by hand."""
         if self.host.in_container:
             return Finding(UNSUPPORTED, wanted, note="a container does not boot")
+        finding = Finding(OK, wanted, self._our_part(live), activity=self._activity(live))
         if fault := self._fault(live):
             note = f"the running command line: {fault}. {self.setting.options['advice']}"
-            return Finding(PENDING, wanted, self._our_part(live), note=note, needs="user")
-        return Finding(OK, wanted, self._our_part(live))
+            return replace(finding, state=PENDING, note=note, needs="user")
+        return finding
 
     def _in_container_without_loader(self) -> bool:
         return self.host.in_container and not self.loader.is_installed()
@@ -136,11 +142,8 @@ class BootArguments(BootFileOwner):
                 self._check_variables(entry)
 
     def _check_huge_pages(self, arguments: list[str]) -> None:
-        """Raise RtError if the tuned command line would have two hugepages= counts for one page size."""
-        gone = [
-            *self.setting.options["remove"],
-            *(one for one in self._recorded_patterns() if one.startswith("hugepages=")),
-        ]
+        earlier = [one for one in self._recorded_patterns() if one.startswith("hugepages=")]
+        gone = [*self.setting.options["remove"], *earlier]
         line = [one for one in arguments if not argument_matches(one, gone)]
         if clash := clashing_page_count(line + self.setting.value, self.setting.value):
             raise RtError(
@@ -170,7 +173,6 @@ class BootArguments(BootFileOwner):
             self.install(self._edits(), self._entry_fault, self.loader.argument_places())
 
     def _entry_fault(self, entry: Entry) -> str:
-        """Return why a boot entry would not give our arguments their effect, or "" if it would."""
         fault = self._fault(entry.arguments)
         return fault and f"the default entry is wrong: {fault}"
 

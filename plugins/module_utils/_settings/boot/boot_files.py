@@ -66,7 +66,6 @@ class BootFileOwner(Kind):
         return text_diff(f"{self.loader.name} configuration", before, after)
 
     def check_places(self, edits: Edits) -> None:
-        """Raise RtError if the loader cannot be changed, or one of the edited places cannot be written."""
         self.loader.check()
         for place in edits:
             place.check()
@@ -89,10 +88,7 @@ class BootFileOwner(Kind):
         _write_places_that_differ(edits)
 
     def install(self, edits: Edits, fault: Callable[[Entry], str], others: Sequence[Place] = ()) -> None:
-        """Write the edits and generate the menu, or put everything back.
-
-        Judge the entry that results, never a tool's exit status. `fault` says what is wrong with an entry.
-        """
+        """Write the edits and generate the menu, or put all back. `fault` judges the entry: exit codes can lie."""
         self.loader.remove_copied_trial()
         previous = {place: place.read() for place in edits}
         names = ", ".join(place.name for place in edits)
@@ -136,12 +132,10 @@ class BootFileOwner(Kind):
         return {_PLACE + place.name: ([], [take_ours_out(line), line]) for place, line in lines.items()}
 
     def _recorded_paths(self) -> dict[str, str]:
-        """Map the record's key of each edited place to the path of its file."""
         keys = (key for key in self.record.keys if key.startswith(f"{_PLACE}/"))
         return {key: key.removeprefix(_PLACE).partition(" (")[0] for key in keys}
 
     def files(self) -> list[str]:
-        """Return the paths of the loader's files that this setting has recorded."""
         return list(self._recorded_paths().values())
 
     def check_revert(self) -> None:
@@ -170,10 +164,7 @@ class BootFileOwner(Kind):
         )
 
     def uninstall(self, places: Sequence[Place]) -> str:
-        """Restore the original values of these places, and regenerate the menu. Safe to repeat.
-
-        Return the names of the places that stay, because someone else has changed them.
-        """
+        """Restore these places and regenerate the menu, repeatably. Return the names of those kept as others' edits."""
         keys = [key for key in self.record.keys if key.startswith(_PLACE)]
         if not keys:
             return ""

@@ -8,15 +8,11 @@ from ..model import BLOCKED, OK, PENDING, UNSUPPORTED, Finding, Kind
 
 
 class Effect(Kind):
-    """Check that a boot argument has filled one of the kernel's CPU lists.
-
-    The target is the list's file. Options: the `argument` that fills it, and the kernel `config` that it needs.
-    """
+    """Check that the boot `argument`, which needs the kernel `config`, has filled the target file's CPU list."""
 
     kernel_wide = True
 
     def compare(self) -> Finding:
-        """Compare the CPU list that the kernel reports with the list that the boot argument should give."""
         wanted = self.setting.value
         argument = self.setting.options["argument"]
         text = self.host.value(self.setting.target)
@@ -34,12 +30,9 @@ class Effect(Kind):
 
 
 class FairServer(Kind):
-    """Report whether the scheduler's fair server is on, off, or hidden by kernel lockdown."""
-
     kernel_wide = True
 
     def compare(self) -> Finding:
-        """Report the fair server's state in a finding that is always OK."""
         try:
             runtime = self.host.value(self.setting.target)
         except PermissionError:

@@ -14,10 +14,7 @@ _KVM = ("kvm_intel", "kvm_amd")
 
 
 def _needed_drivers(host: Host, runs_guests: bool) -> dict[str, str]:
-    """Map each driver that this machine needs to a phrase for what needs it.
-
-    The modules that the drivers use are left out, since they differ between versions of Linux.
-    """
+    """Map each driver that this machine needs to what needs it. Its dependencies vary by kernel, so are left out."""
     needed = {}
     for name in host.names(NET):
         if host.value(f"{NET}/{name}/operstate") == "up":
@@ -31,12 +28,7 @@ def _needed_drivers(host: Host, runs_guests: bool) -> dict[str, str]:
 
 
 def listed_modules(host: Host, release: str) -> set[str]:
-    """Return the names of a kernel's loadable and built-in modules."""
     return {*module_files(host, release), *built_in(host, release)}
-
-
-def _is_out_of_tree_module(host: Host, module: str) -> bool:
-    return module == "zfs" or "O" in (host.value(f"/sys/module/{module}/taint") or "")
 
 
 def _missing_drivers(host: Host, release: str, *, running: str, runs_guests: bool) -> Iterator[tuple[str, str]]:
@@ -45,11 +37,12 @@ def _missing_drivers(host: Host, release: str, *, running: str, runs_guests: boo
     in_new = listed_modules(host, release)
     in_running = listed_modules(host, running)
     for module, user in _needed_drivers(host, runs_guests).items():
-        would_be_listed = (in_new or in_running) and (
-            module in in_running or module == "kvm" or is_loaded(host, module)
-        )
-        is_absent = module not in in_new and (would_be_listed or _is_out_of_tree_module(host, module))
-        if is_absent and module not in former_names(host, release):
+        is_module_now = module in in_running or module == "kvm" or is_loaded(host, module)
+        would_be_listed = (in_new or in_running) and is_module_now
+        if module in in_new:
+            continue
+        is_out_of_tree = module == "zfs" or "O" in (host.value(f"/sys/module/{module}/taint") or "")
+        if (would_be_listed or is_out_of_tree) and module not in former_names(host, release):
             yield module, user
 
 

@@ -13,12 +13,11 @@ from ..model import Kind, out_of_reach
 PRO_TOKEN = "pro token"
 _BEFORE = "before"
 _PRO = "pro"
+_RT_NAME = re.compile(r"-(rt|realtime)\b")
 _PART = r"^linux-(binary(-unsigned)?|base)-"
 
 
 class KernelSource(TypedDict):
-    """The options of a kernel setting that say where the kernel's packages come from."""
-
     packages: list[str]
     # The header packages, which only DKMS needs.
     headers: list[str]
@@ -34,10 +33,7 @@ class KernelSource(TypedDict):
 
 
 class KernelPackages(Kind):
-    """Install and remove a kernel's packages.
-
-    Options: those of KernelSource, and `has_token`. A plan in format 1 can lack the last three of KernelSource.
-    """
+    """Manage a kernel's packages. Options: `has_token`, and KernelSource's (format 1 may lack its last 3)."""
 
     @property
     def _package_manager(self) -> packages.Manager:
@@ -64,7 +60,6 @@ class KernelPackages(Kind):
         return sorted(modules)
 
     def check_packages(self) -> None:
-        """Raise RtError if the RT kernel's packages cannot be installed, or would not boot under Secure Boot."""
         from ..._machine import secure_boot, ubuntu_pro
 
         options = self.setting.options
@@ -140,7 +135,6 @@ class KernelPackages(Kind):
         return [release for release in new if built_realtime(self.host, release)]
 
     def check_removal(self) -> None:
-        """Raise RtError if the kernel that we installed cannot be removed: no package manager, or no /boot."""
         if _BEFORE not in self.record.keys:
             return
         if not self._package_manager.kernels:
@@ -153,19 +147,12 @@ class KernelPackages(Kind):
         if _BEFORE not in self.record.keys:
             return
         named = self.setting.options["packages"] + self.setting.options["headers"]
-        releases = self.added_releases()
+        releases = tuple(self.added_releases())
         before = set(self.record.original(_BEFORE)["packages"])
         # Older records list no linux-binary or linux-base package. Each came with the linux-image of its name.
-        new = [
-            name
-            for name in self._installed_kernel_packages()
-            if not before & {name, re.sub(_PART, "linux-image-", name)}
-        ]
-        if ours := [
-            name
-            for name in new
-            if name in named or re.search(r"-(rt|realtime)\b", name) or name.endswith(tuple(releases))
-        ]:
+        installed = self._installed_kernel_packages()
+        new = [name for name in installed if not before & {name, re.sub(_PART, "linux-image-", name)}]
+        if ours := [one for one in new if one in named or _RT_NAME.search(one) or one.endswith(releases)]:
             self._package_manager.purge(ours)
         if _PRO in self.record.keys:
             from ..._machine import ubuntu_pro

@@ -14,8 +14,6 @@ _SUBSCRIBED = "/etc/yum.repos.d/redhat.repo"
 
 
 class Definition(NamedTuple):
-    """The file that defines a dnf repository, and the repository's `enabled` line."""
-
     path: str
     # The value of `enabled`, and where it stands in the file. A repository without that line is on.
     enabled: str = "1"

@@ -1,40 +1,55 @@
-"""The PREEMPT_RT kernel: installed, with its DKMS modules built, and the loader's default.
-
-The value is the wanted release, or empty for the newest one installed.
-"""
+"""The PREEMPT_RT kernel as the loader's default. The value is a release, or empty for the newest installed."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..._errors import RtError
 from ..._machine.kernel import built_realtime, installed_releases, read_kernel, release_order
 from ..loaders.base import Entry
 from ..loaders.detect import MANUAL
-from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding
+from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Activity, Finding
 from .boot_files import COPIED_TRIAL, BootFileOwner
-from .kernel_choice import is_same_family, without_unasked_variants
 from .kernel_packages import KernelPackages
 
 _WAYS_OUT = (
     "Give it what it lacks, name another in rt_kernel_packages, list a driver that you can do without in "
     "rt_kernel_ignored_drivers, or set rt_kernel_install: false."
 )
+# Builds with lock checking, or with another page size.
+_VARIANTS = {"debug", "dbg", "16k", "64k"}
+# These say which version of Debian a kernel was built for.
+_ORIGINS = {"bpo", "deb"}
+
+
+def _words(name: str) -> set[str]:
+    """Return the words of a kernel's or a package's name that tell its flavour, such as "rt" or "64k"."""
+    return set(re.findall(r"\d+k\b|[a-z]+", name)) - _ORIGINS
+
+
+def is_same_family(release: str, other: str) -> bool:
+    """Whether two kernel releases are of one flavour. Word order is ignored: RHEL 9.3 moved "rt" to the end."""
+    return _words(release) == _words(other)
+
+
+def without_unasked_variants(releases: Sequence[str], running: str, packages: Sequence[str]) -> list[str]:
+    """Drop debug and page-size variants that neither run nor are named in `packages`. The best match is last."""
+    asked = _VARIANTS & _words(" ".join([running, *packages]))
+    allowed = [release for release in releases if _words(release) & _VARIANTS <= asked]
+    return sorted(allowed, key=lambda release: len(_words(release) & asked))
 
 
 class RtKernel(BootFileOwner, KernelPackages):
-    """Install a PREEMPT_RT kernel, and make it the default.
-
-    Options: those of KernelPackages, `loader`, `runs_guests` and `ignored_drivers`.
-    """
+    """Install an RT kernel as the default. Options: KernelPackages', `loader`, `runs_guests`, `ignored_drivers`."""
 
     kernel_wide = True
 
     @property
     def _running(self) -> str:
-        """The running kernel's release."""
         return read_kernel(self.host)["release"] or ""
 
     @property
@@ -62,7 +77,6 @@ class RtKernel(BootFileOwner, KernelPackages):
         return next((one for one in reversed(self._candidate_releases()) if not self._reason_to_pass_over(one)), None)
 
     def _shortcoming(self, release: str) -> str:
-        """Return why a kernel cannot run this machine (no signature, or missing drivers), or "" if it can."""
         if release == self._running:
             return ""
         from .kernel_fitness import shortcoming
@@ -107,28 +121,31 @@ class RtKernel(BootFileOwner, KernelPackages):
         running = self._running
         wanted = self.setting.value or "a PREEMPT_RT kernel"
         if self.setting.options["loader"] == MANUAL or not self.loader.chooses_kernel():
-            return Finding(OK, wanted, running) if self._runs_wanted_rt_kernel else self._compare_unlisted(wanted)
+            is_running = self._runs_wanted_rt_kernel
+            return Finding(OK, wanted, running, activity="running") if is_running else self._compare_unlisted(wanted)
         release = self._chosen_release()
         entry = self.loader.default_entry()
         stored = entry.release if entry else None
+        activity: Activity = "running" if (release or self.setting.value) == running else "stopped"
+        finding = partial(Finding, wanted=release or wanted, running=running, stored=stored, activity=activity)
         edits = self.loader.kernel_edits(release) if release else {}
         if self._runs_wanted_rt_kernel and not edits:
             note = "" if stored == running else "already RT, but not in the loader's menu, so it is left alone"
-            return Finding(UNSUPPORTED if note else OK, wanted=wanted, running=running, stored=stored, note=note)
+            return finding(UNSUPPORTED if note else OK, wanted=wanted, activity="running", note=note)
         if (note := self._unready(release) or self.loader.pin_obstacle()) or not edits:
-            return Finding(DRIFT, wanted=release or wanted, running=running, stored=stored, note=note)
+            return finding(DRIFT, note=note)
         if (diff := self.diff(edits)) or stored != release:
             note = f"{release} is not pinned, so another kernel could take its place" if stored == release else ""
-            return Finding(DRIFT, wanted=str(release), running=running, stored=stored, diff=diff, note=note)
+            return finding(DRIFT, diff=diff, note=note)
         if entry and entry.has_trial_mark:
-            return Finding(DRIFT, wanted=str(release), running=running, stored=stored, note=COPIED_TRIAL)
+            return finding(DRIFT, note=COPIED_TRIAL)
         if release != running:
-            return Finding(PENDING, wanted=str(release), running=running, stored=stored, needs="reboot")
+            return finding(PENDING, needs="reboot")
         return self._compare_with_newer(running)
 
     def _compare_with_newer(self, running: str) -> Finding:
         """Return the finding for a running, default RT kernel: OK, unless a newer update cannot be used."""
-        finding = Finding(OK, wanted=running, running=running, stored=running)
+        finding = Finding(OK, wanted=running, running=running, stored=running, activity="running")
         if newer := [one for one in self._candidate_releases() if release_order(one) > release_order(running)]:
             is_update = is_same_family(newer[-1], running)
             finding.note = f"a newer RT kernel is passed over: {self._reason_to_pass_over(newer[-1])}"
@@ -227,7 +244,6 @@ class RtKernel(BootFileOwner, KernelPackages):
 
     def _make_default_kernel(self, release: str) -> None:
         def fault(entry: Entry) -> str:
-            """Return a message if a boot entry starts another kernel than the chosen release, and otherwise ""."""
             return "" if entry.release == release else f"the default kernel is {entry.release}, not {release}"
 
         if not (edits := self.loader.kernel_edits(release)):
@@ -242,7 +258,6 @@ class RtKernel(BootFileOwner, KernelPackages):
         return True
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """Return record entries for our drop-ins that select the kernel, to rebuild a lost record."""
         return {} if self.setting.options["loader"] == MANUAL else self.recognise_drop_ins(self.loader.kernel_places())
 
     def check_revert(self) -> None:
@@ -263,18 +278,15 @@ class RtKernel(BootFileOwner, KernelPackages):
         note = f"{fault}, so {running} stays the default. Repair, remove or boot that kernel, and run revert again"
         return Finding(PENDING, running=running, note=note, needs="user")
 
-    def _drop_needless_pin(self, left: list[str]) -> None:
-        """Stop pinning the default kernel, if none was pinned before us and each kernel in `left` can boot."""
-        places = self.loader.kernel_places()
-        if all(self.untuned(place) is None for place in places) and not any(map(self._why_unfit, left)):
-            self.uninstall(places)
-
     def _leave_the_running_kernel(self, added: list[str]) -> Finding:
         """Make the kernel from before the default, or else the newest other one that can run this machine."""
         running = self._running
         others = [one for one in installed_releases(self.host) if one not in added and self.loader.kernel_edits(one)]
         if not others:
-            self._drop_needless_pin(added)
+            # Our pin is needless if no kernel was pinned before us, and each kernel that stays can boot.
+            places = self.loader.kernel_places()
+            if all(self.untuned(place) is None for place in places) and not any(map(self._why_unfit, added)):
+                self.uninstall(places)
             return Finding(KEPT, running=running, note="we cannot have another kernel booted, so this one stays")
         others.sort(key=lambda one: one == self.release_before())
         if (release := next((one for one in reversed(others) if not self._why_unfit(one)), None)) is None:

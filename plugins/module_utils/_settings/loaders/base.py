@@ -43,10 +43,7 @@ class Trial(NamedTuple):
 
 
 def trial_arguments(*, watched: bool, timed: bool, for_dracut: bool) -> str:
-    """Return the arguments of a trial boot, which make a panic and a failure in the initrd end in a reboot.
-
-    kdump, kexec and kernel-install copy the running kernel's line, so no word may need a file that only the trial has.
-    """
+    """Return a trial's arguments, which make failures reboot. kdump and kexec copy them, so none may need a file."""
     words = [f"{TRIAL_MARK}={'watched' if watched else 'unwatched'}"]
     words += [f"systemd.wants={TRIAL_TIMER}"] if timed else []
     words += ["panic=10"]

@@ -1,7 +1,4 @@
-"""GRUB with an entry file for each kernel, as in RHEL 8 and later, its rebuilds, and Fedora.
-
-We edit the same places as grubby, but do not run it, since it cannot repeat an argument or put a line back.
-"""
+"""GRUB with entry files, as in RHEL 8+ and Fedora. We edit what grubby does: it cannot repeat a word or undo."""
 
 from __future__ import annotations
 
@@ -25,13 +22,10 @@ _ASSIGNMENT = r"""^GRUB_CMDLINE_LINUX=(["'])(?P<value>.*)\1"""
 
 
 def _on_boot_partition(path: str) -> str:
-    """Prefix an absolute path with GRUB's ($root) device."""
     return f"($root){path}" if path.startswith("/") else path
 
 
 class Bls(GrubFamily):
-    """Set kernel arguments and the default kernel in GRUB with Boot Loader Specification entry files."""
-
     name = "bls"
     editor = "grub2-editenv"
     special = " $`;&|<>{}#"
@@ -59,7 +53,6 @@ class Bls(GrubFamily):
         return sorted(read_entries(self.host, "/boot"), key=lambda entry: newest_first(entry.id), reverse=True)
 
     def _default_file(self) -> EntryFile | None:
-        """Return the entry file that GRUB boots by default."""
         entries = self._entry_files()
         choice: str | None = default_choice(self.config)
         if choice == SAVED:
@@ -106,14 +99,10 @@ class Bls(GrubFamily):
         ]
 
     def _cmdline_assignment(self) -> Place:
-        """Return the place of the GRUB_CMDLINE_LINUX value in /etc/default/grub."""
         return Part(host=self.host, path=_DEFAULTS, shared=True, label="GRUB_CMDLINE_LINUX", pattern=_ASSIGNMENT)
 
     def _etc_default_grub_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
-        """Return the edits of the shell script /etc/default/grub, from which grub2-mkconfig makes the other places.
-
-        One plain assignment is edited, as grubby does. Anything else is left to the shell, and our lines follow it.
-        """
+        """Return the edits of /etc/default/grub: a plain assignment in place, like grubby, or else added lines."""
         if (text := self.host.read(_DEFAULTS)) is None:
             return {}
         assignment = self._cmdline_assignment()
@@ -132,15 +121,9 @@ class Bls(GrubFamily):
         return {**({} if line is None else {assignment: line}), ours: "".join(f"  {one}\n" for one in script)}
 
     def argument_places(self) -> list[Place]:
-        """Return every place that can hold kernel arguments: entry files, grubenv, and the files in /etc."""
         own = [place for entry in self._entry_files() for place in entry.places()]
-        return [
-            *own,
-            self.variable("kernelopts", shared=True),
-            template(self.host),
-            self._cmdline_assignment(),
-            Lines(self.host, _DEFAULTS),
-        ]
+        in_etc = [template(self.host), self._cmdline_assignment(), Lines(self.host, _DEFAULTS)]
+        return [*own, self.variable("kernelopts", shared=True), *in_etc]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         entry = self._default_file()
@@ -152,14 +135,9 @@ class Bls(GrubFamily):
         edits |= self._etc_default_grub_edits(add, remove, untuned)
         if re.search(_KERNELOPTS, entry.value("options")):
             return {**edits, **entry.edits((), remove, untuned)} if kernelopts in edits else {}
-        return {
-            **edits,
-            **entry.edits(add, remove, untuned),
-            **template_edits(entry, add, remove=remove, untuned=untuned),
-        }
+        return edits | entry.edits(add, remove, untuned) | template_edits(entry, add, remove=remove, untuned=untuned)
 
     def pin_obstacle(self) -> str:
-        """Return why GRUB would ignore the saved default kernel, or "" where GRUB_DEFAULT=saved is in effect."""
         lines = (self.host.read(_DEFAULTS) or "").splitlines()
         value = None
         where = f"{_DEFAULTS} has no GRUB_DEFAULT"
@@ -175,7 +153,6 @@ class Bls(GrubFamily):
         )
 
     def kernel_places(self) -> list[Place]:
-        """Return the places that select the default kernel: saved_entry and UPDATEDEFAULT."""
         pattern = r"^UPDATEDEFAULT=(?P<value>\S*)"
         return [
             self.variable("saved_entry"),

@@ -18,8 +18,6 @@ UNKNOWN = "unknown"
 
 
 class Boot(TypedDict):
-    """The facts about a machine's boot loader and its default entry."""
-
     # One of LOADERS, a system whose own tool must make the change, or UNKNOWN.
     loader: str
     # The loaders whose files exist, and the loaders among them that could have started the running kernel.
@@ -64,10 +62,7 @@ def no_trial(loader: Loader) -> str:
 
 
 def read_boot(host: Host, options: Mapping[str, Any]) -> Boot:
-    """Find the boot loader, and read its default entry.
-
-    `options` holds the user's choice as `loader`, and the loaders' own options.
-    """
+    """Find the boot loader, and read its default entry. `options` has the user's `loader`, and loaders' options."""
     suspected = [name for name, known in LOADERS.items() if any(map(host.exists, known.signs))]
     suspected += [U_BOOT_ENV] if options.get("variable") else []
     present = {name: loader for name in suspected if (loader := loader_class(name)(host, options)).is_installed()}

@@ -18,8 +18,6 @@ _OPTIONS = r"^[ \t]*options[ \t]+(?P<value>[^\r\n]*)"
 
 @dataclass(frozen=True)
 class EntryFile:
-    """One file in loader/entries/, as GRUB's blscfg and systemd-boot read it."""
-
     host: Host
     path: str
     text: str
@@ -30,7 +28,6 @@ class EntryFile:
         return re.sub(r"(\+\d+(-\d+)?)?\.conf$", "", os.path.basename(self.path))
 
     def values(self, key: str) -> list[str]:
-        """Return the value of every line of the entry that starts with `key`."""
         return [value.strip() for value in re.findall(rf"^[ \t]*{key}[ \t]+(.*)", self.text, re.MULTILINE)]
 
     def value(self, key: str) -> str:
@@ -58,7 +55,6 @@ class EntryFile:
         )
 
     def places(self) -> list[Place]:
-        """Return an editable place for each `options` line of the entry."""
         return [
             Part(self.host, self.path, shared=True, label=f"options line {line + 1}", pattern=_OPTIONS, index=line)
             for line in range(len(self.values("options")))
@@ -77,7 +73,6 @@ def read_entries(host: Host, *folders: str) -> list[EntryFile]:
 
 
 def _root_arguments(arguments: Sequence[str]) -> list[str]:
-    """Return the root= and rootflags= arguments, sorted."""
     return sorted({one for one in arguments if argument_key(one) in ("root", "rootflags")})
 
 

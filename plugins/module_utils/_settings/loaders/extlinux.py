@@ -28,8 +28,6 @@ _MENU_VARIABLE = "boot_syslinux_conf"
 
 @dataclass
 class Label:
-    """One boot entry of extlinux.conf."""
-
     name: str
     kernel: str = ""
     append: Place | None = None
@@ -49,8 +47,6 @@ def _single_label_menu(label: Label, title: str, line: str) -> str:
 
 
 class Extlinux(UBoot):
-    """Set kernel arguments in an extlinux.conf that no generator maintains."""
-
     name = "extlinux"
 
     @property
@@ -65,7 +61,6 @@ class Extlinux(UBoot):
         return bool(self.path) and not self.is_generated()
 
     def menu(self) -> Menu:
-        """Parse extlinux.conf into its labels, and find the default label."""
         labels = list[Label]()
         default = ""
         appends = 0
@@ -90,7 +85,6 @@ class Extlinux(UBoot):
         return Menu(labels, named or [label for label in labels if label.name == labels[0].name])
 
     def default_line(self) -> str:
-        """Return the kernel command line of the default label."""
         return next(((label.append and label.append.read()) or "" for label in self.menu().defaults), "")
 
     def default_entry(self) -> Entry | None:
@@ -98,7 +92,6 @@ class Extlinux(UBoot):
         return next((Entry(release_in(label.kernel), words) for label in self.menu().defaults), None)
 
     def argument_places(self) -> list[Place]:
-        """Return the editable `append` line of each label."""
         return [label.append for label in self.menu().labels if label.append]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
@@ -108,7 +101,6 @@ class Extlinux(UBoot):
         return {place: edit(untuned(place) or "", add, remove)} if place else {}
 
     def check(self) -> None:
-        """Raise RtError if several labels have the default label's name."""
         labels, defaults = self.menu()
         if defaults and sum(label.name == defaults[0].name for label in labels) > 1:
             raise RtError(f"{self.path} has the label {defaults[0].name!r} more than once. Give each its own name.")
@@ -128,7 +120,6 @@ class Extlinux(UBoot):
         return "" if is_read else f"U-Boot's environment does not name extlinux.conf in {_MENU_VARIABLE}"
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        """Return the text of a menu that boots a kernel with exactly these arguments. None without a label for it."""
         labels, defaults = self.menu()
         own = [one for one in defaults + labels if release_in(one.kernel) == release]
         found = own or [one for one in defaults if not release_in(one.kernel)]
@@ -141,7 +132,6 @@ class Extlinux(UBoot):
         return here, there
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        """Point U-Boot at a menu with the text `known`. With `trial`, the next boot alone gets a trial menu."""
         here, there = self._own_menu_paths("known")
         self.host.replace(here, known)
         u_boot_count.hold(self.host, _MENU_VARIABLE, there)
@@ -152,7 +142,6 @@ class Extlinux(UBoot):
             u_boot_count.allow_one_boot(self.host, _MENU_VARIABLE, there)
 
     def unstage(self) -> None:
-        """Point U-Boot back at its own menu, and delete our trial and fallback menus."""
         u_boot_count.release(self.host, _MENU_VARIABLE, u_boot_count.value_before(self.host, _MENU_VARIABLE))
         for name in ("trial", "known"):
             self.host.remove(self._own_menu_paths(name)[0])

@@ -17,8 +17,6 @@ _DROP_IN = "/etc/default/grub.d/zz-quietcore-{}.cfg"
 
 
 class Grub(GrubFamily):
-    """Set kernel arguments and the default kernel in Debian's GRUB, through drop-ins and update-grub."""
-
     name = "grub"
     editor = "grub-editenv"
     folder = "/boot/grub"
@@ -42,12 +40,10 @@ class Grub(GrubFamily):
         return item.entry if item else None
 
     def commands(self, release: str | None) -> list[str]:
-        """Return the GRUB commands of a kernel's menu entry, or with None of the default entry."""
         item = self._default_menu_item() if release is None else self._menu_item_of(release)[1]
         return item.commands if item else []
 
     def argument_places(self) -> list[Place]:
-        """Return the place of our drop-in for kernel arguments."""
         return [Place(self.host, _DROP_IN.format("arguments"))]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
@@ -59,7 +55,6 @@ class Grub(GrubFamily):
         return dict.fromkeys(self.argument_places(), text)
 
     def kernel_places(self) -> list[Place]:
-        """Return the place of our drop-in that selects the default kernel."""
         return [Place(self.host, _DROP_IN.format("kernel"))]
 
     def kernel_edits(self, release: str) -> Edits:
@@ -68,11 +63,9 @@ class Grub(GrubFamily):
         return dict.fromkeys(self.kernel_places(), shell.script(f"GRUB_DEFAULT={shlex.quote(path)}")) if path else {}
 
     def generate(self) -> None:
-        """Run update-grub, and flush the new grub.cfg to disk."""
         self.host.run("update-grub")
         # update-grub renames its output into place without flushing it.
         self.host.flush(_CONFIG)
 
     def rivals(self, path: str) -> list[str]:
-        """Return the drop-ins that GRUB's generator reads after ours at `path`, and that can override it."""
         return shell.later_drop_ins(self.host, "/etc/default/grub.d/*.cfg", path)

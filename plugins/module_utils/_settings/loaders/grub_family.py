@@ -31,10 +31,7 @@ def _menuentry_body(commands: Sequence[str]) -> str:
 
 
 def _trial_body(commands: Sequence[str], trial: Trial, known: str) -> str:
-    """Return the body of the trial's menuentry: `commands` with the trial's arguments and initrd added.
-
-    If loading fails, the entry goes on with the body `known`, since GRUB would otherwise wait at its menu for ever.
-    """
+    """Return the trial's menuentry body. If loading fails it runs `known`, or GRUB would wait at its menu for ever."""
     lines = ["set quietcore_failed="]
     for command in commands:
         if LINUX.match(command):
@@ -49,13 +46,10 @@ def _trial_body(commands: Sequence[str], trial: Trial, known: str) -> str:
 
 
 class GrubFamily(Loader):
-    """The base class of Debian's and Red Hat's GRUB, which runs trial boots through custom.cfg."""
-
     editor: ClassVar[str]
 
     @property
     def folder(self) -> str:
-        """The folder that holds grub.cfg and grubenv."""
         raise NotImplementedError
 
     def commands(self, release: str | None) -> list[str]:
@@ -64,7 +58,6 @@ class GrubFamily(Loader):
 
     @property
     def config(self) -> str:
-        """The text of grub.cfg."""
         return self.host.read(f"{self.folder}/grub.cfg") or ""
 
     @property
@@ -83,7 +76,6 @@ class GrubFamily(Loader):
         return self.named_its_image()
 
     def check(self) -> None:
-        """Raise RtError if grub.cfg is signed, or its folder is read-only or full."""
         if self.host.exists(f"{self.folder}/grub.cfg.sig"):
             raise sealed(f"{self.folder}/grub.cfg is signed")
         self.host.require_room(self.folder, 1024)
@@ -92,22 +84,18 @@ class GrubFamily(Loader):
         return self._mark.obstacle() or ("" if "custom.cfg" in self.config else "grub.cfg does not read custom.cfg")
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        """Return the body of a menuentry that boots a kernel with exactly these arguments. None without an entry."""
         words = shlex.join(argument for argument in arguments if not argument.startswith("BOOT_IMAGE="))
         commands = [f"{linux[0]} {words}" if (linux := LINUX.match(line)) else line for line in self.commands(release)]
         return _menuentry_body(commands) or None
 
     def read_entry(self, text: str) -> Entry:
-        """Parse the kernel release and arguments from the body of a menuentry."""
         words = next((shlex.split(line) for line in text.splitlines() if LINUX.match(line.strip())), ["", ""])
         return Entry(release_in(words[1]), words[2:])
 
     def takes_another_initrd(self) -> bool:
-        """Whether the default entry has an initrd, before which a trial boot can put its own."""
         return any(map(INITRD.match, self.commands(None)))
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        """Write `known` to custom.cfg as the default entry. With `trial`, add an entry for the next boot alone."""
         text = _format_menuentry("last known to boot", "known", known)
         self._mark.clear()
         self.host.remove(f"{self.folder}/{_TRIAL_INITRD}")
@@ -122,11 +110,9 @@ class GrubFamily(Loader):
             self._mark.set()
 
     def can_unstage(self) -> bool:
-        """Whether GRUB's files are reachable, so that a trial boot's entries can be removed."""
         return self.is_installed() and self.host.exists(f"{self.folder}/grubenv")
 
     def unstage(self) -> None:
-        """Remove our trial and fallback entries from custom.cfg, with the trial's mark and initrd."""
         set_block(self.host, f"{self.folder}/custom.cfg", None)
         self._mark.clear()
         self.host.remove(f"{self.folder}/{_TRIAL_INITRD}")

@@ -40,8 +40,6 @@ def _grub_can_write_to(mount: Mount) -> bool:
 
 
 class Mark:
-    """Set and clear the GRUB variable that selects the trial entry for one boot."""
-
     def __init__(self, host: Host, environment: str, editor: str) -> None:
         self._host = host
         self._environment = environment
@@ -86,13 +84,11 @@ class Mark:
         return _CHOICE.format(load=_LOAD.format(path=path, file=file), file=file)
 
     def set(self) -> None:
-        """Set the mark, so that GRUB's next boot is the trial."""
         if not self._host.exists(path := self._path()):
             self._host.replace(path, _EMPTY)
         self._variable(path).write("1")
 
     def clear(self) -> None:
-        """Remove the trial's mark from grubenv and from the ESP."""
         if (variable := self._variable(self._environment)).read() is not None:
             variable.write(None)
         for path in self._mark_files_on_esp():

@@ -16,8 +16,6 @@ SAVED = "${saved_entry}"
 
 @dataclass
 class MenuItem:
-    """A menuentry or a submenu of grub.cfg."""
-
     title: str = ""
     id: str = ""
     entry: Entry | None = None
@@ -52,13 +50,11 @@ def walk(items: list[MenuItem], prefix: str = "") -> Iterator[tuple[str, MenuIte
 
 
 def default_choice(config: str) -> str:
-    """Return the value that grub.cfg gives to `default` in a boot without a one-time entry."""
     choices = re.findall(r'^[ \t]*set default="(?!\$\{next_entry)(.*)"', config, re.MULTILINE)
     return str(choices[-1]) if choices else "0"
 
 
 def default_item(config: str, variables: Mapping[str, str]) -> MenuItem | None:
-    """Return the menu entry that GRUB boots by default, given the text of grub.cfg and its variables."""
     choice = default_choice(config)
     if choice == SAVED:
         choice = variables.get("saved_entry") or "0"

@@ -23,10 +23,7 @@ def split_words(line: str) -> tuple[str, ...]:
 
 
 def read_variables(config: str, environment: str) -> dict[str, str]:
-    """Return the GRUB variables that a menu entry sees, from the texts of grubenv and grub.cfg.
-
-    An indented `set` stands under a condition, and gives only a default.
-    """
+    """Return the variables that a GRUB entry sees. An indented `set` is conditional, so gives only a default."""
     saved = grub_environment(environment)
     variables = dict(saved)
     for indent, name, value in re.findall(r"^([ \t]*)set (\w+)=(.*)", config, re.MULTILINE):
@@ -40,13 +37,11 @@ def expand(line: str, variables: Mapping[str, str]) -> tuple[list[str], dict[str
     given: dict[str, list[str]] = {}
 
     def value_of(reference: re.Match[str]) -> str:
-        """Return the value of a referenced variable, and record its words in `given`."""
         name = reference["braced"] or reference["bare"]
         given[name] = variables.get(name, "").split()
         return variables.get(name, "")
 
     def piece(found: re.Match[str]) -> str:
-        """Return one matched piece of a GRUB line with its variables expanded, quoted for shlex."""
         if found["quoted"]:
             return re.sub(rf"(?<!\\){_REFERENCE}", lambda one: re.sub(r'["\\]', r"\\\g<0>", value_of(one)), found[0])
         return shlex.join(value_of(found).split()) if found[0].startswith("$") else found[0]

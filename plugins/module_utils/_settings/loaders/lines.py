@@ -46,7 +46,6 @@ def unedit(line: str, before: str, after: str) -> str:
     left = Counter(split_arguments(line))
 
     def unwanted(argument: str) -> bool:
-        """Whether this occurrence of an argument is one that our edit appended."""
         # Ours were added last.
         left[argument] -= 1
         return left[argument] < ours[argument]

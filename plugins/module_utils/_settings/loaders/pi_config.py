@@ -34,7 +34,6 @@ _MODELS = {
 
 
 def model_filters(host: Host) -> list[str]:
-    """Return the config.txt model filters that this Raspberry Pi passes, such as ["pi4", "cm4"]."""
     model = (host.value(f"{DEVICE_TREE}/model") or "").removeprefix("Raspberry Pi ")
     return next((names.split() for pattern, names in _MODELS.items() if re.match(pattern, model)), [])
 
@@ -64,10 +63,7 @@ def _evaluate_filter(host: Host, name: str) -> tuple[str, bool | None]:
 def _applicable_lines(
     host: Host, folder: str, name: str, *, filters: dict[str, bool | None], depth: int
 ) -> Iterator[tuple[str, bool]]:
-    """Yield each line of a config.txt and its includes that may apply here, and whether it surely does.
-
-    A filter replaces the last filter of its own type.
-    """
+    """Yield each config.txt line, includes too, that may apply here, and whether it surely does."""
     if depth > _MOST_INCLUDES:
         raise RtError(f"{folder}/config.txt has includes more than {_MOST_INCLUDES} deep. Check them for a loop.")
     for line in map(str.strip, TRIAL_BLOCK.taken_from(host.read(f"{folder}/{name}") or "").splitlines()):
@@ -75,6 +71,7 @@ def _applicable_lines(
             if section[1] == "all":
                 filters.clear()
             else:
+                # A filter replaces the last filter of its own type.
                 filters.update([_evaluate_filter(host, section[1])])
         elif False in filters.values():
             continue

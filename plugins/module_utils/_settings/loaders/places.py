@@ -37,7 +37,6 @@ class Place:
             self.host.replace(self.path, value)
 
     def check(self) -> None:
-        """Raise RtError if the file cannot be written."""
         self.host.require_writable(self.path)
 
 
@@ -57,7 +56,6 @@ class Part(Place):
         return f"{self.path} ({self.label})"
 
     def _match(self, text: str) -> re.Match[str] | None:
-        """Return the match of the pattern that holds this part's value, or None."""
         matches = list(re.finditer(self.pattern, text, re.MULTILINE | re.IGNORECASE))
         return matches[self.index] if matches else None
 
@@ -77,7 +75,6 @@ class Part(Place):
 
 
 def grub_environment(text: str) -> dict[str, str]:
-    """Parse the text of a grubenv file into its variables."""
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in re.findall(r"^(\w+)=(.*)", text, re.MULTILINE)}
 
 
@@ -102,7 +99,6 @@ class GrubVariable(Place):
         self.host.writes += 1
 
     def check(self) -> None:
-        """Raise RtError if the editing tool is missing, or grubenv cannot be written."""
         self.host.locate(self.tool)
         super().check()
 
@@ -116,7 +112,6 @@ class Lines(Place):
         return f"{self.path} (our lines)"
 
     def read(self) -> str | None:
-        """Return the text of our block in the file, or None."""
         return OWN_BLOCK.lines_in(super().read() or "")
 
     def write(self, value: str | None) -> None:

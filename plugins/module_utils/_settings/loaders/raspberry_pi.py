@@ -35,8 +35,6 @@ _COMPARED_BYTES = 256 * 1024
 
 
 class RaspberryPi(Loader):
-    """Set kernel arguments in a Raspberry Pi's cmdline.txt, and its kernel in config.txt."""
-
     name = "raspberry-pi"
 
     @property
@@ -58,7 +56,6 @@ class RaspberryPi(Loader):
         return is_pi_firmware(self)
 
     def argument_places(self) -> list[Place]:
-        """Return the editable first line of cmdline.txt, if it has one."""
         path = self._path(self._config_txt_value("cmdline", "cmdline.txt"))
         place = Part(host=self.host, path=path, shared=True, label="first line", pattern=r"\A(?P<value>[^\r\n]+)")
         return [place] if self._folder and place.read() else []
@@ -72,7 +69,6 @@ class RaspberryPi(Loader):
         return {release: names[start] for release, start in starts.items() if start in names}
 
     def _default_image(self) -> str:
-        """Return the name of the kernel image that the firmware boots on this board."""
         filters = model_filters(self.host)
         if "pi5" in filters and self.host.exists(self._path("kernel_2712.img")):
             usual = "kernel_2712.img"
@@ -101,14 +97,10 @@ class RaspberryPi(Loader):
         return bool(self.host.read_bytes(self._path(self._initramfs_name_for(image)), 1))
 
     def kernel_places(self) -> list[Place]:
-        """Return our block in config.txt, which selects the kernel."""
         return [Lines(self.host, f"{self._folder}/config.txt")]
 
     def _kernel_lines(self, release: str) -> str:
-        """Return the config.txt lines that boot a kernel release, or "" where it has no image.
-
-        auto_initramfs follows the kernel's name by itself. An initramfs that is named would be another kernel's.
-        """
+        """Return the config.txt lines that boot a release, or "". A named initramfs does not follow by itself."""
         if not (image := self._images().get(release)):
             return ""
         is_named = self._config_txt_value("initramfs") and self.has_initrd(release)
@@ -118,7 +110,6 @@ class RaspberryPi(Loader):
         return dict.fromkeys(self.kernel_places(), f"[all]\n{lines}") if (lines := self._kernel_lines(release)) else {}
 
     def check(self) -> None:
-        """Raise RtError if the board boots from a boot.img, whose arguments we cannot change."""
         if self.host.exists(f"{self._folder}/boot.sig") or self._config_txt_value("boot_ramdisk", "0") == "1":
             raise sealed(f"this board boots from the image {self._folder}/boot.img")
 
@@ -130,10 +121,7 @@ class RaspberryPi(Loader):
         return "" if systemd.is_running(self.host) else "only systemd can be told to reboot with tryboot"
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        """Return a boot entry for a kernel and arguments: a cmdline.txt line, then lines for config.txt.
-
-        The arguments that the firmware puts before those of cmdline.txt are left out.
-        """
+        """Return a cmdline.txt line, without the firmware's own arguments, and then a kernel's lines for config.txt."""
         if (entry := self.default_entry()) is None or (self.chooses_kernel() and release not in self._images()):
             return None
         keys = list(map(argument_key, arguments))
@@ -145,7 +133,6 @@ class RaspberryPi(Loader):
         return Entry("", split_arguments(text.partition("\n")[0]))
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        """Make config.txt boot the entry text `known`. With `trial`, make the next reboot a tryboot of the change."""
         line, _end, kernel = known.partition("\n")
         config = f"{self._folder}/config.txt"
         self._cancel_tryboot()
@@ -171,11 +158,9 @@ class RaspberryPi(Loader):
         self.host.remove(f"{self._folder}/{_TRIAL}")
 
     def can_unstage(self) -> bool:
-        """Whether config.txt is reachable, so that a trial boot's lines can be removed."""
         return self.host.exists(f"{self._folder}/config.txt")
 
     def unstage(self) -> None:
-        """Cancel a pending tryboot, and take the fallback entry out of config.txt."""
         self._cancel_tryboot()
         set_block(self.host, f"{self._folder}/config.txt", None)
         self.host.remove(f"{self._folder}/{_KNOWN}")

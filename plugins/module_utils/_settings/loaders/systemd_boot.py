@@ -25,21 +25,22 @@ _TRIAL_INITRD = "/loader/quietcore-trial.img"
 
 
 def _copied_entry_text(entry: EntryFile, title: str, options: str, first: str = "") -> str:
-    """Return an entry file that boots the same files as `entry`, with another title and other options."""
     keys = ("linux", "initrd", "devicetree", "devicetree-overlay", "architecture")
     lines = [f"{key} {value}\n" for key in keys for value in entry.values(key)]
     return f"title quietcore: {title}\n{first}{''.join(lines)}options {options}\n"
 
 
 class SystemdBoot(Loader):
-    """Set kernel arguments and the default kernel in systemd-boot's entry files and loader.conf."""
-
     name = "systemd-boot"
 
     @property
     def _esp_mount_point(self) -> str:
         found = (mount for mark in SYSTEMD_BOOT_MARKS for mount in ESP_MOUNTS if self.host.exists(f"{mount}/{mark}"))
         return next(found, "")
+
+    @property
+    def _loader_conf(self) -> str:
+        return f"{self._esp_mount_point}/loader/loader.conf"
 
     def is_installed(self) -> bool:
         return bool(self._esp_mount_point)
@@ -51,29 +52,19 @@ class SystemdBoot(Loader):
         return (self.host.read_bytes(_EFI_VARIABLE.format(name)) or b"")[4:].decode("utf-16-le").rstrip("\0")
 
     def _entry_files(self) -> list[EntryFile]:
-        """Return the entry files in the order of systemd-boot's menu."""
         entries = sorted(read_entries(self.host, *ESP_MOUNTS), key=lambda one: newest_first(one.id), reverse=True)
         entries.sort(key=lambda one: newest_first(one.value("version")) if one.value("sort-key") else [], reverse=True)
 
         def rank(one: EntryFile) -> tuple[bool, bool, str, str]:
-            """Return an entry's sort key: entries with no boot attempts left go last, the rest by sort-key."""
             key = one.value("sort-key")
             return bool(re.search(r"\+0+(-\d+)?\.conf$", one.path)), not key, key, key and one.value("machine-id")
 
         return sorted(entries, key=rank)
 
     def _default_line(self) -> Place:
-        """Return the place of the `default` line in loader.conf."""
-        return Part(
-            self.host,
-            f"{self._esp_mount_point}/loader/loader.conf",
-            label="default",
-            pattern=_DEFAULT,
-            line="default {}",
-        )
+        return Part(self.host, self._loader_conf, label="default", pattern=_DEFAULT, line="default {}")
 
     def _default_file(self) -> EntryFile | None:
-        """Return the entry file that systemd-boot boots by default."""
         entries = self._entry_files()
         choices = (self._read_efi_variable("LoaderEntryDefault"), self._default_line().read() or "")
         patterns = [
@@ -103,7 +94,6 @@ class SystemdBoot(Loader):
         return Entry(entry.release, split_arguments(entry.value("options"))) if entry else None
 
     def argument_places(self) -> list[Place]:
-        """Return every place that can hold kernel arguments: each `options` line, and /etc/kernel/cmdline."""
         return [*(place for entry in self._entry_files() for place in entry.places()), template(self.host)]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
@@ -114,46 +104,34 @@ class SystemdBoot(Loader):
         return {**entry.edits(add, remove, untuned), **template_edits(entry, add, remove=remove, untuned=untuned)}
 
     def kernel_places(self) -> list[Place]:
-        """Return the `default` line of loader.conf, which selects the default kernel."""
         return [self._default_line()]
 
     def kernel_edits(self, release: str) -> Edits:
-        """Return the edit of loader.conf that makes a kernel the default. Empty where it has no entry."""
         entry = self._entry_file_of(release)
         return {self._default_line(): f"{entry.id}.conf"} if entry and entry.release == release else {}
 
     def check(self) -> None:
-        """Raise RtError if the machine boots a unified kernel image, whose arguments we cannot change."""
         entry = self._default_file()
         layout = self.host.read("/etc/kernel/install.conf") or ""
         images = [path for mount in ESP_MOUNTS for path in self.host.glob(f"{mount}/EFI/Linux/*.efi")]
         pinned = entry and self._default_line().read() == f"{entry.id}.conf"
-        if (
-            re.search(r"""^[ \t]*layout=["']?uki""", layout, re.MULTILINE)
-            or (entry and not entry.value("linux"))
-            or (images and not pinned)
-        ):
+        builds_uki = re.search(r"""^[ \t]*layout=["']?uki""", layout, re.MULTILINE)
+        if builds_uki or (entry and not entry.value("linux")) or (images and not pinned):
             raise sealed("this machine boots a unified kernel image")
 
     def rivals(self, path: str) -> list[str]:
-        """Name the EFI variable that overrides the default entry of loader.conf, if it is set."""
-        return (
-            ["the EFI variable that `bootctl set-default ''` clears"]
-            if self._read_efi_variable("LoaderEntryDefault")
-            else []
-        )
+        is_set = self._read_efi_variable("LoaderEntryDefault")
+        return ["the EFI variable that `bootctl set-default ''` clears"] if is_set else []
 
     def trial_obstacle(self) -> str:
         return next((f"{rival} decides the default entry" for rival in self.rivals("")), "")
 
     def entry_like(self, release: str, arguments: Sequence[str]) -> str | None:
-        """Return the text of an entry file that boots a kernel with exactly these arguments, or None."""
         entry = self._entry_file_of(release)
         words = (one for one in arguments if not one.startswith("initrd="))
         return _copied_entry_text(entry, "last known to boot", join_arguments(words)) if entry else None
 
     def _remove_own_entries(self, name: str) -> None:
-        """Delete our entry files quietcore-<name>*.conf, and the trial's initrd."""
         for mount in ESP_MOUNTS:
             self.host.discard_drafts(f"{mount}/loader/entries")
             for path in self.host.glob(f"{mount}/loader/entries/quietcore-{name}*.conf"):
@@ -162,28 +140,23 @@ class SystemdBoot(Loader):
                 self.host.remove(mount + _TRIAL_INITRD)
 
     def takes_another_initrd(self) -> bool:
-        """Whether the default entry has an initrd, before which a trial boot can put its own."""
         return bool((entry := self._default_file()) and entry.value("initrd"))
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        """Make the entry text `known` the default. With `trial`, add an entry that has one boot attempt.
-
-        Both match our `default` pattern. "trial" sorts first until its attempt is spent, and last from then on.
-        """
+        """Make `known` the default. A `trial` matches our pattern too, and sorts first until its attempt is spent."""
         if (entry := self._default_file()) is None:
             raise RtError("systemd-boot has no entry to try. Fix its configuration.")
         folder = os.path.dirname(entry.path)
         self._remove_own_entries("trial")
         self.host.replace(f"{folder}/quietcore-known.conf", known)
-        set_block(self.host, f"{self._esp_mount_point}/loader/loader.conf", "default quietcore-*\n")
+        set_block(self.host, self._loader_conf, "default quietcore-*\n")
         if trial:
             if trial.initrd:
                 self.host.replace(folder.removesuffix("/loader/entries") + _TRIAL_INITRD, trial.initrd)
             self.host.replace(_BLESSING_DROP_IN, _NO_BLESSING)
             options = extend(entry.value("options"), trial.arguments)
-            text = _copied_entry_text(
-                entry, "trial boot", options, first=f"initrd {_TRIAL_INITRD}\n" if trial.initrd else ""
-            )
+            first = f"initrd {_TRIAL_INITRD}\n" if trial.initrd else ""
+            text = _copied_entry_text(entry, "trial boot", options, first)
             self.host.replace(f"{folder}/quietcore-trial+1.conf", text)
 
     def spend_trial(self) -> None:
@@ -191,9 +164,8 @@ class SystemdBoot(Loader):
         self._remove_own_entries("trial+1")
 
     def unstage(self) -> None:
-        """Remove our trial and fallback entries, so that the loader's own default boots again."""
         self._remove_own_entries("trial")
-        set_block(self.host, f"{self._esp_mount_point}/loader/loader.conf", None)
+        set_block(self.host, self._loader_conf, None)
         self._remove_own_entries("known")
         self.host.remove(_BLESSING_DROP_IN)
         self.host.remove_if_empty(os.path.dirname(_BLESSING_DROP_IN))

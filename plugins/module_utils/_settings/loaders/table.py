@@ -13,8 +13,6 @@ U_BOOT_ENV = "u-boot-env"
 
 
 class LoaderRow(NamedTuple):
-    """Where a boot loader's class is, and which files suggest that the loader is installed."""
-
     module: str
     class_name: str
     # One of these paths exists wherever the loader is present.
@@ -24,7 +22,6 @@ class LoaderRow(NamedTuple):
 
 
 def _paths(folders: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the path of each name in each folder."""
     return tuple(f"{folder}/{name}" for folder in folders for name in names)
 
 

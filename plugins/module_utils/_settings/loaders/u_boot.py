@@ -17,8 +17,6 @@ def is_pi_firmware(loader: Loader) -> bool:
 
 
 class UBoot(Loader):
-    """The base class of the loaders that U-Boot reads: extlinux.conf, u-boot-menu and the environment."""
-
     special = "$"
 
     def started_running_kernel(self) -> bool:
@@ -36,7 +34,6 @@ class UBoot(Loader):
         return trial_arguments(watched=True, timed=True, for_dracut=True) if has_trial else ""
 
     def check_length(self, line: str) -> None:
-        """Raise RtError if a command line is longer than U-Boot can take."""
         if (length := len(line.encode(errors="surrogateescape"))) > (limit := self.options["max_line"]):
             raise RtError(
                 f"rt_boot_uboot_max_line={limit}: the arguments would take {length} characters, and U-Boot would "

@@ -22,10 +22,7 @@ _REFERENCE = re.compile(r"\$\{?(\w+)\}?")
 
 
 def _arguments_span(value: str) -> tuple[int, int]:
-    """Return where the kernel arguments start and end in a U-Boot variable's value.
-
-    They are the words of the last `setenv bootargs`, inside any quotes around them, or else the whole value.
-    """
+    """Return the span of a U-Boot value's arguments: the last `setenv bootargs`'s, inside any quotes, or all."""
     if not (commands := list(_SETENV.finditer(value))):
         return 0, len(value)
     start = commands[-1].start("words")
@@ -35,7 +32,6 @@ def _arguments_span(value: str) -> tuple[int, int]:
 
 
 def with_arguments(value: str, arguments: str) -> str:
-    """Return a U-Boot variable's value with its kernel arguments replaced."""
     start, end = _arguments_span(value)
     return value[:start] + arguments + value[end:]
 
@@ -46,10 +42,7 @@ def arguments_in(value: str) -> str:
 
 
 def _with_trial(value: str, arguments: str) -> str:
-    """Return a U-Boot variable's value with these trial arguments in place of an earlier trial's.
-
-    They are quoted, so that `setenv` counts them as one word.
-    """
+    """Return a U-Boot variable's value with new trial arguments, quoted so that `setenv` counts one word."""
     start = _arguments_span(value)[0]
     is_bare = start > 0 and value[start - 1] not in "\"'"
     return with_arguments(value, extend(arguments_in(value), f'"{arguments}"' if is_bare and arguments else arguments))
@@ -74,10 +67,8 @@ def deciding_arguments(environment: dict[str, str], variable: str) -> dict[str, 
     setters = [name for name, value in environment.items() if name == variable or _SETENV.search(value)]
     used = [one for name in setters for one in _REFERENCE.findall(arguments_in(environment[name]))]
     # Of a script, only the calls count, and the rest can hold anything.
-    calls = {
-        name: "; ".join(re.findall(r"\brun\s+[\w \t-]+", environment.get(name, "")))
-        for name in _reachable_scripts(environment)
-    }
+    scripts = _reachable_scripts(environment)
+    calls = {name: "; ".join(re.findall(r"\brun\s+[\w \t-]+", environment.get(name, ""))) for name in scripts}
     return {**calls, **{name: environment[name] for name in (*setters, *used) if name in environment}}
 
 
@@ -92,7 +83,6 @@ class Variable(Place):
         return f"U-Boot's {self.variable}"
 
     def read(self) -> str | None:
-        """Return the kernel arguments in the U-Boot variable, or None where the variable is unset."""
         value = read_environment(self.host).get(self.variable)
         return None if value is None else arguments_in(value)
 
@@ -104,13 +94,10 @@ class Variable(Place):
         set_variable(self.host, self.variable, whole, backup=BACKUP)
 
     def check(self) -> None:
-        """Raise RtError if fw_setenv is missing."""
         self.host.locate("fw_setenv")
 
 
 class UBootEnv(UBoot):
-    """Set kernel arguments in the U-Boot variable that the user names."""
-
     name = "u-boot-env"
     special = " $;&|#"
 
@@ -123,7 +110,6 @@ class UBootEnv(UBoot):
         return bool(self.options.get("variable"))
 
     def argument_places(self) -> list[Place]:
-        """Return the editable kernel arguments of the named U-Boot variable, if it is set."""
         return [] if self._place.read() is None else [self._place]
 
     def default_entry(self) -> Entry | None:
@@ -163,7 +149,6 @@ class UBootEnv(UBoot):
             )
 
     def _whole_value(self) -> str:
-        """Return the named U-Boot variable's full value, with any script around the arguments."""
         return read_environment(self.host).get(self._place.variable, "")
 
     def trial_obstacle(self) -> str:
@@ -180,20 +165,16 @@ class UBootEnv(UBoot):
         return Entry("", split_arguments(arguments_in(text)))
 
     def stage(self, known: str, trial: Trial | None) -> None:
-        """Make U-Boot fall back to the value `known`. With `trial`, the next boot alone gets the new arguments."""
         name = self._place.variable
         u_boot_count.hold(self.host, name, known)
         if trial:
             u_boot_count.allow_one_boot(self.host, name, _with_trial(self._whole_value(), trial.arguments))
 
     def unstage(self) -> None:
-        """End a trial boot: take its arguments out of the variable, and restore U-Boot's boot count."""
         u_boot_count.release(self.host, self._place.variable, _with_trial(self._whole_value(), ""))
 
     def withheld(self) -> str:
-        """Return "rt_allow_uboot_env" if this run lacks that consent to write the environment, and otherwise ""."""
         return "" if self.options["allow_uboot_env"] else "rt_allow_uboot_env"
 
     def reverted(self) -> None:
-        """Delete our backup of U-Boot's environment after a revert."""
         self.host.remove(BACKUP)

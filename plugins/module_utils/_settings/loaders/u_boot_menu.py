@@ -24,15 +24,12 @@ fi
 
 
 class UBootMenu(Extlinux):
-    """Set kernel arguments and the default kernel through drop-ins for Debian's u-boot-update."""
-
     name = "u-boot-menu"
 
     def is_installed(self) -> bool:
         return self.is_generated()
 
     def argument_places(self) -> list[Place]:
-        """Return the place of our drop-in for kernel arguments."""
         return [Place(self.host, _DROP_IN.format("arguments"))]
 
     def argument_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
@@ -48,7 +45,6 @@ class UBootMenu(Extlinux):
         return edit(self.default_line(), add, [*remove, *add]) + "  single"
 
     def kernel_places(self) -> list[Place]:
-        """Return the place of our drop-in that selects the default kernel."""
         return [Place(self.host, _DROP_IN.format("kernel"))]
 
     def kernel_edits(self, release: str) -> Edits:
@@ -60,7 +56,6 @@ class UBootMenu(Extlinux):
         return dict.fromkeys(self.kernel_places(), text)
 
     def check(self) -> None:
-        """Raise RtError if u-boot-menu is too old for drop-ins, or /boot/extlinux is read-only or full."""
         paths = ("/usr/sbin/u-boot-update", "/usr/share/u-boot-menu/read-config")
         scripts = [self.host.read(path) or "" for path in paths]
         if any(scripts) and not any("conf.d" in script for script in scripts):
@@ -71,11 +66,9 @@ class UBootMenu(Extlinux):
         self.host.require_room("/boot/extlinux")
 
     def generate(self) -> None:
-        """Run u-boot-update, flush extlinux.conf, and check the length of the default command line."""
         self.host.run("u-boot-update")
         self.host.flush(self.path)
         self.check_length(self.default_line())
 
     def rivals(self, path: str) -> list[str]:
-        """Return the drop-ins that u-boot-update reads after ours at `path`, and that can override it."""
         return shell.later_drop_ins(self.host, "/etc/u-boot-menu/conf.d/*.conf", path)

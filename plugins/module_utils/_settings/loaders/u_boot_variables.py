@@ -11,10 +11,7 @@ CONFIG = "/etc/fw_env.config"
 
 
 def listing(host: Host) -> str:
-    """Return the output of fw_printenv, and raise RtError on any warning.
-
-    A tool that cannot read the environment falls back on defaults, exits with 0, and would then store them.
-    """
+    """Return fw_printenv's output. A warning raises RtError: the tool exits 0 on defaults that a write would store."""
     done = host.run("fw_printenv", check=False)
     if done.returncode or done.stderr.strip() or not done.stdout:
         raise RtError(
@@ -26,12 +23,10 @@ def listing(host: Host) -> str:
 
 
 def variables_in(text: str) -> dict[str, str]:
-    """Parse the name=value lines that fw_printenv prints."""
     return dict(re.findall(r"^([^\s=]+)=(.*)", text, re.MULTILINE))
 
 
 def read_environment(host: Host) -> dict[str, str]:
-    """Return the variables of U-Boot's saved environment."""
     return variables_in(listing(host))
 
 

@@ -111,9 +111,9 @@ def _note_reboot(session: Session) -> None:
 def _takes_a_reboot(row: Row, may_disrupt: bool) -> bool:
     """Return whether a setting that differs would take effect only after a reboot."""
     if row["kind"] == "boot":
-        return sorted((row["wanted"] or "none").split()) != sorted((row["running"] or "none").split())
+        return row["activity"] in ("stopped", "outdated")
     if row["kind"] == "kernel":
-        return row["wanted"] != row["running"]
+        return row["activity"] != "running"
     return row["kind"] == "driver" and row["activity"] == "running" and not may_disrupt
 
 
@@ -121,6 +121,7 @@ def foresee_revert(session: Session, reverting: list[Row]) -> None:
     """Note whether putting these settings back would need a reboot: the host runs with our kernel or arguments."""
     if kinds := {row["kind"] for row in reverting} & {"kernel", "boot"}:
         for row in session.ask("compare", {"mode": "audit"})["rows"]:
-            has_earlier_arguments = row["kind"] == "boot" and row["state"] == PENDING and row["running"] != "none"
+            runs_ours = row["activity"] in ("running", "outdated")
+            has_earlier_arguments = row["kind"] == "boot" and row["state"] == PENDING and runs_ours
             if row["kind"] in kinds and (row["state"] == OK or has_earlier_arguments):
                 _note_reboot(session)
