@@ -16,7 +16,7 @@ enter() {
         python=$folder-base/bin/python
     fi
     "$python" -m venv "$folder"
-    "$folder/bin/pip" install --quiet --upgrade pytest-xdist "$@"
+    "$folder/bin/pip" install --quiet --upgrade pytest-xdist hypothesis "$@"
     PATH=$folder/bin:$PATH
 }
 

@@ -1,9 +1,7 @@
 """What the steps have found and done on one host."""
 
-from __future__ import annotations
-
-from functools import cache
-from typing import Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints
+# The types are read at run time, and the tests run this on Python 3.9, so `Optional` stands for `| None`.
+from typing import Any, Literal, Optional, TypedDict, cast, get_args, get_origin
 
 from ...module_utils._engine.core.rows import Row
 from ...module_utils._settings.model import DRIFT, OK, PENDING, Need
@@ -14,21 +12,19 @@ Status = Literal["unreachable", "failed", "drift", "unmeasured", "skipped", "pen
 # What a host was last asked for. Empty until a step has reached it. Check mode plans, in place of tuning or reverting.
 Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot", "capture"]
 
-_fields_of = cache(get_type_hints)
-
 
 class RtResult(TypedDict):
     """The variable rt_result. What this run has not planned or measured is None."""
 
-    isolated_cpus: list[int] | None
-    housekeeping_cpus: list[int] | None
-    reserved_cpus: list[int] | None
-    free_cpus: list[int] | None
-    boot_args: list[str] | None
-    domains: dict[str, dict[str, list[int]]] | None
+    isolated_cpus: Optional[list[int]]
+    housekeeping_cpus: Optional[list[int]]
+    reserved_cpus: Optional[list[int]]
+    free_cpus: Optional[list[int]]
+    boot_args: Optional[list[str]]
+    domains: Optional[dict[str, dict[str, list[int]]]]
     reboot_pending: bool
-    passed: bool | None
-    max_us: float | None
+    passed: Optional[bool]
+    max_us: Optional[float]
 
 
 class Verdict(TypedDict):
@@ -36,7 +32,7 @@ class Verdict(TypedDict):
 
     status: Status
     # None where it does not fail, but nothing was proved either.
-    passed: bool | None
+    passed: Optional[bool]
     # Why it did not pass.
     reason: str
     # It has no result of its own, and needs none: tags left it out, or its guests' results stand for it.
@@ -56,7 +52,7 @@ class Unmeasured(TypedDict):
 class HostFacts(TypedDict):
     """What the steps have learnt about the host itself."""
 
-    machine_kind: MachineKind | None
+    machine_kind: Optional[MachineKind]
     # Without libvirt there are no guests to ask about.
     has_libvirt: bool
     # The run is on the host itself, which it therefore never reboots.
@@ -100,11 +96,11 @@ class HostEvidence(TypedDict):
     held: bool
     # The evidence came from a file: an output in rt_verify_from, or for an audit a capture.
     imported: bool
-    unmeasured: Unmeasured | None
+    unmeasured: Optional[Unmeasured]
     # What the measurement did not show.
     assumed: list[str]
-    max_us: float | None
-    limit_us: float | None
+    max_us: Optional[float]
+    limit_us: Optional[float]
 
 
 class HostText(TypedDict):
@@ -142,7 +138,7 @@ class Outcome(TypedDict):
     error: str
     unreachable: bool
     # Given by the summary of a playbook.
-    verdict: Verdict | None
+    verdict: Optional[Verdict]
 
 
 def _empty(kind: Any) -> Any:
@@ -150,7 +146,7 @@ def _empty(kind: Any) -> Any:
     if type(None) in get_args(kind):
         return None
     if hasattr(kind, "__required_keys__"):
-        return {key: _empty(field) for key, field in _fields_of(kind).items()}
+        return {key: _empty(field) for key, field in kind.__annotations__.items()}
     return "" if get_origin(kind) is Literal else kind()
 
 

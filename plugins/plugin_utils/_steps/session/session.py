@@ -65,11 +65,17 @@ class Step:
     afterwards: Callable[[Session], None] | None = None
 
 
-@dataclass(kw_only=True)
-class Session(HostTask):
-    """One step on one host: its checked variables, the run's state, and its requests to the host's engine."""
+@dataclass
+class _WithStep:
+    """Puts `step` before the fields that have defaults."""
 
     step: Step
+
+
+@dataclass
+class Session(HostTask, _WithStep):
+    """One step on one host: its checked variables, the run's state, and its requests to the host's engine."""
+
     # What the task returns.
     result: dict[str, Any] = field(default_factory=dict)
 
