@@ -1,5 +1,3 @@
-"""Lines of ours in a file that belongs to someone else."""
-
 from __future__ import annotations
 
 import os
@@ -17,7 +15,6 @@ class AddedLines(Kind):
     """Add the value as a marked block at the end of the target file, and leave the rest of the file as it is."""
 
     def _text(self) -> str | None:
-        """Return the target file's text, or None if the file is absent."""
         return self.host.read(self.setting.target)
 
     def compare(self) -> Finding:
@@ -32,11 +29,9 @@ class AddedLines(Kind):
         self.host.require_writable(self.setting.target)
 
     def files(self) -> list[str]:
-        """Return the path of the file that gets our lines."""
         return [self.setting.target]
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """Rebuild the lost record of a file that already has our block."""
         found = OWN_BLOCK.lines_in(self._text() or "")
         return {} if found is None else {_KEY: ({"existed": True, "folders": []}, found)}
 

@@ -17,7 +17,6 @@ class Block(NamedTuple):
     end: str
 
     def taken_from(self, text: str) -> str:
-        """Return a file's text without our block."""
 
         def gap(block: re.Match[str]) -> str:
             """Return the newline, if any, that keeps the lines before and after a removed block apart."""
@@ -28,7 +27,6 @@ class Block(NamedTuple):
         return re.sub(rf"(?:\A|\n){re.escape(self.begin)}\n.*?{re.escape(self.end)}(\n|\Z)", gap, text, flags=re.DOTALL)
 
     def lines_in(self, text: str) -> str | None:
-        """Return the lines inside our block in a file's text, or None if the text has no block."""
         block = re.search(rf"(?:\A|\n){re.escape(self.begin)}\n(.*?){re.escape(self.end)}(\n|\Z)", text, re.DOTALL)
         return block[1] if block else None
 

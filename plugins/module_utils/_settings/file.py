@@ -38,11 +38,9 @@ class FileOwner(Kind):
 
     @property
     def path(self) -> str:
-        """Return the path of the file that the setting writes."""
         return self.setting.target
 
     def _is_our_work(self, text: str | None) -> bool:
-        """Return whether a file's text shows that we wrote it."""
         return is_ours(text)
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
@@ -54,7 +52,6 @@ class FileOwner(Kind):
         return {self.path: ({"text": None, "folders": [folder] if made_for_it else []}, digest(text))}
 
     def check(self) -> None:
-        """Refuse a file that cannot be written."""
         self.host.require_writable(self.path, 512)
 
     def put(self, content: str | bytes, mode: int = 0o644) -> None:
@@ -64,7 +61,6 @@ class FileOwner(Kind):
         self.host.replace(self.path, content, mode)
 
     def put_if_different(self, text: str) -> None:
-        """Write the file, unless it already holds this text."""
         if self.host.read(self.path) != text:
             self.put(text)
 
@@ -99,10 +95,7 @@ class FileOwner(Kind):
 
 
 class File(FileOwner):
-    """Write a file with our content.
-
-    Options: `mode`; `restart`, a unit to restart if it is running; `groups`, without which it does nothing.
-    """
+    """Write a file. Options: `mode`; a unit to `restart` if it runs; `groups`, without which the file does nothing."""
 
     def compare(self) -> Finding:
         actual = self.host.read(self.path)
@@ -146,7 +139,6 @@ class Program(File):
     """Install the engine's own archive on the host. The value is only the archive's digest."""
 
     def _is_our_work(self, text: str | None) -> bool:
-        """Return whether a file's content is an archive of our engine."""
         return text is not None and "quietcore/_engine/program.py" in text
 
     def _permission_fault(self) -> str:
@@ -155,7 +147,6 @@ class Program(File):
         return f"another user can change {path}, and so what root runs at boot" if path else ""
 
     def compare(self) -> Finding:
-        """Compare the installed engine's digest with the wanted digest, and check who may change the engine."""
         actual = digest(self.host.read_bytes(self.path)) or "absent"
         danger = self._permission_fault()
         state: State = OK if actual == self.setting.value and not danger else DRIFT
@@ -168,5 +159,4 @@ class Program(File):
         super().check()
 
     def apply(self) -> None:
-        """Write the engine's archive to the host."""
         self.put(self.context.program)

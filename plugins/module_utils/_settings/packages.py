@@ -1,5 +1,3 @@
-"""Debian or RPM packages."""
-
 from __future__ import annotations
 
 from .._machine.packages import Apt, Dnf
@@ -15,7 +13,6 @@ class Packages(Kind):
 
     @property
     def _manager(self) -> Apt | Dnf:
-        """Return the host's package manager."""
         return (Dnf if self.setting.options.get("by_dnf") else Apt)(self.host)
 
     def compare(self) -> Finding:

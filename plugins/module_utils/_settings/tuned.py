@@ -31,7 +31,6 @@ class Tuned(Kind):
         return bool(isolates) or any(self._isolates(other, seen) for other in included)
 
     def compare(self) -> Finding:
-        """Report whether TuneD is running or enabled with a profile that isolates CPUs."""
         profiles = self._active_profiles()
         if any(self._isolates(profile, set()) for profile in profiles):
             unit = systemd.unit_states(self.host, [_UNIT]).get(_UNIT)
@@ -62,7 +61,6 @@ class Tuned(Kind):
         return True
 
     def check_revert(self) -> None:
-        """Refuse to revert while TuneD is installed and tuned-adm is missing."""
         if systemd.unit_files(self.host, _UNIT):
             self.host.locate("tuned-adm")
 

@@ -1,5 +1,3 @@
-"""A systemd unit's state."""
-
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -34,7 +32,6 @@ class Unit(Kind):
         return systemd.unit_states(self.host, [name]).get(name)
 
     def _wanted_file_state(self) -> str:
-        """Return whether the unit should be "enabled", "disabled" or "masked"."""
         if self.setting.value != "off":
             return "enabled"
         # A unit that the administrator wrote stands where its mask would have to go.
@@ -42,7 +39,6 @@ class Unit(Kind):
         return "disabled" if self.host.exists(path) and self.host.resolve(path) != "/dev/null" else "masked"
 
     def _wanted_active(self, state: UnitState) -> bool:
-        """Return whether the unit should be running."""
         # A target runs nothing, and stopping one could stop what is bound to it.
         indifferent = self.setting.value == "enabled" or self.setting.target.endswith(".target")
         return state.active if indifferent else self.setting.value == "on"
@@ -84,7 +80,6 @@ class Unit(Kind):
         return {"state": (["disabled", False], "enabled")} if ours else {}
 
     def check_revert(self) -> None:
-        """Refuse to revert while systemd is not running, or systemctl is missing."""
         if not systemd.is_running(self.host):
             raise out_of_reach(f"systemd is not running to say how {self.setting.target} stands", "Boot the host")
         self.host.locate("systemctl")
@@ -105,7 +100,6 @@ class Unit(Kind):
         return Finding(OK)
 
     def _change_state(self, state: UnitState, wanted: UnitState) -> None:
-        """Run the systemctl commands that take the unit from its present state to the wanted state."""
         # Most units wait for the boot-time run, so that run cannot wait for them.
         without_waiting = ["--no-block"] if self.context.mode == "boot" else []
         verbs = []

@@ -35,10 +35,7 @@ def summarise(items: Iterable[str], limit: int = 6) -> str:
 
 
 class Values(Kind):
-    """Read, write and revert a set of keys, each with a value.
-
-    Option: with `disruptive`, a change waits for consent or for the next boot.
-    """
+    """Read, write and revert keys, each with a value. With `disruptive`, a change waits for consent or a boot."""
 
     at_boot = True
     kernel_wide = True
@@ -194,11 +191,7 @@ class Values(Kind):
         return Finding(KEPT, note="; ".join(notes), needs="reboot" if stuck else "") if notes else Finding(OK)
 
     def _restore(self, keys: list[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """Put back the original values of these keys.
-
-        Returns two tables of values that stay: those that someone else has set, and those that the kernel will not
-        change.
-        """
+        """Put back these keys' originals. Return the values that stay: set by someone else, and kept by the kernel."""
         theirs = {}
         stuck = {}
         for key in keys:

@@ -78,7 +78,6 @@ class Domain(Kind):
 
     @cached_property
     def _slots(self) -> DomainSlots:
-        """Return the helper that compares this domain's XML with a tuning."""
         return DomainSlots(self.record, self._functions)
 
     @property
@@ -189,7 +188,6 @@ class Domain(Kind):
         set_autostart(self.host, hypervisor, self.name, enabled)
 
     def _edit(self, changes: SlotChanges) -> None:
-        """Write changes into the domain's stored XML, and record the originals."""
         if not changes:
             return
         hypervisor = require(self.context)
@@ -225,7 +223,6 @@ class Domain(Kind):
         self.record.remember(changes)
 
     def check_revert(self) -> None:
-        """Refuse to revert while libvirt is missing, or the domain is at another URI."""
         uri = self.options.get("uri", self.context.uri)
         if uri != self.context.uri:
             raise out_of_reach(f"{self.setting.target} is at {uri}", "Set rt_domain_uri to that")

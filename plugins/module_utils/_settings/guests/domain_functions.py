@@ -1,5 +1,3 @@
-"""The SR-IOV virtual functions (VFs) that a plan gives to a guest."""
-
 from __future__ import annotations
 
 from typing import Any

@@ -22,11 +22,7 @@ def is_missing(kind: Kind) -> bool:
 
 
 def load(kind: Kind) -> None:
-    """Load the haltpoll module, and note that in the setting's record.
-
-    The module refuses to load without the hypervisor's hint that vCPUs have CPUs of their own. That refusal lasts for
-    this boot.
-    """
+    """Load the haltpoll module, and record that. Without the hint of dedicated CPUs it refuses, for this boot."""
     is_first = MODULE not in kind.record.keys
     kind.record.remember({MODULE: ("", "loaded")})
     kind.host.run("modprobe", MODULE, check=False)

@@ -30,14 +30,10 @@ class HostClock(Kind):
 
     @property
     def _path(self) -> str:
-        """Return the path of chrony's file that gets our line."""
         return str(self.setting.options["file"])
 
     def _chrony_follows_host(self) -> bool:
-        """Return whether chrony follows the hypervisor's clock.
-
-        Waits for a chrony that has just started, so that the offset is not one that chrony is about to remove.
-        """
+        """Return whether chrony follows the host's clock. Waits for a new chrony, which has an offset yet to remove."""
         for _second in range(_PATIENCE_SECONDS):
             tracking = self.host.run("chronyc", "-c", "tracking", check=False)
             if tracking.returncode:
@@ -101,12 +97,10 @@ class HostClock(Kind):
         return False
 
     def _require_read(self) -> None:
-        """Raise an error if chrony would not read the file that gets our line."""
         if unread := self._why_unread():
             raise RtError(f"rt_guest_clock='host': {unread}.")
 
     def files(self) -> list[str]:
-        """Return the path of chrony's file that we edit."""
         return [self._path]
 
     def apply(self) -> None:

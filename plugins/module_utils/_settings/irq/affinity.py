@@ -1,5 +1,3 @@
-"""The affinity of device interrupts."""
-
 from __future__ import annotations
 
 import errno
@@ -43,23 +41,17 @@ class Irq(PerInterrupt):
         super().apply()
 
     def _file(self, key: str, name: str = "smp_affinity_list") -> str:
-        """Return the path of one of an interrupt's files in /proc/irq."""
         return f"/proc/irq/{self.numbers()[key]}/{name}"
 
     def read(self, key: str) -> str | None:
-        """Return the CPU list on which an interrupt may fire, or None if there is no such interrupt."""
         number = self.numbers().get(key)
         return number and self.host.value(f"/proc/irq/{number}/smp_affinity_list")
 
     def write(self, key: str, value: str) -> None:
-        """Set the CPU list on which an interrupt may fire."""
         self.host.set_value(self._file(key), value)
 
     def _write_and_verify(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
-        """Set an interrupt's CPUs, and return why that failed, or None.
-
-        The kernel takes a mask whole, or fails the write. So a boot, which has thousands to set, reads none back.
-        """
+        """Set an interrupt's CPUs; return any failure. Masks are taken whole, so a boot's thousands go unread."""
         if self.context.mode != "boot":
             return super()._write_and_verify(key, value, read_back)
         try:
@@ -89,7 +81,6 @@ class Irq(PerInterrupt):
         return None if reason == _NO_VECTOR and not self._has_tried and self.context.mode != "audit" else reason
 
     def describe(self, values: dict[str, str]) -> str:
-        """List interrupts with their CPUs, for a report."""
         return summarise(self._label(key, cpus) for key, cpus in values.items())
 
     def _label(self, key: str, cpus: str) -> str:
@@ -134,10 +125,7 @@ class Irq(PerInterrupt):
         return Finding(BLOCKED if refused else OK, wanted, running, note="; ".join(notes), conflict=conflict)
 
     def _is_short_of_vectors(self, count: int) -> bool:
-        """Return whether `count` interrupts need more x86 vectors than the wanted CPUs have.
-
-        Runs that systemd starts report to nobody, so they get False without a look.
-        """
+        """Return whether `count` interrupts exceed the wanted CPUs' x86 vectors. systemd's unread runs get False."""
         is_over = count > VECTORS_PER_CPU * len(kernel_cpus(self.setting.value))
         return is_over and self.context.mode not in ("boot", "event") and is_x86(self.host)
 

@@ -1,5 +1,3 @@
-"""Choosing interrupts by device, queue and name."""
-
 from __future__ import annotations
 
 from collections import Counter
@@ -24,16 +22,12 @@ def _ways_to_name(key: str) -> set[str]:
 
 
 class PerInterrupt(Values):
-    """The base of settings with a value for each interrupt.
-
-    Keys are handlers' names, since numbers change when a driver reloads or the machine reboots.
-    """
+    """The base of per-interrupt settings. Keys are handlers' names: numbers change at a driver reload or reboot."""
 
     on_event = True
     self_contained = True
 
     def interrupts(self) -> dict[str, Interrupt]:
-        """Return the rows of /proc/interrupts, by interrupt number."""
         return self.context.once("interrupts", lambda: read_interrupts(self.host))
 
     def numbers(self) -> dict[str, str]:
@@ -52,7 +46,6 @@ class PerInterrupt(Values):
         return numbers
 
     def wanted(self) -> dict[str, str]:
-        """Return the setting's value for each of its interrupts, by key."""
         return dict.fromkeys(self.chosen(), self.setting.value)
 
     def _index(self, device: str) -> Index:
@@ -104,11 +97,7 @@ class PerInterrupt(Values):
         return {key: selector for selector in selectors for key in self.select(selector)}
 
     def chosen(self) -> list[str]:
-        """Return the keys of the interrupts that this setting is for.
-
-        With the option `only`, these are its interrupts that no later pin takes. Otherwise they are all interrupts but
-        those that the selectors in `but` name.
-        """
+        """Return this setting's interrupts' keys: those in `only` that no later pin takes, or else all not in `but`."""
 
         def choose() -> list[str]:
             """Work out the keys of this setting's interrupts, from its option `only` or `but`."""

@@ -1,5 +1,3 @@
-"""The kernel threads that handle interrupts."""
-
 from __future__ import annotations
 
 import re
@@ -22,10 +20,7 @@ class IrqThread(PerInterrupt):
         return threads
 
     def _threads(self, key: str) -> list[int]:
-        """Return the ids of an interrupt's threads.
-
-        A shared interrupt has a thread for each handler, and stays masked until all of them have run.
-        """
+        """Return the ids of an interrupt's threads, one for each handler. It stays masked until all have run."""
         return self.context.once("irq threads", self._find_threads).get(self.numbers().get(key, ""), [])
 
     def read(self, key: str) -> str | None:
@@ -54,7 +49,6 @@ class IrqThread(PerInterrupt):
         return finding if handled else Finding(OK, finding.wanted, "absent")
 
     def write(self, key: str, value: str) -> None:
-        """Set the policy and priority of all of an interrupt's threads, from a value such as "fifo 50"."""
         policy, priority = value.split()
         for thread in self._threads(key):
             self.host.set_scheduler(thread, policy, int(priority))

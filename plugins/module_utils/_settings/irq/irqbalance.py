@@ -26,7 +26,6 @@ class Irqbalance(Kind):
     at_boot = True
 
     def _unit_text(self) -> str:
-        """Return the text of irqbalance's systemd unit, with its drop-ins."""
         paths = systemd.unit_files(self.host, UNIT)[:1] + self.host.glob(f"/etc/systemd/system/{UNIT}.d/*.conf")
         return "\n".join(self.host.read(path) or "" for path in paths)
 
@@ -36,7 +35,6 @@ class Irqbalance(Kind):
         return str(files[-1]) if files else None
 
     def _arguments_variable(self) -> str | None:
-        """Return the name of the variable from which irqbalance's unit takes its arguments, or None."""
         found = re.search(r"^ExecStart=.*\$\{?(\w+)", self._unit_text(), re.MULTILINE)
         return found[1] if found else None
 
@@ -80,7 +78,6 @@ class Irqbalance(Kind):
         return Finding(OK, wanted, stored=stored)
 
     def check(self) -> None:
-        """Refuse an environment file of irqbalance's that cannot be written."""
         self.host.require_writable(str(self._environment_file()))
 
     def apply(self) -> None:
@@ -91,18 +88,15 @@ class Irqbalance(Kind):
         self.record.forget(["restart"])
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """Rebuild the lost record of an irqbalance file that already has our block."""
         path = self._environment_file()
         text = (path and self.host.read(path)) or ""
         rest = OWN_BLOCK.taken_from(text)
         return {path: (bool(rest), "block")} if path and rest != text else {}
 
     def files(self) -> list[str]:
-        """Return the paths of irqbalance's files that we have edited."""
         return [key for key in self.record.keys if key != "restart"]
 
     def check_revert(self) -> None:
-        """Refuse to revert while irqbalance is installed and a file that it had is missing."""
         # Purging the package takes the file away for good.
         if not systemd.unit_files(self.host, UNIT):
             return
@@ -132,7 +126,6 @@ class IrqbalanceExemptions(PerInterrupt):
     """Write the pinned interrupts' present numbers to a file, for irqbalance's policy script or its arguments."""
 
     def _pinned_numbers(self) -> str:
-        """Return the present numbers of the pinned interrupts, one to a line."""
         return "".join(
             f"{self.numbers()[key]}\n" for selector in self.setting.options["pins"] for key in self.select(selector)
         )
@@ -143,7 +136,6 @@ class IrqbalanceExemptions(PerInterrupt):
         return Finding(OK if listed == wanted else DRIFT, " ".join(wanted.split()), " ".join(listed.split()))
 
     def apply(self) -> None:
-        """Write the pinned interrupts' numbers to their file, and restart irqbalance if it runs."""
         self.host.replace(PINNED, self._pinned_numbers())
         if self.context.mode != "boot" and (unit := systemd.unit_states(self.host, [UNIT]).get(UNIT)) and unit.active:
             self.host.run("systemctl", "try-restart", "--", UNIT)

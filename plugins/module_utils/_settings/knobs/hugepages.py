@@ -1,5 +1,3 @@
-"""Huge pages."""
-
 from __future__ import annotations
 
 from ..model import BLOCKED, PENDING, Finding

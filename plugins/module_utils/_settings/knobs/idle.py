@@ -19,10 +19,7 @@ _USUAL_LATENCY_US = 3
 
 
 class IdleLatency(Sysfs):
-    """Limit the wake-up latency that CPUs' idle states may cost.
-
-    The value is what the knob takes, or FIRST_STATE for the least limit that lets each CPU sleep rather than poll.
-    """
+    """Limit idle CPUs' wake-up latency to the value. FIRST_STATE is the least limit that lets a CPU sleep, not poll."""
 
     on_event = True
 

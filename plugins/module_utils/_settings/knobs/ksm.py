@@ -1,5 +1,3 @@
-"""Kernel samepage merging."""
-
 from __future__ import annotations
 
 import os
@@ -32,7 +30,6 @@ class Ksm(Values):
         return actual == wanted or (wanted == _UNMERGE and actual == "0" and not self._counter("pages_shared"))
 
     def describe(self, values: dict[str, str]) -> str:
-        """Return "off" or "merging or merged", for a report."""
         is_off = all(self.matches(key, value, _UNMERGE) for key, value in values.items())
         return "off" if is_off else "merging or merged"
 
@@ -41,7 +38,6 @@ class Ksm(Values):
         return True
 
     def _counter(self, name: str) -> int:
-        """Return one of KSM's counters, such as pages_shared."""
         return int(self.host.value(f"{_KSM}/{name}") or 0)
 
     def check(self) -> None:

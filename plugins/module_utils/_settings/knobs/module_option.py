@@ -12,7 +12,6 @@ class ModuleOption(Sysfs):
     at_boot = False
 
     def compare(self) -> Finding:
-        """Compare the loaded module's parameter with the wanted value. A difference waits for a reboot."""
         finding = super().compare()
         if finding.state == DRIFT:
             finding.state = PENDING

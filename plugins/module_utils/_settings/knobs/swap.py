@@ -24,7 +24,6 @@ class Fstab(Kind):
     """Comment out the swap lines of /etc/fstab, with a mark whose removal gives back the same bytes."""
 
     def compare(self) -> Finding:
-        """Report whether fstab still has swap lines, with a diff that comments them out."""
         text = self.host.read(self.setting.target) or ""
         lines = len(_SWAP_LINE.findall(text))
         if not lines:
@@ -38,19 +37,16 @@ class Fstab(Kind):
         self.host.require_writable(self.setting.target)
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """Rebuild the lost record of an fstab that has our mark on its swap lines."""
         return _COMMENTED if _MARK in (self.host.read(self.setting.target) or "") else {}
 
     def files(self) -> list[str]:
         return [self.setting.target]
 
     def check_revert(self) -> None:
-        """Refuse to revert while fstab is missing."""
         if not self.host.exists(self.setting.target):
             raise out_of_reach(f"{self.setting.target} is missing", "Restore it, or create it empty")
 
     def apply(self) -> None:
-        """Comment out fstab's swap lines."""
         self.record.remember(_COMMENTED)
         self.host.replace(self.setting.target, _SWAP_LINE.sub(_MARK, self.host.read(self.setting.target) or ""))
         self.context.units_changed = True
@@ -96,7 +92,6 @@ class Swap(Kind):
             )
 
     def apply(self) -> None:
-        """Record each active swap device's priority, and switch the device off."""
         active = self._active_devices()
         self.record.remember({device: (priority, "off") for device, (_used, priority) in active.items()})
         for device in active:
@@ -107,7 +102,6 @@ class Swap(Kind):
         return True
 
     def revert(self) -> Finding:
-        """Switch the recorded swap devices on again, with their original priorities."""
         failed = []
         off = set(self.record.keys) - set(self._active_devices()) - {_FAILED_IN}
         for device in sorted(off, key=self.record.original, reverse=True):

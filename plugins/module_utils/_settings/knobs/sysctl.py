@@ -22,7 +22,6 @@ class StoredSysctls(NamedTuple):
 
 
 def stored_sysctls(host: Host) -> StoredSysctls:
-    """Read the lines of the host's sysctl.d files, grouped by the sysctl that each sets."""
     stored = StoredSysctls({}, [])
     for line in sysctl_lines(host):
         stored.by_path.setdefault(line["what"], []).append(line)

@@ -1,5 +1,3 @@
-"""Knobs under /sys and /proc."""
-
 from __future__ import annotations
 
 import errno
@@ -26,7 +24,6 @@ class Sysfs(Values):
     """
 
     def wanted(self) -> dict[str, str]:
-        """Return the wanted value for each file that the target names, by the file's path."""
         target = self.setting.target
         options = self.setting.options
         if "cpus" in options:

@@ -82,7 +82,6 @@ class ByEthtool(OnLink, Values):
         return super().compare()
 
     def check_revert(self) -> None:
-        """Refuse to revert while the interface exists and ethtool is missing."""
         if self.interface:
             self.host.locate("ethtool")
 
@@ -96,10 +95,7 @@ class ByEthtool(OnLink, Values):
 
 
 class Ethtool(ByEthtool):
-    """Set one of a NIC's channel counts, coalescing values or offloads, or its energy saving.
-
-    Options: the `group`, and the `key` in that group.
-    """
+    """Set a NIC's channel count, coalescing value, offload or energy saving. Options: `group`, and its `key`."""
 
     lack = "this interface's driver does not offer it. Check the name against what ethtool lists"
 
@@ -126,10 +122,7 @@ class Ethtool(ByEthtool):
 
 
 class ReceiveFilter(ByEthtool):
-    """Add NIC filters that steer IPv4 packets for some ports to one receive queue.
-
-    The value is the queue. Option: the `ports`, such as "udp 319".
-    """
+    """Add NIC filters that steer IPv4 packets for the `ports`, such as "udp 319", to the value's receive queue."""
 
     def wanted(self) -> dict[str, str]:
         return dict.fromkeys(self.setting.options["ports"], self.setting.value)
@@ -193,12 +186,10 @@ class ReceiveSpread(ByEthtool):
         return [share == "0" for share in actual.split()] == [share == "0" for share in wanted.split()]
 
     def describe(self, values: dict[str, str]) -> str:
-        """Name the queues that an RSS table uses."""
         used = (queue for shares in values.values() for queue, share in enumerate(shares.split()) if share != "0")
         return f"queue {format_cpus(used)}"
 
     def write(self, key: str, value: str) -> None:
-        """Set the RSS table from each queue's share of it."""
         shares = list(map(int, value.split()))
         # Only its own default table lets a driver change the number of channels later.
         is_even = min(shares) > 0 and max(shares) - min(shares) <= 1

@@ -46,7 +46,6 @@ class OnPort(Kind):
 
     @property
     def port(self) -> Port:
-        """Return the setting's SR-IOV port. An absent port has no interface and no VFs."""
         absent = Port(address="", interface="", names=[], mac="", most_functions=0, functions=[], offset=0, stride=0)
         return find_port(ports_of(self.context), self.setting.options["pf"]) or absent
 
@@ -144,7 +143,6 @@ class FunctionCount(OnPort):
             self.host.run("networkctl", "reload", check=False)
 
     def apply(self) -> None:
-        """Bring the port's link up, and create its VFs if it has none."""
         # Some drivers make no VFs on a link that is down.
         if not is_up(self.host, self.port["interface"]):
             self.host.run("ip", "link", "set", "dev", self.port["interface"], "up")

@@ -1,5 +1,3 @@
-"""What the settings of one interface share."""
-
 from __future__ import annotations
 
 from ..._machine.devices.network import find_interface
@@ -7,10 +5,7 @@ from ..model import PENDING, Finding, Kind
 
 
 class OnLink(Kind):
-    """The base of settings of one network interface.
-
-    The option `link` names the interface as port_names.py says. It is looked up at each run, since names can change.
-    """
+    """The base of settings of the interface that `link` names (port_names.py). Names change, so each run looks."""
 
     at_boot = True
     on_event = True

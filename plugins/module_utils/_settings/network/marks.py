@@ -21,8 +21,6 @@ _MANGLE = -150
 
 
 class Rule(NamedTuple):
-    """One nftables rule, with its table and its chain's hook."""
-
     table: str
     hook: str
     text: str
@@ -31,10 +29,7 @@ class Rule(NamedTuple):
 
 
 class Marks(Kind):
-    """Load the nftables rules that give packets their priority.
-
-    The value lists rules, each with a `link`, a `priority`, and an nft `match` or a `service`.
-    """
+    """Load nftables rules that set packets' priority. Each has `link`, `priority`, and nft `match` or `service`."""
 
     at_boot = True
     on_event = True
@@ -85,7 +80,6 @@ class Marks(Kind):
         return {table: sorted(rule.tag for rule in rules if rule.table == table) for table in tables}
 
     def compare(self) -> Finding:
-        """Compare the loaded nftables rules with the wanted rules, by their tags."""
         rules = self._rules()
         live = self._live_tags()
         wanted = f"{len(rules)} rule(s) in the table quietcore"
@@ -94,7 +88,6 @@ class Marks(Kind):
         return Finding(DRIFT, wanted, f"{sum(map(len, live.values()))} other rule(s)" if live else "no table")
 
     def apply(self) -> None:
-        """Record that the nftables tables are ours, and load them."""
         self.record.remember({TABLE: (None, "ours")})
         self.load()
 
@@ -108,7 +101,6 @@ class Marks(Kind):
             self.host.run("nft", "\n".join([*wipes, *(f"add table {table}" for table in tables), *commands]))
 
     def load(self) -> None:
-        """Replace our nftables tables by tables with the wanted rules."""
         rules = self._rules()
         tables = list(self._wanted_tags(rules))
         chains = [
@@ -120,10 +112,8 @@ class Marks(Kind):
         self._replace_tables(tables, chains + additions)
 
     def check_revert(self) -> None:
-        """Refuse to revert while nft is missing."""
         self.host.locate("nft")
 
     def revert(self) -> Finding:
-        """Delete our nftables tables."""
         self._replace_tables([], [])
         return Finding(OK)

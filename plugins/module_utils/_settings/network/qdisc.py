@@ -1,5 +1,3 @@
-"""An interface's tree of queueing disciplines."""
-
 from __future__ import annotations
 
 import re
@@ -43,7 +41,6 @@ class Qdisc(OnLink):
         return next((" ".join(entry.split()[:2]) for entry in self.tree() if entry.split()[2] == "root"), "")
 
     def _is_ours(self) -> bool:
-        """Return whether the interface's root qdisc has our handle."""
         return self._root().endswith(f" {_ROOT}")
 
     def compare(self) -> Finding:
@@ -82,7 +79,6 @@ class Qdisc(OnLink):
             self.record.remember({"tree": (None, {"from": self.setting.value, "as": self.tree()})})
 
     def check_revert(self) -> None:
-        """Refuse to revert while the interface exists and tc is missing."""
         if self.interface:
             self.host.locate("tc")
 

@@ -12,13 +12,9 @@ from .link import OnLink
 
 
 class Steering(OnLink, Values):
-    """Set the CPUs that an interface's queues steer packets to.
-
-    Options: the `file` in each queue's folder; and either the `cpus` to use, or those to `avoid` and no more.
-    """
+    """Set the CPUs in each queue's packet steering `file`: either the option `cpus`, or only drop those to `avoid`."""
 
     def wanted(self) -> dict[str, str]:
-        """Return the wanted CPU list for each queue's steering file."""
         options = self.setting.options
         folder = f"{NET}/{self.interface}/queues/"
         keys = [path.removeprefix(folder) for path in self.host.glob(f"{folder}*/{options['file']}")]
@@ -30,7 +26,6 @@ class Steering(OnLink, Values):
         return {key: f"{NET}/{self.interface}/queues/{key}" for key in self.wanted()}
 
     def read(self, key: str) -> str | None:
-        """Return the CPU list in a queue's steering file, or None if the queue has no such file."""
         try:
             mask = self.host.value(f"{NET}/{self.interface}/queues/{key}")
         except OSError as error:
@@ -41,7 +36,6 @@ class Steering(OnLink, Values):
         return None if mask is None else format_cpus(from_mask(mask)) or "none"
 
     def write(self, key: str, value: str) -> None:
-        """Write a CPU list to a queue's steering file, as a mask."""
         self.host.set_value(f"{NET}/{self.interface}/queues/{key}", to_mask(kernel_cpus(value)))
 
     def compare(self) -> Finding:

@@ -8,22 +8,17 @@ from ..model import BLOCKED, OK, Finding, Kind
 
 
 class PollThreads(Kind):
-    """Check that Open vSwitch polls only on the reserved CPUs, which the value lists. Writes nothing.
-
-    Only an audit looks, since `tune` runs before the switch is set up.
-    """
+    """Check that Open vSwitch polls only on the value's CPUs. Audit only: `tune` runs before the switch is set up."""
 
     kernel_wide = True
 
     def _polling_cpus(self) -> set[int]:
-        """Return the CPUs on which Open vSwitch's poll threads may run."""
         process = self.host.value("/run/openvswitch/ovs-vswitchd.pid") or ""
         folders = self.host.glob(f"/proc/{process}/task/*") if process.isdigit() else []
         polling = (one for one in folders if (thread := read_thread(self.host, one)) and thread.name.startswith("pmd"))
         return {cpu for folder in polling for cpu in allowed_cpus(self.host, folder)}
 
     def compare(self) -> Finding:
-        """Report, in an audit, whether Open vSwitch's poll threads run on the reserved CPUs."""
         wanted = f"CPU {self.setting.value}"
         reserved = kernel_cpus(self.setting.value)
         if self.context.mode != "audit" or not (cpus := self._polling_cpus()):

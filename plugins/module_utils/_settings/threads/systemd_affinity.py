@@ -1,5 +1,3 @@
-"""The CPUs on which systemd starts services."""
-
 from __future__ import annotations
 
 from ..._machine import systemd
@@ -60,18 +58,12 @@ class SystemdAffinity(Kind):
         self.context.units_changed = True
 
     def _is_confined(self) -> bool:
-        """Return whether systemd itself still runs only on the setting's CPUs.
-
-        Where its CPUs cannot be read and boot arguments isolate, their finding says whether a reboot is due.
-        """
+        """Return whether systemd runs only on the setting's CPUs. If unreadable, isolating boot arguments report it."""
         cpus = allowed_cpus(self.host, "/proc/1")
         return cpus <= kernel_cpus(self.setting.value) if cpus else self.setting.options["isolation"] != "boot"
 
     def revert(self) -> Finding:
-        """Remove this boot's drop-in, and ask for a reboot while services stay confined.
-
-        systemd does not widen its own affinity when the setting goes, and services inherit that affinity.
-        """
+        """Remove this boot's drop-in, and ask for a reboot while systemd keeps, and hands on, its narrow affinity."""
         self._write_temporary_drop_in(None)
         self.record.remember({_RELEASED: (boot_id(self.host), None)})
         if self.host.in_container or self.record.original(_RELEASED) != boot_id(self.host) or not self._is_confined():

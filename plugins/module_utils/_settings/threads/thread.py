@@ -17,11 +17,9 @@ class KernelThread(Values):
     lack = "this kernel has no such thread on the isolated CPUs. Check the name"
 
     def threads(self) -> dict[str, Thread]:
-        """Return all kernel threads by name."""
         return self.context.once("threads", lambda: {thread.name: thread for thread in kernel_threads(self.host)})
 
     def wanted(self) -> dict[str, str]:
-        """Return the wanted policy and priority for each thread of the family, by the thread's name."""
         if self.setting.target == _BOOSTER:
             return {name: self.setting.value for name in self.threads() if name.startswith(f"{_BOOSTER}/")}
         cpus = sorted(kernel_cpus(self.setting.options["cpus"]))
@@ -36,7 +34,6 @@ class KernelThread(Values):
         return f"{thread.policy} {thread.priority}" if thread else None
 
     def write(self, key: str, value: str) -> None:
-        """Set a kernel thread's policy and priority, from a value such as "fifo 2"."""
         policy, priority = value.split()
         thread_id = self.threads()[key].id
         try:

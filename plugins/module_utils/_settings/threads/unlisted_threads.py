@@ -1,5 +1,3 @@
-"""The threads on isolated CPUs that the inventory does not account for."""
-
 from __future__ import annotations
 
 import re
@@ -40,6 +38,5 @@ class UnlistedThreads(Kind):
                 yield f"{thread.name} (thread {thread.id}) on CPU {format_cpus(cpus)}"
 
     def compare(self) -> Finding:
-        """Return a finding that always passes, and in an audit lists the unexpected threads."""
         found = summarise(self._unlisted(), _MOST_LISTED) if self.context.mode == "audit" else ""
         return Finding(OK, "listed", found or "none", note=found)

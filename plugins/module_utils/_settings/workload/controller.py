@@ -40,10 +40,7 @@ def keeping_affinities(host: Host) -> Iterator[None]:
 
 
 class CpusetController(Kind):
-    """Switch the cpuset cgroup controller on.
-
-    Nothing is recorded, since switching it off would lose threads' pins too. It stays on until the next reboot.
-    """
+    """Switch the cpuset controller on until the next reboot. Unrecorded: switching off would lose threads' pins."""
 
     at_boot = True
     kernel_wide = True

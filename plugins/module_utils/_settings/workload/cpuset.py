@@ -1,5 +1,3 @@
-"""The slice for real-time work."""
-
 from __future__ import annotations
 
 from ..._errors import RtError
@@ -18,16 +16,13 @@ class Cpuset(FileOwner):
 
     @property
     def path(self) -> str:
-        """Return the path of the slice's unit file."""
         return f"/etc/systemd/system/{SLICE}"
 
     @property
     def text(self) -> str:
-        """Return the text of the slice's unit file."""
         return f"{HEADER}[Unit]\nDescription=Real-time work\n\n[Slice]\nAllowedCPUs={self.setting.value}\n"
 
     def _is_in_use(self) -> bool:
-        """Return whether any process runs in the slice."""
         return "populated 1" in (self.host.read(f"{cgroups.ROOT}/{SLICE}/cgroup.events") or "")
 
     def compare(self) -> Finding:

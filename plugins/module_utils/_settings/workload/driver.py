@@ -1,5 +1,3 @@
-"""Kernel modules that must not be loaded."""
-
 from __future__ import annotations
 
 from dataclasses import replace
@@ -11,21 +9,16 @@ from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, Finding
 
 
 class Driver(FileOwner):
-    """Unload a kernel module, and keep it from loading.
-
-    The value is the module. The initramfs may load it all the same, so the boot-time run unloads it.
-    """
+    """Unload the value's kernel module, and blacklist it. An initramfs may still load it, so each boot unloads it."""
 
     at_boot = True
 
     @property
     def path(self) -> str:
-        """Return the path of the modprobe.d file that keeps the module from loading."""
         return f"/etc/modprobe.d/quietcore-no-{self.setting.value}.conf"
 
     @property
     def text(self) -> str:
-        """Return the modprobe.d file that keeps the module from loading."""
         return f"{HEADER}blacklist {self.setting.value}\ninstall {self.setting.value} /bin/false\n"
 
     def _is_loaded(self) -> bool:
@@ -61,10 +54,7 @@ class Driver(FileOwner):
         super().check()
 
     def waits_for_every_cpu(self) -> bool:
-        """Return whether a revert would load the module, which can block on every CPU.
-
-        Unloading can too, but needs the same consent anyway.
-        """
+        """Return whether a revert loads the module, which can block on every CPU. Unloading needs consent anyway."""
         return "module" in self.record.keys
 
     def apply(self) -> None:

@@ -1,5 +1,3 @@
-"""A real-time service: its drop-in, and every thread that it runs."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -27,7 +25,6 @@ class Service(FileOwner):
 
     @property
     def path(self) -> str:
-        """Return the path of our drop-in for the service."""
         return f"/etc/systemd/system/{self.setting.options['unit']}.d/quietcore.conf"
 
     @property
