@@ -1,5 +1,3 @@
-"""A marked block of ours at the end of someone else's file."""
-
 from __future__ import annotations
 
 import re

@@ -105,7 +105,6 @@ class File(FileOwner):
         return Finding(DRIFT, "our content", stored="absent" if actual is None else "other content", diff=diff)
 
     def _missing_group_finding(self) -> Finding | None:
-        """Return a finding if a user group that the file names does not exist, or else None."""
         if not (missing := [name for name in self.setting.options.get("groups", ()) if not has_group(self.host, name)]):
             return None
         note = f"there is no group {', '.join(missing)}, so nobody gets its limits. Create it, or check the name"
@@ -115,7 +114,7 @@ class File(FileOwner):
 
     def apply(self) -> None:
         self.put(self.setting.value, self.setting.options.get("mode", 0o644))
-        self._reload_and_restart()
+        self._reload_and_restart_unit()
 
     def revert(self) -> Finding:
         is_in_image = os.path.dirname(self.path) == ENGINE_FOLDER and is_read_only(self.host, ENGINE_FOLDER)
@@ -123,11 +122,10 @@ class File(FileOwner):
             return Finding(KEPT, note="nothing uses it any more, but it is read-only. Take it out of the host's image")
         if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
-        self._reload_and_restart()
+        self._reload_and_restart_unit()
         return Finding(OK)
 
-    def _reload_and_restart(self) -> None:
-        """Make the changed file take effect: ask for a systemd reload, and restart the unit that reads the file."""
+    def _reload_and_restart_unit(self) -> None:
         if self.path.startswith("/etc/systemd/"):
             self.context.units_changed = True
         if (unit := self.setting.options.get("restart")) and systemd.is_running(self.host):

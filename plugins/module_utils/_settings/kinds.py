@@ -45,7 +45,7 @@ KINDS: dict[KindName, KindEntry] = {
     "kernel": KindEntry("boot.rt_kernel", "RtKernel"),
     "ksm": KindEntry("knobs.ksm", "Ksm"),
     "marks": KindEntry("network.marks", "Marks"),
-    "module_option": KindEntry("knobs.module_option", "ModuleOption", "read_only"),
+    "module_option": KindEntry("knobs.sysfs", "ModuleOption", "read_only"),
     "packages": KindEntry("packages", "Packages"),
     "poll_threads": KindEntry("threads.poll_threads", "PollThreads", "read_only"),
     "program": KindEntry("file", "Program", "persistent"),

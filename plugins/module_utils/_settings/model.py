@@ -101,7 +101,6 @@ class Record:
         self.save = save
 
     def original(self, key: str) -> Any:
-        """Return the value that a key held before we first changed it."""
         return self.keys[key]["original"]
 
     def written(self, key: str) -> list[Any]:
@@ -119,7 +118,6 @@ class Record:
             self.save()
 
     def forget(self, keys: list[str]) -> None:
-        """Delete these keys from the record, and save the record."""
         for key in keys:
             del self.keys[key]
         if keys:
@@ -169,17 +167,11 @@ class Context:
         return reading
 
     def may_disrupt(self, was_live: bool = False) -> bool:
-        """Return whether a change may interrupt running work.
-
-        Nothing runs yet at boot, and a device that has lost a setting has just been reset anyway.
-        """
+        """Return whether a change may interrupt work. None runs at boot, and a device that lost a setting was reset."""
         return self.allow_disruption or self.mode == "boot" or (self.mode == "event" and was_live)
 
     def save_if_possible(self, record: Record) -> None:
-        """Save a record of originals, and only warn where the disk is full or read-only.
-
-        There is no second try, since it would append to a line of the journal that the first try has cut short.
-        """
+        """Save a record, or warn of a full or read-only disk. A second try would append to a cut journal line."""
         if self.cannot_save:
             return
         try:
@@ -225,6 +217,8 @@ class Kind:
     kernel_wide: ClassVar[bool] = False
     # Changing it leaves other settings' shared readings true, so a run of many need not take those again each time.
     self_contained: ClassVar[bool] = False
+    # What `waits_for_every_cpu` returns, for a kind whose answer never varies.
+    always_waits_for_every_cpu: ClassVar[bool] = False
     # The kernel took none of the writes of the last `apply`.
     was_turned_down = False
 
@@ -254,13 +248,10 @@ class Kind:
 
     def waits_for_every_cpu(self) -> bool:
         """Return whether applying or reverting the setting blocks until a kernel thread has run on each CPU."""
-        return False
+        return self.always_waits_for_every_cpu
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
-        """Rebuild a lost record from what is visibly our work on the host, as pairs for `Record.remember`.
-
-        Without this, what we wrote earlier would pass for an original.
-        """
+        """Rebuild a lost record from our visible work, for `Record.remember`, lest that work pass for an original."""
         return {}
 
     def files(self) -> list[str]:

@@ -11,6 +11,9 @@ class Packages(Kind):
     takes; `by_dnf`, where the names are not Debian's.
     """
 
+    # Packages' scripts can rebuild the initrd and the boot menu.
+    always_waits_for_every_cpu = True
+
     @property
     def _manager(self) -> Apt | Dnf:
         return (Dnf if self.setting.options.get("by_dnf") else Apt)(self.host)
@@ -28,10 +31,6 @@ class Packages(Kind):
     def check(self) -> None:
         """Refuse to install the packages where /usr lacks room."""
         self.host.require_room("/usr", self.setting.options.get("mib", 400) * 1024)
-
-    def waits_for_every_cpu(self) -> bool:
-        """Return True: packages' scripts can rebuild the initrd and the boot menu, which blocks on every CPU."""
-        return True
 
     def apply(self) -> None:
         self._manager.install(self._manager.missing(self.setting.value))

@@ -16,6 +16,9 @@ _WANTED = "no isolating profile"
 class Tuned(Kind):
     """Switch off a TuneD profile that isolates CPUs. Other profiles can stay."""
 
+    # A change of profile writes knobs that block on every CPU.
+    always_waits_for_every_cpu = True
+
     def _active_profiles(self) -> list[str]:
         return (self.host.value("/etc/tuned/active_profile") or "").split()
 
@@ -55,10 +58,6 @@ class Tuned(Kind):
         """Switch off TuneD's profile. TuneD then takes its changes back, and stays out of the way after a reboot."""
         self.record.remember({"profiles": (self._active_profiles(), [])})
         self._run_tuned_adm("off")
-
-    def waits_for_every_cpu(self) -> bool:
-        """Return True: a change of TuneD's profile writes knobs that block on every CPU."""
-        return True
 
     def check_revert(self) -> None:
         if systemd.unit_files(self.host, _UNIT):

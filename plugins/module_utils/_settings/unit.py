@@ -17,11 +17,7 @@ class Unit(Kind):
     """
 
     def state(self) -> UnitState | None:
-        """Return whether the unit is enabled and running, or None if it is not installed.
-
-        Until the first write, all planned units are read in one call. Afterwards each is read alone, which keeps each
-        change cheap.
-        """
+        """Return the unit's state, or None if absent. One call reads all units; after a write, one alone is cheaper."""
         name = self.setting.target
         if not self.host.writes:
             planned = self.context.once(

@@ -1,5 +1,3 @@
-"""The shared behaviour of settings that are a set of keys, each with a value to read and write."""
-
 from __future__ import annotations
 
 import errno
@@ -61,12 +59,12 @@ class Values(Kind):
         return {key: value for key, value in self.wanted().items() if key not in self.overridden}
 
     def read(self, key: str) -> str | None:
-        """Return a key's present value, or None where the key does not exist."""
-        raise NotImplementedError
+        """Return a key's present value, or None where the key does not exist. By default a key is a file's path."""
+        return self.host.value(key)
 
     def write(self, key: str, value: str) -> None:
         """Set a key to a value. Raises OSError where the kernel refuses."""
-        raise NotImplementedError
+        self.host.set_value(key, value)
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
         """Return whether a key's present value is as good as the wanted value."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict, cast
 
-from ..._domain import create
+from ..._domain import cache, create
 from ..._domain.document import Document, element
 from ..._domain.hypervisor import can_pin_live
 from ..._domain.origin import DISKS
@@ -19,7 +19,6 @@ from ..._machine.folders import ORIGINALS
 from ..file import text_diff
 from ..model import DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Diff, Finding, Kind, Setting, domain_name, out_of_reach
 from .domain_access import connect, documents, require
-from .domain_cache import check_cache_shares
 from .domain_creation import UNSTARTED, check_image, create_domain
 from .domain_functions import GuestFunctions
 from .domain_slots import DomainSlots, SlotChanges, slot_names
@@ -29,8 +28,6 @@ _AUTOSTART = "(autostart)"
 
 
 class DomainOptions(TypedDict, total=False):
-    """The options of a domain's setting."""
-
     # The guest's placement, as the fields of the planner's Guest, and in words.
     guest: dict[str, Any]
     layout: str
@@ -145,8 +142,20 @@ class Domain(Kind):
 
     def _check_cache(self, room_may_come: bool) -> None:
         """Refuse this guest's shares of a CPU cache if they do not fit beside the other guests' shares."""
-        if self.setting.value.get("cachetune") and not self.host.in_container:
-            check_cache_shares(self.context, room_may_come)
+        if not self.setting.value.get("cachetune") or self.host.in_container:
+            return
+        hypervisor = connect(self.context)
+        shares, leaving = {}, []
+        for setting in (one for one in self.context.planned if one.kind == "domain"):
+            name = domain_name(setting.target)
+            wanted = setting.value.get("cachetune", [])
+            live = documents(self.context, name)[1] if hypervisor and hypervisor.has(name) else None
+            # A guest that runs with its shares keeps the ways that it has.
+            if live and not differences(live, {"cachetune": wanted}):
+                continue
+            shares[name] = wanted
+            leaving += [live.root.getAttribute("id")] if live else []
+        cache.check_shares(self.host, shares, leaving, room_may_come)
 
     def check(self) -> None:
         """Refuse cache shares that do not fit, and an image from which an absent domain could not be created."""
@@ -198,7 +207,6 @@ class Domain(Kind):
         self.record.remember({slot: (None, stored.get(slot)) for slot in changes})
 
     def _live_changes(self, tuning: Tuning) -> SlotChanges:
-        """Return the slots in which the running guest differs from a tuning. A guest that is shut off has none."""
         live = require(self.context).live(self.name)
         return self._slots.changes(live, tuning) if live else {}
 

@@ -1,5 +1,3 @@
-"""Creating a domain that is absent, from the user's XML or from a disk image."""
-
 from __future__ import annotations
 
 import json

@@ -1,5 +1,3 @@
-"""The slots of a domain's XML that differ from its tuning, or that must get their originals back."""
-
 from __future__ import annotations
 
 from collections.abc import Iterable

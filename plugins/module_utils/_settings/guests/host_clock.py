@@ -1,5 +1,3 @@
-"""A guest that takes its time from its hypervisor, through ptp_kvm and chrony."""
-
 from __future__ import annotations
 
 import os
@@ -24,7 +22,7 @@ _DEEPEST_INCLUDE = 10
 
 
 class HostClock(Kind):
-    """Make chrony follow the hypervisor's clock. Options: chrony's `file` that gets our line, and its `unit`."""
+    """Make chrony follow the hypervisor's clock by ptp_kvm. Options: the `file` for our line, and chrony's `unit`."""
 
     kernel_wide = True
 

@@ -36,7 +36,6 @@ class Irq(PerInterrupt):
     _has_tried = False
 
     def apply(self) -> None:
-        """Move the interrupts, and note that this run has tried."""
         self._has_tried = True
         super().apply()
 
@@ -51,7 +50,8 @@ class Irq(PerInterrupt):
         self.host.set_value(self._file(key), value)
 
     def _write_and_verify(self, key: str, value: str, read_back: dict[str, str]) -> str | None:
-        """Set an interrupt's CPUs; return any failure. Masks are taken whole, so a boot's thousands go unread."""
+        """Set an interrupt's CPUs, and return why that failed, or None."""
+        # The kernel takes a mask whole, or fails the write. So a boot, which has thousands to set, reads none back.
         if self.context.mode != "boot":
             return super()._write_and_verify(key, value, read_back)
         try:
@@ -62,7 +62,6 @@ class Irq(PerInterrupt):
         return None
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
-        """Return whether an interrupt's CPUs lie within the wanted CPUs."""
         # Any part of the allowed set will do, which leaves irqbalance and drivers free to spread the load.
         return _is_within(actual, wanted)
 
@@ -125,8 +124,9 @@ class Irq(PerInterrupt):
         return Finding(BLOCKED if refused else OK, wanted, running, note="; ".join(notes), conflict=conflict)
 
     def _is_short_of_vectors(self, count: int) -> bool:
-        """Return whether `count` interrupts exceed the wanted CPUs' x86 vectors. systemd's unread runs get False."""
+        """Return whether `count` interrupts need more x86 vectors than the wanted CPUs have."""
         is_over = count > VECTORS_PER_CPU * len(kernel_cpus(self.setting.value))
+        # Runs that systemd starts report to nobody, so they need no look.
         return is_over and self.context.mode not in ("boot", "event") and is_x86(self.host)
 
     def _not_yet_moved(self, keys: list[str]) -> dict[str, str]:

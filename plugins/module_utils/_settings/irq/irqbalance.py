@@ -1,5 +1,3 @@
-"""irqbalance's list of banned CPUs, in the file and the variables that its unit really reads."""
-
 from __future__ import annotations
 
 import re
@@ -17,9 +15,9 @@ PINNED = "/run/quietcore/pinned-irqs"
 
 
 class Irqbalance(Kind):
-    """Ban irqbalance from the CPUs in the value, by a block at the end of its file, where the last assignment wins.
+    """Ban irqbalance from the value's CPUs, by a block at the end of the file that its unit really reads.
 
-    Options: irqbalance leaves pinned interrupts alone by the script in `policy`, or with `ban_pinned` by their numbers.
+    The last assignment there wins. Options: pinned interrupts are exempt by the `policy` script, or by `ban_pinned`.
     """
 
     # It may still ban CPUs that only the last boot isolated.
@@ -38,8 +36,7 @@ class Irqbalance(Kind):
         found = re.search(r"^ExecStart=.*\$\{?(\w+)", self._unit_text(), re.MULTILINE)
         return found[1] if found else None
 
-    def _exemptions(self) -> list[str]:
-        """Return the arguments that keep irqbalance off the pinned interrupts."""
+    def _arguments_to_exempt_pins(self) -> list[str]:
         if script := self.setting.options.get("policy"):
             return [f"--policyscript={script}"]
         pinned = self.host.read(PINNED) if self.setting.options.get("ban_pinned") else ""
@@ -50,7 +47,7 @@ class Irqbalance(Kind):
         # A mask in the older variable would override the list.
         lines = [f"IRQBALANCE_BANNED_CPULIST={self.setting.value}\n", "IRQBALANCE_BANNED_CPUS=\n"]
         theirs = OWN_BLOCK.taken_from(text)
-        if (exemptions := self._exemptions()) and (variable := self._arguments_variable()):
+        if (exemptions := self._arguments_to_exempt_pins()) and (variable := self._arguments_variable()):
             arguments = re.findall(rf"""^{variable}=["']?(.*?)["']?\s*$""", theirs, re.MULTILINE)[-1:]
             words = " ".join([*filter(None, arguments), *exemptions])
             lines.append(f'{variable}="{words}"\n')
@@ -69,7 +66,7 @@ class Irqbalance(Kind):
         # The mark outlives a run that was interrupted between the write and the restart.
         if "restart" in self.record.keys:
             return Finding(DRIFT, wanted=wanted, running="not yet restarted", stored=stored)
-        if self._exemptions() and not self._arguments_variable():
+        if self._arguments_to_exempt_pins() and not self._arguments_variable():
             note = (
                 f"its unit takes no arguments from {path}, so it can move pinned interrupts. "
                 "Add $IRQBALANCE_ARGS to its ExecStart=, or set rt_irq_balance: off"
@@ -84,7 +81,7 @@ class Irqbalance(Kind):
         path = str(self._environment_file())
         self.record.remember({path: (self.host.exists(path), "block"), "restart": (None, "due")})
         self.host.replace(path, self._with_our_block(self.host.read(path) or ""))
-        self._restart()
+        self._restart_if_running()
         self.record.forget(["restart"])
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
@@ -112,11 +109,10 @@ class Irqbalance(Kind):
                 self.host.remove(path)
             elif rest != text:
                 self.host.replace(path, rest)
-        self._restart()
+        self._restart_if_running()
         return Finding(OK)
 
-    def _restart(self) -> None:
-        """Restart irqbalance if it runs, except during a boot."""
+    def _restart_if_running(self) -> None:
         # At boot irqbalance is still waiting for us, so a restart would wait for ever.
         if self._environment_file() and systemd.is_running(self.host) and self.context.mode != "boot":
             self.host.run("systemctl", "try-restart", "--", UNIT)

@@ -6,8 +6,8 @@ import os
 from functools import cached_property
 
 from ..._machine.kernel import live_arguments
+from ..._machine.kernel_modules import is_loaded, modules_folder
 from ..._machine.topology import CPU
-from ..guests import haltpoll
 from ..model import DRIFT, OK, UNSUPPORTED, Finding
 from .sysfs import Sysfs
 
@@ -16,6 +16,8 @@ FIRST_STATE = "first idle state"
 NO_LATENCY = "n/a"
 # For an idle state that gives no latency. C1 usually costs from 1 to 3 us.
 _USUAL_LATENCY_US = 3
+# A KVM guest's idle driver. Where it is a module, as on Ubuntu, it has no alias, and so nothing else loads it.
+_HALTPOLL = "cpuidle_haltpoll"
 
 
 class IdleLatency(Sysfs):
@@ -50,24 +52,47 @@ class IdleLatency(Sysfs):
 
     def read(self, key: str) -> str | None:
         """Return a CPU's latency limit from its knob. The record's key for the haltpoll module gives None."""
-        return None if key == haltpoll.MODULE else super().read(key)
+        return None if key == _HALTPOLL else super().read(key)
+
+    def _lacks_haltpoll(self) -> bool:
+        """Return whether this guest has no idle driver, and could load the haltpoll module."""
+        if self._idle_driver() != "none" or not self.host.is_live:
+            return False
+        if self.context.refusal(self.setting, _HALTPOLL, "loaded"):
+            return False
+        folder = modules_folder(self.host, self.host.value("/proc/sys/kernel/osrelease") or "")
+        has_module = bool(self.host.glob(f"{folder}/kernel/drivers/cpuidle/cpuidle-haltpoll.ko*"))
+        return has_module and "hypervisor" in (self.host.read("/proc/cpuinfo", 8192) or "").split()
+
+    def _load_haltpoll(self) -> None:
+        """Load the haltpoll module, and record that. Without the hint of dedicated CPUs it refuses, for this boot."""
+        is_first = _HALTPOLL not in self.record.keys
+        self.record.remember({_HALTPOLL: ("", "loaded")})
+        self.host.run("modprobe", _HALTPOLL, check=False)
+        if self._idle_driver() == "none":
+            self.context.note_refusal(self.setting, _HALTPOLL, "loaded", "it has no dedicated CPUs")
+            if is_first:
+                self.record.forget([_HALTPOLL])
 
     def apply(self) -> None:
         """Load a guest's idle driver if it is missing, then set the CPUs' latency limits."""
-        if haltpoll.is_missing(self):
-            haltpoll.load(self)
+        if self._lacks_haltpoll():
+            self._load_haltpoll()
             # The limits follow from the driver.
             vars(self).pop("_limits", None)
             self.survey()
         super().apply()
 
     def revert(self) -> Finding:
-        haltpoll.unload(self)
+        if _HALTPOLL in self.record.keys:
+            if is_loaded(self.host, _HALTPOLL):
+                self.host.run("modprobe", "--remove", _HALTPOLL, check=False)
+            self.record.forget([_HALTPOLL])
         return super().revert()
 
     def compare(self) -> Finding:
-        if haltpoll.is_missing(self):
-            return Finding(DRIFT, str(self.setting.value), "no idle driver", note=f"{haltpoll.MODULE} is not loaded")
+        if self._lacks_haltpoll():
+            return Finding(DRIFT, str(self.setting.value), "no idle driver", note=f"{_HALTPOLL} is not loaded")
         finding = super().compare()
         if finding.state == OK and self._idle_driver() == "none":
             # With no driver a CPU never sleeps deeply, which meets any limit but that of no sleep at all.

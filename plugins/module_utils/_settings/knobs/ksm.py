@@ -13,17 +13,13 @@ _UNMERGE = "2"
 class Ksm(Values):
     """Switch off kernel samepage merging (KSM), and unmerge its pages, since each would fault on its next write."""
 
+    always_waits_for_every_cpu = True
+
     def wanted(self) -> dict[str, str]:
         return {f"{_KSM}/run": _UNMERGE}
 
     def knob_files(self) -> dict[str, str]:
         return {path: path for path in self.wanted()}
-
-    def read(self, key: str) -> str | None:
-        return self.host.value(key)
-
-    def write(self, key: str, value: str) -> None:
-        self.host.set_value(key, value)
 
     def matches(self, key: str, actual: str, wanted: str) -> bool:
         """Return whether KSM has the wanted mode. Stopped, with no page merged, is as good as unmerged."""
@@ -32,10 +28,6 @@ class Ksm(Values):
     def describe(self, values: dict[str, str]) -> str:
         is_off = all(self.matches(key, value, _UNMERGE) for key, value in values.items())
         return "off" if is_off else "merging or merged"
-
-    def waits_for_every_cpu(self) -> bool:
-        """Return True: unmerging pages blocks until a kernel thread has run on each CPU."""
-        return True
 
     def _counter(self, name: str) -> int:
         return int(self.host.value(f"{_KSM}/{name}") or 0)

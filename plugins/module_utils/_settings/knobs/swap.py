@@ -1,5 +1,3 @@
-"""Swap: the devices in use, and the lines of fstab that would bring them back."""
-
 from __future__ import annotations
 
 import re
@@ -65,6 +63,7 @@ class Swap(Kind):
     at_boot = True
     on_event = True
     kernel_wide = True
+    always_waits_for_every_cpu = True
 
     def _active_devices(self) -> dict[str, tuple[int, int]]:
         """Return the KiB in use and the priority of each active swap device."""
@@ -96,10 +95,6 @@ class Swap(Kind):
         self.record.remember({device: (priority, "off") for device, (_used, priority) in active.items()})
         for device in active:
             self.host.run("swapoff", "--", device)
-
-    def waits_for_every_cpu(self) -> bool:
-        """Return True: switching swap blocks until a kernel thread has run on each CPU."""
-        return True
 
     def revert(self) -> Finding:
         failed = []

@@ -1,5 +1,3 @@
-"""A sysctl: its running value, and the one that the sysctl.d files will give it at boot."""
-
 from __future__ import annotations
 
 import os

@@ -5,7 +5,7 @@ import re
 
 from ..._machine.cpus import from_mask, kernel_cpus
 from ..._machine.folders import RUN
-from ..model import BLOCKED, OK, UNSUPPORTED, Finding
+from ..model import BLOCKED, DRIFT, OK, PENDING, UNSUPPORTED, Finding
 from ..values import Values, reason_for
 
 # In a capture: the knobs that an exported script was denied.
@@ -48,9 +48,6 @@ class Sysfs(Values):
         choice = key.startswith("/sys/") and re.search(r"(?:^|\s)\[([\w+-]+)\](?:\s|$)", text)
         return choice[1] if choice else text.rstrip("\n\0")
 
-    def write(self, key: str, value: str) -> None:
-        self.host.set_value(key, value)
-
     def matches(self, key: str, actual: str, wanted: str) -> bool:
         """Return whether a knob's value is as good as the wanted value, ignoring spacing, and taking Y for 1."""
         if self.setting.options.get("mask"):
@@ -79,3 +76,16 @@ class Sysfs(Values):
     def waits_for_every_cpu(self) -> bool:
         """Return whether writing this knob blocks until a kernel thread has run on each CPU."""
         return bool(_FOR_EVERY_CPU.search(self.setting.target))
+
+
+class ModuleOption(Sysfs):
+    """Check a module's parameter, and ask for a reboot where it differs: modprobe.d counts only when it loads."""
+
+    at_boot = False
+
+    def compare(self) -> Finding:
+        finding = super().compare()
+        if finding.state == DRIFT:
+            finding.state = PENDING
+            finding.needs = "reboot"
+        return finding

@@ -1,5 +1,3 @@
-"""The settings of a NIC that ethtool reads and changes."""
-
 from __future__ import annotations
 
 import errno

@@ -1,5 +1,3 @@
-"""The virtual functions (VFs) of a NIC's port: how many it has, and what each may do."""
-
 from __future__ import annotations
 
 import errno
@@ -60,12 +58,15 @@ class OnPort(Kind):
 
 
 class FunctionCount(OnPort):
-    """Give a port at least this many VFs, and bring its link up, since no VF gets a carrier otherwise.
+    """Give a port at least this many virtual functions (VFs), and bring its link up, or no VF gets a carrier.
 
     The kernel changes a count only by way of 0, and takes the VFs from running guests for that. So we never do. VFs
     that we have never made are left to the script or rule that makes them. Where there is none, we make as many as we
     found.
     """
+
+    # Making VFs can reset the link, which blocks until each CPU has flushed its backlog.
+    always_waits_for_every_cpu = True
 
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
         """Record how many VFs the port had before we made any."""
@@ -81,8 +82,7 @@ class FunctionCount(OnPort):
         makers = self.context.once("makers of VFs", lambda: read_makers(self.host))
         return makers_of(self.port, makers, had_functions=_FOUND in self.record.keys)
 
-    def _are_ours(self) -> bool:
-        """Return whether the port has the number of VFs that we made."""
+    def _has_the_count_we_set(self) -> bool:
         return _COUNT in self.record.keys and len(self.port["functions"]) in self.record.written(_COUNT)
 
     def _is_unattended(self) -> bool:
@@ -108,7 +108,7 @@ class FunctionCount(OnPort):
         if reason := self.context.refusal(self.setting, _COUNT, wanted):
             note = f"the kernel refuses: {reason}. See dmesg, and enable SR-IOV in the firmware"
             return Finding(BLOCKED, wanted, str(count), note=note, conflict=True)
-        if count and self._are_ours():
+        if count and self._has_the_count_we_set():
             note = "a new count takes the VFs from their guests, so it is set at the next boot"
             return Finding(PENDING, wanted, str(count), note=note, needs="reboot")
         if not count and not self._is_unattended() and (makers := self.makers()):
@@ -127,10 +127,6 @@ class FunctionCount(OnPort):
                 f"rt_sriov: {self.port['interface']} has {count} VF(s) that something else has made, and needs "
                 f"{self.setting.value}. Raise the count {where}, or remove them."
             )
-
-    def waits_for_every_cpu(self) -> bool:
-        """Return True: making VFs can reset the link, which blocks until each CPU has flushed its backlog."""
-        return True
 
     def _set_count(self, count: int) -> None:
         self.host.set_value(f"{DEVICES}/{self.port['address']}/sriov_numvfs", str(count))
@@ -162,7 +158,7 @@ class FunctionCount(OnPort):
         functions = self.port["functions"]
         if not functions or _COUNT not in self.record.keys or self._is_planned_under_another_name():
             return Finding(OK)
-        if not self._are_ours():
+        if not self._has_the_count_we_set():
             return Finding(KEPT, running=str(len(functions)))
         if used := [str(functions.index(address)) for address in in_use(self.host, functions)]:
             note = f"VF {', '.join(used)} is in use, so they stay until that ends, or until the next boot"

@@ -18,5 +18,4 @@ class OnLink(Kind):
         return self.context.once(f"link {link}", lambda: find_interface(self.host, link) or "")
 
     def absent_finding(self, wanted: str) -> Finding:
-        """Return the finding for a setting that waits for its network interface to appear."""
         return Finding(PENDING, wanted, "absent", note="it is set when the interface appears", needs="user")

@@ -1,5 +1,3 @@
-"""Our own nftables tables, which give packets their priority."""
-
 from __future__ import annotations
 
 import os
@@ -75,7 +73,6 @@ class Marks(Kind):
 
     @staticmethod
     def _wanted_tags(rules: list[Rule]) -> dict[str, list[str]]:
-        """Return the sorted tags of these rules, for each table that they need."""
         tables = dict.fromkeys([TABLE, *(rule.table for rule in rules)])
         return {table: sorted(rule.tag for rule in rules if rule.table == table) for table in tables}
 

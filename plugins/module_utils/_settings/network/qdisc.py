@@ -15,19 +15,16 @@ _TRANSIENT_WORDS = re.compile(r"refcnt \d+|base-time 0 cycle-time 0 cycle-time-e
 
 
 class Qdisc(OnLink):
-    """Build an interface's tree of qdiscs with tc.
+    """Build an interface's tree of qdiscs with tc. The value has tc's words for each qdisc, parents first.
 
-    The value has tc's words for each qdisc, parents first. Options: `summary`, the `queues` needed, `disruptive`.
-
-    The kernel rounds rates and tc prints each kind in its own way, so the tree is not compared with those words. It is
-    compared with how it read back when it was built from them.
+    The kernel rounds rates and tc prints each kind in its own way, so the tree is compared with how it read back when
+    it was built, and not with those words. Options: `summary`, the `queues` needed, `disruptive`.
     """
 
     def tree(self) -> list[str]:
-        """Return tc's line for each qdisc of the interface, without the kernel's defaults and the ingress side."""
+        """Return tc's line for each qdisc of the interface, without the kernel's defaults (0:) and ingress (ffff:)."""
 
         def read() -> list[str]:
-            """Return the sorted lines of `tc qdisc show`, without the handles 0: (defaults) and ffff: (ingress)."""
             shown = self.host.run("tc", "qdisc", "show", "dev", self.interface).stdout
             entries = [
                 " ".join(_TRANSIENT_WORDS.sub("", entry).split()) for entry in re.split(r"(?m)^qdisc ", shown)[1:]
@@ -71,7 +68,7 @@ class Qdisc(OnLink):
     def apply(self) -> None:
         self.record.remember({"tree": (None, {})})
         # mqprio cannot be changed in place.
-        self._clear()
+        self._delete_tree()
         for words in self.setting.value:
             self.host.run("tc", "qdisc", "add", "dev", self.interface, *words)
         self.context.changed()
@@ -87,10 +84,9 @@ class Qdisc(OnLink):
             return Finding(OK)
         if self._root() and not self._is_ours():
             return Finding(KEPT, running=self._root())
-        self._clear()
+        self._delete_tree()
         return Finding(OK)
 
-    def _clear(self) -> None:
-        """Delete the interface's tree of qdiscs, which brings back the kernel's default."""
+    def _delete_tree(self) -> None:
         if self._root():
             self.host.run("tc", "qdisc", "del", "dev", self.interface, "root")

@@ -1,5 +1,3 @@
-"""The CPUs of an interface's receive or transmit packet steering: RPS and XPS."""
-
 from __future__ import annotations
 
 import errno
@@ -12,7 +10,7 @@ from .link import OnLink
 
 
 class Steering(OnLink, Values):
-    """Set the CPUs in each queue's packet steering `file`: either the option `cpus`, or only drop those to `avoid`."""
+    """Set the CPUs in each queue's RPS or XPS `file`: either to the option `cpus`, or only drop those to `avoid`."""
 
     def wanted(self) -> dict[str, str]:
         options = self.setting.options

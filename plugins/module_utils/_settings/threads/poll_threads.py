@@ -1,5 +1,3 @@
-"""The poll threads of Open vSwitch with DPDK."""
-
 from __future__ import annotations
 
 from ..._machine.cpus import format_cpus, kernel_cpus

@@ -1,5 +1,3 @@
-"""Per-CPU kernel threads, such as ksoftirqd."""
-
 from __future__ import annotations
 
 from ..._machine.cpus import kernel_cpus
@@ -11,7 +9,7 @@ _BOOSTER = "rcub"
 
 
 class KernelThread(Values):
-    """Set the scheduling policy and priority of one family of per-CPU kernel threads. Option: their `cpus`."""
+    """Set the policy and priority of a family of per-CPU kernel threads, such as ksoftirqd, on the option `cpus`."""
 
     self_contained = True
     lack = "this kernel has no such thread on the isolated CPUs. Check the name"

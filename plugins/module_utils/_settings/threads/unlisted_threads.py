@@ -13,10 +13,7 @@ _MOST_LISTED = 20
 
 
 class UnlistedThreads(Kind):
-    """Report, in an audit, the threads that have no business on isolated CPUs. Writes nothing.
-
-    Options: the `cpus` to look at, all that are `isolated`, and the `units` that belong there.
-    """
+    """List, in an audit, unexpected threads on `cpus`. Other options: all `isolated` CPUs, the expected `units`."""
 
     kernel_wide = True
 

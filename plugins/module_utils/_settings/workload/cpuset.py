@@ -13,10 +13,8 @@ class Cpuset(FileOwner):
     """Make a slice's CPUs an isolated cpuset partition: no other cgroup can use them, and no load is moved there."""
 
     at_boot = True
-
-    @property
-    def path(self) -> str:
-        return f"/etc/systemd/system/{SLICE}"
+    always_waits_for_every_cpu = True
+    path = f"/etc/systemd/system/{SLICE}"
 
     @property
     def text(self) -> str:
@@ -45,10 +43,6 @@ class Cpuset(FileOwner):
         if not self.host.in_container and not cgroups.has_cpusets(self.host):
             raise RtError("rt_isolation='cpuset': this host has no cgroup v2 cpusets. Use boot or affinity.")
         super().check()
-
-    def waits_for_every_cpu(self) -> bool:
-        """Return True: changing a cpuset partition blocks until a kernel thread has run on each CPU."""
-        return True
 
     def apply(self) -> None:
         self.put_if_different(self.text)

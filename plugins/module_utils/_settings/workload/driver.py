@@ -58,7 +58,6 @@ class Driver(FileOwner):
         return "module" in self.record.keys
 
     def apply(self) -> None:
-        """Blacklist the module, and unload it if disruption is allowed."""
         self.put_if_different(self.text)
         if self._is_loaded() and not self._is_built_in() and self.context.may_disrupt():
             self.record.remember({"module": ("loaded", "off")})

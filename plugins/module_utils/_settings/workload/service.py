@@ -33,7 +33,6 @@ class Service(FileOwner):
         return f"/run/systemd/system/{self.setting.options['unit']}.d/quietcore_container.conf"
 
     def _lacks_container_file(self) -> bool:
-        """Return whether the service is in a container, and lacks the drop-in that lets it start there."""
         is_needed = self.host.in_container and systemd.is_running(self.host)
         return is_needed and self.host.read(self._container_path) != _IN_CONTAINER
 
@@ -44,8 +43,7 @@ class Service(FileOwner):
             self.setting.id, lambda: systemd.properties(self.host, self.setting.options["unit"], *names)
         )
 
-    def _is_outdated(self) -> bool:
-        """Return whether the service has been running since before its drop-in was last written."""
+    def _started_before_drop_in_changed(self) -> bool:
         state = self._properties()
         return bool(state["ControlGroup"]) and (
             _OUTDATED in self.record.keys and state["InvocationID"] == self.record.written(_OUTDATED)[-1]
@@ -78,7 +76,7 @@ class Service(FileOwner):
         if self._properties()["LoadState"] == "not-found":
             note = "there is no such service. It gets its settings once it is installed; check the name"
             return Finding(PENDING, wanted, "absent", stored=wanted, note=note, needs="user")
-        if self._is_outdated():
+        if self._started_before_drop_in_changed():
             if self.context.allow_disruption:
                 return Finding(DRIFT, wanted, "as it was started", stored=wanted)
             note = "it still runs as it was started. Restart it, or run tune with -e rt_allow_disruption=true"
@@ -91,24 +89,22 @@ class Service(FileOwner):
         return Finding(OK, wanted, wanted, stored=wanted)
 
     def apply(self) -> None:
-        """Write the service's drop-in, and restart the service if disruption is allowed."""
         if self.host.read(self.path) != self.setting.value:
             self.record.remember({_OUTDATED: (None, self._properties()["InvocationID"])})
             self.put(self.setting.value)
         if self._lacks_container_file():
             self.host.replace(self._container_path, _IN_CONTAINER)
-        self._reload_and_restart()
+        self._reload_and_restart_if_allowed()
 
     def revert(self) -> Finding:
         if not self.take_back():
             return Finding(KEPT, stored="edited by someone else")
         self.host.remove(self._container_path)
         waits = self._properties()["ControlGroup"] and not self.context.allow_disruption
-        self._reload_and_restart()
+        self._reload_and_restart_if_allowed()
         return Finding(OK, note="it keeps its CPUs and priority until it is restarted" if waits else "")
 
-    def _reload_and_restart(self) -> None:
-        """Reload systemd, and restart the service if it runs and disruption is allowed."""
+    def _reload_and_restart_if_allowed(self) -> None:
         self.context.units_changed = True
         self.context.reload_units()
         if self.context.allow_disruption and self._properties()["ControlGroup"]:
