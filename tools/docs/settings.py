@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.requests import describe
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import Dump
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import ONLY_READ
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import READ_ONLY_KINDS
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import Context
 from ansible_collections.quietcore.linux.plugins.plugin_utils._options import SPECS, validate
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS, build_plan
@@ -88,7 +88,7 @@ def rows(setting, is_default):
             about = changes.about_argument(argument)
             assert about, f"{argument} is missing from costs.yml"
             yield f"`{argument}`", about["why"], "", about["cost"], about["gain"] if is_default else ""
-    elif setting["kind"] not in ONLY_READ and not setting["target"].startswith("/etc/sysctl.d"):
+    elif setting["kind"] not in READ_ONLY_KINDS and not setting["target"].startswith("/etc/sysctl.d"):
         value = setting["options"].get("summary") or setting["value"]
         shown = f": {changes.in_words(setting, value)}" if isinstance(value, str) and 0 < len(value) < 40 else ""
         spec = SPECS[setting["variable"]]

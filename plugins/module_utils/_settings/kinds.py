@@ -64,8 +64,8 @@ KINDS: dict[KindName, KindEntry] = {
     "tuned": KindEntry("tuned", "Tuned"),
     "unit": KindEntry("unit", "Unit", "persistent"),
 }
-ONLY_READ = tuple(name for name, entry in KINDS.items() if entry.lifetime == "read_only")
-OUTLAST_A_BOOT = tuple(name for name, entry in KINDS.items() if entry.lifetime != "volatile")
+READ_ONLY_KINDS = tuple(name for name, entry in KINDS.items() if entry.lifetime == "read_only")
+PERSISTENT_KINDS = tuple(name for name, entry in KINDS.items() if entry.lifetime != "volatile")
 
 
 def kind_for(context: Context, setting: Setting, record: Record) -> Kind:

@@ -6,7 +6,7 @@ import re
 
 from ...module_utils._engine.core.state import BOOTING
 from ...module_utils._machine.fixture import Dump
-from ...module_utils._settings.kinds import ONLY_READ
+from ...module_utils._settings.kinds import READ_ONLY_KINDS
 from ...module_utils._settings.model import Context, Setting
 from .._plan.build import HostPlan
 from .._plan.resolve.loader import loader_options
@@ -36,7 +36,7 @@ def _left_out_text(plan: HostPlan, planned: list[tuple[str, Setting]], unscripte
     for concern, setting in planned:
         if setting.kind == "kernel" and not plan.inputs.machine["kernel"]["realtime"]:
             lines.append(f"a kernel with PREEMPT_RT, to {setting.why}\n")
-        elif setting in unscripted or not (setting.kind in (*KINDS, *ONLY_READ) or is_needless(concern, setting)):
+        elif setting in unscripted or not (setting.kind in (*KINDS, *READ_ONLY_KINDS) or is_needless(concern, setting)):
             lines.append(f"{name_of(setting.target)}, to {setting.why} [{setting.variable}]\n")
     return "".join(lines)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._engine.core.rows import Row
-from ...module_utils._settings.kinds import ONLY_READ
+from ...module_utils._settings.kinds import READ_ONLY_KINDS
 from ...module_utils._settings.model import BLOCKED, OK, UNKNOWN, UNSUPPORTED
 from .._plan.build import HostPlan
 from .._plan.model import Inputs
@@ -116,7 +116,7 @@ def machine_map(inputs: Inputs) -> Document:
 
 def tuning_of(plan: HostPlan, rows: list[Row]) -> Document:
     """Summarise how the host was tuned during a measurement. Settings are only named, since a value can be secret."""
-    own = [row for row in rows if row["kind"] not in ONLY_READ]
+    own = [row for row in rows if row["kind"] not in READ_ONLY_KINDS]
     offsets = [row["clock_offset_us"] for row in rows if row["clock_offset_us"] is not None]
     return {
         "profile": plan.inputs.options["rt_profile"],

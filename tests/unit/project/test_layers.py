@@ -5,7 +5,7 @@ from collections import Counter
 from typing import get_args
 
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.core import state
-from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS, OUTLAST_A_BOOT, kind_for
+from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS, PERSISTENT_KINDS, kind_for
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import Context, Kind, KindName, Setting
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS
 from lab.places import PROJECT
@@ -33,5 +33,5 @@ def test_the_controller_and_the_hosts_agree_on_concerns_and_kinds():
 
 
 def test_no_kind_that_a_boot_or_an_event_sets_is_left_out_there():
-    kinds = [kind_for(Context(None), Setting(name, "", "", "", ""), None) for name in OUTLAST_A_BOOT]
+    kinds = [kind_for(Context(None), Setting(name, "", "", "", ""), None) for name in PERSISTENT_KINDS]
     assert [kind.setting.kind for kind in kinds if kind.at_boot or kind.on_event] == []

@@ -11,7 +11,7 @@ from ..._machine.host import Host
 from ..._machine.kernel import is_crash_kernel
 from ..._machine.locking import lock
 from ..._machine.topology import online_cpus
-from ..._settings.kinds import OUTLAST_A_BOOT
+from ..._settings.kinds import PERSISTENT_KINDS
 from ..._settings.model import DRIFT, Context, Mode
 from ..._settings.values import Values
 from ..core import converge
@@ -80,7 +80,7 @@ def _reapply_concern(
 ) -> list[str]:
     """Apply one concern's run-time settings, return the faults, and add the knobs that hold to `in_place`."""
     faults = []
-    for item in work_for(context, {concern: plan}, without=OUTLAST_A_BOOT).items:
+    for item in work_for(context, {concern: plan}, without=PERSISTENT_KINDS).items:
         setting = item.setting
         on_event = item.kind.on_event or setting.options.get("on_event")
         if not item.wanted or not (item.kind.at_boot if context.mode == "boot" else on_event):

@@ -8,7 +8,7 @@ from ....module_utils._machine.kernel import argument_matches, join_arguments
 from ....module_utils._settings.boot.boot_arguments import command_line_diff
 from ....module_utils._settings.file import text_diff
 from ....module_utils._settings.guests.domain import new_domain_diff
-from ....module_utils._settings.kinds import ONLY_READ
+from ....module_utils._settings.kinds import READ_ONLY_KINDS
 from ....module_utils._settings.model import DRIFT, OK, PENDING, UNKNOWN, Diff, Finding, Setting
 from ..._plan.build import HostPlan
 from ..._plan.resolve.guest import managed_entries
@@ -94,7 +94,7 @@ def _offline_rows(session: Session, plan: HostPlan) -> list[Row]:
     """Return a row for each setting of an offline plan. None is compared, since a copy need not hold every knob."""
     rows = []
     for concern, part in plan.concerns.items():
-        for setting in (Setting(**one) for one in part["settings"] if one["kind"] not in ONLY_READ):
+        for setting in (Setting(**one) for one in part["settings"] if one["kind"] not in READ_ONLY_KINDS):
             value = setting.options.get("layout") or setting.options.get("summary") or setting.value
             wanted = join_arguments(value) if isinstance(value, list) else str(value) or "the newest installed"
             diff = _offline_diff(session, plan, setting) if session.diff_mode else None
