@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import yaml
-from ansible_collections.quietcore.linux.plugins.module_utils._engine.requests import describe
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.description import describe
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import Dump
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import READ_ONLY_KINDS
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import Context

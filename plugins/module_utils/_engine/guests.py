@@ -16,8 +16,8 @@ from .._settings.model import Context, Setting, domain_name
 from .core import converge
 from .core.items import work_for
 from .core.ledger import Ledger
+from .core.plans import load_plan
 from .core.rows import Row
-from .core.state import load_plan
 
 
 class _Records:

@@ -11,10 +11,9 @@ from .._machine.host import RebootCommands
 from .._machine.other_writers import OtherWriters
 from .._settings.loaders.detect import Boot
 from .._settings.model import Mode
+from .core.plans import Plans
 from .core.rows import Row
-from .core.state import Plans
-from .survey.virtualisation import Virtualisation
-from .survey.virtualisation import WantedParts as WantedParts  # noqa: PLC0414
+from .survey.virtualisation import Virtualisation, WantedParts
 
 RequestName = Literal["survey", "compare", "watch", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"]
 TrialStep = Literal["set_deadline", "clear_deadline", "reached", "keep", "offer_again", "mend"]

@@ -16,8 +16,8 @@ from .._settings.model import Context
 from .core import converge
 from .core.documents import IN_TURN, TRIAL, UNDO, fingerprint, load_set_at_boot, unexpected
 from .core.ledger import recorded_concerns
-from .core.state import load_plans
-from .description import describe as describe  # noqa: PLC0414
+from .core.plans import load_plans
+from .description import describe
 
 if TYPE_CHECKING:
     from .messages import Description, Reply, Request

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...module_utils._engine.core.state import BOOTING
+from ...module_utils._engine.core.concerns import BOOT_CONCERNS
 from ...module_utils._machine.fixture import Dump
 from ...module_utils._settings.kinds import READ_ONLY_KINDS
 from ...module_utils._settings.model import Context, Setting
@@ -27,7 +27,7 @@ _NEEDLESS = re.compile(
 
 def is_needless(concern: str, setting: Setting) -> bool:
     """Return whether an exported image can omit a setting, since it has its own kernel, arguments and init script."""
-    return concern in ("runtime", "tuned", *BOOTING) or bool(_NEEDLESS.fullmatch(setting.target))
+    return concern in ("runtime", "tuned", *BOOT_CONCERNS) or bool(_NEEDLESS.fullmatch(setting.target))
 
 
 def _left_out_text(plan: HostPlan, planned: list[tuple[str, Setting]], unscripted: list[Setting]) -> str:

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 
 from ...module_utils._engine.core.concerns import CONCERNS as HOST_CONCERNS
-from ...module_utils._engine.core.state import Plan
+from ...module_utils._engine.core.plans import Plan
 from ...module_utils._errors import RtError
 from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._settings.model import Setting

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from typing import get_args
 
-from ansible_collections.quietcore.linux.plugins.module_utils._engine.core import state
+from ansible_collections.quietcore.linux.plugins.module_utils._engine.core.concerns import CONCERNS as HOST_CONCERNS
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.kinds import KINDS, PERSISTENT_KINDS, kind_for
 from ansible_collections.quietcore.linux.plugins.module_utils._settings.model import Context, Kind, KindName, Setting
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import CONCERNS
@@ -26,7 +26,7 @@ def test_no_folder_has_more_than_28_python_files():
 
 
 def test_the_controller_and_the_hosts_agree_on_concerns_and_kinds():
-    assert ["metrics", *CONCERNS] == list(state.CONCERNS)
+    assert ["metrics", *CONCERNS] == list(HOST_CONCERNS)
     assert {*KINDS, "host"} == set(get_args(KindName))
     for name in KINDS:
         assert isinstance(kind_for(Context(None), Setting(name, "", "", "", ""), None), Kind)

@@ -15,8 +15,8 @@ from .documents import save_refusals
 from .items import Item, Work, work_for, working_on
 from .ledger import Ledger, recorded_concerns
 from .overlaps import refuse_overlaps
+from .plans import Plans, load_plans, save_plan, settings_of
 from .rows import Row
-from .state import Plans, load_plans, save_plan, settings_of
 
 
 def compare(context: Context, plans: Plans) -> list[Row]:

@@ -19,8 +19,8 @@ from .concerns import CONCERNS, ISOLATING_CONCERNS
 from .documents import load_refusals, unexpected
 from .ledger import Ledger
 from .overlaps import give_way
+from .plans import Plans, load_plan, settings_of
 from .rows import Row, row_of
-from .state import Plans, load_plan, settings_of
 
 
 @contextmanager

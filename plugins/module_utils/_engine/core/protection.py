@@ -16,7 +16,7 @@ from ..._machine.topology import CPU
 from ..._settings.model import OK, PENDING, Context, Finding, Setting
 from ..._settings.values import summarise
 from .concerns import ISOLATING_CONCERNS
-from .state import load_plans, settings_of
+from .plans import load_plans, settings_of
 
 SETTING = Setting(
     kind="host",

@@ -10,7 +10,7 @@ from ..._machine.host import Host
 from ..._settings.model import Context
 from ..._settings.network.functions import FunctionCount
 from ..core.items import planned_kinds
-from ..core.state import Plan, load_plan, settings_of
+from ..core.plans import Plan, load_plan, settings_of
 from . import unattended
 from .sockets import start_event_run
 

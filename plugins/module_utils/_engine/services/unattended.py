@@ -18,7 +18,7 @@ from ..core import converge
 from ..core.concerns import CONCERNS
 from ..core.documents import FALLEN_BACK, TRIAL, UNDO, save_refusals, save_set_at_boot
 from ..core.items import planned_kinds, work_for
-from ..core.state import Plan, Plans, load_plan
+from ..core.plans import Plan, Plans, load_plan
 
 
 def reapply_after_event(host: Host) -> bool:

@@ -17,7 +17,7 @@ from ..._settings.model import Context
 from ..core import converge
 from ..core.documents import FORMAT_VERSION, UNDO, Types, load_document
 from ..core.items import work_for
-from ..core.state import load_plan, save_plan
+from ..core.plans import load_plan, save_plan
 
 _PROGRAM = f"{RUN}/undo.pyz"
 

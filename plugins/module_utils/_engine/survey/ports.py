@@ -9,7 +9,7 @@ from ..._errors import RtError
 from ..._machine.devices.port_names import label_of, port_in
 from ..._machine.host import Host
 from ..core.ledger import Ledger
-from ..core.state import load_plan, settings_of
+from ..core.plans import load_plan, settings_of
 
 
 class KnownPort(TypedDict):

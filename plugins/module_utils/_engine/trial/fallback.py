@@ -20,8 +20,8 @@ from ..core import converge
 from ..core.concerns import CONCERNS
 from ..core.documents import FALLEN_BACK, reading, save_refusals
 from ..core.items import Item, work_for
+from ..core.plans import Plan, Plans, load_plan, settings_of
 from ..core.protection import isolated_by_kernel
-from ..core.state import Plan, Plans, load_plan, settings_of
 from .state import EventStep, TrialRecord, add_to_record, read_record
 
 _REPLACED = f"{RUN}/replaced-plans.json"

@@ -11,7 +11,7 @@ from ..._machine.locking import lock
 from ..._settings.model import DRIFT, Context
 from ..core.concerns import BOOT_CONCERNS, CONCERNS
 from ..core.items import work_for
-from ..core.state import load_plans
+from ..core.plans import load_plans
 from .events import Event, handle, keep_if_live
 from .network import network_fault
 from .state import State, edits_at_the_menu, read_record, read_state

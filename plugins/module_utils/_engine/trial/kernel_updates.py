@@ -12,7 +12,7 @@ from ..._settings.model import Context
 from ..core import converge
 from ..core.concerns import BOOT_CONCERNS
 from ..core.items import planned_kinds
-from ..core.state import load_plans
+from ..core.plans import load_plans
 from .events import Event, handle
 from .planned import trial_loader
 

@@ -10,7 +10,7 @@ from ..._settings.loaders.table import LOADERS
 from ..._settings.model import DRIFT, Context
 from ..core import converge
 from ..core.concerns import BOOT_CONCERNS
-from ..core.state import Plans, load_plans, settings_of
+from ..core.plans import Plans, load_plans, settings_of
 from . import archive, watchdog
 
 # How long the initrd of a trial may take where no play has set a deadline.

@@ -19,7 +19,7 @@ from ..._settings.model import Context
 from ..core.concerns import BOOT_CONCERNS
 from ..core.documents import TRIAL, load_document, save_document
 from ..core.items import planned_kinds
-from ..core.state import Plans, load_plans
+from ..core.plans import Plans, load_plans
 
 TIMER_PATH = f"/etc/systemd/system/{TRIAL_TIMER}"
 TrialRecord = Mapping[str, Any]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....module_utils._engine.core.state import TRIAL
+from ....module_utils._engine.core.documents import TRIAL
 from ..._program import DIGEST, INSTALLED
 from ..model import Caution, Concern, Inputs, Planned
 from ..resolve.engine import engine_command, engine_path, late_mounts, needed_paths

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
+from ....module_utils._engine.core.documents import fingerprint
 from ....module_utils._engine.core.rows import Row
-from ....module_utils._engine.core.state import fingerprint
 from ....module_utils._engine.messages import Description, Reply
 from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import join_arguments

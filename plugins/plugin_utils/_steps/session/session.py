@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from ....module_utils._engine.messages import ContextFields, Description, Details, Reply, RequestName, WantedParts
+from ....module_utils._engine.messages import ContextFields, Description, Details, Reply, RequestName
+from ....module_utils._engine.survey.virtualisation import WantedParts
 from ....module_utils._errors import RtError
 from ....module_utils._machine.fixture import Dump
 from ..._options import SPECS, Options, read_options, refuse

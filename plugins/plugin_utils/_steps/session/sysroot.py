@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
-from ....module_utils._engine.messages import Description, WantedParts
-from ....module_utils._engine.requests import describe
+from ....module_utils._engine.description import describe
+from ....module_utils._engine.messages import Description
+from ....module_utils._engine.survey.virtualisation import WantedParts
 from ....module_utils._errors import RtError
 from ....module_utils._machine.facts import Machine
 from ....module_utils._machine.fixture import Dump

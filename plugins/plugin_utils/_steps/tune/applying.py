@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ....module_utils._engine.core.concerns import BOOT_CONCERNS
+from ....module_utils._engine.core.plans import Plan
 from ....module_utils._engine.core.rows import Row
-from ....module_utils._engine.core.state import BOOTING, Plan
 from ....module_utils._engine.messages import ContextFields, Reply
 from ....module_utils._errors import RtError
 from ....module_utils._settings.boot.kernel_packages import PRO_TOKEN
@@ -39,7 +40,7 @@ def converge(
     concerns = session.outcome["concerns"]
     seen = seen or planning.survey(session, concerns)
     # In a rollout, the trial is kept only at the end of the host's turn.
-    on_its_own = not session.outcome["rollout"]["rebooted"] and not set(concerns).isdisjoint(BOOTING)
+    on_its_own = not session.outcome["rollout"]["rebooted"] and not set(concerns).isdisjoint(BOOT_CONCERNS)
     wanted = planning.make_plan(session, seen, concerns)
     if on_its_own:
         trial.follow(session, seen)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....module_utils._engine.core import state
+from ....module_utils._engine.core.concerns import CONCERNS as HOST_CONCERNS
 from ....module_utils._engine.core.rows import Row
 from ....module_utils._engine.messages import ContextFields
 from ....module_utils._errors import RtError
@@ -25,7 +25,7 @@ def revert(session: Session) -> None:
     own = [name for name, concern in CONCERNS.items() if concern.roles]
     chosen = [name for name in own if all(map(session.selected, CONCERNS[name].roles))]
     # What all concerns share goes only with the last of them.
-    outcome["concerns"] = list(state.CONCERNS) if chosen == own else chosen
+    outcome["concerns"] = list(HOST_CONCERNS) if chosen == own else chosen
     if not chosen:
         outcome["skipped"] = planning.NOTHING_CHOSEN
         return

@@ -8,13 +8,8 @@ from typing import Any, TypedDict, cast
 from ..._machine.folders import PLANS
 from ..._machine.host import Host
 from ..._settings.model import Setting
-from .concerns import BOOT_CONCERNS
-from .concerns import CONCERNS as CONCERNS  # noqa: PLC0414
-from .documents import TRIAL as TRIAL  # noqa: PLC0414
-from .documents import fingerprint as fingerprint  # noqa: PLC0414
+from .concerns import CONCERNS
 from .documents import load_document, save_document
-
-BOOTING = BOOT_CONCERNS
 
 
 class Plan(TypedDict):
