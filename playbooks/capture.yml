@@ -10,7 +10,7 @@
   vars:
     __rt_playbook: capture
     __rt_title: Capture all machines
-    __rt_groups: [rt_hosts, rt_hypervisors, rt_guests]
+    __rt_part: all
     __rt_role: rt_plan
     __rt_tasks: capture
 

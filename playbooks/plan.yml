@@ -10,7 +10,7 @@
   vars:
     __rt_playbook: plan
     __rt_title: Plan hosts and hypervisors
-    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_part: others
     __rt_role: rt_plan
     __rt_tasks: plan
 
@@ -19,7 +19,7 @@
   vars:
     __rt_playbook: plan
     __rt_title: Plan guests
-    __rt_groups: [rt_guests]
+    __rt_part: guests
     __rt_role: rt_plan
     __rt_tasks: plan
 

@@ -1,11 +1,11 @@
 ---
 # Write report.html again, from the last result of each host of the inventory. Makes no connection.
 - name: Rebuild the report
-  hosts: >-
-    {{ ['rt_hosts', 'rt_hypervisors', 'rt_guests', 'all'] | quietcore.linux._present(groups)
-       if groups.all else 'localhost' }}
+  hosts: "{{ lookup('quietcore.linux._hosts', 'first') }}"
   gather_facts: false
   strategy: linear
+  vars:
+    __rt_playbook: report
   tasks:
     - name: Write report.html, and fail if there is no result
       ansible.builtin.fail:

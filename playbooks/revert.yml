@@ -11,7 +11,7 @@
   vars:
     __rt_playbook: revert
     __rt_title: Revert guests
-    __rt_groups: [rt_guests]
+    __rt_part: guests
     __rt_role: rt_host
     __rt_tasks: revert
 
@@ -20,7 +20,7 @@
   vars:
     __rt_playbook: revert
     __rt_title: Revert hosts and hypervisors
-    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_part: others
     __rt_role: rt_host
     __rt_tasks: revert
 

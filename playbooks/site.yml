@@ -10,7 +10,7 @@
   vars:
     __rt_playbook: site
     __rt_title: Tune hosts and hypervisors
-    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_part: others
     __rt_role: rt_host
     __rt_tasks: tune
 
@@ -19,7 +19,7 @@
   vars:
     __rt_playbook: site
     __rt_title: Tune guests
-    __rt_groups: [rt_guests]
+    __rt_part: guests
     __rt_role: rt_host
     __rt_tasks: tune
 
@@ -28,7 +28,7 @@
   vars:
     __rt_playbook: site
     __rt_title: Verify hosts and hypervisors
-    __rt_groups: [rt_hosts, rt_hypervisors, "!rt_guests"]
+    __rt_part: others
     __rt_role: rt_verify
     __rt_tasks: measure
 
@@ -37,7 +37,7 @@
   vars:
     __rt_playbook: site
     __rt_title: Verify guests
-    __rt_groups: [rt_guests]
+    __rt_part: guests
     __rt_role: rt_verify
     __rt_tasks: measure
 

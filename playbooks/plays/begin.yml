@@ -1,10 +1,9 @@
 ---
 # One of our own hosts comes first, since its variables count. Any other, or localhost, stands in for a run that has
 # none, which would otherwise pass. No connection is made, or even loaded: see the lookup _run.
+# A playbook can set __rt_default_target, a host pattern that takes the place of our groups where rt_target is unset.
 - name: Begin
-  hosts: >-
-    {{ ['rt_hosts', 'rt_hypervisors', 'rt_guests', 'all'] | quietcore.linux._present(groups)
-       if groups.all else 'localhost' }}
+  hosts: "{{ lookup('quietcore.linux._hosts', 'first') }}"
   gather_facts: false
   strategy: linear
   tasks:

@@ -1,7 +1,7 @@
 ---
 # Before the summary, which has to know whether this fails.
 - name: Publish metrics
-  hosts: "{{ ['rt_hosts', 'rt_hypervisors', 'rt_guests'] | quietcore.linux._present(groups) }}"
+  hosts: "{{ lookup('quietcore.linux._hosts', 'all') }}"
   gather_facts: false
   strategy: linear
   become: true
@@ -28,7 +28,7 @@
           loop: "{{ query('quietcore.linux._run', 'note_failure') }}"
 
 - name: Sum up
-  hosts: "{{ ['rt_hosts', 'rt_hypervisors', 'rt_guests'] | quietcore.linux._present(groups) }}"
+  hosts: "{{ lookup('quietcore.linux._hosts', 'all') }}"
   gather_facts: false
   strategy: linear
   become: true

@@ -1,11 +1,12 @@
 ---
-# The one play that does the work. Each playbook imports it with a title, its groups, a role and that role's task file.
+# The one play that does the work. Each playbook imports it with a title, its part of the hosts, a role and that
+# role's task file. With __rt_needs_root false, the command line and the inventory decide about become.
 # The defaults only let a linter read it by itself.
 - name: "{{ __rt_title | default('Plan') }}"
-  hosts: "{{ __rt_groups | default([]) | quietcore.linux._present(groups) }}"
+  hosts: "{{ lookup('quietcore.linux._hosts', __rt_part | default('all')) }}"
   gather_facts: false
   strategy: linear
-  become: true
+  become: "{{ true if __rt_needs_root | default(true) else omit }}"
   ignore_unreachable: true
   tasks:
     - name: Run the role, and go on to the summary even if it fails

@@ -66,7 +66,10 @@ class Variables:
 
     def raw_of_host(self, host: str, name: str) -> Any:
         """Return another host's variable with its templates as written, or None if it is unset."""
-        raw = self._variables["hostvars"].raw_get(host)
+        try:
+            raw = self._variables["hostvars"].raw_get(host)
+        except AnsibleError as error:
+            raise RtError(f"the variables of {host} cannot be read: {error}") from error
         return raw.get(name) if isinstance(raw, Mapping) else None
 
     def find_file(self, name: str) -> str:

@@ -63,10 +63,10 @@ def _holdings_in_reports(session: Session, host: str) -> Holdings | None:
 
 def _other_hypervisors(session: Session) -> list[str]:
     """Return the inventory's other hypervisors. In a user's own play without that group, the play's other hosts."""
-    hosts = session.variables["groups"].get("rt_hypervisors")
+    hosts = session.hosts_in("rt_hypervisors")
     if not hosts and not session.playbook:
-        hosts = session.variables.get("ansible_play_hosts_all")
-    return [host for host in hosts or () if host != session.host]
+        hosts = session.variables.get("ansible_play_hosts_all", ())
+    return [host for host in hosts if host != session.host]
 
 
 def _domains_to_create(session: Session, seen: Description) -> list[str]:
@@ -92,8 +92,8 @@ def should_wait(session: Session, seen: Description) -> bool:
 
 
 def _is_a_guest_host(session: Session, entry: Options) -> bool:
-    """Return whether the guest of an entry of rt_domains is in the inventory's group rt_guests."""
-    return (entry["host"] or entry["name"]) in session.variables["groups"].get("rt_guests", ())
+    """Return whether the guest of an entry of rt_domains is one of the inventory's guests."""
+    return (entry["host"] or entry["name"]) in session.hosts_in("rt_guests")
 
 
 def _lists_another_guest(session: Session, listed: Mapping[str, str], entry: Options) -> bool:

@@ -82,7 +82,7 @@ def _cloud_init(value: object, key: str) -> str:
 
 def domain_entry_of(session: Session) -> chain.DomainEntry | None:
     """Return this guest's entry in its hypervisor's rt_domains, or None. Refuse a guest that two of them list."""
-    if not session.variables["groups"].get("rt_hypervisors"):
+    if not session.hosts_in("rt_hypervisors"):
         return None
     entries = _all_entries(session)
     found = entries["of_guest"].get(session.host, [])
@@ -105,8 +105,7 @@ def listed_guests(session: Session, hypervisor: str) -> dict[str, str]:
 def require_one_hypervisor(session: Session, entry: Options) -> None:
     """Refuse to create a guest of the inventory that another hypervisor lists too."""
     guest = entry["host"] or entry["name"]
-    groups = session.variables["groups"]
-    if guest in groups.get("rt_guests", ()) and groups.get("rt_hypervisors"):
+    if guest in session.hosts_in("rt_guests") and session.hosts_in("rt_hypervisors"):
         for other in _all_entries(session)["of_guest"].get(guest, []):
             if other["hypervisor"] != session.host:
                 raise RtError(
@@ -117,7 +116,7 @@ def require_one_hypervisor(session: Session, entry: Options) -> None:
 
 def guests_of(session: Session) -> list[str]:
     """Return the inventory names of the guests in this hypervisor's rt_domains."""
-    known = session.variables["groups"].get("rt_guests", ())
+    known = session.hosts_in("rt_guests")
     hosts = (entry["host"] or name for name, entry in managed_entries(session.options).items())
     return [host for host in hosts if host in known]
 
@@ -127,7 +126,7 @@ def _all_entries(session: Session) -> DomainEntries:
     entries = session.scratch.domain_entries[ALL_HOSTS]
     if entries is None:
         entries = DomainEntries(of_guest={}, errors=[])
-        for hypervisor in session.variables["groups"]["rt_hypervisors"]:
+        for hypervisor in session.hosts_in("rt_hypervisors"):
             try:
                 for guest, domain in _entries_of(session, hypervisor):
                     entries["of_guest"].setdefault(guest, []).append(domain)
@@ -137,7 +136,7 @@ def _all_entries(session: Session) -> DomainEntries:
     return entries
 
 
-def _listed_domains(session: Session, hypervisor: str) -> list[Any]:
+def listed_domains(session: Session, hypervisor: str) -> list[Any]:
     """Return another host's rt_domains. If a template in the list fails, return the keys that have no template."""
     try:
         listed = session.variable_of(hypervisor, "rt_domains")
@@ -159,7 +158,7 @@ def _entries_of(session: Session, hypervisor: str) -> Iterator[tuple[str, chain.
     profile = ""
     with suppress(RtError):
         profile = str(session.variable_of(hypervisor, "rt_profile")).strip().lower()
-    for given in _listed_domains(session, hypervisor):
+    for given in listed_domains(session, hypervisor):
         if not isinstance(given, Mapping) or "name" not in given:
             continue
         try:
@@ -179,7 +178,7 @@ def check_chain(session: Session, inputs: Inputs, own_entry: chain.DomainEntry |
     if own_entry and not inputs.offline and not inputs.machine["container"]:
         chain.check_from_guest(inputs, session.host, own_entry)
     entries = managed_entries(inputs.options)
-    guest_hosts = session.variables["groups"].get("rt_guests", [])
+    guest_hosts = session.hosts_in("rt_guests")
     for guest in inputs.guests:
         host = entries[guest.name]["host"] or guest.name if guest.name in entries else None
         if host is not None and host in guest_hosts:

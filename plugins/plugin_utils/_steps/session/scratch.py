@@ -42,6 +42,18 @@ class RunState(TypedDict):
     turns: dict[str, int]
 
 
+class Target(TypedDict):
+    """The hosts that rt_target, or a playbook's default for it, has chosen in place of our groups."""
+
+    is_given: bool
+    pattern: str
+    # Why the pattern cannot be used.
+    problem: str
+    hosts: list[str]
+    # The inventory's hosts that count as rt_hypervisors and as rt_guests. Empty until the run has begun.
+    groups: dict[str, list[str]]
+
+
 class DomainEntries(TypedDict):
     """Every guest's entries in the hypervisors' rt_domains, and why some of those could not be read."""
 
@@ -107,13 +119,14 @@ class Scratch:
 
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder) / "quietcore"
-        # These two have one record each, under the name ALL_HOSTS. The others have a record for each host.
+        # These three have one record each, under the name ALL_HOSTS. The others have a record for each host.
         self.run = SealedMap(
             self._folder,
             "run",
             lambda: RunState(playbook="", ended=False, members=[], report_dirs={}, batches=[], turns={}),
         )
         self.domain_entries = SealedMap[Optional[DomainEntries]](self._folder, "entries", lambda: None)
+        self.target = SealedMap[Optional[Target]](self._folder, "target", lambda: None)
         self.outcomes = SealedMap(self._folder, "host", new_outcome)
         self.measurements = SealedMap[Measurement](self._folder, "measurement", Measurement)
         self.holdings = SealedMap[Optional[Holdings]](self._folder, "holdings", lambda: None)

@@ -13,7 +13,7 @@ from ....module_utils._engine.messages import Reply, Request
 from ....module_utils._errors import RtError
 from ..._plan.model import MachineKind
 from ..._report.files import host_folder
-from .scratch import Scratch
+from .scratch import ALL_HOSTS, Scratch, Target
 
 GROUPS: dict[str, MachineKind] = {"rt_guests": "guest", "rt_hypervisors": "hypervisor", "rt_hosts": "host"}
 
@@ -74,8 +74,20 @@ class HostTask:
         """Return this host's own folder of reports."""
         return host_folder(self.report_dir, self.host)
 
+    @cached_property
+    def target(self) -> Target | None:
+        """Return the hosts that rt_target has chosen. None without it, and in a user's own play."""
+        return self.scratch.target[ALL_HOSTS] if "__rt_playbook" in self.variables else None
+
+    def hosts_in(self, group: str) -> Collection[str]:
+        """Return the hosts of rt_hypervisors or rt_guests or, under rt_target, the hosts that count as such."""
+        groups: Mapping[str, list[str]] = self.target["groups"] if self.target else self.variables["groups"]
+        return groups.get(group, ())
+
     @property
     def machine_kind(self) -> MachineKind | None:
         """Return whether this is a host, a hypervisor or a guest. None where neither role nor inventory says."""
+        if self.target:
+            return next((kind for group, kind in GROUPS.items() if self.host in self.hosts_in(group)), "host")
         by_group = (kind for group, kind in GROUPS.items() if group in self.variables.get("group_names", ()))
         return self.arguments.get("machine") or next(by_group, None)

@@ -15,6 +15,7 @@ from ..session import reports
 from ..session.scratch import ALL_HOSTS, RunState
 from ..session.session import Session
 from ..session.task import GROUPS, report_dir_from
+from . import targets
 from .publishing import metrics_folder
 
 _HOST_REPORTS = {"verify": latency.REPORT, "site": latency.REPORT, "audit": audits.REPORT}
@@ -30,9 +31,12 @@ def _named_playbook(session: Session) -> str:
 
 
 def hosts_of_run(session: Session) -> list[str]:
-    """Return the play's hosts that are in one of our groups, in the inventory's order."""
+    """Return the play's hosts that rt_target matches or, in the inventory's order, that are in one of our groups."""
     groups = session.variables["groups"]
     playing = session.variables["ansible_play_hosts_all"]
+    if session.target:
+        matched = set(session.target["hosts"])
+        return [host for host in playing if host in matched]
     ours = {host for group in GROUPS for host in groups.get(group, [])}.intersection(playing)
     return [host for host in groups.get("all", playing) if host in ours]
 
@@ -99,11 +103,18 @@ def write_summary(session: Session, run: RunState, outcomes: Outcomes) -> dict[s
 
 def begin(session: Session) -> None:
     """Start a playbook's run, for all hosts. Run once."""
+    target = session.target
     session.scratch.clear()
     run = open_run(session)
-    if not run["members"]:
+    try:
+        targets.refuse_late_target(session)
+        if not run["members"]:
+            raise targets.no_host(target)
+        if target:
+            targets.sort_into_groups(session, target, run["members"])
+    except RtError:
         write_summary(session, run, {})
-        raise RtError(f"no host is in the groups {', '.join(sorted(GROUPS))}. Check the inventory, -i and --limit.")
+        raise
     if {"always", "tagged"}.intersection(session.variables.get("ansible_skip_tags", ())):
         raise RtError(HALF_WAY)
 

@@ -12,6 +12,7 @@ from ..._report.verdict import MEASURING_PLAYBOOKS, fault_of
 from ..session import reports
 from ..session.session import Session
 from ..verify import attempt
+from . import targets
 from .beginning import hosts_of_run, report_dirs
 
 
@@ -56,7 +57,10 @@ def rebuild_page(session: Session) -> None:
     """Write report.html from the results that the folders hold, and change no result. Run once."""
     from ..._report.page import has_verdict  # noqa: PLC0415 - only a run that has a page should pay for its template
 
-    for folder in map(Path, report_dirs(session, hosts_of_run(session))):
+    targets.refuse_late_target(session)
+    if not (members := hosts_of_run(session)) and session.target:
+        raise targets.no_host(session.target)
+    for folder in map(Path, report_dirs(session, members)):
         if not (hosts := [host for host in session.variables["groups"]["all"] if has_verdict(folder, host)]):
             raise RtError(f"{folder} holds no result of a host of this inventory. Check -i and rt_report_dir.")
         if not session.check_mode:
