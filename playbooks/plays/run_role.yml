@@ -1,12 +1,12 @@
 ---
 # The one play that does the work. Each playbook imports it with a title, its part of the hosts, a role and that
-# role's task file. With __rt_needs_root false, the command line and the inventory decide about become.
+# role's task file.
 # The defaults only let a linter read it by itself.
 - name: "{{ __rt_title | default('Plan') }}"
   hosts: "{{ lookup('quietcore.linux._hosts', __rt_part | default('all')) }}"
   gather_facts: false
   strategy: linear
-  become: "{{ true if __rt_needs_root | default(true) else omit }}"
+  become: true
   ignore_unreachable: true
   tasks:
     - name: Run the role, and go on to the summary even if it fails

@@ -28,6 +28,7 @@ SPECS_HEAD = f"""---
 """
 # The parts of the roles that have no planner of their own.
 CODE = {
+    "rt_assess": [f"plugins/plugin_utils/_assess/{name}.py" for name in ("knobs", "isolation", "suggestion")],
     "rt_plan": ["plugins/plugin_utils/_plan/build.py"],
     "rt_reboot": ["plugins/plugin_utils/_steps/tune/rollout.py", "plugins/module_utils/_engine/trial/events.py"],
     "rt_verify": ["plugins/plugin_utils/_verify/measurement.py", "plugins/plugin_utils/_verify/gate.py"],

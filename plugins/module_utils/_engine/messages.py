@@ -13,9 +13,12 @@ from .._settings.loaders.detect import Boot
 from .._settings.model import Mode
 from .core.plans import Plans
 from .core.rows import Row
+from .survey.running import Running
 from .survey.virtualisation import Virtualisation, WantedParts
 
-RequestName = Literal["survey", "compare", "watch", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"]
+RequestName = Literal[
+    "survey", "compare", "watch", "assess", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"
+]
 TrialStep = Literal["set_deadline", "clear_deadline", "reached", "keep", "offer_again", "mend"]
 TurnStep = Literal["line_up", "begin", "end"]
 GuestsStep = Literal["list", "stop", "start"]
@@ -58,6 +61,8 @@ class Details(TypedDict, total=False):
     path: str
     text: str
     superseded: dict[str, list[str]]
+    # For an assessment: the files to read.
+    patterns: list[str]
     # For a watch.
     cpus: list[int]
     housekeeping: list[int]
@@ -100,6 +105,7 @@ class Description(TypedDict, total=False):
 class Reply(Description, total=False):
     error: str
     rows: list[Row]
+    readings: Running
     # The fingerprint of each concern's stored plan, and the concerns that have originals.
     stored: dict[str, str]
     recorded: list[str]

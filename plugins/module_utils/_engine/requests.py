@@ -94,4 +94,13 @@ def _watch(context: Context, request: Request, reply: Reply) -> None:
     reply["measurement"] = watch(context.host, request["cpus"], request["housekeeping"], request["seconds"])
 
 
-READERS = {"survey": _survey, "compare": _compare, "watch": _watch}
+def _assess(context: Context, request: Request, reply: Reply) -> None:
+    """Put the machine's description, and what it is running, in the reply. Neither needs root."""
+    from .survey.running import onlooker_of, read_running
+
+    looking = Context(onlooker_of(context.host), "audit")
+    cast("Description", reply).update(describe(looking, {**request["describe"], "domains": True}))
+    reply["readings"] = read_running(looking, request["patterns"])
+
+
+READERS = {"survey": _survey, "compare": _compare, "watch": _watch, "assess": _assess}

@@ -33,9 +33,12 @@ class Tuned(Kind):
         isolates = re.search(r"^[^#\n]*\b(isolated_cores|isolcpus)\b", text, re.MULTILINE)
         return bool(isolates) or any(self._isolates(other, seen) for other in included)
 
+    def has_isolating_profile(self) -> bool:
+        return any(self._isolates(profile, set()) for profile in self._active_profiles())
+
     def compare(self) -> Finding:
         profiles = self._active_profiles()
-        if any(self._isolates(profile, set()) for profile in profiles):
+        if self.has_isolating_profile():
             unit = systemd.unit_states(self.host, [_UNIT]).get(_UNIT)
             if unit and (unit.active or unit.file_state == "enabled"):
                 return Finding(DRIFT, wanted=_WANTED, running=" ".join(profiles), stored=" ".join(profiles))

@@ -10,7 +10,7 @@ from .._plan.model import MachineKind
 Status = Literal["unreachable", "failed", "drift", "unmeasured", "skipped", "pending", "changed", "ok"]
 
 # What a host was last asked for. Empty until a step has reached it. Check mode plans, in place of tuning or reverting.
-Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot", "capture"]
+Action = Literal["", "plan", "plan revert", "tune", "audit", "verify", "revert", "reboot", "capture", "assess"]
 
 
 class RtResult(TypedDict):
@@ -107,6 +107,7 @@ class HostText(TypedDict):
     """The lines to show for a host. No step decides anything by them."""
 
     layout: list[str]
+    assessment: list[str]
     warnings: list[str]
     # The figures of a measurement or a watch, and the line that ends a measurement which has not failed.
     latency: list[str]
@@ -127,6 +128,8 @@ class Outcome(TypedDict):
     changes: list[Row]
     # The names of those settings, and of what else was changed.
     changed: list[str]
+    # Those of an assessment, as assessment.json has them.
+    findings: list[dict[str, Any]]
     host: HostFacts
     rollout: RolloutState
     evidence: HostEvidence

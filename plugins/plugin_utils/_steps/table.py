@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Literal
 
-from .plan import audit, capture, preview
+from .plan import assess, audit, capture, preview
 from .session.session import REVERT_VARIABLES, Step
 from .summary import beginning, ending, pages, publishing
 from .tune import revert, rollout, tuning
@@ -15,7 +15,7 @@ StepName = Literal[
     "begin", "note_failure", "report", "publish", "summary", "verdict", "page", "rebuild_page", "capture", "plan",
     "audit", "tune", "tune_domains", "revert", "pending", "queue", "line_up", "take_turn", "before_reboot",
     "after_reboot", "end_turn", "abort_turn", "announce", "prepare_measuring", "start_helper", "start_measuring",
-    "wait", "stop_helper", "judge", "hold", "release",
+    "wait", "stop_helper", "judge", "hold", "release", "assess",
 ]  # fmt: skip
 
 _METRICS_VARIABLES = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
@@ -34,6 +34,7 @@ STEPS: dict[StepName, Step] = {
     "page": _always(pages.page),
     "rebuild_page": _always(pages.rebuild_page, fails="run"),
     "capture": Step(capture.capture, starts_afresh=True, variables=_CAPTURE_VARIABLES),
+    "assess": Step(assess.assess, starts_afresh=True, only_looks=True, variables=assess.VARIABLES),
     "plan": Step(preview.plan, starts_afresh=True, only_looks=True, finds_other_writers=True),
     "audit": Step(audit.audit, starts_afresh=True, checks_earlier_roles=True),
     "tune": Step(tuning.tune, starts_afresh=True),

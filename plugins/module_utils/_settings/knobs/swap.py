@@ -75,8 +75,7 @@ class Swap(Kind):
 
     def compare(self) -> Finding:
         active = self._active_devices()
-        uptime = float((self.host.value("/proc/uptime") or "0").split()[0])
-        if self.context.mode == "event" and uptime > _BOOT_SECONDS:
+        if self.context.mode == "event" and float((self.host.value("/proc/uptime") or "0").split()[0]) > _BOOT_SECONDS:
             return Finding(OK, "off")
         return Finding(DRIFT if active else OK, "off", ", ".join(active) or "off")
 

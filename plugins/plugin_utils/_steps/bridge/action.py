@@ -50,6 +50,10 @@ class StepAction(ActionBase):  # type: ignore[misc]
         """Return the name of the step to run: the task's option `step` where it has that, and otherwise STEP."""
         return arguments.get("step") or cls.STEP
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self._connection.transport == "local")
+
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         _checked, arguments = self.validate_argument_spec(self.ARGUMENTS)
@@ -67,7 +71,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
             selected=lambda tag: is_selected({tag, *inherited}, self._variables),
             foreign_names=self._variables_of_roles(),
             strategy=str(self._task.get_play().strategy),
-            is_local=self._connection.transport == "local",
+            is_local=self.is_local,
             check_mode=bool(self._task.check_mode),
             diff_mode=bool(self._task.diff),
         )
@@ -181,6 +185,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
         if result.get("rc") == 127:
             raise RtError(
                 "no Python was found. Install Python 3.9 or newer, or set ansible_python_interpreter. "
-                "Without it, run capture. Then plan, with rt_sysroot and rt_export_dir, gives files for its image."
+                "Without it, run capture. Then assess and plan work on that, in rt_sysroot, "
+                "and rt_export_dir gives files for its image."
             )
         raise RtError(said[-3000:])

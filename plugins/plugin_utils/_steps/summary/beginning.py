@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ....module_utils._errors import RtError
+from ..._assess.model import REPORT, SUGGESTION
 from ..._capture import latest
 from ..._report import audits, fleet, latency
 from ..._report.files import JUNIT, PAGE, SUMMARY, host_folder, write_report, write_text
@@ -70,12 +71,14 @@ def withdraw_reports(session: Session, folder: Path, hosts: list[str]) -> None:
         return
     paths = [folder / SUMMARY, folder / JUNIT, *([folder / PAGE] if playbook in MEASURING_PLAYBOOKS else [])]
     paths += [host_folder(folder, host) / _HOST_REPORTS[playbook] for host in hosts if playbook in _HOST_REPORTS]
+    if playbook == "assess":
+        paths += [host_folder(folder, host) / name for host in hosts for name in (REPORT, SUGGESTION)]
     for path in paths:
         path.unlink(missing_ok=True)
     if playbook == "capture":
         for host in hosts:
             latest.record(host_folder(folder, host), latest.Latest())
-    if playbook == "audit" and hosts:
+    if playbook in ("audit", "assess") and hosts:
         reports.withdraw_page(folder)
 
 

@@ -19,6 +19,8 @@ from ..session.session import Session
 from ..verify import attempt
 from .beginning import HALF_WAY, open_run, withdraw_reports, write_summary
 
+_WITH_PAGE = (*MEASURING_PLAYBOOKS, "assess")
+
 
 def note_failure(session: Session) -> None:
     """Record the message of the task that Ansible is rescuing as the host's error."""
@@ -60,7 +62,7 @@ def _write_host_reports(session: Session, run: RunState, outcomes: Outcomes) -> 
             faults[host] = fault
         # A rollout's gate measures too.
         has_news = run["playbook"] == "audit" or any(session.scratch.measurements[host] for host in hosts)
-        if measuring or (has_news and (folder / PAGE).exists()):
+        if run["playbook"] in _WITH_PAGE or (has_news and (folder / PAGE).exists()):
             reports.write_page(session, folder, faults if measuring else {})
 
 
@@ -76,8 +78,8 @@ def summary(session: Session) -> None:
     if not session.check_mode:
         _write_host_reports(session, run, outcomes)
     document = write_summary(session, run, outcomes)
-    measuring = run["playbook"] in MEASURING_PLAYBOOKS
-    places = [f"Report: {Path(folder, PAGE if measuring else SUMMARY)}" for folder in run["report_dirs"]]
+    name = PAGE if run["playbook"] in _WITH_PAGE else SUMMARY
+    places = [f"Report: {Path(folder, name)}" for folder in run["report_dirs"]]
     lines = [*fleet.host_lines(outcomes), "", *fleet.table(document, outcomes), *(() if session.check_mode else places)]
     session.say("\n".join(lines))
     session.result["summary"] = {
