@@ -40,7 +40,7 @@ _MASKS = r"cpumap|workqueue/cpumask|writeback/cpumask|default_smp_affinity|[rx]p
 _CPU_LISTS = r"cpu/(online|present|isolated|nohz_full)|cpulist|cpu_atom/cpus|\w+_(siblings|cpu|affinity)_list"
 # The paths, what their content is, and its regex or test. An empty file passes, since the kernel has such files.
 _SHAPES: list[tuple[str, str, str | Callable[[str], bool]]] = [
-    (THREAD_STAT.pattern, "a thread's status", is_thread_stat),
+    (r"/proc/\d+(/task/\d+)?/stat", "a thread's status", is_thread_stat),
     (CAPTURED, "a time such as 2026-01-31T12:00:00Z", is_time),
     (rf"/sys/.*/({_NUMBERS})", "a number", r"-?\d{1,20}"),
     (rf"/(sys|proc)/.*/({_CPU_LISTS})", f"a list of up to {MAX_CPUS} CPUs", _is_cpu_list),

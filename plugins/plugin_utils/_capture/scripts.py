@@ -83,7 +83,8 @@ def first_script(root: str, mark: str, *, with_u_boot: bool) -> str:
     """Return the first capture script, which prints the files that describe a machine. `mark` starts each record."""
     u_boot = f"say file {CAPTURED_U_BOOT}; {_PATH} fw_printenv"
     unit_folders = shlex.join(["set", "--", *UNIT_FOLDERS])
-    return _whole_script(root, mark, [unit_folders, *_shell_lines("capture.sh"), *([u_boot] if with_u_boot else [])])
+    reading = [*_shell_lines("capture.sh"), *_shell_lines("below_kernel.sh")]
+    return _whole_script(root, mark, [unit_folders, *reading, *([u_boot] if with_u_boot else [])])
 
 
 def _command_for(look: Look) -> str:
