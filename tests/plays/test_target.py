@@ -33,7 +33,7 @@ def hosts_by_play(played):
 
 @pytest.mark.parametrize(
     ("target", "wanted"),
-    [("web:&prod:!db", ["web1"]), (["db*", "web[0]"], ["db1", "web1"]), (" web3 , db1", ["db1", "web3"]), ("", [])],
+    [("web:&prod:!db", ["web1"]), (["db?", "web[0]"], ["db1", "web1"]), (" web3 , db1", ["db1", "web3"]), ("", [])],
 )
 def test_any_pattern_chooses_the_hosts(tmp_path, target, wanted):
     played = plays.play("audit", inventory(tmp_path, GROUPS), "--list-hosts", cwd=tmp_path, rt_target=target)
@@ -103,7 +103,7 @@ def test_a_hypervisor_is_tuned_before_its_guest_and_reverted_after_it(site, tmp_
 def test_a_guest_waits_for_a_hypervisor_that_has_failed(site, tmp_path):
     site.write_text(site.read_text().replace('"5-6"', '"5-99"'))
     plays.play("tune", site, cwd=tmp_path, rt_target="kvm,vm")
-    assert summary(tmp_path)["hosts"]["vm"]["fault"] == "not tuned, because its hypervisor kvm failed."
+    assert summary(tmp_path)["hosts"]["vm"]["fault"] == "not touched, because its hypervisor kvm failed."
 
 
 def test_a_guest_finds_its_entry_on_a_hypervisor_outside_the_pattern(site, tmp_path):
@@ -111,3 +111,15 @@ def test_a_guest_finds_its_entry_on_a_hypervisor_outside_the_pattern(site, tmp_p
     plays.play("plan", site, cwd=tmp_path, rt_target="vm", rt_isolated_cpus="1-2")
     (fault,) = summary(tmp_path)["faults"]
     assert (list(summary(tmp_path)["hosts"]), "kvm" in fault["fault"], "vnf" in fault["fault"]) == (["vm"], True, True)
+
+
+def test_a_host_outside_the_pattern_does_not_help_a_measurement(site, tmp_path):
+    load = {"rt_verify_load_on": "hypervisor", "rt_verify_scenarios": "cpu", "rt_max_latency_us": 70}
+    plays.play("verify", site, cwd=tmp_path, rt_target="vm", rt_verify_require_tuning=False, **load)
+    assert "needs its hypervisor kvm, which is outside the pattern" in summary(tmp_path)["hosts"]["vm"]["fault"]
+
+
+def test_a_guest_cannot_have_domains(site, tmp_path):
+    site.write_text(site.read_text().replace('"rt_isolated_cpus": "1"', '"rt_domains": [{"name": "a", "cpus": 5}]'))
+    plays.play("plan", site, cwd=tmp_path, rt_target="vm")
+    assert "this host is a guest, which gets no domains" in summary(tmp_path)["hosts"]["vm"]["fault"]

@@ -13,6 +13,7 @@ _VERDICT_METRICS = [
     "quietcore_latency_max_seconds",
     "quietcore_latency_limit_seconds",
     "quietcore_assumptions",
+    "quietcore_tuning_unchecked",
 ]
 # A playbook → the other playbooks whose verdict it replaces.
 _COVERS = {"tune": (), "audit": (), "verify": ("site",), "site": ("tune", "verify")}
@@ -23,7 +24,8 @@ _COUNTED_STATES = (DRIFT, PENDING, BLOCKED, UNSUPPORTED)
 def superseded(playbook: str, outcome: Outcome, passed: bool | None) -> dict[str, list[str]]:
     """Return the names of the metrics that this run has made out of date, for each other playbook."""
     evidence = outcome["evidence"]
-    if evidence["imported"] or not (evidence["checked"] or evidence["measured"] or outcome["rows"]):
+    is_blind = evidence["imported"] or evidence["tuning_unchecked"]
+    if is_blind or not (evidence["checked"] or evidence["measured"] or outcome["rows"]):
         # The run has learnt nothing about the settings. Its failure still withdraws the pass of a measuring playbook.
         return {other: _VERDICT_METRICS for other in _COVERS[playbook] if passed is False and other != "tune"}
     covered = {other for other in _COVERS[playbook] if evidence["measured"] or passed is False or other == "tune"}
@@ -39,9 +41,11 @@ def _gauges(outcome: Outcome, passed: bool | None, now: float) -> Iterator[tuple
     if passed is not None:
         yield "passed", "Whether the last run passed on this host.", {"": int(passed)}
     yield "last_run_timestamp_seconds", "When the last run ended.", {"": int(now)}
+    if evidence["tuning_unchecked"]:
+        yield "tuning_unchecked", "The host was taken as it is: the tuning was not checked.", {"": 1}
     if evidence["imported"]:
         yield "imported", "The last run judged a file, and measured nothing.", {"": 1}
-    else:
+    elif not evidence["tuning_unchecked"]:
         yield "reboot_pending", "Whether a setting waits for a reboot.", {"": int(bool(waiting_for(rows, "reboot")))}
         counts = {f',state="{state}"': sum(row["state"] == state for row in rows) for state in _COUNTED_STATES}
         counts[',state="conflict"'] = sum(row["conflict"] for row in rows)

@@ -96,6 +96,8 @@ class HostEvidence(TypedDict):
     held: bool
     # The evidence came from a file: an output in rt_verify_from, or for an audit a capture.
     imported: bool
+    # The host was measured as it is, by rt_verify_require_tuning: false.
+    tuning_unchecked: bool
     unmeasured: Optional[Unmeasured]
     # What the measurement did not show.
     assumed: list[str]

@@ -59,6 +59,11 @@ argument_specs:
         default: false
         description: Consent to write U-Boot's environment, which a power cut during the write
           can destroy.
+      rt_target:
+        type: raw
+        description: 'For the playbooks, a host pattern such as V(web:&prod:!db), or a list
+          of them, in place of our three groups. Give it with C(-e): it is refused in the inventory.
+          A host with O(rt_domains) is then a hypervisor, and one that those name is a guest.'
       rt_report_dir:
         type: path
         description: The folder on the controller for reports, the same for all hosts. By default
@@ -425,6 +430,12 @@ argument_specs:
         default: true
         description: Judge the result. When false, any machine is measured, tuned or not, and
           nothing passes or fails on latency.
+      rt_verify_require_tuning:
+        type: bool
+        default: true
+        description: When false, a host that we have not tuned is measured and gated as it is,
+          on the CPUs that its kernel isolates, or else on all. Every report then says that
+          the tuning was not checked. The playbook site and a rollout's gate refuse it.
       rt_verify_duration:
         type: raw
         default: 1m

@@ -41,6 +41,11 @@
 # Consent to write U-Boot's environment, which a power cut during the write can destroy.
 # rt_allow_uboot_env: false
 
+# For the playbooks, a host pattern such as `web:&prod:!db`, or a list of them, in place of our three groups. Give it
+# with `-e`: it is refused in the inventory. A host with `rt_domains` is then a hypervisor, and one that those name is
+# a guest.
+# rt_target:
+
 # The folder on the controller for reports, the same for all hosts. By default rt-reports in the working directory or,
 # under ansible-runner, among the artifacts.
 # rt_report_dir:

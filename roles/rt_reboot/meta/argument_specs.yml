@@ -85,6 +85,11 @@ argument_specs:
         default: false
         description: Consent to write U-Boot's environment, which a power cut during the write
           can destroy.
+      rt_target:
+        type: raw
+        description: 'For the playbooks, a host pattern such as V(web:&prod:!db), or a list
+          of them, in place of our three groups. Give it with C(-e): it is refused in the inventory.
+          A host with O(rt_domains) is then a hypervisor, and one that those name is a guest.'
       rt_report_dir:
         type: path
         description: The folder on the controller for reports, the same for all hosts. By default
@@ -331,6 +336,9 @@ argument_specs:
         type: float
         description: See the role rt_verify.
       rt_verify_gate:
+        type: bool
+        description: See the role rt_verify.
+      rt_verify_require_tuning:
         type: bool
         description: See the role rt_verify.
       rt_verify_duration:

@@ -12,6 +12,11 @@
 # Judge the result. When false, any machine is measured, tuned or not, and nothing passes or fails on latency.
 # rt_verify_gate: true
 
+# When false, a host that we have not tuned is measured and gated as it is, on the CPUs that its kernel isolates, or
+# else on all. Every report then says that the tuning was not checked. The playbook site and a rollout's gate refuse
+# it.
+# rt_verify_require_tuning: true
+
 # How long each run lasts, such as `90`, `10m`, `12h` or `3d`. At most 30 days.
 # rt_verify_duration: "1m"
 

@@ -18,6 +18,13 @@ options:
     default: true
     description: >-
       Judge the result. When false, any machine is measured, tuned or not, and nothing passes or fails on latency.
+  rt_verify_require_tuning:
+    type: bool
+    default: true
+    description: >-
+      When false, a host that we have not tuned is measured and gated as it is, on the CPUs that its kernel isolates, or
+      else on all. Every report then says that the tuning was not checked. The playbook site and a rollout's gate refuse
+      it.
   rt_verify_duration:
     type: raw
     default: 1m

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ....module_utils._domain.summary import Summary
 from ....module_utils._engine.messages import Description
 from ..._options import Options, refuse
-from ..model import BaseInputs, Inputs, MachineKind
+from ..model import BaseInputs, Inputs, Layout, MachineKind
 from .cpus.claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
 from .cpus.layout import layout_cautions, read_layout, with_reserved_cpus
 from .cpus.nodes import with_near_by_name
@@ -31,6 +31,7 @@ def read_inputs(
     kvmclock: bool = True,
     auditing: bool = False,
     plans_kernel: bool = False,
+    layout: Layout | None = None,
 ) -> Inputs:
     """Check the variables against the machine, place guests, services and interrupts, and return what planners read."""
     pools = read_pools(options, seen, auditing)
@@ -44,7 +45,7 @@ def read_inputs(
         interfaces=seen["interfaces"],
         root=seen["root"],
         kind=kind,
-        cpus=read_layout(options, seen),
+        cpus=layout or read_layout(options, seen),
         pools=pools,
         offline=bool(options["rt_sysroot"]),
         sources=sources,

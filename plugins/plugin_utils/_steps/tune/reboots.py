@@ -7,6 +7,7 @@ from ..._options import refuse, within
 from ..._plan.input.batches import batch_size
 from ..._report.outcome import waiting_for
 from ..session.session import Session
+from ..verify import untuned
 
 # In a host's folder of reports, from the start of its turn until it is known to be back.
 IN_TURN = "in-turn"
@@ -21,6 +22,7 @@ def check_rollout(session: Session) -> None:
         session.task_file(variable)
     if options["rt_reboot_verify"] and options["rt_verify_from"]:
         raise refuse("rt_verify_from", options["rt_verify_from"], "rt_reboot_verify has to measure. Unset one of them.")
+    untuned.refuse_after_tuning(session, is_gate=options["rt_reboot_verify"])
     if may_reboot(session) and session.strategy.endswith(("free", "host_pinned")):
         raise RtError(
             f"rt_allow_reboot: hosts cannot take turns under the strategy {session.strategy}. "

@@ -17,6 +17,7 @@ from ..._secrets import hide_in_output, hide_in_report
 from ..._verify import gate
 from ..._verify.limits import Limits
 from ..session.session import Session
+from . import untuned
 
 # A run as it was asked for, and what the host made of it.
 RawRuns = list[tuple[Any, Any]]
@@ -48,6 +49,9 @@ def _write_raw(session: Session, folder: Path, pairs: RawRuns, verdicts: list[ga
 
 def _save_run(session: Session, document: latency.Document, pairs: RawRuns, verdicts: list[gate.Judgement]) -> Path:
     """Keep a measurement and its raw output in a new folder, which appears whole and with the next sequence."""
+    if document.get("tuning_unchecked"):
+        for run in document["runs"]:
+            run["assumed"].append(untuned.ASSUMED)
     draft = session.folder / f".run-{uuid.uuid4().hex}"
     try:
         with writing_in(draft):
@@ -81,7 +85,8 @@ def store(session: Session, document: latency.Document, pairs: RawRuns, verdicts
     measurement = session.scratch.measurements[session.host]
     measurement["header"] = {**measurement["header"], "sequence": document["sequence"]}
     session.scratch.measurements[session.host] = measurement
-    session.outcome["evidence"]["assumed"] = hide_in_report(latency.assumptions_of(document["runs"]), session.secrets)
+    if assumed := latency.assumptions_of(document["runs"]):
+        session.outcome["evidence"]["assumed"] = hide_in_report(assumed, session.secrets)
     return folder
 
 

@@ -73,7 +73,7 @@ def judge(session: Session) -> None:
         tolerance_us=options["rt_verify_regression_tolerance_us"],
     )
     reasons = doubts + (excesses if options["rt_verify_gate"] else [])
-    if excesses and not is_imported:
+    if excesses and "plans" in measurement:
         # Something may have changed a setting while the tool ran.
         note_rows(outcome, session.ask("compare", {"mode": "audit"}, plans=measurement["plans"])["rows"])
     document: latency.Document = {

@@ -23,7 +23,7 @@ from ..._verify.measurement import measured_cpus, scenarios_of
 from ..plan import planning
 from ..session.scratch import Measurement
 from ..session.session import Session
-from . import archive
+from . import archive, untuned
 from .baseline import baseline_maxima, check_labels
 
 _VARIABLE = "rt_verify_from"
@@ -84,7 +84,11 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
     if tool not in (None, evidence["tool"]):
         problem = f"it is the output of {evidence['tool']}, and rt_verify_tools asks for {tool}. Make them agree."
         raise refuse(_VARIABLE, options[_VARIABLE], problem)
-    inputs = planning.make_plan(session, session.read_dump(), []).inputs if options["rt_sysroot"] else None
+    inputs = None
+    if options["rt_sysroot"] and options[untuned.VARIABLE]:
+        inputs = planning.make_plan(session, session.read_dump(), []).inputs
+    elif options["rt_sysroot"]:
+        inputs = untuned.inputs_as_found(session, session.read_dump())
     duration = "rt_verify_duration"
     wanted = WantedRun(
         tool=evidence["tool"],

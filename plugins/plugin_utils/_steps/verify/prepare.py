@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from ....module_utils._engine.core.rows import Row
-from ....module_utils._engine.messages import Details
+from ....module_utils._engine.messages import Details, Reply
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._measure.job import OWN_SLOT
 from ....module_utils._settings.model import PENDING
 from ..._options import read_options, refuse
-from ..._plan.build import CONCERNS, with_companions
+from ..._plan.build import CONCERNS, HostPlan, with_companions
 from ..._plan.model import Inputs
 from ..._program import DIGEST, collection_version
 from ..._report import latency, lines
@@ -29,7 +29,7 @@ from ..plan import audit, planning, standing
 from ..session import inventory
 from ..session.scratch import Measurement
 from ..session.session import Session
-from . import archive, attempt, imported
+from . import archive, attempt, imported, untuned
 from .baseline import baseline_maxima, check_labels
 from .binaries import binaries
 
@@ -80,7 +80,7 @@ def prepare(session: Session) -> None:
         _note_left_out(session)
         return
     session.scratch.measurements[session.host] = {}
-    session.outcome["evidence"].update({"measured": "", "unmeasured": None, "assumed": []})
+    session.outcome["evidence"].update({"measured": "", "unmeasured": None, "assumed": [], "tuning_unchecked": False})
     if not session.outcome["rollout"]["verify_is_gate"]:
         session.outcome["action"] = "verify"
     _write_verdict(session, attempt.UNFINISHED)
@@ -130,6 +130,10 @@ def _prepare_or_import(session: Session) -> None:
     options = session.options
     limit_us = outcome["evidence"]["limit_us"] = next(iter(read_limits(options).by_tool.values()), None)
     header = {"label": options["rt_verify_label"], "limit_us": limit_us, "collection": collection_version()}
+    untuned.refuse_after_tuning(session, is_gate=outcome["rollout"]["verify_is_gate"])
+    if not options[untuned.VARIABLE]:
+        header["tuning_unchecked"] = True
+        outcome["evidence"].update({"tuning_unchecked": True, "assumed": [untuned.ASSUMED]})
     update_measurement(session, {"header": header})
     if not options["rt_verify_from"]:
         _prepare_live_run(session, header)
@@ -140,43 +144,72 @@ def _prepare_or_import(session: Session) -> None:
         session.result["imported"] = outcome["evidence"]["imported"] = True
 
 
-def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
-    """Check that the host's tuning is live, and plan the measuring job. Note why, where it cannot be measured."""
-    outcome = session.outcome
-    options = session.options
-    is_gate = outcome["rollout"]["verify_is_gate"]
-    inventory.require_hypervisor(session, "measured")
+def _plan_to_check(session: Session) -> tuple[Reply, HostPlan]:
+    """Read the host, and return that with the plan of the concerns that have to be live."""
+    is_gate = session.outcome["rollout"]["verify_is_gate"]
     # In a rollout, the domains come after the gate.
     tuning = [concern for concern in planning.suitable_concerns(session) if not (is_gate and concern == "domain")]
-    as_audit = session.playbook in MEASURING_PLAYBOOKS and not is_gate
-    required = _concerns_of_playbook(session) if as_audit else []
+    required = _concerns_of_playbook(session) if _is_as_audit(session) else []
     seen = planning.survey(session, list(dict.fromkeys([*required, *tuning])), "audit")
     # In a user's own play, a host that was tuned by single roles answers for those, and one never tuned for all.
     tuned = [concern for concern in tuning if concern in seen["stored"] or concern in seen["recorded"]]
-    concerns = list(dict.fromkeys([*required, *tuned])) or tuning
-    plan = planning.plan_as_tuned(session, seen, concerns)
-    header["machine"] = latency.machine_map(plan.inputs)
+    try:
+        return seen, planning.plan_as_tuned(session, seen, list(dict.fromkeys([*required, *tuned])) or tuning)
+    except RtError as error:
+        raise _with_advice(seen, str(error)) from error
+
+
+def _is_as_audit(session: Session) -> bool:
+    """Return whether the host is held to all that audit checks, as in the playbooks verify and site."""
+    return session.playbook in MEASURING_PLAYBOOKS and not session.outcome["rollout"]["verify_is_gate"]
+
+
+def _with_advice(seen: Reply, problem: str) -> RtError:
+    """Return the error for a problem with the tuning. For a host that we have never tuned, it names the way out."""
+    return RtError(problem if seen["stored"] else f"{problem.rstrip('.')}. {untuned.ADVICE}")
+
+
+def _require_live(session: Session, seen: Reply, plan: HostPlan, header: dict[str, Any]) -> None:
+    """Compare the host with its plan, add the result to the report's header, and refuse tuning that is not live."""
+    outcome, as_audit = session.outcome, _is_as_audit(session)
+    rows = planning.compare(session, seen, plan, mode="audit")
+    note_rows(
+        outcome, audit.audited_rows(seen, rows, list(plan.concerns)) if as_audit else rows + standing.guest_rows(seen)
+    )
+    header.update(latency.tuning_of(plan, rows))
+    update_measurement(session, {"header": header, "plans": plan.concerns})
+    if session.options["rt_verify_gate"] and (faults := faults_of(outcome["rows"], as_audit)):
+        header["not_live"] = [hide(fault, session.secrets) for fault in faults]
+        update_measurement(session, {"header": header})
+        problem = f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}"
+        raise _with_advice(seen, problem)
+
+
+def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
+    """Check that the host's tuning is live, and plan the measuring job. Note why, where it cannot be measured."""
+    outcome = session.outcome
+    inventory.require_hypervisor(session, "measured")
+    if session.options[untuned.VARIABLE]:
+        seen, plan = _plan_to_check(session)
+    else:
+        seen, plan = planning.survey(session, [], "audit"), None
+    inputs = plan.inputs if plan else untuned.inputs_as_found(session, seen)
+    header["machine"] = latency.machine_map(inputs)
     update_measurement(session, {"header": header})
-    measurement = plan_job(session, plan.inputs)
+    measurement = plan_job(session, inputs)
     if seen["machine"]["stray_container_mark"] and not session.check_mode:
         return _not_measured(session, standing.STRAY_MARK)
     if seen["machine"]["container"] or session.check_mode:
         return _not_measured(session, f"this is {'check mode' if session.check_mode else 'a container'}", excused=True)
-    rows = planning.compare(session, seen, plan, mode="audit")
-    note_rows(outcome, audit.audited_rows(seen, rows, concerns) if as_audit else rows + standing.guest_rows(seen))
-    header.update(latency.tuning_of(plan, rows))
-    update_measurement(session, {"header": header})
-    if options["rt_verify_gate"] and (faults := faults_of(outcome["rows"], as_audit)):
-        header["not_live"] = [hide(fault, session.secrets) for fault in faults]
-        update_measurement(session, {"header": header})
-        raise RtError(f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}")
+    if plan:
+        _require_live(session, seen, plan, header)
     if not all(run["cpus"] for run in measurement["job"]["runs"]):
         return _not_measured(session, ALL_RESERVED, guests=inventory.guests_of(session))
     if measurement["job"]["loads"] and seen["machine"]["watchdog"]:
         session.warn("a watchdog is active, and can reboot this host if the load starves its daemon. We never touch it")
     # A run is found again only while the tuning and the engine are the ones that it began with.
     measurement["job"]["tuning"] = [DIGEST, seen["stored"]]
-    update_measurement(session, {**measurement, "plans": plan.concerns})
+    update_measurement(session, measurement)
     session.result.update(
         measure=True,
         helpers=[{"role": role, "host": one["host"]} for role, one in measurement["helpers"].items()],
@@ -199,11 +232,18 @@ def _peer_address(session: Session) -> str:
 def _helper_host(session: Session, role: str) -> str:
     """Return the inventory name of the host that helps the measurement in a role: the peer, or the hypervisor."""
     if role == "peer":
-        return str(session.options["rt_verify_peer"])
-    if entry := inventory.domain_entry_of(session):
-        return entry["hypervisor"]
-    problem = "no hypervisor's rt_domains names this host. Add it there, or use host."
-    raise refuse("rt_verify_load_on", "hypervisor", problem)
+        host = str(session.options["rt_verify_peer"])
+    elif entry := inventory.domain_entry_of(session):
+        host = entry["hypervisor"]
+    else:
+        problem = "no hypervisor's rt_domains names this host. Add it there, or use host."
+        raise refuse("rt_verify_load_on", "hypervisor", problem)
+    if session.target and host not in session.target["hosts"]:
+        problem = f"this measurement needs its {role} {host}, which is outside the pattern."
+        raise refuse(
+            "rt_target", session.target["pattern"], f"{problem} Add it; --limit can still leave it unmeasured."
+        )
+    return host
 
 
 def _not_measured(session: Session, why: str, excused: bool = False, guests: list[str] | None = None) -> None:
