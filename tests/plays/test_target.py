@@ -119,7 +119,7 @@ def test_a_host_outside_the_pattern_does_not_help_a_measurement(site, tmp_path):
     assert "needs its hypervisor kvm, which is outside the pattern" in summary(tmp_path)["hosts"]["vm"]["fault"]
 
 
-def test_a_guest_cannot_have_domains(site, tmp_path):
-    site.write_text(site.read_text().replace('"rt_isolated_cpus": "1"', '"rt_domains": [{"name": "a", "cpus": 5}]'))
-    plays.play("plan", site, cwd=tmp_path, rt_target="vm")
-    assert "this host is a guest, which gets no domains" in summary(tmp_path)["hosts"]["vm"]["fault"]
+def test_domains_that_cannot_be_read_stop_the_run_before_a_guest_is_tuned_as_a_host(tmp_path):
+    hosts = inventory(tmp_path, machines(tmp_path, ["vm"]) + machines(tmp_path, ["kvm"], "rt_domains='{{ absent }}'"))
+    played = plays.play("tune", hosts, cwd=tmp_path, rt_target="all")
+    assert (played.status, "not known which hosts are guests" in played, "PLAY [Tune" in played) == (2, True, False)

@@ -38,8 +38,6 @@ def suitable_concerns(session: Session) -> list[str]:
             "rt_domains is set, but this is no hypervisor. "
             "Put it in the group rt_hypervisors, or use the role rt_hypervisor."
         )
-    if has_domains and session.machine_kind == "guest" and session.target:
-        raise RtError("rt_domains is set, but this host is a guest, which gets no domains. Set it on hypervisors only.")
     groups = session.variables.get("group_names", ())
     if has_domains and session.machine_kind == "guest" and "rt_hypervisors" in groups:
         raise RtError(

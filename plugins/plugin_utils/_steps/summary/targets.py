@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from ....module_utils._errors import RtError
+from ....module_utils._settings.values import summarise
 from ..._options import refuse
 from ..session.inventory import listed_domains
 from ..session.scratch import ALL_HOSTS, Target
@@ -45,17 +46,23 @@ def sort_into_groups(session: Session, target: Target, members: list[str]) -> No
     groups = session.variables["groups"]
     known = dict.fromkeys([*groups["all"], *target["hosts"]])
     hypervisors, guests = set(groups.get("rt_hypervisors", ())), set(groups.get("rt_guests", ()))
+    unread = []
     for host in known:
         try:
-            entries = listed_domains(session, host) if session.raw_variable_of(host, "rt_domains") else []
+            if (raw := session.raw_variable_of(host, "rt_domains")) and isinstance(raw, Mapping):
+                raise RtError(f"rt_domains of {host} must be a list. Start each entry with a dash.")
+            entries = listed_domains(session, host) if raw else []
         except RtError as error:
             if target["is_given"] and host in members:
                 raise RtError(f"rt_target: it is not known which hosts are guests, because {error}") from error
+            unread.append(host)
             continue
         if entries:
             hypervisors.add(host)
         named = (entry.get("host") or entry.get("name") for entry in entries if isinstance(entry, Mapping))
         guests |= {str(name).strip() for name in named} - {host}
+    if unread:
+        session.say(f"warning: rt_domains of {summarise(unread)} cannot be read, so any guests there count as hosts")
     target["groups"] = {
         "rt_hypervisors": [host for host in known if host in hypervisors],
         "rt_guests": [host for host in known if host in guests],
