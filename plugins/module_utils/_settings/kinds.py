@@ -64,12 +64,14 @@ KINDS: dict[KindName, KindEntry] = {
     "tuned": KindEntry("tuned", "Tuned"),
     "unit": KindEntry("unit", "Unit", "persistent"),
 }
+# It is stored as a file, so that the engine of any release can still keep it and take it back.
+_MODULE_FILE = KindEntry("module_file", "ModuleFile", "persistent")
 READ_ONLY_KINDS = tuple(name for name, entry in KINDS.items() if entry.lifetime == "read_only")
 PERSISTENT_KINDS = tuple(name for name, entry in KINDS.items() if entry.lifetime != "volatile")
 
 
 def kind_for(context: Context, setting: Setting, record: Record) -> Kind:
     """Return the object that compares, applies and reverts a setting, of the class that its kind names."""
-    entry = KINDS[setting.kind]
+    entry = _MODULE_FILE if setting.kind == "file" and "module" in setting.options else KINDS[setting.kind]
     kind: type[Kind] = getattr(import_module(f".{entry.module}", __package__), entry.class_name)
     return kind(context, setting, record)

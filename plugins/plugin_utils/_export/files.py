@@ -19,9 +19,10 @@ from .script import KINDS, script_for
 SCRIPT = f"rootfs{INIT_SCRIPT}"
 U_BOOT = "u-boot.env"
 LEFT_OUT = "not-exported.txt"
-# The targets of settings that only serve our own engine, or switch off a service that such an image does not have.
+# Settings that only serve our engine or `verify`, or switch off a service that such an image does not have, by target.
 _NEEDLESS = re.compile(
     r"/etc/sysctl.d/.*|/etc/fstab|swap.target|(zram|dphys|ksm).*\.service|irqbalance.*|.*irqbalance-policy"
+    r"|.*/quietcore-msr\.conf"
 )
 
 

@@ -334,6 +334,11 @@ argument_specs:
       rt_power_aspm:
         type: bool
         description: Keep PCIe link power saving. By profile, true or (on hosts) false.
+      rt_power_count_smis:
+        type: bool
+        default: true
+        description: Load the module C(msr), now and at each boot, so that a measurement can
+          count SMIs. It applies to Intel hosts with systemd, and not to guests or containers.
       rt_reboot_timeout:
         type: raw
         default: 15m

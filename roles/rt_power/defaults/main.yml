@@ -22,4 +22,8 @@
 # Keep PCIe link power saving. By profile, true or (on hosts) false.
 # rt_power_aspm:
 
+# Load the module `msr`, now and at each boot, so that a measurement can count SMIs. It applies to Intel hosts with
+# systemd, and not to guests or containers.
+# rt_power_count_smis: true
+
 # This role also takes the shared ones of rt_plan.

@@ -4,7 +4,8 @@
 argument_specs:
   main:
     short_description: Stop power saving from adding latency
-    description: Sets the frequency governor, idle states, turbo, SMT and PCIe power saving.
+    description: Sets the frequency governor, idle states, turbo, SMT and PCIe power saving,
+      and loads the driver that counts SMIs.
     options:
       rt_isolated_cpus:
         type: raw
@@ -31,6 +32,11 @@ argument_specs:
       rt_power_aspm:
         type: bool
         description: Keep PCIe link power saving. By profile, true or (on hosts) false.
+      rt_power_count_smis:
+        type: bool
+        default: true
+        description: Load the module C(msr), now and at each boot, so that a measurement can
+          count SMIs. It applies to Intel hosts with systemd, and not to guests or containers.
       rt_isolation:
         type: str
         default: boot
@@ -177,5 +183,8 @@ argument_specs:
       rt_sriov:
         type: dict
         description: See the role rt_network.
+      rt_workload_drivers_off:
+        type: list
+        description: See the role rt_workload.
     examples: "- hosts: plc1\n  become: true\n  roles:\n    - role: quietcore.linux.rt_power\n\
       \      rt_isolated_cpus: 2-3\n      rt_power_turbo: false\n"

@@ -2,7 +2,8 @@
 # The source of this role's README, defaults/ and argument specs. Run `make docs` after a change.
 short_description: Stop power saving from adding latency
 description: >-
-  Sets the frequency governor, idle states, turbo, SMT and PCIe power saving.
+  Sets the frequency governor, idle states, turbo, SMT and PCIe power saving, and loads the driver that counts SMIs.
+also_reads: [rt_workload_drivers_off]
 example: |
   rt_isolated_cpus: 2-3
   rt_power_turbo: false
@@ -36,3 +37,11 @@ options:
     description: Keep PCIe link power saving. By profile, true or (on hosts) false.
     cost: "Power: PCIe links never sleep"
     gain: Hardware
+  rt_power_count_smis:
+    type: bool
+    default: true
+    description: >-
+      Load the module C(msr), now and at each boot, so that a measurement can count SMIs. It applies to Intel hosts with
+      systemd, and not to guests or containers.
+    cost: Root can read the CPUs' model-specific registers, and write them unless the kernel is locked down
+    gain: Not by itself

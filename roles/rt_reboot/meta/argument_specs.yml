@@ -296,6 +296,9 @@ argument_specs:
       rt_power_aspm:
         type: bool
         description: See the role rt_power.
+      rt_power_count_smis:
+        type: bool
+        description: See the role rt_power.
       rt_scheduler_throttling:
         type: bool
         description: See the role rt_scheduler.

@@ -507,6 +507,9 @@ argument_specs:
       rt_power_aspm:
         type: bool
         description: See the role rt_power.
+      rt_power_count_smis:
+        type: bool
+        description: See the role rt_power.
       rt_reboot_timeout:
         type: raw
         description: See the role rt_reboot.

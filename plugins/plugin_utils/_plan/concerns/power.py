@@ -1,4 +1,4 @@
-"""Frequency, idle states, turbo, SMT and PCIe power saving."""
+"""Frequency, idle states, turbo, SMT, PCIe power saving, and the driver that counts SMIs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ....module_utils._settings.knobs.idle import FIRST_STATE, NO_LATENCY
 from ....module_utils._settings.model import Setting
 from ..._options import refuse, within
 from ..model import Concern, Inputs, Planned
-from ..settings import setting, sysfs
+from ..settings import file, setting, sysfs
 
 # The kernel's own. It loads one that is a module only when that is asked for, so a machine may not list them all.
 _GOVERNORS = ("performance", "powersave", "schedutil", "ondemand", "conservative", "userspace")
@@ -51,6 +51,17 @@ def _turbo_off() -> Iterator[Setting]:
     yield sysfs(others, 0, variable="rt_power_turbo", why=why, on_event=True, or_else=intel)
 
 
+def _smi_counter(inputs: Inputs) -> Iterator[Setting]:
+    """Yield the file that loads the msr module, on an Intel machine that is neither a guest nor a container."""
+    machine = inputs.machine
+    is_virtual = inputs.kind == "guest" or "hypervisor" in machine["cpu_flags"] or machine["container"]
+    is_switched_off = "msr" in (name.strip().removesuffix(".ko") for name in inputs.options["rt_workload_drivers_off"])
+    if machine["cpu_vendor"] == "GenuineIntel" and inputs.systemd and not is_virtual and not is_switched_off:
+        why = "let a measurement count SMIs, which stop every CPU"
+        module = "kernel/arch/x86/kernel/msr"
+        yield file("/etc/modules-load.d/quietcore-msr.conf", "msr\n", "rt_power_count_smis", why, module=module)
+
+
 def plan_power(inputs: Inputs) -> Planned:
     options = inputs.options
     if not options["rt_power_smt"]:
@@ -64,6 +75,8 @@ def plan_power(inputs: Inputs) -> Planned:
         path = "/sys/module/pcie_aspm/parameters/policy"
         why = "keep PCIe links awake"
         yield sysfs(path, "performance", variable="rt_power_aspm", why=why, if_denied=_FIRMWARE_HAS_ASPM)
+    if options["rt_power_count_smis"]:
+        yield from _smi_counter(inputs)
 
 
 CONCERN = Concern(plan_power, roles=("rt_power",))
