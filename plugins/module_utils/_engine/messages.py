@@ -13,6 +13,7 @@ from .._settings.loaders.detect import Boot
 from .._settings.model import Mode
 from .core.plans import Plans
 from .core.rows import Row
+from .survey.below_kernel import BelowKernel
 from .survey.running import Running
 from .survey.virtualisation import Virtualisation, WantedParts
 
@@ -100,6 +101,8 @@ class Description(TypedDict, total=False):
     isolated_so_far: list[int]
     # What stands before the machine's paths in a unit file.
     root: str
+    # Only for an assessment.
+    below_kernel: BelowKernel
 
 
 class Reply(Description, total=False):

@@ -96,11 +96,13 @@ def _watch(context: Context, request: Request, reply: Reply) -> None:
 
 def _assess(context: Context, request: Request, reply: Reply) -> None:
     """Put the machine's description, and what it is running, in the reply. Neither needs root."""
+    from .survey.below_kernel import read_below_kernel
     from .survey.running import onlooker_of, read_running
 
     looking = Context(onlooker_of(context.host), "audit")
     cast("Description", reply).update(describe(looking, {**request["describe"], "domains": True}))
     reply["readings"] = read_running(looking, request["patterns"])
+    reply["below_kernel"] = read_below_kernel(context.host, reply["machine"])
 
 
 READERS = {"survey": _survey, "compare": _compare, "watch": _watch, "assess": _assess}

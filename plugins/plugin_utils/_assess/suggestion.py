@@ -45,7 +45,7 @@ def _to_keep(seen: Snapshot) -> Iterator[Advice]:
         but = f", without the boot CPU {dropped}, which the kernel needs" if dropped else ""
         yield "rt_isolated_cpus", inputs.isolated, f"The CPUs that are isolated now{but}"
     elif not seen.leaves_out("irq", lambda one: one.target == "interrupts"):
-        yield "rt_isolated_cpus", "auto", "None is isolated now. This takes all but a core or so on each NUMA node"
+        yield "rt_isolated_cpus", "auto", "No isolated CPU was seen. This takes all but a core or so on each NUMA node"
     if running["files"].get(f"{CPU}/smt/control", "").strip() == "off":
         yield "rt_power_smt", False, "SMT is off now"
     if pools := _huge_pages(seen):

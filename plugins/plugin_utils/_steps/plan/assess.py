@@ -7,12 +7,13 @@ from dataclasses import asdict
 from typing import Any
 
 from ....module_utils._engine.messages import Description
+from ....module_utils._engine.survey.below_kernel import read_below_kernel
 from ....module_utils._engine.survey.running import Running, read_running
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._settings.model import Context
 from ....module_utils._settings.values import summarise
-from ..._assess import isolation, knobs, suggestion
+from ..._assess import hardware, isolation, knobs, suggestion
 from ..._assess.model import REPORT, SEVERITIES, SUGGESTION, Checked, Fault, NotChecked
 from ..._assess.snapshot import Snapshot
 from ..._capture.manifest import MANIFEST, read_manifest
@@ -35,6 +36,7 @@ def _read_copy(session: Session) -> tuple[Description, Running, list[str], list[
     seen = session.read_dump()
     try:
         running = read_running(Context(session.dump, "audit"), _FILES)
+        seen["below_kernel"] = read_below_kernel(session.dump, seen["machine"])
         if not (content := session.dump.read_bytes(MANIFEST)):
             return seen, {**running, "daemons": None}, [], []
         manifest = read_manifest(content)
@@ -96,7 +98,8 @@ def _assess(session: Session) -> None:
     isolated = format_cpus(set(running["isolated"]) - {machine["online_cpus"][0]})
     inputs = resolve({"rt_isolated_cpus": isolated or "none", "rt_scheduler_throttling": False})
     seen = Snapshot(inputs, running, looked, unreadable)
-    faults = _report(session, seen, [*knobs.check_knobs(seen), *isolation.check_isolation(seen)])
+    below = hardware.check_hardware(machine, description["below_kernel"], seen.isolated)
+    faults = _report(session, seen, [*knobs.check_knobs(seen), *isolation.check_isolation(seen), *below])
     if machine["container"]:
         session.warnings.append("this is a container, so the findings are about the machine that runs it")
     if not session.check_mode:
