@@ -4,6 +4,7 @@ import json
 import tarfile
 
 import corpus
+import yaml
 from fake.machine import FakeMachine
 
 # Several have more NUMA nodes than sockets by their make, are guests, or lack files that their machines had.
@@ -28,7 +29,7 @@ FINDINGS = {
 
 
 @corpus.each("topologies/*.json")
-def test_a_real_machine_has_no_false_alarm(rt, path, tmp_path):
+def test_a_real_machine_has_no_false_alarm_and_can_be_planned(rt, path, tmp_path):
     copy = FakeMachine(tmp_path / "copy")
     for name, text in json.loads(path.read_text()).get("files", {}).items():
         copy[name] = text
@@ -37,6 +38,8 @@ def test_a_real_machine_has_no_false_alarm(rt, path, tmp_path):
             archive.extractall(copy.root)
     assert not rt.step("assess", rt_sysroot=str(copy.root)).error
     report = rt.report("assessment")
-    assert {"driver-mgag200", "kernel-debugging"} <= {one["id"] for one in report["not_checked"]}
+    assert {"rt-throttling", "driver-mgag200", "kernel-debugging"} <= {one["id"] for one in report["not_checked"]}
     if path.stem in FINDINGS:
         assert [one["id"] for one in report["findings"]] == FINDINGS[path.stem].split()
+    suggested = yaml.safe_load((rt.folder / "node1/suggested.yml").read_text())
+    assert not rt.step("plan", rt_sysroot=str(copy.root), **suggested).error

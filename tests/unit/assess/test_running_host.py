@@ -1,16 +1,13 @@
 """What assess finds in what we tune and in the isolation, and what suggested.yml makes of it."""
 
 import errno
-import json
-import tarfile
 
-import corpus
 import pytest
 import yaml
 from ansible.parsing.dataloader import DataLoader
 from fake import hand_tuned
 from fake.captures import repack
-from fake.machine import CPU, SWAPS, FakeMachine, mask
+from fake.machine import CPU, SWAPS, mask
 
 pytestmark = pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True, ids=[""])
 THREAD = 6_000_000
@@ -193,17 +190,3 @@ def test_a_capture_gives_its_hosts_findings_and_does_not_pass_what_it_lacks(rt, 
         "threads-on-isolated-cpus",
         *(() if has_manifest else ["numa-balancing", "irqbalance", "idle-states"]),
     }
-
-
-@corpus.each("topologies/*.json")
-def test_a_partial_copy_is_assessed_and_can_be_planned(rt, path, tmp_path):
-    for name, text in json.loads(path.read_text()).get("files", {}).items():
-        FakeMachine(tmp_path / "copy")[name] = text
-    if path.with_suffix(".tar.gz").exists():
-        with tarfile.open(path.with_suffix(".tar.gz")) as archive:
-            archive.extractall(tmp_path / "copy")
-    (online,) = (tmp_path / "copy").glob(f"**/{CPU}/online")
-    root = str(online.parents[4])
-    assess(rt, rt_sysroot=root)
-    assert "rt-throttling" in not_checked(rt)
-    assert not rt.step("plan", rt_sysroot=root, **suggested(rt)).error
