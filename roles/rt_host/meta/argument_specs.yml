@@ -137,6 +137,11 @@ argument_specs:
         type: str
         description: A folder on each host for the node exporter's textfile collector. The playbooks
           then write their result there.
+      rt_assess_fail_on:
+        type: str
+        default: none
+        description: 'The least severity of a finding that fails the host. Choices: V(none),
+          V(high), V(medium), V(low).'
       rt_boot_loader:
         type: str
         default: auto

@@ -161,6 +161,9 @@ argument_specs:
         type: str
         description: A folder on each host for the node exporter's textfile collector. The playbooks
           then write their result there.
+      rt_assess_fail_on:
+        type: str
+        description: See the role rt_assess.
       rt_boot_loader:
         type: str
         description: See the role rt_boot.
