@@ -24,6 +24,6 @@
     __rt_tasks: plan
 
 - name: End
-  ansible.builtin.import_playbook: plays/end.yml
+  ansible.builtin.import_playbook: plays/sum_up.yml
   vars:
     __rt_playbook: plan

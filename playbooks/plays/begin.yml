@@ -12,12 +12,5 @@
         msg: "{{ item }}"
       loop: "{{ query('quietcore.linux._run', 'begin') }}"
       run_once: true  # noqa: run-once[task]
-      tags: [always]
-
-    - name: Fail if the playbook's own tasks are skipped
-      ansible.builtin.fail:
-        msg: "{{ item }}"
-      loop: "{{ query('quietcore.linux._run', 'begin') if __rt_skips_ours | length > 0 else [] }}"
-      vars:
-        __rt_skips_ours: "{{ ansible_skip_tags | intersect(['always', 'tagged']) }}"
-      run_once: true  # noqa: run-once[task]
+      # It also runs where the playbook's other tasks are skipped, and then fails.
+      tags: ["{{ 'untagged' if ansible_skip_tags | intersect(['always', 'tagged']) else 'always' }}"]

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 
 from ...module_utils._settings.model import PENDING
 from ...module_utils._settings.values import summarise
-from .lines import Statement, as_lines, outcome_lines, statements
+from .changes import Statement
+from .lines import as_lines, outcome_lines, statements
 from .outcome import Status, Verdict, not_live
 from .verdict import Outcomes, run_passed, verdict_on
 
@@ -62,11 +63,11 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
     }
 
 
-def host_lines(outcomes: Outcomes) -> list[str]:
+def host_lines(outcomes: Outcomes, brief: bool = False) -> list[str]:
     """Return the console lines for all hosts. A statement is printed once, under the hosts that share it."""
     hosts_of: dict[Statement, list[str]] = {}
     for host, outcome in outcomes.items():
-        for statement in dict.fromkeys(statements(outcome)):
+        for statement in dict.fromkeys(statements(outcome, brief)):
             hosts_of.setdefault(statement, []).append(host)
     blocks: dict[tuple[str, ...], list[Statement]] = {}
     for statement, hosts in hosts_of.items():
@@ -75,7 +76,10 @@ def host_lines(outcomes: Outcomes) -> list[str]:
     return [
         line
         for sharing in sorted(blocks, key=len, reverse=True)
-        for line in (f"{summarise(sharing, 8)}:", *(f"  {line}" for line in as_lines(blocks[sharing])))
+        for line in (
+            f"{summarise(sharing, 8 if brief else len(sharing))}:",
+            *(f"  {line}" for line in as_lines(blocks[sharing])),
+        )
     ]
 
 
@@ -91,9 +95,12 @@ def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
         if entry["passed"] is not False:
             others.setdefault((entry["status"], entry["not_judged"]), []).append(host)
     rows += [(status, names, reason) for (status, reason), names in others.items()]
-    lines = [f"{'STATUS':<12} {'HOSTS':>5}  WHICH"]
+    lines = ["", f"{'STATUS':<12} {'HOSTS':>5}  WHICH"]
     for status, names, reason in rows:
         lines.append(f"{status:<12} {len(names):>5}  {summarise(names, 4)}{f': {reason:.160}' if reason else ''}")
+    # One host's plan has just said all of that.
+    if summary["playbook"] == "plan" and summary["passed"] and len(hosts) == 1:
+        lines = []
     failed = sum(entry["passed"] is False for entry in hosts.values())
     imported = sum(entry["imported"] for entry in hosts.values())
     end = f"{failed} of {len(hosts)} host(s) failed" + (f"; {imported} judged by an imported file" if imported else "")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import NamedTuple
 
 from ...module_utils._engine.core.rows import Row
 from ...module_utils._machine.cpus import format_cpus
@@ -12,22 +11,15 @@ from ...module_utils._machine.kernel import join_arguments
 from ...module_utils._settings.model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNKNOWN, UNSUPPORTED
 from ...module_utils._settings.values import summarise
 from .._plan.build import HostPlan
+from .._plan.input.arguments import removed_arguments
 from .._plan.resolve.guest import layout_of
 from .._plan.resolve.loader import has_trial, no_trial
-from .changes import actual_value, change_lines, in_words, name_of
+from .changes import Statement, actual_value, brief_change_lines, change_lines, in_words, name_of
 from .outcome import Outcome, has_changed, waiting_for
 from .verdict import fault_of
 
 _MOST_DRIFT = 10
 _PLANNING = ("plan", "plan revert")
-
-
-class Statement(NamedTuple):
-    """A piece of console output about a host. Hosts with the same statement are listed together."""
-
-    # Empty where it stands by itself.
-    heading: str
-    text: str
 
 
 def layout_lines(plan: HostPlan) -> list[str]:
@@ -49,6 +41,8 @@ def layout_lines(plan: HostPlan) -> list[str]:
     if cpus.reserved:
         lines.append(f"reserved CPUs {format_cpus(cpus.reserved)}")
     lines.append(f"boot loader {inputs.boot['loader']}; arguments: {join_arguments(plan.boot_arguments) or 'none'}")
+    if removed := removed_arguments(inputs.options["rt_boot_remove_args"]):
+        lines[-1] += f"; without {join_arguments(removed)}"
     if trial := has_trial(inputs):
         lines.append("a new kernel or new arguments get a trial boot")
     elif trial is None:
@@ -86,18 +80,23 @@ def _conflict_lines(rows: list[Row]) -> Iterator[str]:
             yield f"conflict: {describe(row)}"
 
 
-def _finding_lines(outcome: Outcome) -> Iterator[str]:
+def _finding_lines(outcome: Outcome, brief: bool) -> Iterator[str]:
     """Yield the lines for a host's settings that have drifted, are pending, conflict, or have a note."""
     rows = outcome["rows"]
     if outcome["action"] in ("audit", "verify", "reboot"):
-        drifting = [f"drift: {describe(row)}" for row in rows if row["state"] == DRIFT]
-        yield from drifting[:_MOST_DRIFT]
-        if len(drifting) > _MOST_DRIFT:
-            yield f"drift: {len(drifting) - _MOST_DRIFT} more settings, which plan lists"
+        drifting = [row for row in rows if row["state"] == DRIFT]
+        shown = [
+            row
+            for index, row in enumerate(drifting)
+            if not brief or index < _MOST_DRIFT or row["variable"] in outcome["named"]
+        ]
+        yield from (f"drift: {describe(row)}" for row in shown)
+        if folded := len(drifting) - len(shown):
+            yield f"drift: {folded} more settings, which -v lists"
     if waiting := waiting_for(rows, "reboot"):
-        yield f"pending a reboot: {summarise(name_of(row['target']) for row in waiting)}"
+        yield f"pending a reboot: {', '.join(name_of(row['target']) for row in waiting)}"
     if waiting := waiting_for(rows, "restart"):
-        yield f"pending a guest restart: {summarise(name_of(row['target']) for row in waiting)}"
+        yield f"pending a guest restart: {', '.join(name_of(row['target']) for row in waiting)}"
     yield from (f"pending: {describe(row)}" for row in waiting_for(rows, "user"))
     yield from _conflict_lines(rows)
     for state, word in ((BLOCKED, "blocked"), (KEPT, "kept"), (OK, "note")):
@@ -107,7 +106,8 @@ def _finding_lines(outcome: Outcome) -> Iterator[str]:
     unsupported: dict[str, list[str]] = {}
     for row in (row for row in rows if row["state"] == UNSUPPORTED and not row["conflict"]):
         unsupported.setdefault(row["note"], []).append(name_of(row["target"]))
-    yield from (f"unsupported ({note}): {summarise(targets)}" for note, targets in unsupported.items())
+    for note, targets in unsupported.items():
+        yield f"unsupported ({note}): {summarise(targets, 2 if brief else len(targets))}"
 
 
 def _next_step(outcome: Outcome) -> str:
@@ -115,7 +115,7 @@ def _next_step(outcome: Outcome) -> str:
     rows = outcome["rows"]
     if "Missing sudo password" in outcome["error"]:
         return "run again with -K, which asks for the password"
-    if outcome["error"] and outcome["action"] not in ("audit", "verify"):
+    if outcome["error"] and outcome["action"] not in ("audit", "verify", "assess"):
         return "fix the error, and run again"
     if outcome["text"]["advice"]:
         return outcome["text"]["advice"]
@@ -141,16 +141,19 @@ def _next_step(outcome: Outcome) -> str:
     return ""
 
 
-def _change_statements(outcome: Outcome) -> Iterator[Statement]:
+def _change_statements(outcome: Outcome, brief: bool) -> Iterator[Statement]:
     """Yield the statements on what a run has changed on a host, or for a plan what it would change."""
     if outcome["action"] in _PLANNING:
         differing = [row for row in outcome["rows"] if row["state"] in (DRIFT, UNKNOWN)]
         verb = "would set" if any(row["state"] == UNKNOWN for row in differing) else "would change"
-        yield from map(Statement._make, change_lines(differing, verb))
+        if brief and outcome["action"] == "plan":
+            yield from brief_change_lines(differing, verb, outcome["named"])
+        else:
+            yield from change_lines(differing, verb)
         if not differing and not outcome["error"]:
             yield Statement("", "would change nothing")
         return
-    yield from map(Statement._make, change_lines(outcome["changes"], "changed"))
+    yield from change_lines(outcome["changes"], "changed")
     settings = {row["target"] for row in outcome["changes"]}
     if others := [name for name in outcome["changed"] if name not in settings]:
         yield Statement("", f"changed {', '.join(others)}")
@@ -158,14 +161,15 @@ def _change_statements(outcome: Outcome) -> Iterator[Statement]:
         yield Statement("", "changed nothing")
 
 
-def _closing_lines(outcome: Outcome) -> Iterator[str]:
+def _closing_lines(outcome: Outcome, brief: bool) -> Iterator[str]:
     """Yield the lines that follow a host's changes: its reboot, findings, warnings, latency, and the next step."""
     rollout, evidence, text = outcome["rollout"], outcome["evidence"], outcome["text"]
     if rollout["rebooted"]:
         yield "rebooted once"
     if rollout["resumed"] and rollout["turns_ended"]:
         yield "ended its turn in an interrupted rollout"
-    yield from _finding_lines(outcome)
+    yield from text["assessment"]
+    yield from _finding_lines(outcome, brief)
     yield from (f"warning: {warning}" for warning in text["warnings"])
     yield from text["latency"]
     if text["latency_verdict"] and not evidence["held"]:
@@ -179,12 +183,12 @@ def _closing_lines(outcome: Outcome) -> Iterator[str]:
         yield f"next: {advice}"
 
 
-def statements(outcome: Outcome) -> Iterator[Statement]:
-    """Yield all that the console says about a host, in order: its layout, its changes, and its findings."""
+def statements(outcome: Outcome, brief: bool) -> Iterator[Statement]:
+    """Yield what the console says about a host: its layout, changes and findings. `brief` only counts our defaults."""
     layout = outcome["text"]["layout"] if outcome["action"] == "plan" else outcome["text"]["layout"][:1]
     yield from (Statement("", line) for line in layout)
-    yield from _change_statements(outcome)
-    yield from (Statement("", line) for line in _closing_lines(outcome))
+    yield from _change_statements(outcome, brief)
+    yield from (Statement("", line) for line in _closing_lines(outcome, brief))
 
 
 def as_lines(told: Iterable[Statement]) -> Iterator[str]:
@@ -194,5 +198,5 @@ def as_lines(told: Iterable[Statement]) -> Iterator[str]:
         yield from [heading, *(f"  {text}" for text in texts)] if heading else texts
 
 
-def outcome_lines(outcome: Outcome) -> list[str]:
-    return list(as_lines(statements(outcome)))
+def outcome_lines(outcome: Outcome, brief: bool = False) -> list[str]:
+    return list(as_lines(statements(outcome, brief)))

@@ -132,6 +132,8 @@ class Outcome(TypedDict):
     changed: list[str]
     # Those of an assessment, as assessment.json has them.
     findings: list[dict[str, Any]]
+    # The variables whose settings the inventory asks for by name. The console never folds those away.
+    named: list[str]
     host: HostFacts
     rollout: RolloutState
     evidence: HostEvidence

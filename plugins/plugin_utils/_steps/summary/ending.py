@@ -27,14 +27,19 @@ def note_failure(session: Session) -> None:
     session.outcome["error"] = session.rescued_failure()
 
 
+def _is_brief(session: Session) -> bool:
+    """Return whether the console is to have the short form, which it does without -v."""
+    return not session.variables.get("ansible_verbosity")
+
+
 def report(session: Session) -> None:
     """Print a host's outcome after a role in a user's own play, or name an earlier host that had the same lines."""
     outcome = session.outcome
     if outcome["skipped"] or not outcome["action"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"] or "nothing was done")
         return
-    lines = outcome_lines(outcome)
-    session.result.update(msg=lines, result=outcome["result"])
+    lines = outcome_lines(outcome, _is_brief(session))
+    session.result.update(msg=outcome_lines(outcome), result=outcome["result"])
     first = session.scratch.first_to_say("\n".join([str(session.variables.get("role_uuid")), *lines]), session.host)
     if first != session.host and len(lines) > 2:
         session.announce(f"the same as {first}")
@@ -80,7 +85,8 @@ def summary(session: Session) -> None:
     document = write_summary(session, run, outcomes)
     name = PAGE if run["playbook"] in _WITH_PAGE else SUMMARY
     places = [f"Report: {Path(folder, name)}" for folder in run["report_dirs"]]
-    lines = [*fleet.host_lines(outcomes), "", *fleet.table(document, outcomes), *(() if session.check_mode else places)]
+    lines = [*fleet.host_lines(outcomes, _is_brief(session)), *fleet.table(document, outcomes)]
+    lines += () if session.check_mode else places
     session.say("\n".join(lines))
     session.result["summary"] = {
         "lines": lines,
