@@ -1,6 +1,5 @@
 ---
-# The one play that does the work. Each playbook imports it with a title, its part of the hosts, a role and that
-# role's task file.
+# The one play that does the work. Each playbook imports it with a title, its hosts, a role and that role's task file.
 # The defaults only let a linter read it by itself.
 - name: "{{ __rt_title | default('Plan') }}"
   hosts: "{{ lookup('quietcore.linux._hosts', __rt_part | default('all')) }}"
