@@ -16,7 +16,7 @@ from ...module_utils._machine.topology import CPU
 from ...module_utils._settings.values import summarise
 from .._plan.resolve.command_line import boot_arguments
 from .model import Checked, Fault, Fine, NotChecked, Severity
-from .snapshot import NOT_IN_COPY, Snapshot, checked, deliberate
+from .snapshot import NOT_IN_COPY, Snapshot, allowing, checked
 
 _IRQBALANCE_FILES = ("/etc/default/irqbalance", "/etc/sysconfig/irqbalance")
 FILES = [f"{CPU}/isolated", f"{CPU}/nohz_full", *_IRQBALANCE_FILES]
@@ -46,7 +46,7 @@ def _check_any_isolated(seen: Snapshot) -> Checked:
     if len(seen.inputs.cpus.cores) == 1:
         return Fault("no-isolation", "medium", what, why, "Give the machine a second core, which can be isolated")
     fault = Fault("no-isolation", "high", what, why, f"Set {_ISOLATED}, run tune, and reboot", _ISOLATED)
-    return deliberate(fault) if seen.leaves_out("irq", lambda one: one.target == "interrupts") else fault
+    return allowing(fault, seen.leaves_interrupts)
 
 
 def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
@@ -60,12 +60,13 @@ def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
         with suppress(RtError):
             offloaded.update(parse_cpus(value.replace("all", "0-N"), last))
     ignored = ", in spite of nohz_full, which this kernel ignores" if _values_of(seen, "nohz_full") else ""
-    yield _unless_empty(
+    ticking = _unless_empty(
         "nohz-full-missing", "medium" if tickless else "low", format_cpus(seen.isolated - tickless),
         "Isolated CPU {} keeps its tick" + (f": nohz_full is {format_cpus(tickless)}" if tickless else ignored),
         "The tick interrupts a busy task hundreds of times a second. A task that mostly sleeps loses little",
         f"Give nohz_full the isolated CPUs: {_REBOOT}", "rt_boot_nohz_full",
     )  # fmt: skip
+    yield allowing(ticking, seen.leaves_out("boot", lambda one: one.target == f"{CPU}/nohz_full"))
     yield _unless_empty(
         "nohz-full-not-isolated", "medium", format_cpus(tickless.difference(seen.running["shielded"])),
         "CPU {} is in nohz_full, and not in isolcpus",
@@ -142,8 +143,7 @@ def _check_interrupts(seen: Snapshot) -> Iterator[Checked]:
         "Movable interrupts may use isolated CPUs: {}", "Each one that fires there pre-empts the real-time task",
         "Run tune, which moves them. Name any that belong there in rt_irq_pins", _ISOLATED,
     )  # fmt: skip
-    is_chosen = seen.leaves_out("irq", lambda one: one.target == "interrupts")
-    yield deliberate(result) if isinstance(result, Fault) and is_chosen else result
+    yield allowing(result, seen.leaves_interrupts)
     if pinned:
         pins = {handlers_in(one["name"])[0]: one["cpus"] for one in pinned}
         yield Fault(
@@ -194,7 +194,8 @@ def check_isolation(seen: Snapshot) -> Iterator[Checked]:
     if not seen.isolated:
         return
     if seen.inputs.machine["kernel"]["cmdline"]:
-        yield from _check_arguments(seen)
+        wants_none = seen.leaves_out("boot", lambda one: one.target == f"{CPU}/isolated")
+        yield from (allowing(one, wants_none) for one in _check_arguments(seen))
     else:
         yield NotChecked("boot-arguments", "boot arguments", NOT_IN_COPY.format("/proc/cmdline"))
     yield _check_cores(seen)

@@ -17,9 +17,10 @@ from ...module_utils._settings.model import DRIFT, Context, Record, Setting
 from ...module_utils._settings.values import Values
 from .._plan.build import CONCERNS
 from .model import Checked, Fault, Fine, Severity
-from .snapshot import NOT_IN_COPY, Snapshot, UnreadError, checked, deliberate
+from .snapshot import NOT_IN_COPY, Snapshot, UnreadError, allowing, checked
 
 _WATCHED_CPUS = "/proc/sys/kernel/watchdog_cpumask"
+_PERIOD = "/proc/sys/kernel/sched_rt_period_us"
 _IDLE_DRIVER = f"{CPU}/cpuidle/current_driver"
 _FAIR_SERVER = "/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime"
 _GOVERNOR = f"{CPU}/cpu{{cpu}}/cpufreq/scaling_governor"
@@ -31,7 +32,7 @@ _SYSCTLS = ("watchdog", "soft_watchdog", "nmi_watchdog", "sched_rt_runtime_us", 
 # What the kinds and the rules below read.
 FILES = [
     *(f"/proc/sys/kernel/{name}" for name in _SYSCTLS),
-    *("/proc/sys/vm/stat_interval", "/proc/swaps", "/sys/kernel/mm/ksm/run"),
+    *("/proc/sys/vm/stat_interval", _PERIOD, "/proc/swaps", "/sys/kernel/mm/ksm/run"),
     *("/sys/kernel/mm/ksm/pages_shared", _WATCHED_CPUS, _IDLE_DRIVER, _GOVERNOR, _THP, _WORKQUEUES, _NEW_IRQS),
     *(path.replace("{cpu}", "{isolated}") for path in (_FAIR_SERVER, _IDLE_LIMIT)),
     *(f"{CPU}/cpu{{isolated}}/cpuidle/{name}" for name in ("state0/name", "state*/latency", "state*/disable")),
@@ -88,6 +89,7 @@ _RULES = {
     "kernel.sched_rt_runtime_us": KnobRule(
         "rt-throttling", "high", "RT throttling is on: kernel.sched_rt_runtime_us is {value}",
         "The kernel pauses a busy real-time task in every second, by default for 50 ms",
+        lambda seen, _key, value, _wanted: value == seen.running["files"].get(_PERIOD, "").strip(),
     ),
     _FAIR_SERVER: KnobRule(
         "fair-server", "medium", "The fair server may take {value} ns a second on CPU {cpus}",
@@ -163,9 +165,9 @@ def _check_knob(seen: Snapshot, concern: str, setting: Setting) -> Checked:
         cpus = from_mask(wrong[setting.target]) & seen.isolated
     what = rule.what.format(value=", ".join(sorted(set(wrong.values()))), cpus=format_cpus(cpus))
     severity = "low" if cpus and seen.isolated and seen.isolated.isdisjoint(cpus) else rule.severity
-    fault = Fault(rule.id, severity, what, rule.why, f"Run tune, to {setting.why}", setting.variable)
-    is_chosen = seen.leaves_out(concern, lambda one: (one.id, one.value) == (setting.id, setting.value))
-    return deliberate(fault) if is_chosen else fault
+    fix = f"Set {setting.target.replace('{cpu}', '*')} to {setting.value}, as tune does"
+    fault = Fault(rule.id, severity, what, rule.why, fix, setting.variable)
+    return allowing(fault, seen.leaves_out(concern, lambda one: (one.id, one.value) == (setting.id, setting.value)))
 
 
 def _check_kernel(seen: Snapshot) -> Checked:
@@ -178,7 +180,7 @@ def _check_kernel(seen: Snapshot) -> Checked:
     why = "Much of it cannot be pre-empted, so a wake-up can wait for milliseconds"
     fix = "Boot a PREEMPT_RT kernel. Where the distribution has one, tune installs it"
     fault = Fault("preempt-rt", "high", what, why, fix, "rt_kernel_install")
-    return deliberate(fault) if seen.leaves_out("kernel", lambda one: one.kind == "kernel") else fault
+    return allowing(fault, seen.leaves_out("kernel", lambda one: one.kind == "kernel"))
 
 
 def check_knobs(seen: Snapshot) -> Iterator[Checked]:

@@ -30,6 +30,7 @@ class Snapshot(Host):
         self.running = running
         self.isolated = frozenset(running["isolated"])
         self.stored = {name: [Setting(**one) for one in part] for name, part in running["stored"].items()}
+        self.leaves_interrupts = self.leaves_out("irq", lambda one: one.target == "interrupts")
         self._looked = looked
         self._closed = {*running["closed"], *unreadable}
 
@@ -62,7 +63,9 @@ def checked(name: str, what: str, check: Callable[[], Checked]) -> Checked:
         return NotChecked(name, what, str(error))
 
 
-def deliberate(fault: Fault) -> Fault:
-    """Return the finding for a fault that the host's stored plan has chosen."""
+def allowing(fault: Checked, is_chosen: bool) -> Checked:
+    """Return a check's result, made mild if it is a fault that the host's stored plan has chosen."""
+    if not (is_chosen and isinstance(fault, Fault)):
+        return fault
     fix = f"Nothing, if that is meant: the host was tuned to leave it so. Otherwise see {fault.variable} and rt_skip"
     return Fault(fault.id, "low", fault.what, fault.why, fix, fault.variable)

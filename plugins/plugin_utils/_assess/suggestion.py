@@ -44,7 +44,7 @@ def _to_keep(seen: Snapshot) -> Iterator[Advice]:
         dropped = format_cpus(seen.isolated - inputs.cpus.isolated)
         but = f", without the boot CPU {dropped}, which the kernel needs" if dropped else ""
         yield "rt_isolated_cpus", inputs.isolated, f"The CPUs that are isolated now{but}"
-    elif not seen.leaves_out("irq", lambda one: one.target == "interrupts"):
+    elif not seen.leaves_interrupts:
         yield "rt_isolated_cpus", "auto", "No isolated CPU was seen. This takes all but a core or so on each NUMA node"
     if running["files"].get(f"{CPU}/smt/control", "").strip() == "off":
         yield "rt_power_smt", False, "SMT is off now"
@@ -89,7 +89,7 @@ def suggested_text(seen: Snapshot, faults: list[Fault], resolve: Resolve) -> str
     if "scheduler" in seen.stored:
         lines += _comment("tune has run on this host. Keep its inventory: this file lacks its guests and workloads.")
     kept: dict[str, Advice] = {"rt_isolated_cpus": ("rt_isolated_cpus", "none", "No CPU is to be isolated")}
-    if seen.inputs.boot["loader"] == UNKNOWN and not (seen.inputs.offline or seen.running["closed"]):
+    if seen.inputs.boot["loader"] == UNKNOWN and seen.running["is_root"] and not seen.inputs.offline:
         why = "Its boot loader could not be told. Name it, or add the arguments that plan prints yourself"
         kept["rt_boot_loader"] = ("rt_boot_loader", "manual", why)
     fixes = [(name, value, one.what) for one in faults for name, value in (one.suggestion or {}).items()]

@@ -102,15 +102,16 @@ def test_each_planted_fault_gives_one_new_finding(rt, machine, by_us):
         {"rt_profile": "aggressive"},
         {"rt_isolation": "affinity"},
         {"rt_isolated_cpus": "none"},
+        {"rt_boot_nohz_full": False, "rt_memory_swap": True},
         {"rt_irq_pins": [{"name": "lan7-rx-0", "cpus": 6}]},
         {"rt_scheduler_throttling": True, "rt_power_idle_latency_us": -1, "rt_skip": ["interrupts"]},
     ],
     ids=str,
 )
-def test_what_our_variables_have_chosen_is_never_high(rt, variables):
+def test_what_our_variables_have_chosen_is_at_most_low(rt, variables):
     rt.settle(**variables)
     found = assess(rt)
-    assert "high" not in found.values()
+    assert {found[name] for name in found.keys() & {*FAULTS, "no-isolation", "rcu-nocbs-missing"}} <= {"low"}
     assert ("irqs-on-isolated-cpus" in found) == ("rt_skip" in variables)
 
 
@@ -122,9 +123,6 @@ def test_tuneds_way_to_limit_idle_states_counts_and_needs_root_to_be_seen(rt, ma
     unreadable("/dev/cpu_dma_latency", errno.EACCES)
     assert "idle-states" not in assess(rt)
     assert "root (-b)" in not_checked(rt)["idle-states"]
-    unreadable("/boot/*", errno.EACCES)
-    assess(rt)
-    assert "rt_boot_loader" not in suggested(rt)
 
 
 @pytest.mark.parametrize("way", ["script", "realtime", "cpu-partitioning"])

@@ -26,7 +26,10 @@ from ..core.protection import isolated_by_kernel, isolated_by_plans
 
 DMA_LATENCY = "/dev/cpu_dma_latency"
 # The stored settings that tell what is deliberate. The others can be large, or hold a user's text.
-_TELLING_KINDS = ("sysctl", "sysfs", "idle_latency", "swap", "ksm", "irq", "kernel", "strangers", "systemd_affinity")
+_TELLING_KINDS = (
+    *("sysctl", "sysfs", "idle_latency", "swap", "ksm", "irq"),
+    *("kernel", "effect", "strangers", "systemd_affinity"),
+)
 
 
 class Running(TypedDict):
@@ -38,6 +41,7 @@ class Running(TypedDict):
     # The text of each file that was asked for and exists, and the paths that could not be read.
     files: dict[str, str]
     closed: list[str]
+    is_root: bool
     # The settings of our stored plans, by concern.
     stored: dict[str, list[dict[str, Any]]]
     # The movable interrupts that may use an isolated CPU: number, name, cpus and effective. None if none is shown.
@@ -165,6 +169,7 @@ def read_running(context: Context, patterns: list[str]) -> Running:
         shielded=sorted(shielded),
         files=_files(host, patterns, isolated),
         closed=sorted(host.closed) if isinstance(host, Onlooker) else [],
+        is_root=host.is_stand_in or os.geteuid() == 0,
         stored={name: [vars(one) for one in part if one.kind in _TELLING_KINDS] for name, part in plans.items()},
         irqs=irqs if any(map(str.isdigit, host.names("/proc/irq"))) else None,
         threads=threads,

@@ -11,6 +11,7 @@ from ....module_utils._engine.survey.below_kernel import read_below_kernel
 from ....module_utils._engine.survey.running import Running, read_running
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
+from ....module_utils._machine.folders import ORIGINALS
 from ....module_utils._settings.model import Context
 from ....module_utils._settings.values import summarise
 from ..._assess import hardware, isolation, knobs, suggestion
@@ -19,7 +20,7 @@ from ..._assess.snapshot import Snapshot
 from ..._capture.manifest import MANIFEST, read_manifest
 from ..._options import SPECS, refuse, validate
 from ..._plan.input.durations import in_seconds
-from ..._plan.model import Inputs
+from ..._plan.model import Inputs, MachineKind
 from ..._plan.resolve.inputs import read_inputs
 from ..._report.files import write_text
 from ..._report.latency import machine_map
@@ -37,6 +38,8 @@ def _read_copy(session: Session) -> tuple[Description, Running, list[str], list[
     try:
         running = read_running(Context(session.dump, "audit"), _FILES)
         seen["below_kernel"] = read_below_kernel(session.dump, seen["machine"])
+        # A capture lacks our stored plans, and so the pins in them.
+        running["script_pins_irqs"] |= session.dump.exists(ORIGINALS)
         if not (content := session.dump.read_bytes(MANIFEST)):
             return seen, {**running, "daemons": None}, [], []
         manifest = read_manifest(content)
@@ -89,11 +92,13 @@ def _assess(session: Session) -> None:
     # No command was run, so a loader that needs one is no reason to refuse a suggestion.
     description["boot"]["error"] = ""
 
+    machine = description["machine"]
+    kind: MachineKind = "guest" if "hypervisor" in machine["cpu_flags"] else "host"
+
     def resolve(variables: Mapping[str, Any]) -> Inputs:
         given = in_seconds(validate(SPECS, {**variables, "rt_sysroot": options["rt_sysroot"]}))
-        return read_inputs(given, description, kind="host", sources={}, auditing=True, plans_kernel=True)
+        return read_inputs(given, description, kind=kind, sources={}, auditing=True, plans_kernel=True)
 
-    machine = description["machine"]
     # The planners refuse to isolate the boot CPU.
     isolated = format_cpus(set(running["isolated"]) - {machine["online_cpus"][0]})
     inputs = resolve({"rt_isolated_cpus": isolated or "none", "rt_scheduler_throttling": False})
