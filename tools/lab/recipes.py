@@ -130,6 +130,11 @@ cp /usr/share/grub/default/grub /etc/default/grub
         script=SCRIPT + "systemctl disable tuned\n",
         offered="linux-image-rt-amd64 rt-tests",
     ),
+    "assess": Recipe(
+        SYSTEM + f"linux-image-rt-amd64 irqbalance rt-tests {TUNED}",
+        files=FILES,
+        script=SCRIPT + "systemctl disable tuned\n",
+    ),
     # dpdk-dev has testpmd, the other end of a vhost-user socket.
     "hypervisor": Recipe(f"{HYPERVISOR} ovmf dpdk-dev", files=FILES, script=SCRIPT),
     "server": Recipe(

@@ -64,6 +64,7 @@ MACHINES = {
     "vm": Machine("plain-13" if os.environ.get("DEBIAN") == "13" else "plain"),
     "fleet": Machine("plain", multiqueue_nics=1),
     "upgrade": Machine("plain"),
+    "assess": Machine("assess"),
     "measure": Machine("measure"),
     "network": Machine("network", multiqueue_nics=2, peer="network-peer"),
     "network-peer": Machine("network", memory_mib=768, cpus=1, peer="network"),
