@@ -121,5 +121,5 @@ def _cautions_on_skips(inputs: Inputs) -> Iterator[Caution]:
             every += [*settings, *knobs.sysctl_file(concern, settings)]
     for pattern in _unmatched_skips(inputs, every):
         close = difflib.get_close_matches(pattern, [one.target for one in every], n=1)
-        advice = f"Did you mean {close[0].replace('{cpu}', '*')}?" if close else "Use a name as plan shows it."
+        advice = f"Did you mean {close[0].replace('{cpu}', '*')}?" if close else "Use a name as plan -v shows it."
         yield Caution(f"rt_skip: {pattern} matches no setting of this host, so nothing is skipped. {advice}")

@@ -12,14 +12,15 @@ mce=ignore_ce: no early warning of failing memory
 tsc=nowatchdog: clock drift goes unnoticed
 rt_power_governor: more power for full speed
 rt_power_idle_latency_us: no deep sleep
+rt_power_count_smis: root can reach MSRs
 rt_scheduler_watchdog: lockups go unreported
 rt_scheduler_throttling: real-time users can hang a CPU
-rt_scheduler_fair_server_runtime_us: tasks crawl beside a poller
+rt_scheduler_fair_server_runtime_us: tasks crawl beside pollers
 rt_scheduler_timer_migration: more power
 rt_scheduler_numa_balancing: no NUMA balancing
-rt_scheduler_thread_priorities: kernel threads outrank low priorities
-rt_scheduler_systemd_affinity: fewer CPUs for services
-rt_scheduler_hold_timestamping: packets get timestamps
+rt_scheduler_thread_priorities: low priorities get pre-empted
+rt_scheduler_systemd_affinity: services lose CPUs
+rt_scheduler_hold_timestamping: packet timestamps
 rt_scheduler_hold_cpusets: services may be allowed all CPUs
 rt_irq_balance: fewer CPUs for interrupts
 rt_memory_swap: no swap or hibernation

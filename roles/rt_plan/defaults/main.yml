@@ -25,8 +25,8 @@
 # Your own knobs under /sys, by path. A star in a path stands for any name. Null drops a key.
 # rt_sysfs: {}
 
-# Settings to leave alone, by the names that plan shows; wildcards work. One that was applied before is first put back
-# as it was found.
+# Settings to leave alone, by the names that plan -v shows; wildcards work. One that was applied before is first put
+# back as it was found.
 # rt_skip: []
 
 # Consent to reboot a host that needs it. Give it for one run, with `-e`.

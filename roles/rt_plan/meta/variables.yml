@@ -52,7 +52,7 @@ options:
     elements: str
     default: []
     description: >-
-      Settings to leave alone, by the names that plan shows; wildcards work. One that was applied before is first
+      Settings to leave alone, by the names that plan -v shows; wildcards work. One that was applied before is first
       put back as it was found.
     cost: A Python run of under a second at boot, and after each link or device event
     gain: ""

@@ -102,7 +102,7 @@ argument_specs:
       rt_skip:
         type: list
         elements: str
-        description: Settings to leave alone, by the names that plan shows; wildcards work.
+        description: Settings to leave alone, by the names that plan -v shows; wildcards work.
           One that was applied before is first put back as it was found.
       rt_allow_reboot:
         type: bool

@@ -31,6 +31,10 @@ def test_a_cost_with_no_short_form_is_shown_whole(rt):
     assert "A hardware error can corrupt data unnoticed [mce]" in brief(rt.step("plan", rt_profile="aggressive"))
 
 
+def test_each_cost_of_the_standard_profile_has_a_short_form(rt, machine):
+    assert re.findall(r"\[\w+\]", brief(rt.step("plan", rt_sysroot=str(machine.root)))) == []
+
+
 def test_each_short_cost_stands_for_a_cost():
     assert [name for name in SHORT_COSTS if "cost" not in (SPECS.get(name) or about_argument(name))] == []
 
