@@ -143,15 +143,22 @@ def _read_entries(archive: tarfile.TarFile) -> dict[str, ArchiveEntry]:
     return entries
 
 
-def write_entries(entries: Entries, folder: Path) -> None:
-    """Write an archive's entries into an empty folder. Refuse to write through a link, and refuse a loop of links."""
+def write_entries(entries: Entries, folder: Path, present: Entries) -> None:
+    """Make a folder that holds `present` hold `entries`. Refuse to write through a link, and refuse a loop of links."""
     links = {path: content for path, (kind, content) in entries.items() if kind == tarfile.SYMTYPE}
     folders = {path if kind == tarfile.DIRTYPE else os.path.dirname(path) for path, (kind, _content) in entries.items()}
-    if crossed := links.keys() & {str(above) for path in folders for above in (path, *Path(path).parents)}:
+    above = folders
+    while above := set(map(os.path.dirname, above)) - folders:
+        folders |= above
+    if crossed := links.keys() & folders:
         raise RtError(f"an entry below its link {min(crossed)!r:.80} leads out of it.")
-    for path in folders:
-        os.makedirs(f"{folder}{path}", exist_ok=True)
-    for path, (kind, content) in entries.items():
+    for path, (kind, _content) in present.items() - entries.items():
+        if kind != tarfile.DIRTYPE:
+            os.unlink(f"{folder}{path}")
+    for path in sorted(folders):
+        if not os.path.isdir(f"{folder}{path}"):
+            os.mkdir(f"{folder}{path}")
+    for path, (kind, content) in entries.items() - present.items():
         if kind == tarfile.REGTYPE:
             Path(f"{folder}{path}").write_bytes(content)
         elif kind == tarfile.SYMTYPE:
@@ -181,7 +188,7 @@ def unpack(path: Path, folder: Path) -> None:
             for name, (kind, content) in entries.items():
                 if kind == tarfile.REGTYPE:
                     check_shape(name, content)
-            write_entries(entries, folder)
+            write_entries(entries, folder, present={})
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
         cause = str(error).splitlines()[0].rstrip(":").replace(str(folder), "")
         raise RtError(f"it is no archive that can be read, or is damaged ({cause}).") from error

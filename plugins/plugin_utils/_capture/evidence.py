@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -57,10 +57,12 @@ class AuditedCapture(CheckedDump):
         self._key = key
         self._planned = planned
         self._looked = {Look(*one) for one in manifest["looked"]}
-        self._looked_by_name: dict[str, list[Look]] = {}
+        # By the depth of the pattern and its last name, which is "" where that has a wildcard.
+        self._looked_by_end: dict[tuple[int, str], list[Look]] = {}
         for look in sorted(self._looked):
             name = os.path.basename(look.pattern)
-            self._looked_by_name.setdefault("" if _WILDCARD.search(name) else name, []).append(look)
+            end = (look.pattern.count("/"), "" if _WILDCARD.search(name) else name)
+            self._looked_by_end.setdefault(end, []).append(look)
         # What another script would have to look for.
         self.missed: set[Look] = set()
         # Why the reads for the setting that is being compared have no evidence.
@@ -102,10 +104,10 @@ class AuditedCapture(CheckedDump):
     def _matching_looks(self, path: str) -> Iterator[Look]:
         """Yield the capture's requests whose glob pattern matches a path."""
         parts = path.split("/")
-        for look in (*self._looked_by_name.get(parts[-1], ()), *self._looked_by_name.get("", ())):
-            patterns = look.pattern.split("/")
-            if len(patterns) == len(parts) and all(map(fnmatchcase, parts, patterns)):
-                yield look
+        for name in (parts[-1], ""):
+            for look in self._looked_by_end.get((len(parts) - 1, name), ()):
+                if all(map(fnmatchcase, parts, look.pattern.split("/"))):
+                    yield look
 
     def _note_missed(self, what: str, pattern: str, path: str) -> None:
         """Record a doubt about a path that was not captured, and ask for its pattern unless it may be private."""
@@ -115,8 +117,8 @@ class AuditedCapture(CheckedDump):
 
     def _doubt_if_not_looked_for(self, what: str, path: str) -> None:
         """Record a doubt if no script has looked for a path, and ask for the same file of every CPU, node or IRQ."""
-        looks = list(self._matching_looks(path))
-        if not any(look.what in (what, "file") for look in looks):
+        if not any(look.what in (what, "file") for look in self._matching_looks(path)):
+            looks = self._matching_looks(path)
             # A file that a setting has found by a pattern comes with the pattern's other matches.
             found_by = (look.pattern for look in looks if look.what == "name" and not look.pattern.endswith("/*"))
             self._note_missed(what, next(found_by, _CPU_NODE_OR_IRQ_NUMBER.sub("[0-9]*", glob.escape(path))), path)
@@ -208,12 +210,12 @@ class AuditedCapture(CheckedDump):
         return join_arguments(arguments)
 
 
-def compare(evidence: AuditedCapture, planned: list[Setting]) -> dict[str, Finding]:
+def compare(evidence: AuditedCapture, planned: list[Setting], without: Container[str] = ()) -> dict[str, Finding]:
     """Return the findings, by setting id, for the kinds that a capture shows. Missing evidence is an unknown fault."""
     context = Context(evidence, "audit", planned=planned)
     findings = {}
     kinds = _KERNEL_KINDS if evidence.is_image else (*_KERNEL_KINDS, *_TUNED_HOST_KINDS)
-    for setting in (one for one in planned if one.kind in kinds):
+    for setting in (one for one in planned if one.kind in kinds and one.id not in without):
         evidence.doubts.clear()
         evidence.may_be_hidden = setting.kind == "fair_server" or bool(setting.options.get("unless_hidden"))
         # A capture has the running kernel's arguments, and not the loader's files.

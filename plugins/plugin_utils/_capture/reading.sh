@@ -28,7 +28,15 @@ filtered() {
         done
     done
 }
-files() { filtered cat "$@"; }
+# Prints a file. Each CPU and IRQ has several of one line, which the shell reads itself, to spare a process for each.
+# Others are left to cat: a shell reads byte by byte, and a sysctl gives only the first byte that way.
+content() {
+    case $place in /proc/irq/* | /sys/devices/system/cpu/*)
+        read -r text && ! read -r more && [ ! "$more" ] && printf "%s\n" "$text" && return ;;
+    esac
+    cat <"$path"
+}
+files() { filtered content "$@"; }
 # The lines stay, empty, so that the others keep their numbers.
 without_keys() { sed -e "s/^[^=]*_key[^_a-z].*//" -e "s/^[^=]*secret.*//"; }
 # Prints the folder in $path, and the link that leads to it.

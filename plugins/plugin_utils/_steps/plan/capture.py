@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.folders import CAPTURED
 from ....module_utils._machine.other_writers import sysctl_path
 from ....module_utils._machine.topology import CPU
-from ....module_utils._settings.model import Setting
+from ....module_utils._settings.model import UNKNOWN, Setting
 from ....module_utils._settings.values import summarise
 from ..._capture import latest, scripts
 from ..._capture.censor import Censor
@@ -29,16 +29,6 @@ from . import planning
 FILE = "machine.tar.gz"
 # A capture also serves inventories that are yet to be written, so it has the knobs of this one too.
 _STRICTEST = {"rt_profile": "aggressive", "rt_isolated_cpus": "auto"}
-
-
-@contextmanager
-def _on_disk(tree: Tree) -> Iterator[str]:
-    """Write a captured tree of files into a temporary folder, and yield that folder."""
-    from ..._capture import archive  # noqa: PLC0415 - only a run with an archive should pay for tarfile
-
-    with TemporaryDirectory(prefix="quietcore-") as folder:
-        archive.write_entries(archive.entries_of(tree), Path(folder))
-        yield folder
 
 
 def _planned_settings(session: Session, folder: str, variables: Mapping[str, Any]) -> list[Setting]:
@@ -59,29 +49,37 @@ def _planned_settings(session: Session, folder: str, variables: Mapping[str, Any
     return []
 
 
-def _settings_to_cover(session: Session, tree: Tree) -> list[list[Setting]]:
-    """Return the lists of settings whose files the capture should hold."""
+def _settings_to_cover(session: Session, folder: str) -> list[list[Setting]]:
+    """Return the lists of settings whose files the capture of the machine in a folder should hold."""
     without_ours = {name: value for name, value in session.variables.items() if not name.startswith("rt_")}
-    with _on_disk(tree) as folder:
-        own = _planned_settings(session, folder, {}) or list(users_knobs(session.options))
-        return [own, _planned_settings(replace(session, variables=without_ours), folder, _STRICTEST)]
+    own = _planned_settings(session, folder, {}) or list(users_knobs(session.options))
+    return [own, _planned_settings(replace(session, variables=without_ours), folder, _STRICTEST)]
 
 
-def _missed_reads(tree: Tree, censor: Censor, plans: list[list[Setting]]) -> set[Look]:
-    """Return the files and folders that the settings read, and that no capture script has looked for yet."""
+def _missed_reads(
+    folder: str, tree: Tree, censor: Censor, plans: list[list[Setting]], covered: list[set[str]]
+) -> set[Look]:
+    """Return the files and folders that the settings read, and that no capture script has looked for yet.
+
+    `covered` has, for each plan, the ids of the settings that miss nothing. They are skipped, and further ones added.
+    """
     from ..._capture.evidence import AuditedCapture, compare  # noqa: PLC0415
 
     missed: set[Look] = set()
-    with _on_disk(censor.censored(tree)) as folder:
-        for planned in plans:
-            evidence = AuditedCapture(folder, manifest_of(tree, "", "", censor.sealed), censor.key, planned)
-            compare(evidence, planned)
-            missed |= evidence.missed
+    for planned, ids in zip(plans, covered):
+        evidence = AuditedCapture(folder, manifest_of(tree, "", "", censor.sealed), censor.key, planned)
+        ids |= {name for name, found in compare(evidence, planned, without=ids).items() if found.state != UNKNOWN}
+        missed |= evidence.missed
     return missed
 
 
-def _read_machine(session: Session, censor: Censor) -> Tree:
-    """Read the host's files with shell scripts: first its description, then all that its plan's settings read."""
+def _read_machine(session: Session, censor: Censor, folder: str) -> Tree:
+    """Read the host's files with shell scripts: first its description, then all that its plan's settings read.
+
+    `folder` starts empty, and holds the files so far, since planning and comparing read a machine from a folder.
+    """
+    from ..._capture import archive  # noqa: PLC0415 - only a run with an archive should pay for tarfile
+
     root = session.options["rt_fixture_root"] or ""
     mark = f"@{secrets.token_hex(6)}"
     tree = Tree(files={CAPTURED: f"{now()}\n"})
@@ -89,15 +87,26 @@ def _read_machine(session: Session, censor: Censor) -> Tree:
     scripts.read_output(session.run_script(script), mark, tree)
     if not tree.files.get(f"{CPU}/online", "").strip():
         raise RtError(f"{CPU}/online cannot be read. Mount /sys, and check that the host has cat.")
-    plans = _settings_to_cover(session, censor.censored(tree))
+    written = archive.entries_of(censor.censored(tree))
+    archive.write_entries(written, Path(folder), present={})
+    plans = _settings_to_cover(session, folder)
     censor.sysctls = {sysctl_path(one.target) for planned in plans for one in planned if one.kind == "sysctl"}
     asked: set[Look] = set()
+    covered: list[set[str]] = [set() for _planned in plans]
     # One file's content can decide which file a setting reads next.
-    while looks := _missed_reads(tree, censor, plans) - asked:
+    while True:
+        censored = censor.censored(tree)
+        present, written = written, archive.entries_of(censored)
+        archive.write_entries(written, Path(folder), present)
+        if not (looks := _missed_reads(folder, tree, censor, plans, covered) - asked):
+            return censored
         asked |= looks
+        links = dict(tree.links)
         for script in scripts.further_scripts(root, mark, looks):
             scripts.read_output(session.run_script(script), mark, tree)
-    return censor.censored(tree)
+        # A new link can lead any setting to a file that seemed to be absent.
+        if tree.links != links:
+            covered = [set() for _planned in plans]
 
 
 def capture(session: Session) -> None:
@@ -115,7 +124,8 @@ def capture(session: Session) -> None:
         u_boot_variable=session.options["rt_boot_uboot_variable"],
         users_knobs=list(users_knobs(session.options)),
     )
-    tree = _read_machine(session, censor)
+    with TemporaryDirectory(prefix="quietcore-") as folder:
+        tree = _read_machine(session, censor, folder)
     if closed := sorted(path for path, why in tree.unreadable.items() if why == "closed"):
         session.warnings.append(f"only root can read {summarise(closed)}, so the capture lacks that")
     if censor.masked:
