@@ -251,9 +251,20 @@ def taskset(machine, arguments):
     return ""
 
 
+def rmmod(machine, arguments):
+    del machine[f"sys/module/{arguments[-1]}"]
+    for holder in machine.root.glob(f"sys/module/*/holders/{arguments[-1]}"):
+        holder.unlink()
+    return ""
+
+
 def modprobe(machine, arguments):
+    """As in kmod, --remove also unloads each module that only this one has held."""
     if "--remove" in arguments:
-        del machine[f"sys/module/{arguments[-1]}"]
+        needed = [holder.parent for holder in machine.root.glob(f"sys/module/*/holders/{arguments[-1]}")]
+        rmmod(machine, arguments)
+        for holders in (one for one in needed if not any(one.iterdir())):
+            rmmod(machine, [holders.parent.name])
     else:
         machine[f"sys/module/{arguments[-1]}/initstate"] = "live"
     return ""

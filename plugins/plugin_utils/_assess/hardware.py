@@ -19,7 +19,7 @@ _SEVERAL_DIES = re.compile(r"Opteron|EPYC [37]\d\d1|Threadripper [12]\d{3}|Plati
 _DRIVERS = {
     "mgag200": (
         "This video driver of the BMC delays CPUs by 40 to 80 us, also those that do not run it",
-        "The console stays on the firmware's framebuffer, where there is one",
+        "If the initramfs loads it, also add modprobe.blacklist=mgag200 to rt_boot_extra_args",
     ),
     "irdma": (
         "This RDMA driver of Intel's NICs takes so many interrupts that the housekeeping CPUs may not hold them all",

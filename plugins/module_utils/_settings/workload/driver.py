@@ -61,7 +61,10 @@ class Driver(FileOwner):
         self.put_if_different(self.text)
         if self._is_loaded() and not self._is_built_in() and self.context.may_disrupt():
             self.record.remember({"module": ("loaded", "off")})
-            if self.host.run("modprobe", "--remove", "--", self.setting.value, check=False).returncode:
+            # modprobe would also unload what the module needs, such as irdma's ice: a NIC in use does not hold that.
+            needs_others = self.host.glob(f"/sys/module/*/holders/{self.setting.value}")
+            unload = ["rmmod"] if needs_others else ["modprobe", "--remove"]
+            if self.host.run(*unload, "--", self.setting.value, check=False).returncode:
                 users = ", ".join(self.host.names(f"/sys/module/{self.setting.value}/holders")) or "a program"
                 reason = f"it is in use by {users}. Switch that off first"
                 self.context.note_refusal(self.setting, "unload", "off", reason)
