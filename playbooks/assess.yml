@@ -8,9 +8,9 @@
 
 # Unlike plays/run_role.yml, this leaves become to the command line and the inventory. No template can do that.
 - name: Assess all machines
+  hosts: "{{ lookup('quietcore.linux._hosts', 'all') }}"
   vars:
     __rt_playbook: assess
-  hosts: "{{ lookup('quietcore.linux._hosts', 'all') }}"
   gather_facts: false
   strategy: linear
   ignore_unreachable: true
@@ -30,6 +30,6 @@
           tags: [always]
 
 - name: End
-  ansible.builtin.import_playbook: plays/end.yml
+  ansible.builtin.import_playbook: plays/sum_up.yml
   vars:
     __rt_playbook: assess

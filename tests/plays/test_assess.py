@@ -31,4 +31,4 @@ def test_any_inventory_is_assessed_in_one_module_run_a_host_and_without_ssh_or_s
     assert statuses == {"localhost": "ok", "twin": "ok", "bare": "failed", "down": "unreachable"}
     assert (summary["twin"]["findings"]["ksm"], "run capture" in summary["bare"]["fault"]) == ("medium", True)
     assert "localhost, twin:\n  isolated CPUs 4-7; " in played
-    assert (played.module_runs, stale.exists(), (tmp_path / "rt-reports/report.html").exists()) == (4, False, True)
+    assert (played.module_runs, stale.exists(), (tmp_path / "rt-reports/report.html").exists()) == (3, False, True)

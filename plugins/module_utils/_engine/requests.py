@@ -100,7 +100,8 @@ def _assess(context: Context, request: Request, reply: Reply) -> None:
     from .survey.running import onlooker_of, read_running
 
     looking = Context(onlooker_of(context.host), "audit")
-    cast("Description", reply).update(describe(looking, {**request["describe"], "domains": True}))
+    has_domains = looking.host.exists("/etc/libvirt/qemu")
+    cast("Description", reply).update(describe(looking, {**request["describe"], "domains": has_domains}))
     reply["readings"] = read_running(looking, request["patterns"])
     reply["below_kernel"] = read_below_kernel(context.host, reply["machine"])
 

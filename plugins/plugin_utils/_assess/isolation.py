@@ -67,12 +67,15 @@ def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
         f"Give nohz_full the isolated CPUs: {_REBOOT}", "rt_boot_nohz_full",
     )  # fmt: skip
     yield allowing(ticking, seen.leaves_out("boot", lambda one: one.target == f"{CPU}/nohz_full"))
-    yield _unless_empty(
+    exposed = _unless_empty(
         "nohz-full-not-isolated", "medium", format_cpus(tickless.difference(seen.running["shielded"])),
         "CPU {} is in nohz_full, and not in isolcpus",
         "Ordinary tasks still run there, which brings the tick back, and their system calls cost more",
         f"Give isolcpus and nohz_full the same CPUs: {_REBOOT}", _ISOLATED,
     )  # fmt: skip
+    if isinstance(exposed, Fault) and seen.inputs.offline and not seen.running["shows_affinity"]:
+        exposed = NotChecked(exposed.id, "the CPUs of services", NOT_IN_COPY.format("the affinity of PID 1"))
+    yield exposed
     yield _unless_empty(
         "rcu-nocbs-missing", "medium", format_cpus(seen.isolated - offloaded),
         "Isolated CPU {} is in neither rcu_nocbs nor nohz_full", "It runs its own RCU callbacks, in bursts",

@@ -19,6 +19,9 @@ for name in mgag200 irdma; do names /sys/module/$name /sys/module/$name/initstat
 for name in FACP DMAR IVRS; do names /sys/firmware/acpi/tables/$name; done
 names "/sys/class/iommu/*"
 
+# Services inherit these CPUs, which is one way to isolate the others.
+filtered allowed_cpus /proc/1/status
+
 guests=/run/libvirt/qemu
 folders $guests
 files "$guests/*.pid"

@@ -50,6 +50,7 @@ def summary_of(playbook: str, outcomes: Outcomes) -> dict[str, Any]:
             "max_us": outcome["evidence"]["max_us"],
             "limit_us": outcome["evidence"]["limit_us"],
             "warnings": outcome["text"]["warnings"],
+            "findings": {one["id"]: one["severity"] for one in outcome["findings"]},
         }
         for host, outcome in outcomes.items()
     }
@@ -106,6 +107,8 @@ def table(summary: Mapping[str, Any], outcomes: Outcomes) -> list[str]:
     end = f"{failed} of {len(hosts)} host(s) failed" + (f"; {imported} judged by an imported file" if imported else "")
     if assuming := sum(bool(entry["assumed"]) for entry in hosts.values()):
         end += f"; {assuming} with assumptions"
+    if found := Counter(level for entry in hosts.values() for level in entry["findings"].values()):
+        end += f"; {sum(found.values())} finding(s), {found['high']} of them high"
     return [*lines, f"{summary['playbook']}: {_VERDICT_WORDS[summary['passed']]}, {end}"]
 
 

@@ -175,6 +175,16 @@ def test_the_least_severity_that_fails(rt, machine, least, fails):
     assert [(rt.folder / "node1" / name).exists() for name in ("assessment.json", "suggested.yml")] == [bool(least)] * 2
 
 
+def test_a_capture_shows_the_other_ways_to_isolate_and_to_stay_awake(rt, machine):
+    hand_tuned.by_tuned(machine, "cpu-partitioning")
+    del machine["dev/cpu_dma_latency"]
+    machine["proc/sys/kernel/watchdog"], machine["proc/sys/kernel/watchdog_cpumask"] = 1, "0-3"
+    for cpu in range(4, 8):
+        machine[f"{CPU}/cpu{cpu}/cpuidle/state2/disable"] = 1
+    assert not assess(rt, rt_sysroot=rt.capture()).keys() & FAULTS.keys()
+    assert not_checked(rt).keys() & FAULTS.keys() == {"threads-on-isolated-cpus"}
+
+
 @pytest.mark.parametrize("has_manifest", [True, False])
 def test_a_capture_gives_its_hosts_findings_and_does_not_pass_what_it_lacks(rt, machine, tmp_path, has_manifest):
     hand_tuned.by_script(machine)

@@ -38,6 +38,7 @@ class Running(TypedDict):
     isolated: list[int]
     # The CPUs that the scheduler, or the affinity that services inherit, keeps ordinary tasks off.
     shielded: list[int]
+    shows_affinity: bool
     # The text of each file that was asked for and exists, and the paths that could not be read.
     files: dict[str, str]
     closed: list[str]
@@ -167,6 +168,7 @@ def read_running(context: Context, patterns: list[str]) -> Running:
     return Running(
         isolated=sorted(isolated),
         shielded=sorted(shielded),
+        shows_affinity=bool(allowed_cpus(host, "/proc/1")),
         files=_files(host, patterns, isolated),
         closed=sorted(host.closed) if isinstance(host, Onlooker) else [],
         is_root=host.is_stand_in or os.geteuid() == 0,

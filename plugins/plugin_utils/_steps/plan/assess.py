@@ -18,6 +18,7 @@ from ..._assess import hardware, isolation, knobs, suggestion
 from ..._assess.model import REPORT, SEVERITIES, SUGGESTION, Checked, Fault, NotChecked
 from ..._assess.snapshot import Snapshot
 from ..._capture.manifest import MANIFEST, read_manifest
+from ..._capture.scripts import Look
 from ..._options import SPECS, refuse, validate
 from ..._plan.input.durations import in_seconds
 from ..._plan.model import Inputs, MachineKind
@@ -30,6 +31,8 @@ from ..session.session import Session
 
 VARIABLES = ("rt_assess_fail_on", "rt_sysroot", "rt_fixture_root")
 _FILES = [*knobs.FILES, *isolation.FILES, *suggestion.FILES]
+# What a capture has to hold for an assessment.
+LOOKS = {Look("file", pattern.format(cpu="[0-9]*", isolated="[0-9]*")) for pattern in _FILES}
 
 
 def _read_copy(session: Session) -> tuple[Description, Running, list[str], list[str]]:

@@ -24,7 +24,7 @@ from ..._plan.build import with_companions
 from ..._plan.resolve.knobs import users_knobs
 from ..._report.files import now, write_bytes
 from ..session.session import Session
-from . import planning
+from . import assess, planning
 
 FILE = "machine.tar.gz"
 # A capture also serves inventories that are yet to be written, so it has the knobs of this one too.
@@ -98,7 +98,7 @@ def _read_machine(session: Session, censor: Censor, folder: str) -> Tree:
         censored = censor.censored(tree)
         present, written = written, archive.entries_of(censored)
         archive.write_entries(written, Path(folder), present)
-        if not (looks := _missed_reads(folder, tree, censor, plans, covered) - asked):
+        if not (looks := (_missed_reads(folder, tree, censor, plans, covered) | assess.LOOKS) - asked):
             return censored
         asked |= looks
         links = dict(tree.links)
