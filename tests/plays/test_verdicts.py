@@ -75,6 +75,7 @@ def test_the_users_settings_and_odd_names_change_nothing(play, tmp_path):
     played = play(
         "plan",
         dict.fromkeys(names, f"{SOUND} rt_prometheus_dir=/var/lib/node"),
+        "-v",
         before="[web]\nweb1",
         after="[rt_hosts:vars]\nrt_report_dir=ours",
         env={"ANSIBLE_STRATEGY": "free", "ANSIBLE_DISPLAY_OK_HOSTS": "false"},
