@@ -115,6 +115,28 @@ def test_what_our_variables_have_chosen_is_at_most_low(rt, variables):
     assert ("irqs-on-isolated-cpus" in found) == ("rt_skip" in variables)
 
 
+def test_our_cpuset_counts_as_isolation_and_a_listed_service_is_expected(rt, machine):
+    group = "sys/fs/cgroup/quietcore.slice"
+    machine["sys/fs/cgroup/cgroup.controllers"] = "cpuset cpu"
+    machine[f"{group}/cpuset.cpus.effective"], machine[f"{group}/cpuset.cpus.partition"] = "5-7", "member"
+    machine.add_unit("poller.service")
+    rt.tune(rt_isolation="cpuset", rt_workload_services=[{"name": "poller", "cpus": 6}])
+    machine.add_thread(THREAD, "poller", 6, kernel=False)
+    machine[f"proc/{THREAD}/task/{THREAD}/cgroup"] = "0::/quietcore.slice/poller.service"
+    found = assess(rt)
+    assert (rt.report("assessment")["isolated_cpus"], "high" in found.values()) == ([5, 6, 7], False)
+    assert not [name for name in found if "threads" in name]
+
+
+def test_a_tuned_hypervisor_has_nothing_high_and_its_vcpus_are_expected(rt, machine, virt):
+    virt.define("vnf1")
+    rt.settle(rt_domains=[{"name": "vnf1", "cpus": "auto"}])
+    machine.add_thread(THREAD, "CPU 0/KVM", 6, kernel=False)
+    found = assess(rt)
+    assert (found.keys() & FAULTS.keys(), "high" in found.values()) == (set(), False)
+    assert "Keep its inventory" in (rt.folder / "node1/suggested.yml").read_text()
+
+
 def test_tuneds_way_to_limit_idle_states_counts_and_needs_root_to_be_seen(rt, machine, unreadable):
     hand_tuned.by_tuned(machine, "realtime")
     assert assess(rt).keys() & {*FAULTS, "rcu-nocbs-missing"} == {"nohz-full-missing", "rcu-nocbs-missing"}
