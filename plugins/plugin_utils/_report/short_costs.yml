@@ -28,5 +28,5 @@ rt_memory_ksm: more memory in use
 rt_memory_thp: more TLB misses
 rt_memory_stat_interval: older statistics
 rt_memory_hugepages: huge pages serve nothing else
-rt_domains: a guest shares no CPU or memory, and migrates only to the same CPU model
-rt_domain_kvm_options: guests spin longer on locks
+rt_domains: guests share no CPU or memory, and migrate less freely
+rt_domain_kvm_options: longer lock spins
