@@ -6,7 +6,10 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..plugin_utils._steps.bridge.action import StepAction
+from ..plugin_utils._steps.bridge.action import StepAction, packed_program
+
+# Every host is sent the engine. Ansible imports this file before it forks a worker for each.
+packed_program()
 
 
 class ActionModule(StepAction):

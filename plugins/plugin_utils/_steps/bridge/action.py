@@ -7,6 +7,7 @@ import secrets
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from inspect import signature
 from typing import Any, ClassVar, cast
 
@@ -35,6 +36,12 @@ _AS_TASKS = (
 # From -vvv on, the ssh connection prints all that a command has printed.
 _SHOWS_OUTPUT = 3
 ROLES_OPTION = {"roles": {"type": "list", "elements": "str", "choices": TUNING_ROLES}}
+
+
+@cache
+def packed_program() -> str:
+    """Return the engine as the module _engine takes it: compressed, and in Base64."""
+    return base64.b64encode(zlib.compress(PROGRAM, 1)).decode()
 
 
 class StepAction(ActionBase):  # type: ignore[misc]
@@ -172,7 +179,7 @@ class StepAction(ActionBase):  # type: ignore[misc]
             "spare": (request.get("root") or "") + SPARE_ENGINE,
         }
         if with_program:
-            arguments["program"] = base64.b64encode(zlib.compress(PROGRAM, 1)).decode()
+            arguments["program"] = packed_program()
         try:
             with self._in_environment("QUIETCORE_REQUEST_KEY", request_key):
                 result = self._execute_module("quietcore.linux._engine", arguments, task_vars=self._variables)
