@@ -60,19 +60,27 @@ def cost(*argv, **environment):
     return Cost(cpu, time.monotonic() - started, largest_mb, done.stdout)
 
 
-def play(playbook, machine, hosts=1, *, connection=LOCAL, may_change=False, **environment):
-    """A run that changes nothing writes nothing, so all its hosts can share one fake machine."""
-    variables = {
+def play_on(playbook, machines, *, connection=LOCAL, variables=(), **environment):
+    """Run a playbook with one host for each of the fake machines, and return its cost."""
+    shared = {
         **connection,
         "ansible_become": False,
         "ansible_python_interpreter": "/usr/bin/python3",
-        "rt_fixture_root": str(machine.root),
         "rt_isolated_cpus": "4-N",
+        **dict(variables),
     }
-    members = {f"host{number}": {"ansible_host": f"127.0.1.{number + 1}"} for number in range(hosts)}
-    (WORK / "hosts.json").write_text(json.dumps({"rt_hosts": {"hosts": members, "vars": variables}}))
+    members = {
+        f"host{number}": {"ansible_host": f"127.0.1.{number + 1}", "rt_fixture_root": str(machine.root)}
+        for number, machine in enumerate(machines)
+    }
+    (WORK / "hosts.json").write_text(json.dumps({"rt_hosts": {"hosts": members, "vars": shared}}))
     server = ["sh", "-c", WITH_SERVER, "sh"] if connection is SSH else []
-    spent = cost(*server, "ansible-playbook", "-i", "hosts.json", str(playbook), **environment)
+    return cost(*server, "ansible-playbook", "-i", "hosts.json", str(playbook), **environment)
+
+
+def play(playbook, machine, hosts=1, *, connection=LOCAL, may_change=False, **environment):
+    """A run that changes nothing writes nothing, so all its hosts can share one fake machine."""
+    spent = play_on(playbook, [machine] * hosts, connection=connection, **environment)
     if not may_change:
         recap = re.findall(r" changed=(\d+) +unreachable=0 +failed=0", spent.output)
         assert recap == ["0"] * hosts, spent.output[-3000:]
@@ -81,11 +89,37 @@ def play(playbook, machine, hosts=1, *, connection=LOCAL, may_change=False, **en
     return spent
 
 
+def each_further(playbook, machine, few, many, connection=LOCAL, **options):
+    """The CPU seconds for each further host, and the two runs that gave them."""
+    first, second = (play(playbook, machine, hosts, connection=connection, **options) for hosts in (few, many))
+    return (second.cpu - first.cpu) / (many - few), first, second
+
+
+def queue_interrupts(count):
+    """Return the names of that many NIC queues' interrupts, by their numbers."""
+    return {number: f"lan{number // 64}-rx-{number % 64}" for number in range(count)}
+
+
+def untuned(name, *, cpus, irqs):
+    """Return a new fake machine that has an RT kernel, and no file of ours."""
+    machine = FakeMachine(WORK / name).create(cpus=cpus, irqs=queue_interrupts(irqs), realtime=True)
+    set_priorities(machine)
+    return machine
+
+
+def isolate_by_hand(machine):
+    """Boot a fake machine with all but four CPUs isolated, and its IRQs left on them, so that assess finds faults."""
+    cpus = f"4-{machine.state['cpus'] - 1}"
+    machine["etc/default/grub"] += f'\nGRUB_CMDLINE_LINUX="isolcpus={cpus} nohz_full={cpus}"'
+    machine.command("update-grub")
+    machine.boot()
+    assert machine["sys/devices/system/cpu/isolated"] == cpus
+    return machine
+
+
 def settled(name, playbook, *, cpus, irqs, without_units=(), **environment):
     """A fake machine that this playbook has nothing left to change on."""
-    interrupts = {number: f"lan{number // 64}-rx-{number % 64}" for number in range(irqs)}
-    machine = FakeMachine(WORK / name).create(cpus=cpus, irqs=interrupts, realtime=True)
-    set_priorities(machine)
+    machine = untuned(name, cpus=cpus, irqs=irqs)
     for unit in without_units:
         del machine[f"usr/lib/systemd/system/{unit}"]
     play(playbook, machine, may_change=True, **environment)
@@ -93,6 +127,13 @@ def settled(name, playbook, *, cpus, irqs, without_units=(), **environment):
     set_priorities(machine)
     play(playbook, machine, may_change=True, **environment)
     return machine
+
+
+def reboot(machine):
+    """Boot a tuned fake machine, and return the cost of its boot-time run."""
+    machine.boot()
+    set_priorities(machine)
+    return cost(*re.search(r"ExecStart=(.*)", machine["etc/systemd/system/quietcore.service"])[1].split())
 
 
 def set_priorities(machine):

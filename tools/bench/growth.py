@@ -1,5 +1,7 @@
 """What ten times the input costs, in CPU time. The engine runs in this process, so no start-up flatters a ratio."""
 
+import html
+import json
 import resource
 import tempfile
 import time
@@ -10,9 +12,12 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.filter.latency_result import latency_result
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
 from fake import exported, libvirt, outputs
 from fake.driver import Driver
 from fake.machine import FakeMachine
+
+from .costs import isolate_by_hand, queue_interrupts
 
 ATTEMPTS = 3
 
@@ -89,6 +94,44 @@ def exported_script(cpus):
     return {"exported_script": spent}
 
 
+def page_seconds(folder, hosts):
+    """Return the CPU seconds of report.html for that many hosts, each with a variant of node1's assessment."""
+    assessment = (folder / "node1/assessment.json").read_text()
+    assert "lan0-" in assessment
+    names = [f"host{number}" for number in range(hosts)]
+    for name in names:
+        (folder / name).mkdir()
+        # Hosts that are alike would share their part of the page, and flatter the ratio.
+        (folder / name / "assessment.json").write_text(assessment.replace("lan0-", f"{name}lan-"))
+    pages = []
+    spent = seconds(lambda: pages.append(render_page(folder, dict.fromkeys(names, ""))))
+    worst = json.loads(assessment)["findings"][0]
+    assert names[-1] in pages[0]
+    assert worst["why"] in html.unescape(pages[0])
+    return spent
+
+
+def assessed(size, *, cpus=32, irqs=300, hosts=20):
+    """Return the CPU seconds of assess on one machine, and of the page for its hosts. `size` names what is varied."""
+    with driver(cpus=cpus, threads=2, nodes=2, irqs=queue_interrupts(irqs), realtime=True) as rt:
+        isolate_by_hand(rt.machine)
+        assess = seconds(lambda: rt.step("assess"))
+        assert rt.report("assessment")["isolated_cpus"] == list(range(4, cpus))
+        return {f"assess_{size}": assess, f"page_{size}": page_seconds(rt.folder, hosts)}
+
+
+def assessed_cpus(count):
+    return assessed("cpus", cpus=count)
+
+
+def assessed_irqs(count):
+    return assessed("irqs", irqs=count)
+
+
+def assessed_hosts(count):
+    return {"page_hosts": assessed("hosts", hosts=count)["page_hosts"]}
+
+
 def least(case, count):
     runs = [case(count) for _attempt in range(ATTEMPTS)]
     return {name: min(run[name] for run in runs) for name in runs[0]}
@@ -96,7 +139,10 @@ def least(case, count):
 
 def ratios():
     found = {}
-    for case, count in ((pins, 6), (sysctls, 40), (domains, 20), (blank_lines, 1500), (exported_script, 32)):
+    for case, count in (
+        *((pins, 6), (sysctls, 40), (domains, 20), (blank_lines, 1500), (exported_script, 32)),
+        *((assessed_cpus, 32), (assessed_irqs, 300), (assessed_hosts, 50)),
+    ):
         with redirect_stdout(None):
             few, many = least(case, count), least(case, 10 * count)
         for name in few:

@@ -1,7 +1,6 @@
 """The benchmarks, and their limits."""
 
 import json
-import re
 import shutil
 import sys
 import time
@@ -10,14 +9,18 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page impor
 from fake.reports import write_result
 from releases.first import unpack_first_release
 
-from . import growth
-from .costs import HERE, LOCAL, SSH, TUNE, WORK, cost, play, set_priorities, settled
+from . import growth, playbooks
+from .costs import HERE, SSH, TUNE, WORK, each_further, play, reboot, settled
 
 # 1.0.0 cannot mask a unit in a fake machine, and no boot-time run looks at one.
 LARGE = {"cpus": 320, "irqs": 3000, "without_units": ["swap.target"]}
 TARGETS = {
     "speedup_vs_tasks": (30, float("inf")),
     **dict.fromkeys(("cost_in_pings", "audit_cost_in_pings", "ssh_cost_in_pings"), (0, 1.25)),
+    "assess_cost_in_pings": (0, 1.5),
+    "assess_growth_10x_hosts": (0, 12),
+    **{f"growth_10x_{what}_{size}": (0, 12) for what in ("assess", "page") for size in ("cpus", "irqs")},
+    "growth_10x_page_hosts": (0, 12),
     "ssh_growth_10x_hosts": (0, 11),
     "growth_10x_hosts": (0, 11),
     "growth_10x_machine": (0, 11),
@@ -40,12 +43,6 @@ def kernel_state(machine):
     return {path: content and content.strip() for path, content in state.items()}
 
 
-def each_further(playbook, machine, few, many, connection=LOCAL):
-    """The CPU seconds for each further host, and the two runs that gave them."""
-    first, second = (play(playbook, machine, hosts, connection=connection) for hosts in (few, many))
-    return (second.cpu - first.cpu) / (many - few), first, second
-
-
 def fleet():
     small = settled("small", TUNE, cpus=32, irqs=300)
     classic = settled("classic", HERE / "baseline.yml", cpus=32, irqs=300)
@@ -55,6 +52,7 @@ def fleet():
     ping, *_runs = each_further(HERE / "ping.yml", small, 1, 40)
     audit, *_runs = each_further("quietcore.linux.audit", small, 1, 40)
     ours, *_runs = each_further(TUNE, small, 1, 40)
+    assess = playbooks.assess(ping)
     _slope, twenty, many = each_further(TUNE, small, 20, 200)
     # Ansible's own cost for a host grows with the inventory, so both sides of a ratio get the same hosts.
     ssh_ping, *_runs = each_further(HERE / "ping.yml", small, 20, 200, SSH)
@@ -75,13 +73,13 @@ def fleet():
         "baseline_cpu_s_per_host": baseline,
         "ping_cpu_s_per_host": ping,
         **boots(large),
+        **assess,
+        **playbooks.table(ping),
     }
 
 
 def boot_run(machine):
-    machine.boot()
-    set_priorities(machine)
-    spent = cost(*re.search(r"ExecStart=(.*)", machine["etc/systemd/system/quietcore.service"])[1].split())
+    spent = reboot(machine)
     assert machine["proc/irq/2999/smp_affinity_list"] == "0-3"
     return spent
 
@@ -115,6 +113,7 @@ def reports():
 
 def main():
     figures = {name: round(value, 2) for name, value in {**fleet(), **reports(), **growth.ratios()}.items()}
+    playbooks.print_assess_rows(figures)
     missed = [name for name, (low, high) in TARGETS.items() if not low <= figures[name] <= high]
     print(json.dumps({**figures, "missed": missed}))
     shutil.rmtree(WORK)
