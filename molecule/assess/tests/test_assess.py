@@ -10,16 +10,17 @@ from lab.places import RUN, say
 
 REPORTS = RUN / "rt-reports/assess"
 TUNED_LOG = "/var/log/tuned/tuned.log"
-DISK_IRQ = "$(awk '/virtio.-config/ {print $1 + 0; exit}' /proc/interrupts)"
+NO_EVENTS = "/run/systemd/system/quietcore-devices.service.d"
+MOVABLE_IRQ = "$(awk '/virtio.-config/ {print $1 + 0; exit}' /proc/interrupts)"
 # Each finding's id, and the command that plants its fault.
 FAULTS = {
     "rt-throttling": "echo 950000 > /proc/sys/kernel/sched_rt_runtime_us",
-    "lockup-detectors": "echo 0-3 > /proc/sys/kernel/watchdog_cpumask; echo 1 > /proc/sys/kernel/watchdog",
+    "lockup-detectors": "cd /proc/sys/kernel; echo 0-3 > watchdog_cpumask; echo 1 > watchdog; echo 1 > soft_watchdog",
     "timer-migration": "echo 1 > /proc/sys/kernel/timer_migration",
     "vm-stat-interval": "echo 1 > /proc/sys/vm/stat_interval",
     "workqueues": "echo f > /sys/devices/virtual/workqueue/cpumask",
     "default-irq-affinity": "echo f > /proc/irq/default_smp_affinity",
-    "irqs-on-isolated-cpus": f"echo 2 > /proc/irq/{DISK_IRQ}/smp_affinity_list",
+    "irqs-on-isolated-cpus": f"echo 2 > /proc/irq/{MOVABLE_IRQ}/smp_affinity_list",
     "ksm": "echo 1 > /sys/kernel/mm/ksm/run",
     "swap": "swapon /dev/vda2",
     "ordinary-threads-on-isolated-cpus": "systemd-run --unit=stray --property=CPUAffinity=3 sleep infinity",
@@ -101,13 +102,16 @@ def test_without_root_it_finds_no_more(inventory):
 
 
 def test_ten_planted_faults_are_named_and_nothing_else(inventory):
-    # Each of these two would take a planted fault away again.
-    sh("systemctl stop irqbalance quietcore-devices.socket; systemctl mask --runtime quietcore-devices.service")
+    # irqbalance, and our own run after a device event, would each take planted faults away again.
+    sh(
+        f"""systemctl stop irqbalance quietcore-devices.socket; mkdir {NO_EVENTS}
+        printf '[Unit]\\nConditionPathExists=/never\\n' > {NO_EVENTS}/off.conf; systemctl daemon-reload"""
+    )
     sh("\n".join(FAULTS.values()))
     assert set(severities(assessment(inventory, "--become"))) == {*FAULTS, *found["ours"]}
 
 
 def test_its_suggestion_mends_the_hand_tuned_machine(inventory):
-    sh("systemctl stop stray; systemctl unmask --runtime quietcore-devices.service")
+    sh(f"systemctl stop stray; rm -r {NO_EVENTS}; systemctl daemon-reload")
     adopt(inventory)
     assert severities(assessment(inventory, "--become")) == found["ours"]
