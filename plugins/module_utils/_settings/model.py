@@ -250,6 +250,10 @@ class Kind:
         """Return whether applying or reverting the setting blocks until a kernel thread has run on each CPU."""
         return self.always_waits_for_every_cpu
 
+    def leave_wait_to_boot(self) -> bool:
+        """Leave the part of the change that waits for every CPU to the next boot. Return whether this kind can."""
+        return False
+
     def recognise(self, was_planned: bool) -> Mapping[str, tuple[Any, Any]]:
         """Rebuild a lost record from our visible work, for `Record.remember`, lest that work pass for an original."""
         return {}

@@ -73,11 +73,16 @@ def test_a_module_that_does_not_load_fails_nothing_and_is_tried_once_in_a_boot(r
     assert len(tries) == 2
 
 
-def test_loading_waits_for_a_thread_that_never_sleeps(rt, machine):
+def test_beside_a_thread_that_never_sleeps_it_is_left_to_the_boot_and_nothing_is_pending(rt, machine):
     ship_module(machine)
     machine["proc/sys/kernel/sched_rt_runtime_us"] = -1
     machine.add_thread(6_000_000, "poller", 5, priority=50, kernel=False, state="R")
-    assert (rt.tune("power").state("quietcore-msr"), LOADED in machine) == ("pending", False)
+    assert rt.tune("power").state("quietcore-msr") != "pending"
+    ran = rt.tune("power")
+    assert (ran.state("quietcore-msr"), ran.changed) == ("unsupported", False)
+    assert (FILE in machine, machine.calls("modprobe")) == (True, [])
+    rt.tune("power", rt_allow_disruption=True)
+    assert LOADED in machine
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,8 @@ class Item:
             return finding
         if not (pollers := [one for one in self.pollers() if relief.starves_the_kernel(context.host, one)]):
             return finding
+        if self.wanted and self.kind.leave_wait_to_boot():
+            return self.kind.compare()
         note = (
             f"changing it waits for every CPU, and would have to interrupt "
             f"{summarise(f'{one.name} on CPU {one.cpu}' for one in pollers)}, which never sleeps. "
