@@ -29,8 +29,6 @@ _INTERESTING_FLAGS = {"constant_tsc", "nonstop_tsc", "vmx", "svm", "hypervisor",
 class Topology(TypedDict):
     online_cpus: list[int]
     present_cpus: list[int]
-    # The online CPUs in the running kernel's isolcpus or, where it has none, in its nohz_full.
-    isolated_cpus: list[int]
     cores: list[list[int]]
     numa_nodes: dict[str, list[int]]
     little_cpus: list[int]
@@ -62,11 +60,9 @@ def read_topology(host: Host) -> Topology:
     cpuinfo = host.read("/proc/cpuinfo", 4096) or ""
     memory = meminfo(host)
     node_totals = {node: meminfo(host, f"{NODE}/node{node}").get("MemTotal") for node in _numa_node_numbers(host)}
-    isolated = kernel_cpus(host.value(f"{CPU}/isolated")) or kernel_cpus(host.value(f"{CPU}/nohz_full"))
     return {
         "online_cpus": sorted(online),
         "present_cpus": sorted(kernel_cpus(host.value(f"{CPU}/present")) | online),
-        "isolated_cpus": sorted(isolated & online),
         "cores": _cpus_grouped_by_core(host, online),
         "numa_nodes": _cpus_by_numa_node(host, online),
         "little_cpus": _little_cpus(host, online),

@@ -32,6 +32,15 @@ def test_the_cpus_to_measure(untuned, machine, isolcpus, nohz_full, variables, m
     assert {f"--affinity={measured}", f"--mainaffinity={housekeeping}"} <= set(machine.calls("cyclictest")[-1].split())
 
 
+@pytest.mark.parametrize(
+    ("path", "text"), [("proc/1/status", "Cpus_allowed_list:\t0-5"), ("sys/fs/cgroup/cpuset.cpus.isolated", "6-7")]
+)
+def test_it_measures_the_cpus_that_assess_finds_isolated(untuned, machine, path, text):
+    machine[path] = text
+    assert not untuned.verify().error
+    assert "--affinity=6-7" in machine.calls("cyclictest")[-1].split()
+
+
 @pytest.mark.parametrize(("isolcpus", "priority"), [("5-7", 0), ("", 80)])
 def test_a_workload_is_protected(untuned, machine, isolcpus, priority):
     machine[f"{CPU}/isolated"] = isolcpus

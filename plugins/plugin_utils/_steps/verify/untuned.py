@@ -28,13 +28,14 @@ def refuse_after_tuning(session: Session, is_gate: bool) -> None:
 
 
 def inputs_as_found(session: Session, seen: Description) -> Inputs:
-    """Return the host's CPUs and their uses, with rt_isolated_cpus or else the CPUs that the kernel isolates."""
+    """Return the host's CPUs and their uses, with rt_isolated_cpus or else the CPUs that assess finds isolated."""
     options = {**session.options, **_AS_IT_IS, **{name: [] for name in _UNPLANNED}}
     machine = seen["machine"]
-    online, by_kernel = frozenset(machine["online_cpus"]), frozenset(machine["isolated_cpus"])
-    given = by_kernel if options["rt_isolated_cpus"] is None else read_layout(options, seen).isolated
-    # What the kernel isolates besides is someone else's: it gets no load, and is measured only if it is named.
-    isolated = given and given | by_kernel
+    online = frozenset(machine["online_cpus"])
+    found = frozenset(session.ask("assess", {"mode": "audit"}, concerns=[], patterns=[])["readings"]["isolated"])
+    given = found if options["rt_isolated_cpus"] is None else read_layout(options, seen).isolated
+    # What the host isolates besides is someone else's: it gets no load, and is measured only if it is named.
+    isolated = given and given | found
     layout = Layout(cores=machine["cores"], isolated=isolated, housekeeping=online - isolated or online)
     inputs = read_inputs(options, seen, kind=session.machine_kind or "host", sources={}, auditing=True, layout=layout)
     if options["rt_verify_cpus"] is None:
