@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from ...module_utils._engine.survey.below_kernel import FIRMWARE_TIMER, SPEED_DAEMONS, BelowKernel
 from ...module_utils._machine.cpus import format_cpus, kernel_cpus
@@ -149,7 +150,9 @@ def _driver(driver: str, below: BelowKernel) -> Checked:
     why, note = _DRIVERS[driver]
     if state == "built in":
         return Fault(name, "medium", what, why, "Build the kernel without it, or with it as a module")
-    return _switch_off(name, "medium", what, why, "rt_workload_drivers_off", [driver], note)
+    fault = _switch_off(name, "medium", what, why, "rt_workload_drivers_off", [driver], note)
+    # The host's disks or network may run over RDMA, so switching that off is for the user to decide.
+    return replace(fault, suggestion=None) if driver == "irdma" else fault
 
 
 def _no_units(name: str, what: str) -> NotChecked:

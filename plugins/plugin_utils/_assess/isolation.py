@@ -73,8 +73,9 @@ def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
         "Ordinary tasks still run there, which brings the tick back, and their system calls cost more",
         f"Give isolcpus and nohz_full the same CPUs: {_REBOOT}", _ISOLATED,
     )  # fmt: skip
-    if isinstance(exposed, Fault) and seen.inputs.offline and not seen.running["shows_affinity"]:
-        exposed = NotChecked(exposed.id, "the CPUs of services", NOT_IN_COPY.format("the affinity of PID 1"))
+    is_hidden = seen.inputs.offline or seen.running["threads"] is None
+    if isinstance(exposed, Fault) and is_hidden and not seen.running["shows_affinity"]:
+        exposed = NotChecked(exposed.id, "the CPUs of services", _why_hidden(seen, "the affinity of PID 1"))
     yield exposed
     yield _unless_empty(
         "rcu-nocbs-missing", "medium", format_cpus(seen.isolated - offloaded),
@@ -104,16 +105,16 @@ def _check_cores(seen: Snapshot) -> Checked:
     )  # fmt: skip
 
 
-def _why_programs_are_hidden(seen: Snapshot) -> str:
-    hidden = "/proc hides other programs. Run as root (-b), and outside any container"
-    return NOT_IN_COPY.format("programs") if seen.inputs.offline else hidden
+def _why_hidden(seen: Snapshot, what: str = "programs") -> str:
+    hidden = f"/proc hides {what}. Run as root (-b), and outside any container"
+    return NOT_IN_COPY.format(what) if seen.inputs.offline else hidden
 
 
 def _check_irqbalance(seen: Snapshot) -> Checked:
     if not seen.may_run("irqbalance"):
         return Fine("irqbalance")
     if seen.running["daemons"] is None:
-        return NotChecked("irqbalance", "irqbalance", _why_programs_are_hidden(seen))
+        return NotChecked("irqbalance", "irqbalance", _why_hidden(seen))
     text = "\n".join(seen.read(path) or "" for path in _IRQBALANCE_FILES)
     bans = dict(re.findall(r"""(?m)^\s*IRQBALANCE_BANNED_(CPUS|CPULIST)=["']?([\da-fA-F,-]*)""", text))
     # With no ban of its own, irqbalance spares the CPUs of isolcpus and nohz_full.
@@ -133,7 +134,7 @@ def _irq_names(irqs: Iterable[dict[str, str]]) -> str:
 def _check_interrupts(seen: Snapshot) -> Iterator[Checked]:
     """Check the movable interrupts. One is taken for a pin if a script or a real-time thread suggests that."""
     if (irqs := seen.running["irqs"]) is None:
-        yield NotChecked("irqs-on-isolated-cpus", "interrupts on isolated CPUs", NOT_IN_COPY.format("/proc/irq"))
+        yield NotChecked("irqs-on-isolated-cpus", "interrupts on isolated CPUs", _why_hidden(seen, "interrupts"))
         return
     threads = seen.running["threads"] or ()
     realtime = {one["cpu"] for one in threads if one["priority"] and _cpus(one["cpus"]) <= seen.isolated}
@@ -164,7 +165,7 @@ def _thread_names(threads: Iterable[dict[str, Any]]) -> str:
 def _check_threads(seen: Snapshot) -> Iterator[Checked]:
     """Check the programs' threads on isolated CPUs: those that roam, and ordinary ones that nothing accounts for."""
     if (threads := seen.running["threads"]) is None or seen.inputs.offline:
-        yield NotChecked("threads-on-isolated-cpus", "threads on isolated CPUs", _why_programs_are_hidden(seen))
+        yield NotChecked("threads-on-isolated-cpus", "threads on isolated CPUs", _why_hidden(seen))
         return
     vcpus = {one["process"] for one in threads if re.fullmatch(r"CPU \d+/KVM", one["name"])}
     # The scheduler moves no thread onto a CPU of isolcpus, whatever its affinity allows.

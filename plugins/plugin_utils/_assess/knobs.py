@@ -37,6 +37,8 @@ FILES = [
     *(path.replace("{cpu}", "{isolated}") for path in (_FAIR_SERVER, _IDLE_LIMIT)),
     *(f"{CPU}/cpu{{isolated}}/cpuidle/{name}" for name in ("state0/name", "state*/latency", "state*/disable")),
 ]
+# A kernel without one of the other knobs lacks its feature too. Where one of these is absent, it is only hidden.
+_ALWAYS_THERE = ("kernel.sched_rt_runtime_us", "vm.stat_interval", _FAIR_SERVER, _WORKQUEUES, _NEW_IRQS)
 
 
 def _spares_isolated(seen: Snapshot, _path: str, mask: str, _wanted: str) -> bool:
@@ -55,12 +57,16 @@ def _watches_no_isolated(seen: Snapshot, _path: str, _value: str, _wanted: str) 
 
 def _stays_awake(seen: Snapshot, path: str, limit: str, wanted: str) -> bool:
     """Return whether something else keeps a CPU out of deep idle states: no driver, disabled states, or a program."""
-    if limit == "n/a" or seen.value(_IDLE_DRIVER) == "none":
+    if (
+        limit == "n/a"
+        or "cpuidle.off=1" in seen.inputs.machine["kernel"]["cmdline"]
+        or seen.value(_IDLE_DRIVER) == "none"
+    ):
         return True
     files = seen.running["files"]
     folder = path.partition("/power/")[0]
     states = takewhile(lambda state: f"{state}/latency" in files, (f"{folder}/cpuidle/state{one}" for one in count()))
-    latencies = {state: int(files[f"{state}/latency"]) for state in states}
+    latencies = {state: int(seen.value(f"{state}/latency") or 0) for state in states}
     if not latencies:
         return False
     shallow = int(wanted) if wanted.isdigit() else min(latencies.values())
@@ -148,7 +154,10 @@ def _wrong_values(seen: Snapshot, setting: Setting, rule: KnobRule) -> dict[str,
     if not isinstance(kind, Values):
         finding = kind.compare()
         return {setting.target: str(finding.running)} if finding.state == DRIFT else {}
-    values = ((key, kind.read(key), wanted) for key, wanted in kind.wanted().items())
+    values = [(key, kind.read(key), wanted) for key, wanted in kind.wanted().items()]
+    if setting.target in _ALWAYS_THERE and not any(value for _key, value, _wanted in values):
+        name = setting.target.replace("{cpu}", "*")
+        raise UnreadError(f"{name} is absent. Mount /proc, /sys and debugfs, and run outside any container")
     return {
         key: value
         for key, value, wanted in values
@@ -164,8 +173,11 @@ def _check_knob(seen: Snapshot, concern: str, setting: Setting) -> Checked:
     if setting.options.get("mask"):
         cpus = from_mask(wrong[setting.target]) & seen.isolated
     what = rule.what.format(value=", ".join(sorted(set(wrong.values()))), cpus=format_cpus(cpus))
+    if setting.target == _IDLE_LIMIT and seen.inputs.offline:
+        what += f", unless a program holds {DMA_LATENCY}, which a capture cannot show"
     severity = "low" if cpus and seen.isolated and seen.isolated.isdisjoint(cpus) else rule.severity
-    fix = f"Set {setting.target.replace('{cpu}', '*')} to {setting.value}, as tune does"
+    value = "the first idle state's latency, or n/a" if setting.target == _IDLE_LIMIT else setting.value
+    fix = f"Set {setting.target.replace('{cpu}', '*')} to {value}, as tune does"
     fault = Fault(rule.id, severity, what, rule.why, fix, setting.variable)
     return allowing(fault, seen.leaves_out(concern, lambda one: (one.id, one.value) == (setting.id, setting.value)))
 

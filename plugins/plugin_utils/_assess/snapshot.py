@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 
@@ -14,6 +15,13 @@ from .._plan.model import Inputs
 from .model import Checked, Fault, NotChecked
 
 NOT_IN_COPY = "the copy in rt_sysroot does not show {}. Assess the host itself"
+# What a knob has to hold, by the end of its path. A capture has an empty file for one that it could not read.
+_SHAPES = {
+    r"/(cpumask|default_smp_affinity)$": r"[\da-f]+(,[\da-f]+)*",
+    r"/pm_qos_resume_latency_us$": r"\d+|n/a",
+    r"/(sched_\w+|stat_interval|runtime|latency|run|\w*watchdog|timer_migration|numa_balancing)$": r"-?\d+",
+    r"/(scaling_governor|enabled)$": r"[\w\[].*",
+}
 
 
 class UnreadError(RtError):
@@ -37,7 +45,10 @@ class Snapshot(Host):
     def read_bytes(self, path: str, limit: int = -1) -> bytes | None:
         """Return a file's bytes, or None where it is known to be absent. Raise UnreadError where that is unknown."""
         if path in self.running["files"]:
-            return os.fsencode(self.running["files"][path])
+            text = self.running["files"][path]
+            if any(re.search(end, path) and not re.fullmatch(shape, text.strip()) for end, shape in _SHAPES.items()):
+                raise UnreadError(f"{path} gave {text.strip()!r:.40}. Assess the host itself, as root (-b)")
+            return os.fsencode(text)
         if not self._closed.isdisjoint(path.rsplit("/", depth)[0] for depth in range(path.count("/"))):
             raise UnreadError(f"{path} cannot be read. That takes root (-b), and a kernel without lockdown")
         if self.inputs.offline and not any(fnmatchcase(path, pattern) for pattern in self._looked):

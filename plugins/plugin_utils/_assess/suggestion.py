@@ -21,7 +21,10 @@ from .snapshot import Snapshot
 
 FILES = [f"{NODE}/node*/hugepages/*/nr_hugepages", "/sys/kernel/mm/hugepages/*/nr_hugepages", f"{CPU}/smt/control"]
 # The arguments that a host needs as much after TuneD has taken its own away.
-_KEPT_ARGUMENTS = ("default_hugepagesz", "hugepagesz", "hugepages", "intel_iommu", "amd_iommu", "iommu", "nosmt")
+_KEPT_ARGUMENTS = re.compile(
+    r"default_hugepagesz|nosmt|(intel_|amd_)?iommu(\..*)?|pci|vfio.*|net\.ifnames|biosdevname"
+    r"|modprobe\.blacklist|module_blacklist|rd\.driver\..*"
+)
 # A variable, its value, and the reason.
 Advice = tuple[str, Any, str]
 Resolve = Callable[[Mapping[str, Any]], Inputs]
@@ -46,13 +49,15 @@ def _to_keep(seen: Snapshot) -> Iterator[Advice]:
         yield "rt_isolated_cpus", inputs.isolated, f"The CPUs that are isolated now{but}"
     elif not seen.leaves_interrupts:
         yield "rt_isolated_cpus", "auto", "No isolated CPU was seen. This takes all but a core or so on each NUMA node"
-    if running["files"].get(f"{CPU}/smt/control", "").strip() == "off":
+    if running["files"].get(f"{CPU}/smt/control", "").strip() in ("off", "forceoff"):
         yield "rt_power_smt", False, "SMT is off now"
     if pools := _huge_pages(seen):
         yield "rt_memory_hugepages", pools, "The huge pages that it has now"
     if running["tuned_isolates"] or (inputs.offline and seen.isolated and "tuned" in (running["daemons"] or ())):
         yield "rt_tuned", "replace", "TuneD would fight over the same knobs. Its profile's other tuning goes with it"
-        if kept := [one for one in inputs.machine["kernel"]["cmdline"] if argument_key(one) in _KEPT_ARGUMENTS]:
+        keys = [(one, argument_key(one)) for one in inputs.machine["kernel"]["cmdline"]]
+        unpooled = () if pools else ("hugepagesz", "hugepages")
+        if kept := [one for one, key in keys if key in unpooled or _KEPT_ARGUMENTS.fullmatch(key)]:
             yield "rt_boot_extra_args", join_arguments(kept), "These could otherwise go with TuneD's profile"
 
 
@@ -84,7 +89,7 @@ def _as_yaml(value: Any) -> str:
 
 def suggested_text(seen: Snapshot, faults: list[Fault], resolve: Resolve) -> str:
     """Return the text of suggested.yml. `resolve` places variables on the machine, so that each can be tried first."""
-    lines = _comment("Variables that adopt this host. Copy this file to host_vars, and run quietcore.linux.plan.")
+    lines = _comment("Variables that adopt this host. Add them to its host_vars, or give this file with -e @.")
     lines += _comment("Most findings need no variable here, since tune's defaults fix them.")
     if "scheduler" in seen.stored:
         lines += _comment("tune has run on this host. Keep its inventory: this file lacks its guests and workloads.")

@@ -45,7 +45,7 @@ class Running(TypedDict):
     is_root: bool
     # The settings of our stored plans, by concern.
     stored: dict[str, list[dict[str, Any]]]
-    # The movable interrupts that may use an isolated CPU: number, name, cpus and effective. None if none is shown.
+    # The movable interrupts that may use an isolated CPU: number, name, cpus and effective. None if they are hidden.
     irqs: list[dict[str, str]] | None
     # The programs' threads on isolated CPUs: the fields of Thread, process, cpus and groups. None if they are hidden.
     threads: list[dict[str, Any]] | None
@@ -165,15 +165,17 @@ def read_running(context: Context, patterns: list[str]) -> Running:
         with suppress(PermissionError):
             script_pins_irqs = any("/smp_affinity" in one["what"] for one in read_other_writers(host, ()))
     tuned = Tuned(context, Setting("tuned", "TuneD", None, "", ""), Record({}, save=lambda: None))
+    closed = host.closed if isinstance(host, Onlooker) else set()
+    hides_irqs = any(path.startswith(("/proc/irq", "/proc/interrupts")) for path in closed)
     return Running(
         isolated=sorted(isolated),
         shielded=sorted(shielded),
-        shows_affinity=bool(allowed_cpus(host, "/proc/1")),
+        shows_affinity=not host.in_container and bool(allowed_cpus(host, "/proc/1")),
         files=_files(host, patterns, isolated),
-        closed=sorted(host.closed) if isinstance(host, Onlooker) else [],
+        closed=sorted(closed),
         is_root=host.is_stand_in or os.geteuid() == 0,
         stored={name: [vars(one) for one in part if one.kind in _TELLING_KINDS] for name, part in plans.items()},
-        irqs=irqs if any(map(str.isdigit, host.names("/proc/irq"))) else None,
+        irqs=irqs if any(map(str.isdigit, host.names("/proc/irq"))) and not hides_irqs else None,
         threads=threads,
         daemons=None if threads is None else sorted(names & {"irqbalance", "tuned"}),
         script_pins_irqs=script_pins_irqs,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -23,7 +24,7 @@ from ..._options import SPECS, refuse, validate
 from ..._plan.input.durations import in_seconds
 from ..._plan.model import Inputs, MachineKind
 from ..._plan.resolve.inputs import read_inputs
-from ..._report.files import write_text
+from ..._report.files import host_folder, write_text
 from ..._report.latency import machine_map
 from ..._secrets import hide, hide_in_report
 from ..session import reports
@@ -89,6 +90,28 @@ def _report(session: Session, seen: Snapshot, results: list[Checked]) -> list[Fa
     return faults
 
 
+def _next_command(session: Session) -> str:
+    """Return the advice to plan the host with its suggested.yml. Among several hosts, HOST stands for each name."""
+    variables = session.variables
+    # Unlike assess, plan would reach the localhost of `-i localhost,` by ssh.
+    is_here = session.host == "localhost" and session.is_local
+    is_named = is_here or len(variables.get("ansible_play_hosts_all", ())) < 2
+    host = session.host if is_named else "HOST"
+    # A host that add_host has made is in no inventory.
+    sources = variables.get("ansible_inventory_sources", ()) if variables.get("inventory_file") else [f"{host},"]
+    words = [
+        *(word for source in sources for word in ("-i", source)),
+        "quietcore.linux.plan",
+        "-e",
+        f"rt_target={host}",
+    ]
+    words += ["-e", f"@{host_folder(session.report_dir, host) / SUGGESTION}", *(["-c", "local"] if is_here else [])]
+    # Ansible splits the text of -e at its spaces, unless they are in quotes of their own.
+    if is_named and (copy := session.options["rt_sysroot"]):
+        words += ["-e", f"rt_sysroot={shlex.quote(copy)}"]
+    return f"ansible-playbook {shlex.join(words)}"
+
+
 def _assess(session: Session) -> None:
     options = session.options
     description, running, looked, unreadable = (_read_copy if options["rt_sysroot"] else _read_host)(session)
@@ -113,7 +136,7 @@ def _assess(session: Session) -> None:
     if not session.check_mode:
         text = suggestion.suggested_text(seen, faults, resolve)
         write_text(session.folder / SUGGESTION, hide(text, session.secrets))
-        session.outcome["text"]["advice"] = f"copy {SUGGESTION} from the host's reports to host_vars, and run plan"
+        session.outcome["text"]["advice"] = _next_command(session)
     session.outcome["evidence"].update({"checked": True, "imported": inputs.offline})
     failing = SEVERITIES[: SEVERITIES.index(least) + 1] if (least := options["rt_assess_fail_on"]) in SEVERITIES else ()
     if names := [one.id for one in faults if one.severity in failing]:
