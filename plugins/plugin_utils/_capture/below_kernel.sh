@@ -26,6 +26,8 @@ done
 
 # Services inherit these CPUs, which is one way to isolate the others.
 filtered allowed_cpus /proc/1/status
+# Another is an isolated cpuset.
+files /sys/fs/cgroup/cpuset.cpus.isolated
 
 guests=/run/libvirt/qemu
 folders $guests

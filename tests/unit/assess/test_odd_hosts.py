@@ -65,3 +65,9 @@ def test_the_advice_is_the_command_that_plans_the_host(rt):
     text = rt.step("assess", inventory_file="my hosts", ansible_inventory_sources=["my hosts"]).text
     command = f"ansible-playbook -i 'my hosts' quietcore.linux.plan -e rt_target=node1 -e @{rt.folder}/node1/suggested"
     assert command in text
+
+
+def test_a_capture_shows_an_isolated_cpuset(rt, machine):
+    machine["sys/fs/cgroup/cpuset.cpus.isolated"] = "6-7"
+    assert "no-isolation" not in assess(rt, rt_sysroot=rt.capture())[0]
+    assert rt.report("assessment")["isolated_cpus"] == [6, 7]
