@@ -55,6 +55,7 @@ def describe_example():
             "cache_levels": [3],
             "interfaces": True,
             "other_writers": False,
+            "cpu_map": False,
             "boot": {"loader": "auto"},
         }
         seen = describe(Context(Dump(f"{folder}/root")), wanted)

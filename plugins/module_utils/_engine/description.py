@@ -20,16 +20,21 @@ def describe(context: Context, wanted: WantedParts) -> Description:
     """Read the machine's description. Of its costly parts, only the `wanted` are read, and their code loaded."""
     host = context.host
     plan = load_plan(host, "domain")
+    interrupts = context.once("interrupts", lambda: read_interrupts(host))
     description: Description = {
         "machine": read_machine(host),
         "boot": read_boot(host, wanted["boot"]),
         "virtualisation": read_virtualisation(context, plan["settings"] if plan else [], wanted),
         "interfaces": {},
         "other_writers": [],
-        "movable_interrupts": count_movable(context.once("interrupts", lambda: read_interrupts(host))),
+        "movable_interrupts": count_movable(interrupts),
         "isolated_so_far": sorted(isolated_by_plans(host) or isolated_by_kernel(host)),
         "root": host.root,
     }
+    if wanted["cpu_map"]:
+        from .survey.cpu_map import read_cpu_map
+
+        description["machine"]["cpu_map"] = read_cpu_map(host, description["machine"]["cores"], interrupts.values())
     if wanted["interfaces"]:
         from .._machine.devices.network import read_interfaces
 

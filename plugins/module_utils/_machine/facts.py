@@ -25,8 +25,18 @@ class Hardware(TypedDict):
     firmware: str
 
 
+class CpuMap(TypedDict):
+    """The CPUs of each socket and of each L3 cache, and the names of the interrupts on each list of CPUs."""
+
+    sockets: dict[str, list[int]]
+    caches: list[list[int]]
+    irqs: dict[str, list[str]]
+
+
 class Machine(Topology):
     hardware: Hardware
+    # None where the step has not asked for it.
+    cpu_map: CpuMap | None
     kernel: Kernel
     distribution: str
     distribution_version: str
@@ -58,6 +68,7 @@ def read_machine(host: Host) -> Machine:
     return {
         **topology,
         "hardware": _read_hardware(host, topology["cpu_model"]),
+        "cpu_map": None,
         "kernel": read_kernel(host),
         "distribution": system.get("ID", "unknown"),
         "distribution_version": system.get("VERSION_ID", ""),

@@ -45,6 +45,7 @@ files /proc/version /proc/cmdline /proc/meminfo /proc/interrupts
 files /proc/sys/kernel/osrelease /proc/sys/kernel/version /sys/kernel/realtime /etc/selinux/config /etc/os-release
 files $cpu/online $cpu/present $cpu/isolated $cpu/nohz_full $cpu/smt/control "$cpu/vulnerabilities/*"
 files "$cpu/cpu*/topology/thread_siblings_list" "$cpu/cpu*/cpu_capacity" /sys/devices/cpu_atom/cpus
+files "$cpu/cpu*/topology/physical_package_id" "/proc/irq/*/effective_affinity_list" "/proc/irq/*/smp_affinity_list"
 for name in level id shared_cpu_list; do files "$cpu/cpu*/cache/index[2-4]/$name"; done
 files "$node/node*/cpulist" "$node/node*/cpumap" "$node/node*/meminfo" "$node/node*/hugepages/*/nr_hugepages"
 files "/sys/kernel/mm/hugepages/*/nr_hugepages"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._engine.core.rows import Row
+from ...module_utils._machine.cpus import kernel_cpus
 from ...module_utils._settings.kinds import READ_ONLY_KINDS
 from ...module_utils._settings.model import BLOCKED, OK, UNKNOWN, UNSUPPORTED
 from .._plan.build import HostPlan
@@ -38,14 +39,16 @@ _RUN = {
     **{"elapsed?": _FIGURE, "over_limit?": OrNull(int), "version?": OrNull(str), "assumed?": [str]},
 }
 _ROUND_TRIP = dict.fromkeys(("min_us", "mean_us", "median_us", "max_us", "lost", "missed"), float)
-_MACHINE = {
+MACHINE = {
     "kernel": {"release": OrNull(str), "realtime": OrNull(bool), "cmdline": [str]},
     **{"cores": [[int]], "numa_nodes": Table(".*", [int]), "uses": Table(".*", str)},
+    **{"board?": str, "firmware?": str, "isolated_cpus?": [int], "users?": [{"kind": str, "name": str, "cpus": [int]}]},
+    **{"sockets?": Table(".*", [int]), "caches?": [[int]], "irqs?": [{"cpus": [int], "names": [str]}]},
 }
 _DOCUMENT = {
     **{"passed": OrNull(bool), "reasons": [str], "max_us": _FIGURE, "limit_us": _FIGURE, "runs": [_RUN]},
     **{"notes": [str], "not_live": [str], "label?": str, "began?": str, "time?": str, "sequence?": int},
-    **{"machine?": _MACHINE, "imported?": str, "clock_offset_us?": float},
+    **{"machine?": MACHINE, "imported?": str, "clock_offset_us?": float},
     "settings?": {"applied": [str], "skipped": [str], "unsupported": [str]},
 }
 
@@ -98,11 +101,20 @@ def duration_in_words(seconds: float) -> str:
 
 
 def machine_map(inputs: Inputs) -> Document:
-    """Return the latency report's description of the machine: its kernel, hardware, and the use of each CPU."""
+    """Return the reports' description of the machine: its kernel, hardware, and the use of each CPU."""
     uses = {cpu: "isolated" if cpu in inputs.cpus.isolated else "housekeeping" for cpu in inputs.cpus.usable}
     uses.update(dict.fromkeys(inputs.cpus.reserved, "reserved"))
     uses.update({cpu: f"{guest.name} vCPU {vcpu}" for guest in inputs.guests for vcpu, cpu in enumerate(guest.cpus)})
+    users: dict[tuple[str, str], set[int]] = {}
+    for claim in (claim for claim in inputs.claims if claim.cpus and claim.use not in ("reserved", "irq pin")):
+        kind = claim.use if claim.use in ("service", "emulator") else "guest"
+        users.setdefault((kind, claim.owner), set()).update(claim.cpus)
+    users.update({("irq pin", pin.title): kernel_cpus(pin.cpus) for pin in inputs.irq_pins})
     machine = inputs.machine
+    surveyed: Document = {}
+    if found := machine["cpu_map"]:
+        irqs = [{"cpus": sorted(kernel_cpus(cpus)), "names": names} for cpus, names in found["irqs"].items()]
+        surveyed = {**found, "irqs": irqs}
     return {
         "kernel": machine["kernel"],
         **machine["hardware"],
@@ -111,6 +123,9 @@ def machine_map(inputs: Inputs) -> Document:
         "cores": inputs.cpus.cores,
         "numa_nodes": machine["numa_nodes"],
         "uses": {str(cpu): use for cpu, use in sorted(uses.items())},
+        "isolated_cpus": sorted(inputs.cpus.isolated),
+        "users": [{"kind": kind, "name": name, "cpus": sorted(cpus)} for (kind, name), cpus in users.items()],
+        **surveyed,
     }
 
 

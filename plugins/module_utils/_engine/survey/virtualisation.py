@@ -32,6 +32,7 @@ class WantedParts(TypedDict):
     pci_devices: bool
     interfaces: bool
     other_writers: bool
+    cpu_map: bool
     # The user's choice of loader.
     boot: Mapping[str, Any]
 

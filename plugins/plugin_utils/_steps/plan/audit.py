@@ -16,6 +16,7 @@ from ..._plan.input.durations import parse_duration
 from ..._plan.model import Inputs
 from ..._report import audits
 from ..._report.changes import name_of
+from ..._report.latency import machine_map
 from ..._report.noise import noise_line, noise_on, starvation_lines
 from ..._report.outcome import not_live, note_rows
 from ..._secrets import hide_in_refusal
@@ -97,7 +98,8 @@ def _compare_and_report(session: Session) -> None:
         reason = f"CPU {format_cpus(noisy)} got more than rt_audit_max_interruptions={limit} in {seconds} s"
     verdict = audits.failed(session.folder, reason) if reason else {"passed": True, "reasons": []}
     captured = plan.inputs.machine["captured"] or None
-    session.write_report(audits.REPORT, {**verdict, "settings": settings, "watch": watched, "captured": captured})
+    found = {"settings": settings, "watch": watched, "captured": captured, "machine": machine_map(plan.inputs)}
+    session.write_report(audits.REPORT, {**verdict, **found})
     if reason:
         raise RtError(reason)
     session.outcome["evidence"]["checked"] = True

@@ -18,6 +18,7 @@ from ..._plan.resolve.inputs import read_inputs
 from ..._plan.resolve.loader import has_trial
 from ..._report import lines
 from ..._report.changes import in_words, name_of
+from ..._report.latency import machine_map
 from ..._report.outcome import note_rows
 from ..session import inventory
 from ..session.session import Session, UnreachableError
@@ -153,7 +154,7 @@ def compare(session: Session, seen: Reply, plan: HostPlan, *, mode: Mode = "tune
 
 def public_row(row: Row) -> dict[str, object]:
     """Return the fields of a row that plan.json and audit.json show."""
-    keys = ("concern", "target", "state", "wanted", "stored", "running", "note", "why", "variable")
+    keys = ("concern", "kind", "target", "state", "wanted", "stored", "running", "note", "why", "variable")
     return {key: row.get(key) for key in keys}
 
 
@@ -173,6 +174,7 @@ def finish(session: Session, plan: HostPlan, rows: list[Row], *, changes: list[R
         "domains": result["domains"],
         "warnings": list(dict.fromkeys(caution.text for caution in plan.cautions)),
         "settings": [public_row(row) for row in rows],
+        "machine": machine_map(plan.inputs),
     }
     session.write_report("plan.json", document)
     show_diff(session, changes)

@@ -186,6 +186,8 @@ class Session(HostTask, _WithStep):
             pci_devices=bool(options["rt_sriov"]) or any(":" in near for near in nears) or passes_pci,
             interfaces=bool(options["rt_network_interfaces"] or nears) or pins_devices,
             other_writers=self.check_mode or self.step.finds_other_writers,
+            # For the steps that report on a host. A tune does not pay for it.
+            cpu_map=self.step.only_looks or self.step.checks_earlier_roles,
             boot=loader_choice(options),
         )
 
