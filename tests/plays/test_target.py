@@ -123,3 +123,9 @@ def test_domains_that_cannot_be_read_stop_the_run_before_a_guest_is_tuned_as_a_h
     hosts = inventory(tmp_path, machines(tmp_path, ["vm"]) + machines(tmp_path, ["kvm"], "rt_domains='{{ absent }}'"))
     played = plays.play("tune", hosts, cwd=tmp_path, rt_target="all")
     assert (played.status, "not known which hosts are guests" in played, "PLAY [Tune" in played) == (2, True, False)
+
+
+def test_a_guest_cannot_have_domains(site, tmp_path):
+    site.write_text(site.read_text().replace('"rt_isolated_cpus": "1"', '"rt_domains": [{"name": "a", "cpus": 5}]'))
+    plays.play("plan", site, cwd=tmp_path, rt_target="vm")
+    assert "this host is a guest, which gets no domains" in summary(tmp_path)["hosts"]["vm"]["fault"]

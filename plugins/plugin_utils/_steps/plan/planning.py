@@ -17,7 +17,7 @@ from ..._plan.model import MachineKind
 from ..._plan.resolve.inputs import read_inputs
 from ..._plan.resolve.loader import has_trial
 from ..._report import lines
-from ..._report.changes import in_words, name_of
+from ..._report.changes import in_words, name_of, named_variables
 from ..._report.latency import machine_map
 from ..._report.outcome import note_rows
 from ..session import inventory
@@ -39,6 +39,8 @@ def suitable_concerns(session: Session) -> list[str]:
             "rt_domains is set, but this is no hypervisor. "
             "Put it in the group rt_hypervisors, or use the role rt_hypervisor."
         )
+    if has_domains and session.machine_kind == "guest" and session.target:
+        raise RtError("rt_domains is set, but this host is a guest, which gets no domains. Set it on hypervisors only.")
     groups = session.variables.get("group_names", ())
     if has_domains and session.machine_kind == "guest" and "rt_hypervisors" in groups:
         raise RtError(
@@ -90,6 +92,7 @@ def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostP
     plan = _plan_with(session, seen, concerns, options=session.options)
     if "domain" in concerns and outcome["action"] != "verify":
         outcome["text"]["warnings"] += holdings.check(session, seen) + created.check_edits(session, plan)
+    outcome["named"] = named_variables(session.variables, plan)
     outcome["text"]["layout"] = lines.layout_lines(plan)
     outcome["text"]["warnings"] = list(dict.fromkeys(session.warnings + [caution.text for caution in plan.cautions]))
     inputs = plan.inputs

@@ -12,7 +12,6 @@ from ....module_utils._settings.kinds import READ_ONLY_KINDS
 from ....module_utils._settings.model import DRIFT, OK, PENDING, UNKNOWN, Diff, Finding, Setting
 from ..._plan.build import HostPlan
 from ..._plan.resolve.guest import managed_entries
-from ..._report.changes import named_variables
 from ..session import inventory
 from ..session.session import Session
 from . import planning
@@ -76,7 +75,6 @@ def _preview_host(session: Session, concerns: list[str]) -> bool:
 def _report_preview(session: Session, wanted: HostPlan, rows: list[Row]) -> None:
     """Record the findings as a plan's, write plan.json, and show the diff of each setting that differs."""
     session.outcome["action"] = "plan"
-    session.outcome["named"] = named_variables(session.variables, wanted)
     planning.finish(session, wanted, rows, changes=[row for row in rows if row["state"] == DRIFT or row["diff"]])
 
 
