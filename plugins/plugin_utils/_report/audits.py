@@ -9,7 +9,10 @@ from .latency import Document
 from .shape import DamagedReportError, read_report
 
 REPORT = "audit.json"
-_SHAPE = {"passed": bool, "time?": str, "reasons?": [str], "after_sequence?": int, "check_mode?": bool}
+_SHAPE = {
+    **{"passed": bool, "time?": str, "reasons?": [str], "after_sequence?": int, "check_mode?": bool},
+    **{"machine?": latency.MACHINE},
+}
 
 
 def failed(host_folder: Path, reason: str) -> Document:

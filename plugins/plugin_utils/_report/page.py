@@ -1,27 +1,31 @@
-"""Renders report.html, a self-contained page with each host's measurements."""
+"""Renders report.html, a self-contained page with the hosts' findings, verdicts, CPUs, plans and measurements."""
 
 from __future__ import annotations
 
+import json
 import math
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import jinja2
 
 from ...module_utils._credentials import mask_argument
 from ...module_utils._machine.kernel import join_arguments
+from .._assess.model import REPORT as ASSESSMENT
+from .._assess.model import SEVERITIES
 from .._verify.percentiles import SHOWN
-from . import audits, latency, record
+from . import audits, latency, overview, record
 from .charts import Axes, Trend
+from .cpu_map import map_view
 from .files import host_folder, locked, now, seconds_since
 from .latency import Document
 from .shape import DamagedReportError
 
 _MOST_OTHER_LABELS = 3
 _MOST_POINTS = 60
+_ASSESSED = "as it runs"
 _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
 
 
@@ -75,12 +79,42 @@ def _comparisons(documents: list[Document]) -> dict[str, Document]:
     return {tool: table for tool, table in tables.items() if len(table["rows"]) > 1}
 
 
-def _cores_by_numa_node(machine: Mapping[str, Any]) -> dict[str, list[list[int]]]:
-    node_of = {cpu: f"NUMA node {node}" for node, cpus in machine["numa_nodes"].items() for cpu in cpus}
-    nodes: dict[str, list[list[int]]] = {}
-    for core in machine["cores"]:
-        nodes.setdefault(node_of.get(core[0], "CPUs"), []).append(core)
-    return nodes
+def _machines(documents: Mapping[str, Document]) -> list[tuple[str, str, Document]]:
+    """Return the caption, the time and the machine of each of a host's reports that describes it, newest first."""
+    found = [(caption, one.get("time", ""), one["machine"]) for caption, one in documents.items() if one.get("machine")]
+    return sorted(found, key=lambda one: one[1], reverse=True)
+
+
+def _maps_of(host: Document) -> Iterator[tuple[str, str, Document]]:
+    """Yield a host's newest map of CPUs, and beside a newer plan that moves them, also that of its assessment."""
+    machines = host["machines"]
+    for index, (caption, time, machine) in enumerate(machines):
+        if index == 0 or (caption == _ASSESSED and machine["uses"] != machines[0][2]["uses"]):
+            # A tune reads no sockets or caches.
+            alike = (one for *_, one in machines if "sockets" in one and one["cores"] == machine["cores"])
+            shown: Document = next(alike, {})
+            whole = {key: shown[key] for key in ("sockets", "caches") if key in shown} | machine
+            yield caption, time, map_view(whole, host["measured"])
+
+
+def _shared_maps(hosts: list[Document]) -> list[Document]:
+    """Return each distinct map of CPUs once, with its caption, the time of its newest report, and its hosts."""
+    maps: dict[str, Document] = {}
+    for host in hosts:
+        for caption, time, view in _maps_of(host):
+            shared = maps.setdefault(json.dumps([caption, view]), {**view, "caption": caption, "time": "", "hosts": []})
+            shared["hosts"].append(host["name"])
+            shared["time"] = max(shared["time"], time)
+    return list(maps.values())
+
+
+def _places(parts: list[Document]) -> dict[str, list[tuple[int, Document]]]:
+    """Return for each host the findings, maps or blocks of settings that name it, with their numbers on the page."""
+    places: dict[str, list[tuple[int, Document]]] = {}
+    for number, part in enumerate(parts, 1):
+        for host in part["hosts"]:
+            places.setdefault(host, []).append((number, part))
+    return places
 
 
 def _age(document: Document) -> str:
@@ -101,12 +135,11 @@ def _last_verdict(folder: Path, fault: str) -> Document:
     return {**document, "passed": False, "reasons": [fault]} if fault and document["passed"] is not False else document
 
 
-def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Document:
-    """Return the template's data for a host: its verdict, audit, measurements and machine."""
+def _host_view(report_dir: Path, host: str, fault: str, problem: str, *, is_earlier: bool) -> Document:
+    """Return the template's data for a host: its verdict, assessment, audit, plan, measurements and machine."""
     folder = host_folder(report_dir, host)
     document = _last_verdict(folder, fault)
     label = document.get("label", "")
-    machine = document.get("machine")
     with locked(folder):
         kept = record.read(folder)
         rivals = [run for run in kept.labelled if run.rows[0]["label"] != label][:_MOST_OTHER_LABELS]
@@ -116,12 +149,28 @@ def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Doc
     raw_folder = (latency.label_folder(folder, label) / "raw").relative_to(report_dir).as_posix()
     rows = kept.rows
     shares = [(run["max_us"] or 0) / run["limit_us"] for run in document["runs"] if run["limit_us"]]
+    results, unreadable = overview.read_results(folder)
+    assessment, plan = results.get(ASSESSMENT, {}), results.get(overview.PLAN, {})
+    machines = _machines(
+        {"as measured": document, "as audited": audit or {}, "as planned": plan, _ASSESSED: assessment}
+    )
+    newest = machines[0][2] if machines else {}
+    machine = document.get("machine") or newest
+    severities = [finding["severity"] for finding in assessment.get("findings", ())]
     return {
         **document,
         "name": host,
+        "has_gate": not is_earlier or (folder / latency.REPORT).exists(),
+        "assessment": assessment,
+        "counts": {severity: severities.count(severity) for severity in SEVERITIES},
+        "plan": plan,
+        "problem": problem,
+        "unreadable": unreadable,
+        "machines": machines,
+        "newest": newest,
         "label": label,
         "age": _age(document) if is_earlier and (folder / latency.REPORT).exists() else "",
-        "verdict": _VERDICTS[False if audit_fails else document["passed"]],
+        "verdict": _VERDICTS[False if audit_fails or problem else document["passed"]],
         "latency_verdict": _VERDICTS[document["passed"]],
         "audit": audit and {**audit, "verdict": _VERDICTS[audit["passed"]], "fails": audit_fails},
         "damage": kept.damage,
@@ -129,26 +178,48 @@ def _host_view(report_dir: Path, host: str, fault: str, is_earlier: bool) -> Doc
         "runs": [_run_view(run, others, raw_folder, rows=rows) for run in document["runs"]],
         "tools": sorted({f"{run['tool']} {run['version']}" for run in document["runs"] if run.get("version")}),
         "comparisons": _comparisons([*others, document]),
-        "machine": machine
-        and {**machine, "nodes": _cores_by_numa_node(machine), "cmdline": join_arguments(machine["kernel"]["cmdline"])},
-        "measured": {cpu for run in document["runs"] for cpu in run["cpus"]},
+        "machine": machine and {**machine, "cmdline": join_arguments(machine["kernel"]["cmdline"])},
+        "measured": sorted({cpu for run in document["runs"] for cpu in run["cpus"]}),
     }
 
 
 def has_verdict(report_dir: Path, host: str) -> bool:
-    """Return whether a host has a latency report or an audit report."""
-    return any((host_folder(report_dir, host) / name).exists() for name in (latency.REPORT, audits.REPORT))
+    """Return whether a host has a measurement, an audit, an assessment or a plan."""
+    names = (latency.REPORT, audits.REPORT, ASSESSMENT, overview.PLAN)
+    return any((host_folder(report_dir, host) / name).exists() for name in names)
 
 
-def render_page(report_dir: Path, faults: Mapping[str, str], others: Iterable[str] = ()) -> str:
-    """Return report.html for the run's hosts, in `faults` (host → failure), and `others` with earlier results."""
-    earlier = [host for host in others if host not in faults and has_verdict(report_dir, host)]
-    hosts = [_host_view(report_dir, host, fault, is_earlier=False) for host, fault in faults.items()]
-    hosts += [_host_view(report_dir, host, "", is_earlier=True) for host in earlier]
-    order = list(_VERDICTS.values())
-    hosts.sort(key=lambda host: (order.index(host["verdict"]), -math.inf if host["share"] is None else -host["share"]))
+def _urgency(host: Document) -> tuple[object, ...]:
+    """Return the key that sorts hosts worst first: by verdict, by share of the latency limit, then by findings."""
+    share = math.inf if host["share"] is None else host["share"]
+    return list(_VERDICTS.values()).index(host["verdict"]), -share, [-count for count in host["counts"].values()]
+
+
+def render_page(
+    report_dir: Path, faults: Mapping[str, str], others: Iterable[str] = (), problems: Mapping[str, str] | None = None
+) -> str:
+    """Return report.html for the hosts that this run measures, in `faults` (host → failure), and for `others`.
+
+    `problems` says why hosts have no new assessment or plan.
+    """
+    problems = problems or {}
+    earlier = [host for host in others if host not in faults and (host in problems or has_verdict(report_dir, host))]
+    hosts = [
+        _host_view(report_dir, host, faults.get(host, ""), problems.get(host, ""), is_earlier=host not in faults)
+        for host in (*faults, *earlier)
+    ]
+    hosts.sort(key=_urgency)
+    parts = {"findings": overview.findings_of(hosts), "maps": _shared_maps(hosts), "plans": overview.plans_of(hosts)}
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.get_template("page.html.j2").render(
-        hosts=hosts, time=now(), percentiles=[str(share) for share in SHOWN]
+        **parts,
+        places={name: _places(part) for name, part in parts.items()},
+        hosts=hosts,
+        numbers={host["name"]: number for number, host in enumerate(hosts, 1)},
+        unchecked=overview.unchecked_of(hosts),
+        differences=overview.differences_of(hosts),
+        warnings=overview.hosts_by((text, one["name"]) for one in hosts for text in one["plan"].get("warnings", ())),
+        time=now(),
+        percentiles=[str(share) for share in SHOWN],
     )

@@ -38,13 +38,13 @@ def withdraw_summary(folder: Path, host: str, playbooks: Collection[str]) -> Non
                 (folder / name).unlink(missing_ok=True)
 
 
-def write_page(session: Session, folder: Path, faults: dict[str, str]) -> None:
-    """Render and write report.html in a folder of reports. `faults` says why hosts have failed in this run."""
+def write_page(session: Session, folder: Path, faults: dict[str, str], problems: dict[str, str] | None = None) -> None:
+    """Render and write report.html in a folder of reports. `render_page` explains `faults` and `problems`."""
     from ..._report.page import render_page  # noqa: PLC0415 - only a run that has a page should pay for its template
 
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
-        write_text(folder / PAGE, render_page(folder, faults, others=session.variables["groups"].get("all", ())))
+        write_text(folder / PAGE, render_page(folder, faults, session.variables["groups"].get("all", ()), problems))
 
 
 def has_page(folder: Path) -> bool:

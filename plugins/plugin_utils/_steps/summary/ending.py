@@ -18,8 +18,9 @@ from ..session.scratch import ALL_HOSTS, RunState
 from ..session.session import Session
 from ..verify import attempt
 from .beginning import HALF_WAY, open_run, withdraw_reports, write_summary
+from .pages import problems_of
 
-_WITH_PAGE = (*MEASURING_PLAYBOOKS, "assess")
+_WITH_PAGE = (*MEASURING_PLAYBOOKS, "assess", "plan")
 
 
 def note_failure(session: Session) -> None:
@@ -68,7 +69,8 @@ def _write_host_reports(session: Session, run: RunState, outcomes: Outcomes) -> 
         # A rollout's gate measures too.
         has_news = run["playbook"] == "audit" or any(session.scratch.measurements[host] for host in hosts)
         if run["playbook"] in _WITH_PAGE or (has_news and (folder / PAGE).exists()):
-            reports.write_page(session, folder, faults if measuring else {})
+            problems = problems_of(run["playbook"], faults)
+            reports.write_page(session, folder, faults if measuring else {}, problems)
 
 
 def summary(session: Session) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ....module_utils._errors import RtError
 from ..._report import latency, record
-from ..._report.files import PAGE, host_folder, locked
-from ..._report.shape import DamagedReportError
+from ..._report.files import PAGE, SUMMARY, host_folder, locked
+from ..._report.shape import DamagedReportError, OrNull, Table, read_report
 from ..._report.verdict import MEASURING_PLAYBOOKS, fault_of
 from ..session import reports
 from ..session.session import Session
@@ -42,10 +44,27 @@ def page(session: Session) -> None:
         reports.write_page(session, Path(folder), {host: faults[host] for host in hosts})
 
 
+def problems_of(playbook: str, faults: Mapping[str, str | None]) -> dict[str, str]:
+    """Return the page's line for each host that has failed in assess or plan, whose reports hold no failure."""
+    if playbook not in ("assess", "plan"):
+        return {}
+    return {host: f"{playbook} failed: {fault}" for host, fault in faults.items() if fault}
+
+
+def _last_problems(folder: Path) -> dict[str, str]:
+    """Return the page's lines for the hosts that failed in the last run, from its summary.json."""
+    with suppress(DamagedReportError):
+        if last := read_report(folder / SUMMARY, {"playbook": str, "hosts": Table("(?s).*", {"fault": OrNull(str)})}):
+            return problems_of(last["playbook"], {host: entry["fault"] for host, entry in last["hosts"].items()})
+    return {}
+
+
 def _damage_in(folder: Path) -> list[str]:
-    """Return a message for each latency.json of a host that cannot be read."""
+    """Return a message for each measurement, assessment or plan of a host that cannot be read."""
+    from ..._report.overview import read_results  # noqa: PLC0415 - only a run that has a page needs it
+
     with locked(folder):
-        damage = record.read(folder, save_index=False).damage
+        damage = record.read(folder, save_index=False).damage + read_results(folder)[1]
     try:
         latency.read(folder / latency.REPORT)
     except DamagedReportError as error:
@@ -64,7 +83,7 @@ def rebuild_page(session: Session) -> None:
         if not (hosts := [host for host in session.variables["groups"]["all"] if has_verdict(folder, host)]):
             raise RtError(f"{folder} holds no result of a host of this inventory. Check -i and rt_report_dir.")
         if not session.check_mode:
-            reports.write_page(session, folder, {})
+            reports.write_page(session, folder, {}, _last_problems(folder))
             session.say(f"Report: {folder / PAGE}")
         for host in hosts:
             for message in _damage_in(host_folder(folder, host)):
