@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
+from fake.fleet_reports import write_host
 from fake.reports import write_result
 from playwright.sync_api import expect, sync_playwright
 
@@ -69,3 +70,18 @@ def test_hosts_of_earlier_runs_stay_with_their_age_and_each_run_is_a_point(brows
     assert now.startswith("1 s, no load, ") and "before this page" not in now
     assert "days before this page" in before
     assert [page.locator(f"#host1 .trend circle{kind}").count() for kind in ("", ".false")] == [3, 1]
+
+
+def test_findings_maps_and_plans_fit_a_narrow_window_and_their_text_stays_text(browser, tmp_path):
+    text = MARKUP + "w" * 120
+    write_host(tmp_path, text, cpus=320, text=text, firmware=text)
+    write_host(tmp_path, "small", cpus=2)
+    page = show(browser, tmp_path, {}, [text, "small"])
+    page.set_viewport_size({"width": 375, "height": 700})
+    expect(page.locator("#finding1 .rank.high")).to_be_in_viewport()
+    # Parts that are off the screen would otherwise not be laid out.
+    page.add_style_tag(content="* { content-visibility: visible !important }")
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+    assert (page.evaluate("document.documentElement.scrollWidth"), page.locator("img").count()) == (375, 0)
+    assert all(text in page.locator(part).text_content() for part in ("#finding1", "#map1 .legend", "#map1 ul"))
+    assert page.locator("#map1 .core div").count() == 320
