@@ -14,7 +14,7 @@ def write_host(report_dir, host, cpus=8, text="x", firmware="2.1", irq_cpu=0):
     machine = {
         "kernel": {"release": "6.1.0-9-rt-amd64", "realtime": True, "cmdline": [text]},
         **{"board": "R760", "firmware": firmware, "cores": cores, "isolated_cpus": isolated, "caches": split(8)},
-        **dict.fromkeys(("sockets", "numa_nodes"), {str(index): part for index, part in enumerate(split(80))}),
+        **{key: {str(index): part for index, part in enumerate(split(80))} for key in ("sockets", "numa_nodes")},
         "uses": {str(cpu): "isolated" if cpu in isolated else "housekeeping" for cpu in range(cpus)},
         "users": [{"kind": kind, "name": text, "cpus": isolated[:2]} for kind in ("guest", "service", "irq pin")],
         "irqs": [{"cpus": [irq_cpu], "names": ["eth0"] * 40}, {"cpus": isolated[:1], "names": [text]}],

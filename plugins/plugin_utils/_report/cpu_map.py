@@ -9,7 +9,7 @@ from ...module_utils._settings.values import summarise
 from .latency import Document
 
 # The marks are letters, so that the map does not depend on colour.
-_ROLES = {"housekeeping": "H", "isolated": "I", "reserved": "R"}
+_ROLES = {"housekeeping": "hk", "isolated": "iso", "reserved": "res"}
 _USERS = {
     "guest": ("G", "vCPUs of the guest"),
     "emulator": ("E", "QEMU's other threads for the guest"),

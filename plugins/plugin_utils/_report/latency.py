@@ -40,7 +40,7 @@ _RUN = {
 }
 _ROUND_TRIP = dict.fromkeys(("min_us", "mean_us", "median_us", "max_us", "lost", "missed"), float)
 MACHINE = {
-    "kernel": {"release": OrNull(str), "realtime": OrNull(bool), "cmdline": [str]},
+    "kernel": {"release": OrNull(str), "realtime": OrNull(bool), "cmdline?": [str]},
     **{"cores": [[int]], "numa_nodes": Table(".*", [int]), "uses": Table(".*", str)},
     **{"board?": str, "firmware?": str, "isolated_cpus?": [int], "users?": [{"kind": str, "name": str, "cpus": [int]}]},
     **{"sockets?": Table(".*", [int]), "caches?": [[int]], "irqs?": [{"cpus": [int], "names": [str]}]},
@@ -100,7 +100,7 @@ def duration_in_words(seconds: float) -> str:
     return f"{round(seconds)} s"
 
 
-def machine_map(inputs: Inputs) -> Document:
+def machine_map(inputs: Inputs, with_cmdline: bool = False) -> Document:
     """Return the reports' description of the machine: its kernel, hardware, and the use of each CPU."""
     uses = {cpu: "isolated" if cpu in inputs.cpus.isolated else "housekeeping" for cpu in inputs.cpus.usable}
     uses.update(dict.fromkeys(inputs.cpus.reserved, "reserved"))
@@ -116,7 +116,8 @@ def machine_map(inputs: Inputs) -> Document:
         irqs = [{"cpus": sorted(kernel_cpus(cpus)), "names": names} for cpus, names in found["irqs"].items()]
         surveyed = {**found, "irqs": irqs}
     return {
-        "kernel": machine["kernel"],
+        # The command line can hold a secret that has lost its quotes, so only a measurement keeps it.
+        "kernel": {key: value for key, value in machine["kernel"].items() if with_cmdline or key != "cmdline"},
         **machine["hardware"],
         "distribution": f"{machine['distribution']} {machine['distribution_version']}".strip(),
         "virtual": "hypervisor" in machine["cpu_flags"],

@@ -25,7 +25,10 @@ from .shape import DamagedReportError
 
 _MOST_OTHER_LABELS = 3
 _MOST_POINTS = 60
-_ASSESSED = "as it runs"
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+_ASSESSED = "as assessed"
 _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
 
 
@@ -178,7 +181,7 @@ def _host_view(report_dir: Path, host: str, fault: str, problem: str, *, is_earl
         "runs": [_run_view(run, others, raw_folder, rows=rows) for run in document["runs"]],
         "tools": sorted({f"{run['tool']} {run['version']}" for run in document["runs"] if run.get("version")}),
         "comparisons": _comparisons([*others, document]),
-        "machine": machine and {**machine, "cmdline": join_arguments(machine["kernel"]["cmdline"])},
+        "machine": machine and {**machine, "cmdline": join_arguments(machine["kernel"].get("cmdline", []))},
         "measured": sorted({cpu for run in document["runs"] for cpu in run["cpus"]}),
     }
 
@@ -210,9 +213,7 @@ def render_page(
     ]
     hosts.sort(key=_urgency)
     parts = {"findings": overview.findings_of(hosts), "maps": _shared_maps(hosts), "plans": overview.plans_of(hosts)}
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.get_template("page.html.j2").render(
+    return _TEMPLATES.get_template("page.html.j2").render(
         **parts,
         places={name: _places(part) for name, part in parts.items()},
         hosts=hosts,

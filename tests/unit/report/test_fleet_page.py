@@ -22,7 +22,7 @@ def test_a_plan_maps_sockets_caches_services_and_interrupts_and_a_tune_reads_non
     rt.play("plan", "plan", rt_isolated_cpus="5-7", rt_workload_services=[{"name": "motor.service", "cpus": "6"}])
     view = map_view(rt.report("plan")["machine"], [])
     assert view["boxes"]["Socket 1"] == {"L3 cache 2, NUMA node 0": [[4], [5]], "L3 cache 3, NUMA node 0": [[6], [7]]}
-    assert (view["cells"][6], view["cells"][4]) == (("isolated", "I S1", 1), ("housekeeping", "H", 0))
+    assert (view["cells"][6], view["cells"][4]) == (("isolated", "iso S1", 1), ("housekeeping", "hk", 0))
     assert view["intruders"] == [(6, "6", "eth9-rx")]
     rt.tune()
     assert not {"sockets", "caches", "irqs"} & rt.report("plan")["machine"].keys()
