@@ -18,11 +18,6 @@ for name in enable_apicv avic nx_huge_pages; do files "/sys/module/kvm*/paramete
 for name in mgag200 irdma; do names /sys/module/$name /sys/module/$name/initstate; done
 for name in FACP DMAR IVRS; do names /sys/firmware/acpi/tables/$name; done
 names "/sys/class/iommu/*"
-files "$cpu/cpu*/topology/physical_package_id"
-for unit in fwupd-refresh.timer power-profiles-daemon.service tlp.service auto-cpufreq.service ondemand.service thermald.service; do
-    for units; do names $units/$unit; files $units/$unit; links "$units/*.wants/$unit"; done
-    links /run/systemd/units/invocation:$unit
-done
 
 # Services inherit these CPUs, which is one way to isolate the others.
 filtered allowed_cpus /proc/1/status

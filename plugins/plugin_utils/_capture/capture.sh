@@ -66,7 +66,8 @@ folders "$net" "$net/device" "$net/device/driver" "$net/lower_*" "$net/upper_*" 
 files "$net/address" "$net/mtu" "$net/flags" "$net/ifindex" "$net/dev_port" "$net/bonding_slave/perm_hwaddr" "$net/device/irq"
 files "$net/device/numa_node" /proc/net/route /proc/net/ipv6_route
 
-for unit in systemd-oomd.service libvirtd.socket virtqemud.socket; do
+for unit in systemd-oomd.service libvirtd.socket virtqemud.socket fwupd-refresh.timer power-profiles-daemon.service \
+    tlp.service auto-cpufreq.service ondemand.service thermald.service; do
     for units; do
         # A link to /dev/null masks a unit, and counts as an empty file.
         names $units/$unit
