@@ -99,7 +99,11 @@ def read_measurement(session: Session, header: dict[str, Any]) -> Measurement:
     stem = file_name(f"{wanted['tool']}-{wanted['scenario']}")[:200]
     name = stem + (".json" if text.lstrip().startswith("{") else ".txt")
     return Measurement(
-        header={**header, "imported": path.name, **({"machine": latency.machine_map(inputs)} if inputs else {})},
+        header={
+            **header,
+            "imported": path.name,
+            **({"machine": latency.machine_map(inputs, with_cmdline=True)} if inputs else {}),
+        },
         job={"runs": [wanted]},
         result={"evidence": evidence, "text": hide_in_output(text, session.secrets), "file": name, "fault": ""},
         helpers={},

@@ -194,7 +194,7 @@ def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
     else:
         seen, plan = planning.survey(session, [], "audit"), None
     inputs = plan.inputs if plan else untuned.inputs_as_found(session, seen)
-    header["machine"] = latency.machine_map(inputs)
+    header["machine"] = latency.machine_map(inputs, with_cmdline=True)
     update_measurement(session, {"header": header})
     measurement = plan_job(session, inputs)
     if seen["machine"]["stray_container_mark"] and not session.check_mode:
