@@ -32,3 +32,13 @@ def test_any_inventory_is_assessed_in_one_module_run_a_host_and_without_ssh_or_s
     assert (summary["twin"]["findings"]["ksm"], "run capture" in summary["bare"]["fault"]) == ("medium", True)
     assert "localhost, twin:\n  isolated CPUs 4-7; " in played
     assert (played.module_runs, stale.exists(), (tmp_path / "rt-reports/report.html").exists()) == (3, False, True)
+
+
+def test_the_role_leaves_a_page_with_every_host_even_where_it_fails(play, tmp_path):
+    own = [{"hosts": "all", "gather_facts": False, "roles": ["quietcore.linux.rt_assess"]}]
+    (tmp_path / "own.yml").write_text(json.dumps(own))
+    (tmp_path / "rt-reports").mkdir()
+    (tmp_path / "rt-reports/report.html").write_text("an older page")
+    assert play(tmp_path / "own.yml", {"first": "", "second": ""}, rt_assess_fail_on="high").status == 2
+    page = (tmp_path / "rt-reports/report.html").read_text()
+    assert [word in page for word in ("first", "second", "No CPU is isolated", "older")] == [True, True, True, False]

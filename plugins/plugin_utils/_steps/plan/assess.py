@@ -112,7 +112,14 @@ def _next_command(session: Session) -> str:
     return f"ansible-playbook {shlex.join(words)}"
 
 
-def _assess(session: Session) -> None:
+def assess(session: Session) -> None:
+    """Assess the host or its capture, write assessment.json and suggested.yml, and fail as rt_assess_fail_on says."""
+    session.outcome["action"] = "assess"
+    if not session.check_mode:
+        for name in (REPORT, SUGGESTION):
+            (session.folder / name).unlink(missing_ok=True)
+        if not session.playbook:
+            reports.withdraw_page(session.report_dir)
     options = session.options
     description, running, looked, unreadable = (_read_copy if options["rt_sysroot"] else _read_host)(session)
     # No command was run, so a loader that needs one is no reason to refuse a suggestion.
@@ -141,15 +148,3 @@ def _assess(session: Session) -> None:
     failing = SEVERITIES[: SEVERITIES.index(least) + 1] if (least := options["rt_assess_fail_on"]) in SEVERITIES else ()
     if names := [one.id for one in faults if one.severity in failing]:
         raise RtError(f"rt_assess_fail_on is {least}, and it has these findings: {summarise(names)}")
-
-
-def assess(session: Session) -> None:
-    """Assess the host or its capture, write assessment.json and suggested.yml, and fail as rt_assess_fail_on says."""
-    session.outcome["action"] = "assess"
-    if not session.check_mode:
-        for name in (REPORT, SUGGESTION):
-            (session.folder / name).unlink(missing_ok=True)
-    try:
-        _assess(session)
-    finally:
-        reports.refresh_page(session)

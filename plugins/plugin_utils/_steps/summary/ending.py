@@ -39,6 +39,9 @@ def report(session: Session) -> None:
     if outcome["skipped"] or not outcome["action"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"] or "nothing was done")
         return
+    # All hosts have been assessed by now, and have withdrawn the page. So only the first to arrive writes it.
+    if outcome["action"] == "assess" and not (session.check_mode or reports.has_page(session.report_dir)):
+        reports.write_page(session, session.report_dir, {})
     lines = outcome_lines(outcome, _is_brief(session))
     session.result.update(msg=outcome_lines(outcome), result=outcome["result"])
     first = session.scratch.first_to_say("\n".join([str(session.variables.get("role_uuid")), *lines]), session.host)
