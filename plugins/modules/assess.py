@@ -7,8 +7,9 @@ module: assess
 short_description: Judge what a host is running
 description:
   - Writes assessment.json and suggested.yml on the controller. It writes nothing on the host, and needs no variables.
-  - Follow it with M(quietcore.linux.report) to see what it found.
+  - Follow it with M(quietcore.linux.report) to see what it found, and to write report.html.
 author: quietcore.linux maintainers (!UNKNOWN)
+options: {}
 """
 
 EXAMPLES = r"""

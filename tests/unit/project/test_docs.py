@@ -44,7 +44,8 @@ def test_links_lead_somewhere_and_variables_exist(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         assert (target := page.parent / (name or page.name)).exists()
         assert not anchor or re.search(f"(?im)^#+ {anchor.replace('-', '[- ]')}$", target.read_text())
-    named = set(re.findall(r"\brt_[a-z_]*[a-z]\b", text))
+    # rt_group_sched is an argument of the kernel.
+    named = set(re.findall(r"\brt_[a-z_]*[a-z]\b", text)) - {"rt_group_sched"}
     assert (
         named - {*SPECS, *ROLES, "rt_hosts", "rt_guests", "rt_hypervisors", "rt_facts", "rt_machine", "rt_result"}
         == set()
