@@ -106,3 +106,5 @@ if __name__ == "__main__":
     # Loading the engine makes many objects and no garbage, and the process is short.
     gc.disable()
     print(json.dumps(run(json.loads(ARGUMENTS))))
+    # Python would otherwise search them for garbage as it ends.
+    gc.freeze()
