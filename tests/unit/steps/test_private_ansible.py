@@ -35,7 +35,7 @@ def action(tmp_path, monkeypatch):
     loader = DataLoader()
     manager = VariableManager(loader, InventoryManager(loader, "node1,"))
     play = Play.load({"hosts": "all", "tags": ["of_play"], "roles": [str(tmp_path / "theirs")]}, manager, loader)
-    (task,) = (task for block in play.compile() for task in block.block if task.action == "ping")
+    (task,) = (task for block in play._compile_roles() for task in block.block if task.action == "ping")
     context = PlayContext()
     return ActionModule(task, Connection(context), context, loader, None, None)
 
