@@ -40,6 +40,8 @@ class Judgement(NamedTuple):
     # Why the result cannot be trusted, and where it is over a limit.
     doubts: list[str]
     excesses: list[str]
+    # Each latency that is over its limit, as a maximum or a percentile, with that limit.
+    over_us: tuple[tuple[float, float], ...] = ()
 
 
 def judge(run: ToolRun, raw: RawRun, limits: Limits, own_format: Mapping[str, Any]) -> Judgement:
@@ -68,8 +70,11 @@ def judge_evidence(
     over = list(_excesses(evidence, limit)) if limit else []
     # A run that stopped at an excess has failed already, and is short for a good reason.
     doubts = [] if over and stopped_early else list(_doubts(wanted, evidence, None if over else limit))
+    over_us = [(evidence["max_us"] or 0, limit)] if limit and over else []
     if TOOLS[wanted["tool"]].longest_histogram_us and not stopped_early:
-        over += _percentile_excesses(evidence, limits.by_percentile, end)
+        for message, figures in _percentile_excesses(evidence, limits.by_percentile, end):
+            over.append(message)
+            over_us.append(figures)
     measured = evidence["cpus"] or []
     entry = {
         "tool": evidence["tool"],
@@ -84,9 +89,10 @@ def judge_evidence(
         "over_limit": _count_over(evidence, limit, end) if limit else None,
         "version": evidence["version"],
         "assumed": assumed,
+        "exits": None,
     }
     under = _load_phrase(wanted)
-    return Judgement(entry, [doubt + under for doubt in doubts], [excess + under for excess in over])
+    return Judgement(entry, [doubt + under for doubt in doubts], [excess + under for excess in over], tuple(over_us))
 
 
 def _load_phrase(wanted: WantedRun) -> str:
@@ -192,6 +198,7 @@ def _judge_round_trip(run: ToolRun, raw: RawRun, limits: Limits) -> Judgement:
         "smis": raw["witness"]["smis"],
         "causes": [],
         "assumed": [],
+        "exits": None,
     }
     over = [
         f"round trip: {_FIGURES[name].format(figures[name])}, over the limit of "
@@ -223,25 +230,30 @@ def _excesses(result: Evidence, limit_us: float) -> Iterator[str]:
             yield f"{where}{result['tool']} measured {worst} us, over the limit of {limit_us} us"
 
 
-def _percentile_excesses(result: Evidence, limits: Mapping[float, float], histogram_us: int) -> Iterator[str]:
-    """Yield a message for each thread's percentile that is over its limit, or not proven to be within it."""
+def _percentile_excesses(
+    result: Evidence, limits: Mapping[float, float], histogram_us: int
+) -> Iterator[tuple[str, tuple[float, float]]]:
+    """Yield each thread's percentile that is not proven within its limit: a message, and the latency and the limit."""
     for thread in result["threads"]:
         for share, limit in limits.items():
             found = percentile(thread, share, histogram_us)
             # Where only a lower bound is known, the maximum is all that can prove the limit kept.
-            if (thread["max_us"] if found is None or found["lower_bound"] else found["us"]) > limit:
+            if (most := thread["max_us"] if found is None or found["lower_bound"] else found["us"]) > limit:
                 value = "unknown" if found is None else f"{'at least ' if found['lower_bound'] else ''}{found['us']} us"
-                yield (
-                    f"CPU {thread['cpu']}: the {share:g}th percentile of {result['tool']} "
-                    f"is {value}, against a limit of {limit} us"
-                )
+                which = f"CPU {thread['cpu']}: the {share:g}th percentile of {result['tool']}"
+                yield f"{which} is {value}, against a limit of {limit} us", (most, limit)
+
+
+def regression_limit(old_us: float, *, percent: float, tolerance_us: float) -> float:
+    """Return the highest maximum that passes against a baseline. A negative `percent` allows no tolerance."""
+    return max(old_us * (1 + percent / 100), old_us + tolerance_us if percent >= 0 else 0)
 
 
 def regressions(runs: list[dict[str, Any]], before: Baseline, *, percent: float, tolerance_us: float) -> Iterator[str]:
-    """Yield a message for each run that is too far over its baseline. A negative `percent` allows no tolerance."""
+    """Yield a message for each run that is too far over its baseline."""
     for run in (run for run in runs if run_name(run) in before):
         old, source = before[run_name(run)]
-        if (run["max_us"] or 0) > max(old * (1 + percent / 100), old + tolerance_us if percent >= 0 else 0):
+        if (run["max_us"] or 0) > regression_limit(old, percent=percent, tolerance_us=tolerance_us):
             yield f"{run_name(run)} measured {run['max_us']} us, more than {percent:g}% over the {old:g} us of {source}"
 
 

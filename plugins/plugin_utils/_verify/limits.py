@@ -14,6 +14,7 @@ from .._plan.input.durations import parse_duration
 from .peer import trip_options
 
 _NO_LIMIT = "{} is not set, so there is nothing to pass. Set {}, or only measure with rt_verify_gate: false."
+_USUAL_SEARCH_SECONDS = 120
 
 
 class Limits(NamedTuple):
@@ -79,6 +80,17 @@ def check_given_limits(options: Options) -> None:
     """Refuse malformed latency limits or a malformed duration, without requiring that any limit is set."""
     read_limits({**options, "rt_verify_gate": False, "rt_verify_tools": list(TOOLS)})
     parse_duration("rt_verify_duration", options["rt_verify_duration"])
+    search_seconds(options)
+
+
+def search_seconds(options: Options) -> int:
+    """Return how long to look for the cause of a failed gate, from rt_verify_explain. 0 for not at all."""
+    given = options["rt_verify_explain"]
+    if given is None or given is True:
+        return min(parse_duration("rt_verify_duration", options["rt_verify_duration"]), _USUAL_SEARCH_SECONDS)
+    # YAML reads off and no as false, where -e leaves them text.
+    is_off = str(given).strip().lower() in ("false", "off", "no")
+    return 0 if is_off else parse_duration("rt_verify_explain", given, shortest=0)
 
 
 def read_limits(options: Options) -> Limits:

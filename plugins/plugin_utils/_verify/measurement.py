@@ -19,7 +19,7 @@ from .._plan.input.cpu_lists import read_cpus
 from .._plan.input.durations import parse_duration
 from .._plan.model import Inputs
 from . import peer
-from .limits import Limits
+from .limits import Limits, search_seconds
 
 Job = dict[str, Any]
 IDLE = "idle"
@@ -170,6 +170,11 @@ def _job_of_loads(loads: dict[str, Any], seconds: int) -> Job:
     return {"runs": [], "loads": loads, "needs": needs, "load_seconds": seconds, "deadline_seconds": deadline}
 
 
+def helper_seconds(options: Options, deadline: int) -> int:
+    """Return how long a helper host's job lasts: beyond the measurement and its second run, however late they start."""
+    return deadline + search_seconds(options) + 7 * GRACE_SECONDS
+
+
 def plan_measurement(
     inputs: Inputs, limits: Limits, binaries: dict[str, str], address: str
 ) -> tuple[Job, dict[str, Job]]:
@@ -193,8 +198,7 @@ def plan_measurement(
         cpus = sorted(set(inputs.cpus.read("rt_verify_load_cpus", given)))
     else:
         cpus = [] if elsewhere else sorted(inputs.cpus.housekeeping)
-    # Another host's part has to outlast this one's job, however late that starts.
-    seconds = deadline + 5 * GRACE_SECONDS
+    seconds = helper_seconds(options, deadline)
     helpers: dict[str, Job] = {}
     loads = _plan_loads(options, scenarios, cpus=cpus, seconds=seconds + GRACE_SECONDS, address=address)
     if address:

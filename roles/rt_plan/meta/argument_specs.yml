@@ -379,6 +379,9 @@ argument_specs:
       rt_verify_stop_on_excess:
         type: bool
         description: See the role rt_verify.
+      rt_verify_explain:
+        type: raw
+        description: See the role rt_verify.
       rt_verify_trace:
         type: str
         description: See the role rt_verify.

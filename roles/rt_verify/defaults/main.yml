@@ -59,6 +59,10 @@
 # End the measurement at the first latency over its limit.
 # rt_verify_stop_on_excess: false
 
+# How long to look for the cause after a failed gate, in a second run that is traced and never changes the verdict. By
+# default `rt_verify_duration`, and at most `2m`. `0` switches it off.
+# rt_verify_explain:
+
 # Keep and fetch a kernel trace that ends at cyclictest's first excess. Tracing adds latency of its own. Choices:
 # `none`, `ftrace`, `lttng`.
 # rt_verify_trace: "none"

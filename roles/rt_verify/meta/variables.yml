@@ -82,6 +82,11 @@ options:
     type: bool
     default: false
     description: End the measurement at the first latency over its limit.
+  rt_verify_explain:
+    type: raw
+    description: >-
+      How long to look for the cause after a failed gate, in a second run that is traced and never changes the verdict.
+      By default O(rt_verify_duration), and at most V(2m). V(0) switches it off.
   rt_verify_trace:
     type: str
     default: none

@@ -18,10 +18,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, Optional, TypedDict, TypeVar, cast
 
+from ....module_utils._measure.trace.model import Search
 from ....module_utils._sealing import seal, unseal
 from ..._plan.resolve.chain import DomainEntry
 from ..._report.files import file_name, write_text, writing_in
 from ..._report.outcome import new_outcome
+from ..._verify.exits import HypervisorView
 from ..._verify.gate import Baseline
 
 ALL_HOSTS = ""
@@ -87,7 +89,14 @@ class Measurement(TypedDict, total=False):
     notes: list[str]
     began: str
     resumed: bool
+    # With the key "explanation", once a search for the cause has ended.
     result: dict[str, Any]
+    # The second, traced run that a failed gate calls for, and whether the host was lost during it.
+    search: Search
+    lost_in_search: bool
+    # For a guest whose hypervisor is in the inventory: the job that watches its vCPUs, and what that has seen.
+    watch: dict[str, Any]
+    hypervisor: HypervisorView
 
 
 class RoleRun(TypedDict):

@@ -12,6 +12,7 @@ from ..._report import latency
 from ..._report.files import write_text
 from ..._report.outcome import note_rows
 from ..._verify import gate
+from ..._verify.exits import exits_of
 from ..._verify.limits import read_limits
 from ..session.scratch import Measurement
 from ..session.session import Session, UnreachableError
@@ -24,6 +25,11 @@ _RECONNECT_SECONDS = 600
 
 def wait(session: Session) -> None:
     """Poll the host until its measurement has ended, print the progress, and store the result."""
+    update_measurement(session, {"result": await_result(session)})
+
+
+def await_result(session: Session) -> dict[str, Any]:
+    """Poll the host until its job has ended, print the progress, and return the result."""
     runs = measurement_with(session, "began")["job"]["runs"]
     heard = time.monotonic()
     while True:
@@ -35,14 +41,23 @@ def wait(session: Session) -> None:
             time.sleep(5)
             continue
         if "result" in reply:
-            return update_measurement(session, {"result": reply["result"]})
+            return dict(reply["result"])
         heard = time.monotonic()
-        if progress := reply["progress"]:
+        if (progress := reply["progress"]).get("explaining"):
+            session.announce(f"over the limit, and looking for the cause: {int(progress.get('elapsed', 0))} s so far")
+        elif progress:
             index = int(progress["run"])
             run = runs[index]
             which = f"run {index + 1} of {len(runs)}, {run['tool']} ({run['scenario']})"
             worst = "" if progress["worst_us"] is None else f", worst so far {int(progress['worst_us'])} us"
             session.announce(f"{which}: {int(progress['elapsed'])} s of {run['seconds']} s{worst}")
+
+
+def verdicts_on(session: Session, measurement: Measurement) -> list[gate.Judgement]:
+    """Return the gate's verdict on each run that the host has made."""
+    limits, own_format = read_limits(session.options), archive.own_format(session.options)
+    pairs = zip(measurement["job"]["runs"], measurement["result"]["runs"])
+    return [gate.judge(run, raw, limits, own_format) for run, raw in pairs]
 
 
 def judge(session: Session) -> None:
@@ -56,9 +71,10 @@ def judge(session: Session) -> None:
         verdicts = [imported.verdict_on(session, measurement)]
     else:
         pairs = list(zip(measurement["job"]["runs"], measurement["result"]["runs"]))
-        limits = read_limits(options)
-        verdicts = [gate.judge(run, raw, limits, archive.own_format(options)) for run, raw in pairs]
+        verdicts = verdicts_on(session, measurement)
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
+    for run in runs:
+        run["exits"] = exits_of(measurement.get("hypervisor"), runs)
     helpers = measurement["helpers"].values()
     faults = [one.get("fault", f"nothing shows that {one['host']} did its part throughout") for one in helpers]
     doubts = [*filter(None, (measurement["result"]["fault"], *faults))]
@@ -73,7 +89,8 @@ def judge(session: Session) -> None:
         tolerance_us=options["rt_verify_regression_tolerance_us"],
     )
     reasons = doubts + (excesses if options["rt_verify_gate"] else [])
-    if excesses and "plans" in measurement:
+    is_lost = measurement.get("lost_in_search", False)
+    if excesses and "plans" in measurement and not is_lost:
         # Something may have changed a setting while the tool ran.
         note_rows(outcome, session.ask("compare", {"mode": "audit"}, plans=measurement["plans"])["rows"])
     document: latency.Document = {
@@ -92,7 +109,7 @@ def judge(session: Session) -> None:
     # A label keeps its last result until another measurement has one.
     if runs:
         latency.make_latest(session.folder, folder, document["label"])
-    if not is_imported:
+    if not is_imported and not is_lost:
         session.ask("measure", step="clear", slot=OWN_SLOT)
     session.write_report(latency.REPORT, document)
     outcome["evidence"]["measuring"] = False
@@ -117,6 +134,10 @@ def _latency_line(run: dict[str, Any]) -> str:
     else:
         text = "nothing over its threshold" if run["max_us"] is None else "at most {max_us} us"
         text += ", limit {limit_us} us" if run["limit_us"] else ""
+    if run["exits"]:
+        text += "; {exits[per_second]} exits a second" + ", {exits[per_wakeup]} a wake-up" * bool(
+            run["exits"]["per_wakeup"]
+        )
     return f"{run['tool']} ({run['scenario']}): {text.format(**run)} [{latency.conditions_of(run)}]"
 
 
@@ -127,6 +148,8 @@ def _report_notes(measurement: Measurement, runs: list[dict[str, Any]], has_base
         notes.append(f"no earlier run of {', '.join(first)} has passed on these CPUs, so there is no baseline yet")
     if "imported" in measurement["header"]:
         return notes
+    if (seen := measurement.get("hypervisor")) and seen["exits"] is None:
+        notes.append(f"its exits are not counted on the hypervisor {seen['host']}: {seen['why_no_exits']}")
     notes += [f"this is the run that began at {measurement['began']}, found again"] if measurement["resumed"] else []
     asked = {run["tool"]: run["priority"] for run in measurement["job"]["runs"]}
     if lowered := [run["priority"] for run in runs if run["priority"] < asked[run["tool"]]]:
