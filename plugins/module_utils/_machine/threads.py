@@ -68,6 +68,13 @@ def allowed_cpus(host: Host, folder: str) -> set[int]:
     return kernel_cpus(listed[1]) if listed else set()
 
 
+def unit_of(host: Host, folder: str) -> str:
+    """Return the systemd unit of the thread with this /proc folder, or else its cgroup, or "" in the root cgroup."""
+    listed = re.search(r"^\d+:(?:name=systemd)?:/(.+)", host.read(f"{folder}/cgroup") or "", re.MULTILINE)
+    path = listed[1] if listed else ""
+    return next((name for name in reversed(path.split("/")) if name.endswith((".service", ".scope"))), path)
+
+
 def parent_of(host: Host, process: str) -> str:
     listed = re.search(r"^PPid:\s*(\d+)", host.read(f"/proc/{process}/status") or "", re.MULTILINE)
     return listed[1] if listed else "0"
