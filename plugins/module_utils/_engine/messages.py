@@ -9,6 +9,7 @@ from .._machine.devices.network import Interface
 from .._machine.facts import Machine
 from .._machine.host import RebootCommands
 from .._machine.other_writers import OtherWriters
+from .._measure.trace.model import Search
 from .._settings.loaders.detect import Boot
 from .._settings.model import Mode
 from .core.plans import Plans
@@ -23,7 +24,7 @@ RequestName = Literal[
 TrialStep = Literal["set_deadline", "clear_deadline", "reached", "keep", "offer_again", "mend"]
 TurnStep = Literal["line_up", "begin", "end"]
 GuestsStep = Literal["list", "stop", "start"]
-MeasureStep = Literal["start", "wait", "read", "clear"]
+MeasureStep = Literal["start", "wait", "explain", "read", "clear"]
 TrialStage = Literal["", "held", "staged", "running", "returned"]
 
 
@@ -73,6 +74,7 @@ class Details(TypedDict, total=False):
     binaries: dict[str, str]
     header: dict[str, Any]
     cancel: bool
+    explain: Search
     name: str
     offset: int
 

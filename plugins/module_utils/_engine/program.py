@@ -36,7 +36,7 @@ COMMANDS = {
     "watch-guest-irqs": EngineCommand("services.guest_devices", "watch_interrupts", tunes=True),
     "undo": EngineCommand("services.undo", "wait_and_undo", options=("token", "seconds")),
     "measure": EngineCommand("._measure.runner", "run_job"),
-    "tidy": EngineCommand("._measure.tracing", "tidy"),
+    "tidy": EngineCommand("._measure.tracing", "tidy_after_runner"),
     "watch-trial": EngineCommand("trial.keeper", "watch"),
     "end-trial": EngineCommand("trial.keeper", "at_shutdown"),
     "await-packages": EngineCommand("trial.kernel_updates", "wait_for_packages"),

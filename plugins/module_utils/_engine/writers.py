@@ -6,6 +6,7 @@ from typing import cast, get_args
 
 from .._machine.folders import ORIGINALS
 from .._machine.locking import lock
+from .._machine.relief import relieving
 from .._settings.file import File
 from .._settings.model import Context, Setting
 from .core import converge
@@ -13,7 +14,6 @@ from .core.concerns import BOOT_CONCERNS
 from .core.documents import AHEAD, IN_TURN, UNDO, load_document, save_document
 from .core.items import Item
 from .core.ledger import Ledger
-from .core.relief import relieving
 from .description import describe
 from .messages import Description, GuestsStep, Reply, Request, TrialStep, TurnStep
 

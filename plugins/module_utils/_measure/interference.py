@@ -28,12 +28,19 @@ class _Usage(NamedTuple):
     turn_ns: int = 0
 
 
+def smi_count(host: Host, cpu: int) -> int | None:
+    """Return the SMIs since boot, or None without Intel's counter and the msr module. An SMI stops every CPU."""
+    with suppress(OSError), open(host.path(f"/dev/cpu/{cpu}/msr"), "rb", buffering=0) as msr:
+        return int.from_bytes(os.pread(msr.fileno(), 8, _SMI_COUNT_MSR)[:4], "little")
+    return None
+
+
 class InterferenceSampler:
     def __init__(self, host: Host, run: ToolRun) -> None:
         self._host = host
         self._run = run
         self._interrupts = read_interrupts(host, run["cpus"])
-        self._smis = self._smi_count()
+        self._smis = smi_count(host, run["housekeeping"][0])
         self._usage = {thread.id: self._read_usage(folder, _Usage()) for _process, folder, thread in all_threads(host)}
         self._ran = Counter[_ThreadKey]()
         # The longest turn in nanoseconds, and the unit of the thread that had it.
@@ -54,13 +61,6 @@ class InterferenceSampler:
         """Return for each measured CPU the clock ticks that a hypervisor has taken from it since boot."""
         rows = {row[0]: row for row in (line.split() for line in self._host.lines("/proc/stat") if line[:3] == "cpu")}
         return Counter({cpu: int(rows[f"cpu{cpu}"][8]) for cpu in self._run["cpus"] if f"cpu{cpu}" in rows})
-
-    def _smi_count(self) -> int | None:
-        """Return the SMIs since boot, or None without Intel's counter and the msr module. An SMI stops every CPU."""
-        path = self._host.path(f"/dev/cpu/{self._run['housekeeping'][0]}/msr")
-        with suppress(OSError), open(path, "rb", buffering=0) as msr:
-            return int.from_bytes(os.pread(msr.fileno(), 8, _SMI_COUNT_MSR)[:4], "little")
-        return None
 
     def sample(self, tool_process: int) -> None:
         """Note which threads ran on the measured CPUs since the last call. A thread that came and went is missed."""
@@ -92,7 +92,7 @@ class InterferenceSampler:
             | {"us": nanoseconds // 1000, "turn_us": self._longest[key][0] // 1000, "unit": self._longest[key][1]}
             for key, nanoseconds in self._ran.most_common()
         ]
-        smis = self._smi_count()
+        smis = smi_count(self._host, self._run["housekeeping"][0])
         return {
             "interrupts": interrupts,
             "threads": threads,

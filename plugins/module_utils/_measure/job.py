@@ -21,7 +21,9 @@ from .._machine.locking import lock
 from . import tracing
 from .busy import priority_below_workloads
 from .folder import JOBS, Folder
+from .tool_run import GRACE_SECONDS
 from .tools.table import TOOLS
+from .trace.model import Explanation, Search
 
 Message = dict[str, Any]
 _PATIENCE_SECONDS = 180
@@ -34,7 +36,7 @@ CHUNK = 8 * 2**20
 
 
 def answer(host: Host, request: Mapping[str, Any], program: bytes) -> Message:
-    """Carry out one step of the controller's request about a measurement: start, wait, read a file, or clear."""
+    """Carry out one step of the controller's request about a measurement: start, wait, explain, read or clear."""
     folder = Folder(host, request["slot"])
     step = request["step"]
     if step == "start":
@@ -42,6 +44,9 @@ def answer(host: Host, request: Mapping[str, Any], program: bytes) -> Message:
             return _start_job(folder, request, program)
     if step == "wait":
         return _wait(folder, request["seconds"])
+    if step == "explain":
+        with lock(host):
+            return _start_search(folder, request["explain"])
     if step == "read":
         with open(host.path(f"{folder.path}/{os.path.basename(request['name'])}"), "rb") as file:
             file.seek(request["offset"])
@@ -115,13 +120,40 @@ def _start_job(folder: Folder, request: Mapping[str, Any], program: bytes) -> Me
         "request",
         {"job": job, "boot_id": boot_id(host), "began": began, "priority": priority, "header": request["header"]},
     )
+    _start_runner(folder, job["deadline_seconds"])
+    return {"installed": installed, "began": began, "resumed": False}
+
+
+def _start_search(folder: Folder, wanted: Search) -> Message:
+    """Start the traced second run of a finished job, unless it has had one. What stops it goes into the result."""
+    result = folder.load("result")
+    if not result or "explanation" in result or folder.is_running():
+        return {}
+    # This stands if the runner is killed.
+    explanation = Explanation(run=wanted["run"], seconds=0, why="the search was cut off", spike=None)
+    job = folder.load("request")["job"]
+    try:
+        folder.save("result", {**result, "explanation": explanation})
+        ceiling = priority_below_workloads(folder.host, job)
+        priority = result["runs"][wanted["run"]]["priority"]
+        folder.save("search", {**wanted, "priority": priority if ceiling is None else min(priority, ceiling)})
+        folder.save("progress", {"run": wanted["run"], "elapsed": 0, "worst_us": None, "explaining": True})
+        folder.host.remove(folder.alive)
+        _start_runner(folder, wanted["seconds"] + 3 * GRACE_SECONDS)
+    except RtError as error:
+        folder.save("result", {**result, "explanation": {**explanation, "why": str(error)}})
+    return {}
+
+
+def _start_runner(folder: Folder, deadline_seconds: int) -> None:
+    """Start the process that does a job's work, and wait until it shows that it runs."""
+    host = folder.host
     engine = engine_words(host, folder.program, f"--slot={folder.slot}")
-    properties = [f"RuntimeMaxSec={job['deadline_seconds']}", "LimitMEMLOCK=infinity", "KillMode=mixed"]
+    properties = [f"RuntimeMaxSec={deadline_seconds}", "LimitMEMLOCK=infinity", "KillMode=mixed"]
     # Even if the runner is killed, its unit leaves no process or tracer behind.
     properties.append(f"ExecStopPost={' '.join(engine)} tidy")
     detach(host, f"measure-{folder.slot}", argv=[*engine, "measure"], log=folder.log, properties=properties)
     _wait_until(lambda: host.value(folder.alive), lambda: f"the measurement did not start: {host.read(folder.log)}")
-    return {"installed": installed, "began": began, "resumed": False}
 
 
 def _install_missing(host: Host, needs: dict[str, str]) -> list[str]:

@@ -9,23 +9,24 @@ from .._machine.cpus import to_mask
 from .._machine.kernel import boot_id
 from .folder import Folder
 from .tools.result import ToolRun
+from .trace.instance import TRACEFS, Instance
 
 _SESSION = "quietcore"
-_TRACEFS = "/sys/kernel/tracing"
-_MASK = f"{_TRACEFS}/tracing_cpumask"
-_TRACER = f"{_TRACEFS}/current_tracer"
+_MASK = f"{TRACEFS}/tracing_cpumask"
+_TRACER = f"{TRACEFS}/current_tracer"
 
 
 def start(folder: Folder, run: ToolRun) -> None:
     """Start tracing scheduler, IRQ and timer events into a ring buffer, with ftrace or LTTng."""
     host = folder.host
-    if run["trace"] == "ftrace" and (host.value(f"{_TRACEFS}/set_event") or host.value(_TRACER) not in (None, "nop")):
-        raise RtError("rt_verify_trace: ftrace is in use by something else. End that, or use lttng")
-    folder.save("tracer", {"kind": run["trace"], "boot_id": boot_id(host)})
-    if run["trace"] == "ftrace":
-        mask = to_mask(run["cpus"]).replace(",", "")
-        host.run("trace-cmd", "start", "-b", "2048", "-M", mask, "-e", "sched", "-e", "irq", "-e", "timer")
-    else:
+    try:
+        # LTTng's format is not read here, so beside it our own instance finds the cause.
+        Instance(folder).start(run["cpus"], until_end_of=run["tool"])
+    except RtError as error:
+        if run["trace"] == "ftrace":
+            raise RtError(f"rt_verify_trace: {error}") from error
+    if run["trace"] == "lttng":
+        folder.save("tracer", {"kind": run["trace"], "boot_id": boot_id(host)})
         in_session = ("--kernel", f"--session={_SESSION}")
         host.run("lttng", "create", _SESSION, "--snapshot", f"--output={host.path(folder.path)}/ctf")
         host.run("lttng", "enable-channel", *in_session, "--subbuf-size=2M", "--num-subbuf=4", "ring")
@@ -37,7 +38,7 @@ def confine(folder: Folder, tracer: str, cpus: list[int]) -> None:
     """Limit the kernel tracer that a tool is about to select to `cpus`, and save the old mask for `tidy`."""
     host = folder.host
     if (mask := host.value(_MASK)) is None:
-        raise RtError(f"the {tracer} tracer needs {_TRACEFS}. Mount tracefs there")
+        raise RtError(f"the {tracer} tracer needs {TRACEFS}. Mount tracefs there")
     if (current := host.value(_TRACER)) != "nop":
         raise RtError(f"the {tracer} tracer cannot run while something else uses {current}. End that")
     folder.save("tracer", {"kind": tracer, "boot_id": boot_id(host), "mask": mask})
@@ -49,8 +50,7 @@ def keep(folder: Folder, run: ToolRun) -> str:
     host = folder.host
     place = folder.host.path(folder.path)
     if run["trace"] == "ftrace":
-        host.run("trace-cmd", "stop")
-        host.run("trace-cmd", "extract", "-o", f"{place}/trace.dat")
+        host.run("trace-cmd", "extract", "-B", Instance(folder).name, "-o", f"{place}/trace.dat")
         return "trace.dat"
     host.run("lttng", "stop", _SESSION)
     host.run("lttng", "snapshot", "record", f"--session={_SESSION}")
@@ -60,6 +60,7 @@ def keep(folder: Folder, run: ToolRun) -> str:
 
 def tidy(folder: Folder) -> None:
     """Stop any tracing that a run has started. Safe to call at any time, and from any process."""
+    Instance(folder).remove()
     tracer = folder.load("tracer")
     is_of_this_boot = tracer.get("boot_id") == boot_id(folder.host)
     if is_of_this_boot and "mask" in tracer:
@@ -71,3 +72,9 @@ def tidy(folder: Folder) -> None:
         folder.host.run(*command, check=False)
     if tracer:
         folder.host.remove(f"{folder.path}/tracer.json")
+
+
+def tidy_after_runner(folder: Folder) -> None:
+    """Stop the tracing that an ended runner has left, unless the search that follows it has already begun."""
+    if not folder.is_running():
+        tidy(folder)

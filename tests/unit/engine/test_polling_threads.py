@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from ansible_collections.quietcore.linux.plugins.module_utils._engine.core import relief
+from ansible_collections.quietcore.linux.plugins.module_utils._machine import relief
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.host import Host
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ..._errors import UNEXPECTED, RtError
+from ..._machine import relief
 from ..._machine.cpus import format_cpus, kernel_cpus
 from ..._machine.host import Host
 from ..._machine.threads import Thread
 from ..._settings.kinds import kind_for
 from ..._settings.model import DRIFT, OK, PENDING, UNSUPPORTED, Context, Finding, Kind, Record, Setting
 from ..._settings.values import summarise
-from . import protection, relief
+from . import protection
 from .concerns import CONCERNS, ISOLATING_CONCERNS
 from .documents import load_refusals, unexpected
 from .ledger import Ledger

@@ -48,7 +48,6 @@ def command_arguments(run: ToolRun, usage: str, result_file: str) -> list[str]:
         "--mainaffinity": [f"--mainaffinity={format_cpus(run['housekeeping'])}"],
         "--json": [f"--json={result_file}"],
         "--nanosleep": ["--nanosleep"],
-        "--tracemark": ["--tracemark"] if run["trace"] == "ftrace" else [],
     }
     return [
         *["--mlockall", "--quiet", f"--priority={run['priority']}" if run["priority"] else "--policy=other"],

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
 from ..._errors import RtError
+from ..trace.model import Spike
 from .output import Output
 
 # What a figure in each is divided by to give microseconds.
@@ -92,6 +93,8 @@ class RawRun(TypedDict, total=False):
     json: str
     # The name of the file that holds a kernel trace.
     trace: str | None
+    # The spike that ended a traced run.
+    spike: Spike | None
     version: str | None
     # The interrupts, threads and SMIs on the measured CPUs.
     witness: dict[str, Any]
@@ -118,7 +121,7 @@ class Tool(NamedTuple):
     longest_histogram_us: int = 0
     # A pattern for what it prints when it ends at the first latency over a limit. Empty where it cannot end there.
     stop_mark: str = ""
-    # It can stop a kernel trace at that latency.
+    # Each of its threads sleeps on a timer of its own and ends at once at that latency, so a trace ends with the spike.
     can_trace: bool = False
     # For a tool that prints its figures so far on SIGUSR1: removes them from its standard error, and gives the worst.
     take_status: Callable[[bytearray], int | None] | None = None

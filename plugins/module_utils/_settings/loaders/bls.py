@@ -14,7 +14,7 @@ from .grub_family import GrubFamily
 from .grub_menu import SAVED, default_choice
 from .grub_words import expand
 from .lines import edit
-from .places import Lines, Part, Place, template
+from .places import FilePart, Lines, Place, template
 
 _KERNELOPTS = r"\$(?:kernelopts\b|\{kernelopts\})"
 _DEFAULTS = "/etc/default/grub"
@@ -99,7 +99,7 @@ class Bls(GrubFamily):
         ]
 
     def _cmdline_assignment(self) -> Place:
-        return Part(host=self.host, path=_DEFAULTS, shared=True, label="GRUB_CMDLINE_LINUX", pattern=_ASSIGNMENT)
+        return FilePart(host=self.host, path=_DEFAULTS, shared=True, label="GRUB_CMDLINE_LINUX", pattern=_ASSIGNMENT)
 
     def _etc_default_grub_edits(self, add: Sequence[str], remove: Sequence[str], untuned: Untuned) -> Edits:
         """Return the edits of /etc/default/grub: a plain assignment in place, like grubby, or else added lines."""
@@ -156,7 +156,9 @@ class Bls(GrubFamily):
         pattern = r"^UPDATEDEFAULT=(?P<value>\S*)"
         return [
             self.variable("saved_entry"),
-            Part(host=self.host, path="/etc/sysconfig/kernel", shared=False, label="UPDATEDEFAULT", pattern=pattern),
+            FilePart(
+                host=self.host, path="/etc/sysconfig/kernel", shared=False, label="UPDATEDEFAULT", pattern=pattern
+            ),
         ]
 
     def kernel_edits(self, release: str) -> Edits:

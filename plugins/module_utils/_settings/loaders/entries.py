@@ -11,7 +11,7 @@ from ..._machine.host import Host
 from ..._machine.kernel import argument_key, live_arguments
 from .base import Edits, Untuned, release_in
 from .lines import edit
-from .places import Part, Place, template
+from .places import FilePart, Place, template
 
 _OPTIONS = r"^[ \t]*options[ \t]+(?P<value>[^\r\n]*)"
 
@@ -56,7 +56,7 @@ class EntryFile:
 
     def places(self) -> list[Place]:
         return [
-            Part(self.host, self.path, shared=True, label=f"options line {line + 1}", pattern=_OPTIONS, index=line)
+            FilePart(self.host, self.path, shared=True, label=f"options line {line + 1}", pattern=_OPTIONS, index=line)
             for line in range(len(self.values("options")))
         ]
 

@@ -13,7 +13,7 @@ from ..._machine.kernel import join_arguments, split_arguments
 from . import u_boot_count
 from .base import Edits, Entry, Trial, Untuned, release_in
 from .lines import edit, extend
-from .places import Part, Place
+from .places import FilePart, Place
 from .table import EXTLINUX_MENUS
 from .u_boot import UBoot
 
@@ -77,7 +77,9 @@ class Extlinux(UBoot):
                 labels[-1].kernel = value
             elif labels and key == "append":
                 name = f"label {labels[-1].name}"
-                labels[-1].append = Part(self.host, self.path, shared=True, label=name, pattern=_APPEND, index=appends)
+                labels[-1].append = FilePart(
+                    self.host, self.path, shared=True, label=name, pattern=_APPEND, index=appends
+                )
             if labels and key in _FILE_KEYS:
                 labels[-1].files += f"  {key} {value}\n"
             appends += key == "append"

@@ -41,7 +41,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Part(Place):
+class FilePart(Place):
     """An editable part of a file: the group `value` in one match of a pattern. Every other byte stays."""
 
     label: str = ""

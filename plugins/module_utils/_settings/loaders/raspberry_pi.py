@@ -12,7 +12,7 @@ from ..file import HEADER, is_ours
 from .base import Edits, Entry, Loader, Trial, sealed
 from .lines import extend
 from .pi_config import config_value, model_filters
-from .places import TRIAL_BLOCK, Lines, Part, Place, set_block
+from .places import TRIAL_BLOCK, FilePart, Lines, Place, set_block
 from .table import PI_FOLDERS, PI_MARKS
 from .u_boot import is_pi_firmware
 
@@ -57,7 +57,7 @@ class RaspberryPi(Loader):
 
     def argument_places(self) -> list[Place]:
         path = self._path(self._config_txt_value("cmdline", "cmdline.txt"))
-        place = Part(host=self.host, path=path, shared=True, label="first line", pattern=r"\A(?P<value>[^\r\n]+)")
+        place = FilePart(host=self.host, path=path, shared=True, label="first line", pattern=r"\A(?P<value>[^\r\n]+)")
         return [place] if self._folder and place.read() else []
 
     def _images(self) -> dict[str, str]:

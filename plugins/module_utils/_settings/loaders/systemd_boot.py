@@ -13,7 +13,7 @@ from ..file import HEADER
 from .base import Edits, Entry, Loader, Trial, Untuned, sealed
 from .entries import EntryFile, newest_first, own_entry, read_entries, template_edits
 from .lines import extend
-from .places import Part, Place, set_block, template
+from .places import FilePart, Place, set_block, template
 from .table import ESP_MOUNTS, SYSTEMD_BOOT_MARKS
 
 _EFI_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
@@ -62,7 +62,7 @@ class SystemdBoot(Loader):
         return sorted(entries, key=rank)
 
     def _default_line(self) -> Place:
-        return Part(self.host, self._loader_conf, label="default", pattern=_DEFAULT, line="default {}")
+        return FilePart(self.host, self._loader_conf, label="default", pattern=_DEFAULT, line="default {}")
 
     def _default_file(self) -> EntryFile | None:
         entries = self._entry_files()

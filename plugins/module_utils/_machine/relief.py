@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..._machine.host import Host
-from ..._machine.threads import Switches, Thread, all_threads, kernel_threads, starved, switches
+from .host import Host
+from .threads import Switches, Thread, all_threads, kernel_threads, starved, switches
 
 _LOOK_SECONDS = 2
 _TURN_SECONDS = 0.05

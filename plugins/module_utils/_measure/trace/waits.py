@@ -1,0 +1,108 @@
+"""What a CPU ran between its events, and when a watched thread had to wait for that CPU."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from .events import Task, TraceEvent
+
+# What the timer of a sleeping thread calls.
+WAKING_TIMERS = ("hrtimer_wakeup", "timerlat_irq")
+
+
+class Stretch(NamedTuple):
+    """The time between two events of a CPU."""
+
+    opening: TraceEvent
+    closing: TraceEvent
+    task: Task
+    # The events that began the softirq, the interrupt and the function that it is in, the outermost first.
+    handlers: tuple[TraceEvent, ...]
+
+
+class Wait(NamedTuple):
+    """The time from when a thread was due, woken or interrupted until it ran."""
+
+    thread: int
+    start: int
+    end: int
+
+    @property
+    def us(self) -> int:
+        return self.end - self.start
+
+
+def stretches_of(events: Sequence[TraceEvent], cpu: int) -> list[Stretch]:
+    """Return the stretches between a CPU's events. Another CPU's event about its threads ends one too."""
+    done: list[Stretch] = []
+    # A task's name and priority can change while it runs, so its stretches get the ones that it leaves with.
+    turn_began = 0
+    # On an RT kernel, a task can be pre-empted inside a softirq.
+    handlers = defaultdict[int, tuple[TraceEvent, ...]](tuple)
+    task: Task | None = None
+    for index, event in enumerate(events):
+        if event.cpu != cpu and done:
+            # Whether this CPU's task must give way is not for another CPU's event to say.
+            event = event._replace(must_yield=done[-1].opening.must_yield)
+        elif event.cpu == cpu and event.name == "sched_switch":
+            left, _is_runnable, came = event.switched()
+            if task and task.priority is not None and left.priority is not None:
+                left = left._replace(priority=min(left.priority, task.priority))
+            done[turn_began:] = [one._replace(task=left) for one in done[turn_began:]]
+            turn_began, task = len(done), came
+        elif event.cpu == cpu:
+            task = task or event.task
+            handlers[task.id] = _after(handlers[task.id], event)
+        if task and index + 1 < len(events):
+            done.append(Stretch(event, events[index + 1], task, handlers[task.id]))
+    return done
+
+
+def _after(handlers: tuple[TraceEvent, ...], event: TraceEvent) -> tuple[TraceEvent, ...]:
+    """Return the handlers that are open after an event. An exit whose entry came before the trace changes nothing."""
+    subject, _underscore, verb = event.name.rpartition("_")
+    if verb == "entry":
+        return (*handlers, event)
+    names = [one.name for one in handlers]
+    return handlers[: names.index(f"{subject}_entry")] if verb == "exit" and f"{subject}_entry" in names else handlers
+
+
+def due_time(stretch: Stretch) -> int | None:
+    """Return when a thread wants to wake, if the stretch opens with the thread setting its own timer."""
+    event = stretch.opening
+    if event.name == "hrtimer_start" and not stretch.handlers and event.field("function") in WAKING_TIMERS:
+        return int(event.field("softexpires")) // 1000
+    return None
+
+
+def waits_in(stretches: Sequence[Stretch], threads: Collection[int]) -> Iterator[Wait]:
+    """Yield each finished wait of these threads. Time that one of them takes from another is the program's own."""
+    due: dict[int, int] = {}
+    since: dict[int, int] = {}
+    for stretch in stretches:
+        event, running = stretch.opening, stretch.task.id
+        if running in threads and (time := due_time(stretch)) is not None:
+            due[running] = max(time, event.time)
+        elif event.name == "sched_wakeup" and (woken := int(event.field("pid"))) in threads:
+            since[woken] = min(since.get(woken, event.time), due.pop(woken, event.time))
+        elif event.name == "sched_migrate_task" and (moved := int(event.field("pid"))) in threads:
+            due.pop(moved, None)
+            if moved in since:
+                yield Wait(moved, since.pop(moved), event.time)
+        elif event.name == "sched_switch":
+            left, is_runnable, _came = event.switched()
+            if is_runnable and left.id in threads:
+                since.setdefault(left.id, event.time)
+            else:
+                since.pop(left.id, None)
+        if running not in threads:
+            continue
+        if stretch.handlers:
+            since.setdefault(running, event.time)
+        # On its way from an interrupt to a softirq or to another task, the thread has not yet run.
+        elif event.name == "sched_switch" or not (event.must_yield or stretch.closing.name == "softirq_entry"):
+            if running in since:
+                yield Wait(running, since[running], event.time)
+            since.clear()
