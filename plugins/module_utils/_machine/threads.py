@@ -71,7 +71,12 @@ def allowed_cpus(host: Host, folder: str) -> set[int]:
 def unit_of(host: Host, folder: str) -> str:
     """Return the systemd unit of the thread with this /proc folder, or else its cgroup, or "" in the root cgroup."""
     listed = re.search(r"^\d+:(?:name=systemd)?:/(.+)", host.read(f"{folder}/cgroup") or "", re.MULTILINE)
-    path = listed[1] if listed else ""
+    return unit_in(listed[1].removesuffix(" (deleted)")) if listed else ""
+
+
+def unit_in(cgroup: str) -> str:
+    """Return the innermost systemd unit in a cgroup's path, or else that path without its first slash."""
+    path = cgroup.lstrip("/")
     return next((name for name in reversed(path.split("/")) if name.endswith((".service", ".scope"))), path)
 
 

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from ..._machine.host import Host
+from ..._machine.threads import unit_in, unit_of
 from .events import TraceEvent
 
 _SENDS = ("ipi_send_cpu", "ipi_send_cpumask", "csd_queue_cpu", "ipi_raise")
@@ -44,10 +45,8 @@ class Origins:
         # Init starts every unit's first process, so its own cgroup says nothing about them.
         while thread > 1 and thread not in seen:
             seen.add(thread)
-            living = re.search(r"(?m)^0::(.*?)(?: \(deleted\))?$", self._host.read(f"/proc/{thread}/cgroup") or "")
-            if group := living[1] if living else self._groups.get(thread):
-                units = [name for name in group.split("/") if name.endswith((".service", ".scope"))]
-                return "" if group == "/" or "init.scope" in units else units[-1] if units else group
+            if unit := unit_of(self._host, f"/proc/{thread}") or unit_in(self._groups.get(thread, "")):
+                return "" if unit == "init.scope" else unit
             thread = self._parents.get(thread, 0)
         return ""
 
