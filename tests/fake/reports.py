@@ -5,11 +5,26 @@ import random
 
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import latency
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.files import host_folder, write_report
-from ansible_collections.quietcore.linux.plugins.plugin_utils._verify import gate
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify import causes, gate
 from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.limits import Limits
 
 
-def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), intruder="hog"):
+def thread(name, turn_us, cpu=6, priority=99, **other):
+    """Return a thread as it is counted during a run."""
+    counted = {"cpu": cpu, "name": name, "policy": "fifo" if priority else "other", "priority": priority}
+    return {**counted, "us": turn_us, "turn_us": turn_us, "unit": "", **other}
+
+
+def spike_of(*parts, cpu=6, silent_us=0):
+    """Return a traced spike, from the kind, name, length and any details of each part."""
+    start, listed = 0, []
+    for kind, name, us, *details in parts:
+        listed.append({"start_us": start, "us": us, "kind": kind, "name": name, **dict(*details)})
+        start += us
+    return {"cpu": cpu, "us": start, "time": 0, "silent_us": silent_us, "parts": listed}
+
+
+def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), intruder="hog", spike=None):
     chance, threads = random.Random(host + label), {}
     for cpu in cpus:
         histogram = {str(us): chance.randint(1, 1 + 300_000 // (us - 2) ** 3) for us in range(3, min(worst, 60))}
@@ -31,7 +46,7 @@ def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), int
         "stop_us": None,
     }
     witness = {
-        "threads": [{"cpu": cpus[0], "name": intruder, "policy": "fifo", "priority": 99, "us": worst}],
+        "threads": [thread(intruder, worst, cpu=cpus[0])],
         "interrupts": [],
         "smis": 0,
     }
@@ -50,6 +65,10 @@ def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), int
         "numa_nodes": {"0": list(range(8))},
         "uses": {str(cpu): "isolated" if cpu in cpus else "housekeeping" for cpu in range(8)},
     }
+    if verdict.excesses:
+        result = {"runs": [{**raw, "spike": spike}]}
+        measurement = {"header": {"machine": {**machine, "virtual": False}}, "job": {"runs": [run]}, "result": result}
+        verdict.entry.update(causes.explain(measurement, 0, verdict.entry))
     document = {
         **latency.blank(""),
         "passed": not verdict.excesses,

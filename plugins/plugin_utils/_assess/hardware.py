@@ -32,10 +32,15 @@ _HEAVY_DEBUGGING = ("LOCKDEP", "KASAN_GENERIC", "KASAN_SW_TAGS", "KCSAN", "KMSAN
 _LIGHT_DEBUGGING = ("DEBUG_PREEMPT", "IRQSOFF_TRACER", "PREEMPT_TRACER")
 
 
+def is_virtual_machine(machine: Machine) -> bool:
+    """Tell whether a machine is virtual. Only x86 has a CPU flag for that, so the board's name counts too."""
+    return "hypervisor" in machine["cpu_flags"] or bool(_VIRTUAL_BOARD.search(machine["hardware"]["board"]))
+
+
 def check_hardware(machine: Machine, below: BelowKernel, isolated: Collection[int]) -> Iterator[Checked]:
     """Yield the result of each check below the kernel that applies to this kind of machine."""
     is_x86 = machine["architecture"] in X86
-    is_virtual = "hypervisor" in machine["cpu_flags"] or bool(_VIRTUAL_BOARD.search(machine["hardware"]["board"]))
+    is_virtual = is_virtual_machine(machine)
     if is_x86 and not is_virtual:
         yield from (_idle_states(below), _speed(below), _numa(machine, below), _iommu(machine, below))
     if is_x86:

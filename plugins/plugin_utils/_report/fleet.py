@@ -16,6 +16,7 @@ from .outcome import Status, Verdict, not_live
 from .verdict import Outcomes, run_passed, verdict_on
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_FIGURES = r"\b(?:measured|took|taken|spike of|gated|again in) [\d.]+"
 _VERDICT_WORDS = {True: "PASSED", False: "FAILED", None: "NOT JUDGED"}
 
 
@@ -25,7 +26,7 @@ def _fault_groups(verdicts: Mapping[str, Verdict], outcomes: Outcomes) -> list[d
     for host, verdict in verdicts.items():
         if verdict["passed"] is False:
             fault = verdict["reason"]
-            common_part = re.sub(rf"\b{re.escape(host)}\b|(?<=measured )[\d.]+| Meanwhile on CPU.*", "", fault)
+            common_part = re.sub(rf"\b{re.escape(host)}\b|{_FIGURES}", "", fault)
             kind = "unreachable" if outcomes[host]["unreachable"] else common_part
             groups.setdefault(kind, {"fault": fault, "hosts": []})["hosts"].append(host)
     return sorted(groups.values(), key=lambda group: -len(group["hosts"]))

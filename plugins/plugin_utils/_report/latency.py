@@ -13,6 +13,7 @@ from ...module_utils._engine.core.rows import Row
 from ...module_utils._machine.cpus import kernel_cpus
 from ...module_utils._settings.kinds import READ_ONLY_KINDS
 from ...module_utils._settings.model import BLOCKED, OK, UNKNOWN, UNSUPPORTED
+from .._assess.hardware import is_virtual_machine
 from .._plan.build import HostPlan
 from .._plan.model import Inputs
 from .._secrets import hide_in_report
@@ -35,7 +36,12 @@ _THREAD = {
 _RUN = {
     **{"tool": str, "scenario": str, "cpus": [int], "max_us": _FIGURE, "limit_us": _FIGURE, "threads": [_THREAD]},
     **{"command": [str], "load": OrNull([str]), "files": [str], "smis": OrNull(int)},
-    "causes": [{"cpu": OrNull(int), "what": str, "remedy": str}],
+    "causes": [{"cpu": OrNull(int), "what": str, "remedy": str, "us?": float, "evidence?": str}],
+    "spike?": OrNull(
+        {"cpu": int, "us": float, "timeline": [{"start_us": float, "us": float, "kind": str, "what": str}]}
+    ),
+    **{"explanation?": str, "disturbances?": [{"cpu": OrNull(int), "what": str}]},
+    "exits?": OrNull({"total": float, "per_second": _FIGURE, "per_wakeup": _FIGURE, "runs?": int}),
     **{"elapsed?": _FIGURE, "over_limit?": OrNull(int), "version?": OrNull(str), "assumed?": [str]},
 }
 _ROUND_TRIP = dict.fromkeys(("min_us", "mean_us", "median_us", "max_us", "lost", "missed"), float)
@@ -120,7 +126,7 @@ def machine_map(inputs: Inputs, with_cmdline: bool = False) -> Document:
         "kernel": {key: value for key, value in machine["kernel"].items() if with_cmdline or key != "cmdline"},
         **machine["hardware"],
         "distribution": f"{machine['distribution']} {machine['distribution_version']}".strip(),
-        "virtual": "hypervisor" in machine["cpu_flags"],
+        "virtual": is_virtual_machine(machine),
         "cores": inputs.cpus.cores,
         "numa_nodes": machine["numa_nodes"],
         "uses": {str(cpu): use for cpu, use in sorted(uses.items())},

@@ -25,11 +25,23 @@ from .shape import DamagedReportError
 
 _MOST_OTHER_LABELS = 3
 _MOST_POINTS = 60
+_MOST_LANES = 10
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 _ASSESSED = "as assessed"
 _VERDICTS = {False: "failed", None: "unjudged", True: "passed"}
+
+
+def _lanes(spike: Document) -> list[Document]:
+    """Return a row of the timeline for each of a spike's largest shares, in order of time, with its bars in percent."""
+    lanes: dict[str, Document] = {}
+    percent = 100 / (spike["us"] or 1)
+    for entry in spike["timeline"]:
+        lane = lanes.setdefault(entry["what"], {**entry, "us": 0, "bars": []})
+        lane["us"] += entry["us"]
+        lane["bars"].append((round(min(entry["start_us"] * percent, 99.5), 2), round(entry["us"] * percent, 2)))
+    return sorted(sorted(lanes.values(), key=lambda one: -one["us"])[:_MOST_LANES], key=lambda one: one["start_us"])
 
 
 def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list[record.Row]) -> Document:
@@ -56,6 +68,9 @@ def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list
     is_over = bool(run["limit_us"] and (run["max_us"] or 0) > run["limit_us"])
     same = [row for row in rows if (row["tool"], row["scenario"]) == (run["tool"], run["scenario"])][-_MOST_POINTS:]
     trend = {"chart": Trend([row["max_us"] or 0 for row in same], run["limit_us"]), "rows": same}
+    # What 1.0.0 and 2.0.0 called causes are plain counts.
+    is_old = any("evidence" not in cause for cause in run["causes"])
+    counts = run["causes"] if is_old else run.get("disturbances", [])
     return {
         **run,
         "conditions": latency.conditions_of(run),
@@ -65,7 +80,9 @@ def _run_view(run: Document, others: list[Document], raw_folder: str, rows: list
         "over": over,
         "is_over": is_over,
         "rivals": rivals,
-        "causes": [cause for cause in run["causes"] if cause["cpu"] in over or (is_over and not over)],
+        "causes": [] if is_old else run["causes"],
+        "disturbances": [one for one in counts if one["cpu"] in over or (is_over and not over)],
+        "lanes": _lanes(run["spike"]) if run.get("spike") else [],
         "commands": [shlex.join(map(mask_argument, command)) for command in (run["load"], run["command"]) if command],
         "links": [(name, quote(f"{raw_folder}/{name}", errors="replace")) for name in run["files"]],
     }

@@ -14,7 +14,7 @@ from ...module_utils._machine.cpus import format_cpus
 from ...module_utils._measure.tools.result import Evidence, RawRun, ToolRun, WantedRun, is_short, on_cpus
 from ...module_utils._measure.tools.table import TOOLS
 from ...module_utils._settings.model import UNKNOWN
-from .causes import Cause, causes_on
+from .causes import disturbances_on
 from .limits import Limits
 from .live import evidence_from
 from .percentiles import percentile, shown_percentiles
@@ -53,7 +53,7 @@ def judge(run: ToolRun, raw: RawRun, limits: Limits, own_format: Mapping[str, An
     except RtError as error:
         return Judgement(None, [str(error).rstrip(".") + _load_phrase(run)], [])
     watched = {"command": raw["command"], "load": raw["load"], "priority": raw["priority"]}
-    disturbances = {"smis": raw["witness"]["smis"], "causes": _causes(evidence, raw)}
+    disturbances = {"smis": raw["witness"]["smis"], "disturbances": _disturbances(evidence, raw)}
     return judge_evidence(run, evidence, limits, {**watched, **disturbances})
 
 
@@ -80,7 +80,8 @@ def judge_evidence(
         "tool": evidence["tool"],
         "max_us": evidence["max_us"],
         "threads": [{**thread, "percentiles": shown_percentiles(thread, end)} for thread in evidence["threads"]],
-        **(watched or {"command": [], "load": None, "priority": 0, "smis": None, "causes": []}),
+        **(watched or {"command": [], "load": None, "priority": 0, "smis": None, "disturbances": []}),
+        **_unexplained(),
         "elapsed": evidence["seconds"],
         "stopped_early": stopped_early,
         "scenario": wanted["scenario"],
@@ -152,19 +153,19 @@ def _too_few_samples(wanted: WantedRun, evidence: Evidence) -> Iterator[str]:
             yield f"{tool} took only {samples} samples on CPU {thread['cpu']} in {wanted['seconds']} s"
 
 
-def _causes(evidence: Evidence, raw: RawRun) -> list[Cause]:
+def _unexplained() -> dict[str, Any]:
+    return {"causes": [], "spike": None, "explanation": ""}
+
+
+def _disturbances(evidence: Evidence, raw: RawRun) -> list[dict[str, Any]]:
     """List what disturbed each CPU of a live run, starting with the CPU that had the worst latency."""
     is_periodic = TOOLS[evidence["tool"]].periodic
     worst = {thread["cpu"]: thread for thread in sorted(evidence["threads"], key=lambda thread: -thread["max_us"])}
     return [
-        cause
+        disturbance
         for cpu in [cpu for cpu in worst if cpu is not None] or evidence["cpus"] or []
-        for cause in causes_on(
-            cpu,
-            raw["witness"],
-            priority=raw["priority"] if is_periodic else 1,
-            own_wakeups=(worst[cpu]["samples"] or 0) if is_periodic and cpu in worst else 0,
-            spike_us=worst[cpu]["max_us"] if cpu in worst else evidence["max_us"] or 0,
+        for disturbance in disturbances_on(
+            cpu, raw["witness"], own_wakeups=(worst[cpu]["samples"] or 0) if is_periodic and cpu in worst else 0
         )
     ]
 
@@ -196,7 +197,8 @@ def _judge_round_trip(run: ToolRun, raw: RawRun, limits: Limits) -> Judgement:
         "limit_us": limits.by_tool[run["tool"]],
         "limits": limits.by_figure,
         "smis": raw["witness"]["smis"],
-        "causes": [],
+        "disturbances": [],
+        **_unexplained(),
         "assumed": [],
         "exits": None,
     }

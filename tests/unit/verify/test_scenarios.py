@@ -139,7 +139,7 @@ def test_stopping_at_the_first_excess_skips_the_other_runs(rt, machine):
     assert "ran for only" in rt.verify(rt_verify_duration="1h", rt_verify_stop_on_excess=True).error
 
 
-def test_a_failure_ranks_its_causes_and_names_what_is_not_live(rt, machine):
+def test_a_failure_leads_with_its_cause_and_names_what_is_not_live(rt, machine):
     machine.set_irqs(IRQS, counts={61: {6: 4000}})
     during = {"proc/interrupts": machine["proc/interrupts"], "proc/irq/61/smp_affinity_list": 6}
     machine.set_irqs(IRQS, counts={})
@@ -151,9 +151,16 @@ def test_a_failure_ranks_its_causes_and_names_what_is_not_live(rt, machine):
             {f"{task}/stat": " ".join([*fields[:38], "6", *fields[39:]]), f"{task}/schedstat": f"{nanoseconds} 0 1"}
         )
     machine.update(cyclictest={"maxima": {"6": 410}, "meanwhile": during})
-    message = rt.verify().error
-    assert "first: thread hog (fifo 99) ran for 0.4 ms" in message
-    assert message.index("IRQ 61 (lan7-rx-0) fired 4000 times [rt_irq_pins]") < message.index("thread cron")
+    message = rt.verify(rt_verify_explain=0).error
+    assert "Cause: thread hog (fifo 99) may have taken 400 us of CPU 6. To remove it, stop it" in message
+    assert message.index("Cause") < message.index("measured 410 us, over the limit of 70 us") < message.index("Report")
+    (run,) = rt.report("latency")["runs"]
+    assert [(cause["name"], cause["evidence"]) for cause in run["causes"]] == [("hog", "counts")]
+    assert [one["what"] for one in run["disturbances"]] == [
+        "thread cron (other 0) ran for 9.0 ms",
+        "thread hog (fifo 99) ran for 0.4 ms",
+        "IRQ 61 (lan7-rx-0) fired 4000 times",
+    ]
     assert "Not live: drift: interrupts" in message
 
 

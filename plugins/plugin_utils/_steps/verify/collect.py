@@ -11,7 +11,7 @@ from ....module_utils._measure.tools.table import TOOLS
 from ..._report import latency
 from ..._report.files import write_text
 from ..._report.outcome import note_rows
-from ..._verify import gate
+from ..._verify import causes, gate
 from ..._verify.exits import exits_of
 from ..._verify.limits import read_limits
 from ..session.scratch import Measurement
@@ -72,6 +72,7 @@ def judge(session: Session) -> None:
     else:
         pairs = list(zip(measurement["job"]["runs"], measurement["result"]["runs"]))
         verdicts = verdicts_on(session, measurement)
+        _add_causes(measurement, verdicts)
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
     for run in runs:
         run["exits"] = exits_of(measurement.get("hypervisor"), runs)
@@ -121,9 +122,8 @@ def judge(session: Session) -> None:
     if not doubts:
         outcome["evidence"]["measured"] = "judged" if options["rt_verify_gate"] else "unjudged"
     if reasons:
-        raise RtError(
-            f"{'; '.join(reasons[:8])}.{_explain_worst_excess(document)} Report: {session.folder / latency.REPORT}"
-        )
+        message = _failure_message(document, runs if options["rt_verify_gate"] else [])
+        raise RtError(f"{message} Report: {session.folder / latency.REPORT}")
     verdict = "PASSED" if document["passed"] else "measured, and not judged"
     outcome["text"]["latency_verdict"] = f"latency {verdict}. Report: {session.folder / latency.REPORT}"
 
@@ -162,14 +162,27 @@ def _report_notes(measurement: Measurement, runs: list[dict[str, Any]], has_base
     return notes + [f"{words[role]} {helper['host']}" for role, helper in measurement["helpers"].items()]
 
 
-def _explain_worst_excess(document: latency.Document) -> str:
-    """Return sentences on the likely causes of the run that is furthest over its limit, or an empty string."""
-    over = [
-        run for run in document["runs"] if run["limit_us"] and (run["max_us"] or 0) > run["limit_us"] and run["causes"]
-    ]
-    if not over:
-        return ""
-    causes = max(over, key=lambda run: run["max_us"] / run["limit_us"])["causes"]
-    listed = [f"{cause['what']} [{cause['remedy']}]" for cause in causes if cause["cpu"] == causes[0]["cpu"]]
-    text = f" Meanwhile on CPU {causes[0]['cpu']}, the likeliest first: {'; '.join(listed[:5])}."
-    return text + (f" Not live: {'; '.join(document['not_live'][:3])}." if document["not_live"] else "")
+def _add_causes(measurement: Measurement, verdicts: list[gate.Judgement]) -> None:
+    """Add the causes to the report's entry of each run that is over a limit, or was searched for a regression."""
+    searched = (measurement["result"].get("explanation") or {}).get("run")
+    for index, verdict in enumerate(verdicts):
+        if verdict.entry and (verdict.over_us or index == searched):
+            verdict.entry.update(causes.explain(measurement, index, verdict.entry))
+
+
+def _failure_message(document: latency.Document, gated: list[dict[str, Any]]) -> str:
+    """Return why a measurement has failed: the causes of its worst explained run first, and then the reasons."""
+    reasons = f"{'; '.join(document['reasons'][:8])}."
+    if not (explained := [run for run in gated if run["explanation"]]):
+        return reasons
+    run = max(explained, key=lambda run: (bool(run["causes"]), bool(run["spike"]), run["max_us"] / run["limit_us"]))
+    sentences = []
+    for label, cause in zip(("Cause", "Also", "Also"), run["causes"]):
+        where = "" if cause["cpu"] is None else f" of CPU {cause['cpu']}"
+        where += f" in {gate.run_name(run)}" if len(gated) > 1 else ""
+        took = "took" if cause["evidence"] == "trace" else "may have taken"
+        sentences.append(f"{label}: {cause['what']} {took} {cause['us']:.0f} us{where}.")
+        sentences += [f"To remove it, {cause['remedy']}."] if label == "Cause" else []
+    sentences += [reasons, run["explanation"]]
+    sentences += [f"Not live: {'; '.join(document['not_live'][:3])}."] if document["not_live"] else []
+    return " ".join(sentences)
