@@ -104,7 +104,7 @@ def test_a_run_outlives_its_controller_in_flat_memory_and_is_collected():
     )
 
 
-def test_a_hog_ranks_first_and_a_busy_irq_is_named_but_not_in_a_control_run():
+def test_a_hog_is_the_cause_and_a_busy_irq_is_counted_but_not_in_a_control_run():
     settings = {"rt_max_latency_us": 100_000, "rt_verify_duration": 25}
     affinity = "/proc/irq/$(awk '/virtio.-input[.]0/ {print $1 + 0}' /proc/interrupts)/smp_affinity_list"
     with ThreadPoolExecutor() as pool:
@@ -112,14 +112,16 @@ def test_a_hog_ranks_first_and_a_busy_irq_is_named_but_not_in_a_control_run():
         sh(f"{MEASURING}; echo 3 > {affinity}; python3 -c '{HOG}' & head -c 3M /dev/zero | base64; wait")
     sh(f"echo 0-1 > {affinity}")
     assert played.result().status == 2
-    assert "Meanwhile on CPU 3, the likeliest first: thread hog (fifo 99)" in played.result()
-    assert any(cause["kind"] == "irq" and "-input" in cause["what"] for cause in latency()["runs"][0]["causes"])
+    assert "Cause: thread hog (fifo 99" in played.result()
+    (disturbed,) = latency()["runs"]
+    assert [(cause["cpu"], cause["name"]) for cause in disturbed["causes"]] == [(3, "hog")]
+    assert any(one["kind"] == "irq" and "-input" in one["what"] for one in disturbed["disturbances"])
     assert "-input" in latency()["not_live"][0]
     (RUN / "rt-reports/report.html").replace(RUN / "rt-reports/disturbed.html")
     assert run("verify", **settings).status == 0
-    assert [
-        cause for cause in latency()["runs"][0]["causes"] if "hog" in cause["what"] or "-input" in cause["what"]
-    ] == []
+    (control,) = latency()["runs"]
+    assert (control["causes"], control["spike"]) == ([], None)
+    assert [one for one in control["disturbances"] if "hog" in one["what"] or "-input" in one["what"]] == []
 
 
 def test_an_ftrace_ends_at_the_spike():

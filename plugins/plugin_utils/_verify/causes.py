@@ -58,7 +58,9 @@ def _shares_of(spike: Spike, hypervisor: Mapping[str, Any], interval_us: int) ->
     shares, silent = [Share(part) for part in spike["parts"]], spike["silent_us"]
     if silent < spike["us"] * _CRUMB or not shares:
         return shares
-    index = min(range(len(shares)), key=lambda one: abs(shares[one].part["us"] - silent))
+    # The silence is taken to lie in the shortest part that can hold it.
+    spare = [share.part["us"] - silent for share in shares]
+    index = spare.index(min(spare, key=lambda us: (us < 0, abs(us))))
     held = shares[index].part
     # A wait that may be another vCPU's explains only what the guest's own trace does not.
     vcpus = (spike["cpu"], None) if held["kind"] in ("stall", "unknown") else (spike["cpu"],)

@@ -10,6 +10,7 @@ from ...module_utils._measure.trace.model import Part
 _FIRMWARE = "check the firmware's settings, which assess reviews"
 _RT_KERNEL = "boot a PREEMPT_RT kernel (rt_kernel_install)"
 _PIN = "move the interrupt to another CPU (rt_irq_pins)"
+_TIMERS = "keep the programs that set timers off this CPU"
 _WORDS = {
     "thread": "thread {name}",
     "irq": "the interrupt {name}",
@@ -32,15 +33,17 @@ _REMEDIES = {
     "thread": "stop it, move it to another CPU, or lower its priority (for a service, rt_workload_services)",
     "(irq|ipi) .*NMI": "stop perf, and the lockup detectors (rt_scheduler_watchdog: false)",
     f"irq (?:{USUALLY_FIXED.pattern})$": "this interrupt cannot be moved, so keep its device's users off this CPU",
+    "irq (thermal|threshold|deferred_error|error|spurious)_apic$": "check the cooling, and the kernel's log for errors",
     "irq": _PIN,
     "softirq (NET_|BLOCK|IRQ_POLL|TASKLET|HI$)": "move its device's interrupts (rt_irq_pins) and users to another CPU",
     "softirq (RCU|SCHED)": "isolate this CPU at boot (rt_isolated_cpus, with rt_isolation: boot)",
-    "softirq": "keep the programs that set timers off this CPU",
+    "softirq": _TIMERS,
     "ipi": "stop the program that sends it, or have it do that work before real-time work starts",
     "tick": "keep other threads and their timers off this CPU, and stop its tick (rt_boot_nohz_full)",
+    "kernel a timer$": _TIMERS,
     "kernel": "keep that thread off this CPU",
     "throttling rt": "have this CPU's real-time threads sleep more, or set rt_scheduler_throttling: false",
-    "throttling": "keep normal tasks off this CPU, or set rt_scheduler_fair_server: false",
+    "throttling": "keep normal tasks from starving on this CPU, or set rt_scheduler_fair_server: false",
     "stall .": "keep the CPU out of that idle state (rt_power_idle_latency_us)",
     "stall|smi": _FIRMWARE,
 }

@@ -1,11 +1,12 @@
 """The report as a real browser shows it."""
 
+import json
 import shutil
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
 from fake.fleet_reports import write_host
-from fake.reports import write_result
+from fake.reports import spike_of, write_result
 from playwright.sync_api import expect, sync_playwright
 
 MARKUP = '<img src="x.png">{{ 6 * 7 }}'
@@ -49,6 +50,32 @@ def test_verdicts_come_worst_first_labels_are_overlaid_and_text_stays_text(brows
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.pdf().count(b"/Type /Page\n") >= 6
+
+
+def test_a_spike_is_drawn_to_scale_beside_its_shares(browser, tmp_path):
+    spike = spike_of(("thread", MARKUP, 200), ("irq", "eth0", 200), ("thread", MARKUP, 400), cpu=2)
+    write_result(tmp_path, "bad", 800, spike=spike)
+    page = show(browser, tmp_path, {"bad": ""})
+    assert page.locator(".spike div").all_text_contents() == [f"thread {MARKUP}600 µs", "the interrupt eth0200 µs"]
+    assert page.locator("img").count() == 0
+    for width in (1100, 375):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.locator(".spike").scroll_into_view_if_needed()
+        lane, bar = (page.locator(part).last.bounding_box() for part in (".lane", ".lane i"))
+        assert [bar["x"] - lane["x"], bar["width"]] == pytest.approx([lane["width"] / 4] * 2, abs=1)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_causes_of_an_earlier_release_are_shown_as_the_counts_that_they_are(browser, tmp_path):
+    write_result(tmp_path, "old", 800)
+    document = json.loads((path := tmp_path / "old/latency.json").read_text())
+    run = document["runs"][0]
+    del run["spike"], run["explanation"], run["disturbances"], run["exits"]
+    run["causes"] = [{"cpu": 2, "kind": "irq", "what": "IRQ 61 (eth0) fired 9 times", "remedy": "rt_irq_pins"}]
+    path.write_text(json.dumps(document))
+    page = show(browser, tmp_path, {"old": ""})
+    assert page.locator(".disturbances li").all_text_contents() == ["CPU 2: IRQ 61 (eth0) fired 9 times [rt_irq_pins]"]
+    assert page.locator(".causes").count() == 0
 
 
 def test_the_last_of_500_hosts_is_one_click_away(browser, tmp_path):

@@ -84,6 +84,8 @@ def test_a_spike_that_its_named_shares_do_not_explain_has_no_cause_and_is_still_
         (("thread", "kworker/u16:1", 1000), {}, "kworker", "rt_scheduler_workqueues"),
         (("thread", "kworker/6:1", 1000), {}, "kworker", "that queue this work"),
         (("softirq", "NET_RX", 1000), {}, "the softirq NET_RX", "rt_irq_pins"),
+        (("kernel", "a timer", 1000, {"function": "it_real_fn"}), {}, "in it_real_fn", "that set timers"),
+        (("irq", "thermal_apic", 1000), {}, "thermal_apic", "cooling"),
         (("smi", "", 1000), {}, "an SMI", "firmware"),
     ],
 )
@@ -185,7 +187,7 @@ def message(run):
 def test_the_message_leads_with_the_cause_and_has_no_control_characters():
     run = explained(spike_of(("irq", "a\x1b[2J\n\u202e{0}", 700), ("thread", "hog", 300)))
     assert message(run) == (
-        "Cause: the interrupt a?[2J??{0} took 700 us of CPU 6. To remove it, move the interrupt to another CPU "
+        "Cause: the interrupt a?[2J??{0} took 700 us of CPU 6. Remedy: move the interrupt to another CPU "
         "(rt_irq_pins). Also: thread hog took 300 us of CPU 6. it measured 1000 us. "
         "A spike of 1000 us was traced on CPU 6."
     )

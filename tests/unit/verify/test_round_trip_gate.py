@@ -25,7 +25,7 @@ def verdict(limits, seconds=10, by_sockperf=False):
     ("name", "value"), {"min_us": 100, "mean_us": 600, "median_us": 200, "max_us": 1500, "lost": 1, "missed": 2}.items()
 )
 def test_each_figure_passes_at_its_limit_and_fails_below(name, value):
-    assert verdict({"lost": 1, name: value})[1:] == ([], [])
+    assert verdict({"lost": 1, name: value})[1:3] == ([], [])
     assert len(verdict({"lost": 1, name: value - 1}).excesses) == 1
 
 

@@ -152,7 +152,7 @@ def test_a_failure_leads_with_its_cause_and_names_what_is_not_live(rt, machine):
         )
     machine.update(cyclictest={"maxima": {"6": 410}, "meanwhile": during})
     message = rt.verify(rt_verify_explain=0).error
-    assert "Cause: thread hog (fifo 99) may have taken 400 us of CPU 6. To remove it, stop it" in message
+    assert "Cause: thread hog (fifo 99) may have taken 400 us of CPU 6. Remedy: stop it" in message
     assert message.index("Cause") < message.index("measured 410 us, over the limit of 70 us") < message.index("Report")
     (run,) = rt.report("latency")["runs"]
     assert [(cause["name"], cause["evidence"]) for cause in run["causes"]] == [("hog", "counts")]

@@ -182,7 +182,7 @@ def _failure_message(document: latency.Document, gated: list[dict[str, Any]]) ->
         where += f" in {gate.run_name(run)}" if len(gated) > 1 else ""
         took = "took" if cause["evidence"] == "trace" else "may have taken"
         sentences.append(f"{label}: {cause['what']} {took} {cause['us']:.0f} us{where}.")
-        sentences += [f"To remove it, {cause['remedy']}."] if label == "Cause" else []
+        sentences += [f"Remedy: {cause['remedy']}."] if label == "Cause" else []
     sentences += [reasons, run["explanation"]]
     sentences += [f"Not live: {'; '.join(document['not_live'][:3])}."] if document["not_live"] else []
     return " ".join(sentences)
