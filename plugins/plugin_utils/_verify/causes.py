@@ -141,7 +141,7 @@ def _cause(share: Share, cpu: int | None, evidence: str, machine: Mapping[str, A
     return {
         **{"cpu": cpu, "kind": share.kind, "what": share.what, "remedy": remedy},
         **{"us": round(part["us"], 1), "evidence": evidence, "host": share.host or None},
-        **{"name": printable(part["name"]) or None, "unit": printable(part.get("unit", "")) or None},
+        **{key: printable(str(part.get(key, ""))) or None for key in ("name", "unit", "sender")},
     }
 
 
