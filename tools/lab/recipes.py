@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from . import bls, server
 
@@ -300,3 +301,42 @@ RECIPES["lean-guest"] = Recipe(
 RECIPES["busybox"] = Recipe(
     SYSTEM + "linux-image-rt-amd64 rt-tests busybox dropbear-bin cpio", files=FILES, script=SCRIPT
 )
+
+
+def _isolating(cpus):
+    """Return /etc/default/grub for a machine that isolates these CPUs with no tuning, and trusts its clock."""
+    isolation = f"isolcpus=managed_irq,domain,{cpus} nohz_full={cpus} rcu_nocbs={cpus} irqaffinity=0 tsc=reliable"
+    return FILES["etc/default/grub"].replace(ARGUMENTS, f"{ARGUMENTS} {isolation}")
+
+
+# A hypervisor in which faults are planted, some by a module for each of its kernels.
+RECIPES["causes"] = Recipe(
+    f"{SYSTEM}{BOTH_KERNELS} linux-headers-amd64 linux-headers-rt-amd64 make rt-tests stress-ng rtla {LIBVIRT}",
+    files={
+        **FILES,
+        **{path: text for path, text in RECIPES["counted-hypervisor"].files.items() if "br0" in path},
+        "etc/default/grub": _isolating("1-2"),
+        "usr/src/lab_fault/lab_fault.c": (Path(__file__).parent / "files/lab_fault.c").read_text(),
+        "usr/src/lab_fault/Kbuild": "obj-m := lab_fault.o\n",
+    },
+    script=SCRIPT
+    + """
+for release in $(ls /lib/modules); do
+    make -s -C /lib/modules/$release/build M=/usr/src/lab_fault modules
+    install -D -t /lib/modules/$release/extra /usr/src/lab_fault/lab_fault.ko
+    make -s -C /lib/modules/$release/build M=/usr/src/lab_fault clean
+    depmod $release
+done
+systemctl disable libvirtd libvirt-guests
+""",
+)
+RECIPES["causes-guest"] = Recipe(
+    SYSTEM + "linux-image-rt-amd64 rt-tests rtla",
+    files={
+        **RECIPES["lean-guest"].files,
+        "etc/default/grub": _isolating("1").replace(ARGUMENTS, f"{ARGUMENTS} pci=noearly iommu=off"),
+    },
+    script=SCRIPT,
+    suite="trixie",
+)
+RECIPES["causes-13"] = replace(RECIPES["causes"], suite="trixie")

@@ -50,6 +50,8 @@ class Machine:
     has_watchdog: bool = False
     # An IOMMU, and two igb ports with SR-IOV, joined by a cable.
     has_sriov: bool = False
+    # QEMU's teaching device, which raises an interrupt when it is told to.
+    has_edu: bool = False
     # What its emulated CPU has beyond the plainest one.
     cpu_features: str = ""
 
@@ -73,6 +75,9 @@ MACHINES = {
     "sriov": Machine("sriov", memory_mib=3072, cpus=3, guest_image="lean-guest", has_sriov=True),
     "busybox": Machine("busybox", memory_mib=768, cpus=2),
     "noise": Machine("noise", cpus=5, multiqueue_nics=2, looped=True),
+    "causes": Machine(
+        "causes" if os.environ.get("DEBIAN") == "12" else "causes-13", cpus=3, guest_image="causes-guest", has_edu=True
+    ),
     "trial": Machine("trial", memory_mib=1024, cpus=2, has_watchdog=True),
     "trial-uefi": Machine("uefi", memory_mib=1024, cpus=2, has_watchdog=True),
     "trial-secure": Machine("secure", memory_mib=1024, cpus=2, has_watchdog=True),
@@ -185,6 +190,7 @@ def platform(machine, stem):
     threads = "single" if firmware in ("uefi", "secure") else "multi"
     pc = [*emulator(), *accelerator(threads, machine.cpu_features), "-M", "q35"]
     pc += ["-device", "i6300esb"] if machine.has_watchdog else []
+    pc += ["-device", "edu"] if machine.has_edu else []
     pc += x2apic(translates=machine.has_sriov)
     if firmware == "u-boot":
         return [*board.QEMU, *board.flash(stem, machine.by_environment)]
