@@ -66,6 +66,7 @@ def describe(part: Part) -> str:
         part.get("unit"),
         part.get("function") and f"in {part['function']}",
         kind == "stall" and name and f"idle state {name}",
+        "timer_cpu" in part and f"on CPU {part['timer_cpu']}, which had the timer",
     ]
     listed = ", ".join(detail for detail in details if detail)
     return printable(_WORDS[kind].format(name=name) + (f" ({listed})" if listed else ""))
@@ -75,6 +76,8 @@ def remedy_for(part: Part, *, is_virtual: bool = False, lacks_rt: bool = False) 
     """Return the variable or action that removes a part of a spike. `lacks_rt` says that the kernel is ordinary."""
     if is_virtual and part["kind"] == "stall":
         return "look at the hypervisor, and give this vCPU a CPU of its own there (rt_domains)"
+    if "timer_cpu" in part and part["kind"] not in ("stall", "smi"):
+        return "keep each timer on its thread's CPU (rt_scheduler_timer_migration: false)"
     if lacks_rt and part["kind"] in ("kernel", "softirq"):
         return _RT_KERNEL
     return next(remedy for start, remedy in _REMEDIES.items() if re.match(start, f"{part['kind']} {part['name']}"))

@@ -8,8 +8,9 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from ..._errors import RtError
-from ..._machine.cpus import format_cpus
+from ..._machine.cpus import format_cpus, kernel_cpus
 from ..._machine.relief import relieving
+from ..._machine.topology import CPU
 from ..folder import Folder
 from .events import FOR_ANOTHER_CPU, TraceEvent, parse
 
@@ -20,6 +21,9 @@ _ON_WATCHED_CPUS = (
     "ipi/ipi_e* csd/csd_function_e* nmi/nmi_handler"
 )
 _TIMERS = "timer/hrtimer_start timer/hrtimer_expire_e* power/cpu_idle"
+# The interrupts that wake a thread. Their stack shows the code that they came upon, or had to wait for.
+_WITH_STACK = ("timer/hrtimer_expire_entry", "irq_vectors/reschedule_entry")
+_TIMER_MIGRATION = "/proc/sys/kernel/timer_migration"
 # Where a thread or an IPI came from. Each has the field that names the watched CPU, if it has one.
 _ON_ALL_CPUS = {
     **{f"sched/{name}": field for name, field in FOR_ANOTHER_CPU.items()},
@@ -66,7 +70,7 @@ class Instance:
             # The first event of a boot enlarges the main buffer, which waits for a worker on every CPU. For the same
             # reason our own buffer keeps its default size.
             with relieving(host, []):
-                os.mkdir(host.path(self._path))
+                os.makedirs(host.path(self._path), exist_ok=True)
                 self._set_up(cpus, with_timers, until_end_of)
         except OSError as error:
             self.remove()
@@ -87,7 +91,10 @@ class Instance:
             for option in options.split():
                 with suppress(FileNotFoundError):
                     self._write(f"options/{option}", value)
-        here = _among("CPU", cpus)
+        tickless = kernel_cpus(self.host.value(f"{CPU}/nohz_full"))
+        # The timers of a tickless CPU can go to any other CPU, and be held up there.
+        do_timers_move = with_timers and tickless & set(cpus) and self.host.value(_TIMER_MIGRATION) == "1"
+        here = _among("CPU", {*cpus, *(set(self.cpus()) - tickless if do_timers_move else ())})
         filters = dict.fromkeys([*_ON_WATCHED_CPUS.split(), *(_TIMERS.split() if with_timers else ())], here)
         filters.update({pattern: field and _among(field, cpus) for pattern, field in _ON_ALL_CPUS.items()})
         for pattern, condition in filters.items():
@@ -97,8 +104,9 @@ class Instance:
                     self.host.set_value(f"{folder}/enable", "1")
         if self.host.value(f"{self._path}/events/sched/sched_switch/enable") != "1":
             raise RtError("this kernel was built without the scheduler's trace events")
-        if with_timers:
-            self._write("events/timer/hrtimer_expire_entry/trigger", f"stacktrace if common_pid!=0&&({here})")
+        for event in _WITH_STACK if with_timers else ():
+            with suppress(FileNotFoundError):
+                self._write(f"events/{event}/trigger", f"stacktrace if common_pid!=0&&({here})")
         if until_end_of:
             self._write("events/sched/sched_process_exit/trigger", f'traceoff if comm=="{until_end_of}"')
         self.go_on()

@@ -27,6 +27,8 @@ class Part(TypedDict, total=False):
     sender: str
     # The kernel's function: where a section ended, or what an IPI or a timer called.
     function: str
+    # Where the thread's timer was on another CPU, which was held up: that CPU, of which this part then speaks.
+    timer_cpu: int
 
 
 class Spike(TypedDict):

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from ..._machine.host import Host
 from ..._machine.threads import read_thread
 from ..._machine.topology import CPU
-from .events import TraceEvent
+from .events import TraceEvent, unbroken_runs
 from .model import Part, Spike
 from .origins import Origins
 from .split import Piece, Surroundings, split
-from .waits import Stretch, Wait
+from .waits import Stretch, Wait, stretches_of
 
 _MOST_PARTS = 300
 # The clock's own steps, and what any wake-up takes.
@@ -24,15 +24,20 @@ def describe(
 ) -> Spike:
     """Split a wait among a CPU's stretches into parts, and add what the other events and the machine tell of them."""
     cpu = stretches[0].opening.cpu
-    states = {
-        folder.rpartition("state")[2]: (host.value(f"{folder}/name") or "", int(host.value(f"{folder}/latency") or 0))
-        for folder in host.glob(f"{CPU}/cpu{cpu}/cpuidle/state*")
-    }
-    pieces = split(stretches, wait, cpu, Surroundings(max(2 * usual_us, _LEAST_STALL_US), states))
+    ordinary_us = max(2 * usual_us, _LEAST_STALL_US)
+    pieces = split(stretches, wait, cpu, _surroundings(host, cpu, ordinary_us))
+    if (woken := _wake_up_from_afar(stretches, wait, cpu)) and woken.time - wait.start > ordinary_us:
+        *_earlier, there = unbroken_runs(events, woken.cpu)
+        surroundings = _surroundings(host, woken.cpu, ordinary_us)
+        late = split(stretches_of(there, woken.cpu), wait._replace(end=woken.time), woken.cpu, surroundings)
+        pieces = [one._replace(part={**one.part, "timer_cpu": woken.cpu}) for one in late] + [
+            one._replace(part={**one.part, "start_us": one.part["start_us"] + woken.time - wait.start})
+            for one in split(stretches, wait._replace(start=woken.time), cpu, _surroundings(host, cpu, ordinary_us))
+        ]
     origins = Origins(host, events, cpu)
     units = {thread: origins.unit_of(thread) for thread in {piece.thread for piece in pieces}}
     parts = [_with_details(host, piece, units[piece.thread]) for piece in pieces]
-    for part in (part for part in parts if part["kind"] == "ipi"):
+    for part in (part for part in parts if part["kind"] == "ipi" and "timer_cpu" not in part):
         began = wait.start + int(part["start_us"])
         # An IPI at the spike's start may have begun before it.
         if sent := origins.sender_of(began - int(part["us"] + wait.us), began):
@@ -44,6 +49,21 @@ def describe(
         silent_us=max((one.silent_us for one in pieces), default=0),
         parts=_fewer(parts),
     )
+
+
+def _surroundings(host: Host, cpu: int, ordinary_us: float) -> Surroundings:
+    states = {
+        folder.rpartition("state")[2]: (host.value(f"{folder}/name") or "", int(host.value(f"{folder}/latency") or 0))
+        for folder in host.glob(f"{CPU}/cpu{cpu}/cpuidle/state*")
+    }
+    return Surroundings(ordinary_us, states)
+
+
+def _wake_up_from_afar(stretches: Sequence[Stretch], wait: Wait, cpu: int) -> TraceEvent | None:
+    """Return the event in which another CPU first woke the waiting thread during its wait, if one did."""
+    within = (one.opening for one in stretches if wait.start <= one.opening.time <= wait.end)
+    woken = next((one for one in within if one.name == "sched_wakeup" and int(one.field("pid")) == wait.thread), None)
+    return woken if woken and woken.cpu != cpu else None
 
 
 def _with_details(host: Host, piece: Piece, unit: str) -> Part:

@@ -24,7 +24,7 @@ _ARM_TIMERS = ("arch_timer", "twd", "riscv-timer")
 # In a stack, what comes after the last of these is the code that the interrupt came upon.
 _INTERRUPT_ENTRY = re.compile(r"asm_sysvec_|asm_common_interrupt|el[01][ht]_64_irq$|__irq_(svc|usr)")
 _ENABLES_INTERRUPTS = re.compile(r"unlock_irq|irq_(enable|restore)|finish_task_switch")
-_LOCKING = re.compile(r"_+raw_|preempt_count_|__cond_resched|rcu_all_qs|__rcu_read_")
+_LOCKING = re.compile(r"_+raw_|preempt_count_|__cond_resched|rcu_all_qs|__rcu_read_|irqentry_")
 
 
 class Surroundings(NamedTuple):
@@ -53,7 +53,7 @@ class _Waiter:
         self.cpu = cpu
         self.priority: int | None = None
         # It sleeps, or another CPU has woken it, and this CPU has yet to take the interrupt that tells it so.
-        self.awaits_interrupt = False
+        self.awaits_interrupt = True
 
     def notice(self, stretch: Stretch) -> None:
         event = stretch.opening
