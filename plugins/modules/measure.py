@@ -17,8 +17,11 @@ options:
       - V(judge) writes latency.json, and fails over the limit. V(page) writes report.html for all hosts.
       - V(hold) counts a judged measurement as failed until V(release), around tasks that must succeed too.
       - V(start_helper) and V(stop_helper) are delegated to a peer, or to a guest's hypervisor.
+      - After a failed gate, V(check_helper), V(start_search) and V(wait_search) look for the cause in a second run.
+      - V(start_watch), V(read_counts), V(read_waits) and V(stop_watch) are delegated to a guest's hypervisor.
     type: str
-    choices: [announce, prepare, start_helper, start, wait, stop_helper, judge, hold, release, page]
+    choices: [announce, prepare, start_helper, start, wait, stop_helper, check_helper, start_search, wait_search,
+      start_watch, read_counts, read_waits, stop_watch, judge, hold, release, page]
     required: true
   helper:
     description: The part that the delegated host plays.
@@ -38,6 +41,18 @@ measure:
   description: There is something to measure. In check mode or a container there is not.
   type: bool
   returned: from V(prepare), when true
+watcher:
+  description: The hypervisor that watches this guest's vCPUs.
+  type: str
+  returned: from V(prepare), for a guest whose hypervisor can be used
+explain:
+  description: A run is over a limit, and a second run can look for the cause.
+  type: bool
+  returned: from V(wait), when true
+searching:
+  description: The second run has been asked for, so V(wait_search) has to follow.
+  type: bool
+  returned: from V(start_search), when true
 rt_result:
   description: The value of that variable without the last verdict.
   type: dict

@@ -30,6 +30,18 @@ def test_site_creates_tunes_and_measures_the_guest():
     assert [thread["cpu"] for thread in latency("nested-guest")["runs"][0]["threads"]] == [1]
 
 
+def test_the_guests_run_has_its_exits_and_the_watch_is_gone():
+    report = latency("nested-guest")
+    (measured,) = report["runs"]
+    exits = measured["exits"]
+    assert exits, report["notes"]
+    # Without APICv, each wake-up takes the timer's interrupt and at least one write of its deadline.
+    assert 2 <= exits["per_wakeup"] < 10
+    assert exits["per_wakeup"] == round(exits["total"] / measured["threads"][0]["samples"], 2)
+    assert exits["per_second"] == round(exits["total"] / measured["elapsed"], 1)
+    assert "measurement" not in vms.sh("nested", "ls /var/lib/quietcore").split()
+
+
 def test_the_hypervisor_is_tuned():
     probes.assert_tuned("nested")
     apparmor.assert_enforcing("nested")

@@ -78,6 +78,14 @@ class Hypervisor:
         failed = [self._libvirt.VIR_DOMAIN_SHUTOFF, self._libvirt.VIR_DOMAIN_SHUTOFF_FAILED]
         return list(self._call_domain(name, "state")) == failed
 
+    def vcpu_statistics(self, name: str) -> dict[str, int]:
+        """Return a running domain's figures as `virsh domstats --vcpu` names them."""
+        if not self.has(name):
+            raise RtError(f"libvirt has no domain {name}")
+        with self._explaining_errors(f"read the statistics of domain {name}"):
+            found = self._connection.domainListGetStats([self._domains[name]], self._libvirt.VIR_DOMAIN_STATS_VCPU)
+        return {key: value for _domain, figures in found for key, value in figures.items()}
+
     def is_persistent(self, name: str) -> bool:
         return bool(self._call_domain(name, "isPersistent"))
 

@@ -135,10 +135,11 @@ def _guests(context: Context, request: Request, reply: Reply) -> None:
 
 
 def _measure(context: Context, request: Request, reply: Reply) -> None:
-    """Start, await, read or clear a latency measurement, as the request says."""
-    from .._measure import job
+    """Start, await, read or clear a latency measurement or the watch over a guest, as the request says."""
+    from .._measure import guest_watch, job
 
-    reply["measurement"] = job.answer(context.host, request, context.program)
+    answer = guest_watch.answer if "watch" in request.get("job", {}) else job.answer
+    reply["measurement"] = answer(context.host, request, context.program)
 
 
 WRITERS = {

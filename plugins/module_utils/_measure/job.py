@@ -188,7 +188,8 @@ def _wait(folder: Folder, seconds: float) -> Message:
     return {"result": {"runs": folder.finished_runs(), "fault": fault}}
 
 
-def _stop_job(folder: Folder) -> None:
+def stop_job(folder: Folder) -> None:
+    """End the job's process and its tracing, and keep its files."""
     if folder.is_running():
         with suppress(ProcessLookupError):
             os.kill(int(folder.host.value(folder.alive) or ""), signal.SIGTERM)
@@ -198,7 +199,7 @@ def _stop_job(folder: Folder) -> None:
 
 def _stop_and_keep_results(folder: Folder) -> Message | None:
     """Stop the job, and return its request and results. A job with no finished run is deleted instead."""
-    _stop_job(folder)
+    stop_job(folder)
     request = folder.load("request")
     result = _wait(folder, 0)["result"]
     if request and result["runs"]:
@@ -210,6 +211,6 @@ def _stop_and_keep_results(folder: Folder) -> Message | None:
 def _clear(folder: Folder) -> Message:
     """Stop and delete the job, and return its last progress or result, which is all that a load reports."""
     standing = _wait(folder, 0)
-    _stop_job(folder)
+    stop_job(folder)
     folder.remove()
     return standing

@@ -29,6 +29,11 @@ def is_confined(host: Host, cpus: Collection[int]) -> bool:
     return bool(cpus) and set(cpus) <= cgroups.partition_cpus(host)
 
 
+def unisolated_cpus(host: Host) -> set[int]:
+    """Return the online CPUs that neither the kernel nor our cpuset partition isolates."""
+    return online_cpus(host) - kernel_cpus(host.value(f"{CPU}/isolated")) - cgroups.partition_cpus(host)
+
+
 def launch(
     folder: Folder, argv: list[str], cpus: Collection[int], priority: int, output: int
 ) -> subprocess.Popen[bytes]:
@@ -71,8 +76,7 @@ class Load:
 
     def __init__(self, folder: Folder, name: str, wanted: dict[str, Any]) -> None:
         host = folder.host
-        isolated = kernel_cpus(host.value(f"{CPU}/isolated")) | cgroups.partition_cpus(host)
-        cpus = set(wanted["cpus"] or online_cpus(host) - isolated)
+        cpus = set(wanted["cpus"] or unisolated_cpus(host))
         program, *words = (word.replace("{workers}", str(len(cpus))) for word in wanted["command"])
         self.name = name
         self.command = [host.locate(program.replace("{folder}", folder.path)), *words]

@@ -17,6 +17,7 @@ from .search import search
 from .tool_run import measure, measure_round_trip
 from .tools.result import RawRun
 from .tools.table import TOOLS
+from .vcpus import watch
 
 
 def _raise_on_sigterm(*_signal: object) -> NoReturn:
@@ -37,6 +38,8 @@ def run_job(folder: Folder) -> None:
             folder.host.flush(folder.alive)
             if wanted:
                 search(folder, request["job"], wanted, result["explanation"])
+            elif "watch" in request["job"]:
+                watch(folder, request["job"], done=result["runs"])
             else:
                 _run_tools(folder, request["job"], ceiling=request["priority"], done=result["runs"])
         except (RtError, OSError) as error:

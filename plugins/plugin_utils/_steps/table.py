@@ -9,13 +9,14 @@ from .plan import assess, audit, capture, preview
 from .session.session import REVERT_VARIABLES, Step
 from .summary import beginning, ending, pages, publishing
 from .tune import revert, rollout, tuning
-from .verify import attempt, collect, helpers, prepare
+from .verify import attempt, collect, explain, helpers, hypervisor, prepare
 
 StepName = Literal[
     "begin", "note_failure", "report", "publish", "summary", "verdict", "page", "rebuild_page", "capture", "plan",
     "audit", "tune", "tune_domains", "revert", "pending", "queue", "line_up", "take_turn", "before_reboot",
     "after_reboot", "end_turn", "abort_turn", "announce", "prepare_measuring", "start_helper", "start_measuring",
-    "wait", "stop_helper", "judge", "hold", "release", "assess",
+    "wait", "stop_helper", "judge", "hold", "release", "assess", "check_helper", "start_search", "wait_search",
+    "start_watch", "read_counts", "read_waits", "stop_watch",
 ]  # fmt: skip
 
 _METRICS_VARIABLES = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
@@ -23,6 +24,8 @@ _CAPTURE_VARIABLES = ("rt_fixture_root", "rt_sysctl", "rt_sysfs", "rt_boot_uboot
 
 _always = partial(Step, runs_after_failure=True, stores_outcome=False)
 _measuring = partial(Step, afterwards=attempt.after_step)
+# Its failure leaves the host's verdict as it is.
+_aside = partial(Step, stores_outcome=False)
 
 STEPS: dict[StepName, Step] = {
     "begin": _always(beginning.begin, fails="run"),
@@ -54,7 +57,14 @@ STEPS: dict[StepName, Step] = {
     ),
     "start_helper": _measuring(helpers.start),
     "start_measuring": _measuring(prepare.start),
-    "wait": _measuring(collect.wait),
+    "wait": _measuring(explain.wait_and_plan),
+    "check_helper": _aside(helpers.check),
+    "start_search": _aside(explain.start),
+    "wait_search": _aside(explain.wait),
+    "start_watch": _aside(hypervisor.begin),
+    "read_counts": _aside(hypervisor.read_counts),
+    "read_waits": _aside(hypervisor.read_waits),
+    "stop_watch": _always(hypervisor.abandon),
     "stop_helper": _always(helpers.stop),
     "judge": Step(collect.judge, afterwards=partial(attempt.after_step, has_new_verdict=True)),
     "hold": _measuring(attempt.hold),

@@ -170,9 +170,14 @@ def _job_of_loads(loads: dict[str, Any], seconds: int) -> Job:
     return {"runs": [], "loads": loads, "needs": needs, "load_seconds": seconds, "deadline_seconds": deadline}
 
 
-def helper_seconds(options: Options, deadline: int) -> int:
+def _helper_seconds(options: Options, deadline: int) -> int:
     """Return how long a helper host's job lasts: beyond the measurement and its second run, however late they start."""
     return deadline + search_seconds(options) + 7 * GRACE_SECONDS
+
+
+def watch_job(options: Options, what: dict[str, Any], *, deadline: int, over_us: float | None) -> Job:
+    """Return a hypervisor's job that counts the waits of the vCPUs in `what`, or traces the ones over `over_us`."""
+    return {**_job_of_loads({}, _helper_seconds(options, deadline)), "watch": {**what, "over_us": over_us}}
 
 
 def plan_measurement(
@@ -198,7 +203,7 @@ def plan_measurement(
         cpus = sorted(set(inputs.cpus.read("rt_verify_load_cpus", given)))
     else:
         cpus = [] if elsewhere else sorted(inputs.cpus.housekeeping)
-    seconds = helper_seconds(options, deadline)
+    seconds = _helper_seconds(options, deadline)
     helpers: dict[str, Job] = {}
     loads = _plan_loads(options, scenarios, cpus=cpus, seconds=seconds + GRACE_SECONDS, address=address)
     if address:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ....module_utils._engine.core.rows import Row
@@ -14,7 +14,7 @@ from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._measure.job import OWN_SLOT
 from ....module_utils._settings.model import PENDING
-from ..._options import read_options, refuse
+from ..._options import SPECS, read_options, refuse
 from ..._plan.build import CONCERNS, HostPlan, with_companions
 from ..._plan.model import Inputs
 from ..._program import DIGEST, collection_version
@@ -22,8 +22,9 @@ from ..._report import latency, lines
 from ..._report.outcome import Unmeasured, not_live, note_rows
 from ..._report.verdict import MEASURING_PLAYBOOKS
 from ..._secrets import hide, hide_in_refusal
+from ..._verify.exits import HypervisorView
 from ..._verify.limits import read_limits
-from ..._verify.measurement import cpus_left_to_services, needs_peer, plan_measurement
+from ..._verify.measurement import cpus_left_to_services, needs_peer, plan_measurement, watch_job
 from ..._verify.peer import peer_address
 from ..plan import audit, planning, standing
 from ..session import inventory
@@ -210,6 +211,7 @@ def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
     # A run is found again only while the tuning and the engine are the ones that it began with.
     measurement["job"]["tuning"] = [DIGEST, seen["stored"]]
     update_measurement(session, measurement)
+    _plan_watch(session, measurement["job"])
     session.result.update(
         measure=True,
         helpers=[{"role": role, "host": one["host"]} for role, one in measurement["helpers"].items()],
@@ -217,6 +219,34 @@ def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
     )
     outcome["evidence"]["measuring"] = True
     return None
+
+
+def _plan_watch(session: Session, job: dict[str, Any]) -> None:
+    """Plan the watch over a guest's measured vCPUs, if a hypervisor of the inventory lists this host."""
+    entry = None
+    # A guest has been refused for this already, and any other host has no need of the hypervisors' variables.
+    with suppress(RtError):
+        entry = inventory.domain_entry_of(session)
+    if not entry:
+        return
+    host = entry["hypervisor"]
+    try:
+        if session.target and host not in session.target["hosts"]:
+            raise RtError("it is outside rt_target")
+        uri = session.variable_of(host, "rt_domain_uri") or SPECS["rt_domain_uri"]["default"]
+        vcpus = sorted({cpu for run in job["runs"] for cpu in run["cpus"]})
+        what = {"domain": entry["domain"], "uri": str(uri).strip(), "vcpus": vcpus}
+        # Starting a watch can interrupt the vCPUs, so a measurement that is running gets no new one.
+        is_running = "progress" in session.ask("measure", step="wait", slot=OWN_SLOT, seconds=0)["measurement"]
+        is_busy = is_running and not session.options["rt_verify_cancel"]
+        watch = watch_job(session.options, what, deadline=job["deadline_seconds"], over_us=None)
+        update_measurement(session, {"watch": {"job": watch, "guest_is_busy": is_busy, "running": False}})
+        session.result["watcher"] = host
+        why = "a task that was delegated to it failed"
+    except RtError as error:
+        why = str(error).rstrip(".")
+    seen = HypervisorView(host=host, exits=None, why_no_exits=why, counted=[], waits=[], why=why)
+    update_measurement(session, {"hypervisor": seen})
 
 
 def _peer_address(session: Session) -> str:
