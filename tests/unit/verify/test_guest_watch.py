@@ -170,3 +170,11 @@ def test_a_load_that_dies_in_the_second_run_is_no_reason_of_the_verdict(rt, mach
     ]
     assert "on kvm, the load cpu ended early" in stored(rt)["result"]["explanation"]["why"]
     assert "var/lib/quietcore" not in kvm
+
+
+def test_a_hypervisor_outside_rt_target_is_not_touched(rt, kvm, readings):
+    groups = {"rt_hypervisors": ["kvm"], "rt_guests": []}
+    Scratch(rt.folder / "scratch").target[""] = {"pattern": "node1", "hosts": ["node1"], "groups": groups}
+    before = kvm.snapshot()
+    assert "on the hypervisor kvm: it is outside rt_target" in rt.verify().text
+    assert (rt.report("latency")["passed"], readings, kvm.snapshot()) == (True, [], before)

@@ -114,3 +114,12 @@ def test_a_second_run_that_loses_its_files_leaves_the_gated_result(rt, machine, 
     rt.verify()
     assert (rt.report("latency")["reasons"], rt.report("latency")["max_us"]) == (OVER, 99)
     assert "left no result" in explanation(rt)["why"]
+
+
+def test_a_rollouts_gate_looks_for_the_cause_too(rt, machine, asked):
+    machine.update(cyclictest={"maxima": {"5": 99}})
+    rt.variables.update(rt_boot_extra_args=["x=1"], rt_allow_reboot=True, rt_reboot_verify=True)
+    rt.variables.update(rt_max_latency_us=70, rt_verify_duration=1)
+    rt.tune()
+    assert rt.roll().error
+    assert (rt.report("latency")["reasons"], [search["over_us"] for search in asked.searches()]) == (OVER, [70])
