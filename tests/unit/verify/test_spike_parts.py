@@ -73,6 +73,17 @@ def test_a_ready_thread_for_which_nothing_is_asked_to_give_way_is_throttled(spli
 
 
 @pytest.mark.parametrize(
+    ("event", "must_yield", "kind"),
+    [("reschedule", True, "throttling"), ("local_timer", False, "throttling"), ("local_timer", True, "stall")],
+)
+def test_a_request_to_give_way_that_has_been_dealt_with_means_throttling(split, event, must_yield, kind):
+    trace = behind(BATCH).wake(stack=IN_USER_CODE)
+    trace.must_yield = must_yield
+    trace.add(f"{event}_entry: vector=1", 50_000).add(f"{event}_exit: vector=1")
+    assert largest(split(trace.end(), trace))["kind"] == kind
+
+
+@pytest.mark.parametrize(
     ("task", "stack", "kind"),
     [
         (IDLE, (), "stall"),

@@ -145,8 +145,7 @@ def _blame(stretch: Stretch, waiter: _Waiter, code: tuple[str, ...] | None, is_l
         return nobody, 0
     if waiter.gives_way_to(task):
         return _thread_part(task), task.id
-    if not waiter.awaits_interrupt and not stretch.opening.must_yield:
-        # It is ready, a lesser task or none runs, and the scheduler has not asked for a change.
+    if not waiter.awaits_interrupt and _scheduler_was_content(stretch, waiter, is_long):
         is_known = waiter.priority is not None and (task.priority is not None or not task.id)
         return {"kind": "throttling", "name": ""} if is_known else _UNKNOWN, 0
     if not task.id or code == () or (waiter.awaits_interrupt and not is_long):
@@ -159,6 +158,18 @@ def _blame(stretch: Stretch, waiter: _Waiter, code: tuple[str, ...] | None, is_l
         # Interrupts were off, or the CPU stood still. The trace cannot tell which.
         section["kind"] = "unknown"
     return section, task.id
+
+
+def _scheduler_was_content(stretch: Stretch, waiter: _Waiter, is_long: bool) -> bool:
+    """Tell whether the scheduler let a lesser task, or none, run through a stretch in which the thread was ready."""
+    closing = stretch.closing
+    if not stretch.opening.must_yield or not is_long or closing.cpu != waiter.cpu:
+        return not stretch.opening.must_yield
+    # Where it chooses the same task again, no event says so. But its request is then gone, or has to be made anew.
+    if closing.name == "sched_switch":
+        came = closing.switched()[2]
+        return came.id != waiter.wait.thread and not waiter.gives_way_to(came)
+    return not closing.must_yield or closing.name == "reschedule_entry"
 
 
 def _thread_part(task: Task) -> Part:
