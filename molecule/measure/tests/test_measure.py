@@ -6,8 +6,10 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from lab import plays, vms
 from lab.places import RUN
 
@@ -24,6 +26,7 @@ for _burst in range(4):
     while time.monotonic() < end: pass
     time.sleep(2)
 """
+ONE_BURST = "import time; end = time.monotonic() + 0.3\nwhile time.monotonic() < end: pass"
 
 
 def run(playbook, **options):
@@ -36,6 +39,15 @@ def sh(script):
 
 def latency():
     return json.loads((REPORTS / "latency.json").read_text())
+
+
+@contextmanager
+def in_a_unit(name, command):
+    sh(f"systemd-run --quiet --unit={name} {command}")
+    try:
+        yield
+    finally:
+        sh(f"systemctl stop {name}")
 
 
 def assert_nothing_is_left():
@@ -53,6 +65,45 @@ def test_an_untuned_machine_is_measured_without_a_verdict_and_then_tuned():
     assert run("verify", rt_verify_gate=False, rt_verify_label="untuned").status == 0
     assert (latency()["passed"], latency()["max_us"] > 0) == (None, True)
     assert run("tune", rt_allow_reboot=True).status == 0
+
+
+def test_the_first_trace_of_a_boot_does_not_hang_beside_a_poller_and_leaves_the_users_tracing_alone():
+    with in_a_unit("poller", "taskset -c 2 chrt --fifo 1 sh -c 'while :; do :; done'"):
+        assert run("verify", rt_max_latency_us=1, rt_verify_cpus="3").status == 2
+    assert latency()["runs"][0]["spike"]["cpu"] == 3
+    assert_nothing_is_left()
+    state = "cd /sys/kernel/tracing; cat set_event tracing_on trace_clock trace_options; grep -c mine trace"
+    before = sh(f"cd /sys/kernel/tracing; echo module:* > set_event; echo mine > trace_marker; {state}")
+    assert run("verify", rt_max_latency_us=1).status == 2
+    assert (latency()["runs"][0]["spike"] is not None, sh(state)) == (True, before)
+    sh("cd /sys/kernel/tracing; : > set_event; : > trace")
+
+
+def test_a_search_that_is_killed_leaves_no_trace_on_and_the_verdict_as_it_was():
+    settings = {"rt_max_latency_us": 100_000, "rt_verify_explain": 100}
+    with ThreadPoolExecutor() as pool:
+        played = pool.submit(run, "verify", **settings)
+        sh(f"{MEASURING}; sleep 1; taskset -c 3 chrt --fifo 99 python3 -c '{ONE_BURST}'")
+        sh("timeout 600 sh -c 'until pgrep -f [c]yclictest.*--breaktrace; do sleep 1; done'")
+        assert sh("ls /sys/kernel/tracing/instances") == "quietcore-own"
+        sh("kill -KILL $(cat /var/lib/quietcore/measurement/own/alive)")
+    assert played.result().status == 2
+    (reason,) = latency()["reasons"]
+    assert ("over the limit" in reason, "cut off" in latency()["runs"][0]["explanation"]) == (True, True)
+    sh("while systemctl is-active 'quietcore-measure-*' | grep -q activ; do sleep 1; done")
+    assert_nothing_is_left()
+
+
+@pytest.mark.parametrize("tool", ["oslat", "rtla-timerlat"])
+def test_a_tool_that_does_not_stop_is_followed_in_the_trace(tool):
+    # A thread that may also run on the housekeeping CPUs is no workload, and needs no consent. It stays where it is.
+    stray = HOG.replace("for _burst in range(4)", "os.sched_setaffinity(0, {0, 1, 3})\nwhile True")
+    settings = {"rt_max_latency_us": 100_000, "rt_verify_duration": 8, "rt_verify_explain": 60}
+    with in_a_unit("hog", f"python3 -c '{stray}'"):
+        assert run("verify", **settings, rt_verify_tools=[tool], rt_verify_interval_us=5000).status == 2
+    first = latency()["runs"][0]["causes"][0]
+    assert (first["name"], first["unit"], first["evidence"]) == ("hog", "hog.service", "trace")
+    assert_nothing_is_left()
 
 
 def test_each_tool_passes_idle_and_under_load():
@@ -128,7 +179,8 @@ def test_an_ftrace_ends_at_the_spike():
     assert run("verify", rt_verify_trace="ftrace", rt_max_latency_us=1, rt_verify_duration="1h").status == 2
     report = subprocess.check_output(["trace-cmd", "report", REPORTS / "runs/default/raw/trace.dat"], text=True)
     assert "sched_switch" in report
-    assert "hit latency threshold" in "".join(report.splitlines()[-40:])
+    assert "sched_process_exit" in "".join(report.splitlines()[-40:])
+    assert latency()["runs"][0]["spike"]["timeline"]
     assert_nothing_is_left()
 
 
