@@ -30,10 +30,14 @@ def percentile(thread: ThreadResult, share: float, histogram_us: int) -> Percent
     return {"us": min(histogram_us, thread["max_us"]), "lower_bound": True}
 
 
+def has_samples_for(thread: ThreadResult, share: float) -> bool:
+    """Return whether a thread has enough samples for one of them to lie above the percentile `share`."""
+    return (thread["samples"] or 0) * (100 - Fraction(str(share))) >= 100
+
+
 def shown_percentiles(thread: ThreadResult, histogram_us: int) -> dict[str, Percentile | None]:
     """Return a thread's percentiles for the report. A percentile is None if there are too few samples for it."""
-    samples = thread["samples"] or 0
     return {
-        str(share): percentile(thread, share, histogram_us) if samples * (100 - Fraction(str(share))) >= 100 else None
+        str(share): percentile(thread, share, histogram_us) if has_samples_for(thread, share) else None
         for share in SHOWN
     }
