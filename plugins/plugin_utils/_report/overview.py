@@ -10,6 +10,8 @@ from ...module_utils._engine.core.rows import Row
 from .._assess.model import REPORT as ASSESSMENT
 from .._assess.model import SEVERITIES
 from .._options import SPECS
+from .._verify.comparison import REPORT as COMPARISON
+from . import experiment
 from .changes import about_argument, actual_value, in_words, name_of
 from .latency import MACHINE, Document
 from .shape import DamagedReportError, OrNull, damaged, read_report
@@ -29,6 +31,7 @@ _SHAPES = {
         "findings": [{**_SUBJECT, "severity": str, "fix": str, "variable?": _TEXT}],
     },
     PLAN: {"time?": str, "machine?": MACHINE, "settings": [_SETTING], "warnings": [str], "boot_args": [str]},
+    COMPARISON: experiment.SHAPE,
 }
 Key = TypeVar("Key", bound=Hashable)
 
@@ -44,7 +47,7 @@ class Remark(NamedTuple):
 
 
 def read_results(folder: Path) -> tuple[dict[str, Document], list[str]]:
-    """Return a host's assessment and plan by their file names, and a message for each that is damaged."""
+    """Return a host's assessment, plan and comparison by their file names, and a message for each that is damaged."""
     documents = {}
     damage = []
     for name, shape in _SHAPES.items():

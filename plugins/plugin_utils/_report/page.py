@@ -15,10 +15,12 @@ from ...module_utils._credentials import mask_argument
 from ...module_utils._machine.kernel import join_arguments
 from .._assess.model import REPORT as ASSESSMENT
 from .._assess.model import SEVERITIES
+from .._verify.comparison import REPORT as COMPARISON
 from .._verify.percentiles import SHOWN
 from . import audits, latency, overview, record
 from .charts import Axes, Trend
 from .cpu_map import map_view
+from .experiment import experiment_view
 from .files import host_folder, locked, now, seconds_since
 from .latency import Document
 from .shape import DamagedReportError
@@ -184,6 +186,7 @@ def _host_view(report_dir: Path, host: str, fault: str, problem: str, *, is_earl
         "assessment": assessment,
         "counts": {severity: severities.count(severity) for severity in SEVERITIES},
         "plan": plan,
+        "experiment": experiment_view(results[COMPARISON]) if COMPARISON in results else None,
         "problem": problem,
         "unreadable": unreadable,
         "machines": machines,
@@ -204,8 +207,8 @@ def _host_view(report_dir: Path, host: str, fault: str, problem: str, *, is_earl
 
 
 def has_verdict(report_dir: Path, host: str) -> bool:
-    """Return whether a host has a measurement, an audit, an assessment or a plan."""
-    names = (latency.REPORT, audits.REPORT, ASSESSMENT, overview.PLAN)
+    """Return whether a host has a measurement, an audit, an assessment, a plan or a comparison."""
+    names = (latency.REPORT, audits.REPORT, ASSESSMENT, overview.PLAN, COMPARISON)
     return any((host_folder(report_dir, host) / name).exists() for name in names)
 
 

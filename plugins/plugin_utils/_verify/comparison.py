@@ -111,7 +111,7 @@ def _judged(figures: list[float], baseline: list[float], tests: int | None) -> D
     }
     if tests and figures and baseline:
         p, is_lower = rank_test(figures, baseline)
-        entry.update(p=float(min(p * tests, 1)), p_uncorrected=float(p))
+        entry.update(p=min(float(p * tests), 1.0), p_uncorrected=float(p))
         if p * tests <= _FALSE_VERDICTS:
             entry["verdict"] = BETTER if is_lower else WORSE
         else:
@@ -152,30 +152,35 @@ def experiment_of(document: Mapping[str, Any]) -> Document:
 
 
 def _change_in_words(entry: Document) -> str:
+    """Format a measurement's two medians, their difference and its p."""
+    if None in (entry["median"], entry["baseline_median"], entry["p"]):
+        return "not tested"
     change = "" if entry["change_percent"] is None else f"{entry['change_percent']:+g}%, "
     return f"median {entry['median']:g} us against {entry['baseline_median']:g} us ({change}p = {entry['p']:.2g})"
+
+
+def headline(document: Mapping[str, Any]) -> str:
+    """Say what an experiment compares, and whether it has finished."""
+    rounds = f"{document['rounds']} rounds{'' if document['finished'] else ', unfinished'}"
+    return f"Candidates against the inventory, by each run's {metric_in_words(document['metric'])} ({rounds})"
 
 
 def explanation(document: Mapping[str, Any], name: str) -> str:
     """Say what a candidate's verdict rests on, or why it was not tested."""
     candidate = document["candidates"][name]
-    if name in document["failures"]:
-        return f"it failed, and was not tested: {document['failures'][name]}"
+    for failed, words in ((name, "it"), (BASELINE, "the baseline")):
+        if failed in document["failures"]:
+            return f"Not tested, since {words} failed: {document['failures'][failed]}"
     if candidate["p"] is None:
-        return "not tested, since " + (
-            "the baseline failed" if BASELINE in document["failures"] else "runs are missing"
-        )
-    shown = {one: entry for one, entry in candidate["measurements"].items() if entry["verdict"] != NOT_SHOWN}
-    if shown:
-        labelled = len({entry["verdict"] for entry in shown.values()}) > 1
-        return "; ".join(
-            f"{one}{f' is {verdict}' * labelled}: {_change_in_words(entry)}"
-            for one, entry in shown.items()
-            for verdict in [entry["verdict"]]
-        )
+        return "Not tested, since runs are missing. Run compare again to go on."
+    shown = [
+        f"{measurement} is {entry['verdict']}: {_change_in_words(entry)}."
+        for measurement, entry in candidate["measurements"].items()
+        if entry["verdict"] != NOT_SHOWN
+    ]
     rounds = candidate["rounds_to_show"] or f"more than {MOST_ROUNDS}"
-    advice = f"If a difference like this is real, a new experiment of {rounds} rounds could show it"
-    return f"{candidate['measurement']}: {_change_in_words(candidate)}. {advice}"
+    advice = f"If a difference like this is real, a new experiment of {rounds} rounds could show it."
+    return " ".join(shown) or f"{candidate['measurement']}: {_change_in_words(candidate)}. {advice}"
 
 
 class _InventoryDumper(yaml.SafeDumper):
@@ -198,11 +203,8 @@ def inventory_lines(variables: Mapping[str, Any]) -> list[str]:
 def verdict_lines(document: Mapping[str, Any]) -> list[str]:
     """Return the console's lines for a comparison.json: each verdict, and last the winner's inventory lines."""
     candidates = document["candidates"]
-    state = "" if document["finished"] else ", unfinished"
-    lines = [
-        f"Against the inventory, by each run's {metric_in_words(document['metric'])} ({document['rounds']} rounds{state}):"
-    ]
-    lines += [f"  {name}: {one['verdict']}: {explanation(document, name)}" for name, one in candidates.items()]
+    lines = [f"{headline(document)}:"]
+    lines += [f"  {name}: {one['verdict']}. {explanation(document, name)}" for name, one in candidates.items()]
     if (winner := document["winner"]) is None:
         return list(map(printable, lines))
     if sum(one["verdict"] == BETTER for one in candidates.values()) > 1:

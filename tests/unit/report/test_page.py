@@ -4,7 +4,10 @@ import json
 import shutil
 
 import pytest
+from ansible_collections.quietcore.linux.plugins.plugin_utils._report.files import write_report
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.comparison import comparison
+from fake.experiments import experiment
 from fake.fleet_reports import write_host
 from fake.reports import spike_of, write_result
 from playwright.sync_api import expect, sync_playwright
@@ -112,3 +115,26 @@ def test_findings_maps_and_plans_fit_a_narrow_window_and_their_text_stays_text(b
     assert (page.evaluate("document.documentElement.scrollWidth"), page.locator("img").count()) == (375, 0)
     assert all(text in page.locator(part).text_content() for part in ("#finding1", "#map1 .legend", "#map1 ul"))
     assert page.locator("#map1 .core div").count() == 320
+
+
+def test_each_run_of_an_experiment_is_a_dot_beside_the_baselines_and_no_verdict_on_the_host(browser, tmp_path):
+    name = MARKUP + "w" * 80
+    candidates = {name: [10] * 30, "slow": [1000] * 30, **{f"same{number}": [100] * 30 for number in range(6)}}
+    given = experiment([100] * 30, candidates)
+    given["candidates"][name] = {"rt_sysctl": {name: name}}
+    write_report(tmp_path / "tried/comparison.json", comparison(given))
+    page = show(browser, tmp_path, {}, ["tried", "never"])
+    assert (page.title(), page.locator(".badge").all_text_contents()) == ("1 host", ["not measured"] * 2)
+    assert "Compared: 1 better, 6 not shown, 1 worse" in page.locator("#verdicts").text_content()
+    assert page.locator(".dots .rank").all_text_contents() == ["better", "worse", *["not shown"] * 6]
+    assert (page.locator(".strip i").count(), page.locator("img").count()) == (270, 0)
+    assert page.locator(".candidate pre").first.text_content().count(name) == 2
+    for width in (1100, 375):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.locator(".dots").scroll_into_view_if_needed()
+        strip = page.locator(".strip").first.bounding_box()
+        dots = [page.locator(".strip i").nth(number).bounding_box() for number in (0, 30, 60, 61)]
+        places = [(dot["x"] + dot["width"] / 2 - strip["x"]) / strip["width"] for dot in dots]
+        assert places == pytest.approx([0.5, 0, 1, 1], abs=0.01)
+        assert dots[2]["y"] < dots[3]["y"]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
