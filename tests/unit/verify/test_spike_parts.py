@@ -144,6 +144,20 @@ def test_a_timer_that_is_held_up_on_another_cpu_is_not_a_stall_here(split):
     assert (part["kind"], part["name"], part["timer_cpu"]) == ("irq", "eth0", 0)
 
 
+def test_a_timer_that_fired_on_an_untraced_cpu_is_unknown(split):
+    trace = behind(IDLE).add("call_function_single_entry: vector=251", 1100)
+    trace.add("sched_wakeup: comm=cyclictest pid=501 prio=4 target_cpu=005").add(
+        "call_function_single_exit: vector=251"
+    )
+    assert list(shares(split(trace.end(), trace))) == [("unknown", "")]
+
+
+def test_a_normal_thread_that_overstays_in_the_kernel_is_a_section_also_for_a_normal_tool(split):
+    trace = behind(BATCH).wake(stack=(*IN_USER_CODE, "do_sys_poll"))
+    late = trace.end(after=900)
+    assert list(shares(split(late, trace.text.replace("prio=4", "prio=120")))) == [("kernel", "batch")]
+
+
 FORK = "sched_process_fork: comm={0} pid={1} child_comm={0} child_pid={2}"
 GROUP = "root=0 id=9 level=2 path=/system.slice/job.service"
 

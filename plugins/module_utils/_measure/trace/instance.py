@@ -22,7 +22,7 @@ _ON_WATCHED_CPUS = (
 )
 _TIMERS = "timer/hrtimer_start timer/hrtimer_expire_e* power/cpu_idle"
 # The interrupts that wake a thread. Their stack shows the code that they came upon, or had to wait for.
-_WITH_STACK = ("timer/hrtimer_expire_entry", "irq_vectors/reschedule_entry")
+_WITH_STACK = ("timer/hrtimer_expire_entry", "irq_vectors/reschedule_entry", "irq_vectors/call_function_single_entry")
 _TIMER_MIGRATION = "/proc/sys/kernel/timer_migration"
 # Where a thread or an IPI came from. Each has the field that names the watched CPU, if it has one.
 _ON_ALL_CPUS = {

@@ -12,9 +12,11 @@ from .events import TraceEvent, unbroken_runs
 from .model import Part, Spike
 from .origins import Origins
 from .split import Piece, Surroundings, split
-from .waits import Stretch, Wait, stretches_of
+from .waits import Stretch, Wait, due_time, stretches_of
 
 _MOST_PARTS = 300
+# Stands for a CPU whose events the trace does not hold.
+_UNTRACED_CPU = -1
 # The clock's own steps, and what any wake-up takes.
 _LEAST_STALL_US = 5
 
@@ -26,13 +28,14 @@ def describe(
     cpu = stretches[0].opening.cpu
     ordinary_us = max(2 * usual_us, _LEAST_STALL_US)
     pieces = split(stretches, wait, cpu, _surroundings(host, cpu, ordinary_us))
-    if (woken := _wake_up_from_afar(stretches, wait, cpu)) and woken.time - wait.start > ordinary_us:
-        *_earlier, there = unbroken_runs(events, woken.cpu)
-        surroundings = _surroundings(host, woken.cpu, ordinary_us)
-        late = split(stretches_of(there, woken.cpu), wait._replace(end=woken.time), woken.cpu, surroundings)
-        pieces = [one._replace(part={**one.part, "timer_cpu": woken.cpu}) for one in late] + [
-            one._replace(part={**one.part, "start_us": one.part["start_us"] + woken.time - wait.start})
-            for one in split(stretches, wait._replace(start=woken.time), cpu, _surroundings(host, cpu, ordinary_us))
+    if (fired := _timer_elsewhere(events, stretches, wait)) and fired.time - wait.start > ordinary_us:
+        *_earlier, there = unbroken_runs(events, fired.cpu)
+        surroundings = _surroundings(host, fired.cpu, ordinary_us)
+        late = split(stretches_of(there, fired.cpu), wait._replace(end=fired.time), fired.cpu, surroundings)
+        where: Part = {} if fired.cpu == _UNTRACED_CPU else {"timer_cpu": fired.cpu}
+        pieces = [one._replace(part={**one.part, **where}) for one in late] + [
+            one._replace(part={**one.part, "start_us": one.part["start_us"] + fired.time - wait.start})
+            for one in split(stretches, wait._replace(start=fired.time), cpu, _surroundings(host, cpu, ordinary_us))
         ]
     origins = Origins(host, events, cpu)
     units = {thread: origins.unit_of(thread) for thread in {piece.thread for piece in pieces}}
@@ -59,11 +62,20 @@ def _surroundings(host: Host, cpu: int, ordinary_us: float) -> Surroundings:
     return Surroundings(ordinary_us, states)
 
 
-def _wake_up_from_afar(stretches: Sequence[Stretch], wait: Wait, cpu: int) -> TraceEvent | None:
-    """Return the event in which another CPU first woke the waiting thread during its wait, if one did."""
-    within = (one.opening for one in stretches if wait.start <= one.opening.time <= wait.end)
-    woken = next((one for one in within if one.name == "sched_wakeup" and int(one.field("pid")) == wait.thread), None)
-    return woken if woken and woken.cpu != cpu else None
+def _timer_elsewhere(events: Sequence[TraceEvent], stretches: Sequence[Stretch], wait: Wait) -> TraceEvent | None:
+    """Return the event in which the timer that a thread was waiting for fired on another CPU, or else its wake-up.
+
+    Returns None if the thread had no timer, or the timer fired on its own CPU.
+    """
+    own = (one for one in stretches if one.task.id == wait.thread and due_time(one) == wait.start)
+    if not (timer := next((one.opening for one in own), None)):
+        return None
+    for event in (one for one in events if wait.start <= one.time <= wait.end):
+        if event.name == "hrtimer_expire_entry" and event.field("hrtimer") == timer.field("hrtimer"):
+            return None if event.cpu == timer.cpu else event
+        if event.name == "sched_wakeup" and int(event.field("pid")) == wait.thread:
+            return event._replace(cpu=_UNTRACED_CPU)
+    return None
 
 
 def _with_details(host: Host, piece: Piece, unit: str) -> Part:

@@ -143,9 +143,11 @@ def _blame(stretch: Stretch, waiter: _Waiter, code: tuple[str, ...] | None, is_l
         return _handler_part(stretch.handlers) or nobody, 0
     if task.id == waiter.wait.thread:
         return nobody, 0
-    if waiter.gives_way_to(task):
+    # Among normal threads the scheduler chooses, and one that it has asked to give way has no right to go on.
+    is_overstaying = is_long and stretch.opening.must_yield and bool(code) and (task.priority or 0) > _LOWEST_REAL_TIME
+    if waiter.gives_way_to(task) and not is_overstaying:
         return _thread_part(task), task.id
-    if not waiter.awaits_interrupt and _scheduler_was_content(stretch, waiter, is_long):
+    if not (waiter.awaits_interrupt or is_overstaying) and _scheduler_was_content(stretch, waiter, is_long):
         is_known = waiter.priority is not None and (task.priority is not None or not task.id)
         return {"kind": "throttling", "name": ""} if is_known else _UNKNOWN, 0
     if not task.id or code == () or (waiter.awaits_interrupt and not is_long):
