@@ -13,7 +13,9 @@ from typing import Any
 
 import yaml
 
+from ...module_utils._credentials import MASK
 from ...module_utils._errors import RtError
+from .._secrets import Secrets, hide, hide_in_report
 from .gate import run_name
 from .percentiles import has_samples_for, percentile
 from .permutation import rank_test
@@ -146,6 +148,13 @@ def comparison(experiment: Mapping[str, Any]) -> Document:
     return {**experiment, "baseline": baseline, "candidates": candidates, "winner": winner}
 
 
+def masked(experiment: Mapping[str, Any], secrets: Secrets) -> Document:
+    """Return an experiment with no secrets in its variables and failures. Names stay, since runs refer to them."""
+    candidates = {name: hide_in_report(variables, secrets) for name, variables in experiment["candidates"].items()}
+    failures = {name: hide(reason, secrets) for name, reason in experiment["failures"].items()}
+    return {**experiment, "candidates": candidates, "failures": failures}
+
+
 def experiment_of(document: Mapping[str, Any]) -> Document:
     """Return the experiment that a comparison.json was made from, to go on with it."""
     return {**document, "candidates": {name: one["variables"] for name, one in document["candidates"].items()}}
@@ -178,8 +187,9 @@ def explanation(document: Mapping[str, Any], name: str) -> str:
         for measurement, entry in candidate["measurements"].items()
         if entry["verdict"] != NOT_SHOWN
     ]
-    rounds = candidate["rounds_to_show"] or f"more than {MOST_ROUNDS}"
-    advice = f"If a difference like this is real, a new experiment of {rounds} rounds could show it."
+    advice = f"A difference like this would take more than {MOST_ROUNDS} rounds to show."
+    if rounds := candidate["rounds_to_show"]:
+        advice = f"If a difference like this is real, a new experiment of {rounds} rounds could show it."
     return " ".join(shown) or f"{candidate['measurement']}: {_change_in_words(candidate)}. {advice}"
 
 
@@ -209,5 +219,7 @@ def verdict_lines(document: Mapping[str, Any]) -> list[str]:
         return list(map(printable, lines))
     if sum(one["verdict"] == BETTER for one in candidates.values()) > 1:
         lines.append(f"{winner} gained most. The candidates were not tested against each other, or together.")
-    lines.append(f"To keep {winner}, put this in the inventory and run tune:")
-    return [*map(printable, lines), *inventory_lines(candidates[winner]["variables"])]
+    pasted = inventory_lines(candidates[winner]["variables"])
+    secret = f", with your secret in place of {MASK}," * any(MASK in line for line in pasted)
+    lines.append(f"To keep {winner}, put this in the inventory{secret} and run tune:")
+    return [*map(printable, lines), *pasted]

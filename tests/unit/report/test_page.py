@@ -124,7 +124,7 @@ def test_each_run_of_an_experiment_is_a_dot_beside_the_baselines_and_no_verdict_
     given["candidates"][name] = {"rt_sysctl": {name: name}}
     write_report(tmp_path / "tried/comparison.json", comparison(given))
     page = show(browser, tmp_path, {}, ["tried", "never"])
-    assert (page.title(), page.locator(".badge").all_text_contents()) == ("1 host", ["not measured"] * 2)
+    assert (page.title(), page.locator(".badge").all_text_contents()) == ("1 host", ["not judged"] * 2)
     assert "Compared: 1 better, 6 not shown, 1 worse" in page.locator("#verdicts").text_content()
     assert page.locator(".dots .rank").all_text_contents() == ["better", "worse", *["not shown"] * 6]
     assert (page.locator(".strip i").count(), page.locator("img").count()) == (270, 0)

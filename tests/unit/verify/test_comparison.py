@@ -13,6 +13,7 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.comparison
     figure_of,
     inventory_lines,
     least_rounds,
+    masked,
     read_metric,
     verdict_lines,
 )
@@ -156,6 +157,14 @@ def test_pasted_lines_keep_their_values_and_start_no_template():
     assert all(line.isprintable() for line in lines)
     assert yaml.safe_load("\n".join(lines).replace("d: !unsafe ", "d: ")) == variables
     assert "  d: !unsafe '{{ 6 * 7 }}'" in lines
+
+
+def test_secrets_are_masked_whatever_a_candidate_is_called():
+    given = experiment(USUAL, {"state": LOW, "label": []}, failures={"label": "hunter22 was refused"})
+    given["candidates"]["state"] = {"rt_sysctl": {"a.b": "hunter22"}}
+    document = comparison(masked(given, {"rt_compare": ["hunter22", "state"]}))
+    assert ("hunter22" in str(document), document["winner"]) == (False, "state")
+    assert "with your secret in place of" in verdict_lines(document)[-3]
 
 
 def test_a_metric_is_read_as_users_type_it():
