@@ -60,6 +60,7 @@ FOR_1G_PAGES_AND_DPDK = ",+pdpe1gb,+ssse3,+sse4.1,+sse4.2,+popcnt"
 # A scenario starts the machine of its own name, and owns those whose names begin with it.
 MACHINES = {
     "demo": Machine("counted", memory_mib=1024, cpus=2),
+    "compare": Machine("counted", memory_mib=1024, cpus=2),
     "latency": Machine("counted", memory_mib=1024, cpus=2),
     "kvm": Machine("counted-hypervisor", cpus=3, guest_image="counted"),
     "trixie": Machine("counted-13", memory_mib=1024, cpus=2),

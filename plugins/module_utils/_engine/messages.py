@@ -19,8 +19,9 @@ from .survey.running import Running
 from .survey.virtualisation import Virtualisation, WantedParts
 
 RequestName = Literal[
-    "survey", "compare", "watch", "assess", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure"
-]
+    "survey", "compare", "watch", "assess", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure",
+    "experiment",
+]  # fmt: skip
 TrialStep = Literal["set_deadline", "clear_deadline", "reached", "keep", "offer_again", "mend"]
 TurnStep = Literal["line_up", "begin", "end"]
 GuestsStep = Literal["list", "stop", "start"]
@@ -127,6 +128,8 @@ class Reply(Description, total=False):
     in_turn: bool
     ahead_before: list[str]
     reboot_commands: RebootCommands
+    # The id of this boot, only from a host that is in an experiment.
+    experiment_boot: str
     # How a trial boot stands, whether it has a deadline, and whether it was just made the default.
     trial: TrialStage
     trial_timed: bool

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, cast
 from .._domain.presence import has_guests_to_restart, is_present
 from .._errors import UNEXPECTED, RtError
 from .._machine.fixture import open_host
+from .._machine.folders import EXPERIMENT
+from .._machine.kernel import boot_id
 from .._settings.model import Context
 from .core import converge
 from .core.documents import IN_TURN, TRIAL, UNDO, fingerprint, load_set_at_boot, unexpected
@@ -48,6 +50,8 @@ def answer(request: Request, program: bytes) -> Reply:
         if reply.get("unconfirmed"):
             # A choked link still lets its first few packets out. The controller confirms once it has all of these.
             reply["ballast"] = os.urandom(_BALLAST_BYTES).hex()
+        if host.exists(EXPERIMENT):
+            reply["experiment_boot"] = boot_id(host)
         if host.exists(TRIAL):
             from .trial.standing import describe_trial
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import cast, get_args
 
-from .._machine.folders import ORIGINALS
+from .._machine.folders import EXPERIMENT, ORIGINALS
 from .._machine.locking import lock
 from .._machine.relief import relieving
 from .._settings.file import File
@@ -104,6 +104,21 @@ def _turn(context: Context, request: Request, reply: Reply) -> None:
             host.remove_if_empty(ORIGINALS)
 
 
+def _experiment(context: Context, request: Request, _reply: Reply) -> None:
+    """Mark the host as being in an experiment, or remove that mark. An interrupted experiment's job is discarded."""
+    from .._measure import job
+
+    host = context.host
+    if host.exists(EXPERIMENT):
+        job.answer(host, {"step": "clear", "slot": job.OWN_SLOT}, context.program)
+    with lock(host):
+        if request["step"] == "begin":
+            host.replace(EXPERIMENT, "")
+        else:
+            host.remove(EXPERIMENT)
+            host.remove_if_empty(ORIGINALS)
+
+
 def _metrics(context: Context, request: Request, _reply: Reply) -> None:
     """Write the file of Prometheus metrics, and record it like any file of ours, so that revert removes it."""
     host = context.host
@@ -147,6 +162,7 @@ WRITERS = {
     "confirm": _confirm,
     "trial": _trial,
     "turn": _turn,
+    "experiment": _experiment,
     "metrics": _metrics,
     "guests": _guests,
     "measure": _measure,

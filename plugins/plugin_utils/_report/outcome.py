@@ -72,6 +72,8 @@ class RolloutState(TypedDict):
     verify_is_gate: bool
     # An earlier rollout left the host in its turn.
     resumed: bool
+    # Another host's failure has kept it from its turn.
+    held_back: bool
     on_trial: bool
     rebooted: bool
     # Guests that we shut down are still off.
@@ -114,6 +116,8 @@ class HostText(TypedDict):
     # The figures of a measurement or a watch, and the line that ends a measurement which has not failed.
     latency: list[str]
     latency_verdict: str
+    # The verdicts of an experiment, which end the console's summary.
+    comparison: list[str]
     # The paths that a step has written on the controller.
     written: list[str]
     # What to do next, where the findings do not tell.

@@ -18,6 +18,7 @@ _SHOWN_OF_ROW = ("wanted", "running", "stored", "was", "note", "why", "variable"
 
 def run_step(session: Session) -> dict[str, Any]:
     """Run the session's step by its rules, store the host's outcome, and return the task's result, secrets masked."""
+    session.join_experiment_run()
     step = session.step
     outcome = session.outcome
     is_gate_of_rollout = step.serves_as_gate and outcome["rollout"]["verify_is_gate"]

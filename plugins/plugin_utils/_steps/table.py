@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Literal
 
+from .compare import candidates, runs, schedule
 from .plan import assess, audit, capture, preview
 from .session.session import REVERT_VARIABLES, Step
 from .summary import beginning, ending, pages, publishing
@@ -16,7 +17,8 @@ StepName = Literal[
     "audit", "tune", "tune_domains", "revert", "pending", "queue", "line_up", "take_turn", "before_reboot",
     "after_reboot", "end_turn", "abort_turn", "announce", "prepare_measuring", "start_helper", "start_measuring",
     "wait", "stop_helper", "judge", "hold", "release", "assess", "check_helper", "start_search", "wait_search",
-    "start_watch", "read_counts", "read_waits", "stop_watch",
+    "start_watch", "read_counts", "read_waits", "stop_watch", "check_candidates", "join", "schedule", "enter",
+    "switch", "note_run", "restore", "conclude",
 ]  # fmt: skip
 
 _METRICS_VARIABLES = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
@@ -69,4 +71,12 @@ STEPS: dict[StepName, Step] = {
     "judge": Step(collect.judge, afterwards=partial(attempt.after_step, has_new_verdict=True)),
     "hold": _measuring(attempt.hold),
     "release": _measuring(attempt.release),
+    "check_candidates": Step(candidates.check, starts_afresh=True),
+    "join": Step(candidates.join),
+    "schedule": Step(schedule.schedule),
+    "enter": Step(schedule.enter),
+    "switch": Step(runs.switch, runs_after_failure=True),
+    "note_run": _always(runs.note_run),
+    "restore": Step(runs.restore, runs_after_failure=True),
+    "conclude": Step(runs.conclude, runs_after_failure=True),
 }

@@ -5,7 +5,7 @@ from typing import get_args
 
 import pytest
 from ansible.errors import AnsibleLookupError
-from ansible_collections.quietcore.linux.plugins.action import _rollout, _verdict
+from ansible_collections.quietcore.linux.plugins.action import _compare, _rollout, _verdict
 from ansible_collections.quietcore.linux.plugins.lookup._run import LookupModule
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.table import STEPS, StepName
 from lab.places import PROJECT
@@ -21,7 +21,9 @@ def test_each_name_has_a_row():
 
 
 def test_the_tasks_name_only_steps_that_exist():
-    choices = {name for action in (_rollout, _verdict) for name in action.ActionModule.ARGUMENTS["step"]["choices"]}
+    choices = {
+        name for action in (_compare, _rollout, _verdict) for name in action.ActionModule.ARGUMENTS["step"]["choices"]
+    }
     assert {"take_turn"} < named_in_tasks(r" step: (\w+)") <= choices <= set(STEPS)
     assert {"begin"} < named_in_tasks(r"\._run', '(\w+)'") <= set(STEPS)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -56,6 +56,10 @@ class Variables:
     def render(self, name: str) -> Any:
         return self.rendered(name, self._variables[name])
 
+    def render_with(self, variables: Mapping[str, Any]) -> Callable[[str], Any]:
+        """Return a function that renders one of these variables by its name, with templates that see only them."""
+        return Variables(variables, self._templar.copy_with_new_env(available_variables=variables)).render
+
     def of_host(self, host: str, name: str) -> Any:
         """Return another host's variable, with its templates rendered, or None if it is unset."""
         bounded(f"{name} of {host}", self.raw_of_host(host, name))
@@ -104,6 +108,7 @@ def new_session(step: StepName, variables: Mapping[str, Any], templar: Any, **of
         step=STEPS[step],
         variables=variables,
         render=reader.render,
+        render_with=reader.render_with,
         variable_of=reader.of_host,
         raw_variable_of=reader.raw_of_host,
         secrets_in=lambda name: vault.Finder(variables, reader.rendered).secrets_in(name),

@@ -44,7 +44,7 @@ def _compare_live_host(session: Session, concerns: list[str]) -> tuple[HostPlan,
         session.warnings.append(
             "an interrupted rollout may have left it drained. Run tune with -e rt_allow_reboot=true"
         )
-    return plan, audited_rows(seen, rows, concerns)
+    return plan, standing.experiment_rows(seen) + audited_rows(seen, rows, concerns)
 
 
 def audit(session: Session) -> None:
@@ -90,7 +90,9 @@ def _compare_and_report(session: Session) -> None:
     noisy = watched and watched["over"]
     settings = [planning.public_row(row) for row in rows]
     reason = ""
-    if faults:
+    if any(row["variable"] == "rt_compare" for row in faults):
+        reason = standing.IN_EXPERIMENT
+    elif faults:
         what = "unknown or not as planned" if any(row["state"] == UNKNOWN for row in faults) else "not as planned"
         reason = f"{len(faults)} setting(s) are {what}: {summarise(name_of(row['target']) for row in faults)}"
     elif noisy:

@@ -179,7 +179,8 @@ def finish(session: Session, plan: HostPlan, rows: list[Row], *, changes: list[R
         "settings": [public_row(row) for row in rows],
         "machine": machine_map(plan.inputs),
     }
-    session.write_report("plan.json", document)
+    if not session.experiment_run:
+        session.write_report("plan.json", document)
     show_diff(session, changes)
 
 

@@ -12,6 +12,10 @@ STRAY_MARK = (
     f"{DOCKER_MARK} says that this is a container, so kernel-wide settings are skipped. But the kernel's own threads "
     "can be seen, as on a real machine. If it is one, delete that file"
 )
+IN_EXPERIMENT = (
+    "it is in an experiment that compare has not ended, and may have a candidate's tuning. "
+    "Run compare to go on, or tune to put it back"
+)
 
 
 def _pending_row(concern: str, target: str, variable: str, wanted: str, note: str) -> Row:
@@ -55,6 +59,13 @@ def guest_rows(seen: Reply) -> list[Row]:
         _pending_row("domain", f"guest {name}", variable="rt_allow_guest_restart", wanted="running", note=note)
         for name in seen.get("left_down", ())
     ]
+
+
+def experiment_rows(seen: Reply) -> list[Row]:
+    """Return a pending row if the host has the mark of an experiment."""
+    if "experiment_boot" not in seen:
+        return []
+    return [_pending_row("runtime", "experiment", variable="rt_compare", wanted="ended", note=IN_EXPERIMENT)]
 
 
 def container_rows(machine: Machine) -> list[Row]:

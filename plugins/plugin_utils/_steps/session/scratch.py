@@ -107,6 +107,63 @@ class RoleRun(TypedDict):
     secrets: dict[str, list[str]]
 
 
+class Design(TypedDict):
+    """What the checks before an experiment have found, on the host that has rt_compare."""
+
+    candidates: dict[str, dict[str, Any]]
+    metric: str
+    # The guests that are measured in the host's place.
+    guests: list[str]
+    # For the baseline and each candidate, a fingerprint of the settings that only a boot changes.
+    boots: dict[str, str]
+    # The host has booted with the baseline's.
+    is_booted: bool
+    changes_domains: bool
+    has_running_guests: bool
+
+
+class Participant(TypedDict, total=False):
+    """A host's part in its own experiment, or in its hypervisor's. Empty if it has none."""
+
+    # The host that has rt_compare.
+    owner: str
+    folder: str
+    # The length of each measurement in a run.
+    seconds: list[int]
+    # A fingerprint of how the inventory tunes and measures it.
+    setup: str
+
+
+class Experiment(TypedDict):
+    """An experiment that has begun, as comparison.json tells of it. Secrets are masked."""
+
+    # A fingerprint of all that must stay the same for an interrupted experiment to go on.
+    setup: str
+    seed: int
+    rounds: int
+    metric: str
+    candidates: dict[str, dict[str, Any]]
+    failures: dict[str, str]
+    # The finished runs of each measured host.
+    runs: dict[str, list[dict[str, Any]]]
+    # Why no further run is made.
+    stopped: str
+
+
+class ExperimentRun(TypedDict):
+    """The run of an experiment that a host is in."""
+
+    round: int
+    name: str
+    # These take the place of the host's own.
+    variables: dict[str, Any]
+    metric: str
+    # The boots in which this run must not be measured, and the boot that it has.
+    used_boots: list[str]
+    boot_id: str
+    figures: dict[str, float]
+
+
 class SealedMap(Generic[_Value]):
     """A mapping from names to values, each in an encrypted file. A name without a file gives a new default."""
 
@@ -128,7 +185,7 @@ class Scratch:
 
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder) / "quietcore"
-        # These three have one record each, under the name ALL_HOSTS. The others have a record for each host.
+        # These four have one record each, under the name ALL_HOSTS. The others have a record for each host.
         self.run = SealedMap(
             self._folder,
             "run",
@@ -136,12 +193,17 @@ class Scratch:
         )
         self.domain_entries = SealedMap[Optional[DomainEntries]](self._folder, "entries", lambda: None)
         self.target = SealedMap[Optional[Target]](self._folder, "target", lambda: None)
+        self.has_experiment = SealedMap(self._folder, "has experiment", bool)
         self.outcomes = SealedMap(self._folder, "host", new_outcome)
         self.measurements = SealedMap[Measurement](self._folder, "measurement", Measurement)
         self.holdings = SealedMap[Optional[Holdings]](self._folder, "holdings", lambda: None)
         # The roles that have tuned the host in this run, the oldest first.
         self.role_runs = SealedMap[list[RoleRun]](self._folder, "roles", list)
         self.lacks_engine = SealedMap(self._folder, "lacks engine", bool)
+        self.designs = SealedMap[Optional[Design]](self._folder, "design", lambda: None)
+        self.participants = SealedMap[Participant](self._folder, "participant", Participant)
+        self.experiments = SealedMap[Optional[Experiment]](self._folder, "experiment", lambda: None)
+        self.experiment_runs = SealedMap[Optional[ExperimentRun]](self._folder, "experiment run", lambda: None)
 
     def first_to_say(self, text: str, host: str) -> str:
         """Return the first host that came with this text in the run. Forks race, and only one can make the link."""

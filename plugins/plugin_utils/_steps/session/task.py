@@ -13,7 +13,7 @@ from ....module_utils._engine.messages import Reply, Request
 from ....module_utils._errors import RtError
 from ..._plan.model import MachineKind
 from ..._report.files import host_folder
-from .scratch import ALL_HOSTS, Scratch, Target
+from .scratch import ALL_HOSTS, ExperimentRun, Scratch, Target
 
 GROUPS: dict[str, MachineKind] = {"rt_guests": "guest", "rt_hypervisors": "hypervisor", "rt_hosts": "host"}
 
@@ -47,6 +47,8 @@ class HostTask:
     run_script: Callable[[str], str] = _no_connection
     # Another host's variable with its templates as they were written.
     raw_variable_of: Callable[[str, str], Any] = lambda _host, _name: None
+    # Gives a `render` whose templates see these variables in place of the task's.
+    render_with: Callable[[Mapping[str, Any]], Callable[[str], Any]] = lambda variables: variables.__getitem__
     # The texts in a variable that come from a vault.
     secrets_in: Callable[[str], list[str]] = lambda _name: []
     # Raises where Ansible could not include that file.
@@ -59,6 +61,30 @@ class HostTask:
     is_local: bool = False
     check_mode: bool = False
     diff_mode: bool = False
+    # Only while compare tunes or measures the host for one of its runs.
+    experiment_run: ExperimentRun | None = None
+
+    def join_experiment_run(self) -> None:
+        """Take the variables of the run that compare has put this host in, if any."""
+        if self.variables.get("__rt_playbook") == "compare" and (run := self.scratch.experiment_runs[self.host]):
+            self.experiment_run = run
+            self.lay_over(run["variables"])
+
+    def lay_over(self, laid: Mapping[str, Any]) -> None:
+        """Put a candidate's variables above all others, also -e, and read other hosts with their own candidates."""
+        variable_of, secrets_in = self.variable_of, self.secrets_in
+        in_candidates = secrets_in("rt_compare") if "rt_compare" in self.variables else []
+        self.variables = {**self.variables, **laid}
+        render = self.render_with(self.variables)
+
+        def with_its_candidate(host: str, name: str) -> Any:
+            run = self.scratch.experiment_runs[host]
+            return run["variables"][name] if run and name in run["variables"] else variable_of(host, name)
+
+        # A candidate's values were rendered as part of rt_compare.
+        self.render = lambda name: laid[name] if name in laid else render(name)
+        self.secrets_in = lambda name: in_candidates if name in laid else secrets_in(name)
+        self.variable_of = with_its_candidate
 
     @property
     def host(self) -> str:

@@ -20,7 +20,7 @@ from ..verify import attempt
 from .beginning import HALF_WAY, open_run, withdraw_reports, write_summary
 from .pages import problems_of
 
-_WITH_PAGE = (*MEASURING_PLAYBOOKS, "assess", "plan")
+_WITH_PAGE = (*MEASURING_PLAYBOOKS, "assess", "plan", "compare")
 
 
 def note_failure(session: Session) -> None:
@@ -92,6 +92,8 @@ def summary(session: Session) -> None:
     places = [f"Report: {Path(folder, name)}" for folder in run["report_dirs"]]
     lines = [*fleet.host_lines(outcomes, _is_brief(session)), *fleet.table(document, outcomes)]
     lines += () if session.check_mode else places
+    for host, outcome in outcomes.items():
+        lines += ["", f"{host}:", *outcome["text"]["comparison"]] if outcome["text"]["comparison"] else []
     session.say("\n".join(lines))
     session.result["summary"] = {
         "lines": lines,

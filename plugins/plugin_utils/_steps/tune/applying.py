@@ -17,7 +17,7 @@ from ..._report.outcome import note_rows
 from ..plan import planning
 from ..session import inventory
 from ..session.session import Session, UnreachableError
-from . import trial
+from . import experiment, trial
 from .guests import restart_stopped_guests, starting_guests_on_failure
 
 # Applying can change the machine enough to change the plan, as when libvirt arrives or SMT comes back on.
@@ -70,6 +70,8 @@ def converge(
         trial.keep(session)
     if on_its_own:
         trial.offer_again(session, seen)
+    if "experiment_boot" in seen:
+        experiment.follow(session, seen["experiment_boot"])
     return bool(seen["in_turn"])
 
 

@@ -11,7 +11,7 @@ from ..._report.outcome import new_outcome, note_rows, waiting_for
 from ..plan import planning, preview
 from ..session.session import Session
 from ..verify import archive
-from . import applying, guests, reboots
+from . import applying, experiment, guests, reboots
 
 
 def revert(session: Session) -> None:
@@ -61,6 +61,8 @@ def put_back(session: Session, context: ContextFields | None = None) -> bool:
     planning.show_diff(session, changes)
     if leftover := reply.get("leftover"):
         archive.keep_leftover(session, {**leftover, "why": "the tuning was reverted"})
+    if "experiment_boot" in reply and set(HOST_CONCERNS) <= set(session.outcome["concerns"]):
+        experiment.unmark(session)
     if reply["guests_to_restart"]:
         guests.restart_stopped_guests(session, session.outcome["rows"], reboot_follows=not rebooted)
     if unfit := [row for row in waiting_for(session.outcome["rows"], "user") if row["kind"] == "kernel"]:

@@ -65,7 +65,7 @@ def line_up(session: Session) -> None:
         session.warnings.append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
         guests.start_guests(session)
     elif lost and waiting_for(outcome["rows"], "reboot"):
-        outcome["rollout"]["due"] = False
+        outcome["rollout"].update({"due": False, "held_back": True})
         guests.start_guests(session)
         raise RtError(
             f"not rebooted, because {summarise(sorted(lost))} went before it in a rollout, and cannot be reached. "
@@ -82,6 +82,7 @@ def take_turn(session: Session) -> None:
     outcome["rollout"]["due"] = False
     before = run["batches"][turn - 1] if turn else []
     if not all(turn - 1 in session.scratch.outcomes[host]["rollout"]["turns_ended"] for host in before):
+        outcome["rollout"]["held_back"] = True
         raise RtError("not rebooted, because a host before it failed in its turn. Fix that one, and run again.")
     reboot = bool(waiting_for(outcome["rows"], "reboot"))
     if reboot:

@@ -45,7 +45,7 @@ def tune(session: Session) -> None:
             session.result["again"] = True
             return
         with starting_guests_on_failure(session, seen):
-            _check_later_steps(session, seen)
+            check_later_steps(session, seen)
             in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)
         if whole:
             decide_reboot(session, in_turn)
@@ -70,7 +70,7 @@ def _remember_variables(session: Session) -> None:
     session.scratch.role_runs[session.host] = [*earlier, run]
 
 
-def _check_later_steps(session: Session, seen: Reply) -> None:
+def check_later_steps(session: Session, seen: Reply) -> None:
     """Check the variables of a measurement later in this run, so that a mistake stops the first write."""
     if session.options["rt_reboot_verify"] or (session.playbook == "site" and session.selected("rt_verify")):
         inputs = planning.make_plan(session, seen, []).inputs
@@ -99,7 +99,7 @@ def pending(session: Session) -> None:
     session.outcome["concerns"] = []
     check_rollout(session)
     if session.options["rt_reboot_verify"]:
-        _check_later_steps(session, planning.survey(session, [], "audit"))
+        check_later_steps(session, planning.survey(session, [], "audit"))
     elif session.options["rt_isolated_cpus"] is not None and session.outcome["result"]["isolated_cpus"] is None:
         # Only for rt_result, so a plan that cannot be made keeps no host from its reboot.
         with suppress(RtError):

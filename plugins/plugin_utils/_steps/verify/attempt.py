@@ -51,6 +51,8 @@ def fail_measurement(session: Session, report_dir: Path, host: str, reason: str)
 
 def after_step(session: Session, has_new_verdict: bool = False) -> None:
     """Carry the failure of a measuring step into rt_result and the reports, whatever raised it."""
+    if session.experiment_run:
+        return
     error = session.outcome["error"]
     if error:
         session.outcome["result"]["passed"] = False

@@ -12,9 +12,10 @@ from ..._report import latency
 from ..._report.files import write_text
 from ..._report.outcome import note_rows
 from ..._verify import causes, gate
+from ..._verify.comparison import figure_of
 from ..._verify.exits import exits_of
 from ..._verify.limits import read_limits
-from ..session.scratch import Measurement
+from ..session.scratch import ExperimentRun, Measurement
 from ..session.session import Session, UnreachableError
 from . import archive, imported
 from .prepare import faults_of, measurement_with, update_measurement
@@ -60,9 +61,34 @@ def verdicts_on(session: Session, measurement: Measurement) -> list[gate.Judgeme
     return [gate.judge(run, raw, limits, own_format) for run, raw in pairs]
 
 
+def _doubts(measurement: Measurement, verdicts: list[gate.Judgement]) -> list[str]:
+    """Return each reason why a measurement proves nothing, whatever its figures."""
+    helpers = measurement["helpers"].values()
+    faults = [one.get("fault", f"nothing shows that {one['host']} did its part throughout") for one in helpers]
+    doubts = [*filter(None, (measurement["result"]["fault"], *faults))]
+    doubts += [doubt for verdict in verdicts for doubt in verdict.doubts]
+    if len(verdicts) < len(measurement["job"]["runs"]) and not doubts and not any(one.excesses for one in verdicts):
+        doubts.append(f"only {len(verdicts)} of {len(measurement['job']['runs'])} runs took place")
+    return doubts
+
+
+def _keep_figures(session: Session, measurement: Measurement, run: ExperimentRun) -> None:
+    """Hand a measurement's figures to the experiment, and to none of the host's reports. Raise if it has doubts."""
+    verdicts = verdicts_on(session, measurement)
+    session.ask("measure", step="clear", slot=OWN_SLOT)
+    session.outcome["evidence"]["measuring"] = False
+    if doubts := _doubts(measurement, verdicts):
+        raise RtError(f"{'; '.join(doubts[:8])}.")
+    figures = {gate.run_name(one.entry): figure_of(one.entry, run["metric"]) for one in verdicts if one.entry}
+    session.scratch.experiment_runs[session.host] = {**run, "figures": figures}
+
+
 def judge(session: Session) -> None:
     """Write the reports of a measurement, or of an imported output, and fail over a limit."""
     measurement = measurement_with(session, "result")
+    if session.experiment_run:
+        _keep_figures(session, measurement, session.experiment_run)
+        return
     is_imported = "imported" in measurement["header"]
     options = session.options
     outcome = session.outcome
@@ -76,13 +102,8 @@ def judge(session: Session) -> None:
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
     for run in runs:
         run["exits"] = exits_of(measurement.get("hypervisor"), runs)
-    helpers = measurement["helpers"].values()
-    faults = [one.get("fault", f"nothing shows that {one['host']} did its part throughout") for one in helpers]
-    doubts = [*filter(None, (measurement["result"]["fault"], *faults))]
-    doubts += [doubt for verdict in verdicts for doubt in verdict.doubts]
+    doubts = _doubts(measurement, verdicts)
     excesses = [excess for verdict in verdicts for excess in verdict.excesses]
-    if len(verdicts) < len(measurement["job"]["runs"]) and not doubts and not excesses:
-        doubts.append(f"only {len(verdicts)} of {len(measurement['job']['runs'])} runs took place")
     excesses += gate.regressions(
         runs,
         measurement["baseline"],

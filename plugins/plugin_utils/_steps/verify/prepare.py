@@ -61,7 +61,8 @@ def _write_verdict(session: Session, reason: str, passed: bool | None = False) -
     """Write a latency.json that has a verdict and its reason but no figures, and set rt_result to match."""
     document = latency.blank(hide_in_refusal(reason, session.secrets), passed)
     session.outcome["result"].update({"passed": passed, "max_us": None})
-    session.write_report(latency.REPORT, {**document, **measurement_of(session).get("header", {})})
+    if not session.experiment_run:
+        session.write_report(latency.REPORT, {**document, **measurement_of(session).get("header", {})})
 
 
 @contextmanager
@@ -161,8 +162,8 @@ def _plan_to_check(session: Session) -> tuple[Reply, HostPlan]:
 
 
 def _is_as_audit(session: Session) -> bool:
-    """Return whether the host is held to all that audit checks, as in the playbooks verify and site."""
-    return session.playbook in MEASURING_PLAYBOOKS and not session.outcome["rollout"]["verify_is_gate"]
+    """Return whether the host is held to all that audit checks, as in the playbooks verify, site and compare."""
+    return session.playbook in (*MEASURING_PLAYBOOKS, "compare") and not session.outcome["rollout"]["verify_is_gate"]
 
 
 def _with_advice(seen: Reply, problem: str) -> RtError:
@@ -179,7 +180,9 @@ def _require_live(session: Session, seen: Reply, plan: HostPlan, header: dict[st
     )
     header.update(latency.tuning_of(plan, rows))
     update_measurement(session, {"header": header, "plans": plan.concerns})
-    if session.options["rt_verify_gate"] and (faults := faults_of(outcome["rows"], as_audit)):
+    if (session.options["rt_verify_gate"] or session.experiment_run) and (
+        faults := faults_of(outcome["rows"], as_audit)
+    ):
         header["not_live"] = [hide(fault, session.secrets) for fault in faults]
         update_measurement(session, {"header": header})
         problem = f"not measured, because {len(faults)} setting(s) are not live: {'; '.join(faults[:5])}"
@@ -194,6 +197,8 @@ def _prepare_live_run(session: Session, header: dict[str, Any]) -> None:
         seen, plan = _plan_to_check(session)
     else:
         seen, plan = planning.survey(session, [], "audit"), None
+    if "experiment_boot" in seen and not (session.experiment_run or outcome["rollout"]["verify_is_gate"]):
+        raise RtError(f"not measured, because {standing.IN_EXPERIMENT}.")
     inputs = plan.inputs if plan else untuned.inputs_as_found(session, seen)
     header["machine"] = latency.machine_map(inputs, with_cmdline=True)
     update_measurement(session, {"header": header})

@@ -1,0 +1,188 @@
+"""The steps that check an experiment before anything is written: its candidates, and how each host is measured."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ....module_utils._engine.core.documents import fingerprint
+from ....module_utils._errors import RtError
+from ....module_utils._measure.tools.table import TOOLS
+from ..._options import ROLES, SPECS, refuse, validate
+from ..._plan.build import TUNING_ROLES, HostPlan
+from ..._plan.input.cpu_lists import is_word
+from ..._plan.resolve.guest import managed_entries
+from ..._report.outcome import not_live
+from ..._secrets import hide_in_report
+from ..._verify.comparison import BASELINE, read_metric
+from ..plan import planning
+from ..session import inventory
+from ..session.scratch import ALL_HOSTS, Design, Participant
+from ..session.session import Session
+from ..tune import reboots, tuning
+from ..verify import prepare
+
+MOST_CANDIDATES = 20
+# An experiment's runs are measured to their end, and no limit applies to them.
+UNGATED: dict[str, Any] = {
+    **dict.fromkeys(("rt_verify_gate", "rt_verify_stop_on_excess", "rt_reboot_verify"), False),
+    **dict.fromkeys(("rt_max_latency_us", "rt_verify_limits_us", "rt_verify_percentile_limits_us")),
+    **dict.fromkeys(("rt_verify_baseline", "rt_verify_trace")),
+    "rt_verify_label": "experiment",
+}
+_SHARED_TUNING = (
+    *("rt_isolated_cpus", "rt_isolation", "rt_housekeeping_cores", "rt_profile", "rt_reserved"),
+    *("rt_sysctl", "rt_sysfs", "rt_skip", "rt_tuned"),
+)
+_TUNING = {*_SHARED_TUNING, *(name for role in TUNING_ROLES for name in ROLES[role]["options"])}
+_MEASURING = {name for name in ROLES["rt_verify"]["options"] if name.startswith("rt_verify")} - {"rt_verify_cancel"}
+# The kinds of settings that only a boot changes.
+_BOOT_KINDS = ("boot", "kernel", "module_option", "systemd_affinity")
+
+
+def _read_candidates(given: Mapping[Any, Any]) -> dict[str, dict[str, Any]]:
+    """Return the candidates of rt_compare by name. Refuse a bad name, and any variable that is no tuning."""
+    if len(given) > MOST_CANDIDATES:
+        raise RtError(f"rt_compare: it has {len(given)} candidates, and the limit is {MOST_CANDIDATES}.")
+    candidates = {}
+    for key, variables in given.items():
+        name = str(key).strip()
+        if isinstance(key, bool):
+            raise refuse("rt_compare", key, "YAML read this name as a boolean. Put it in quotes.")
+        if not (0 < len(name) <= 60 and name.isprintable()) or name.lower() == BASELINE or name in candidates:
+            raise refuse("rt_compare", key, f"give each candidate its own name of 1 to 60 characters, not {BASELINE}.")
+        if not isinstance(variables, Mapping) or not variables:
+            example = "{ticks: {rt_boot_nohz_full: false}}"
+            raise RtError(f"rt_compare.{name}: a candidate is a name with its variables, as in {example}.")
+        validate(SPECS, variables, f"rt_compare.{name}.")
+        if fixed := [variable for variable in variables if variable not in _TUNING]:
+            raise RtError(
+                f"rt_compare.{name}.{fixed[0]}: a candidate may change the tuning, but not how the host is measured, "
+                "rebooted or reported on. Set this in the inventory, for all runs."
+            )
+        candidates[name] = dict(variables)
+    return candidates
+
+
+def _with_variables(session: Session, variables: Mapping[str, Any]) -> Session:
+    """Return a copy of the session that has the variables of a run of this candidate."""
+    copy = replace(session, result={})
+    copy.lay_over({**variables, **UNGATED})
+    return copy
+
+
+def _plan(session: Session) -> tuple[HostPlan, dict[str, Any], list[str]]:
+    """Return the host's plan, its measuring job, and the kinds of the planned settings that are not live."""
+    concerns = planning.chosen_concerns(session)
+    seen = planning.survey(session, concerns)
+    if seen["machine"]["container"]:
+        raise RtError("rt_compare: a container cannot be measured. Run compare on the machine itself.")
+    plan = planning.make_plan(session, seen, concerns)
+    # The host's kinds have objections of their own.
+    differing: list[str] = [row["kind"] for row in not_live(planning.compare(session, seen, plan))]
+    return plan, prepare.plan_job(session, plan.inputs)["job"], differing
+
+
+def _effect_of(plan: HostPlan, kinds: Collection[str] | None = None) -> str:
+    """Return a fingerprint of what a plan sets, or of these kinds in it, whichever variables ask for that."""
+    settings = [one for part in plan.concerns.values() for one in part["settings"] if not kinds or one["kind"] in kinds]
+    effects = ([one["kind"], one["target"], one["value"], {**one["options"], "asked": None}] for one in settings)
+    return fingerprint(sorted(map(fingerprint, effects)))
+
+
+def _cpus_of(job: Mapping[str, Any]) -> list[list[int]]:
+    return [one["cpus"] for one in (*job["runs"], *job["loads"].values())]
+
+
+def _check_host(session: Session) -> None:
+    """Refuse variables and tags with which a host cannot be tuned and measured as a whole."""
+    for name in ("rt_sysroot", "rt_verify_from", "rt_verify_require_tuning"):
+        if (session.options[name] or None) != SPECS[name].get("default"):
+            raise refuse(name, session.options[name], "compare tunes and measures the host itself. Unset it.")
+    if not all(map(session.selected, (*TUNING_ROLES, "rt_reboot", "rt_verify"))):
+        raise RtError("compare tunes and measures the whole host. Run it without --tags and --skip-tags.")
+    if session.options["rt_reboot_verify"]:
+        # The gate of the last reboot, which returns the host to its inventory.
+        tuning.check_later_steps(session, planning.survey(session, []))
+    reboots.check_rollout(session)
+
+
+def _take_part(baseline: Session, owner: str, job: Mapping[str, Any], metric: str, is_measured: bool) -> None:
+    """Store a host's part in an experiment. Refuse one that has no CPU to measure, or a tool without the metric."""
+    runs = job["runs"] if is_measured else []
+    if not all(run["cpus"] for run in runs):
+        raise RtError(f"rt_compare: there is nothing to measure: {prepare.ALL_RESERVED}.")
+    for tool in (run["tool"] for run in runs):
+        if metric != "max" and not (TOOLS[tool].longest_histogram_us or TOOLS[tool].is_round_trip):
+            raise refuse("rt_compare_metric", metric, f"the tool {tool} gives only a maximum. Compare by max.")
+    variables = {name: baseline.options[name] for name in _TUNING | _MEASURING}
+    baseline.scratch.participants[baseline.host] = Participant(
+        owner=owner,
+        folder=str(baseline.folder),
+        seconds=[run["seconds"] for run in runs],
+        setup=fingerprint(hide_in_report([str(sorted(variables.items())), job["binaries"]], baseline.secrets)),
+    )
+
+
+def _require_same_measurement(plan: HostPlan, baseline: HostPlan, moves_the_measurement: bool) -> None:
+    """Refuse a candidate that changes what is measured, or that the inventory would not take back."""
+    if moves_the_measurement:
+        raise RtError(
+            "it changes the CPUs that are measured or loaded. "
+            "Name CPUs that suit all candidates in rt_verify_cpus and rt_verify_load_cpus."
+        )
+    if managed_entries(plan.inputs.options).keys() != managed_entries(baseline.inputs.options).keys():
+        raise RtError("it adds or drops a guest. Its rt_domains must list the same guests as the inventory's.")
+    is_chosen_by_us = is_word(baseline.inputs.options["rt_isolated_cpus"], "auto")
+    if is_chosen_by_us and plan.inputs.cpus.isolated != baseline.inputs.cpus.isolated:
+        raise RtError("it isolates other CPUs, which auto would then keep. Name the inventory's rt_isolated_cpus.")
+
+
+def check(session: Session) -> None:
+    """Plan the baseline and each candidate of the host's rt_compare, and store the experiment's design."""
+    if "rt_compare" not in session.variables or not session.render("rt_compare"):
+        return
+    session.scratch.has_experiment[ALL_HOSTS] = True
+    candidates = _read_candidates(session.options["rt_compare"])
+    metric = read_metric(session.options["rt_compare_metric"])
+    _check_host(session)
+    guests = [guest for guest in inventory.guests_of(session) if guest in session.run["members"]]
+    baseline = _with_variables(session, {})
+    plan, job, differing = _plan(baseline)
+    _take_part(baseline, session.host, job, metric, is_measured=not guests)
+    plans = {BASELINE: plan}
+    for name, variables in candidates.items():
+        try:
+            its_plan, its_job, _differing = _plan(_with_variables(session, variables))
+            _require_same_measurement(its_plan, plan, not guests and _cpus_of(its_job) != _cpus_of(job))
+            if same := [other for other in plans if _effect_of(plans[other]) == _effect_of(its_plan)]:
+                twin = "the inventory" if same[0] == BASELINE else same[0]
+                raise RtError(f"on this host it plans the same as {twin}. Change it, or remove it.")
+        except RtError as error:
+            raise type(error)(f"rt_compare.{name}: {error}") from error
+        plans[name] = its_plan
+        for caution in (caution for caution in its_plan.cautions if caution not in plan.cautions):
+            session.warn(f"{name}: {caution.text}")
+    kinds = _BOOT_KINDS if session.options["rt_allow_disruption"] else (*_BOOT_KINDS, "driver")
+    session.scratch.designs[session.host] = Design(
+        candidates=candidates,
+        metric=metric,
+        guests=guests,
+        boots={name: _effect_of(one, kinds) for name, one in plans.items()},
+        is_booted=set(differing).isdisjoint(kinds),
+        changes_domains="domain" in differing or len({_effect_of(one, ["domain"]) for one in plans.values()}) > 1,
+        has_running_guests=bool(plan.inputs.guests or plan.inputs.virtualisation["running"]),
+    )
+
+
+def join(session: Session) -> None:
+    """Check that a guest can be measured, if its hypervisor has an experiment."""
+    entry = inventory.domain_entry_of(session) if session.machine_kind == "guest" else None
+    if not entry or not (design := session.scratch.designs[entry["hypervisor"]]):
+        return
+    if session.scratch.designs[session.host]:
+        raise RtError(f"rt_compare: its hypervisor {entry['hypervisor']} has it too. Set it for one of the two.")
+    _check_host(session)
+    baseline = _with_variables(session, {})
+    _take_part(baseline, entry["hypervisor"], _plan(baseline)[1], design["metric"], is_measured=True)
