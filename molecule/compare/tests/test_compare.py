@@ -32,7 +32,7 @@ def compare(is_time_to_kill=lambda _line: False):
         subprocess.Popen(
             plays.command("compare", INVENTORY),
             cwd=RUN,
-            env=plays.environment(),
+            env=plays.environment(PYTHONUNBUFFERED="1"),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

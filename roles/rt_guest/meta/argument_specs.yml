@@ -544,6 +544,24 @@ argument_specs:
         type: float
         default: 2
         description: So many microseconds over the baseline always pass, whatever the percentage.
+      rt_compare:
+        type: dict
+        description: The candidates of the playbook compare, each a name with tuning variables.
+          They take the place of the inventory's, and of extra variables, as a whole. The inventory
+          is the baseline. At most 20.
+      rt_compare_rounds:
+        type: int
+        description: How often compare measures the baseline and each candidate. By default
+          5, or more where that could show nothing. At most 100.
+      rt_compare_metric:
+        type: raw
+        default: max
+        description: The figure of a run that compare judges by. V(max), V(mean), or a percentile
+          such as V(99.99).
+      rt_compare_seed:
+        type: int
+        description: The seed of the runs' random order. By default a new one, which comparison.json
+          records.
       rt_verify_from:
         type: str
         description: A tool's output, in a file on the controller, to judge and draw in place

@@ -409,6 +409,18 @@ argument_specs:
       rt_verify_regression_tolerance_us:
         type: float
         description: See the role rt_verify.
+      rt_compare:
+        type: dict
+        description: See the role rt_verify.
+      rt_compare_rounds:
+        type: int
+        description: See the role rt_verify.
+      rt_compare_metric:
+        type: raw
+        description: See the role rt_verify.
+      rt_compare_seed:
+        type: int
+        description: See the role rt_verify.
       rt_verify_from:
         type: str
         description: See the role rt_verify.

@@ -92,6 +92,20 @@
 # So many microseconds over the baseline always pass, whatever the percentage.
 # rt_verify_regression_tolerance_us: 2
 
+# The candidates of the playbook compare, each a name with tuning variables. They take the place of the inventory's,
+# and of extra variables, as a whole. The inventory is the baseline. At most 20.
+# rt_compare:
+
+# How often compare measures the baseline and each candidate. By default 5, or more where that could show nothing. At
+# most 100.
+# rt_compare_rounds:
+
+# The figure of a run that compare judges by. `max`, `mean`, or a percentile such as `99.99`.
+# rt_compare_metric: "max"
+
+# The seed of the runs' random order. By default a new one, which comparison.json records.
+# rt_compare_seed:
+
 # A tool's output, in a file on the controller, to judge and draw in place of measuring. No connection is made, and
 # every report says that it was imported.
 # rt_verify_from:
