@@ -1,5 +1,6 @@
 ---
 # Asks for each setting that no profile makes.
+rt_cache_share: 50%
 rt_domain_iommu: true
 rt_guest_clock: host
 rt_irq_pins: [{device: eth1, queue: 0, cpus: 7, priority: 60}]

@@ -120,4 +120,4 @@ def test_the_container_cannot_write_to_this_machines_kernel(name):
 @pytest.mark.parametrize("role", containers.ALONE)
 def test_a_role_alone_stores_its_own_plan_and_no_other_roles(role):
     stored = {path.stem for path in (RUN / "alone" / role / "etc/quietcore").iterdir()}
-    assert stored - {"tuned", "runtime", "sriov", "hugepages"} == {role.removeprefix("rt_")}
+    assert stored - {"tuned", "runtime", "sriov", "hugepages", "cache"} == {role.removeprefix("rt_")}

@@ -14,7 +14,7 @@ from .host import Host
 from .kernel import Kernel, read_kernel
 from .mounts import late_mounts
 from .threads import kernel_threads
-from .topology import CPU, Topology, read_topology
+from .topology import CPU, Topology, l3_caches, read_topology
 
 
 class Hardware(TypedDict):
@@ -37,6 +37,8 @@ class Machine(Topology):
     hardware: Hardware
     # None where the step has not asked for it.
     cpu_map: CpuMap | None
+    # The CPUs of each L3 cache.
+    l3_caches: list[list[int]]
     kernel: Kernel
     distribution: str
     distribution_version: str
@@ -69,6 +71,7 @@ def read_machine(host: Host) -> Machine:
         **topology,
         "hardware": _read_hardware(host, topology["cpu_model"]),
         "cpu_map": None,
+        "l3_caches": l3_caches(host, topology["cores"]),
         "kernel": read_kernel(host),
         "distribution": system.get("ID", "unknown"),
         "distribution_version": system.get("VERSION_ID", ""),

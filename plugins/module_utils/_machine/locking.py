@@ -25,16 +25,19 @@ def lock(host: Host) -> Iterator[None]:
     # The file is never removed, since a waiter would then hold a lock that a newcomer cannot see.
     descriptor = os.open(host.path(f"{RUN}.lock"), os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
     try:
-        deadline = time.monotonic() + LOCK_SECONDS
-        while not try_lock(descriptor):
-            if time.monotonic() > deadline:
-                raise BusyError(
-                    f"another run has been changing this host for over {LOCK_SECONDS} s. Run again when it has ended."
-                )
-            time.sleep(0.1)
+        wait_for_lock(descriptor, "another run has been changing this host")
         yield
     finally:
         os.close(descriptor)
+
+
+def wait_for_lock(descriptor: int, busy: str) -> None:
+    """Take an open file's exclusive lock. After LOCK_SECONDS, raise a BusyError that starts with the words `busy`."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while not try_lock(descriptor):
+        if time.monotonic() > deadline:
+            raise BusyError(f"{busy} for over {LOCK_SECONDS} s. Run again when it has ended.")
+        time.sleep(0.1)
 
 
 def try_lock(descriptor: int) -> bool:

@@ -23,7 +23,7 @@ _ARCHITECTURES = {
 X86 = ("x86_64", "i686", "i586")
 # The flaws of a CPU for which an argument such as mitigations=auto,nosmt switches SMT off.
 SMT_FLAWS = ("l1tf", "mds", "tsx_async_abort", "mmio_stale_data", "retbleed")
-_INTERESTING_FLAGS = {"constant_tsc", "nonstop_tsc", "vmx", "svm", "hypervisor", "pdpe1gb", "hwp", "gfni"}
+_INTERESTING_FLAGS = {"constant_tsc", "nonstop_tsc", "vmx", "svm", "hypervisor", "pdpe1gb", "hwp", "gfni", "cat_l3"}
 
 
 class Topology(TypedDict):
@@ -82,6 +82,24 @@ def read_topology(host: Host) -> Topology:
 
 def is_x86(host: Host) -> bool:
     return (host.architecture() or _architecture_in(host.read("/proc/cpuinfo", 4096) or "")) in X86
+
+
+def cpu_flags(host: Host) -> list[str]:
+    return _cpuinfo_field(host.read("/proc/cpuinfo", 4096) or "", "flags").split()
+
+
+def l3_caches(host: Host, cores: list[list[int]]) -> list[list[int]]:
+    """Return the CPUs of each L3 cache. Empty where the machine shows none for its first core."""
+    caches: list[list[int]] = []
+    cached: set[int] = set()
+    for core in cores:
+        for index in (f"{CPU}/cpu{core[0]}/cache/index{number}" for number in (3, 2, 4)):
+            if core[0] not in cached and host.value(f"{index}/level") == "3":
+                caches.append(sorted(kernel_cpus(host.value(f"{index}/shared_cpu_list")).union(core)))
+                cached.update(caches[-1])
+        if not caches:
+            break
+    return caches
 
 
 def _huge_page_sizes_kib(host: Host) -> list[int]:

@@ -23,6 +23,7 @@ class KindEntry(NamedTuple):
 KINDS: dict[KindName, KindEntry] = {
     "added_lines": KindEntry("added_lines", "AddedLines", "persistent"),
     "boot": KindEntry("boot.boot_arguments", "BootArguments"),
+    "cache_share": KindEntry("knobs.cache", "CacheShare"),
     "clocksource": KindEntry("boot.effect", "Clocksource", "read_only"),
     "cpuset": KindEntry("workload.cpuset", "Cpuset"),
     "cpuset_controller": KindEntry("workload.controller", "CpusetController"),

@@ -37,7 +37,7 @@ KindName = Literal[
     "file", "fstab", "function_count", "function_flag", "host_clock", "hugepages", "idle_latency", "irq", "irq_thread",
     "irqbalance", "irqbalance_exemptions", "kernel", "ksm", "marks", "module_option", "packages", "poll_threads",
     "program", "qdisc", "receive_filter", "receive_spread", "repository", "service", "steering", "strangers", "swap",
-    "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "added_lines", "host",
+    "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "added_lines", "cache_share", "host",
 ]  # fmt: skip
 
 T = TypeVar("T")
@@ -155,6 +155,8 @@ class Context:
     failed_helpers: dict[str, str] = field(default_factory=dict)
     # CPUs that the plan gives to housekeeping, but that the running kernel or a workload still has to itself.
     still_protected: frozenset[int] = frozenset()
+    # A setting that has passed its check will free ways of the caches, before any guest needs them.
+    makes_cache_room: bool = False
     # The originals could not be written to disk in this boot or after this event.
     cannot_save: bool = False
     _readings: dict[str, Any] = field(default_factory=dict)

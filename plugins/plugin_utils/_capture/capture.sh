@@ -47,6 +47,10 @@ files $cpu/online $cpu/present $cpu/isolated $cpu/nohz_full $cpu/smt/control "$c
 files "$cpu/cpu*/topology/thread_siblings_list" "$cpu/cpu*/cpu_capacity" /sys/devices/cpu_atom/cpus
 files "$cpu/cpu*/topology/physical_package_id" "/proc/irq/*/effective_affinity_list" "/proc/irq/*/smp_affinity_list"
 for name in level id shared_cpu_list; do files "$cpu/cpu*/cache/index[2-4]/$name"; done
+files "$cpu/cpu0/cache/index[2-4]/size" "$cpu/cpu0/cache/index[2-4]/ways_of_associativity"
+resctrl=/sys/fs/resctrl
+folders $resctrl $resctrl/info "$resctrl/info/L*"
+files $resctrl/schemata $resctrl/size "$resctrl/info/L*/*cbm*"
 files "$node/node*/cpulist" "$node/node*/cpumap" "$node/node*/meminfo" "$node/node*/hugepages/*/nr_hugepages"
 files "/sys/kernel/mm/hugepages/*/nr_hugepages"
 files /sys/firmware/devicetree/base/model /sys/firmware/devicetree/base/chosen/u-boot,version

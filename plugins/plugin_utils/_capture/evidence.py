@@ -27,7 +27,7 @@ from .manifest import Manifest
 from .scripts import SYSCTL_FILE, Look
 
 # The kinds that can be compared by reading the kernel's files alone.
-_KERNEL_KINDS = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option")
+_KERNEL_KINDS = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module_option", "cache_share")
 # The further kinds that are compared on a host that tune has set up, as opposed to an exported image.
 _TUNED_HOST_KINDS = (
     *("file", "program", "unit", "fstab", "tuned", "systemd_affinity"),

@@ -190,6 +190,11 @@ argument_specs:
         type: str
         description: For tests only, a folder on the host that stands for its root. Commands
           then come from its stubs/ folder.
+      rt_cache_share:
+        type: raw
+        description: The part of each L3 cache that only the isolated CPUs use, such as V(50%)
+          or V(4 ways). The guests' cachetune comes out of it. It needs a CPU with cache allocation.
+          The roles rt_memory and rt_domain apply it.
       rt_reserved:
         type: dict
         description: What something else on the host uses, such as DPDK. It is never given to

@@ -61,6 +61,10 @@
 # For tests only, a folder on the host that stands for its root. Commands then come from its stubs/ folder.
 # rt_fixture_root:
 
+# The part of each L3 cache that only the isolated CPUs use, such as `50%` or `4 ways`. The guests' cachetune comes
+# out of it. It needs a CPU with cache allocation. The roles rt_memory and rt_domain apply it.
+# rt_cache_share:
+
 # What something else on the host uses, such as DPDK. It is never given to a guest, and never measured.
 # rt_reserved:
 

@@ -89,13 +89,13 @@ def test_a_share_comes_from_the_guests_own_cache_once_that_has_free_ways(rt, vir
     virt.define("vnf")
     assert "cache with id 1" in rt.refusal(rt_domains=[{**VNF, "cachetune": [{"size": "2M", "cache_id": 0}]}])
     rt.variables["rt_domains"] = [{**VNF, "cachetune": [{"size": "2M"}]}]
-    assert "is not mounted" in rt.walk("rt_hypervisor").error
+    assert "cannot share out its L3 cache" in rt.walk("rt_hypervisor").error
     machine[f"{RESCTRL}/info/L3/cbm_mask"] = "ff"
-    for held, ways in (("ff", 8), ("7f", 7), ("3f", 6)):
+    for held, ways in (("fe", 7), ("7f", 7), ("3f", 6)):
         assert "cachetune" not in virt.stored("vnf")
         machine[f"{RESCTRL}/schemata"] = f"    L3:0=0f;1={held}\n    MB:0=100;1=100"
         machine[f"{RESCTRL}/size"] = f"    L3:0={4 * 2**20};1={ways * 2**20}"
-        assert (f"holds {ways} of the 8 ways" in rt.walk("rt_hypervisor").error) == (ways > 6)
+        assert (f"the default group holds {ways}" in rt.walk("rt_hypervisor").error) == (ways > 6)
     assert "<cache id='1' level='3'" in virt.stored("vnf")
 
 

@@ -90,10 +90,10 @@ def test_the_users_tasks_may_make_room_but_cure_no_size(rt, virt, machine, guest
     (tmp_path / "own.yml").write_text("[]")
     rt.variables.update(rt_domain_tasks=str(tmp_path / "own.yml"), rt_domains=[sharing("a", "2-3", "5M")])
     assert not rt.step("plan").error
-    give_cache(machine, 0x7FF)
+    give_cache(machine, 0x3FF)
     assert "whole ways" in rt.refusal(rt_domains=[sharing("a", "2-3", "4M")])
     assert not rt.step("tune").error
-    assert "holds 11 of the 11 ways" in rt.step("tune_domains").error
+    assert "the default group holds 10" in rt.step("tune_domains").error
     assert "cachetune" not in virt.stored("a")
 
 

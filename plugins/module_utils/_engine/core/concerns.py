@@ -18,7 +18,7 @@ class ConcernTraits(NamedTuple):
     is_restored: bool = True
     # It needs TuneD or libvirt, which do not yet run early in a boot.
     needs_daemon: bool = False
-    # A guest cannot start without what it sets: huge pages, VFs or the AppArmor rule.
+    # A guest cannot start without what it sets: huge pages, ways of a cache, VFs or the AppArmor rule.
     supplies_guests: bool = False
 
 
@@ -36,6 +36,7 @@ CONCERNS = {
     "irq": ConcernTraits(isolation_rank=2),
     "memory": ConcernTraits(),
     "hugepages": ConcernTraits(supplies_guests=True),
+    "cache": ConcernTraits(supplies_guests=True),
     "clock": ConcernTraits(is_persistent=True),
     "workload": ConcernTraits(),
     "kvm": ConcernTraits(is_checked_in_trial=False, supplies_guests=True),

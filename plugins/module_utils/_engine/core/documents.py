@@ -15,7 +15,7 @@ from ..._settings.kinds import KINDS
 from .concerns import CONCERNS
 
 # Raise it with each new kind of setting, so that an older release says "newer" and not "damaged".
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Types = Mapping[str, "type | tuple[type, ...]"]
 _NEWER = "was written by a newer quietcore.linux. Upgrade the collection; nothing was changed."
 _SETTING_TYPES = {"kind": str, "target": str, "why": str, "variable": str, "options": dict}

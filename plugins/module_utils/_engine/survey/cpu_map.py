@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..._machine.cpus import kernel_cpus
 from ..._machine.devices.interrupts import Interrupt, handlers_in
 from ..._machine.facts import CpuMap
 from ..._machine.host import Host
-from ..._machine.topology import CPU
+from ..._machine.topology import CPU, l3_caches
 
 
 def read_cpu_map(host: Host, cores: list[list[int]], interrupts: Iterable[Interrupt]) -> CpuMap:
     """Read the socket and the L3 cache of each core, and the CPUs of each interrupt. Omit what is not shown."""
-    found = CpuMap(sockets={}, caches=[], irqs={})
-    cached: set[int] = set()
+    found = CpuMap(sockets={}, caches=l3_caches(host, cores), irqs={})
     for core in cores:
         folder = f"{CPU}/cpu{core[0]}"
         # Where the firmware does not tell, the kernel gives -1.
         if (socket := host.value(f"{folder}/topology/physical_package_id") or "").isdigit():
             found["sockets"].setdefault(socket, []).extend(core)
-        for index in (f"{folder}/cache/index{number}" for number in (3, 2, 4)):
-            if core[0] not in cached and host.value(f"{index}/level") == "3":
-                sharing = kernel_cpus(host.value(f"{index}/shared_cpu_list")).union(core)
-                found["caches"].append(sorted(sharing))
-                cached |= sharing
     for one in (one for one in interrupts if one.is_device and one.name):
         folder = f"/proc/irq/{one.label}"
         if cpus := host.value(f"{folder}/effective_affinity_list") or host.value(f"{folder}/smp_affinity_list"):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..._domain.origin import Origin
     from ..._domain.summary import Summary
     from ..._machine.devices.pci import PciDevice
+    from ..._machine.devices.resctrl import Geometry
     from ..._machine.devices.sriov import Port, Use
     from .guest_history import OurEdits
     from .ports import KnownPort
@@ -27,7 +28,7 @@ class WantedParts(TypedDict):
     """The costly parts of a description, which are read only where a plan needs them."""
 
     domains: bool
-    # The levels whose caches a guest is to get a share of.
+    # The levels whose caches the isolated CPUs or a guest are to get a share of.
     cache_levels: list[int]
     pci_devices: bool
     interfaces: bool
@@ -56,6 +57,8 @@ class Virtualisation(TypedDict):
     known_ports: dict[str, list[KnownPort]]
     # A cache's level → CPU → the id of its cache.
     cache_ids: dict[str, dict[str, int]]
+    # A cache's level → how its caches can be divided.
+    cache_ways: dict[str, Geometry]
     # The sockets that are enabled or listen, of libvirtd and of the modular virtqemud.
     daemons: list[str]
     domains: dict[str, Summary]
@@ -83,7 +86,8 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         networks={},
         makers={},
         known_ports={},
-        cache_ids={str(level): cache_ids(context.host, level) for level in wanted["cache_levels"]},
+        cache_ids={},
+        cache_ways={},
         daemons=[name for name in _DAEMONS if with_domains and systemd.is_in_use(context.host, f"{name}.socket")],
         domains={},
         running={},
@@ -91,6 +95,12 @@ def read_virtualisation(context: Context, planned: list[dict[str, Any]], wanted:
         our_edits={},
         planned=planned,
     )
+    stored_levels = (share["level"] for one in planned for share in one["value"].get("cachetune", ()))
+    for level in sorted({*wanted["cache_levels"], *stored_levels}):
+        from ..._machine.devices.resctrl import read_geometry
+
+        facts["cache_ids"][str(level)] = cache_ids(context.host, level)
+        facts["cache_ways"][str(level)] = read_geometry(context.host, level)
     if wanted["interfaces"]:
         from .ports import read_known_ports
 

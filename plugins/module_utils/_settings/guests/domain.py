@@ -159,7 +159,7 @@ class Domain(Kind):
 
     def check(self) -> None:
         """Refuse cache shares that do not fit, and an image from which an absent domain could not be created."""
-        self._check_cache(self.options.get("cache_may_come", False))
+        self._check_cache(self.options.get("cache_may_come", False) or self.context.makes_cache_room)
         if not self._exists():
             check_image(self.host, self.setting, self.record)
 

@@ -7,44 +7,16 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ....module_utils._errors import RtError
-from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._settings.guests.domain import DomainOptions
 from ....module_utils._settings.model import Setting
 from ..._options import Options, refuse, within
 from ..input.sizes import size_kib
 from ..model import Caution, Concern, Guest, Inputs, Planned
-from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, realtime_vcpus, source_of
+from ..resolve.guest import keeps_kvmclock, label, layout_of, managed_entries, source_of
+from ..resolve.guests.cache_shares import cachetune_of
 from ..resolve.guests.devices import addresses_of, summary_of
 from ..resolve.guests.memory_pools import has_mount_for_2m_pages, huge_page_pools
 from ..resolve.services import thread_priorities
-
-
-def _cachetune(inputs: Inputs, guest: Guest, shares: list[Options]) -> Iterator[dict[str, Any]]:
-    """Yield a guest's <cachetune> allocations: each share once for every cache that its vCPUs run on."""
-    owners: dict[int, list[int]] = {}
-    taken = set[tuple[int, int, int]]()
-    for share in shares:
-        given = share["vcpus"]
-        vcpus = guest.realtime_vcpus if given is None else realtime_vcpus(guest.name, given, guest.vcpus)
-        if not vcpus:
-            raise refuse(label(guest.name, "cachetune.vcpus"), given, "the share is for no vCPU. Name at least one.")
-        if shared := [vcpu for vcpu in vcpus if owners.setdefault(vcpu, vcpus) != vcpus]:
-            problem = (
-                f"vCPU {format_cpus(shared)} is in another share too. Give both the same vCPUs, or none in common."
-            )
-            raise refuse(label(guest.name, "cachetune.vcpus"), format_cpus(vcpus), problem)
-        ids = inputs.virtualisation["cache_ids"].get(str(share["level"]), {})
-        used = sorted({ids[cpu] for vcpu in vcpus if (cpu := str(guest.cpus[vcpu])) in ids})
-        if used and share["cache_id"] not in (None, *used):
-            problem = f"its vCPUs run on the cache with id {format_cpus(used)}. Leave cache_id out."
-            raise refuse(label(guest.name, "cachetune.cache_id"), share["cache_id"], problem)
-        size = size_kib(label(guest.name, "cachetune.size"), share["size"])
-        for cache_id in (used or [0]) if share["cache_id"] is None else [share["cache_id"]]:
-            if (key := (vcpus[0], share["level"], cache_id)) in taken:
-                problem = f"these vCPUs have a share of L{share['level']} cache {cache_id} already. Keep one."
-                raise refuse(label(guest.name, "cachetune.vcpus"), format_cpus(vcpus), problem)
-            taken.add(key)
-            yield {"vcpus": vcpus, "size_kib": size, "level": share["level"], "cache_id": cache_id}
 
 
 def _has_cpus_of_its_own(inputs: Inputs, guest: Guest) -> bool:
@@ -98,7 +70,7 @@ def _domain_tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: st
         "shared_memory": any(nic["vhost_user"] for nic in entry["nics"]) or None,
         "hard_limit_kib": entry["hard_limit"] and size_kib(label(guest.name, "hard_limit"), entry["hard_limit"]),
         "memory_nodes": guest.memory_nodes or None,
-        "cachetune": list(_cachetune(inputs, guest, entry["cachetune"])) or None,
+        "cachetune": list(cachetune_of(inputs, guest, entry["cachetune"])) or None,
     }
     return {name: value for name, value in tuning.items() if value is not None}
 

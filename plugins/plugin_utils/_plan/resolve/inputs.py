@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from ....module_utils._domain.summary import Summary
 from ....module_utils._engine.messages import Description
+from ....module_utils._errors import RtError
 from ..._options import Options, refuse
 from ..model import BaseInputs, Inputs, Layout, MachineKind
 from .cpus.claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
@@ -34,6 +36,15 @@ def read_inputs(
     layout: Layout | None = None,
 ) -> Inputs:
     """Check the variables against the machine, place guests, services and interrupts, and return what planners read."""
+    if layout is None and not seen["isolated_so_far"]:
+        preferred, layout = read_layout(options, seen), read_layout(options, seen, by_cache=False)
+        # `auto` keeps away from housekeeping's L3 cache only if the inventory's guests and services still fit.
+        if preferred != layout:
+            with suppress(RtError):
+                flags = {"kvmclock": kvmclock, "auditing": auditing, "plans_kernel": plans_kernel}
+                inputs = read_inputs(options, seen, kind=kind, sources=sources, layout=preferred, **flags)
+                if all(one.cpus <= preferred.isolated for one in inputs.claims if one.cpus <= layout.isolated):
+                    return inputs
     pools = read_pools(options, seen, auditing)
     options = with_near_by_name(options, seen, pools)
     base = BaseInputs(

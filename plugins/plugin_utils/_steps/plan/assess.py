@@ -15,7 +15,7 @@ from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.folders import ORIGINALS
 from ....module_utils._settings.model import Context
 from ....module_utils._settings.values import summarise
-from ..._assess import hardware, isolation, knobs, suggestion
+from ..._assess import cache, hardware, isolation, knobs, suggestion
 from ..._assess.model import REPORT, SEVERITIES, SUGGESTION, Checked, Fault, NotChecked
 from ..._assess.snapshot import Snapshot
 from ..._capture.manifest import MANIFEST, read_manifest
@@ -31,7 +31,7 @@ from ..session import reports
 from ..session.session import Session
 
 VARIABLES = ("rt_assess_fail_on", "rt_sysroot", "rt_fixture_root")
-_FILES = [*knobs.FILES, *isolation.FILES, *suggestion.FILES]
+_FILES = [*knobs.FILES, *isolation.FILES, *cache.FILES, *suggestion.FILES]
 # What a capture has to hold for an assessment.
 LOOKS = {Look("file", pattern.format(cpu="[0-9]*", isolated="[0-9]*")) for pattern in _FILES}
 
@@ -137,7 +137,8 @@ def assess(session: Session) -> None:
     inputs = resolve({"rt_isolated_cpus": isolated or "none", "rt_scheduler_throttling": False})
     seen = Snapshot(inputs, running, looked, unreadable)
     below = hardware.check_hardware(machine, description["below_kernel"], seen.isolated)
-    faults = _report(session, seen, [*knobs.check_knobs(seen), *isolation.check_isolation(seen), *below])
+    results = [*knobs.check_knobs(seen), *isolation.check_isolation(seen), *cache.check_cache(seen), *below]
+    faults = _report(session, seen, results)
     if machine["container"]:
         session.warnings.append("this is a container, so the findings are about the machine that runs it")
     if not session.check_mode:

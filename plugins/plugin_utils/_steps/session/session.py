@@ -180,9 +180,10 @@ class Session(HostTask, _WithStep):
         nears = [entry["near"] for entry in (options["rt_reserved"], *domains) if entry and entry["near"]]
         passes_pci = any(one["xml"] or any(nic["pci"] or nic["sriov"] for nic in one["nics"]) for one in domains)
         pins_devices = any(pin["device"] for pin in options["rt_irq_pins"])
+        levels = {share["level"] for entry in domains for share in entry["cachetune"]}
         return WantedParts(
             domains=self.machine_kind == "hypervisor" or bool(domains),
-            cache_levels=sorted({share["level"] for entry in domains for share in entry["cachetune"]}),
+            cache_levels=sorted(levels | ({3} if options["rt_cache_share"] is not None else set())),
             pci_devices=bool(options["rt_sriov"]) or any(":" in near for near in nears) or passes_pci,
             interfaces=bool(options["rt_network_interfaces"] or nears) or pins_devices,
             other_writers=self.check_mode or self.step.finds_other_writers,

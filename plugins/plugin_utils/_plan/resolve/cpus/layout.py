@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 
 from .....module_utils._engine.messages import Description
@@ -60,8 +60,8 @@ def _reserved_cpus(layout: Layout, entry: Options) -> frozenset[int]:
     return cpus
 
 
-def read_layout(options: Options, seen: Description) -> Layout:
-    """Divide the machine's CPUs into isolated and housekeeping CPUs, as the variables ask."""
+def read_layout(options: Options, seen: Description, *, by_cache: bool = True) -> Layout:
+    """Divide the machine's CPUs into isolated and housekeeping CPUs. Without `by_cache`, `auto` ignores L3 caches."""
     machine = seen["machine"]
     value = options[ISOLATED_VARIABLE]
     if options["rt_sysroot"]:
@@ -78,6 +78,10 @@ def read_layout(options: Options, seen: Description) -> Layout:
     elif is_word(value, "auto"):
         count = _housekeeping_cores(options, seen, cores)
         isolated = usable - _housekeeping_cpus(cores, count, machine)
+        if by_cache and options["rt_housekeeping_cores"] is None:
+            beside = _beside_housekeeping(usable - isolated, usable, machine)
+            # A CPU that is isolated already may have work on it, and freeing it would take a reboot.
+            isolated -= beside if beside.isdisjoint(seen["isolated_so_far"]) else frozenset()
         if not isolated:
             problem = f"keeping {count} core(s) a NUMA node leaves none of CPUs {format_cpus(usable)} to isolate."
             advice = "Lower rt_housekeeping_cores, name the CPUs, or use none."
@@ -140,7 +144,7 @@ def _housekeeping_cores(options: Options, seen: Description, cores: list[list[in
         kept = _housekeeping_cpus(cores, count, seen["machine"])
         if kept == usable:
             break
-        if usable - kept == so_far:
+        if so_far in (usable - kept, usable - kept - _beside_housekeeping(kept, usable, seen["machine"])):
             return count
         if len(kept) >= _cpus_for_interrupts(seen):
             enough.append(count)
@@ -148,6 +152,16 @@ def _housekeeping_cores(options: Options, seen: Description, cores: list[list[in
             if with_little and (not kept.isdisjoint(so_far) or not so_far):
                 break
     return min(with_little or enough, default=1)
+
+
+def _beside_housekeeping(kept: frozenset[int], usable: Set[int], machine: Machine) -> frozenset[int]:
+    """Return the further CPUs that `auto` gives to housekeeping, so that no isolated CPU shares an L3 cache with it.
+
+    A NUMA node gives them only if housekeeping then has at most a quarter of its CPUs.
+    """
+    sharing = kept.union(*(cpus for cpus in machine["l3_caches"] if not kept.isdisjoint(cpus)))
+    nodes = [usable & set(cpus) for cpus in machine["numa_nodes"].values()] or [usable]
+    return frozenset(cpu for node in nodes if len(sharing & node) * 4 <= len(node) for cpu in sharing & node) - kept
 
 
 def layout_cautions(cpus: Layout, seen: Description) -> Iterator[Caution]:
