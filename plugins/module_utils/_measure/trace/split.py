@@ -143,8 +143,9 @@ def _blame(stretch: Stretch, waiter: _Waiter, code: tuple[str, ...] | None, is_l
         return _handler_part(stretch.handlers) or nobody, 0
     if task.id == waiter.wait.thread:
         return nobody, 0
-    # Among normal threads the scheduler chooses, and one that it has asked to give way has no right to go on.
-    is_overstaying = is_long and stretch.opening.must_yield and bool(code) and (task.priority or 0) > _LOWEST_REAL_TIME
+    # A normal thread may run before another one. It may not hold off a timer, or go on when it is asked to give way.
+    is_held_off = waiter.awaits_interrupt or (stretch.opening.must_yield and bool(code))
+    is_overstaying = is_long and is_held_off and (task.priority or 0) > _LOWEST_REAL_TIME
     if waiter.gives_way_to(task) and not is_overstaying:
         return _thread_part(task), task.id
     if not (waiter.awaits_interrupt or is_overstaying) and _scheduler_was_content(stretch, waiter, is_long):
