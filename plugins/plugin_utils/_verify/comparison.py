@@ -15,7 +15,6 @@ import yaml
 
 from ...module_utils._credentials import MASK
 from ...module_utils._errors import RtError
-from .._secrets import Secrets, hide, hide_in_report
 from .gate import run_name
 from .percentiles import has_samples_for, percentile
 from .permutation import rank_test
@@ -146,18 +145,6 @@ def comparison(experiment: Mapping[str, Any]) -> Document:
     better = {name: one["change_percent"] or 0 for name, one in candidates.items() if one["verdict"] == BETTER}
     winner = min(better, key=better.__getitem__, default=None)
     return {**experiment, "baseline": baseline, "candidates": candidates, "winner": winner}
-
-
-def masked(experiment: Mapping[str, Any], secrets: Secrets) -> Document:
-    """Return an experiment with no secrets in its variables and failures. Names stay, since runs refer to them."""
-    candidates = {name: hide_in_report(variables, secrets) for name, variables in experiment["candidates"].items()}
-    failures = {name: hide(reason, secrets) for name, reason in experiment["failures"].items()}
-    return {**experiment, "candidates": candidates, "failures": failures}
-
-
-def experiment_of(document: Mapping[str, Any]) -> Document:
-    """Return the experiment that a comparison.json was made from, to go on with it."""
-    return {**document, "candidates": {name: one["variables"] for name, one in document["candidates"].items()}}
 
 
 def _change_in_words(entry: Document) -> str:

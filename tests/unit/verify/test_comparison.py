@@ -6,14 +6,13 @@ from fractions import Fraction
 
 import pytest
 import yaml
+from ansible_collections.quietcore.linux.plugins.module_utils._credentials import MASK
 from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
 from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.comparison import (
     comparison,
-    experiment_of,
     figure_of,
     inventory_lines,
     least_rounds,
-    masked,
     read_metric,
     verdict_lines,
 )
@@ -112,7 +111,7 @@ def test_each_candidate_gets_its_verdict_and_the_console_ends_with_the_winners_l
     assert f"  most: better. {IDLE} is better: median 11 us against 22 us (-50%, p = 0.032)." in lines
     assert "more than 100 rounds" in lines[4]
     assert lines[-2:] == ["To keep most, put this in the inventory and run tune:", "rt_boot_nohz_full: false"]
-    assert comparison(experiment_of(document)) == document
+    assert (document["runs"], document["seed"]) == (given["runs"], 1)
 
 
 def test_the_advised_rounds_show_a_difference_that_holds():
@@ -159,12 +158,11 @@ def test_pasted_lines_keep_their_values_and_start_no_template():
     assert "  d: !unsafe '{{ 6 * 7 }}'" in lines
 
 
-def test_secrets_are_masked_whatever_a_candidate_is_called():
-    given = experiment(USUAL, {"state": LOW, "label": []}, failures={"label": "hunter22 was refused"})
-    given["candidates"]["state"] = {"rt_sysctl": {"a.b": "hunter22"}}
-    document = comparison(masked(given, {"rt_compare": ["hunter22", "state"]}))
-    assert ("hunter22" in str(document), document["winner"]) == (False, "state")
-    assert "with your secret in place of" in verdict_lines(document)[-3]
+def test_a_winner_with_a_masked_secret_says_so():
+    given = {**experiment(USUAL, {"a": LOW}), "candidates": {"a": {"rt_sysctl": {"a.b": MASK}}}}
+    *_verdicts, advice, first, second = verdict_lines(comparison(given))
+    assert f"with your secret in place of {MASK}" in advice
+    assert yaml.safe_load(f"{first}\n{second}") == {"rt_sysctl": {"a.b": MASK}}
 
 
 def test_a_metric_is_read_as_users_type_it():
