@@ -7,6 +7,8 @@ rt_irq_pins: [{device: eth1, queue: 0, cpus: 7, priority: 60}]
 rt_memory_overcommit: always
 rt_network_interfaces:
   - {name: eth2, classes: [{name: control, ports: [udp/319]}], offloads: {gro: false}}
+rt_power_frequency_mhz: 2000
+rt_power_housekeeping_idle_latency_us: 10
 rt_power_smt: false
 rt_power_turbo: false
 rt_scheduler_console_loglevel: 1

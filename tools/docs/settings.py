@@ -56,6 +56,7 @@ def describe_example():
             "interfaces": True,
             "other_writers": False,
             "cpu_map": False,
+            "speeds": False,
             "boot": {"loader": "auto"},
         }
         seen = describe(Context(Dump(f"{folder}/root")), wanted)

@@ -35,6 +35,11 @@ def describe(context: Context, wanted: WantedParts) -> Description:
         from .survey.cpu_map import read_cpu_map
 
         description["machine"]["cpu_map"] = read_cpu_map(host, description["machine"]["cores"], interrupts.values())
+    if wanted["speeds"]:
+        from .survey.speeds import read_speed_policies
+
+        machine = description["machine"]
+        machine["speed_policies"] = list(read_speed_policies(host, machine["online_cpus"]))
     if wanted["interfaces"]:
         from .._machine.devices.network import read_interfaces
 

@@ -33,12 +33,23 @@ class CpuMap(TypedDict):
     irqs: dict[str, list[str]]
 
 
+class SpeedPolicy(TypedDict):
+    """CPUs that always have one speed, with its range. `steps_khz` is empty where the driver takes any speed."""
+
+    cpus: list[int]
+    least_khz: int
+    most_khz: int
+    steps_khz: list[int]
+
+
 class Machine(Topology):
     hardware: Hardware
     # None where the step has not asked for it.
     cpu_map: CpuMap | None
     # The CPUs of each L3 cache.
     l3_caches: list[list[int]]
+    # Empty unless the inventory asks for a fixed speed.
+    speed_policies: list[SpeedPolicy]
     kernel: Kernel
     distribution: str
     distribution_version: str
@@ -72,6 +83,7 @@ def read_machine(host: Host) -> Machine:
         "hardware": _read_hardware(host, topology["cpu_model"]),
         "cpu_map": None,
         "l3_caches": l3_caches(host, topology["cores"]),
+        "speed_policies": [],
         "kernel": read_kernel(host),
         "distribution": system.get("ID", "unknown"),
         "distribution_version": system.get("VERSION_ID", ""),

@@ -30,9 +30,11 @@ KINDS: dict[KindName, KindEntry] = {
     "domain": KindEntry("guests.domain", "Domain"),
     "driver": KindEntry("workload.driver", "Driver"),
     "effect": KindEntry("boot.effect", "Effect", "read_only"),
+    "energy_bias": KindEntry("knobs.speed", "EnergyBias"),
     "ethtool": KindEntry("network.ethtool", "Ethtool"),
     "fair_server": KindEntry("boot.effect", "FairServer", "read_only"),
     "file": KindEntry("file", "File", "persistent"),
+    "frequency": KindEntry("knobs.speed", "Frequency"),
     "fstab": KindEntry("knobs.swap", "Fstab", "persistent"),
     "function_count": KindEntry("network.functions", "FunctionCount"),
     "function_flag": KindEntry("network.functions", "FunctionFlag"),
@@ -63,6 +65,7 @@ KINDS: dict[KindName, KindEntry] = {
     "systemd_affinity": KindEntry("threads.systemd_affinity", "SystemdAffinity", "read_only"),
     "thread": KindEntry("threads.thread", "KernelThread"),
     "tuned": KindEntry("tuned", "Tuned"),
+    "uncore": KindEntry("knobs.speed", "Uncore"),
     "unit": KindEntry("unit", "Unit", "persistent"),
 }
 # It is stored as a file, so that the engine of any release can still keep it and take it back.

@@ -63,7 +63,8 @@ def _idle_states(below: BelowKernel) -> Checked:
     name = "firmware-idle-states"
     if (states := below["deep_idle_states"]) is None:
         return NotChecked(name, "the firmware's idle states", _UNREAD)
-    if not states:
+    limit = below["knobs"]["idle_limit"] or ""
+    if not states or limit == "n/a" or (limit.isdigit() and 0 < int(limit) < min(states.values())):
         return Fine(name)
     what = f"The CPUs are offered deep idle states: {', '.join(f'{one} ({us} us)' for one, us in states.items())}"
     why = "A CPU with no idle limit of its own, such as one that runs the interrupts, takes that long to wake"
@@ -72,7 +73,8 @@ def _idle_states(below: BelowKernel) -> Checked:
     )
     if below["knobs"]["idle_driver"] == "intel_idle":
         fix += ". If intel_idle still offers them, boot with intel_idle.max_cstate=1"
-    return Fault(name, "low", what, why, fix)
+    variable = "rt_power_housekeeping_idle_latency_us"
+    return Fault(name, "low", what, why, f"{fix}. Or keep the housekeeping CPUs out of them with {variable}", variable)
 
 
 def _speed(below: BelowKernel) -> Checked:
@@ -86,6 +88,7 @@ def _speed(below: BelowKernel) -> Checked:
     why = "Linux cannot hold the speed steady, nor see whether the firmware does. Each change of speed stalls a CPU"
     fix = _in_firmware("ProcPwrPerf to MaxPerf or OsDbpm", "PowerRegulator to StaticHighPerf or OsControl")
     fix += ". The first holds the speed, though Linux cannot confirm that. The second leaves it to the governor"
+    fix += " and rt_power_frequency_mhz"
     return Fault(name, "low", "No frequency driver of Linux controls the CPUs' speed, so the firmware does", why, fix)
 
 
@@ -133,6 +136,7 @@ def _heat(below: BelowKernel) -> Checked:
         return Fine(name)
     what = f"CPU {format_cpus(cpus)} has been slowed down for heat since the boot"
     fix = "Check the fans and the airflow. If the cooling cannot be improved, give up turbo: rt_power_turbo: false"
+    fix += ". Or hold the isolated CPUs at a lower speed with rt_power_frequency_mhz"
     return Fault(name, "medium", what, "A hot CPU slows down without warning, so work takes longer", fix)
 
 
@@ -193,7 +197,7 @@ def _speed_daemons(below: BelowKernel) -> Checked:
         return Fault(name, "low", "thermald manages the CPUs' speed", why, fix, "rt_workload_services_off")
     # thermald guards against heat, so switching it off is for the user to decide.
     units = [unit for unit in units if unit != "thermald.service"]
-    why = "Such a daemon changes the governor or the energy preference, and so undoes a tuning"
+    why = "Such a daemon undoes what rt_power_governor and rt_power_energy_bias have set"
     what = f"The CPUs' speed is managed by {', '.join(units)}"
     return _switch_off(name, "medium", what, why, "rt_workload_services_off", units, "")
 

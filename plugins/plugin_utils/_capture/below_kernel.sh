@@ -13,6 +13,7 @@ filtered build_options "/boot/config-$release" "/usr/lib/modules/$release/config
 filtered packed_build_options /proc/config.gz
 for name in name latency disable; do files "$cpu/cpu0/cpuidle/state[2-9]/$name"; done
 files $cpu/cpuidle/current_driver $cpu/cpu0/cpufreq/scaling_governor $cpu/cpu0/cpufreq/scaling_driver
+files $cpu/cpu0/power/pm_qos_resume_latency_us
 files "$cpu/cpu*/thermal_throttle/*_throttle_count" /proc/sys/kernel/sched_rt_runtime_us
 for name in enable_apicv avic nx_huge_pages; do files "/sys/module/kvm*/parameters/$name"; done
 for name in mgag200 irdma; do names /sys/module/$name /sys/module/$name/initstate; done

@@ -58,7 +58,8 @@ folders /sys/class/dmi/id /run/systemd/system "/sys/class/watchdog/*"
 for name in sys_vendor product_name bios_vendor bios_version bios_date; do files /sys/class/dmi/id/$name; done
 filtered mount_points /etc/fstab
 filtered mount_points /proc/mounts
-folders $cpu/cpu0/cpufreq
+folders "$cpu/cpu*/cpufreq"
+for name in related_cpus "cpuinfo_m??_freq" scaling_available_frequencies; do files "$cpu/cpu*/cpufreq/$name"; done
 files $cpu/cpu0/cpufreq/scaling_available_governors "/sys/class/watchdog/*/state"
 names /dev/kvm /sys/fs/selinux/enforce /run/watchdog.pid /run/udev/data "/run/udev/data/n*"
 

@@ -52,6 +52,27 @@ try_knob() {
     mkdir -p "$root/run/quietcore"
     [ ! -e "$2" ] || put "$1" "$2" || echo "${2#"$root"}" >>"$root/run/quietcore/denied-knobs"
 }
+# As knobs, for those whose reading interrupts a CPU. An audit takes the note of this one reading.
+registers() {
+    knobs "$@"
+    shift
+    for path; do note_reading "$path"; done
+}
+note_reading() {
+    mkdir -p "$root/run/quietcore"
+    [ ! -e "$1" ] || echo "${1#"$root"} $(cat "$1")" >>"$root/run/quietcore/read-registers"
+}
+# Takes knobs or try_knob, and then limits of the uncore, which get their top speed. Domains stand in for packages.
+uncore() {
+    setter=$1
+    shift
+    for limit; do
+        case $limit in */package_*) [ ! -e "${limit%/*/*}/uncore00" ] || continue ;; esac
+        [ -e "$limit" ] || continue
+        $setter "$(cat "${limit%/*}/initial_max_freq_khz")" "$limit"
+        note_reading "$limit"
+    done
+}
 # Grows a pool of huge pages. One that someone else has made larger is theirs to shrink.
 huge_pages() {
     [ -e "$2" ] && [ "$(cat "$2")" -lt "$1" ] || return 0

@@ -21,7 +21,10 @@ from ...module_utils._settings.model import Context, Record, Setting
 from ...module_utils._settings.values import Values
 
 # The kinds that the script sets, and an audit of a capture compares.
-KINDS = ("sysctl", "sysfs", "ksm", "idle_latency", "hugepages", "swap", "thread", "irq", "irq_thread")
+KINDS = (
+    *("sysctl", "sysfs", "ksm", "idle_latency", "hugepages", "swap", "thread", "irq", "irq_thread"),
+    *("energy_bias", "frequency", "uncore"),
+)
 _IRQ_KINDS = ("irq", "irq_thread")
 # As fnmatch reads a pattern: a star, a question mark, or a set in brackets.
 _WILDCARD = re.compile(r"([*?]|\[(?:!|(?!!)).[^]]*\])")
@@ -68,6 +71,8 @@ def _shell_paths(kind: Values) -> str:
     if setting.kind == "sysctl":
         path = sysctl_path(setting.target)
         words = [shlex.quote(one) for one in dict.fromkeys([path, moved_to_debugfs(path)])]
+    elif setting.kind == "frequency":
+        words = [shlex.quote(path.replace("*", end)) for path in kind.wanted() for end in ("min", "max")]
     elif "*" in setting.target and "cpus" not in setting.options:
         words = [_glob_as_shell_word(setting.target)]
     else:
@@ -85,6 +90,10 @@ def _knob_commands(kind: Values) -> Iterator[str]:
         yield f"needs {paths}{other}"
     if kind.setting.kind == "hugepages":
         yield f"huge_pages {arguments}"
+    elif kind.setting.kind == "energy_bias":
+        yield f"registers {arguments}"
+    elif kind.setting.kind == "uncore":
+        yield f"uncore {'knobs' if options.get('asked') else 'try_knob'} {paths}"
     elif "if_denied" in options:
         yield f"try_knob {arguments}"
         if options.get("asked"):

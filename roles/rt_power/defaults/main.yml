@@ -13,6 +13,21 @@
 # poll, and -1 leaves it alone. By profile, that of each CPU's first real idle state, or 0.
 # rt_power_idle_latency_us:
 
+# The longest wake-up that idle states may cost on the housekeeping CPUs. 0 makes an x86 CPU poll. Unset or -1, they
+# are left alone.
+# rt_power_housekeeping_idle_latency_us:
+
+# The energy bias of Intel's CPUs. It is `performance`, `balance-performance`, `normal`, `balance-power`, `power`, 0
+# to 15, or `keep`. With the governor `performance`, `performance` also sets `min_perf_pct` to 100.
+# rt_power_energy_bias: "performance"
+
+# `max` holds Intel's uncore, with the L3 cache and the memory controller, at its top speed. By profile, `keep` or (on
+# hosts) `max`. Choices: `max`, `keep`.
+# rt_power_uncore:
+
+# One fixed speed for the isolated CPUs (for all, if none is isolated), and for the CPUs that share a clock with them.
+# rt_power_frequency_mhz:
+
 # Keep turbo frequencies.
 # rt_power_turbo: true
 

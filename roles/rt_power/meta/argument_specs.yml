@@ -4,8 +4,8 @@
 argument_specs:
   main:
     short_description: Stop power saving from adding latency
-    description: Sets the frequency governor, idle states, turbo, SMT and PCIe power saving,
-      and loads the driver that counts SMIs.
+    description: Sets the frequency governor, a fixed speed, the energy bias, the uncore, idle
+      states, turbo, SMT and PCIe power saving, and loads the driver that counts SMIs.
     options:
       rt_isolated_cpus:
         type: raw
@@ -20,6 +20,24 @@ argument_specs:
         description: The longest wake-up that idle states may cost on the isolated CPUs (on
           all, if none is isolated). 0 makes an x86 CPU poll, and -1 leaves it alone. By profile,
           that of each CPU's first real idle state, or 0.
+      rt_power_housekeeping_idle_latency_us:
+        type: int
+        description: The longest wake-up that idle states may cost on the housekeeping CPUs.
+          0 makes an x86 CPU poll. Unset or -1, they are left alone.
+      rt_power_energy_bias:
+        type: str
+        default: performance
+        description: The energy bias of Intel's CPUs. It is V(performance), V(balance-performance),
+          V(normal), V(balance-power), V(power), 0 to 15, or V(keep). With the governor V(performance),
+          V(performance) also sets C(min_perf_pct) to 100.
+      rt_power_uncore:
+        type: str
+        description: 'V(max) holds Intel''s uncore, with the L3 cache and the memory controller,
+          at its top speed. By profile, V(keep) or (on hosts) V(max). Choices: V(max), V(keep).'
+      rt_power_frequency_mhz:
+        type: int
+        description: One fixed speed for the isolated CPUs (for all, if none is isolated), and
+          for the CPUs that share a clock with them.
       rt_power_turbo:
         type: bool
         default: true

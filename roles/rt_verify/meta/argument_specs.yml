@@ -529,6 +529,18 @@ argument_specs:
       rt_power_idle_latency_us:
         type: int
         description: See the role rt_power.
+      rt_power_housekeeping_idle_latency_us:
+        type: int
+        description: See the role rt_power.
+      rt_power_energy_bias:
+        type: str
+        description: See the role rt_power.
+      rt_power_uncore:
+        type: str
+        description: See the role rt_power.
+      rt_power_frequency_mhz:
+        type: int
+        description: See the role rt_power.
       rt_power_turbo:
         type: bool
         description: See the role rt_power.

@@ -19,7 +19,7 @@ from . import protection
 from .concerns import CONCERNS, ISOLATING_CONCERNS
 from .documents import load_refusals, unexpected
 from .ledger import Ledger
-from .overlaps import give_way
+from .overlaps import give_way, hand_over
 from .plans import Plans, load_plan, settings_of
 from .rows import Row, row_of
 
@@ -127,6 +127,7 @@ def work_for(context: Context, plans: Plans, without: Collection[str] = ()) -> W
     context.refusals = load_refusals(host)
     context.changed()
     give_way(work.wanted_kinds())
+    hand_over(work.wanted_kinds())
     work.items[:0] = reversed(unwanted)
     return work
 

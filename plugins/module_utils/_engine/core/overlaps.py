@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 from ..._errors import RtError
@@ -36,6 +37,14 @@ def give_way(kinds: list[tuple[str, Kind]]) -> None:
     for _path, earlier, later in _shared_knobs(kinds):
         if earlier.concern == later.concern:
             earlier.kind.overridden |= {earlier.key}
+
+
+def hand_over(kinds: list[tuple[str, Kind]]) -> None:
+    """Move the original idle limit of a CPU that has changed sides to the setting that now writes it."""
+    limits = [kind for _concern, kind in kinds if kind.setting.kind == "idle_latency" and isinstance(kind, Values)]
+    for former, present in permutations(limits, 2):
+        for key in former.record.keys.keys() & present.wanted().keys():
+            present.record.keys[key] = former.record.keys.pop(key)
 
 
 def refuse_overlaps(kinds: list[tuple[str, Kind]]) -> None:

@@ -95,6 +95,9 @@ def narrowed(setting: Setting, protected: frozenset[int]) -> Setting:
         return replace(setting, value=format_cpus(kernel_cpus(setting.value) | protected))
     if setting.kind == "irq" and "only" not in setting.options:
         return replace(setting, value=format_cpus(kernel_cpus(setting.value) - protected) or setting.value)
+    if "{housekeeping}" in setting.target and "cpus" in setting.options:
+        cpus = format_cpus(kernel_cpus(setting.options["cpus"]) - protected)
+        return replace(setting, options={**setting.options, "cpus": cpus})
     if _is_our_mask(setting) and (rest := from_mask(setting.value) - protected):
         return replace(setting, value=to_mask(rest))
     return setting

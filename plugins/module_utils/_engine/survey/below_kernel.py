@@ -28,6 +28,7 @@ _LIBVIRT_SOCKETS = ("libvirtd.socket", "virtqemud.socket")
 _UNITS = (FIRMWARE_TIMER, *(f"{name}.service" for name in SPEED_DAEMONS), *_LIBVIRT_SOCKETS)
 _KNOBS = {
     "idle_driver": f"{CPU}/cpuidle/current_driver",
+    "idle_limit": f"{CPU}/cpu0/power/pm_qos_resume_latency_us",
     "governor": f"{CPU}/cpu0/cpufreq/scaling_governor",
     "speed_driver": f"{CPU}/cpu0/cpufreq/scaling_driver",
     "rt_runtime": "/proc/sys/kernel/sched_rt_runtime_us",

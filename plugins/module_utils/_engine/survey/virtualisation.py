@@ -34,6 +34,7 @@ class WantedParts(TypedDict):
     interfaces: bool
     other_writers: bool
     cpu_map: bool
+    speeds: bool
     # The user's choice of loader.
     boot: Mapping[str, Any]
 

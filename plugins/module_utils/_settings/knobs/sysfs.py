@@ -24,7 +24,8 @@ class Sysfs(Values):
     """
 
     def wanted(self) -> dict[str, str]:
-        target = self.setting.target
+        # The second name tells the housekeeping CPUs' setting from the isolated CPUs' setting of the same knob.
+        target = self.setting.target.replace("{housekeeping}", "{cpu}")
         options = self.setting.options
         if "cpus" in options:
             paths = [target.replace("{cpu}", str(cpu)) for cpu in sorted(kernel_cpus(options["cpus"]))]

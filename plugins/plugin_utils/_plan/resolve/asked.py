@@ -13,7 +13,7 @@ from ..model import Inputs
 # The kinds whose knob a kernel or a driver can lack.
 _KNOBS = (
     *("sysctl", "sysfs", "idle_latency", "hugepages", "thread", "irq_thread", "cpuset_controller"),
-    *("ethtool", "steering", "function_flag"),
+    *("ethtool", "steering", "function_flag", "energy_bias", "frequency", "uncore"),
 )
 # rt_isolated_cpus only gives our defaults their CPUs. The others limit a feature, which is met where it is absent.
 _NAME_NO_KNOB = ("rt_isolated_cpus", "rt_power_smt", "rt_scheduler_fair_server", "rt_scheduler_fair_server_runtime_us")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterator
@@ -76,6 +77,12 @@ def users_knobs(options: Options) -> Iterator[Setting]:
         if value is not None:
             text = _value_as_text(f"rt_sysfs[{path}]", path, value)
             yield sysfs(path, text, variable="rt_sysfs", why=_WHY, **_mask_option(path, value))
+
+
+def users_knob_named(options: Options, *names: str) -> str | None:
+    """Return the first path in rt_sysfs that can reach a CPUs' knob with one of these file names, or None."""
+    paths = (one.target for one in users_knobs(options) if owner(one) == "power")
+    return next((path for path in paths if fnmatch.filter(names, os.path.basename(path))), None)
 
 
 def sysctl_file(concern: str, settings: list[Setting]) -> Iterator[Setting]:

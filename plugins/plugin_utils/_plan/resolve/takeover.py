@@ -20,13 +20,14 @@ from .command_line import boot_arguments
 # The knobs of the kinds whose target is no path.
 _KNOBS = {"irq": "/proc/irq/*/smp_affinity", "ksm": "/sys/kernel/mm/ksm/run", "swap": "/proc/swaps"}
 # These can be reached by several paths, and no other knob has their name.
-_KNOWN_BY_NAME = ("scaling_governor", "smp_affinity", "pm_qos_resume_latency_us")
+_KNOWN_BY_NAME = ("scaling_governor", "smp_affinity", "pm_qos_resume_latency_us", "energy_perf_bias")
 
 
 # Other paths to a knob, each with the one that is compared. A pool of huge pages is the sum of the nodes' pools.
 _OTHER_PATHS = {
     r"^/sys/bus/workqueue/devices/": "/sys/devices/virtual/workqueue/",
     r"^/sys/bus/(cpu|node)/devices/": r"/sys/devices/system/\1/",
+    r"/cpufreq/policy([^/]+)/": r"/cpu\1/cpufreq/",
     r"^/sys/(?:devices|bus)/.*/net/": "/sys/class/net/",
     r"^/proc/sys/kernel/sched_": "/sys/kernel/debug/sched/",
     r"^/sys/kernel/debug/tracing/": "/sys/kernel/tracing/",
@@ -51,7 +52,7 @@ def _knob_of(inputs: Inputs, setting: Setting) -> str:
         link = setting.options["link"]
         name = next(iter(names_of(link, inputs.interfaces)), link)
         return _LINK_KNOBS[setting.kind].format_map({**setting.options, "link": name})
-    is_path = setting.kind in ("sysfs", "idle_latency", "hugepages")
+    is_path = setting.kind in ("sysfs", "idle_latency", "hugepages", "energy_bias", "frequency", "uncore")
     return setting.target.replace("{cpu}", "*") if is_path else _KNOBS.get(setting.kind, "")
 
 

@@ -189,6 +189,7 @@ class Session(HostTask, _WithStep):
             other_writers=self.check_mode or self.step.finds_other_writers,
             # For the steps that report on a host. A tune does not pay for it.
             cpu_map=self.step.only_looks or self.step.checks_earlier_roles,
+            speeds=options["rt_power_frequency_mhz"] is not None,
             boot=loader_choice(options),
         )
 
