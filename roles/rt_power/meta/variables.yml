@@ -33,8 +33,9 @@ options:
     type: str
     default: performance
     description: >-
-      The energy bias of Intel's CPUs. It is V(performance), V(balance-performance), V(normal), V(balance-power), V(power),
-      0 to 15, or V(keep). With the governor V(performance), V(performance) also sets C(min_perf_pct) to 100.
+      The energy bias of Intel's CPUs. It is V(performance), V(balance-performance), V(normal), V(balance-power),
+      V(power), 0 to 15, or V(keep). With the governor V(performance), V(performance) also sets C(min_perf_pct)
+      to 100.
     cost: "Power: the CPUs favour speed"
     gain: Hardware
   rt_power_uncore:
@@ -48,7 +49,8 @@ options:
   rt_power_frequency_mhz:
     type: int
     description: >-
-      One fixed speed for the isolated CPUs (for all, if none is isolated), and for the CPUs that share a clock with them.
+      One fixed speed for the isolated CPUs (for all, if none is isolated), and for the CPUs that share a clock
+      with them.
     cost: Peak speed, or power while idle. A speed in the turbo range holds only while power and heat allow.
     gain: Hardware
   rt_power_turbo:
