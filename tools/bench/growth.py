@@ -12,8 +12,10 @@ import pytest
 from ansible_collections.quietcore.linux.plugins.filter.latency_result import latency_result
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.stopped import last_wake_up
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.trace.events import parse
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
-from fake import exported, libvirt, outputs
+from fake import exported, libvirt, outputs, traces
 from fake.driver import Driver
 from fake.machine import FakeMachine
 
@@ -132,6 +134,22 @@ def assessed_hosts(count):
     return {"page_hosts": assessed("hosts", hosts=count)["page_hosts"]}
 
 
+def trace(count):
+    """Ten times the wake-ups before a spike, and ten times the interrupts in it."""
+    made = traces.Trace().cycles(count).sleep(task=("hog", 700, 0)).wake(preempts=False)
+    for _interrupt in range(count):
+        made.interrupt(61, "eth0", 2, after=9)
+    late, spikes = made.end(), []
+    data = made.text.encode()
+    with tempfile.TemporaryDirectory() as folder:
+        host = FixtureHost(folder)
+        spent = seconds(
+            lambda: spikes.append(last_wake_up(host, parse(data), 5, tool="cyclictest", us=late, usual_us=6))
+        )
+    assert {"hog", "eth0"} <= {part["name"] for part in spikes[0]["parts"]}
+    return {"trace": spent}
+
+
 def least(case, count):
     runs = [case(count) for _attempt in range(ATTEMPTS)]
     return {name: min(run[name] for run in runs) for name in runs[0]}
@@ -141,7 +159,7 @@ def ratios():
     found = {}
     for case, count in (
         *((pins, 6), (sysctls, 40), (domains, 20), (blank_lines, 1500), (exported_script, 32)),
-        *((assessed_cpus, 32), (assessed_irqs, 300), (assessed_hosts, 50)),
+        *((assessed_cpus, 32), (assessed_irqs, 300), (assessed_hosts, 50), (trace, 250)),
     ):
         with redirect_stdout(None):
             few, many = least(case, count), least(case, 10 * count)

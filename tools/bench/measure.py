@@ -31,6 +31,7 @@ TARGETS = {
     "report_time_growth_10x": (0, 12),
     "report_size_growth_10x": (0, 11),
     "growth_10x_exported_script": (0, 12),
+    "growth_10x_trace": (0, 12),
     **{
         f"growth_10x_{name}": (0, 12)
         for name in ("pins_tune", "pins_boot", "sysctls_tune", "sysctls_revert", "domains_revert", "blank_lines")

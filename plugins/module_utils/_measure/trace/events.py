@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 # Stands where the kernel says that it has dropped events.
@@ -61,8 +64,8 @@ class TraceEvent(NamedTuple):
 
 def parse(data: bytes) -> list[TraceEvent]:
     """Return the events of a trace, each with any stack that follows it. An event that is cut off is left out."""
-    heads = list(_HEAD.finditer(data))
-    ends = [*(head.start() for head in heads[1:]), len(data)]
+    heads, following = tee(_HEAD.finditer(data))
+    ends = chain((head.start() for head in islice(following, 1, None)), [len(data)])
     events: list[TraceEvent] = []
     latest: dict[int, int] = {}
     for head, end in zip(heads, ends):
@@ -82,12 +85,17 @@ def parse(data: bytes) -> list[TraceEvent]:
     return events
 
 
+@lru_cache(maxsize=1024)
+def _task(thread: bytes, name: bytes) -> Task:
+    return Task(int(thread), name.decode(errors="replace").lstrip(" "))
+
+
 def _event(head: re.Match[bytes], cpu: int, text: str) -> TraceEvent:
     return TraceEvent(
-        name=head["event"].decode(),
+        name=sys.intern(head["event"].decode()),
         cpu=cpu,
         time=int(head["seconds"] + head["us"]),
-        task=Task(int(head["thread"]), head["name"].decode(errors="replace").lstrip(" ")),
+        task=_task(head["thread"], head["name"]),
         process=int(head["process"].strip(b" -") or 0),
         must_yield=head["flags"][1:2] in b"NnBbE",
         text=text.partition("\n#####")[0].removesuffix("\n"),

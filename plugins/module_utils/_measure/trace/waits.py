@@ -50,7 +50,8 @@ def stretches_of(events: Sequence[TraceEvent], cpu: int) -> list[Stretch]:
             left, _is_runnable, came = event.switched()
             if task and task.priority is not None and left.priority is not None:
                 left = left._replace(priority=min(left.priority, task.priority))
-            done[turn_began:] = [one._replace(task=left) for one in done[turn_began:]]
+            if left != task:
+                done[turn_began:] = [one._replace(task=left) for one in done[turn_began:]]
             turn_began, task = len(done), came
         elif event.cpu == cpu:
             task = task or event.task
