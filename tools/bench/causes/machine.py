@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from lab import plays, vms
@@ -64,7 +65,9 @@ def verify(drawn, folder):
         hypervisor = {"rt_isolated_cpus": list(ISOLATED), "rt_domains": [domain]}
         inventory = {"rt_hypervisors": {"hosts": {HOST: hypervisor}}, "rt_guests": {"hosts": {GUEST: {}}}}
     (folder / "hosts.json").write_text(json.dumps({"all": {"vars": VARIABLES}, **inventory}))
-    plays.play("verify", folder / "hosts.json", "--limit", host, cwd=folder, rt_report_dir=folder, rt_verify_cpus=cpus)
+    # The play is meant to fail, and its output is kept in the folder.
+    with redirect_stdout(None):
+        plays.play("verify", folder / "hosts.json", "--limit", host, cwd=folder, rt_report_dir=folder, rt_verify_cpus=cpus)
     report = folder / host / "latency.json"
     runs = json.loads(report.read_text())["runs"] if report.exists() else []
     assert runs, f"verify measured nothing: see {folder / 'plays.log'}"
@@ -74,10 +77,13 @@ def verify(drawn, folder):
 def rtla(drawn, folder):
     """Return what `rtla timerlat` prints when it stops at a late interrupt, and when it stops at a late thread."""
     host, cpus = _measured(drawn)
-    command = f"rtla timerlat top -q -c {cpus} -H 0 -P f:{PRIORITY} -p {INTERVAL_US} -d {2 * SECONDS}s"
+    command = f"rtla timerlat top -q -c {cpus} -P f:{PRIORITY} -p {INTERVAL_US} -d {2 * SECONDS}s"
     outputs = [
         vms.sh(host, f"cd /tmp; {command} {stop} 2>&1 || true")
         for stop in (f"--auto {LIMIT_US}", f"--thread {LIMIT_US} --stack {LIMIT_US}")
     ]
     (folder / "rtla.txt").write_text("\n\n".join(outputs))
+    # The ordinary kernel has no timerlat tracer.
+    has_run = drawn.fault.stage == "ordinary" or all("Timer Latency" in output for output in outputs)
+    assert has_run, f"rtla did not run: see {folder / 'rtla.txt'}"
     return outputs

@@ -40,8 +40,9 @@ def _throttled(drawn):
         folder, files = "/proc/sys/kernel", ("sched_rt_period_us", "sched_rt_runtime_us")
         values = (drawn.period_us, drawn.period_us - drawn.us)
     else:
-        folder, files = f"{FAIR_SERVER}/cpu{drawn.cpu}", ("period", "runtime")
-        values = (drawn.period_us * 1000, drawn.us * 1000)
+        folder, files = f"{FAIR_SERVER}/cpu{drawn.cpu}", ("runtime", "period")
+        # The kernel can refuse a share below its default, which a longer period alone would give.
+        values = (drawn.us * 1000, drawn.period_us * 1000)
     before = vms.sh(HOST, f"cd {folder}; cat {' '.join(files)}").split()
     change, restore = ([f"echo {one} > {folder}/{file}" for file, one in zip(files, each)] for each in (values, before))
     return _between(HOST, "; ".join(change), "; ".join(reversed(restore)))

@@ -12,6 +12,8 @@ _HEADINGS = {
     "IRQ interference": ("irq", "ipi"),
     "Softirq interference": ("softirq",),
 }
+# What it can mean when rtla shows a delay on an idle CPU.
+_NOBODY = ("stall", "throttling", "hypervisor", "irq", "ipi")
 
 
 class Answer(NamedTuple):
@@ -71,7 +73,7 @@ def _late_interrupt(analysis, cpu):
         return Answer(("irq", "ipi"), None, cpu, late)
     blocking = re.search(r"Blocking thread:.*\n +(.*):(\d+)", analysis)
     if not blocking or blocking[2] == "0" or "(exit from idle)" in analysis:
-        return Answer(("stall",), None, cpu, late)
+        return Answer(_NOBODY, None, cpu, late)
     return Answer(("kernel",), blocking[1], cpu, late)
 
 
@@ -83,9 +85,8 @@ def rtla_answers(output):
         for heading, kinds in _HEADINGS.items():
             listed = re.search(rf"(?m)^  {heading}.*%\)\n((?: +.*:\d+ +{_FIGURE}.*\n?)*)", analysis)
             for name, us in re.findall(rf" +(.*):\d+ +{_FIGURE}", listed[1] if listed else ""):
-                # The idle task holds nobody up, so it stands for a CPU that ran nothing.
                 is_idle = name.startswith("swapper/")
-                answers.append(Answer(("stall",) if is_idle else kinds, None if is_idle else name, int(cpu), float(us)))
+                answers.append(Answer(_NOBODY if is_idle else kinds, None if is_idle else name, int(cpu), float(us)))
     return sorted(answers, key=lambda one: -one.us)
 
 
