@@ -24,17 +24,16 @@ def score(drawn):
     folder.mkdir(parents=True)
     say(f"planting {drawn}")
     with planted(drawn):
-        run, outputs = machine.verify(drawn, folder), machine.rtla(drawn, folder)
+        run, analysis = machine.verify(drawn, folder), machine.rtla(drawn, folder)
     cpu = machine.GUEST_CPU if drawn.fault.stage == "guest" else drawn.cpu
     right = scoring.expected(drawn, cpu, machine.HOST, machine.tells_senders())
-    by_rtla = [scoring.outcome(scoring.rtla_answers(output), right) for output in outputs]
     row = {
         "fault": drawn.label,
         "planted": [one._asdict() for one in right],
         "max_us": run["max_us"],
         "first": run["causes"][0]["what"] if run["causes"] else run["explanation"],
         "ours": scoring.outcome(scoring.our_answers(run), right),
-        "rtla": min(by_rtla, key=scoring.OUTCOMES.index),
+        "rtla": scoring.outcome(scoring.rtla_answers(analysis), right),
     }
     say(json.dumps(row))
     return row

@@ -67,7 +67,9 @@ def verify(drawn, folder):
     (folder / "hosts.json").write_text(json.dumps({"all": {"vars": VARIABLES}, **inventory}))
     # The play is meant to fail, and its output is kept in the folder.
     with redirect_stdout(None):
-        plays.play("verify", folder / "hosts.json", "--limit", host, cwd=folder, rt_report_dir=folder, rt_verify_cpus=cpus)
+        plays.play(
+            "verify", folder / "hosts.json", "--limit", host, cwd=folder, rt_report_dir=folder, rt_verify_cpus=cpus
+        )
     report = folder / host / "latency.json"
     runs = json.loads(report.read_text())["runs"] if report.exists() else []
     assert runs, f"verify measured nothing: see {folder / 'plays.log'}"
@@ -75,15 +77,12 @@ def verify(drawn, folder):
 
 
 def rtla(drawn, folder):
-    """Return what `rtla timerlat` prints when it stops at a late interrupt, and when it stops at a late thread."""
+    """Return what `rtla timerlat` prints at the first wake-up over the limit."""
     host, cpus = _measured(drawn)
-    command = f"rtla timerlat top -q -c {cpus} -P f:{PRIORITY} -p {INTERVAL_US} -d {2 * SECONDS}s"
-    outputs = [
-        vms.sh(host, f"cd /tmp; {command} {stop} 2>&1 || true")
-        for stop in (f"--auto {LIMIT_US}", f"--thread {LIMIT_US} --stack {LIMIT_US}")
-    ]
-    (folder / "rtla.txt").write_text("\n\n".join(outputs))
+    like_ours = f"-c {cpus} -P f:{PRIORITY} -p {INTERVAL_US} -d {2 * SECONDS}s"
+    # --auto would stop at a late interrupt already, and then prints only a part of the analysis.
+    output = vms.sh(host, f"rtla timerlat top -q {like_ours} --thread {LIMIT_US} --stack {LIMIT_US} 2>&1 || true")
+    (folder / "rtla.txt").write_text(output)
     # The ordinary kernel has no timerlat tracer.
-    has_run = drawn.fault.stage == "ordinary" or all("Timer Latency" in output for output in outputs)
-    assert has_run, f"rtla did not run: see {folder / 'rtla.txt'}"
-    return outputs
+    assert "Timer Latency" in output or drawn.fault.stage == "ordinary", f"rtla did not run: see {folder}/rtla.txt"
+    return output

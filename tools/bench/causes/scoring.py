@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-NAMED, VAGUE, NONE, WRONG = OUTCOMES = ("named", "vague", "none", "wrong")
+NAMED, VAGUE, NONE, WRONG = ("named", "vague", "none", "wrong")
 _FIGURE = r"([\d.]+) us"
 # The kinds that each heading of rtla's analysis can mean.
 _HEADINGS = {
