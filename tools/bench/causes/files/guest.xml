@@ -13,6 +13,8 @@
     <disk type="file" device="disk">
       <driver name="qemu" type="qcow2"/>
       <source file="/var/lib/libvirt/images/guest.qcow2"/>
+      <!-- AppArmor allows only what is named here. -->
+      <backingStore type="block"><format type="raw"/><source dev="/dev/vdb"/><backingStore/></backingStore>
       <target dev="vda" bus="virtio"/>
     </disk>
     <interface type="bridge">
