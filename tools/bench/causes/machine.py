@@ -38,6 +38,8 @@ def enter(stage):
         vms.sh(HOST, "virsh destroy guest || true; grub-reboot '1>2'")
         vms.reboot(HOST)
     _make_ready(HOST, f"test {'!' * (stage == 'ordinary')} -e /sys/kernel/realtime")
+    # Otherwise each login starts and stops a user manager, which takes seconds.
+    vms.sh(HOST, "loginctl enable-linger lab")
     if stage == "guest":
         disk = "qemu-img create -q -f qcow2 -F raw -b /dev/vdb /var/lib/libvirt/images/guest.qcow2"
         define = f"{_printed('guest.xml')} | virsh define /dev/stdin"
