@@ -15,6 +15,7 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.input.durati
 from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.resolve.inputs import read_inputs
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report import changes
 from fake.machine import FakeMachine
+from fake.resctrl import add_l3_caches
 
 HERE = Path(__file__).parent
 CASES = {
@@ -48,7 +49,9 @@ _NO_DEFAULTS = ("where a guest has a device", "on request", "with `cpuset`")
 
 def describe_example():
     with tempfile.TemporaryDirectory() as folder:
-        FakeMachine(f"{folder}/root").create(realtime=True)
+        machine = FakeMachine(f"{folder}/root").create(realtime=True)
+        machine["proc/cpuinfo"] += " cat_l3"
+        add_l3_caches(machine, ["0-7"])
         wanted = {
             "domains": True,
             "pci_devices": True,

@@ -27,7 +27,9 @@ argument_specs:
         description: For V(auto), the whole cores that each NUMA node keeps for the system.
           The boot CPU's core is always one of them, and little cores come next. By default
           one, or enough for all little cores, and on x86 as many as have vectors for all interrupts,
-          at 190 a CPU. A host keeps the number that it was first tuned with.
+          at 190 a CPU. Unless it is set, housekeeping also gets the rest of those cores' L3
+          caches, up to a quarter of a node. A host keeps the number that it was first tuned
+          with.
       rt_profile:
         type: str
         default: standard

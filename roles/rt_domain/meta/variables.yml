@@ -90,7 +90,7 @@ options:
         type: list
         default: []
         elements: dict
-        description: Shares of the cache, which need resctrl mounted, and ways that its default group does not hold.
+        description: Shares of the cache, each a whole number of ways. We mount resctrl, and free those ways.
         options:
           size:
             type: raw

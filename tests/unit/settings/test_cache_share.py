@@ -145,6 +145,22 @@ def test_the_kernels_own_reason_is_shown(rt, kernel):
     assert "Overlaps with exclusive group" in rt.step("tune", ["memory"]).error
 
 
+def test_ways_that_devices_share_are_named(rt, kernel):
+    kernel.shareable = 0xFF0
+    for share, note in (("4 ways", ""), ("5 ways", "devices may also fill the ways ff0")):
+        rt.tune("memory", rt_cache_share=share)
+        assert [row["note"] for row in rt.report("plan")["settings"] if row["target"] == TARGET] == [note]
+
+
+def test_a_copy_made_by_hand_goes_by_the_cpus_flags(rt, machine, kernel):
+    kernel.folder.rmdir()
+    assert "a kernel with resctrl" in rt.refusal(rt_cache_share="50%")
+    rt.variables.update(rt_sysroot=str(machine.root), rt_cache_share="45%")
+    assert "Choose 42%" in rt.step("plan").error
+    machine["proc/cpuinfo"] = machine["proc/cpuinfo"].replace("cat_l3", "")
+    assert "cannot share out" in rt.step("plan").error
+
+
 def test_libvirts_lock_is_waited_for(rt, kernel, monkeypatch):
     kernel.mount()
     monkeypatch.setattr(locking, "LOCK_SECONDS", 0)
@@ -197,6 +213,22 @@ def test_a_guest_grows_around_one_that_runs(rt, virt, kernel, guests):
     assert not rt.tune().changed
 
 
+@pytest.mark.parametrize("kernel", [{"caches": ["0-3", "4-7"]}], indirect=True)
+def test_guests_on_two_caches_and_one_that_gives_its_share_up(rt, virt, kernel, guests):
+    rt.settle()
+    for name in ("a_1", "b"):
+        kernel.start_guest(virt[name])
+    assert (kernel.groups[""], rt.tune().changed) == ({0: 0xFFC, 1: 0xFF8}, False)
+    rt.tune(rt_domains=[guest("a_1", "2-3", "2M"), {"name": "b", "cpus": "4-5"}])
+    assert kernel.groups[""] == {0: 0xFFC, 1: 0xFFF}
+
+
+def test_a_group_that_holds_every_way_keeps_guests_out(rt, kernel, guests):
+    kernel.mount()
+    kernel.mkdir("theirs")
+    assert "theirs holds 12" in rt.refusal()
+
+
 def test_guests_that_do_not_fit_are_refused_before_the_mount(rt, kernel, guests):
     assert "takes 5 of the share. Choose 50% (6 of 12 ways)" in rt.refusal(rt_cache_share="5 ways")
     assert "Choose 1M or 2M" in rt.refusal(rt_domains=[guest("b", "4-5", "1500K")])
@@ -211,6 +243,7 @@ def test_a_default_group_that_was_shrunk_by_hand_stays(rt, virt, kernel, guests)
     assert not kernel.writes
     kernel.start_guest(virt["b"])
     assert audited(rt) == "ok"
+    assert "someone else has set the default group to L3:0=7f" in rt.refusal(rt_cache_share="8 ways")
     virt["b"].destroy()
     # The user's own step comes after ours in a boot, or has been removed.
     rt.reboot()

@@ -6,6 +6,7 @@ import re
 from typing import TypedDict
 
 from ..._errors import RtError
+from ..folders import CAPTURED
 from ..host import Host
 from ..topology import CPU, cpu_flags, is_x86
 
@@ -56,6 +57,15 @@ def most_groups(host: Host) -> int | None:
     return min((int(host.value(path) or 0) for path in host.glob(f"{RESCTRL}/info/*/num_closids")), default=None)
 
 
+def _may_allocate(host: Host, level: int) -> bool:
+    """Return whether the kernel has resctrl, and the CPU may have cache allocation. Only x86 has a flag for that."""
+    has_flag = f"cat_l{level}" in cpu_flags(host)
+    if host.exists(RESCTRL):
+        return has_flag or not is_x86(host)
+    # A copy that was made by hand lacks empty folders.
+    return has_flag and not host.is_live and not host.exists(CAPTURED)
+
+
 def read_geometry(host: Host, level: int) -> Geometry:
     """Read the ways of a level's caches from resctrl or, until that is mounted, from the CPU's own description."""
     found = Geometry(level=level, ways=0, way_bytes=0, fewest=1, lack="")
@@ -68,7 +78,7 @@ def read_geometry(host: Host, level: int) -> Geometry:
         found["way_bytes"] = next((int(sizes[one]) // count_ways(masks[one]) for one in sizes if masks.get(one)), 0)
         if host.exists(f"{info}CODE"):
             return {**found, "lack": f"{RESCTRL} keeps code and data apart in the L{level} cache. Mount it without cdp"}
-    elif host.exists(RESCTRL) and (f"cat_l{level}" in cpu_flags(host) or not is_x86(host)):
+    elif _may_allocate(host, level):
         for index in host.glob(f"{CPU}/cpu0/cache/index*"):
             if host.value(f"{index}/level") == str(level):
                 found["ways"] = int(host.value(f"{index}/ways_of_associativity") or 0)

@@ -117,9 +117,15 @@ class Divider:
         ways = geometry["ways"]
         held = {name: masks.get(cache, 0) for name, masks in self.groups.items()}
         wanted = [counts[cache] for _name, counts in self.waiting if cache in counts]
+        share = self.wish.get("share", "")
         is_shared = cache in self.wish.get("shared_caches", ())
         if not is_ours and not is_shared and fit(wanted, ways, [found, *held.values()]) is not None:
             return found, found
+        if not is_ours and not (is_shared and found == 2**ways - 2 ** resctrl.ways_of_share(geometry, share)):
+            raise RtError(
+                f"someone else has set the default group to {cache}={found:x} in {RESCTRL}/schemata. "
+                f"Remove what does that, and write {cache}={2**ways - 1:x} there or reboot"
+            )
         tops = range(self.given.get(cache, 0).bit_length(), ways - geometry["fewest"] + 1)
         for_guests = next((top for top in tops if fit(wanted, top, held.values()) is not None), None)
         if for_guests is None:
@@ -127,18 +133,13 @@ class Divider:
                 f"the guests' shares have no room in cache {cache}: {holders({'': found, **held}, ways)}. "
                 "Ask for less, shrink a group, or restart the guest that has one"
             )
-        share = resctrl.ways_of_share(geometry, self.wish["share"], for_guests) if is_shared else for_guests
-        default, isolated = 2**ways - 2**share, 2**share - 2**for_guests
+        reserved = resctrl.ways_of_share(geometry, share, for_guests) if is_shared else for_guests
+        default, isolated = 2**ways - 2**reserved, 2**reserved - 2**for_guests
         for name, mask in held.items():
             if mask & isolated and not name.startswith("qemu-"):
                 raise RtError(
                     f"{RESCTRL}/{name}/schemata has {cache}={mask:x}, and the isolated CPUs need the ways "
                     f"{isolated:x} to themselves. Move that group into {default:x}, or remove it"
                 )
-        if not is_ours and found != default:
-            raise RtError(
-                f"someone else has set the default group to {cache}={found:x} in {RESCTRL}/schemata. "
-                f"Remove what does that, and write {cache}={2**ways - 1:x} there or reboot"
-            )
         # A cache that no other CPU uses is all the isolated CPUs' own.
         return default, isolated or default

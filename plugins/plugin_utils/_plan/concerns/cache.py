@@ -65,7 +65,9 @@ def plan_cache(inputs: Inputs) -> Planned:
         raise refuse(_VARIABLE, given, "no CPU is isolated. Set rt_isolated_cpus, or remove it.")
     geometry = inputs.virtualisation["cache_ways"]["3"]
     shared = _shared_caches(inputs)
-    if geometry["lack"] and (inputs.machine["container"] or inputs.auditing or inputs.is_partial):
+    flags = inputs.machine["cpu_flags"]
+    is_unknown = inputs.is_partial and (not flags or "cat_l3" in flags)
+    if geometry["lack"] and (inputs.machine["container"] or inputs.auditing or is_unknown):
         yield Caution(f"{_VARIABLE} could not be checked: as far as can be seen, {geometry['lack']}")
     elif geometry["lack"]:
         raise refuse(_VARIABLE, given, f"{geometry['lack']}.")
