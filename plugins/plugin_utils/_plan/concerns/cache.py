@@ -53,14 +53,18 @@ def _shared_caches(inputs: Inputs) -> list[str]:
 
 
 def plan_cache(inputs: Inputs) -> Planned:
-    given = inputs.options[_VARIABLE]
     wish = Wish(guests=sizes_by_guest(inputs))
     taken = _ways_of_guests(inputs, wish)
-    if not (share := _read_share(given)):
-        if taken:
-            why = "leave libvirt the ways of the cache that the guests' cachetune needs"
-            yield setting("cache_share", _TARGET, "room for cachetune", variable="rt_domains", why=why, **wish)
-        return
+    if share := _read_share(inputs.options[_VARIABLE]):
+        yield from _with_share(inputs, share, wish, taken)
+    elif taken:
+        why = "leave libvirt the ways of the cache that the guests' cachetune needs"
+        yield setting("cache_share", _TARGET, "room for cachetune", variable="rt_domains", why=why, **wish)
+
+
+def _with_share(inputs: Inputs, share: str, wish: Wish, taken: Counter[str]) -> Planned:
+    """Yield the setting for rt_cache_share, or refuse a share that this machine and its guests do not allow."""
+    given = inputs.options[_VARIABLE]
     if not inputs.cpus.isolated:
         raise refuse(_VARIABLE, given, "no CPU is isolated. Set rt_isolated_cpus, or remove it.")
     geometry = inputs.virtualisation["cache_ways"]["3"]
