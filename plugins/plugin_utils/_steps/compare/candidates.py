@@ -7,12 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from ....module_utils._engine.core.documents import fingerprint
+from ....module_utils._engine.core.rows import Row
 from ....module_utils._errors import RtError
 from ....module_utils._measure.tools.table import TOOLS
 from ..._options import ROLES, SPECS, refuse, validate
 from ..._plan.build import TUNING_ROLES, HostPlan
 from ..._plan.input.cpu_lists import is_word
 from ..._plan.resolve.guest import managed_entries
+from ..._report.lines import describe
 from ..._report.outcome import not_live
 from ..._secrets import hide_in_report
 from ..._verify.comparison import BASELINE, read_metric
@@ -72,15 +74,15 @@ def _with_variables(session: Session, variables: Mapping[str, Any]) -> Session:
     return copy
 
 
-def _plan(session: Session) -> tuple[HostPlan, dict[str, Any], list[str]]:
-    """Return the host's plan, its measuring job, and the kinds of the planned settings that are not live."""
+def _plan(session: Session) -> tuple[HostPlan, dict[str, Any], list[Row]]:
+    """Return the host's plan, its measuring job, and the rows of the planned settings that are not live."""
     concerns = planning.chosen_concerns(session)
     seen = planning.survey(session, concerns)
     if seen["machine"]["container"]:
         raise RtError("rt_compare: a container cannot be measured. Run compare on the machine itself.")
     plan = planning.make_plan(session, seen, concerns)
     # The host's kinds have objections of their own.
-    differing: list[str] = [row["kind"] for row in not_live(planning.compare(session, seen, plan))]
+    differing = not_live(planning.compare(session, seen, plan))
     return plan, prepare.plan_job(session, plan.inputs)["job"], differing
 
 
@@ -139,6 +141,15 @@ def _require_same_measurement(plan: HostPlan, baseline: HostPlan, moves_the_meas
         raise RtError("it isolates other CPUs, which auto would then keep. Name the inventory's rt_isolated_cpus.")
 
 
+def _refuse_new_conflict(differing: list[Row], of_baseline: list[Row]) -> None:
+    """Refuse a candidate that cannot become live, such as for a knob that the machine lacks."""
+    # Another kernel has other knobs.
+    if not any(row["kind"] == "kernel" for row in differing):
+        known = {row["target"] for row in of_baseline if row["conflict"]}
+        for row in (row for row in differing if row["conflict"] and row["target"] not in known):
+            raise RtError(f"{describe(row)}.")
+
+
 def check(session: Session) -> None:
     """Plan the baseline and each candidate of the host's rt_compare, and store the experiment's design."""
     if "rt_compare" not in session.variables or not session.render("rt_compare"):
@@ -154,7 +165,8 @@ def check(session: Session) -> None:
     plans = {BASELINE: plan}
     for name, variables in candidates.items():
         try:
-            its_plan, its_job, _differing = _plan(_with_variables(session, variables))
+            its_plan, its_job, its_differing = _plan(_with_variables(session, variables))
+            _refuse_new_conflict(its_differing, differing)
             _require_same_measurement(its_plan, plan, not guests and _cpus_of(its_job) != _cpus_of(job))
             if same := [other for other in plans if _effect_of(plans[other]) == _effect_of(its_plan)]:
                 twin = "the inventory" if same[0] == BASELINE else same[0]
@@ -165,13 +177,14 @@ def check(session: Session) -> None:
         for caution in (caution for caution in its_plan.cautions if caution not in plan.cautions):
             session.warn(f"{name}: {caution.text}")
     kinds = _BOOT_KINDS if session.options["rt_allow_disruption"] else (*_BOOT_KINDS, "driver")
+    to_change = {row["kind"] for row in differing}
     session.scratch.designs[session.host] = Design(
         candidates=candidates,
         metric=metric,
         guests=guests,
         boots={name: _effect_of(one, kinds) for name, one in plans.items()},
-        is_booted=set(differing).isdisjoint(kinds),
-        changes_domains="domain" in differing or len({_effect_of(one, ["domain"]) for one in plans.values()}) > 1,
+        is_booted=to_change.isdisjoint(kinds),
+        changes_domains="domain" in to_change or len({_effect_of(one, ["domain"]) for one in plans.values()}) > 1,
         has_running_guests=bool(plan.inputs.guests or plan.inputs.virtualisation["running"]),
     )
 
@@ -185,4 +198,8 @@ def join(session: Session) -> None:
         raise RtError(f"rt_compare: its hypervisor {entry['hypervisor']} has it too. Set it for one of the two.")
     _check_host(session)
     baseline = _with_variables(session, {})
-    _take_part(baseline, entry["hypervisor"], _plan(baseline)[1], design["metric"], is_measured=True)
+    _its_plan, job, differing = _plan(baseline)
+    needs_reboot = any(row["kind"] in _BOOT_KINDS for row in differing)
+    if needs_reboot and not (session.options["rt_allow_reboot"] or session.check_mode):
+        raise RtError("rt_compare: this guest's own tuning needs a reboot. Allow that with -e rt_allow_reboot=true.")
+    _take_part(baseline, entry["hypervisor"], job, design["metric"], is_measured=True)

@@ -53,7 +53,7 @@ def switch(session: Session) -> None:
     )
     session.result["measure"] = session.host in experiment["runs"]
     if is_owner:
-        session.announce(f"round {turn} of {experiment['rounds']}: {name}. {len(remaining)} runs to go")
+        session.announce(f"round {turn} of {experiment['rounds']}: {name}. {len(remaining)} run(s) to go")
 
 
 def _figures_of(session: Session, host: str, run: ExperimentRun) -> dict[str, float]:

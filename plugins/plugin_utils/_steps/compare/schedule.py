@@ -60,7 +60,7 @@ def _missing_consents(session: Session, design: Design, reboots: int) -> Iterato
     """Yield a sentence for each thing that would stop the experiment half way."""
     options = session.options
     if reboots and not options["rt_allow_reboot"]:
-        yield f"it takes up to {reboots} reboots. Allow them with -e rt_allow_reboot=true."
+        yield f"it takes up to {reboots} reboot(s). Allow that with -e rt_allow_reboot=true."
     if reboots and session.is_local:
         yield "it takes reboots, and this run is on the host itself. Run it from another machine."
     restarts = design["changes_domains"] or (reboots and design["has_running_guests"])

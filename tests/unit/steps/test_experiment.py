@@ -1,0 +1,224 @@
+"""The playbook compare on a fake machine: its refusals, its runs, its failures, and a lost controller."""
+
+import itertools
+import json
+import re
+
+import pytest
+from ansible_collections.quietcore.linux.plugins.module_utils._engine import writers
+from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.verify import collect
+
+MARK = "var/lib/quietcore/in-experiment"
+SWAPPINESS = "proc/sys/vm/swappiness"
+TICKS = {"ticks": {"rt_boot_nohz_full": False}}
+KNOB = {"knob": {"rt_sysctl": {"vm.swappiness": 7}}}
+IN_GROUP = {"groups": {"rt_hosts": ["node1"]}}
+
+
+class ControllerLostError(BaseException):
+    pass
+
+
+class Laboratory:
+    """Runs the playbook's tasks. The host's first result is a real one, and is replayed, since each takes a second."""
+
+    result = None
+
+    def __init__(self, rt, monkeypatch):
+        self.rt, self.machine = rt, rt.machine
+        self.measured, self.lose_at, self.fault = [], None, lambda: ""
+        self._measure = writers.WRITERS["measure"]
+        monkeypatch.setitem(writers.WRITERS, "measure", self._replay)
+        monkeypatch.setattr(collect, "figure_of", lambda _run, _metric: self._figure())
+        self.machine[SWAPPINESS] = 60
+        rt.variables.update(rt_verify_duration=1, rt_compare_seed=1)
+
+    def _replay(self, context, request, reply):
+        if Laboratory.result is None or request["step"] == "clear":
+            self._measure(context, request, reply)
+            Laboratory.result = Laboratory.result or reply["measurement"].get("result")
+        else:
+            result = {**Laboratory.result, "fault": self.fault()}
+            reply["measurement"] = {"installed": [], "began": "", "resumed": False, "result": result}
+
+    def live(self):
+        if "nohz_full" not in self.machine["proc/cmdline"]:
+            return "ticks"
+        return "knob" if self.machine[SWAPPINESS] == "7" else "baseline"
+
+    def _figure(self):
+        if len(self.measured) == self.lose_at:
+            self.lose_at = None
+            raise ControllerLostError
+        self.measured.append(self.live())
+        return (20.0 if self.live() == "ticks" else 40.0) + len(self.measured) * 7 % 5
+
+    def compare(self, candidates, **variables):
+        """Gives the host's error."""
+        variables = {"playbook": "compare", "rt_compare": candidates, **IN_GROUP, **variables}
+        self.rt.step("begin", **variables)
+        self.rt.walk("rt_plan", "compare", **variables)
+        self.rt.step("summary", **variables)
+        return json.loads((self.rt.folder / "summary.json").read_text())["hosts"]["node1"]["fault"] or ""
+
+    def interrupt(self, candidates, after, **variables):
+        self.lose_at = after
+        with pytest.raises(ControllerLostError):
+            self.compare(candidates, **variables)
+
+    def play(self, playbook, step, **variables):
+        return self.rt.play(playbook, step, **variables)["hosts"]["node1"]["fault"] or ""
+
+    def is_on_its_inventory(self):
+        return (self.live(), MARK in self.machine, self.play("audit", "audit")) == ("baseline", False, "")
+
+
+@pytest.fixture
+def untuned(rt, monkeypatch):
+    return Laboratory(rt, monkeypatch)
+
+
+@pytest.fixture
+def lab(untuned, rt):
+    rt.settle()
+    return untuned
+
+
+def test_each_run_has_its_candidate_live_in_a_boot_of_its_own_and_touches_no_verdict(lab, rt, monkeypatch):
+    reboots, reboot = [], rt.reboot
+    monkeypatch.setattr(rt, "reboot", lambda: (reboots.append(1), reboot()))
+    plan = rt.report("plan")["settings"]
+    gated = {"rt_max_latency_us": 1, "rt_verify_stop_on_excess": True, "rt_verify_baseline": "absent"}
+    assert lab.compare(TICKS | KNOB, rt_allow_reboot=True, rt_compare_seed=3, **gated) == ""
+    report = rt.report("comparison")
+    runs = report["runs"]
+    assert [run["name"] for run in runs] == lab.measured
+    assert sorted((run["round"], run["name"]) for run in runs) == [
+        *itertools.product(range(1, 6), ("baseline", "knob", "ticks"))
+    ]
+    assert any(one == other for one, other in itertools.pairwise(lab.measured))
+    assert len({(run["name"], run["boot_id"]) for run in runs}) == 15
+    assert re.search(rf"15 runs to make, which measure node1 for 15 s, and up to {len(reboots)} reboots", str(rt.said))
+    assert [report["candidates"][name]["verdict"] for name in ("ticks", "knob")] == ["better", "not shown"]
+    assert rt.said[-1].endswith("\nrt_boot_nohz_full: false")
+    assert {path.name for path in (rt.folder / "node1").glob("[!.]*")} == {"comparison.json", "plan.json"}
+    assert [row["wanted"] for row in rt.report("plan")["settings"]] == [row["wanted"] for row in plan]
+    assert lab.is_on_its_inventory()
+
+
+@pytest.mark.parametrize(
+    ("candidates", "variables", "message"),
+    [
+        (None, {}, "no host of this run has rt_compare"),
+        (KNOB, {"rt_compare_rounds": 3}, "too few to show anything.*at least 4"),
+        (KNOB, {"rt_compare_rounds": 4, "rt_verify_scenarios": ["idle", "cpu"]}, "at least 5"),
+        (KNOB, {"rt_compare_rounds": 101}, "out of range"),
+        (KNOB, {"rt_compare_metric": "best"}, "rt_compare_metric"),
+        (KNOB, {"rt_compare_metric": "mean", "rt_verify_tools": ["hwlatdetect"]}, "gives only a maximum"),
+        (KNOB, {"rt_verify_require_tuning": False}, "rt_verify_require_tuning"),
+        (KNOB, {"ansible_skip_tags": ["rt_irq"]}, "without --tags"),
+        (KNOB, {"rt_reboot_verify": True}, "rt_max_latency_us is not set"),
+        (KNOB, {}, "up to 1 reboot"),
+        (TICKS, {}, "-e rt_allow_reboot=true"),
+        (TICKS, {"rt_allow_reboot": True, "rt_max_reboots": 0}, "rt_max_reboots is 0"),
+        ({"rt_boot_nohz_full": False}, {}, "a candidate is a name with its variables"),
+        ({"Baseline": KNOB["knob"]}, {}, "its own name"),
+        ({False: KNOB["knob"]}, {}, "Put it in quotes"),
+        (dict.fromkeys(range(21), KNOB["knob"]), {}, "the limit is 20"),
+        ({"a": {"rt_boot_nohz_ful": False}}, {}, "rt_compare.a.rt_boot_nohz_ful.*Did you mean rt_boot_nohz_full"),
+        ({"a": {"rt_isolated_cpus": "5-99"}}, {}, "rt_compare.a: rt_isolated_cpus"),
+        ({"a": {"rt_isolated_cpus": "6-7"}}, {}, "changes the CPUs that are measured"),
+        ({"a": {"rt_profile": "Standard"}}, {}, "plans the same as the inventory"),
+        ({**KNOB, "twin": {"rt_sysctl": {"vm.swappiness": "7"}}}, {}, "twin: .*plans the same as knob"),
+        ({"a": {"rt_verify_interval_us": 500}}, {}, "not how the host is measured"),
+        ({"a": {**TICKS["ticks"], "rt_allow_reboot": True}}, {}, "not how the host is measured"),
+        (
+            {"a": {"rt_isolated_cpus": "6-7"}},
+            {"rt_isolated_cpus": "auto", "rt_verify_cpus": 7, "rt_verify_load_cpus": 0},
+            "auto would then keep",
+        ),
+    ],
+)
+def test_bad_input_is_refused_before_any_write(untuned, rt, machine, candidates, variables, message):
+    before = machine.snapshot()
+    assert re.search(message, untuned.compare(candidates, **variables))
+    assert (machine.snapshot(), (rt.folder / "node1/comparison.json").exists()) == (before, False)
+
+
+def test_a_candidate_with_a_knob_that_the_machine_lacks_is_refused(lab, machine):
+    before = machine.snapshot()
+    assert re.search("rt_compare.a: vm.absent.*no such knob", lab.compare({"a": {"rt_sysctl": {"vm.absent": 1}}}))
+    assert machine.snapshot() == before
+
+
+def test_check_mode_gives_the_cost_and_the_missing_consent_and_writes_nothing(lab, rt, machine):
+    before = machine.snapshot()
+    assert lab.compare(TICKS, check=True, rt_verify_duration="10m") == ""
+    assert re.search("10 runs to make, which measure node1 for 1 h 40 min.*rt_allow_reboot=true", str(rt.said))
+    assert (machine.snapshot(), (rt.folder / "node1/comparison.json").exists()) == (before, False)
+
+
+def test_a_candidate_that_does_not_boot_is_reported_and_the_others_go_on(lab, rt, machine, monkeypatch):
+    machine.use_loader("grub")
+    lab.play("tune", "tune")
+    reboot = rt.reboot
+
+    def panic_without_nohz_full():
+        if "nohz_full" not in machine.next_line():
+            machine.boot()
+        reboot()
+
+    monkeypatch.setattr(rt, "reboot", panic_without_nohz_full)
+    assert "ticks failed: the trial boot failed" in lab.compare(TICKS | KNOB, rt_allow_reboot=True)
+    report = rt.report("comparison")
+    assert (list(report["failures"]), report["finished"]) == (["ticks"], True)
+    assert sorted(lab.measured) == ["baseline"] * 5 + ["knob"] * 5
+    assert lab.is_on_its_inventory()
+
+
+def test_a_run_with_doubts_gives_no_figure_and_a_failed_baseline_ends_the_experiment(lab, rt):
+    lab.fault = lambda: "the load died" if len(lab.measured) > 1 and lab.live() == "baseline" else ""
+    assert "the baseline failed: the load died" in lab.compare(KNOB)
+    assert (lab.measured.count("baseline"), rt.report("comparison")["finished"]) == (1, False)
+    assert lab.is_on_its_inventory()
+    lab.fault = lambda: ""
+    assert (lab.compare(KNOB), len(lab.measured)) == ("", 10)
+
+
+def test_after_a_lost_controller_the_host_says_so_and_the_next_compare_goes_on(lab, rt):
+    lab.interrupt(KNOB, after=3, rt_compare_seed=None)
+    before = rt.report("comparison")
+    assert "it is in an experiment" in lab.play("audit", "audit")
+    assert "it is in an experiment" in lab.play("verify", "prepare_measuring", rt_verify_gate=False)
+    assert lab.compare(KNOB, rt_compare_seed=None) == ""
+    after = rt.report("comparison")
+    assert (after["seed"], after["runs"][:3], len(lab.measured)) == (before["seed"], before["runs"], 10)
+    assert lab.is_on_its_inventory()
+
+
+@pytest.mark.parametrize("change", [{"rt_compare_metric": "mean"}, {"rt_verify_priority": 90}, {"rt_skip": ["x"]}, {}])
+def test_another_experiment_or_a_damaged_record_starts_afresh_and_keeps_the_old_file(lab, rt, change):
+    lab.interrupt(KNOB, after=2)
+    path = rt.folder / "node1/comparison.json"
+    if not change:
+        path.write_text(json.dumps({**rt.report("comparison"), "runs": 3}))
+    old = path.read_text()
+    lab.interrupt(KNOB, after=3, **change)
+    assert len(rt.report("comparison")["runs"]) == 1
+    assert [kept.read_text() for kept in (rt.folder / "node1/comparisons").iterdir()] == [old]
+
+
+def test_tune_puts_the_host_back_and_unmarks_it_only_once_the_inventory_is_live(lab, rt, machine):
+    lab.interrupt(TICKS, after=0, rt_allow_reboot=True, rt_compare_seed=0)
+    assert (lab.live(), lab.play("tune", "tune"), MARK in machine) == ("ticks", "", True)
+    rt.reboot()
+    assert (lab.play("tune", "tune", ansible_run_tags=["rt_irq"]), MARK in machine) == ("", True)
+    assert (lab.play("tune", "tune"), lab.is_on_its_inventory()) == ("", True)
+    assert rt.tune().requests == ["survey"]
+
+
+def test_revert_removes_the_mark(lab, rt, machine):
+    lab.interrupt(KNOB, after=1)
+    lab.play("audit", "audit")
+    rt.revert()
+    assert "var/lib/quietcore" not in machine
