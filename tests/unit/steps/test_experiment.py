@@ -7,6 +7,7 @@ import re
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import writers
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.verify import collect
+from fake.network import add_interface
 
 MARK = "var/lib/quietcore/in-experiment"
 SWAPPINESS = "proc/sys/vm/swappiness"
@@ -149,6 +150,20 @@ def test_a_candidate_with_a_knob_that_the_machine_lacks_is_refused(lab, machine)
     before = machine.snapshot()
     assert re.search("rt_compare.a: vm.absent.*no such knob", lab.compare({"a": {"rt_sysctl": {"vm.absent": 1}}}))
     assert machine.snapshot() == before
+
+
+def test_a_candidate_that_would_wait_for_consent_to_disrupt_is_refused(lab, machine):
+    machine.add_thread(6_000_000, "pmd", 7, 1, kernel=False, state="R", switches=(3, 0))
+    assert re.search(
+        "rt_compare.a: .*rt_allow_disruption", lab.compare({"a": {"rt_memory_swap": True}}, rt_verify_cpus=5)
+    )
+    assert MARK not in machine
+
+
+def test_a_candidate_that_would_reset_a_link_counts_as_needing_reboots(lab, machine):
+    add_interface(machine, "lan7")
+    candidate = {"rt_network_interfaces": [{"name": "lan7", "channels": {"combined": 2}}]}
+    assert "rt_allow_reboot=true" in lab.compare({"a": candidate})
 
 
 def test_check_mode_gives_the_cost_and_the_missing_consent_and_writes_nothing(lab, rt, machine):

@@ -141,12 +141,16 @@ def _require_same_measurement(plan: HostPlan, baseline: HostPlan, moves_the_meas
         raise RtError("it isolates other CPUs, which auto would then keep. Name the inventory's rt_isolated_cpus.")
 
 
+def _is_stuck(row: Row) -> bool:
+    return row["conflict"] or row["needs"] == "user"
+
+
 def _refuse_new_conflict(differing: list[Row], of_baseline: list[Row]) -> None:
-    """Refuse a candidate that cannot become live, such as for a knob that the machine lacks."""
+    """Refuse a candidate that cannot become live, such as for a knob that the machine lacks, or a missing consent."""
     # Another kernel has other knobs.
     if not any(row["kind"] == "kernel" for row in differing):
-        known = {row["target"] for row in of_baseline if row["conflict"]}
-        for row in (row for row in differing if row["conflict"] and row["target"] not in known):
+        known = {row["target"] for row in of_baseline if _is_stuck(row)}
+        for row in (row for row in differing if _is_stuck(row) and row["target"] not in known):
             raise RtError(f"{describe(row)}.")
 
 
@@ -163,6 +167,8 @@ def check(session: Session) -> None:
     plan, job, differing = _plan(baseline)
     _take_part(baseline, session.host, job, metric, is_measured=not guests)
     plans = {BASELINE: plan}
+    # Without consent to disrupt, a change to a driver, a link or a VF waits for a boot as well.
+    kinds = {*_BOOT_KINDS, *(() if session.options["rt_allow_disruption"] else ["driver"])}
     for name, variables in candidates.items():
         try:
             its_plan, its_job, its_differing = _plan(_with_variables(session, variables))
@@ -174,9 +180,9 @@ def check(session: Session) -> None:
         except RtError as error:
             raise type(error)(f"rt_compare.{name}: {error}") from error
         plans[name] = its_plan
+        kinds.update(row["kind"] for row in (*differing, *its_differing) if row["needs"] == "reboot")
         for caution in (caution for caution in its_plan.cautions if caution not in plan.cautions):
             session.warn(f"{name}: {caution.text}")
-    kinds = _BOOT_KINDS if session.options["rt_allow_disruption"] else (*_BOOT_KINDS, "driver")
     to_change = {row["kind"] for row in differing}
     session.scratch.designs[session.host] = Design(
         candidates=candidates,
