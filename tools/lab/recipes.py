@@ -334,7 +334,11 @@ RECIPES["causes-guest"] = Recipe(
     SYSTEM + "linux-image-rt-amd64 rt-tests rtla",
     files={
         **RECIPES["lean-guest"].files,
-        "etc/default/grub": _isolating("1").replace(ARGUMENTS, f"{ARGUMENTS} pci=noearly iommu=off"),
+        # Under two layers of emulation, the console's lines and needless drivers take minutes of a boot.
+        "etc/default/grub": _isolating("1").replace("loglevel=6", "quiet pci=noearly iommu=off"),
+        "etc/modprobe.d/lab.conf": "".join(
+            f"blacklist {name}\n" for name in ("ata_piix", "ata_generic", "floppy", "i2c_piix4", "kvm_amd", "ppdev")
+        ),
     },
     script=SCRIPT,
     suite="trixie",

@@ -37,15 +37,13 @@ def _disturbing(host, way, name, cpu, drawn):
 def _throttled(drawn):
     """Return a context in which real-time threads lose their CPU for a part of each period."""
     if vms.sh(HOST, f"test -d {FAIR_SERVER} || echo absent"):
-        folder, files = "/proc/sys/kernel", ("sched_rt_period_us", "sched_rt_runtime_us")
-        values = (drawn.period_us, drawn.period_us - drawn.us)
-    else:
-        folder, files = f"{FAIR_SERVER}/cpu{drawn.cpu}", ("runtime", "period")
-        # The kernel can refuse a share below its default, which a longer period alone would give.
-        values = (drawn.us * 1000, drawn.period_us * 1000)
-    before = vms.sh(HOST, f"cd {folder}; cat {' '.join(files)}").split()
-    change, restore = ([f"echo {one} > {folder}/{file}" for file, one in zip(files, each)] for each in (values, before))
-    return _between(HOST, "; ".join(change), "; ".join(reversed(restore)))
+        limit = "sysctl kernel.sched_rt_period_us={} kernel.sched_rt_runtime_us={}"
+        restore = "sysctl kernel.sched_rt_runtime_us=950000 kernel.sched_rt_period_us=1000000"
+        return _between(HOST, limit.format(drawn.period_us, drawn.period_us - drawn.us), restore)
+    # On an isolated CPU the kernel can refuse to lower the share, so the runtime grows first, and it is not put back.
+    # No other fault starves a normal thread for long enough to start the server.
+    share = f"echo {drawn.us * 1000} > runtime; echo {drawn.period_us * 1000} > period"
+    return _between(HOST, f"cd {FAIR_SERVER}/cpu{drawn.cpu}; {share}", "true")
 
 
 @contextmanager
