@@ -83,11 +83,19 @@ def test_a_request_to_give_way_that_has_been_dealt_with_means_throttling(split, 
     assert largest(split(trace.end(), trace))["kind"] == kind
 
 
+def test_what_holds_up_a_lesser_task_is_no_cause_while_the_tool_is_throttled(split):
+    trace = behind(BATCH).wake(preempts=False, stack=(*IN_USER_CODE, "do_sys_poll")).interrupt(61, "eth0", 1, after=900)
+    trace.must_yield = True
+    trace.interrupt(61, "eth0", 1).interrupt(61, "eth0", 1, after=5000)
+    assert list(shares(split(trace.end(), trace))) == [("throttling", "rt")]
+
+
 @pytest.mark.parametrize(
     ("task", "stack", "kind"),
     [
         (IDLE, (), "stall"),
         (BATCH, IN_USER_CODE, "stall"),
+        (BATCH, (*IN_USER_CODE, "irqentry_exit_to_user_mode", "asm_sysvec_call_function_single"), "stall"),
         (BATCH, (*IN_USER_CODE, "_raw_spin_unlock_irqrestore", "mgag200_update"), "kernel"),
         (BATCH, (*IN_USER_CODE, "copy_page"), "unknown"),
         (BATCH, (), "unknown"),

@@ -21,10 +21,10 @@ _IPIS = {
     "irq_work_entry": "deferred work",
 }
 _ARM_TIMERS = ("arch_timer", "twd", "riscv-timer")
-# In a stack, what comes after the last of these is the code that the interrupt came upon.
+# In a stack, what comes after the first of these is the code that the interrupt came upon.
 _INTERRUPT_ENTRY = re.compile(r"asm_sysvec_|asm_common_interrupt|el[01][ht]_64_irq$|__irq_(svc|usr)")
 _ENABLES_INTERRUPTS = re.compile(r"unlock_irq|irq_(enable|restore)|finish_task_switch")
-_LOCKING = re.compile(r"_+raw_|preempt_count_|__cond_resched|rcu_all_qs|__rcu_read_|irqentry_")
+_LOCKING = re.compile(r"_+raw_|preempt_count_|__cond_resched|rcu_all_qs|__rcu_read_")
 
 
 class Surroundings(NamedTuple):
@@ -104,6 +104,7 @@ def _blamed_stretches(
     """Yield the start, the end, the part and the blamed thread of each stretch within the wait."""
     wait = waiter.wait
     last_stack: tuple[str, ...] = ()
+    is_throttled = False
     for index, stretch in enumerate(stretches):
         if stretch.opening.time >= wait.end:
             return
@@ -121,6 +122,11 @@ def _blamed_stretches(
         elif part["kind"] == "stall" and stretch.opening.name == "cpu_idle":
             state, exit_us = surroundings.idle_states.get(stretch.opening.field("state"), ("", 0))
             part["name"] = state if end - start <= 2 * exit_us else ""
+        # A thread that is throttled could not have run in any case, whatever else holds the CPU up meanwhile.
+        is_throttled |= part["kind"] == "throttling" and end - start > surroundings.ordinary_us
+        is_throttled &= stretch.task.id != wait.thread
+        if is_throttled and part["kind"] in ("kernel", "stall"):
+            part, thread = {"kind": "throttling", "name": ""}, 0
         if stretch.closing.name == "nmi_handler":
             # Its one event comes at its end, and gives its length.
             nmi_us = min(int(stretch.closing.text.split()[-3]) // 1000, end - start)
@@ -132,7 +138,10 @@ def _blamed_stretches(
 def _interrupted_code(stack: tuple[str, ...]) -> tuple[str, ...] | None:
     """Return the kernel's functions that an interrupt came upon: empty for user code, and None where unknown."""
     entries = [index for index, function in enumerate(stack) if _INTERRUPT_ENTRY.match(function)]
-    return stack[entries[0] + 1 :] if entries else None
+    if not entries:
+        return None
+    # An interrupt that comes as another one returns has come upon the same code.
+    return tuple(one for one in stack[entries[0] :] if not (_INTERRUPT_ENTRY.match(one) or one.startswith("irqentry_")))
 
 
 def _blame(stretch: Stretch, waiter: _Waiter, code: tuple[str, ...] | None, is_long: bool) -> tuple[Part, int]:
