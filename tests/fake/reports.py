@@ -21,7 +21,7 @@ def spike_of(*parts, cpu=6, silent_us=0):
     for kind, name, us, *details in parts:
         listed.append({"start_us": start, "us": us, "kind": kind, "name": name, **dict(*details)})
         start += us
-    return {"cpu": cpu, "us": start, "time": 0, "silent_us": silent_us, "parts": listed}
+    return {"cpu": cpu, "us": start, "silent_us": silent_us, "parts": listed}
 
 
 def write_result(report_dir, host, worst, label="default", cpus=range(2, 8), intruder="hog", spike=None):

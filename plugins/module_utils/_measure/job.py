@@ -31,6 +31,7 @@ _TIME = "%Y-%m-%dT%H:%M:%SZ"
 _DAY = 86400
 # Long enough for a run that ends on a Friday night.
 _FRESH_DAYS = 3
+_CUT_OFF = "the search was cut off"
 OWN_SLOT = "own"
 CHUNK = 8 * 2**20
 
@@ -46,7 +47,7 @@ def answer(host: Host, request: Mapping[str, Any], program: bytes) -> Message:
         return _wait(folder, request["seconds"])
     if step == "explain":
         with lock(host):
-            return _start_search(folder, request["explain"])
+            return _start_search(folder, request["explain"], program)
     if step == "read":
         with open(host.path(f"{folder.path}/{os.path.basename(request['name'])}"), "rb") as file:
             file.seek(request["offset"])
@@ -124,13 +125,13 @@ def _start_job(folder: Folder, request: Mapping[str, Any], program: bytes) -> Me
     return {"installed": installed, "began": began, "resumed": False}
 
 
-def _start_search(folder: Folder, wanted: Search) -> Message:
+def _start_search(folder: Folder, wanted: Search, program: bytes) -> Message:
     """Start the traced second run of a finished job, unless it has had one. What stops it goes into the result."""
     result = folder.load("result")
     if not result or "explanation" in result or folder.is_running():
         return {}
     # This stands if the runner is killed.
-    explanation = Explanation(run=wanted["run"], seconds=0, why="the search was cut off", spike=None)
+    explanation = Explanation(run=wanted["run"], seconds=0, why=_CUT_OFF, spike=None)
     job = folder.load("request")["job"]
     try:
         folder.save("result", {**result, "explanation": explanation})
@@ -138,6 +139,8 @@ def _start_search(folder: Folder, wanted: Search) -> Message:
         priority = result["runs"][wanted["run"]]["priority"]
         folder.save("search", {**wanted, "priority": priority if ceiling is None else min(priority, ceiling)})
         folder.save("progress", {"run": wanted["run"], "elapsed": 0, "worst_us": None, "explaining": True})
+        # The job may be an earlier release's, whose program would measure again and overwrite the result.
+        folder.host.replace(folder.program, program, 0o600)
         folder.host.remove(folder.alive)
         _start_runner(folder, wanted["seconds"] + 3 * GRACE_SECONDS)
     except RtError as error:
@@ -179,12 +182,15 @@ def _wait(folder: Folder, seconds: float) -> Message:
         if time.monotonic() >= deadline:
             return {"progress": folder.load("progress")}
         time.sleep(0.2)
+    last_words = (folder.host.read(folder.log) or "")[-600:]
     if result := folder.load("result"):
+        if result.get("explanation", {}).get("why") == _CUT_OFF:
+            result["explanation"]["why"] = f"{_CUT_OFF}. {last_words}".strip()
         return {"result": result}
     if folder.load("request").get("boot_id") not in (None, boot_id(folder.host)):
         fault = "the host rebooted in the middle of the measurement"
     else:
-        fault = f"the measurement was killed before its end. {(folder.host.read(folder.log) or '')[-600:]}".strip()
+        fault = f"the measurement was killed before its end. {last_words}".strip()
     return {"result": {"runs": folder.finished_runs(), "fault": fault}}
 
 

@@ -40,6 +40,7 @@ def search(folder: Folder, job: dict[str, Any], wanted: dict[str, Any], explanat
     tool = TOOLS[run["tool"]]
     instance = Instance(folder)
     try:
+        tracing.reserve_instances(folder, tool.instances)
         instance.start(run["cpus"], until_end_of=run["tool"] if tool.can_trace else "")
         with running_load(folder, run["scenario"], job["loads"].get(run["scenario"])) as load:
             looker = _Looker(folder, run, wanted, own_binary=run["tool"] in job["binaries"], load=load)
@@ -79,8 +80,8 @@ class _Looker:
     def _note(self, spike: Spike) -> None:
         """Decide whether to look further. A far shorter spike can have another cause, or be the tracing's own cost."""
         enough = self._wanted["worst_us"] / 2
-        self._is_done = spike["us"] >= enough
-        self._over_us = max(self._over_us, min(2 * spike["us"], enough))
+        self._is_done = sum(part["us"] for part in spike["parts"] if part["kind"] != "own") >= enough
+        self._over_us = max(self._over_us, spike["us"], min(2 * spike["us"], enough))
 
     @contextmanager
     def _tool(self, stop_us: int | None) -> Iterator[ToolProcess]:

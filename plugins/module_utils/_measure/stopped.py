@@ -19,6 +19,8 @@ from .trace.waits import Wait, due_time, stretches_of, waits_in
 
 # One thread's end stops the trace of all, so the worst CPU's spike can be cut short where another's is whole.
 _MOST_CPUS_TRIED = 3
+# Of all other CPUs together. An event takes about half a KiB of memory.
+_MOST_EVENTS = 200_000
 
 
 def spike_at_stop(instance: Instance, run: ToolRun, output: str, usual_us: float = 0) -> Spike | None:
@@ -32,7 +34,8 @@ def spike_at_stop(instance: Instance, run: ToolRun, output: str, usual_us: float
         ((one["max_us"], one["cpu"]) for one in threads if one["max_us"] > (run["stop_us"] or 0)), reverse=True
     )
     # The other measured CPUs hold many events, and seldom one about this CPU.
-    others = [instance.recorded(cpu) for cpu in instance.cpus() if cpu not in run["cpus"]] if late else []
+    unmeasured = [cpu for cpu in instance.cpus() if late and cpu not in run["cpus"]]
+    others = [instance.recorded(cpu)[-_MOST_EVENTS // len(unmeasured) :] for cpu in unmeasured]
     spikes = []
     for us, cpu in late[:_MOST_CPUS_TRIED]:
         events = list(merge(*others, instance.recorded(cpu or 0), key=lambda event: event.time))

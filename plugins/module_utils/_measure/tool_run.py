@@ -57,6 +57,7 @@ def measure(folder: Folder, index: int, run: ToolRun, own_binary: bool, load: Lo
             tracing.start(folder, run)
         if tool.kernel_tracer:
             tracing.confine(folder, tool.kernel_tracer, run["cpus"])
+        tracing.reserve_instances(folder, tool.instances)
         sampler = InterferenceSampler(host, run)
         process = ToolProcess(folder, tool, argv, cpus)
         elapsed = _follow(folder, index, run, process, sampler, load)

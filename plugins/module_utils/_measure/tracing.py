@@ -45,6 +45,15 @@ def confine(folder: Folder, tracer: str, cpus: list[int]) -> None:
     host.set_value(_MASK, to_mask(cpus))
 
 
+def reserve_instances(folder: Folder, names: tuple[str, ...]) -> None:
+    """Save for `tidy` which trace instances a tool is about to make. Raises if the tool would take someone's over."""
+    paths = [f"{TRACEFS}/instances/{name}" for name in names]
+    if taken := next(filter(folder.host.exists, paths), None):
+        raise RtError(f"{taken} is in use by someone else. End that tracing, or remove the instance with rmdir")
+    if paths:
+        folder.save("tracer", {"instances": paths, "boot_id": boot_id(folder.host)})
+
+
 def keep(folder: Folder, run: ToolRun) -> str:
     """Stop the kernel trace, save it in the job's folder, and return the file's name."""
     host = folder.host
@@ -67,6 +76,9 @@ def tidy(folder: Folder) -> None:
         # A tool that has crashed leaves its tracer selected.
         folder.host.set_value(_TRACER, "nop")
         folder.host.set_value(_MASK, tracer["mask"])
+    elif is_of_this_boot and "instances" in tracer:
+        for path in tracer["instances"]:
+            folder.host.remove_if_empty(path)
     elif is_of_this_boot:
         command = ("trace-cmd", "reset") if tracer["kind"] == "ftrace" else ("lttng", "destroy", _SESSION)
         folder.host.run(*command, check=False)

@@ -96,7 +96,7 @@ def _counted(
     run: ToolRun, entry: dict[str, Any], cpu: int | None, witness: Mapping[str, Any], hypervisor: Mapping[str, Any]
 ) -> Iterator[Share]:
     """Yield what was counted in the gated run and can account for the length of its worst spike, on `cpu`."""
-    worst, interval = entry["max_us"], run["interval_us"]
+    worst, interval = entry["max_us"], 0 if run["tool"] == "oslat" else run["interval_us"]
 
     def fits(us: float) -> bool:
         # Anything much longer would have made a longer spike.
@@ -122,7 +122,7 @@ def _counted(
             Share, turns([one for one in here if one["policy"] == "deadline" or one["priority"] >= priority])
         )
     # An SMI stops every CPU.
-    is_everywhere = all(thread["max_us"] + interval >= worst / 2 for thread in entry["threads"])
+    is_everywhere = all(thread["max_us"] >= worst / 2 for thread in entry["threads"])
     if witness["smis"] and worst <= _LONGEST_SMI_US and is_everywhere:
         yield Share(_part("smi", worst))
     for steal in (one for one in witness.get("steal", ()) if one["cpu"] == cpu and fits(one["us"]) and not vcpus):
@@ -170,16 +170,18 @@ def explain(measurement: Mapping[str, Any], index: int, entry: dict[str, Any]) -
     cpu = next((thread["cpu"] for thread in entry["threads"] if thread["max_us"] == worst), None)
     # The waits are those of the second run.
     shares = _shares_of(spike, hypervisor if search else {}, run["interval_us"]) if spike else []
+    # For a failed percentile, the search was for a latency of that length.
+    sought = measurement["search"]["worst_us"] if search and "search" in measurement else worst
     # A far shorter spike proves nothing about the gated one.
-    named = _named(shares, spike["us"]) if spike and spike["us"] >= worst / 5 else []
+    named = _named(shares, spike["us"]) if spike and spike["us"] >= sought / 5 else []
     causes = [_cause(share, spike["cpu"], "trace", machine) for share in named]
     # What fails a percentile need not be what made the maximum.
-    if (not causes or spike["us"] < worst / 2) and worst > (entry["limit_us"] or worst):
+    if (not causes or spike["us"] < sought / 2) and worst > (entry["limit_us"] or worst):
         counted = _counted(run, entry, cpu, raw["witness"], hypervisor)
         causes = [_cause(share, cpu, "counts", machine) for share in counted] or causes
-    ending = _how_it_ended(search, spike, worst)
+    ending = _how_it_ended(search, spike, sought)
     if run["tool"] == "hwlatdetect":
-        ending = "hwlatdetect samples with interrupts off, so nothing in the kernel can have taken this time"
+        ending = "hwlatdetect samples with interrupts off, so no thread or device can have taken this time"
         causes = causes or [_cause(Share(_part("stall", worst)), cpu, "trace", machine)]
     if hypervisor.get("why"):
         ending += f". On the hypervisor {hypervisor['host']}: {printable(hypervisor['why']).rstrip('.')}"

@@ -26,6 +26,7 @@ def explained(spike=None, worst=1000, tool="cyclictest", why="", others=5, hyper
             "runs": [{"witness": witness}],
             "explanation": {"run": 0, "seconds": 60, "why": why, "spike": spike},
         },
+        "search": {"worst_us": given.get("sought", worst)},
         "hypervisor": hypervisor and {"host": "kvm1", "waits": [], "counted": [], "why": "", **hypervisor},
     }
     return {**entry, **causes.explain(measurement, 0, entry)}
@@ -107,6 +108,11 @@ def test_a_shorter_spike_yields_to_counts_and_a_far_shorter_one_names_nothing():
     assert found(explained(spike, worst=9000)) == []
 
 
+def test_a_failed_percentile_is_explained_by_a_spike_of_its_own_length():
+    run = explained(spike_of(("irq", "eth0", 30)), limit_us=2000, sought=30)
+    assert (found(run), "shorter" in run["explanation"]) == ([("irq", "eth0", 30, "trace")], False)
+
+
 def test_the_explanation_says_how_the_search_ended():
     assert explained()["explanation"] == f"No spike came again in 60 s of tracing. {NOT_FOUND}"
     assert explained(why="no tracefs.")["explanation"] == f"No spike could be traced: no tracefs. {NOT_FOUND}"
@@ -126,6 +132,8 @@ def test_the_explanation_says_how_the_search_ended():
         ({"interrupts": [{"cpu": 6, "label": "61", "name": "eth0", "count": 10**6}]}, []),
         ({"smis": 3, "others": 900}, ["smi"]),
         ({"smis": 3}, []),
+        ({"smis": 3, "worst": 90}, []),
+        ({"threads": [thread("longer than the gap", 250)], "tool": "oslat", "worst": 90}, []),
         ({"smis": 3, "worst": 300_000, "others": 300_000}, []),
         ({"steal": [{"cpu": 6, "us": 40_000}], "worst": 50_000}, ["hypervisor"]),
         ({"steal": [{"cpu": 6, "us": 10_000}], "worst": 50_000}, []),

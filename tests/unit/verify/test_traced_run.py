@@ -5,6 +5,11 @@ import signal
 import time
 
 import pytest
+from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from ansible_collections.quietcore.linux.plugins.module_utils._measure import tracing
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.folder import Folder
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.tools.table import TOOLS
 from fake.traces import INSTANCE, Trace, offer_instance
 
 SETTINGS = {"rt_max_latency_us": 70, "rt_verify_duration": 1, "rt_verify_explain": 5}
@@ -101,6 +106,43 @@ def test_a_requested_trace_is_read_and_needs_no_second_run(rt, machine):
     assert failed_run(rt, rt_verify_trace="ftrace")["causes"][0]["name"] == "hog"
     assert sum("--duration" in call for call in machine.calls("cyclictest")) == 1
     assert (rt.folder / "node1/runs/default/raw/trace.dat").read_text().startswith("extract -B quietcore-own -o")
+
+
+def test_a_slow_wake_up_under_tracing_does_not_end_the_search(rt, machine):
+    trace = Trace().cycles(3).sleep().wake(late=75)
+    spikes_at(machine, trace.end(), trace.text.replace(f" expires={trace.due}", f" expires={trace.due + 75}"))
+    assert failed_run(rt)["causes"] == []
+    assert "--breaktrace=80" in machine.calls("cyclictest")[-1]
+
+
+def test_the_search_never_runs_the_program_that_an_earlier_release_left_with_the_job(rt, machine):
+    spikes_at(machine, 900, held_up(900))
+    for step in ("prepare_measuring", "start_measuring", "wait"):
+        rt.step(step, **SETTINGS)
+    machine["var/lib/quietcore/measurement/own/engine.pyz"] = "print(1, file=open(__file__[:-10] + 'alive', 'w'))"
+    for step in ("start_search", "wait_search", "judge"):
+        rt.step(step, **SETTINGS)
+    assert [cause["name"] for cause in rt.report("latency")["runs"][0]["causes"]] == ["hog"]
+
+
+def test_a_crash_of_the_search_is_shown_and_keeps_the_gated_result(rt, machine):
+    spikes_at(machine, 900, held_up(900).replace("target_cpu=005", "target_cpu=five"))
+    run = failed_run(rt)
+    assert (run["max_us"], "ValueError" in run["explanation"], is_off(machine)) == (900, True, True)
+
+
+def test_the_instance_of_a_killed_rtla_is_removed_but_never_a_users(machine):
+    folder, names = Folder(FixtureHost(str(machine.root)), "own"), TOOLS["rtla-timerlat"].instances
+    instance = machine.root / "sys/kernel/tracing/instances/timerlat_hist"
+    tracing.reserve_instances(folder, names)
+    instance.mkdir()
+    tracing.tidy_after_runner(folder)
+    assert not instance.exists()
+    instance.mkdir()
+    with pytest.raises(RtError, match="timerlat_hist is in use by someone else"):
+        tracing.reserve_instances(folder, names)
+    tracing.tidy(folder)
+    assert instance.exists()
 
 
 def test_a_search_that_is_stopped_switches_its_trace_off_and_keeps_the_gated_result(rt, machine):

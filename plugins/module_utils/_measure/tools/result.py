@@ -142,6 +142,8 @@ class Tool(NamedTuple):
     shortest_interval_us: int = 10
     # The kernel's tracer that does its work, which we confine to the measured CPUs.
     kernel_tracer: str = ""
+    # The trace instances that it makes for itself, and leaves running if it is killed.
+    instances: tuple[str, ...] = ()
     # How the names of its kernel threads begin. They are no interference.
     kernel_threads: tuple[str, ...] = ()
     # An option that older versions lack, and what a run without it means.

@@ -160,6 +160,7 @@ TOOL = Tool(
     periodic=True,
     longest_histogram_us=20_000,
     stop_mark=_STOP,
+    instances=("timerlat_hist", "timerlat_aa"),
     kernel_threads=("timerlat",),
     shortest_interval_us=100,
 )

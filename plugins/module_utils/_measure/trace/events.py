@@ -48,6 +48,10 @@ class TraceEvent(NamedTuple):
     text: str = ""
     # The kernel's functions, the innermost first, where a stack was recorded.
     stack: tuple[str, ...] = ()
+    # How long recording that stack took.
+    stack_us: int = 0
+    # Whether an interrupt or a softirq made the event, and not the task.
+    in_interrupt: bool = False
 
     def field(self, key: str) -> str:
         """Return the word after the last `key=`, or "". An earlier one could be part of a thread's name."""
@@ -64,6 +68,7 @@ class TraceEvent(NamedTuple):
 
 def parse(data: bytes) -> list[TraceEvent]:
     """Return the events of a trace, each with any stack that follows it. An event that is cut off is left out."""
+    data = re.sub(rb"##### CPU \d+ buffer started ####\n", b"", data)
     heads, following = tee(_HEAD.finditer(data))
     ends = chain((head.start() for head in islice(following, 1, None)), [len(data)])
     events: list[TraceEvent] = []
@@ -78,7 +83,8 @@ def parse(data: bytes) -> list[TraceEvent]:
             continue
         elif head["event"] == b"<stack trace>":
             if cpu in latest:
-                events[latest[cpu]] = events[latest[cpu]]._replace(stack=tuple(re.findall(r"=> (\w+)", text)))
+                event, stack = events[latest[cpu]], tuple(re.findall(r"=> (\w+)", text))
+                events[latest[cpu]] = event._replace(stack=stack, stack_us=_time(head) - event.time)
         elif head["event"] != b"sched_switch" or _SWITCH.match(text):
             latest[cpu] = len(events)
             events.append(_event(head, cpu, text))
@@ -90,15 +96,20 @@ def _task(thread: bytes, name: bytes) -> Task:
     return Task(int(thread), name.decode(errors="replace").lstrip(" "))
 
 
+def _time(head: re.Match[bytes]) -> int:
+    return int(head["seconds"] + head["us"])
+
+
 def _event(head: re.Match[bytes], cpu: int, text: str) -> TraceEvent:
     return TraceEvent(
         name=sys.intern(head["event"].decode()),
         cpu=cpu,
-        time=int(head["seconds"] + head["us"]),
+        time=_time(head),
         task=_task(head["thread"], head["name"]),
         process=int(head["process"].strip(b" -") or 0),
         must_yield=head["flags"][1:2] in b"NnBbE",
-        text=text.partition("\n#####")[0].removesuffix("\n"),
+        text=text.removesuffix("\n"),
+        in_interrupt=not set(head["flags"]).isdisjoint(b"hHszZ"),
     )
 
 

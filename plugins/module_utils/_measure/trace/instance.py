@@ -18,9 +18,9 @@ TRACEFS = "/sys/kernel/tracing"
 # What held a watched CPU. A kernel that lacks one of these is traced without it.
 _ON_WATCHED_CPUS = (
     "sched/sched_switch irq/irq_handler_e* irq/softirq_e* irq_vectors/*_entry irq_vectors/*_exit "
-    "ipi/ipi_e* csd/csd_function_e* nmi/nmi_handler"
+    "ipi/ipi_e* csd/csd_function_e* nmi/nmi_handler power/cpu_idle"
 )
-_TIMERS = "timer/hrtimer_start timer/hrtimer_expire_e* power/cpu_idle"
+_TIMERS = "timer/hrtimer_start timer/hrtimer_expire_e*"
 # The interrupts that wake a thread. Their stack shows the code that they came upon, or had to wait for.
 _WITH_STACK = ("timer/hrtimer_expire_entry", "irq_vectors/reschedule_entry", "irq_vectors/call_function_single_entry")
 _TIMER_MIGRATION = "/proc/sys/kernel/timer_migration"

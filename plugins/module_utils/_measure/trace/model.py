@@ -34,8 +34,6 @@ class Part(TypedDict, total=False):
 class Spike(TypedDict):
     cpu: int
     us: float
-    # When it began, in seconds since 1970.
-    time: float
     # The longest stretch of it with no event. In a guest, the hypervisor may have taken that much.
     silent_us: float
     parts: list[Part]
@@ -46,7 +44,7 @@ class Search(TypedDict):
 
     # The index of the run to repeat.
     run: int
-    # The limit that it failed, its maximum, and its ordinary latency.
+    # The limit that it failed, the maximum or percentile that was over it, and its ordinary latency.
     over_us: float
     worst_us: float
     usual_us: float

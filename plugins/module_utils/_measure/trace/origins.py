@@ -53,7 +53,7 @@ class Origins:
     def sender_of(self, since: int, time: int) -> TraceEvent | None:
         """Return the last event in which a thread sent the CPU an IPI between two times."""
         sends = self._sends[bisect_right(self._send_times, since) : bisect_right(self._send_times, time)]
-        return sends[-1] if sends and sends[-1].task.id else None
+        return sends[-1] if sends and sends[-1].task.id and not sends[-1].in_interrupt else None
 
 
 def _is_sent_to(event: TraceEvent, cpu: int) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from ..._machine.host import Host
@@ -27,7 +26,8 @@ def describe(
     """Split a wait among a CPU's stretches into parts, and add what the other events and the machine tell of them."""
     cpu = stretches[0].opening.cpu
     ordinary_us = max(2 * usual_us, _LEAST_STALL_US)
-    pieces = split(stretches, wait, cpu, _surroundings(host, cpu, ordinary_us))
+    here = _surroundings(host, cpu, ordinary_us)
+    pieces = split(stretches, wait, cpu, here)
     if (fired := _timer_elsewhere(events, stretches, wait)) and fired.time - wait.start > ordinary_us:
         *_earlier, there = unbroken_runs(events, fired.cpu)
         surroundings = _surroundings(host, fired.cpu, ordinary_us)
@@ -35,7 +35,7 @@ def describe(
         where: Part = {} if fired.cpu == _UNTRACED_CPU else {"timer_cpu": fired.cpu}
         pieces = [one._replace(part={**one.part, **where}) for one in late] + [
             one._replace(part={**one.part, "start_us": one.part["start_us"] + fired.time - wait.start})
-            for one in split(stretches, wait._replace(start=fired.time), cpu, _surroundings(host, cpu, ordinary_us))
+            for one in split(stretches, wait._replace(start=fired.time), cpu, here)
         ]
     origins = Origins(host, events, cpu)
     units = {thread: origins.unit_of(thread) for thread in {piece.thread for piece in pieces}}
@@ -48,7 +48,6 @@ def describe(
     return Spike(
         cpu=cpu,
         us=wait.us,
-        time=time.time() - time.monotonic() + wait.start / 10**6,
         silent_us=max((one.silent_us for one in pieces), default=0),
         parts=_fewer(parts),
     )

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from .events import Task, TraceEvent
 from .model import Part
-from .waits import WAKING_TIMERS, Stretch, Wait
+from .waits import WAKING_TIMERS, Stretch, Wait, due_time
 
 _LOWEST_REAL_TIME = 98
 # A tick does the same few things every time. Where one seems to take longer than this, the CPU stood still.
 _LONGEST_TICK_US = 500
+# With cold caches and tracing on, one step of a wake-up or the recording of a stack can take this long.
+_LONGEST_STEP_US = 50
 _UNKNOWN: Part = {"kind": "unknown", "name": ""}
 _IPIS = {
     "call_function_entry": "function call",
@@ -54,18 +56,29 @@ class _Waiter:
         self.priority: int | None = None
         # It sleeps, or another CPU has woken it, and this CPU has yet to take the interrupt that tells it so.
         self.awaits_interrupt = True
+        self.is_ready = False
+        # The kernel may fire a normal thread's timer as late as this, by the thread's timer slack.
+        self.slack_end = 0
+        self.idle_state = ""
 
     def notice(self, stretch: Stretch) -> None:
         event = stretch.opening
         if event.name == "sched_wakeup" and int(event.field("pid")) == self.wait.thread:
             self.priority = int(event.field("prio"))
-            self.awaits_interrupt = event.cpu != self.cpu
+            self.awaits_interrupt, self.is_ready, self.slack_end = event.cpu != self.cpu, True, 0
+        elif event.name == "cpu_idle":
+            self.idle_state = event.field("state")
+        elif stretch.task.id == self.wait.thread and due_time(stretch) == self.wait.start:
+            self.slack_end = int(event.field("expires")) // 1000
         elif event.name == "sched_switch":
             left, is_runnable, _came = event.switched()
             if left.id == self.wait.thread:
-                self.priority, self.awaits_interrupt = left.priority, not is_runnable
+                self.priority, self.awaits_interrupt, self.is_ready = left.priority, not is_runnable, is_runnable
         elif event.time >= self.wait.start and event.name.endswith("_entry") and event.name != "softirq_entry":
             self.awaits_interrupt = False
+
+    def can_be_throttled(self) -> bool:
+        return self.is_ready and self.priority in range(_LOWEST_REAL_TIME + 1)
 
     def gives_way_to(self, task: Task) -> bool:
         if not task.id or task.priority is None or self.priority is None:
@@ -111,6 +124,10 @@ def _blamed_stretches(
         waiter.notice(stretch)
         last_stack = () if stretch.opening.name == "sched_switch" else stretch.opening.stack or last_stack
         start, end = max(stretch.opening.time, wait.start), min(stretch.closing.time, wait.end)
+        stack_us = stretch.opening.stack_us if stretch.opening.stack_us <= _LONGEST_STEP_US else 0
+        if (own_end := min(max(waiter.slack_end, stretch.opening.time + stack_us), end)) > start:
+            yield start, own_end, {"kind": "own", "name": ""}, 0
+            start = own_end
         if end <= start:
             continue
         # A late timer's stack shows where it was held up. Once it has fired, the latest stack shows what goes on.
@@ -119,9 +136,11 @@ def _blamed_stretches(
         part, thread = _blame(stretch, waiter, _interrupted_code(stack), is_long=end - start > surroundings.ordinary_us)
         if part["kind"] == "tick" and end - start > max(_LONGEST_TICK_US, surroundings.ordinary_us):
             part = {"kind": "stall", "name": ""}
-        elif part["kind"] == "stall" and stretch.opening.name == "cpu_idle":
-            state, exit_us = surroundings.idle_states.get(stretch.opening.field("state"), ("", 0))
+        elif part["kind"] == "stall" and waiter.awaits_interrupt and not stretch.handlers:
+            state, exit_us = surroundings.idle_states.get(waiter.idle_state, ("", 0))
             part["name"] = state if end - start <= 2 * exit_us else ""
+        elif part["kind"] == "stall" and end - start <= _LONGEST_STEP_US:
+            part = {**_UNKNOWN}
         # A thread that is throttled could not have run in any case, whatever else holds the CPU up meanwhile.
         is_throttled |= part["kind"] == "throttling" and end - start > surroundings.ordinary_us
         is_throttled &= stretch.task.id != wait.thread
@@ -158,7 +177,7 @@ def _blame(stretch: Stretch, waiter: _Waiter, code: tuple[str, ...] | None, is_l
     if waiter.gives_way_to(task) and not is_overstaying:
         return _thread_part(task), task.id
     if not (waiter.awaits_interrupt or is_overstaying) and _scheduler_was_content(stretch, waiter, is_long):
-        is_known = waiter.priority is not None and (task.priority is not None or not task.id)
+        is_known = waiter.can_be_throttled() and (task.priority is not None or not task.id)
         return {"kind": "throttling", "name": ""} if is_known else _UNKNOWN, 0
     if not task.id or code == () or (waiter.awaits_interrupt and not is_long):
         # User code cannot hold off an interrupt or the scheduler, and the idle task does not.

@@ -49,16 +49,16 @@ def _furthest_over(session: Session, measurement: Measurement) -> Search | None:
             figures.append(
                 (run["max_us"] or 0, gate.regression_limit(before[0], percent=percent, tolerance_us=tolerance))
             )
-        candidates += [(us / max(limit, 0.001), index, limit, run) for us, limit in figures if us > limit]
+        candidates += [(us / max(limit, 0.001), index, us, limit, run) for us, limit in figures if us > limit]
     if not candidates:
         return None
-    _ratio, index, limit, run = max(candidates, key=lambda one: one[0])
+    _ratio, index, us, limit, run = max(candidates, key=lambda one: one[0])
     worst: dict[str, Any] = max(run["threads"], key=lambda thread: thread["max_us"], default={})
     median = worst.get("percentiles", {}).get("50")
     return Search(
         run=index,
         over_us=limit,
-        worst_us=run["max_us"],
+        worst_us=us,
         usual_us=median["us"] if median else worst.get("avg_us") or 0,
         seconds=search_seconds(options),
         format=archive.own_format(options),
