@@ -107,9 +107,10 @@ def _turn(context: Context, request: Request, reply: Reply) -> None:
 def _experiment(context: Context, request: Request, _reply: Reply) -> None:
     """Mark the host as being in an experiment, or remove that mark. An interrupted experiment's job is discarded."""
     from .._measure import job
+    from .._measure.folder import Folder
 
     host = context.host
-    if host.exists(EXPERIMENT):
+    if Folder(host, job.OWN_SLOT).load("request").get("header", {}).get("in_experiment"):
         job.answer(host, {"step": "clear", "slot": job.OWN_SLOT}, context.program)
     with lock(host):
         if request["step"] == "begin":

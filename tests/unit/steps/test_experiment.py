@@ -6,10 +6,17 @@ import re
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import writers
+from ansible_collections.quietcore.linux.plugins.module_utils._errors import RtError
+from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from ansible_collections.quietcore.linux.plugins.module_utils._measure import job
+from ansible_collections.quietcore.linux.plugins.module_utils._measure.folder import Folder
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.verify import collect
+from ansible_collections.quietcore.linux.plugins.plugin_utils._verify.comparison import figure_of
+from fake.machine import CPU, ORDINARY
 from fake.network import add_interface
 
 MARK = "var/lib/quietcore/in-experiment"
+JOB = "var/lib/quietcore/measurement/own"
 SWAPPINESS = "proc/sys/vm/swappiness"
 TICKS = {"ticks": {"rt_boot_nohz_full": False}}
 KNOB = {"knob": {"rt_sysctl": {"vm.swappiness": 7}}}
@@ -24,6 +31,7 @@ class Laboratory:
     """Runs the playbook's tasks. The host's first result is a real one, and is replayed, since each takes a second."""
 
     result = None
+    is_real = False
 
     def __init__(self, rt, monkeypatch):
         self.rt, self.machine = rt, rt.machine
@@ -35,9 +43,11 @@ class Laboratory:
         rt.variables.update(rt_verify_duration=1, rt_compare_seed=1)
 
     def _replay(self, context, request, reply):
-        if Laboratory.result is None or request["step"] == "clear":
+        if self.is_real or request["step"] == "clear" or request.get("seconds") == 0:
             self._measure(context, request, reply)
-            Laboratory.result = Laboratory.result or reply["measurement"].get("result")
+        elif Laboratory.result is None:
+            self._measure(context, request, reply)
+            Laboratory.result = reply["measurement"].get("result")
         else:
             result = {**Laboratory.result, "fault": self.fault()}
             reply["measurement"] = {"installed": [], "began": "", "resumed": False, "result": result}
@@ -237,3 +247,66 @@ def test_revert_removes_the_mark(lab, rt, machine):
     lab.play("audit", "audit")
     rt.revert()
     assert "var/lib/quietcore" not in machine
+
+
+def test_a_candidate_whose_only_change_does_not_apply_to_the_machine_is_refused(lab):
+    candidate = {"a": {"rt_power_governor": "performance"}}
+    for cpu in range(8):
+        del lab.machine[f"{CPU}/cpu{cpu}/cpufreq"]
+    assert "plans the same as the inventory" in lab.compare(candidate, rt_power_governor="keep")
+
+
+@pytest.mark.parametrize("candidate", [{"rt_kernel_version": "6.12.9-rt-amd64"}, {"rt_kernel_packages": ["other"]}])
+def test_another_kernel_is_refused_unless_both_are_named(lab, candidate):
+    assert "Name both" in lab.compare({"a": candidate}, rt_allow_reboot=True)
+
+
+def test_the_host_returns_to_its_ordinary_kernel(untuned, rt, machine, monkeypatch):
+    rt.settle(rt_kernel_install=False)
+    monkeypatch.setattr(collect, "figure_of", lambda *_: 1 if "-rt" in machine["proc/sys/kernel/osrelease"] else 9)
+    assert untuned.compare({"rt": {"rt_kernel_install": True}}, rt_allow_reboot=True, rt_compare_rounds=4) == ""
+    assert rt.report("comparison")["winner"] == "rt"
+    assert (machine["proc/sys/kernel/osrelease"], untuned.is_on_its_inventory()) == (ORDINARY, True)
+
+
+def test_a_refusal_is_on_the_page(untuned, rt):
+    untuned.compare(TICKS, groups={"all": ["node1"], "rt_hosts": ["node1"]})
+    assert "compare failed: rt_compare: it takes up to" in (rt.folder / "report.html").read_text()
+
+
+def test_a_users_running_measurement_stops_the_experiment_and_is_not_lost(lab, rt, machine):
+    lab.is_real = True
+    for step in ("prepare_measuring", "start_measuring"):
+        assert not rt.step(step, rt_max_latency_us=70, rt_verify_duration=60).error
+    try:
+        assert "a measurement is running" in lab.compare(KNOB)
+        assert (MARK in machine, f"{JOB}/request.json" in machine) == (False, True)
+    finally:
+        job.stop_job(Folder(FixtureHost(str(machine.root)), "own"))
+
+
+def test_a_run_that_was_left_on_the_host_is_never_kept_or_taken_for_another(lab, rt, monkeypatch):
+    lab.is_real, keep = True, collect._keep_figures
+
+    def fail_once(*_arguments):
+        monkeypatch.setattr(collect, "_keep_figures", keep)
+        raise RtError("it is not collected")
+
+    monkeypatch.setattr(collect, "_keep_figures", fail_once)
+    # With this seed, the candidates come first.
+    lab.interrupt({**KNOB, "other": {"rt_sysctl": {"vm.swappiness": 8}}}, after=0, rt_compare_seed=5)
+    assert rt.report("comparison")["failures"] == {"other": "it is not collected"}
+    rt.revert()
+    assert {path.name for path in (rt.folder / "node1").glob("[!.]*")} <= {"comparison.json", "plan.json"}
+
+
+def test_the_users_own_tool_gives_the_figures(lab, rt, tmp_path, monkeypatch):
+    lab.is_real = True
+    count = collect.figure_of
+    monkeypatch.setattr(collect, "figure_of", lambda *arguments: count(*arguments) and figure_of(*arguments))
+    tool = tmp_path / "tool"
+    tool.write_text(f"#!/bin/sh\nsleep 1\necho worst: $(cat {lab.machine.root / SWAPPINESS})\n")
+    own = {"rt_verify_tools": "custom", "rt_verify_custom": {"binary": str(tool), "pattern": r"worst: (\d+)"}}
+    lab.interrupt(KNOB, after=2, **own)
+    figures = {run["name"]: run["figures"] for run in rt.report("comparison")["runs"]}
+    assert figures == {"baseline": {"custom (idle)": 60}, "knob": {"custom (idle)": 7}}

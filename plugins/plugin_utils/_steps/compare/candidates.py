@@ -9,7 +9,9 @@ from typing import Any
 from ....module_utils._engine.core.documents import fingerprint
 from ....module_utils._engine.core.rows import Row
 from ....module_utils._errors import RtError
+from ....module_utils._measure.job import OWN_SLOT
 from ....module_utils._measure.tools.table import TOOLS
+from ....module_utils._settings.model import UNSUPPORTED
 from ..._options import ROLES, SPECS, refuse, validate
 from ..._plan.build import TUNING_ROLES, HostPlan
 from ..._plan.input.cpu_lists import is_word
@@ -31,7 +33,8 @@ UNGATED: dict[str, Any] = {
     **dict.fromkeys(("rt_verify_gate", "rt_verify_stop_on_excess", "rt_reboot_verify"), False),
     **dict.fromkeys(("rt_max_latency_us", "rt_verify_limits_us", "rt_verify_percentile_limits_us")),
     **dict.fromkeys(("rt_verify_baseline", "rt_verify_trace")),
-    "rt_verify_label": "experiment",
+    # A job that a failed run has left is never taken for the next run's.
+    "rt_verify_cancel": True,
 }
 _SHARED_TUNING = (
     *("rt_isolated_cpus", "rt_isolation", "rt_housekeeping_cores", "rt_profile", "rt_reserved"),
@@ -75,15 +78,18 @@ def _with_variables(session: Session, variables: Mapping[str, Any]) -> Session:
 
 
 def _plan(session: Session) -> tuple[HostPlan, dict[str, Any], list[Row]]:
-    """Return the host's plan, its measuring job, and the rows of the planned settings that are not live."""
+    """Return the settings that apply to the host as a plan, its measuring job, and the rows that are not live."""
     concerns = planning.chosen_concerns(session)
     seen = planning.survey(session, concerns)
     if seen["machine"]["container"]:
         raise RtError("rt_compare: a container cannot be measured. Run compare on the machine itself.")
     plan = planning.make_plan(session, seen, concerns)
     # The host's kinds have objections of their own.
-    differing = not_live(planning.compare(session, seen, plan))
-    return plan, prepare.plan_job(session, plan.inputs)["job"], differing
+    rows = planning.compare(session, seen, plan)
+    absent = {(row["kind"], row["target"]) for row in rows if row["state"] == UNSUPPORTED and not row["conflict"]}
+    for part in plan.concerns.values():
+        part["settings"] = [one for one in part["settings"] if (one["kind"], one["target"]) not in absent]
+    return plan, prepare.plan_job(session, plan.inputs)["job"], not_live(rows)
 
 
 def _effect_of(plan: HostPlan, kinds: Collection[str] | None = None) -> str:
@@ -98,12 +104,15 @@ def _cpus_of(job: Mapping[str, Any]) -> list[list[int]]:
 
 
 def _check_host(session: Session) -> None:
-    """Refuse variables and tags with which a host cannot be tuned and measured as a whole."""
+    """Refuse a host that is being measured, and variables and tags that keep it from being tuned and measured."""
     for name in ("rt_sysroot", "rt_verify_from", "rt_verify_require_tuning"):
         if (session.options[name] or None) != SPECS[name].get("default"):
             raise refuse(name, session.options[name], "compare tunes and measures the host itself. Unset it.")
     if not all(map(session.selected, (*TUNING_ROLES, "rt_reboot", "rt_verify"))):
         raise RtError("compare tunes and measures the whole host. Run it without --tags and --skip-tags.")
+    reply = session.ask("measure", step="wait", slot=OWN_SLOT, seconds=0)
+    if "progress" in reply["measurement"] and not ("experiment_boot" in reply or session.options["rt_verify_cancel"]):
+        raise RtError("a measurement is running. Collect it with verify, or end it with -e rt_verify_cancel=true.")
     if session.options["rt_reboot_verify"]:
         # The gate of the last reboot, which returns the host to its inventory.
         tuning.check_later_steps(session, planning.survey(session, []))
@@ -127,6 +136,12 @@ def _take_part(baseline: Session, owner: str, job: Mapping[str, Any], metric: st
     )
 
 
+def _kernel_of(plan: HostPlan) -> tuple[str, list[str]] | None:
+    """Return the release and the packages that the variables name, or None if the kernel is left alone."""
+    options = plan.inputs.options
+    return (options["rt_kernel_version"] or "", options["rt_kernel_packages"]) if options["rt_kernel_install"] else None
+
+
 def _require_same_measurement(plan: HostPlan, baseline: HostPlan, moves_the_measurement: bool) -> None:
     """Refuse a candidate that changes what is measured, or that the inventory would not take back."""
     if moves_the_measurement:
@@ -136,6 +151,10 @@ def _require_same_measurement(plan: HostPlan, baseline: HostPlan, moves_the_meas
         )
     if managed_entries(plan.inputs.options).keys() != managed_entries(baseline.inputs.options).keys():
         raise RtError("it adds or drops a guest. Its rt_domains must list the same guests as the inventory's.")
+    # With no release named, any RT kernel that runs will do, so the host would stay on the other's.
+    own, base = _kernel_of(plan), _kernel_of(baseline)
+    if own and base and own != base and not (own[0] and base[0]):
+        raise RtError("it asks for another kernel. Name both in rt_kernel_version: the inventory's and its own.")
     is_chosen_by_us = is_word(baseline.inputs.options["rt_isolated_cpus"], "auto")
     if is_chosen_by_us and plan.inputs.cpus.isolated != baseline.inputs.cpus.isolated:
         raise RtError("it isolates other CPUs, which auto would then keep. Name the inventory's rt_isolated_cpus.")

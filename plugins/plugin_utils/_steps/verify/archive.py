@@ -104,9 +104,12 @@ def revise(host_folder: Path, sequence: int, passed: bool | None, reason: str = 
 
 
 def keep_leftover(session: Session, leftover: dict[str, Any]) -> None:
-    """Store a finished measurement that was never collected, without a verdict, and clear it from the host."""
+    """Clear a measurement that was never collected from the host. Store it unjudged, unless it is an experiment's."""
     request = leftover["request"]
     header = {"label": "default", **request.get("header", {})}
+    if header.get("in_experiment"):
+        session.ask("measure", step="clear", slot=OWN_SLOT)
+        return
     its_format = header.pop("own_format", None) or own_format(session.options)
     pairs = list(zip(request["job"]["runs"], leftover["result"]["runs"]))
     verdicts = [

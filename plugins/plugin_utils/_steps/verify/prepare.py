@@ -328,6 +328,7 @@ def start(session: Session) -> None:
     """Start the prepared measurement on the host, or find it again, and record when it began."""
     measurement = measurement_with(session, "job")
     header = {**measurement["header"], "own_format": archive.own_format(session.options)}
+    header.update({"in_experiment": True} if session.experiment_run else {})
     with reporting_failure(session):
         files = binaries(session, measurement["architecture"])
         reply = start_job(session, measurement["job"], files, place={"slot": OWN_SLOT, "header": header})
