@@ -21,7 +21,7 @@ UNSUPPORTED: Final = "unsupported"
 BLOCKED: Final = "blocked"
 # Only in a revert: someone else has changed the value since we set it.
 KEPT: Final = "kept"
-# Only in an offline plan: nothing was compared.
+# It was not compared, as in an offline plan.
 UNKNOWN: Final = "unknown"
 State = Literal["ok", "drift", "pending", "unsupported", "blocked", "kept", "unknown"]
 # What a pending or kept setting waits for. The restart is that of a guest.

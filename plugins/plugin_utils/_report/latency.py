@@ -139,12 +139,13 @@ def machine_map(inputs: Inputs, with_cmdline: bool = False) -> Document:
 def tuning_of(plan: HostPlan, rows: list[Row]) -> Document:
     """Summarise how the host was tuned during a measurement. Settings are only named, since a value can be secret."""
     own = [row for row in rows if row["kind"] not in READ_ONLY_KINDS]
+    # A list of interrupts that the kernel manages is no fault, and nor is a register that was set and not read again.
+    applied = [row for row in own if row["state"] in (OK, BLOCKED, UNKNOWN) and not row["conflict"]]
     offsets = [row["clock_offset_us"] for row in rows if row["clock_offset_us"] is not None]
     return {
         "profile": plan.inputs.options["rt_profile"],
         "settings": {
-            # A list of interrupts that the kernel manages is no fault.
-            "applied": [name_of(row["target"]) for row in own if row["state"] in (OK, BLOCKED) and not row["conflict"]],
+            "applied": [name_of(row["target"]) for row in applied],
             "skipped": list(map(name_of, plan.skipped)),
             "unsupported": [name_of(row["target"]) for row in own if row["state"] == UNSUPPORTED],
         },

@@ -103,6 +103,7 @@ def _finding_lines(outcome: Outcome, brief: bool) -> Iterator[str]:
         for row in rows:
             if row["state"] == state and not row["conflict"]:
                 yield f"{word}: {name_of(row['target'])}: {row['note']}"
+    yield from (f"unknown: {describe(row)}" for row in rows if row["state"] == UNKNOWN and row["note"])
     unsupported: dict[str, list[str]] = {}
     for row in (row for row in rows if row["state"] == UNSUPPORTED and not row["conflict"]):
         unsupported.setdefault(row["note"], []).append(name_of(row["target"]))
@@ -122,7 +123,7 @@ def _next_step(outcome: Outcome) -> str:
     guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["host"]["has_libvirt"] else ""
     can_reboot = not outcome["host"]["is_local"]
     playbook = "revert" if outcome["action"] in ("revert", "plan revert") else "tune"
-    if any(row["state"] in (DRIFT, UNKNOWN) for row in rows):
+    if any(row["state"] == DRIFT or (row["state"] == UNKNOWN and outcome["action"] in _PLANNING) for row in rows):
         commands = {"tune": "quietcore.linux.tune", "revert": "revert without --check, with -e rt_revert_confirm=true"}
         boots = any(row["concern"] in ("kernel", "boot") and row["state"] in (DRIFT, PENDING, UNKNOWN) for row in rows)
         reboot = f"; -e rt_allow_reboot=true lets it reboot{guests}" if boots and can_reboot else ""

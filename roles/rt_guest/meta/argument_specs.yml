@@ -340,10 +340,10 @@ argument_specs:
           0 makes an x86 CPU poll. Unset or -1, they are left alone.
       rt_power_energy_bias:
         type: str
-        default: performance
         description: The energy bias of Intel's CPUs. It is V(performance), V(balance-performance),
           V(normal), V(balance-power), V(power), 0 to 15, or V(keep). With the governor V(performance),
-          V(performance) also sets C(min_perf_pct) to 100.
+          V(performance) also sets C(min_perf_pct) to 100. By default V(performance), on Intel
+          hosts that have the knob.
       rt_power_uncore:
         type: str
         description: 'V(max) holds Intel''s uncore, with the L3 cache and the memory controller,

@@ -18,8 +18,9 @@
 # rt_power_housekeeping_idle_latency_us:
 
 # The energy bias of Intel's CPUs. It is `performance`, `balance-performance`, `normal`, `balance-power`, `power`, 0
-# to 15, or `keep`. With the governor `performance`, `performance` also sets `min_perf_pct` to 100.
-# rt_power_energy_bias: "performance"
+# to 15, or `keep`. With the governor `performance`, `performance` also sets `min_perf_pct` to 100. By default
+# `performance`, on Intel hosts that have the knob.
+# rt_power_energy_bias:
 
 # `max` holds Intel's uncore, with the L3 cache and the memory controller, at its top speed. By profile, `keep` or (on
 # hosts) `max`. Choices: `max`, `keep`.

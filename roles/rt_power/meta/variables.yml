@@ -31,11 +31,10 @@ options:
     gain: Hardware
   rt_power_energy_bias:
     type: str
-    default: performance
     description: >-
       The energy bias of Intel's CPUs. It is V(performance), V(balance-performance), V(normal), V(balance-power),
       V(power), 0 to 15, or V(keep). With the governor V(performance), V(performance) also sets C(min_perf_pct)
-      to 100.
+      to 100. By default V(performance), on Intel hosts that have the knob.
     cost: "Power: the CPUs favour speed"
     gain: Hardware
   rt_power_uncore:

@@ -11,6 +11,7 @@ from fake.speeds import FLOOR, UNCORE, SpeedKernel, bias
 
 IDLE = "rt_power_housekeeping_idle_latency_us"
 EVERY_KNOB = {"rt_power_uncore": "max", "rt_power_frequency_mhz": 2000, IDLE: 20}
+UNREAD = ["ok", "ok", "unknown", "unknown", "unknown"]
 
 
 @pytest.fixture
@@ -65,8 +66,9 @@ def test_only_a_change_interrupts_an_isolated_cpu(rt, kernel):
     rt.event()
     rt.verify()
     assert (audit.error, kernel.interrupted) == ("", {0, 1, 2, 3})
-    assert "energy_perf_bias: cpu4, cpu5, cpu6, cpu7: as read when it was set" in audit.text
-    assert "min_freq_khz: package_01_die_00: as read when it was set" in audit.text
+    assert "energy_perf_bias: cpu4, cpu5, cpu6, cpu7: right when it was set" in audit.text
+    assert "min_freq_khz: package_01_die_00: right when it was set" in audit.text
+    assert (audit.text.count("\nunknown: "), "next:" in audit.text, audited_states(rt)) == (3, False, UNREAD)
 
 
 def test_a_register_that_was_never_read_is_no_pass(rt, machine, kernel):
@@ -139,6 +141,14 @@ def test_a_missing_knob_that_is_asked_for_is_a_conflict(rt, variables):
     assert rt.step("audit", ["power"], **variables).error
 
 
+def test_the_default_bias_is_not_passed_over_once_it_is_named(rt, machine, kernel):
+    del machine[f"{CPU}/intel_pstate"]
+    assert "conflict" not in rt.tune("power", rt_power_energy_bias="performance").text
+    for cpu in range(8):
+        del machine[bias(cpu)]
+    assert "conflict" in rt.tune("power", rt_power_energy_bias="performance").text
+
+
 def test_a_speed_goes_down_and_up_and_away(rt, kernel):
     for mhz in (3000, 1000, 3500, 1500):
         rt.tune("power", rt_power_frequency_mhz=mhz)
@@ -202,7 +212,7 @@ def test_a_capture_is_planned_and_audited_without_its_registers(rt, kernel):
     assert not any(text for path, text in contents(capture).items() if path.endswith(("_bias", "/min_freq_khz")))
     assert "800 to 3500 MHz" in rt.step("plan", rt_sysroot=capture, rt_power_frequency_mhz=4000).error
     rt.step("audit", rt_sysroot=capture)
-    assert audited_states(rt) == ["ok"] * 5
+    assert audited_states(rt) == UNREAD
 
 
 @pytest.mark.parametrize(("domains", "folder"), [(False, "package_01_die_00"), (True, "uncore00")])
@@ -213,7 +223,7 @@ def test_the_exported_script_sets_every_knob(rt, machine, kernel_with, tmp_path,
     assert (done.stderr, machine[bias(7)], uncore(machine, folder)) == ("", "0", (2400, 2400))
     assert uncore(machine, "package_00_die_00")[0] == (800 if domains else 2400)
     rt.step("audit", rt_sysroot=rt.capture())
-    assert audited_states(rt) == ["ok"] * 5
+    assert audited_states(rt) == UNREAD
 
 
 def test_assess_names_the_idle_limit_until_it_is_set(rt, machine):

@@ -9,7 +9,7 @@ from ..._errors import RtError
 from ..._machine.folders import ORIGINALS, PLANS, RUN
 from ..._machine.host import Host
 from ..._machine.locking import lock
-from ..._settings.model import DRIFT, KEPT, OK, PENDING, Context, Finding
+from ..._settings.model import DRIFT, KEPT, OK, PENDING, UNKNOWN, Context, Finding
 from . import protection
 from .documents import save_refusals
 from .items import Item, Work, work_for, working_on
@@ -41,7 +41,7 @@ def _note_stored(context: Context, compared: list[tuple[Item, Finding]]) -> None
             else:
                 finding.stored = str(stored.get(setting.id, "not stored"))
                 finding.wanted = finding.wanted if item.kind.setting is setting else str(setting.value)
-                finding.state = DRIFT if finding.state == OK else finding.state
+                finding.state = DRIFT if finding.state in (OK, UNKNOWN) else finding.state
 
 
 def _check(context: Context, work: Work, differing: list[Item]) -> None:

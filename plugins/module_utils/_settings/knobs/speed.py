@@ -10,7 +10,7 @@ from functools import cached_property
 from ..._machine.cpus import kernel_cpus
 from ..._machine.folders import RUN
 from ..._machine.topology import CPU
-from ..model import OK, Finding
+from ..model import OK, UNKNOWN, Finding
 from ..values import summarise
 from .sysfs import Sysfs
 
@@ -24,6 +24,7 @@ class Register(Sysfs):
     """Set knobs that the kernel reads by interrupting a CPU. An isolated CPU is interrupted only to make a change.
 
     Otherwise its knob's reading from this boot's last change stands in. With no such reading, the knob is a drift.
+    With one, an audit calls it unknown, which is no fault.
     """
 
     _is_changing = False
@@ -61,7 +62,8 @@ class Register(Sysfs):
         finding = super().compare()
         spared = [re.findall(r"cpu\d+|\w+(?=/m)", key)[0] for key in self._surveyed.found if self._is_spared(key)]
         if finding.state == OK and spared and self.context.mode == "audit":
-            finding.note = f"{summarise(spared)}: as read when it was set, since a new reading interrupts a CPU"
+            finding.state = UNKNOWN
+            finding.note = f"{summarise(spared)}: right when it was set, and not read again, which interrupts a CPU"
         return finding
 
     def apply(self) -> None:

@@ -74,20 +74,21 @@ def _is_virtual(inputs: Inputs) -> bool:
 def _energy_bias(inputs: Inputs) -> Iterator[Setting]:
     """Yield the energy bias and intel_pstate's least performance. The default leaves the user's own knobs their way."""
     variable, options = "rt_power_energy_bias", inputs.options
-    word = options[variable].lower().replace("_", "-")
+    is_default = options[variable] is None
+    word = inputs.chosen(variable, "performance", "performance").lower().replace("_", "-")
     if word == "keep":
         return
     if word not in (*_BIASES, *map(str, range(16))):
         raise refuse(variable, options[variable], f"choose from {', '.join(_BIASES)}, keep, or give 0 to 15.")
     bias = str(_BIASES.get(word, word))
-    if word == "performance" and (_is_virtual(inputs) or inputs.machine["cpu_vendor"] != "GenuineIntel"):
+    if is_default and (_is_virtual(inputs) or inputs.machine["cpu_vendor"] != "GenuineIntel"):
         return
     # A core or a package often has one bias, so ours on one CPU could undo the user's on another.
     if not (theirs := users_knob_named(options, "energy_perf_bias")):
         path, cpus = f"{CPU}/cpu{{cpu}}/power/energy_perf_bias", format_cpus(inputs.cpus.usable)
         why = "tell the CPU how to weigh speed against power"
         yield setting("energy_bias", path, bias, variable=variable, why=why, cpus=cpus, quiet=inputs.isolated)
-    elif word != "performance":
+    elif not is_default:
         raise refuse(variable, options[variable], f"rt_sysfs[{theirs}] sets the same knob. Drop one.")
     if word == "performance":
         yield from _least_performance(inputs)

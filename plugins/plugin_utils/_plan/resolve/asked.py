@@ -36,6 +36,9 @@ def _is_asked_for(inputs: Inputs, setting: Setting) -> bool:
     variable = setting.variable
     if setting.kind not in _KNOBS or variable in _NAME_NO_KNOB or variable not in SPECS:
         return False
+    if variable == "rt_power_energy_bias" and setting.kind == "sysfs":
+        # That is intel_pstate's floor, which only goes along with the bias.
+        return False
     given, default = inputs.options[variable], SPECS[variable].get("default")
     if setting.kind == "thread":
         return setting.target in given and int(given[setting.target]) != (default or {}).get(setting.target)

@@ -84,7 +84,7 @@ def _compare_and_report(session: Session) -> None:
         rows = audit_rows(session, plan)
     else:
         plan, rows = _compare_live_host(session, concerns)
-    note_rows(session.outcome, [row for row in rows if row["state"] != UNKNOWN])
+    note_rows(session.outcome, [row for row in rows if not (row["state"] == UNKNOWN and row["conflict"])])
     faults = not_live(rows)
     watched = watch(session, plan.inputs, seconds) if seconds else None
     noisy = watched and watched["over"]

@@ -61,7 +61,7 @@ def _image_needs(concern: str, setting: Setting, daemons: list[str]) -> bool:
 def _explain_unknown(rows: list[Row]) -> list[str]:
     """Return one line for each reason why settings are unknown."""
     names: dict[str, list[str]] = {}
-    for row in (row for row in rows if row["state"] == UNKNOWN):
+    for row in (row for row in rows if row["state"] == UNKNOWN and row["conflict"]):
         names.setdefault(row["note"], []).append(name_of(row["target"]))
     return [f"unknown: {summarise(targets)}: {note}" for note, targets in names.items()]
 

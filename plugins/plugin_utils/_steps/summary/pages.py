@@ -45,7 +45,7 @@ def page(session: Session) -> None:
 
 
 def problems_of(playbook: str, faults: Mapping[str, str | None]) -> dict[str, str]:
-    """Return the page's line for each host that has failed in assess, plan or compare, whose reports hold no failure."""
+    """Return the page's line for each host that has failed in a playbook whose own reports hold no failure."""
     if playbook not in ("assess", "plan", "compare"):
         return {}
     return {host: f"{playbook} failed: {fault}" for host, fault in faults.items() if fault}
