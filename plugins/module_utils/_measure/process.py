@@ -139,6 +139,17 @@ class ToolProcess:
                 self.popen.wait(seconds)
         return self.popen.poll() is None
 
+    def end(self) -> None:
+        """End the tool. On SIGINT it switches its tracer off, but first prints its result, which can fill a pipe."""
+        try:
+            with suppress(ProcessLookupError):
+                os.killpg(self.popen.pid, signal.SIGINT)
+            deadline = time.monotonic() + 30
+            while self.popen.poll() is None and time.monotonic() < deadline:
+                self.follow(0.2)
+        finally:
+            end_process_group(self.popen, signal.SIGKILL, 30)
+
     def _read_pipe(self, descriptor: int) -> None:
         data = os.read(descriptor, 65536)
         self._open[descriptor] += data

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from .._machine.host import Host
 from . import tracing
 from .folder import Folder
 from .interference import smi_count
-from .process import Load, ToolProcess, end_process_group, running_load
+from .process import Load, ToolProcess, running_load
 from .stopped import spike_at_stop
 from .tool_run import GRACE_SECONDS, plan_launch
 from .tools import parsing
@@ -95,7 +94,7 @@ class _Looker:
         try:
             yield process
         finally:
-            end_process_group(process.popen, signal.SIGINT, 30)
+            process.end()
 
     @property
     def _result_file(self) -> str:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-import signal
 import time
 
 from .._errors import RtError
 from . import tracing
 from .folder import Folder
 from .interference import InterferenceSampler
-from .process import Load, ToolProcess, end_process_group, is_confined, why_it_cannot_start
+from .process import Load, ToolProcess, is_confined, why_it_cannot_start
 from .stopped import spike_at_stop
 from .tools import round_trip
 from .tools.result import RawRun, ToolRun
@@ -161,5 +160,4 @@ def _follow(
             load.raise_if_ended()
         return process.elapsed
     finally:
-        # On SIGINT, the tools that use a kernel tracer switch it off.
-        end_process_group(process.popen, signal.SIGINT, 30)
+        process.end()

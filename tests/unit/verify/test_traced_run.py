@@ -91,12 +91,16 @@ def test_the_users_own_program_is_followed_while_it_runs(rt, machine, tmp_path):
     (tmp_path / "trace").write_text(held_up(900) + Trace(time=8_000_000).cycles(1).text)
     program = tmp_path / "loop"
     pipe = machine.root / INSTANCE / "trace_pipe"
+    # As rtla does, it prints more than a pipe holds before it cleans up.
+    ending = f"trap 'head -c 200000 /dev/zero; touch {tmp_path}/cleaned; exit' INT"
     program.write_text(
-        f'#!/bin/sh\nsed "s/(    500)/( $$)/" {tmp_path}/trace > {pipe}.new; mv {pipe}.new {pipe}\nsleep $1; echo 900\n'
+        f"#!/bin/sh\n{ending}\n"
+        f'sed "s/(    500)/( $$)/" {tmp_path}/trace > {pipe}.new; mv {pipe}.new {pipe}\nsleep $1; echo 900\n'
     )
     own = {"binary": str(program), "arguments": "{seconds}", "pattern": r"(\d+)"}
     run = failed_run(rt, rt_verify_tools=["custom"], rt_verify_custom=own, rt_verify_explain=10)
     assert [(cause["name"], cause["evidence"]) for cause in run["causes"]] == [("hog", "trace")]
+    assert (tmp_path / "cleaned").exists()
 
 
 def test_a_requested_trace_is_read_and_needs_no_second_run(rt, machine):
