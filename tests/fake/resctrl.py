@@ -83,7 +83,7 @@ class Resctrl:
             files |= {f"info/{self.resource}/{name}": value for name, value in info.items()}
             files[f"info/{self.resource}/num_closids"] = self.closids
         for group, masks in self.groups.items():
-            sizes = {cache: mask.bit_count() * WAY_KIB * 1024 for cache, mask in masks.items()}
+            sizes = {cache: f"{mask:b}".count("1") * WAY_KIB * 1024 for cache, mask in masks.items()}
             for name, values, shape in (("schemata", masks, "03x"), ("size", sizes, "d")):
                 lines = [f"{self.resource:>6}:" + ";".join(f"{cache}={one:{shape}}" for cache, one in values.items())]
                 lines = [] if self.resource == "L3_MON" else lines

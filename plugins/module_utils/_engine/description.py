@@ -34,7 +34,7 @@ def describe(context: Context, wanted: WantedParts) -> Description:
     if wanted["cpu_map"]:
         from .survey.cpu_map import read_cpu_map
 
-        description["machine"]["cpu_map"] = read_cpu_map(host, description["machine"]["cores"], interrupts.values())
+        description["machine"]["cpu_map"] = read_cpu_map(host, description["machine"], interrupts.values())
     if wanted["speeds"]:
         from .survey.speeds import read_speed_policies
 

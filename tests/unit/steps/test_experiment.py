@@ -107,7 +107,7 @@ def test_each_run_has_its_candidate_live_in_a_boot_of_its_own_and_touches_no_ver
     assert sorted((run["round"], run["name"]) for run in runs) == [
         *itertools.product(range(1, 6), ("baseline", "knob", "ticks"))
     ]
-    assert any(one == other for one, other in itertools.pairwise(lab.measured))
+    assert any(one == other for one, other in zip(lab.measured, lab.measured[1:]))
     assert len({(run["name"], run["boot_id"]) for run in runs}) == 15
     assert re.search(rf"15 runs to make, which measure node1 for 15 s, and up to {len(reboots)} reboots", str(rt.said))
     assert [report["candidates"][name]["verdict"] for name in ("ticks", "knob")] == ["better", "not shown"]

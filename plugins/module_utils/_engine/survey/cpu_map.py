@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..._machine.devices.interrupts import Interrupt, handlers_in
-from ..._machine.facts import CpuMap
+from ..._machine.facts import CpuMap, Machine
 from ..._machine.host import Host
-from ..._machine.topology import CPU, l3_caches
+from ..._machine.topology import CPU
 
 
-def read_cpu_map(host: Host, cores: list[list[int]], interrupts: Iterable[Interrupt]) -> CpuMap:
-    """Read the socket and the L3 cache of each core, and the CPUs of each interrupt. Omit what is not shown."""
-    found = CpuMap(sockets={}, caches=l3_caches(host, cores), irqs={})
-    for core in cores:
+def read_cpu_map(host: Host, machine: Machine, interrupts: Iterable[Interrupt]) -> CpuMap:
+    """Return the socket and the L3 cache of each core, and the CPUs of each interrupt. Omit what is not shown."""
+    found = CpuMap(sockets={}, caches=machine["l3_caches"], irqs={})
+    for core in machine["cores"]:
         folder = f"{CPU}/cpu{core[0]}"
         # Where the firmware does not tell, the kernel gives -1.
         if (socket := host.value(f"{folder}/topology/physical_package_id") or "").isdigit():
