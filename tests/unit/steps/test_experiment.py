@@ -310,3 +310,13 @@ def test_the_users_own_tool_gives_the_figures(lab, rt, tmp_path, monkeypatch):
     lab.interrupt(KNOB, after=2, **own)
     figures = {run["name"]: run["figures"] for run in rt.report("comparison")["runs"]}
     assert figures == {"baseline": {"custom (idle)": 60}, "knob": {"custom (idle)": 7}}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"cpus": "6-7"}, "Name its cpus"), ({"autostart": True}, "autostart")]
+)
+def test_a_change_to_a_guest_that_the_inventory_would_not_take_back_is_refused(untuned, virt, change, message):
+    virt.define("vnf")
+    entry = {"name": "vnf", "cpus": "auto"}
+    variables = {"rt_domains": [entry], "rt_isolated_cpus": "2-7", "rt_verify_cpus": 4, "rt_verify_load_cpus": 0}
+    assert message in untuned.compare({"a": {"rt_domains": [entry | change]}}, **variables)

@@ -15,6 +15,7 @@ from ....module_utils._settings.model import UNSUPPORTED
 from ..._options import ROLES, SPECS, refuse, validate
 from ..._plan.build import TUNING_ROLES, HostPlan
 from ..._plan.input.cpu_lists import is_word
+from ..._plan.model import Inputs
 from ..._plan.resolve.guest import managed_entries
 from ..._report.lines import describe
 from ..._report.outcome import not_live
@@ -142,6 +143,20 @@ def _kernel_of(plan: HostPlan) -> tuple[str, list[str]] | None:
     return (options["rt_kernel_version"] or "", options["rt_kernel_packages"]) if options["rt_kernel_install"] else None
 
 
+def _require_same_guests(inputs: Inputs, baseline: Inputs) -> None:
+    """Refuse a candidate that adds or drops a guest, or changes something of one that the inventory leaves open."""
+    entries, its_entries = managed_entries(baseline.options), managed_entries(inputs.options)
+    if its_entries.keys() != entries.keys():
+        raise RtError("it adds or drops a guest. Its rt_domains must list the same guests as the inventory's.")
+    its_guests = {guest.name: guest for guest in inputs.guests}
+    for guest in (guest for guest in baseline.guests if guest.name in entries):
+        name, own = guest.name, its_guests[guest.name]
+        if (guest.auto or own.auto) and (guest.auto, guest.cpus) != (own.auto, own.cpus):
+            raise RtError(f"it moves {name}, and auto keeps the CPUs that a guest last had. Name its cpus in both.")
+        if entries[name]["autostart"] is None and its_entries[name]["autostart"] is not None:
+            raise RtError(f"the autostart that it gives {name} would stay. Remove it, or set one in the inventory too.")
+
+
 def _require_same_measurement(plan: HostPlan, baseline: HostPlan, moves_the_measurement: bool) -> None:
     """Refuse a candidate that changes what is measured, or that the inventory would not take back."""
     if moves_the_measurement:
@@ -149,8 +164,7 @@ def _require_same_measurement(plan: HostPlan, baseline: HostPlan, moves_the_meas
             "it changes the CPUs that are measured or loaded. "
             "Name CPUs that suit all candidates in rt_verify_cpus and rt_verify_load_cpus."
         )
-    if managed_entries(plan.inputs.options).keys() != managed_entries(baseline.inputs.options).keys():
-        raise RtError("it adds or drops a guest. Its rt_domains must list the same guests as the inventory's.")
+    _require_same_guests(plan.inputs, baseline.inputs)
     # With no release named, any RT kernel that runs will do, so the host would stay on the other's.
     own, base = _kernel_of(plan), _kernel_of(baseline)
     if own and base and own != base and not (own[0] and base[0]):
