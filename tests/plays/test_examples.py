@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 from fake.machine import FakeMachine
+from fake.resctrl import Resctrl
 from lab import plays
 from lab.places import PROJECT
 
@@ -21,7 +22,8 @@ INVENTORIES = [
 
 
 def plan(folder, inventory):
-    FakeMachine(folder / "dump").create(realtime=True)
+    with pytest.MonkeyPatch.context() as patch:
+        Resctrl(FakeMachine(folder / "dump").create(realtime=True), patch)
     (folder / "hosts.json").write_text(json.dumps(inventory))
     assert plays.play("plan", folder / "hosts.json", cwd=folder, rt_sysroot="dump").status == 0
     return json.loads((folder / "rt-reports/summary.json").read_text())["hosts"]

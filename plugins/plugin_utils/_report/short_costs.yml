@@ -11,6 +11,7 @@ psi: no /proc/pressure
 mce=ignore_ce: no early warning of failing memory
 tsc=nowatchdog: clock drift goes unnoticed
 rt_power_governor: more power for full speed
+rt_power_energy_bias: more power for full speed
 rt_power_idle_latency_us: no deep sleep
 rt_power_count_smis: root can reach MSRs
 rt_scheduler_watchdog: lockups go unreported

@@ -43,7 +43,7 @@ def verdict(text, seconds=0, limit=LIMIT, cpus=(6, 7)):
     except RtError:
         return REFUSED
     wanted = {"tool": evidence["tool"], "scenario": "idle", "cpus": list(cpus), "seconds": seconds}
-    entry, doubts, excesses = judge_evidence(wanted, evidence, Limits({evidence["tool"]: limit}, {}, {}))
+    entry, doubts, excesses, _over_us = judge_evidence(wanted, evidence, Limits({evidence["tool"]: limit}, {}, {}))
     return REFUSED if doubts else (not excesses, entry["max_us"])
 
 

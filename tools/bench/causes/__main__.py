@@ -11,7 +11,7 @@ from lab import vms
 from lab.places import RUN, say
 
 from . import machine, scoring
-from .faults import FAULTS, draw
+from .faults import FAULTS, LIMIT_US, draw
 from .planting import planted
 
 FOLDER = RUN / "causes"
@@ -24,7 +24,12 @@ def score(drawn):
     folder.mkdir(parents=True)
     say(f"planting {drawn}")
     with planted(drawn):
-        run, analysis = machine.verify(drawn, folder), machine.rtla(drawn, folder)
+        # On a busy machine, a fault can miss the gated run. A passed gate then has nothing to explain.
+        for _attempt in range(3):
+            run = machine.verify(drawn, folder)
+            if run["max_us"] > LIMIT_US or not drawn.fault.kind:
+                break
+        analysis = machine.rtla(drawn, folder)
     cpu = machine.GUEST_CPU if drawn.fault.stage == "guest" else drawn.cpu
     right = scoring.expected(drawn, cpu, machine.HOST, machine.tells_senders())
     row = {
