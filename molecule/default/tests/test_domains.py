@@ -68,6 +68,8 @@ def test_rt_domain_creates_a_guest_from_an_image_with_every_kind_of_nic():
         "<tag id='7'/>",
         "<hostdev mode='subsystem'",
         "cpuset='7'",
+        "cores='2' threads='1'/>",
+        "<vmport state='off'/>",
     ):
         assert wanted in xml
     assert "virtual size: 1 GiB" in kvm.check_output("qemu-img info /var/lib/libvirt/images/made.qcow2")

@@ -63,6 +63,34 @@ def test_each_thread_of_qemu_is_in_its_place():
     assert (policies["CPU 0/KVM"][0], policies["CPU 1/KVM"]) == ("TS", ("FF", "1"))
 
 
+def test_the_threads_of_vhost_and_the_pit_are_on_housekeeping_cpus_and_audit_sees_one_move():
+    listed = vms.sh("nested", "ps -eLo tid=,comm= | grep -E ' (vhost-|kvm-pit/)[0-9]+$'").splitlines()
+    threads = {re.match("vhost|kvm-pit", name)[0]: number for number, name in map(str.split, listed)}
+    places = {name: vms.sh("nested", f"taskset -pc {number}").split()[-1] for name, number in threads.items()}
+    assert places == {"vhost": "0,1", "kvm-pit": "0,1"}
+    # It sleeps once Linux has booted, so this harms nothing.
+    vms.sh("nested", f"taskset -pc 3 {threads['kvm-pit']}")
+    try:
+        played = run("audit", "--limit", "nested")
+    finally:
+        vms.sh("nested", f"taskset -pc 0-1 {threads['kvm-pit']}")
+    assert (played.status, f"(thread {threads['kvm-pit']}) on CPU 3" in played) == (2, True)
+
+
+def test_the_guest_has_one_socket_the_hosts_caches_and_no_spare_device():
+    assert guest.check_output("cat /sys/devices/system/cpu/cpu0/topology/package_cpus_list") == "0-1"
+    assert guest.check_output("cat /sys/devices/system/cpu/cpu0/topology/thread_siblings_list") == "0"
+    arguments = vms.sh("nested", f"tr '\\0' ' ' < /proc/{qemu()}/cmdline")
+    assert [word for word in ("host-cache-info=on", "vmport=off", "usb=off") if word not in arguments] == []
+    assert ("virtio-rng" in arguments) != ("rdrand" in vms.sh("nested", "cat /proc/cpuinfo").split())
+    assert "hpet" not in guest.check_output("cat /sys/devices/system/clocksource/clocksource0/available_clocksource")
+
+
+def test_verify_says_whether_the_guest_lacks_the_tsc_deadline_timer():
+    has_timer = "tsc_deadline_timer" in guest.check_output("cat /proc/cpuinfo").split()
+    assert any("TSC deadline" in note for note in latency("nested-guest")["notes"]) != has_timer
+
+
 def test_its_memory_is_locked_and_on_huge_pages():
     status = vms.sh("nested", f"cat /proc/{qemu()}/status")
     assert int(re.search(r"VmLck:\s+(\d+)", status)[1]) > 0
@@ -104,7 +132,7 @@ def test_a_confined_guest_starts_with_1g_pages_vhost_user_uefi_and_a_linked_imag
             --vdev net_vhost0,iface={socket},client=1 -- --interactive --total-num-mbufs=2048'""",
     )
     entry = {"name": "vnf2", "cpus": 2, "memory": "1G", "hugepages": "1G", "uefi": True, "dedicated_cpus": False}
-    entry |= {"image": "/data/golden", "linked": True, "nics": [{"vhost_user": socket}]}
+    entry |= {"image": "/data/golden", "linked": True, "nics": [{"vhost_user": socket}], "cpu_pm": True}
     assert run("tune", "--limit", "nested", rt_domains=[entry], rt_allow_reboot=True).status == 0
     apparmor.assert_confined("nested", "vnf2")
     process = "/proc/$(cat /run/libvirt/qemu/vnf2.pid)"
@@ -112,6 +140,14 @@ def test_a_confined_guest_starts_with_1g_pages_vhost_user_uefi_and_a_linked_imag
     opened = vms.sh("nested", f"readlink {process}/fd/*").split()
     assert {"/data/golden", "/dev/vdb", "/var/lib/libvirt/qemu/nvram/vnf2_VARS.fd"} <= set(opened)
     assert "VHOST_USER_GET_FEATURES" in vms.sh("nested", "journalctl --unit switch")
+
+
+def test_cpu_pm_keeps_halts_in_the_guest_and_its_memory_locked():
+    process = "/proc/$(cat /run/libvirt/qemu/vnf2.pid)"
+    assert "--overcommit mem-lock=on,cpu-pm=on" in vms.sh("nested", f"tr '\\0' ' ' < {process}/cmdline")
+    assert int(re.search(r"VmLck:\s+(\d+)", vms.sh("nested", f"cat {process}/status"))[1]) > 0
+    # Its firmware halts whenever it waits.
+    assert "vcpu.0.halt_exits.sum=0" in vms.sh("nested", "sleep 30; virsh domstats --vcpu vnf2").split()
 
 
 def test_we_have_caused_no_denial():

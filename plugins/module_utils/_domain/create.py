@@ -12,6 +12,7 @@ from typing import Any
 from .._errors import RtError
 from .._machine.host import Host
 from .document import Document, element
+from .hardware import shape_new_guest
 
 IMAGES = "/var/lib/libvirt/images"
 SEED_PUBLISHER = "quietcore.linux"
@@ -109,6 +110,7 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
         *(["--boot=uefi"] if source["uefi"] else []),
     )
     document = Document(printed.stdout)
+    shape_new_guest(host, document)
     if source["linked"]:
         # The first disk is the guest's own, and the second its seed.
         document.put("devices/disk/backingStore", _backing_store(host, disk))

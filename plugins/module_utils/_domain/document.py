@@ -1,8 +1,9 @@
 """A domain's XML, edited one slot at a time so that all the rest stays as it is.
 
 A slot is named by a path from the root: `cputune/emulatorpin` is those elements, `clock/timer[name=tsc]` is the ones
-with that attribute, `devices/hostdev[host_device=0000:3b:00.0]` is the one for that PCI device of the host's, and
-`cpu@` is that element's attributes. Its value is XML text, empty where nothing is there.
+with that attribute, `devices/hostdev[host_device=0000:3b:00.0]` is the one for that PCI device of the host's,
+`qemu:commandline/qemu:arg[option=-name]` is that option of QEMU's with its argument, and `cpu@` is that element's
+attributes. Its value is XML text, empty where nothing is there.
 minidom is used because it keeps namespace prefixes and comments.
 """
 
@@ -20,6 +21,7 @@ from .._errors import RtError
 from .._machine.cpus import kernel_cpus
 from .._sizes import DEEPEST
 
+_QEMU_NAMESPACE = "http://libvirt.org/schemas/domain/qemu/1.0"
 _SECRET = re.compile(
     r"""(\bpasswd=(['"])|\b(?:password|passwd|passphrase|secret,[^'"]*?data)=(?!['"]))(?(2).*?(?=\2)|[^,'"\s<]*)"""
 )
@@ -78,8 +80,24 @@ def pci_address(node: Element) -> str:
     return "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)
 
 
+def _qemu_option(node: Element) -> str:
+    """Return the option of QEMU's that a <qemu:arg> is, or else the one before it, whose argument it is."""
+    if (value := node.getAttribute("value")).startswith("-"):
+        return value
+    before = node.previousSibling
+    while before and not isinstance(before, Element):
+        before = before.previousSibling
+    return before.getAttribute("value") if before else ""
+
+
+def _selected_by(node: Element, name: str) -> str:
+    """Return what a slot's `[name=value]` compares with its value: an attribute, or one of two derived values."""
+    derive = {"host_device": host_device, "option": _qemu_option}.get(name)
+    return derive(node) if derive else node.getAttribute(name)
+
+
 def _parse_slot_value(value: str) -> list[Element]:
-    return list(children(parse(f"<slot>{value}</slot>")))
+    return list(children(parse(f'<slot xmlns:qemu="{_QEMU_NAMESPACE}">{value}</slot>')))
 
 
 def parse(text: str) -> Element:
@@ -141,8 +159,7 @@ class Document:
                 child
                 for parent in found
                 for child in children(parent)
-                if child.tagName == tag
-                and (not name or value == (host_device(child) if name == "host_device" else child.getAttribute(name)))
+                if child.tagName == tag and (not name or value == _selected_by(child, name))
             ]
         return found
 
@@ -164,6 +181,8 @@ class Document:
 
     def put(self, slot: str, value: str) -> None:
         """Replace the XML at a slot's path with `value`, and remove parent elements that this leaves empty."""
+        if value and slot.startswith("qemu:"):
+            self.root.setAttribute("xmlns:qemu", _QEMU_NAMESPACE)
         if slot.endswith("@"):
             holder = self._find_or_create(slot[:-1])
             for name in list(holder.attributes.keys()):
@@ -186,5 +205,6 @@ class Document:
     def _find_or_create(self, path: str) -> Element:
         if not self.find(path):
             above, _slash, tag = path.rpartition("/")
-            self._find_or_create(above).appendChild(parse(element(tag, offset="utc" if tag == "clock" else None)))
+            (node,) = _parse_slot_value(element(tag, offset="utc" if tag == "clock" else None))
+            self._find_or_create(above).appendChild(node)
         return self.find(path)[0]

@@ -26,6 +26,11 @@ class Summary(TypedDict):
     # The domain names a model of CPU, or takes the host's.
     has_cpu_model: bool
     vcpus: int
+    # The numbers of sockets, cores and so on in its <topology>, and the vCPUs that its NUMA cells name.
+    topology: dict[str, int]
+    cell_vcpus: list[int]
+    # Someone else passes -overcommit to its QEMU.
+    has_overcommit: bool
     memory_kib: int
     # 0 where it has no huge pages.
     page_kib: int
@@ -67,6 +72,10 @@ def realtime_vcpus(document: Document) -> list[int]:
     return cpuset(",".join(node.getAttribute("vcpus") for node in scheduled))
 
 
+def is_x86_domain(document: Document) -> bool:
+    return document.attribute("os/type", "arch") in ("", "x86_64", "i686")
+
+
 def has_cpu_model(document: Document) -> bool:
     return document.attribute("cpu", "mode").startswith("host") or bool(document.find("cpu/model"))
 
@@ -76,7 +85,7 @@ def summarise_domain(document: Document) -> Summary:
     try:
         return _summarise(document)
     except ValueError as error:
-        problem = "the XML's <vcpu>, <memory>, <page> or <address> is not a whole number with a known unit."
+        problem = "the XML's <vcpu>, <topology>, <memory>, <page> or <address> is not a whole number with a known unit."
         raise RtError(problem) from error
 
 
@@ -100,6 +109,9 @@ def _summarise(document: Document) -> Summary:
         "architecture": document.attribute("os/type", "arch"),
         "has_cpu_model": has_cpu_model(document),
         "vcpus": count,
+        "topology": {level: int(number) for level, number in document.attributes("cpu/topology").items()},
+        "cell_vcpus": cpuset(",".join(node.getAttribute("cpus") for node in document.find("cpu/numa/cell"))),
+        "has_overcommit": bool(document.find("qemu:commandline/qemu:arg[option=-overcommit]")),
         "memory_kib": to_bytes(document.text("memory") or "0", document.attribute("memory", "unit")) // 1024,
         "uses_memfd": document.attribute("memoryBacking/source", "type") == "memfd",
         "page_kib": to_bytes(page["size"], page.get("unit", "")) // 1024 if page else default_page_kib,

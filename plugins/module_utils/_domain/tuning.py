@@ -11,7 +11,7 @@ from .._errors import RtError
 from .._machine.cpus import format_cpus, parse_cpus
 from .create import mac_and_vlan, pci_source
 from .document import Document, children, cpuset, element, same
-from .summary import has_cpu_model, realtime_vcpus, thread_count, vcpu_count, vcpu_cpus
+from .summary import has_cpu_model, is_x86_domain, realtime_vcpus, thread_count, vcpu_count, vcpu_cpus
 
 Tuning = Mapping[str, Any]
 Slots = Iterator[tuple[str, str]]
@@ -140,13 +140,9 @@ def _cache_slots(document: Document, tuning: Tuning) -> Slots:
         yield "cputune/cachetune", xml
 
 
-def _is_x86(document: Document) -> bool:
-    return document.attribute("os/type", "arch") in ("", "x86_64", "i686")
-
-
 def _clock_slots(document: Document, tuning: Tuning) -> Slots:
     """Yield the XML slots for an x86 guest's kvmclock and TSC."""
-    if not _is_x86(document):
+    if not is_x86_domain(document):
         return
     slot = "clock/timer[name=kvmclock]"
     if tuning.get("kvmclock") is False or ("kvmclock" in tuning and document.find(slot)):
@@ -163,13 +159,18 @@ def _clock_slots(document: Document, tuning: Tuning) -> Slots:
 
 
 def _hardware_slots(document: Document, tuning: Tuning) -> Slots:
-    """Yield the XML slots for the CPU model, the dedicated-CPU hint, the PMU and the balloon."""
+    """Yield the XML slots for the CPU model, the dedicated-CPU hint, cpu_pm, the PMU and the balloon."""
     if tuning.get("host_passthrough"):
         passes = document.attribute("cpu", "mode") == "host-passthrough"
         yield "cpu@", document.get("cpu@") if passes else element("cpu", mode="host-passthrough")
         yield from (("cpu/model", ""), ("cpu/vendor", ""))
-    if "dedicated_cpus" in tuning and _is_x86(document):
+    if "dedicated_cpus" in tuning and is_x86_domain(document):
         yield "features/kvm/hint-dedicated", element("hint-dedicated", state="on") if tuning["dedicated_cpus"] else ""
+    if tuning.get("cpu_pm"):
+        # libvirt has no element for it. QEMU takes two dashes as one, and they tell our option from a user's.
+        # Before QEMU 9.1 it also resets the mem-lock of libvirt's own -overcommit, unless it repeats that.
+        words = (element("qemu:arg", value=word) for word in ("--overcommit", "mem-lock=on,cpu-pm=on"))
+        yield "qemu:commandline/qemu:arg[option=--overcommit]", "".join(words)
     if "pmu" in tuning and not document.attribute("os/type", "arch").startswith("ppc"):
         yield "features/pmu", element("pmu", state="on" if tuning["pmu"] else "off")
     # libvirt adds a balloon to a domain that does not say "none".

@@ -23,7 +23,9 @@ _ARCHITECTURES = {
 X86 = ("x86_64", "i686", "i586")
 # The flaws of a CPU for which an argument such as mitigations=auto,nosmt switches SMT off.
 SMT_FLAWS = ("l1tf", "mds", "tsx_async_abort", "mmio_stale_data", "retbleed")
-_INTERESTING_FLAGS = {"constant_tsc", "nonstop_tsc", "vmx", "svm", "hypervisor", "pdpe1gb", "hwp", "gfni", "cat_l3"}
+_INTERESTING_FLAGS = {
+    "constant_tsc", "nonstop_tsc", "tsc_deadline_timer", "vmx", "svm", "hypervisor", "pdpe1gb", "hwp", "gfni", "cat_l3",
+}  # fmt: skip
 
 
 class Topology(TypedDict):

@@ -51,6 +51,7 @@ def check_hardware(machine: Machine, below: BelowKernel, isolated: Collection[in
     yield from (_debugging(below), _group_scheduling(machine, below))
     if below["has_libvirt"]:
         yield from _guest_pins(below, set(isolated))
+        yield _guest_hardware(below)
     if below["has_libvirt"] and is_x86 and not is_virtual:
         yield from _kvm(machine, below)
 
@@ -270,6 +271,18 @@ def _kvm(machine: Machine, below: BelowKernel) -> Iterator[Checked]:
         yield Fault("kvm-nx-huge-pages", "low", "KVM splits the huge pages that guests execute", why, fix, variable)
     else:
         yield Fine("kvm-nx-huge-pages")
+
+
+def _guest_hardware(below: BelowKernel) -> Checked:
+    name = "guest-hardware"
+    if (advice := below["hardware_advice"]) is None:
+        return NotChecked(name, "the guests' virtual hardware", _UNREAD)
+    if not (edits := {guest: ", ".join(its) for guest, its in advice.items() if its}):
+        return Fine(name)
+    what = f"{summarise(edits)}: the virtual hardware is not that of a real-time guest"
+    why = "A guest that is told of many sockets or of made-up caches places its work badly, and devices cause exits"
+    steps = ". ".join(f"With virsh edit {guest}: {its}" for guest, its in edits.items())
+    return Fault(name, "low", what, why, f"{steps}. Keep what a guest needs. tune makes none of these edits")
 
 
 def _guest_pins(below: BelowKernel, isolated: set[int]) -> Iterator[Checked]:

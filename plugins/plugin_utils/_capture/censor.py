@@ -33,10 +33,12 @@ from .scripts import ANSWERS, SYSCTL_FILE, Tree
 COMMAND_LINE = "/proc/cmdline"
 _DOMAIN_PLAN = f"{PLANS}/domain.json"
 _EXPORT_RECORD = f"{PLANS}/export.json"
-# The elements of a domain's XML, and of a network's, that a plan reads.
+# The elements of a domain's XML, and of a network's, that a plan or `assess` reads.
 _DOMAIN_SLOTS = (
     *("name", "memory", "vcpu", "iothreads", "os/type", "cputune", "memoryBacking", "numatune"),
     *("devices/hostdev[type=pci]", "devices/interface[type=hostdev]"),
+    *("cpu", "clock/timer[name=hpet]", "features/vmport", "devices/rng/backend[model=random]"),
+    *("devices/controller[type=usb]", "devices/hostdev[type=usb]", "devices/disk/target[bus=usb]"),
 )
 _NETWORK_SLOTS = ("name", "forward")
 # The options of a stored guest that a plan reads. The others say what the guest was created from.

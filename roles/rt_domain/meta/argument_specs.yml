@@ -68,6 +68,11 @@ argument_specs:
             default: true
             description: Let it poll when idle, by libvirt's dedicated hint. That needs host_passthrough,
               and an isolated CPU for each vCPU.
+          cpu_pm:
+            type: bool
+            default: false
+            description: Keep HLT and MWAIT in the guest, so that an idle vCPU does not exit.
+              That needs x86, locked, and an isolated CPU for each vCPU alone.
           pmu:
             type: bool
             default: false

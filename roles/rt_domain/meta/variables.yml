@@ -68,6 +68,12 @@ options:
         description: >-
           Let it poll when idle, by libvirt's dedicated hint. That needs host_passthrough, and an isolated CPU
           for each vCPU.
+      cpu_pm:
+        type: bool
+        default: false
+        description: >-
+          Keep HLT and MWAIT in the guest, so that an idle vCPU does not exit. That needs x86, locked, and an isolated
+          CPU for each vCPU alone.
       pmu:
         type: bool
         default: false

@@ -15,11 +15,13 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._assess.hardware i
 from ansible_collections.quietcore.linux.plugins.plugin_utils._assess.model import Fault, Fine, NotChecked
 from ansible_collections.quietcore.linux.plugins.plugin_utils._capture.archive import unpack
 from ansible_collections.quietcore.linux.plugins.plugin_utils._capture.checked_dump import CheckedDump
+from fake import libvirt
 from fake.below_kernel import CONFIG, TABLES, add_idle_state, enable_unit, make_sound, start_guest
 from fake.captures import contents
 from fake.machine import CPU
 
 NODE = "sys/devices/system/node"
+PINNED_GUEST = libvirt.xml("du", cputune="<vcpupin vcpu='1' cpuset='6'/>")
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +78,7 @@ PLANTED = {
     "kvm-nx-huge-pages": (writes("sys/module/kvm/parameters/nx_huge_pages", "Y"), "Keep trust crash"),
     "guest-vcpu-pins": (lambda one: start_guest(one, "du", "0-1", ["0-7"]), "du"),
     "guest-emulator-pins": (lambda one: start_guest(one, "du", "0-7", ["6"]), "du emulatorpin"),
+    "guest-hardware": (writes("etc/libvirt/qemu/du.xml", PINNED_GUEST), "du socket vmport"),
 }
 
 
@@ -140,12 +143,14 @@ def test_tune_takes_the_suggestions_and_the_findings_go(rt, machine):
         ("/boot/config-*", ["kernel-debugging", "kernel-rt-group-scheduling"]),
         ("/run/libvirt/*", ["guest-vcpu-pins", "guest-emulator-pins"]),
         ("/proc/7000000/*", ["guest-vcpu-pins", "guest-emulator-pins"]),
+        ("/etc/libvirt/*", ["guest-hardware"]),
         ("*_throttle_count", ["thermal-throttling"]),
         ("/sys/module/kvm*", ["kvm-apicv", "kvm-nx-huge-pages"]),
     ],
 )
 def test_what_cannot_be_read_is_not_checked(machine, unreadable, path, names):
     start_guest(machine, "du", "0-1", ["6"])
+    machine["etc/libvirt/qemu/du.xml"] = libvirt.xml("du")
     host = FixtureHost(str(machine.root))
     facts = read_machine(host)
     unreadable(path, errno.EACCES)

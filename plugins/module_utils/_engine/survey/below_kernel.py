@@ -13,6 +13,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypedDict, TypeVar
 
+from ..._domain.document import Document
+from ..._domain.hardware import hardware_advice
+from ..._domain.summary import summarise_domain
+from ..._errors import RtError
 from ..._machine import systemd
 from ..._machine.cpus import format_cpus
 from ..._machine.facts import Machine
@@ -40,6 +44,7 @@ _KNOBS = {
 _BUILD_OPTION = r"^CONFIG_(\w*(?:PREEMPT|LOCK|DEBUG|SAN|TRACER|RT_GROUP|MGAG200)\w*)=y"
 _LARGEST_CONFIG = 4 * 2**20
 _GUESTS = "/run/libvirt/qemu"
+_DEFINITIONS = "/etc/libvirt/qemu"
 # A capture that looked for all of the above has this file. It is empty, unless _GUESTS was closed to its user.
 _CAPTURED = "/captured-below-kernel"
 
@@ -74,6 +79,8 @@ class BelowKernel(TypedDict):
     has_libvirt: bool
     # The threads of libvirt's running guests, by the guest's name.
     guests: dict[str, list[GuestThread]] | None
+    # The edits that would improve a guest's virtual hardware, by the name of each domain that pins its vCPUs.
+    hardware_advice: dict[str, list[str]] | None
 
 
 def read_below_kernel(host: Host, machine: Machine) -> BelowKernel:
@@ -105,6 +112,7 @@ def read_below_kernel(host: Host, machine: Machine) -> BelowKernel:
         build_options=_build_options(host, machine["kernel"]["release"] or ""),
         has_libvirt=bool(guests or host.exists(_GUESTS) or set(_LIBVIRT_SOCKETS).intersection(units or ())),
         guests=guests,
+        hardware_advice=shown(lambda: _hardware_advice(host)) if is_whole else None,
     )
 
 
@@ -163,6 +171,18 @@ def _build_options(host: Host, release: str) -> list[str] | None:
             if options := re.findall(_BUILD_OPTION, os.fsdecode(content), re.MULTILINE):
                 return options
     return None
+
+
+def _hardware_advice(host: Host) -> dict[str, list[str]] | None:
+    """Return the advice on each pinned domain's virtual hardware. None if a definition is hidden or damaged."""
+    if not host.is_live and host.value(_CAPTURED):
+        return None
+    texts = [host.read(f"{_DEFINITIONS}/{name}") or "" for name in host.names(_DEFINITIONS) if name.endswith(".xml")]
+    try:
+        pinned = [one for one in map(Document, texts) if summarise_domain(one)["vcpu_cpus"]]
+    except RtError:
+        return None
+    return {one.text("name"): hardware_advice(host, one) for one in pinned}
 
 
 def _guests(host: Host) -> dict[str, list[GuestThread]] | None:

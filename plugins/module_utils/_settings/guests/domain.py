@@ -22,6 +22,7 @@ from .domain_access import connect, documents, require
 from .domain_creation import UNSTARTED, check_image, create_domain
 from .domain_functions import GuestFunctions
 from .domain_slots import DomainSlots, SlotChanges, slot_names
+from .domain_threads import stray_threads_finding
 
 # The record's key for libvirt's autostart flag.
 _AUTOSTART = "(autostart)"
@@ -132,6 +133,8 @@ class Domain(Kind):
         if live and (behind := self._slots.changes(live, self.tuning)):
             finding = replace(in_place, running=f"other {slot_names(behind)}", needs="restart")
             return replace(finding, state=DRIFT if self._may_update_live(behind) else PENDING)
+        if live and (conflict := stray_threads_finding(self.context, self.options["guest"], in_place)):
+            return conflict
         if self.options.get("unlisted"):
             note = "it has left rt_domains, but keeps its tuning and huge pages. "
             return replace(in_place, note=f"{note}List it with state: unmanaged to release them")

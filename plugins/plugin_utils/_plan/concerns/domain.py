@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 from ....module_utils._errors import RtError
+from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._settings.guests.domain import DomainOptions
 from ....module_utils._settings.model import Setting
 from ..._options import Options, refuse, within
@@ -44,6 +46,51 @@ def _check_tsc(inputs: Inputs, entry: Options) -> Iterator[Caution]:
     yield Caution(f"{label(entry['name'], 'invariant_tsc')}: {problem}")
 
 
+def _cpu_pm_problems(inputs: Inputs, guest: Guest, is_locked: bool) -> Iterator[str]:
+    """Yield each reason why a guest cannot have cpu_pm, with which an idle vCPU never gives its CPU back."""
+    advice = "Give each vCPU an isolated CPU of its own"
+    if shared := set(guest.cpus) - inputs.cpus.isolated:
+        yield f"an idle vCPU would keep CPU {format_cpus(shared)}, which is not isolated. {advice}"
+    if len(set(guest.cpus)) < guest.vcpus:
+        yield f"two of its vCPUs share a CPU, which an idle one would keep. {advice}"
+    for claim in inputs.claims:
+        is_own = claim.owner == guest.name and claim.use != "emulator"
+        if not is_own and (shared := set(guest.cpus) & claim.cpus):
+            user = claim.variable or f"the domain {claim.owner}"
+            yield f"an idle vCPU would keep CPU {format_cpus(shared)}, which {user} also has. {advice}"
+    known = summary_of(inputs, guest.name)
+    if not inputs.x86:
+        yield "only x86 has it. Remove the key"
+    if known and known["type"] != "kvm" and not inputs.machine["container"]:
+        yield f"that needs a domain of type kvm, and this one is {known['type']}. Change it, or remove the key"
+    if known and known["has_overcommit"]:
+        yield "its <qemu:commandline> has -overcommit already, and QEMU may heed only the last. Remove one of the two"
+    if not is_locked:
+        yield "QEMU's option for it also locks the guest's memory. Remove locked: false"
+
+
+def _check_cpu_pm(inputs: Inputs, guest: Guest, tuning: Mapping[str, Any]) -> Iterator[Caution]:
+    """Refuse a guest's cpu_pm where it cannot have it. An audit only warns."""
+    if "cpu_pm" not in tuning:
+        return
+    for problem in _cpu_pm_problems(inputs, guest, is_locked="locked" in tuning):
+        if not inputs.auditing:
+            raise refuse(label(guest.name, "cpu_pm"), True, f"{problem}.")
+        yield Caution(f"{label(guest.name, 'cpu_pm')}: {problem}")
+
+
+def _check_topology(inputs: Inputs, name: str) -> None:
+    """Refuse XML for a new guest whose topology does not match its vCPUs. libvirt would, but after the reboot."""
+    if name in inputs.virtualisation["domains"] or not (new := inputs.sources.get(name)):
+        return
+    start = f"{label(name, 'xml')}: it has {new['vcpus']} vCPU(s), but"
+    if new["topology"] and math.prod(new["topology"].values()) != new["vcpus"]:
+        levels = " x ".join(f"{number} {level}" for level, number in new["topology"].items())
+        raise RtError(f"{start} its <topology> is {levels}. Make their product {new['vcpus']}, or change <vcpu>.")
+    if absent := [vcpu for vcpu in new["cell_vcpus"] if vcpu >= new["vcpus"]]:
+        raise RtError(f"{start} its NUMA cells name vCPU {format_cpus(absent)}. Change their cpus, or <vcpu>.")
+
+
 def _domain_tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: str) -> dict[str, Any]:
     """Return the tuning for a guest's domain XML: pins, priority, clocks and memory. What is left alone has no key."""
     kvmclock = keeps_kvmclock(entry["kvmclock"], inputs.options["rt_profile"])
@@ -61,6 +108,7 @@ def _domain_tuning(inputs: Inputs, guest: Guest, entry: Options, domain_type: st
         "host_passthrough": passthrough or None,
         # Without it a guest loads no idle driver, and each sleep is an exit and a wake-up through the host.
         "dedicated_cpus": (entry["dedicated_cpus"] and passthrough and _has_cpus_of_its_own(inputs, guest)) or None,
+        "cpu_pm": entry["cpu_pm"] or None,
         "pmu": None if entry["pmu"] else False,
         "balloon": None if entry["balloon"] else False,
         "locked": entry["locked"] or None,
@@ -130,6 +178,7 @@ def plan_domain(inputs: Inputs) -> Planned:
         target = f"domain {guest.name}"
         entry = entries.get(guest.name)
         if entry is None:
+            yield from _check_cpu_pm(inputs, guest, stored[target].value)
             kept = {**stored[target].options, **_former_source(stored[target])}
             yield replace(stored[target], options={**kept, "unlisted": True, "source": {}})
             continue
@@ -138,6 +187,7 @@ def plan_domain(inputs: Inputs) -> Planned:
         yield from _priority_cautions(inputs, guest, entry["priority"])
         yield from _check_tsc(inputs, entry)
         yield from _mac_cautions(inputs, guest)
+        _check_topology(inputs, guest.name)
         options = DomainOptions(
             guest=asdict(guest),
             layout=layout_of(guest),
@@ -150,10 +200,12 @@ def plan_domain(inputs: Inputs) -> Planned:
             options.update(_former_source(stored.get(target)))
         if entry["cachetune"] and inputs.options["rt_domain_tasks"]:
             options["cache_may_come"] = True
+        tuning = _domain_tuning(inputs, guest, entry=entry, domain_type=domain_type)
+        yield from _check_cpu_pm(inputs, guest, tuning)
         yield Setting(
             kind="domain",
             target=target,
-            value=_domain_tuning(inputs, guest, entry=entry, domain_type=domain_type),
+            value=tuning,
             why="give each vCPU a quiet CPU",
             variable="rt_domains",
             options=options,

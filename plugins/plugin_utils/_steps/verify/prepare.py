@@ -99,6 +99,16 @@ def faults_of(rows: list[Row], as_audit: bool = False) -> list[str]:
     ]
 
 
+def _timer_notes(inputs: Inputs) -> Iterator[str]:
+    """Yield a note for an x86 guest that has no TSC deadline timer."""
+    flags = inputs.machine["cpu_flags"]
+    if inputs.x86 and "hypervisor" in flags and "tsc_deadline_timer" not in flags:
+        yield (
+            "this guest has no TSC deadline timer, so its wake-ups come later. On a KVM hypervisor, give it "
+            "host_passthrough in rt_domains, or <feature policy='require' name='tsc-deadline'/> in its <cpu>"
+        )
+
+
 def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> Measurement:
     """Check every variable of a measurement, and return its job, its helper hosts and its baseline. Write nothing."""
     limits = read_limits(session.options)
@@ -115,7 +125,7 @@ def plan_job(session: Session, inputs: Inputs, cpus_are_final: bool = True) -> M
         helpers={role: {"host": _helper_host(session, role), "job": part} for role, part in helping.items()},
         architecture=architecture,
         baseline=baseline_maxima(session, job["runs"], cpus_are_final),
-        notes=[note] if busy else [],
+        notes=[*([note] if busy else []), *_timer_notes(inputs)],
     )
 
 
