@@ -152,9 +152,10 @@ def _guests(context: Context, request: Request, reply: Reply) -> None:
 
 def _measure(context: Context, request: Request, reply: Reply) -> None:
     """Start, await, read or clear a latency measurement or the watch over a guest, as the request says."""
-    from .._measure import guest_watch, job
-
-    answer = guest_watch.answer if "watch" in request.get("job", {}) else job.answer
+    if "watch" in request.get("job", {}):
+        from .._measure.guest_watch import answer
+    else:
+        from .._measure.job import answer
     reply["measurement"] = answer(context.host, request, context.program)
 
 

@@ -90,6 +90,11 @@ def cpu_flags(host: Host) -> list[str]:
     return _cpuinfo_field(host.read("/proc/cpuinfo", 4096) or "", "flags").split()
 
 
+def is_virtual(host: Host) -> bool:
+    """Tell whether an x86 CPU says that it runs under a hypervisor."""
+    return "hypervisor" in cpu_flags(host)
+
+
 def l3_caches(host: Host, cores: list[list[int]]) -> list[list[int]]:
     """Return the CPUs of each L3 cache. Empty where the machine shows none for its first core."""
     caches: list[list[int]] = []

@@ -13,6 +13,8 @@ from .._machine.host import Host
 from .._machine.locking import try_lock
 
 JOBS = f"{ORIGINALS}/measurement"
+# How long a tool may overrun its time.
+GRACE_SECONDS = 120
 
 
 class Folder:

@@ -20,8 +20,7 @@ from .._machine.kernel import boot_id
 from .._machine.locking import lock
 from . import tracing
 from .busy import priority_below_workloads
-from .folder import JOBS, Folder
-from .tool_run import GRACE_SECONDS
+from .folder import GRACE_SECONDS, JOBS, Folder
 from .tools.table import TOOLS
 from .trace.model import Explanation, Search
 

@@ -13,11 +13,9 @@ from typing import Any, NoReturn
 from .._errors import RtError
 from .folder import Folder
 from .process import running_load
-from .search import search
 from .tool_run import measure, measure_round_trip
 from .tools.result import RawRun
 from .tools.table import TOOLS
-from .vcpus import watch
 
 
 def _raise_on_sigterm(*_signal: object) -> NoReturn:
@@ -36,9 +34,14 @@ def run_job(folder: Folder) -> None:
             signal.signal(signal.SIGTERM, _raise_on_sigterm)
             print(os.getpid(), file=alive, flush=True)
             folder.host.flush(folder.alive)
+            # A passing measurement of a host needs neither of these, and does not load them.
             if wanted:
+                from .search import search
+
                 search(folder, request["job"], wanted, result["explanation"])
             elif "watch" in request["job"]:
+                from .vcpus import watch
+
                 watch(folder, request["job"], done=result["runs"])
             else:
                 _run_tools(folder, request["job"], ceiling=request["priority"], done=result["runs"])

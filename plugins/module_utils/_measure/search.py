@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from .._errors import RtError
-from .._machine.host import Host
+from .._machine.topology import is_virtual
 from . import tracing
-from .folder import Folder
+from .folder import GRACE_SECONDS, Folder
 from .interference import smi_count
 from .process import Load, ToolProcess, running_load
 from .stopped import spike_at_stop
-from .tool_run import GRACE_SECONDS, plan_launch
+from .tool_run import plan_launch
 from .tools import parsing
 from .tools.result import ToolRun
 from .tools.table import TOOLS
@@ -176,7 +176,7 @@ class _Looker:
         """Return the spike with what the count of SMIs settles: why the CPU stood still, or that it did not."""
         host = self._folder.host
         before, now = self._smis[0], smi_count(host, self._run["housekeeping"][0])
-        if before is None or now is None or _is_virtual(host):
+        if before is None or now is None or is_virtual(host):
             return spike
         for part in spike["parts"]:
             if now > before and part["kind"] == "stall" and not part["name"] and part["us"] < _LONGEST_SMI_US:
@@ -184,7 +184,3 @@ class _Looker:
             elif now == before and part["kind"] == "unknown" and part["name"]:
                 part["kind"] = "kernel"
         return spike
-
-
-def _is_virtual(host: Host) -> bool:
-    return any(line.startswith("flags") and "hypervisor" in line.split() for line in host.lines("/proc/cpuinfo"))

@@ -8,7 +8,7 @@ import time
 
 from .._errors import RtError
 from . import tracing
-from .folder import Folder
+from .folder import GRACE_SECONDS, Folder
 from .interference import InterferenceSampler
 from .process import Load, ToolProcess, is_confined, why_it_cannot_start
 from .stopped import spike_at_stop
@@ -17,8 +17,6 @@ from .tools.result import RawRun, ToolRun
 from .tools.table import TOOLS
 from .trace.instance import Instance
 
-# How long a tool may overrun its time.
-GRACE_SECONDS = 120
 _PROGRESS_SECONDS = 10
 
 

@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from ...module_utils._errors import RtError
-from ...module_utils._measure.tool_run import GRACE_SECONDS
+from ...module_utils._measure.folder import GRACE_SECONDS
 from ...module_utils._measure.tools import custom
 from ...module_utils._measure.tools.result import ToolRun
 from ...module_utils._measure.tools.table import TOOLS

@@ -79,22 +79,9 @@
       loop_control:
         loop_var: __rt_verify_helper
 
-    - name: Keep the verdict back until the tasks of rt_verify_after_tasks have ended
-      quietcore.linux.measure:
-        stage: hold
-      register: __rt_verify_hold
-      when: __rt_verify_ready.after | length > 0
-
-    - name: Run the tasks of rt_verify_after_tasks
+    - name: Run the tasks of rt_verify_after_tasks, before the verdict
       ansible.builtin.include_tasks:
-        file: "{{ __rt_verify_ready.after }}"
+        file: after.yml
         apply:
           tags: [always]
-          # A host that has failed already goes on to the summary.
-          ignore_unreachable: "{{ __rt_verify_hold.held is not defined }}"
       when: __rt_verify_ready.after | length > 0
-
-    - name: Give the verdict that was kept back
-      quietcore.linux.measure:
-        stage: release
-      when: __rt_verify_hold.held is defined

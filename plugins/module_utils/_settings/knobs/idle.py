@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..._machine.kernel import live_arguments
 from ..._machine.kernel_modules import is_loaded, modules_folder
-from ..._machine.topology import CPU
+from ..._machine.topology import CPU, is_virtual
 from ..model import DRIFT, OK, UNSUPPORTED, Finding
 from .sysfs import Sysfs
 
@@ -62,7 +62,7 @@ class IdleLatency(Sysfs):
             return False
         folder = modules_folder(self.host, self.host.value("/proc/sys/kernel/osrelease") or "")
         has_module = bool(self.host.glob(f"{folder}/kernel/drivers/cpuidle/cpuidle-haltpoll.ko*"))
-        return has_module and "hypervisor" in (self.host.read("/proc/cpuinfo", 8192) or "").split()
+        return has_module and is_virtual(self.host)
 
     def _load_haltpoll(self) -> None:
         """Load the haltpoll module, and record that. Without the hint of dedicated CPUs it refuses, for this boot."""

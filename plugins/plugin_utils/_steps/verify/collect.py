@@ -100,8 +100,9 @@ def judge(session: Session) -> None:
         verdicts = verdicts_on(session, measurement)
         _add_causes(measurement, verdicts)
     runs = [verdict.entry for verdict in verdicts if verdict.entry]
+    exits = exits_of(measurement.get("hypervisor"), runs) if runs else None
     for run in runs:
-        run["exits"] = exits_of(measurement.get("hypervisor"), runs)
+        run["exits"] = exits
     doubts = _doubts(measurement, verdicts)
     excesses = [excess for verdict in verdicts for excess in verdict.excesses]
     excesses += gate.regressions(
