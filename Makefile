@@ -29,7 +29,7 @@ define molecule
 	trap 'python -m lab down $(2)' EXIT; python -m lab image $(2) && molecule --base-config .config/molecule/config.yml test -s $(1)
 endef
 
-.PHONY: test beside-containers lint unit containers test-sequences test-vm demo bench bench-causes bench-fair-server bench-latency bench-noise bench-settings test-matrix docs example test-tools vm-tools
+.PHONY: test beside-containers lint unit containers test-sequences test-vm demo bench bench-causes bench-fair-server bench-guest bench-latency bench-noise bench-settings test-matrix docs example test-tools vm-tools
 
 # The containers take longest, so the rest runs beside them and gives way.
 test: test-tools
@@ -73,6 +73,9 @@ bench-causes: vm-tools
 
 bench-fair-server: vm-tools
 	@python -m bench.latency.fair_server
+
+bench-guest: vm-tools
+	@python -m bench.guest
 
 bench-latency: vm-tools
 	@python -m bench.latency

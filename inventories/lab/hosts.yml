@@ -8,4 +8,3 @@ rt_hosts:
       rt_max_latency_us: 150
       rt_verify_scenarios: [cpu, memory, disk, hackbench]
       rt_verify_duration: 1s
-      rt_verify_interval_us: 200

@@ -53,27 +53,44 @@ def _connect(path):
         return link.makefile("rw", encoding="utf-8")
 
 
-def _keep_time(wishes, monitor):
-    with wishes, monitor:
-        for wish in filter(TURNS.__contains__, map(str.strip, wishes)):
-            # The second command's answer shows that the first is done.
-            print(f"qom-set /objects/metronome interval {TURNS[wish]}\ninfo status", file=monitor, flush=True)
-            answer = next(line for line in monitor if line.startswith(("VM status", "Error")))
+class Monitor:
+    """QEMU's monitor, which takes one client for all threads."""
+
+    def __init__(self, path):
+        self._link, self._lock = _connect(path), threading.Lock()
+
+    def order(self, *commands):
+        with self._lock:
+            # The last command's answer shows that the others are done.
+            print(*commands, "info status", sep="\n", file=self._link, flush=True)
+            answer = next(line for line in self._link if line.startswith(("VM status", "Error")))
             assert answer.startswith("VM status"), answer
+
+    def set_turns(self, pace):
+        self.order(f"qom-set /objects/metronome interval {TURNS[pace]}")
+
+
+def _keep_time(wishes, monitor):
+    with wishes:
+        for wish in filter(TURNS.__contains__, map(str.strip, wishes)):
+            monitor.set_turns(wish)
             if wish == "quick":
                 print(file=wishes, flush=True)
 
 
 @contextmanager
-def running(name, seed=1, proof=""):
-    """Boot a machine whose disk is there. The seed is that of its randomness, and the proof a script that must pass."""
+def running(name, seed=1, proof="", keeps_writes=True):
+    """Boot a machine whose disk is there, and yield its monitor.
+
+    The seed is that of its randomness, and the proof a script that must pass.
+    """
     stem = RUN / name
     try:
-        vms.power_on(name, platform(stem, seed))
-        links = _connect(f"{stem}.wishes"), _connect(f"{stem}.monitor")
-        threading.Thread(target=_keep_time, args=links, daemon=True).start()
+        vms.power_on(name, platform(stem, seed) + ([] if keeps_writes else ["-snapshot"]))
+        wishes, monitor = _connect(f"{stem}.wishes"), Monitor(f"{stem}.monitor")
+        threading.Thread(target=_keep_time, args=(wishes, monitor), daemon=True).start()
         vms.wait_for_ssh(name)
         vms.sh(name, READY + proof)
-        yield
+        yield monitor
     finally:
         vms.cut_power(name)

@@ -264,7 +264,7 @@ RECIPES["plain-13"] = replace(RECIPES["plain"], suite="trixie")
 RECIPES["counted-13"] = replace(RECIPES["counted"], suite="trixie")
 RECIPES["counted-hypervisor"] = replace(
     RECIPES["counted"],
-    packages=f"{RECIPES['counted'].packages} {LIBVIRT}",
+    packages=f"{RECIPES['counted'].packages} {LIBVIRT} virtinst xorriso",
     files={
         **RECIPES["counted"].files,
         "etc/systemd/network/br0.netdev": "[NetDev]\nName=br0\nKind=bridge\n",

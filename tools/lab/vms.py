@@ -240,6 +240,14 @@ def power_on(name, own_platform=None):
     assert started.returncode == 0, started.stderr or Path(f"{stem}.qemu.log").read_text()
 
 
+def share_connections(name):
+    """Keep SSH connections to a machine and its guest open, since a new one takes seconds. No reboot may follow."""
+    with open(RUN / f"{name}.ssh", "a") as settings:
+        settings.write(
+            f'Host {name} {name}-guest\n  ControlMaster auto\n  ControlPersist yes\n  ControlPath "{RUN}/%n.shared"\n'
+        )
+
+
 def process_id(name):
     """The id of this machine's QEMU, checked against its command line: ids are reused."""
     try:

@@ -8,7 +8,6 @@ rt_hosts:
       # A trial's deadline would pass at once: a counted clock races while its machine is idle.
       rt_boot_trial: false
       rt_verify_duration: 1s
-      rt_verify_interval_us: 200
       # Both vCPUs advance the one clock. Without a steady load, a run's mean would tell how busy CPU 0 chanced to be.
       rt_verify_scenarios: [cpu]
       rt_compare:

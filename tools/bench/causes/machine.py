@@ -13,7 +13,7 @@ HOST, GUEST = "causes", "causes-guest"
 GUEST_CPU = 1
 FILES = Path(__file__).parent / "files"
 DISTURB = "/usr/local/lib/disturb.py"
-SECONDS, PRIORITY, INTERVAL_US = 6, 95, 2000
+SECONDS, PRIORITY, INTERVAL_US = 6, 95, 1999
 VARIABLES = {
     "ansible_python_interpreter": "/usr/bin/python3",
     "rt_max_latency_us": LIMIT_US,

@@ -9,8 +9,13 @@ import yaml
 from lab import counted, plays, vms
 from lab.places import PROJECT, RUN
 
-# The loads, the interval and the duration are the demo's.
+from . import instructions
+
+# The loads and the duration are the demo's.
 COMMON = yaml.safe_load((PROJECT / "inventories/lab/hosts.yml").read_text())["rt_hosts"]["hosts"]["demo"]
+SEEDS = (1, 2, 3)
+# A counted machine uses one core.
+AT_ONCE = 2
 FOLDER = RUN / "latency"
 RT_KERNEL = "sed -i s/^GRUB_DEFAULT=.*/GRUB_DEFAULT=0/ /etc/default/grub; update-grub"
 
@@ -35,15 +40,16 @@ def play(playbook, name, *arguments, inventory=None, **variables):
     assert played.status == 0, f"{playbook} failed: see {folder / 'plays.log'}"
 
 
-def runs_of(name, host, is_tuned):
-    """Of the last `verify`. With its gate off it measures any machine, so our own tuning is checked here."""
-    report = json.loads((FOLDER / name / host / "latency.json").read_text())
+def runs_of(name, is_tuned):
+    """Return the last `verify`'s runs. With its gate off it measures any machine, so our tuning is checked here."""
+    report = json.loads((FOLDER / name / name / "latency.json").read_text())
     assert not (is_tuned and report["not_live"]), report["not_live"]
     return report["runs"]
 
 
 @contextmanager
-def prepared(name, setup):
+def prepared(name, setup, inventory=None):
+    """Set up a machine's disk. In an inventory of several hosts, only the one with the machine's name is tuned."""
     shutil.rmtree(FOLDER / name, ignore_errors=True)
     try:
         vms.new_disk(name)
@@ -52,7 +58,7 @@ def prepared(name, setup):
             vms.start(name)
             vms.sh(name, setup.script or "true")
             if setup.variables is not None:
-                play("tune", name, rt_allow_reboot=True, **setup.variables)
+                play("tune", name, "--limit", name, inventory=inventory, rt_allow_reboot=True, **setup.variables)
             vms.sh(name, "sync")
             vms.cut_power(name)
         yield
@@ -60,19 +66,22 @@ def prepared(name, setup):
         vms.destroy(name)
 
 
-def measure(name, setup, seed):
-    """Label → the runs of one fresh boot."""
+def measure(name, setup, seed, paths=None):
+    """Return the runs of one fresh boot, by label. If `paths` is given, add the usual wake-up's path to it."""
     runs = {}
-    with counted.running(name, seed, setup.proof):
+    with counted.running(name, seed, setup.proof) as monitor:
         for label, variables in setup.measurements.items():
             play("verify", name, **{**(setup.variables or {}), **variables}, rt_verify_gate=False)
-            runs[label] = runs_of(name, name, is_tuned=setup.variables is not None)
+            runs[label] = runs_of(name, is_tuned=setup.variables is not None)
+        if paths is not None:
+            path = instructions.usual_path(name, monitor, cpu=1, interval_us=runs[label][0]["interval_us"])
+            paths.update(dict.fromkeys(runs, path))
         vms.sh(name, "sync")
     return runs
 
 
-def measure_all(name, setup, seeds):
-    """Label → a list of runs for each seed."""
+def measure_all(name, setup, seeds, paths):
+    """Return a list of runs for each seed, by label, and add the usual wake-up's path to `paths`."""
     with prepared(f"latency-{name}", setup):
-        boots = [measure(f"latency-{name}", setup, seed) for seed in seeds]
+        boots = [measure(f"latency-{name}", setup, seed, paths if seed == seeds[0] else None) for seed in seeds]
     return {label: [boot[label] for boot in boots] for label in setup.measurements}

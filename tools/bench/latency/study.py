@@ -15,7 +15,7 @@ from lab import counted, vms
 from lab.places import RUN, say
 
 from . import machine, paths
-from .figures import summarise
+from .figures import summarise, thread_of
 from .setups import SETUPS
 
 NAME = "latency-study"
@@ -58,13 +58,9 @@ def by_hand(runs, first):
 
 def measure(name, title, runs, first="true", then="true"):
     printed = vms.sh(name, f"{by_hand(runs, first)}\n{then}")
-    threads = [json.loads(line)["thread"]["0"] for line in printed.splitlines()]
+    threads = [thread_of(json.loads(line)) for line in printed.splitlines()]
     assert len(threads) == len(runs)
-    same = [
-        {"samples": one["cycles"], "avg_us": one["avg"], "min_us": one["min"], "max_us": one["max"], **one}
-        for one in threads
-    ]
-    say(f"{title}: {(figures := summarise([{'threads': same}]))}")
+    say(f"{title}: {(figures := summarise([{'threads': threads}]))}")
     return figures
 
 

@@ -6,11 +6,12 @@ from .activities import IDLE, IDLE_SECONDS, NIC, OWN
 
 PROBES = ("poller", "periodic", "vcpu")
 COLUMNS = ("untuned", "tuned", "standard", "aggressive")
-# `aggressive` has no limit for its re-run: under idle=poll, the kernel ticks whenever a task sleeps.
 TARGETS = {
     "idle_per_minute": 0,
     "rows_worse_than_tuned": 0,
     "rerun_interruptions": 0,
+    # A tick that runs while the periodic task sleeps would make this thousands.
+    "rerun_interruptions_aggressive": 100,
     "pins_lost": 0,
     "hangs": 0,
     "device_irqs": 0,
