@@ -36,7 +36,7 @@ def test_roles_take_parameters_and_give_a_result_that_no_cache_keeps(own_play, t
     check = expecting(
         "rt_result.isolated_cpus | quietcore.linux.cpu_mask == '0x30'",
         "rt_result.housekeeping_cpus | quietcore.linux.cpu_ranges == '0-3,6-7'",
-        "rt_result.reboot_pending and 'idle=poll' in rt_result.boot_args and rt_result.passed is none",
+        "rt_result.reboot_pending and 'mce=off' in rt_result.boot_args and rt_result.passed is none",
     )
     cache = {"ANSIBLE_CACHE_PLUGIN": "jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION": str(tmp_path / "cache")}
     played = own_play(roles=roles, tasks=[check], env=cache)

@@ -83,7 +83,12 @@ def test_the_guest_has_one_socket_the_hosts_caches_and_no_spare_device():
     arguments = vms.sh("nested", f"tr '\\0' ' ' < /proc/{qemu()}/cmdline")
     assert [word for word in ("host-cache-info=on", "vmport=off", "usb=off") if word not in arguments] == []
     assert ("virtio-rng" in arguments) != ("rdrand" in vms.sh("nested", "cat /proc/cpuinfo").split())
+    assert "tsc_adjust" not in guest.check_output("cat /proc/cpuinfo").split()
     assert "hpet" not in guest.check_output("cat /sys/devices/system/clocksource/clocksource0/available_clocksource")
+
+
+def test_the_guest_polls_for_corrected_errors_once_a_week():
+    assert guest.check_output("cat /sys/devices/system/machinecheck/machinecheck0/check_interval") == "604800"
 
 
 def test_verify_says_whether_the_guest_lacks_the_tsc_deadline_timer():

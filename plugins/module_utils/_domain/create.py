@@ -99,7 +99,7 @@ def _backing_store(host: Host, disk: str) -> str:
     return xml if chain[1:] else ""
 
 
-def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Document:
+def describe(host: Host, uri: str, name: str, source: Mapping[str, Any], keeps_tsc_adjust: bool = False) -> Document:
     """Return a new guest's domain XML without defining the guest, so that it can be tuned before it first starts."""
     disk, seed = map(host.path, disk_paths(name))
     printed = host.run(
@@ -110,7 +110,7 @@ def describe(host: Host, uri: str, name: str, source: Mapping[str, Any]) -> Docu
         *(["--boot=uefi"] if source["uefi"] else []),
     )
     document = Document(printed.stdout)
-    shape_new_guest(host, document)
+    shape_new_guest(host, document, keeps_tsc_adjust=keeps_tsc_adjust)
     if source["linked"]:
         # The first disk is the guest's own, and the second its seed.
         document.put("devices/disk/backingStore", _backing_store(host, disk))

@@ -38,7 +38,7 @@ mce=off:
 tsc=nowatchdog:
   why: stop the timer that visits each CPU to check the clock
   cost: A clock that drifts later goes unnoticed
-  gain: None seen
+  gain: Exits
 tsc=reliable:
   why: stop that timer and the check at boot
   cost: A bad TSC is never noticed
@@ -47,6 +47,10 @@ idle:
   why: never sleep
   cost: "Power: every CPU runs hot all the time, and slows its SMT sibling. A CPU ticks whenever its task sleeps."
   gain: Hardware
+cpuidle_haltpoll.force:
+  why: let idle vCPUs poll, also where the hypervisor does not say that their CPUs are dedicated
+  cost: "Power: an idle vCPU keeps its CPU busy"
+  gain: Not by itself
 processor.max_cstate:
   why: forbid deep idle states
   cost: Power

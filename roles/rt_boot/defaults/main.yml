@@ -46,12 +46,13 @@
 # `ignore_ce` (`keep` in guests) or `off`. Choices: `ignore_ce`, `off`, `keep`.
 # rt_boot_mce:
 
-# x86 clock checks. By profile, `nowatchdog` on hosts with a constant, non-stop TSC, or `reliable`. Choices:
-# `nowatchdog`, `reliable`, `keep`.
+# x86 clock checks. By profile, `nowatchdog` with a constant, non-stop TSC and in a guest of `rt_domains` with
+# kvmclock, or `reliable`. Choices: `nowatchdog`, `reliable`, `keep`.
 # rt_boot_tsc:
 
 # Spin when idle, on every CPU. It runs hot, can forfeit turbo, and keeps the tick running while a task sleeps. By
-# profile, false or true.
+# default false, since `rt_power_idle_latency_us=0` polls with no tick. Under `aggressive` it is true in a guest that
+# may have no idle driver: one that is not x86, or that no hypervisor of the inventory lists.
 # rt_boot_idle_poll:
 
 # Keep Intel's or AMD's own frequency driver. By profile, true or false; true in guests, and from Intel's Ice Lake on.

@@ -68,12 +68,15 @@ argument_specs:
           V(ignore_ce), V(off), V(keep).'
       rt_boot_tsc:
         type: str
-        description: 'x86 clock checks. By profile, V(nowatchdog) on hosts with a constant,
-          non-stop TSC, or V(reliable). Choices: V(nowatchdog), V(reliable), V(keep).'
+        description: 'x86 clock checks. By profile, V(nowatchdog) with a constant, non-stop
+          TSC and in a guest of C(rt_domains) with kvmclock, or V(reliable). Choices: V(nowatchdog),
+          V(reliable), V(keep).'
       rt_boot_idle_poll:
         type: bool
-        description: Spin when idle, on every CPU. It runs hot, can forfeit turbo, and keeps
-          the tick running while a task sleeps. By profile, false or true.
+        description: 'Spin when idle, on every CPU. It runs hot, can forfeit turbo, and keeps
+          the tick running while a task sleeps. By default false, since C(rt_power_idle_latency_us=0)
+          polls with no tick. Under V(aggressive) it is true in a guest that may have no idle
+          driver: one that is not x86, or that no hypervisor of the inventory lists.'
       rt_boot_pstate:
         type: bool
         description: Keep Intel's or AMD's own frequency driver. By profile, true or false;

@@ -70,12 +70,14 @@ options:
     type: str
     choices: [nowatchdog, reliable, keep]
     description: >-
-      x86 clock checks. By profile, V(nowatchdog) on hosts with a constant, non-stop TSC, or V(reliable).
+      x86 clock checks. By profile, V(nowatchdog) with a constant, non-stop TSC and in a guest of C(rt_domains)
+      with kvmclock, or V(reliable).
   rt_boot_idle_poll:
     type: bool
     description: >-
       Spin when idle, on every CPU. It runs hot, can forfeit turbo, and keeps the tick running while a task sleeps.
-      By profile, false or true.
+      By default false, since C(rt_power_idle_latency_us=0) polls with no tick. Under V(aggressive) it is true in a
+      guest that may have no idle driver: one that is not x86, or that no hypervisor of the inventory lists.
   rt_boot_pstate:
     type: bool
     description: >-

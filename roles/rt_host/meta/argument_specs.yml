@@ -206,12 +206,15 @@ argument_specs:
           V(ignore_ce), V(off), V(keep).'
       rt_boot_tsc:
         type: str
-        description: 'x86 clock checks. By profile, V(nowatchdog) on hosts with a constant,
-          non-stop TSC, or V(reliable). Choices: V(nowatchdog), V(reliable), V(keep).'
+        description: 'x86 clock checks. By profile, V(nowatchdog) with a constant, non-stop
+          TSC and in a guest of C(rt_domains) with kvmclock, or V(reliable). Choices: V(nowatchdog),
+          V(reliable), V(keep).'
       rt_boot_idle_poll:
         type: bool
-        description: Spin when idle, on every CPU. It runs hot, can forfeit turbo, and keeps
-          the tick running while a task sleeps. By profile, false or true.
+        description: 'Spin when idle, on every CPU. It runs hot, can forfeit turbo, and keeps
+          the tick running while a task sleeps. By default false, since C(rt_power_idle_latency_us=0)
+          polls with no tick. Under V(aggressive) it is true in a guest that may have no idle
+          driver: one that is not x86, or that no hypervisor of the inventory lists.'
       rt_boot_pstate:
         type: bool
         description: Keep Intel's or AMD's own frequency driver. By profile, true or false;
@@ -339,7 +342,8 @@ argument_specs:
       rt_power_housekeeping_idle_latency_us:
         type: int
         description: The longest wake-up that idle states may cost on the housekeeping CPUs.
-          0 makes an x86 CPU poll. Unset or -1, they are left alone.
+          0 makes an x86 CPU poll, and -1 leaves them alone. By profile, -1, or that of each
+          CPU's first real idle state.
       rt_power_energy_bias:
         type: str
         description: The energy bias of Intel's CPUs. It is V(performance), V(balance-performance),
@@ -414,6 +418,11 @@ argument_specs:
         type: bool
         default: false
         description: Keep the kernel's lockup detectors. Hardware watchdogs are never touched.
+      rt_scheduler_guest_mce_polls:
+        type: bool
+        default: false
+        description: In an x86 guest, keep polling for corrected hardware errors every five
+          minutes, and not once a week.
       rt_scheduler_timer_migration:
         type: bool
         default: false
@@ -484,8 +493,10 @@ argument_specs:
         description: The FIFO priority of the measuring threads.
       rt_verify_interval_us:
         type: int
-        default: 200
+        default: 199
         description: The period of the measuring threads. At least 10, or 100 for rtla-timerlat.
+          A period that divides the tick's, as 200 and 1000 do, meets the tick either always
+          or never, so a run can miss it.
       rt_verify_binary:
         type: raw
         description: A cyclictest on the controller, to run in place of the distribution's,

@@ -13,8 +13,8 @@
 # poll, and -1 leaves it alone. By profile, that of each CPU's first real idle state, or 0.
 # rt_power_idle_latency_us:
 
-# The longest wake-up that idle states may cost on the housekeeping CPUs. 0 makes an x86 CPU poll. Unset or -1, they
-# are left alone.
+# The longest wake-up that idle states may cost on the housekeeping CPUs. 0 makes an x86 CPU poll, and -1 leaves them
+# alone. By profile, -1, or that of each CPU's first real idle state.
 # rt_power_housekeeping_idle_latency_us:
 
 # The energy bias of Intel's CPUs. It is `performance`, `balance-performance`, `normal`, `balance-power`, `power`, 0

@@ -23,7 +23,8 @@ argument_specs:
       rt_power_housekeeping_idle_latency_us:
         type: int
         description: The longest wake-up that idle states may cost on the housekeeping CPUs.
-          0 makes an x86 CPU poll. Unset or -1, they are left alone.
+          0 makes an x86 CPU poll, and -1 leaves them alone. By profile, -1, or that of each
+          CPU's first real idle state.
       rt_power_energy_bias:
         type: str
         description: The energy bias of Intel's CPUs. It is V(performance), V(balance-performance),

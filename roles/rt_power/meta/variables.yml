@@ -25,8 +25,8 @@ options:
   rt_power_housekeeping_idle_latency_us:
     type: int
     description: >-
-      The longest wake-up that idle states may cost on the housekeeping CPUs. 0 makes an x86 CPU poll. Unset or -1, they
-      are left alone.
+      The longest wake-up that idle states may cost on the housekeeping CPUs. 0 makes an x86 CPU poll, and -1 leaves
+      them alone. By profile, -1, or that of each CPU's first real idle state.
     cost: "Power: no deep sleep there, which also leaves less turbo for the isolated CPUs"
     gain: Hardware
   rt_power_energy_bias:

@@ -333,6 +333,9 @@ argument_specs:
       rt_scheduler_watchdog:
         type: bool
         description: See the role rt_scheduler.
+      rt_scheduler_guest_mce_polls:
+        type: bool
+        description: See the role rt_scheduler.
       rt_scheduler_timer_migration:
         type: bool
         description: See the role rt_scheduler.

@@ -18,6 +18,9 @@
 # Keep the kernel's lockup detectors. Hardware watchdogs are never touched.
 # rt_scheduler_watchdog: false
 
+# In an x86 guest, keep polling for corrected hardware errors every five minutes, and not once a week.
+# rt_scheduler_guest_mce_polls: false
+
 # Let timers move to housekeeping CPUs. That suits a polling task, and delays a periodic one.
 # rt_scheduler_timer_migration: false
 

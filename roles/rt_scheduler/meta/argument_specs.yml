@@ -29,6 +29,11 @@ argument_specs:
         type: bool
         default: false
         description: Keep the kernel's lockup detectors. Hardware watchdogs are never touched.
+      rt_scheduler_guest_mce_polls:
+        type: bool
+        default: false
+        description: In an x86 guest, keep polling for corrected hardware errors every five
+          minutes, and not once a week.
       rt_scheduler_timer_migration:
         type: bool
         default: false

@@ -33,6 +33,13 @@ options:
     description: Keep the kernel's lockup detectors. Hardware watchdogs are never touched.
     cost: A lockup is no longer reported, and no longer causes a panic
     gain: None seen
+  rt_scheduler_guest_mce_polls:
+    type: bool
+    default: false
+    description: In an x86 guest, keep polling for corrected hardware errors every five minutes, and not once a week.
+    cost: The guest hears later of a corrected error, which its hypervisor logs in any case
+    cost_is_minor: true
+    gain: Exits
   rt_scheduler_timer_migration:
     type: bool
     default: false

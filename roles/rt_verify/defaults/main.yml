@@ -23,8 +23,9 @@
 # The FIFO priority of the measuring threads.
 # rt_verify_priority: 95
 
-# The period of the measuring threads. At least 10, or 100 for rtla-timerlat.
-# rt_verify_interval_us: 200
+# The period of the measuring threads. At least 10, or 100 for rtla-timerlat. A period that divides the tick's, as 200
+# and 1000 do, meets the tick either always or never, so a run can miss it.
+# rt_verify_interval_us: 199
 
 # A cyclictest on the controller, to run in place of the distribution's, or a map of one for each architecture. At
 # most 64 MiB.

@@ -37,8 +37,10 @@ argument_specs:
         description: The FIFO priority of the measuring threads.
       rt_verify_interval_us:
         type: int
-        default: 200
+        default: 199
         description: The period of the measuring threads. At least 10, or 100 for rtla-timerlat.
+          A period that divides the tick's, as 200 and 1000 do, meets the tick either always
+          or never, so a run can miss it.
       rt_verify_binary:
         type: raw
         description: A cyclictest on the controller, to run in place of the distribution's,
@@ -583,6 +585,9 @@ argument_specs:
         type: int
         description: See the role rt_scheduler.
       rt_scheduler_watchdog:
+        type: bool
+        description: See the role rt_scheduler.
+      rt_scheduler_guest_mce_polls:
         type: bool
         description: See the role rt_scheduler.
       rt_scheduler_timer_migration:

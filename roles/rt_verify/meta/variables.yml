@@ -35,8 +35,10 @@ options:
     description: The FIFO priority of the measuring threads.
   rt_verify_interval_us:
     type: int
-    default: 200
-    description: The period of the measuring threads. At least 10, or 100 for rtla-timerlat.
+    default: 199
+    description: >-
+      The period of the measuring threads. At least 10, or 100 for rtla-timerlat. A period that divides the tick's, as
+      200 and 1000 do, meets the tick either always or never, so a run can miss it.
   rt_verify_binary:
     type: raw
     description: >-

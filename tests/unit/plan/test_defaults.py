@@ -1,10 +1,13 @@
 """Defaults whose right value depends on the machine."""
 
+import math
+
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.document import Document
 from ansible_collections.quietcore.linux.plugins.module_utils._domain.tuning import differences
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
+from ansible_collections.quietcore.linux.plugins.plugin_utils._options import SPECS
 from docs.settings import plans
 from fake.machine import CPU
 
@@ -37,7 +40,6 @@ def event(machine):
         ("acpi_idle", {"POLL": 0}, {}, "3"),
         ("psci_idle", {"WFI": 1, "cpu-sleep": 200}, {}, "n/a"),
         ("haltpoll", {"POLL": 0, "haltpoll idle": 1}, {}, "n/a"),
-        ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_profile": "aggressive"}, "n/a"),
         ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_power_idle_latency_us": 0}, "n/a"),
         ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_power_idle_latency_us": 40}, "40"),
         ("intel_idle", {"POLL": 0, "C1": 2}, {"rt_power_idle_latency_us": -1}, "0"),
@@ -50,6 +52,70 @@ def test_an_isolated_cpu_may_enter_its_first_real_idle_state(rt, machine, driver
     assert not rt.tune("power", **variables).changed
     rt.revert()
     assert idle_limits(machine) == ["0"] * 3
+
+
+@pytest.mark.parametrize(
+    ("variables", "limits", "arguments"),
+    [
+        ({}, ["2", "n/a", "n/a"], set()),
+        ({"rt_power_housekeeping_idle_latency_us": -1}, ["0", "n/a", "n/a"], set()),
+        ({"rt_sysfs": {f"/{CPU}/cpu[0-4]/power/pm_qos_resume_latency_us": 9}}, ["9", "n/a", "n/a"], set()),
+        ({"rt_boot_idle_poll": True}, ["2", "n/a", "n/a"], {"idle=poll", "processor.max_cstate=1"}),
+    ],
+)
+def test_aggressive_polls_without_the_argument_that_keeps_the_tick(rt, machine, variables, limits, arguments):
+    give_idle_states(machine, "intel_idle", {"POLL": 0, "C1": 2})
+    rt.tune(rt_profile="aggressive", **variables)
+    assert idle_limits(machine) == limits
+    assert {"idle=poll", "processor.max_cstate=1"}.intersection(rt.report("plan")["boot_args"]) == arguments
+    rt.revert()
+    assert idle_limits(machine) == ["0"] * 3
+
+
+@pytest.mark.parametrize(
+    ("entry", "variables", "arguments"),
+    [
+        (None, {}, []),
+        ({}, {}, ["tsc=nowatchdog"]),
+        ({"kvmclock": False}, {}, []),
+        ({}, {"rt_boot_tsc": "keep"}, []),
+        ({}, {"rt_profile": "aggressive"}, ["mce=off", "cpuidle_haltpoll.force=1", "tsc=reliable"]),
+        ({}, {"rt_profile": "aggressive", "rt_boot_idle_poll": True}, ["mce=off", "idle=poll", "tsc=reliable"]),
+        ({}, {"rt_profile": "aggressive", "rt_boot_idle_poll": False}, ["mce=off", "tsc=reliable"]),
+        (None, {"rt_profile": "aggressive"}, ["mce=off", "idle=poll", "tsc=reliable"]),
+    ],
+)
+def test_a_guest_without_a_steady_tsc_gets_what_its_hypervisor_allows(rt, machine, entry, variables, arguments):
+    machine["proc/cpuinfo"] = machine["proc/cpuinfo"].replace("nonstop_tsc", "")
+    domains = [] if entry is None else [{"name": "node1", "cpus": "0-7", "realtime_vcpus": "5-7", **entry}]
+    groups = {"rt_hypervisors": ["kvm1"], "rt_guests": ["node1"]}
+    rt.step("plan", machine="guest", groups=groups, hostvars={"kvm1": {"rt_domains": domains}}, **variables)
+    assert rt.report("plan")["boot_args"][6:] == arguments
+
+
+@pytest.mark.parametrize(
+    ("kind", "variables", "seconds"),
+    [
+        ("guest", {}, "604800"),
+        ("guest", {"rt_scheduler_guest_mce_polls": True}, "300"),
+        ("guest", {"rt_boot_mce": "ignore_ce"}, "300"),
+        ("guest", {"rt_sysfs": {"/sys/devices/system/machinecheck/*/check_interval": 0}}, "0"),
+        ("host", {"rt_boot_mce": "keep"}, "300"),
+    ],
+)
+def test_a_guest_polls_for_corrected_errors_once_a_week(rt, machine, kind, variables, seconds):
+    interval = "sys/devices/system/machinecheck/machinecheck0/check_interval"
+    machine[interval] = 300
+    assert not rt.step("tune", ["scheduler"], machine=kind, **variables).error
+    assert machine[interval] == seconds
+    assert not rt.step("tune", ["scheduler"], machine=kind, **variables).changed
+    rt.revert()
+    assert machine[interval] == "300"
+
+
+def test_the_default_interval_meets_every_phase_of_every_tick():
+    interval = SPECS["rt_verify_interval_us"]["default"]
+    assert [math.gcd(interval, 10**6 // hertz) for hertz in (100, 250, 300, 1000)] == [1] * 4
 
 
 def test_each_cpu_goes_by_its_own_table_even_one_that_comes_late(rt, machine):
@@ -169,3 +235,13 @@ def test_a_guest_is_told_when_its_cpus_are_its_own(domain, hinted):
     assert not hinted or document.attribute("cpu", "mode") == "host-passthrough"
     document.put("features/kvm/hint-dedicated", "")
     assert not document.find("features/kvm")
+
+
+@pytest.mark.parametrize(
+    ("domain", "is_kept"),
+    [({}, False), ({"invariant_tsc": True, "host": "vnf"}, False), ({"invariant_tsc": True}, True)],
+)
+def test_tsc_adjust_stays_only_where_hiding_it_would_start_the_guests_watchdog(domain, is_kept):
+    domains = [{"name": "vnf", "image": "/vnf.img", "memory": "1G", "cpus": "5-6", **domain}]
+    (setting,) = plans({"": ("hypervisor", {"rt_domains": domains})})[""].concerns["domain"]["settings"]
+    assert setting["options"].get("keeps_tsc_adjust", False) == is_kept

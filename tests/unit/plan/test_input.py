@@ -136,13 +136,12 @@ def test_words_in_any_case_and_booleans_as_text(rt):
     assert "reboot" not in ran.result
     assert "irqbalance.service" in ran.outcome["changed"]
     assert rt.report("plan")["boot_args"][6:] == [
-        *["mce=off", "idle=poll", "processor.max_cstate=1", "intel_pstate=disable"],
-        *["pcie_aspm.policy=performance", "tsc=reliable"],
+        *["mce=off", "intel_pstate=disable", "pcie_aspm.policy=performance", "tsc=reliable"],
     ]
 
 
 @pytest.mark.parametrize(
-    ("profile", "more"), [("standard", []), ("aggressive", ["mce=off", "idle=poll", "tsc=reliable"])]
+    ("profile", "more"), [("standard", ["tsc=nowatchdog"]), ("aggressive", ["mce=off", "idle=poll", "tsc=reliable"])]
 )
 def test_guests_get_no_hardware_arguments(rt, profile, more):
     rt.step("plan", machine="guest", rt_profile=profile)

@@ -36,8 +36,8 @@ def host_with(machine, flags):
 @pytest.mark.parametrize(
     ("shape", "flags", "expected"),
     [
-        ({}, "rdrand", {"cache", "vmport"}),
-        ({}, "", {"cache", "vmport", "rng"}),
+        ({}, "rdrand", {"cache", "feature", "vmport"}),
+        ({}, "", {"cache", "feature", "vmport", "rng"}),
         ({"mode": "host-model"}, "rdrand", {"vmport", "rng"}),
         ({"type": "qemu", "mode": "maximum"}, "rdrand", {"vmport", "rng"}),
         ({"arch": "aarch64"}, "", {"rng"}),
@@ -51,8 +51,13 @@ def test_a_new_guest_gets_what_its_cpu_allows(machine, monkeypatch, shape, flags
     root = ElementTree.fromstring(str(document))
     assert root.find("cpu/topology").attrib == {"sockets": "1", "cores": "3", "threads": "1"}
     tags = {node.tag for node in root.iter()}
-    assert tags & {"cache", "vmport", "rng", "tpm", "console", "channel"} == {*expected, "console", "channel"}
+    assert tags & {"cache", "feature", "vmport", "rng", "tpm", "console", "channel"} == {
+        *expected,
+        "console",
+        "channel",
+    }
     assert hardware_advice(host, document) == []
+    assert not create.describe(host, libvirt.URI, "vnf", source, keeps_tsc_adjust=True).find("cpu/feature")
     document.root.setAttribute("type", "test")
     document.find("os/type")[0].setAttribute("arch", "i686")
     libvirt.Virt().connection.defineXMLFlags(str(document), libvirt.binding().VIR_DOMAIN_DEFINE_VALIDATE)
@@ -64,13 +69,16 @@ def test_tune_leaves_an_existing_guests_hardware_and_assess_suggests_it(rt, virt
     rt.settle(rt_domains=[{"name": "vnf", "cpus": "5-7"}])
     stored = virt.stored("vnf")
     assert [tag in stored for tag in ("<topology", "<cache", "<vmport", "<rng", "<tpm")] == [False] * 3 + [True] * 2
+    assert "tsc_adjust" not in stored
     machine["run/libvirt/qemu/driver.pid"] = 7
     machine["etc/libvirt/qemu/vnf.xml"] = stored.replace("type='test'", "type='kvm'")
     machine["etc/libvirt/qemu/desktop.xml"] = libvirt.xml("desktop")
     rt.step("assess")
     (found,) = (one for one in rt.report("assessment")["findings"] if one["id"] == "guest-hardware")
     assert found["fix"] == (
-        "With virsh edit vnf: give <topology> one socket, add <cache mode='passthrough'/> to <cpu>, remove <rng>, "
+        "With virsh edit vnf: give <topology> one socket, add <cache mode='passthrough'/> to <cpu>, "
+        "add <feature policy='disable' name='tsc_adjust'/> to <cpu> if the guest has tsc=nowatchdog or tsc=reliable, "
+        "remove <rng>, "
         "add <vmport state='off'/>. Keep what a guest needs. tune makes none of these edits"
     )
     rt.step("assess", rt_sysroot=rt.capture())

@@ -41,6 +41,8 @@ class DomainOptions(TypedDict, total=False):
     former_source: dict[str, Any]
     # The user's rt_domain_tasks may be what makes room for its shares of a cache.
     cache_may_come: bool
+    # If it is created, its CPU is to show the TSC_ADJUST register.
+    keeps_tsc_adjust: bool
     # It has left rt_domains, and keeps its tuning.
     unlisted: bool
 

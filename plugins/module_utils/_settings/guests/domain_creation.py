@@ -54,4 +54,5 @@ def create_domain(context: Context, setting: Setting, record: Record) -> None:
         create.make_disk(host, disk, name=name, source=source)
     if not host.exists(seed):
         create.make_seed(host, seed, name=name, texts=texts)
-    require(context).define(create.describe(host, context.uri, name=name, source=source))
+    keeps = setting.options.get("keeps_tsc_adjust", False)
+    require(context).define(create.describe(host, context.uri, name=name, source=source, keeps_tsc_adjust=keeps))

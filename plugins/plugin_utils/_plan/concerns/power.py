@@ -59,8 +59,10 @@ def _idle_latency(inputs: Inputs) -> Iterator[Setting]:
 
 
 def _housekeeping_idle_latency(inputs: Inputs) -> Iterator[Setting]:
-    latency = inputs.options[_HOUSEKEEPING_IDLE]
-    if latency is not None and within(_HOUSEKEEPING_IDLE, latency, low=-1, high=10**6) >= 0:
+    """Yield the limit on the housekeeping CPUs' wake-up latency, which `standard` leaves alone."""
+    is_ours = inputs.isolated and not users_knob_named(inputs.options, "pm_qos_resume_latency_us")
+    latency = inputs.chosen(_HOUSEKEEPING_IDLE, -1, FIRST_STATE if is_ours else -1)
+    if latency == FIRST_STATE or within(_HOUSEKEEPING_IDLE, latency, low=-1, high=10**6) >= 0:
         path = f"{CPU}/cpu{{housekeeping}}/power/pm_qos_resume_latency_us"
         why = "keep the CPUs that run interrupts, vhost and QEMU out of deep idle states"
         value = str(latency or NO_LATENCY)

@@ -9,6 +9,7 @@ from ....module_utils._settings.model import Setting
 from ..._options import within
 from ..model import Concern, Inputs, Planned
 from ..resolve.engine import engine_command, late_mounts
+from ..resolve.knobs import users_knob_named
 from ..resolve.next_kernel import next_kernel
 from ..resolve.services import thread_priorities
 from ..settings import file, listening_unit, own_unit, setting, sysctl, sysfs
@@ -71,6 +72,20 @@ def _console_loglevel(level: int) -> Setting:
     return sysctl("kernel.printk", within(variable, level, low=1, high=8), variable, why, first_number=True)
 
 
+def _rare_machine_check_polls(inputs: Inputs) -> Iterator[Setting]:
+    """Yield the setting that makes a guest look for corrected errors weekly. Its hypervisor sees the real ones.
+
+    Stopping the poll would leave the CPU with no timer at all, and Linux would then switch the timer's hardware off
+    and on around each wake-up, at the price of further exits.
+    """
+    is_off = inputs.chosen("rt_boot_mce", "keep", "off") != "keep"
+    if is_off or users_knob_named(inputs.options, "check_interval", concern="scheduler"):
+        return
+    path = "/sys/devices/system/machinecheck/machinecheck0/check_interval"
+    why = "poll for corrected errors once a week, where each vCPU would exit some 20 times every five minutes"
+    yield sysfs(path, 7 * 24 * 3600, variable="rt_scheduler_guest_mce_polls", why=why)
+
+
 def _hold_cpusets(inputs: Inputs) -> Setting:
     """Return the setting that keeps the cpuset cgroup controller switched on from boot."""
     variable = "rt_scheduler_hold_cpusets"
@@ -130,6 +145,8 @@ def plan_scheduler(inputs: Inputs) -> Planned:
     priorities = thread_priorities(inputs)
     if not inputs.cpus.isolated:
         return
+    if inputs.kind == "guest" and inputs.x86 and not options["rt_scheduler_guest_mce_polls"]:
+        yield from _rare_machine_check_polls(inputs)
     if _wants_cpuset_controller(inputs):
         yield _hold_cpusets(inputs)
     if options["rt_isolation"] == "cpuset":

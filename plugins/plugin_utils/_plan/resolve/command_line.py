@@ -42,6 +42,24 @@ def isolating_arguments(inputs: Inputs) -> Iterator[str]:
         yield "psi=0"
 
 
+def _idle_arguments(inputs: Inputs) -> Iterator[str]:
+    """Yield the kernel arguments that make idle CPUs poll.
+
+    idle=poll and nohlt restart the tick whenever a task sleeps. An idle driver that is allowed no latency polls too,
+    and leaves the tick stopped. So `aggressive` has those arguments only in a guest that may get no such driver.
+    """
+    guest = inputs.kind == "guest"
+    can_have_haltpoll = inputs.x86 and inputs.has_known_hypervisor
+    if inputs.chosen("rt_boot_idle_poll", False, guest and not can_have_haltpoll):
+        if inputs.x86:
+            yield from ["idle=poll"] if guest else ["idle=poll", "processor.max_cstate=1"]
+        elif inputs.machine["architecture"].startswith(("arm", "aarch64")):
+            yield "nohlt"
+    elif inputs.chosen("rt_boot_idle_poll", False, can_have_haltpoll):
+        # The driver otherwise loads only where the hypervisor says that the CPUs are dedicated.
+        yield "cpuidle_haltpoll.force=1"
+
+
 def _hardware_arguments(inputs: Inputs) -> Iterator[str]:
     """Yield the kernel arguments for machine checks, idle states, P-states, PCIe power saving and the TSC."""
     machine = inputs.machine
@@ -50,11 +68,7 @@ def _hardware_arguments(inputs: Inputs) -> Iterator[str]:
     sparing = guest or inputs.options["rt_isolation"] != "boot"
     if inputs.x86 and (mce := inputs.chosen("rt_boot_mce", "keep" if sparing else "ignore_ce", "off")) != "keep":
         yield f"mce={mce}"
-    if inputs.chosen("rt_boot_idle_poll", False, True):
-        if inputs.x86:
-            yield from ["idle=poll"] if guest else ["idle=poll", "processor.max_cstate=1"]
-        elif machine["architecture"].startswith(("arm", "aarch64")):
-            yield "nohlt"
+    yield from _idle_arguments(inputs)
     # From Ice Lake on, firmware may switch HWP on and offer no ACPI P-states: the argument is then ignored, or leaves
     # no driver at all. GFNI came with that generation.
     needs_pstate = machine["cpu_vendor"] == "GenuineIntel" and {"hwp", "gfni"} <= set(machine["cpu_flags"])
@@ -63,8 +77,10 @@ def _hardware_arguments(inputs: Inputs) -> Iterator[str]:
         yield _PSTATE[machine["cpu_vendor"]]
     if not inputs.chosen("rt_power_aspm", True, guest):
         yield "pcie_aspm.policy=performance"
-    steady = not sparing and inputs.has_steady_tsc
-    if inputs.x86 and (tsc := inputs.chosen("rt_boot_tsc", "nowatchdog" if steady else "keep", "reliable")) != "keep":
+    # Linux takes its time from kvmclock unless the TSC is steady, and still watches the TSC from each CPU in turn.
+    is_clock_sound = inputs.has_steady_tsc or (inputs.has_known_hypervisor and inputs.kvmclock)
+    unwatched = "nowatchdog" if is_clock_sound and inputs.options["rt_isolation"] == "boot" else "keep"
+    if inputs.x86 and (tsc := inputs.chosen("rt_boot_tsc", unwatched, "reliable")) != "keep":
         yield f"tsc={tsc}"
 
 

@@ -11,6 +11,7 @@ from ....module_utils._engine.messages import Description
 from ....module_utils._errors import RtError
 from ..._options import Options, refuse
 from ..model import BaseInputs, Inputs, Layout, MachineKind
+from .chain import DomainEntry
 from .cpus.claims import check_claims, claims_of_guests, claims_of_others, claims_of_pins, claims_of_services
 from .cpus.layout import layout_cautions, read_layout, with_reserved_cpus
 from .cpus.nodes import with_near_by_name
@@ -30,7 +31,7 @@ def read_inputs(
     *,
     kind: MachineKind,
     sources: Mapping[str, Summary],
-    kvmclock: bool = True,
+    entry: DomainEntry | None = None,
     auditing: bool = False,
     plans_kernel: bool = False,
     layout: Layout | None = None,
@@ -41,8 +42,8 @@ def read_inputs(
         # `auto` keeps away from housekeeping's L3 cache only if the inventory's guests and services still fit.
         if preferred != layout:
             with suppress(RtError):
-                flags = {"kvmclock": kvmclock, "auditing": auditing, "plans_kernel": plans_kernel}
-                inputs = read_inputs(options, seen, kind=kind, sources=sources, layout=preferred, **flags)
+                flags = {"auditing": auditing, "plans_kernel": plans_kernel}
+                inputs = read_inputs(options, seen, kind=kind, sources=sources, entry=entry, layout=preferred, **flags)
                 if all(one.cpus <= preferred.isolated for one in inputs.claims if one.cpus <= layout.isolated):
                     return inputs
     pools = read_pools(options, seen, auditing)
@@ -60,7 +61,8 @@ def read_inputs(
         pools=pools,
         offline=bool(options["rt_sysroot"]),
         sources=sources,
-        kvmclock=kvmclock,
+        has_known_hypervisor=entry is not None,
+        kvmclock=entry["kvmclock"] if entry else True,
         auditing=auditing,
         plans_kernel=plans_kernel,
     )

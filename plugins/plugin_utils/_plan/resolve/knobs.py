@@ -79,9 +79,9 @@ def users_knobs(options: Options) -> Iterator[Setting]:
             yield sysfs(path, text, variable="rt_sysfs", why=_WHY, **_mask_option(path, value))
 
 
-def users_knob_named(options: Options, *names: str) -> str | None:
-    """Return the first path in rt_sysfs that can reach a CPUs' knob with one of these file names, or None."""
-    paths = (one.target for one in users_knobs(options) if owner(one) == "power")
+def users_knob_named(options: Options, *names: str, concern: str = "power") -> str | None:
+    """Return the first path in rt_sysfs that can reach a concern's knob with one of these file names, or None."""
+    paths = (one.target for one in users_knobs(options) if owner(one) == concern)
     return next((path for path in paths if fnmatch.filter(names, os.path.basename(path))), None)
 
 

@@ -77,7 +77,7 @@ def _plan_with(session: Session, seen: Description, concerns: list[str], *, opti
         seen,
         kind=kind,
         sources=inventory.xml_summaries(session, options),
-        kvmclock=entry["kvmclock"] if entry else True,
+        entry=entry,
         plans_kernel="kernel" in concerns,
         auditing=outcome["action"] in ("audit", "verify"),
     )
