@@ -47,6 +47,10 @@ reads() {
     for value; do [ "$found" != "$value" ] || return 0; done
     return 1
 }
+# Takes a path and a word. Tells whether the file has that word.
+holds() {
+    case " $(cat "$1" 2>/dev/null) " in *" $2 "*) ;; *) return 1 ;; esac
+}
 # A knob that the firmware can keep to itself, which is no fault. An audit reads the note.
 try_knob() {
     mkdir -p "$root/run/quietcore"

@@ -98,6 +98,9 @@ def _knob_commands(kind: Values) -> Iterator[str]:
         yield f"try_knob {arguments}"
         if options.get("asked"):
             yield f"knobs {arguments}"
+    elif options.get("only_if"):
+        conditions = (f'holds "$root"{shlex.join(pair)}' for pair in options["only_if"].items())
+        yield f"! {{ {' && '.join(conditions)}; }} || knobs {arguments}"
     elif "also" in options:
         yield f"reads {paths} {shlex.join(options['also'])} || knobs {arguments}"
     else:

@@ -342,6 +342,12 @@ argument_specs:
         description: The longest wake-up that idle states may cost on the housekeeping CPUs.
           0 makes an x86 CPU poll, and -1 leaves them alone. By profile, -1, or that of each
           CPU's first real idle state.
+      rt_power_idle_governor:
+        type: str
+        description: 'The governor that chooses idle states, on every CPU. Only V(ladder) stops
+          the tick of a CPU that polls. It is the default, if the kernel has it, in an x86 guest
+          with the haltpoll driver and under V(aggressive). Choices: V(ladder), V(menu), V(teo),
+          V(haltpoll), V(keep).'
       rt_power_energy_bias:
         type: str
         description: The energy bias of Intel's CPUs. It is V(performance), V(balance-performance),

@@ -275,6 +275,9 @@ argument_specs:
       rt_power_housekeeping_idle_latency_us:
         type: int
         description: See the role rt_power.
+      rt_power_idle_governor:
+        type: str
+        description: See the role rt_power.
       rt_power_energy_bias:
         type: str
         description: See the role rt_power.

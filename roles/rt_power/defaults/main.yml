@@ -17,6 +17,11 @@
 # alone. By profile, -1, or that of each CPU's first real idle state.
 # rt_power_housekeeping_idle_latency_us:
 
+# The governor that chooses idle states, on every CPU. Only `ladder` stops the tick of a CPU that polls. It is the
+# default, if the kernel has it, in an x86 guest with the haltpoll driver and under `aggressive`. Choices: `ladder`,
+# `menu`, `teo`, `haltpoll`, `keep`.
+# rt_power_idle_governor:
+
 # The energy bias of Intel's CPUs. It is `performance`, `balance-performance`, `normal`, `balance-power`, `power`, 0
 # to 15, or `keep`. With the governor `performance`, `performance` also sets `min_perf_pct` to 100. By default
 # `performance`, on Intel hosts that have the knob.

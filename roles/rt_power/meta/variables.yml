@@ -29,6 +29,14 @@ options:
       them alone. By profile, -1, or that of each CPU's first real idle state.
     cost: "Power: no deep sleep there, which also leaves less turbo for the isolated CPUs"
     gain: Hardware
+  rt_power_idle_governor:
+    type: str
+    choices: [ladder, menu, teo, haltpoll, keep]
+    description: >-
+      The governor that chooses idle states, on every CPU. Only V(ladder) stops the tick of a CPU that polls. It is
+      the default, if the kernel has it, in an x86 guest with the haltpoll driver and under V(aggressive).
+    cost: A housekeeping CPU no longer polls through short sleeps, and stops its tick for each of them
+    gain: Exits
   rt_power_energy_bias:
     type: str
     description: >-

@@ -12,8 +12,8 @@ from fake.exported import SCRIPT, export
 
 ISOLATION = "isolcpus=managed_irq,domain,5-7 nohz_full=5-7 rcu_nocbs=5-7 irqaffinity=0-4 skew_tick=1 psi=0"
 STANDARD = f"{ISOLATION} mce=ignore_ce tsc=nowatchdog"
-POLLING = "idle=poll processor.max_cstate=1"
-AGGRESSIVE = f"{ISOLATION} mce=off {POLLING} intel_pstate=disable pcie_aspm.policy=performance tsc=reliable"
+AGGRESSIVE = f"{ISOLATION} mce=off intel_pstate=disable pcie_aspm.policy=performance tsc=reliable"
+AGGRESSIVE_IN_2_0_0 = AGGRESSIVE.replace("mce=off", "mce=off idle=poll processor.max_cstate=1")
 NO_ARGUMENTS = {"rt_skip": ["*boot arguments"]}
 U_BOOT = {"rt_boot_uboot_variable": "setargs"}
 PASSWORD = "rd.iscsi.password=hush1"
@@ -90,7 +90,7 @@ def test_an_image_whose_loader_kept_the_older_line_loses_that_lines_arguments(ma
 @pytest.mark.parametrize(
     ("line", "own"),
     [
-        (f"ro nohlt {AGGRESSIVE} extra", "ro nohlt extra"),
+        (f"ro nohlt {AGGRESSIVE_IN_2_0_0} extra", "ro nohlt extra"),
         ("ro idle=poll processor.max_cstate=1 tsc=reliable -- single", "ro -- single"),
         ("ro idle=poll quiet", "ro idle=poll quiet"),
     ],

@@ -12,6 +12,7 @@ from docs.settings import plans
 from fake.machine import CPU
 
 FAIR_SERVER = "sys/kernel/debug/sched/fair_server/cpu{}/runtime"
+GOVERNOR = f"{CPU}/cpuidle/current_governor"
 OOMD = "systemd-oomd.service"
 
 
@@ -59,7 +60,7 @@ def test_an_isolated_cpu_may_enter_its_first_real_idle_state(rt, machine, driver
     [
         ({}, ["2", "n/a", "n/a"], set()),
         ({"rt_power_housekeeping_idle_latency_us": -1}, ["0", "n/a", "n/a"], set()),
-        ({"rt_sysfs": {f"/{CPU}/cpu[0-4]/power/pm_qos_resume_latency_us": 9}}, ["9", "n/a", "n/a"], set()),
+        ({"rt_sysfs": {f"/{CPU}/cpu4/power/pm_qos_resume_latency_us": 9}}, ["9", "n/a", "n/a"], set()),
         ({"rt_boot_idle_poll": True}, ["2", "n/a", "n/a"], {"idle=poll", "processor.max_cstate=1"}),
     ],
 )
@@ -111,6 +112,38 @@ def test_a_guest_polls_for_corrected_errors_once_a_week(rt, machine, kind, varia
     assert not rt.step("tune", ["scheduler"], machine=kind, **variables).changed
     rt.revert()
     assert machine[interval] == "300"
+
+
+@pytest.mark.parametrize(
+    ("kind", "driver", "offered", "variables", "wanted"),
+    [
+        ("guest", "haltpoll", "ladder menu ", {}, "ladder"),
+        ("guest", "haltpoll", "menu haltpoll ", {}, "menu"),
+        ("guest", "intel_idle", "ladder menu ", {}, "menu"),
+        ("guest", "haltpoll", "ladder menu ", {"rt_power_idle_governor": "keep"}, "menu"),
+        ("guest", "haltpoll", "ladder menu ", {"rt_power_idle_latency_us": -1}, "menu"),
+        ("host", "intel_idle", "ladder menu ", {}, "menu"),
+        ("host", "intel_idle", "ladder menu ", {"rt_profile": "aggressive"}, "ladder"),
+        ("host", "intel_idle", "ladder menu teo ", {"rt_power_idle_governor": " TEO"}, "teo"),
+    ],
+)
+def test_cpus_that_poll_get_the_governor_that_stops_the_tick(rt, machine, kind, driver, offered, variables, wanted):
+    give_idle_states(machine, driver, {"POLL": 0, "C1": 2})
+    machine[f"{CPU}/cpuidle/available_governors"], machine[GOVERNOR] = offered, "menu"
+    assert not rt.step("tune", ["power"], machine=kind, **variables).error
+    assert machine[GOVERNOR] == wanted
+    assert not rt.step("tune", ["power"], machine=kind, **variables).changed
+    # The driver's module is unloaded, or another kernel has booted.
+    machine[f"{CPU}/cpuidle/current_driver"] = "none"
+    rt.revert()
+    assert machine[GOVERNOR] == "menu"
+
+
+def test_a_governor_on_the_kernels_line_is_left_alone(rt, machine):
+    machine[f"{CPU}/cpuidle/available_governors"], machine[GOVERNOR] = "ladder teo", "teo"
+    machine["proc/cmdline"] += " cpuidle.governor=teo"
+    assert not rt.tune("power", rt_profile="aggressive").error
+    assert machine[GOVERNOR] == "teo"
 
 
 def test_the_default_interval_meets_every_phase_of_every_tick():

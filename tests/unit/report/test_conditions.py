@@ -26,7 +26,7 @@ def test_a_result_carries_its_conditions_its_machine_and_its_tuning(rt, machine,
     for name, value in {"sys_vendor": "Example", "product_name": "R1", "bios_version": "2.1"}.items():
         machine[f"sys/class/dmi/id/{name}"] = value
     rt.settle(rt_skip=["vm.stat_interval"])
-    assert "[1 s, no load, 15,000 samples, 1 over the limit]" in measure(90).text
+    assert "[1 s, no load, 15,075 samples, 1 over the limit]" in measure(90).text
     report = rt.report("latency")
     assert [report["machine"][key] for key in ("board", "firmware", "distribution")] == ["Example R1", "2.1", "debian"]
     assert (report["profile"], report["runs"][0]["version"]) == ("standard", "2.40")

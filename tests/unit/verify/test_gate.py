@@ -13,7 +13,7 @@ def tuned(rt):
 
 def test_a_pass(tuned, machine):
     machine.update(cyclictest={"maxima": {"6": 70}})
-    assert "at most 70 us, limit 70 us [1 s, no load, 15,000 samples]\nlatency PASSED" in tuned.verify().text
+    assert "at most 70 us, limit 70 us [1 s, no load, 15,075 samples]\nlatency PASSED" in tuned.verify().text
     report = tuned.report("latency")
     assert (report["passed"], report["reasons"], report["limit_us"], report["max_us"]) == (True, [], 70, 70)
     assert [thread["cpu"] for thread in report["runs"][0]["threads"]] == [5, 6, 7]

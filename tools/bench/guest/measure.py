@@ -20,7 +20,8 @@ HYPERVISOR_LOAD = "hackbench --groups 1 --loops 2000000000"
 GUEST_LOAD = "stress-ng --vm 2 --vm-bytes 20%"
 CYCLICTEST = f"cyclictest --quiet --mlockall --priority=95 --mainaffinity=0 --affinity=1 --interval={INTERVAL_US}"
 WORKLOADS = {
-    "idle": "sleep infinity",
+    # Two brief tasks first start the tick, as kernel workers do now and then.
+    "idle": """sh -c 'taskset -c 1 sh -c ": & :"; exec sleep infinity'""",
     "periodic": CYCLICTEST,
     "polling": "chrt --fifo 1 taskset -c 1 sh -c 'while :; do :; done'",
 }
@@ -45,9 +46,11 @@ def start(name, command):
 def loads(name):
     """Keep a load running on a hypervisor and in its guest. A load that has not lasted fails at the end."""
     guest = f"{name}-guest"
-    in_guest, on_hypervisor = start(guest, GUEST_LOAD), start(name, HYPERVISOR_LOAD)
+    in_guest = start(guest, GUEST_LOAD)
+    # As a unit, its 40 tasks have one share of the CPU together, and do not starve the commands that measure.
+    vms.sh(name, f"systemd-run --unit=load --property=CPUWeight=100 taskset -c 0 {HYPERVISOR_LOAD}")
     yield
-    vms.sh(name, f"kill -9 -{on_hypervisor}")
+    vms.sh(name, "systemctl is-active load; systemctl kill --signal=KILL load")
     vms.sh(guest, f"kill -9 -{in_guest}")
 
 

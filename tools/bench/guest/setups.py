@@ -44,8 +44,8 @@ def ours(**variables):
 IS_ORDINARY = Setup(proof="test ! -e /sys/kernel/realtime")
 # The longest come first, so that both cores end together.
 PAIRS = {
-    "aggressive": ours(rt_profile="aggressive"),
     "standard": ours(),
+    "aggressive": ours(rt_profile="aggressive"),
     "tuned": Pair(
         Setup(f"{HUGE_PAGES}; {tuned_script('realtime-virtual-host', GUEST_CPUS)}", proof=tuned_proof(GUEST_CPUS)),
         Setup(tuned_script("realtime-virtual-guest", "1"), proof=tuned_proof("1")),

@@ -21,6 +21,7 @@ class Sysfs(Values):
     Options: `mask` compares hexadecimal CPU masks. `also` lists other readings that are as good as the value. With
     `on_event` the knob can come late, with its driver. With `unless_hidden` it does not apply under lockdown. `or_else`
     is another driver's knob for the same thing. `if_denied` says why the kernel can refuse every write.
+    `only_if` has a word for each of some files, and the knob counts as absent unless each file holds its word.
     """
 
     def wanted(self) -> dict[str, str]:
@@ -45,6 +46,11 @@ class Sysfs(Values):
                 return None
             raise
         if text is None:
+            return None
+        conditions = self.setting.options.get("only_if", {}).items()
+        applies = all(word in (self.host.read(path) or "").split() for path, word in conditions)
+        # Our own value is always read, so that it can be put back.
+        if not applies and text.strip() != self.setting.value:
             return None
         choice = key.startswith("/sys/") and re.search(r"(?:^|\s)\[([\w+-]+)\](?:\s|$)", text)
         return choice[1] if choice else text.rstrip("\n\0")

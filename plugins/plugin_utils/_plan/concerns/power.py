@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.facts import SpeedPolicy
+from ....module_utils._machine.kernel import argument_key
 from ....module_utils._machine.topology import CPU
 from ....module_utils._settings.knobs.idle import FIRST_STATE, NO_LATENCY
 from ....module_utils._settings.knobs.speed import UNCORE
@@ -67,6 +68,28 @@ def _housekeeping_idle_latency(inputs: Inputs) -> Iterator[Setting]:
         why = "keep the CPUs that run interrupts, vhost and QEMU out of deep idle states"
         value = str(latency or NO_LATENCY)
         yield setting("idle_latency", path, value, variable=_HOUSEKEEPING_IDLE, why=why, cpus=inputs.housekeeping)
+
+
+def _idle_governor(inputs: Inputs) -> Iterator[Setting]:
+    """Yield the idle governor for a machine whose isolated CPUs poll.
+
+    Every governor but ladder leaves a running tick alone when it chooses to poll. One brief kernel worker starts the
+    tick, and it then goes on until it happens to land in a task, which on an idle CPU is never.
+    """
+    variable, folder = "rt_power_idle_governor", f"{CPU}/cpuidle"
+    governor, only_if = inputs.options[variable], {}
+    if governor is None:
+        is_aggressive = inputs.options["rt_profile"] == "aggressive"
+        is_users = any(argument_key(one) == "cpuidle.governor" for one in inputs.machine["kernel"]["cmdline"])
+        may_poll = inputs.isolated and inputs.options["rt_power_idle_latency_us"] in (None, 0)
+        if is_users or not (inputs.x86 and may_poll and (is_aggressive or inputs.kind == "guest")):
+            return
+        governor, only_if = "ladder", {f"{folder}/available_governors": "ladder"}
+        if not is_aggressive:
+            only_if[f"{folder}/current_driver"] = "haltpoll"
+    if governor != "keep":
+        why = "stop the tick on a CPU that polls while it is idle"
+        yield sysfs(f"{folder}/current_governor", governor, variable=variable, why=why, only_if=only_if, on_event=True)
 
 
 def _is_virtual(inputs: Inputs) -> bool:
@@ -178,6 +201,8 @@ def plan_power(inputs: Inputs) -> Planned:
         yield _frequency_governor(inputs, governor)
     yield from _idle_latency(inputs)
     yield from _housekeeping_idle_latency(inputs)
+    # After the limits, whose driver may bring a governor of its own when it loads.
+    yield from _idle_governor(inputs)
     if not options["rt_power_turbo"]:
         yield from _turbo_off()
     # After turbo, whose switch can overwrite the upper limit, and before the floor, which can hide the lower one.
