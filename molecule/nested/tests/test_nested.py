@@ -87,6 +87,13 @@ def test_the_guest_has_one_socket_the_hosts_caches_and_no_spare_device():
     assert "hpet" not in guest.check_output("cat /sys/devices/system/clocksource/clocksource0/available_clocksource")
 
 
+def test_brief_tasks_leave_no_tick_running_on_the_idle_real_time_vcpu():
+    script = (
+        "for i in 1 2 3; do taskset -c 1 sh -c ': & :'; sleep 1; grep tick_stopped /proc/timer_list | tail -1; done"
+    )
+    assert re.findall(r"\d", vms.sh("nested-guest", script)) == ["1"] * 3
+
+
 def test_the_guest_polls_for_corrected_errors_once_a_week():
     assert guest.check_output("cat /sys/devices/system/machinecheck/machinecheck0/check_interval") == "604800"
 

@@ -42,7 +42,10 @@ def test_a_settled_host_passes_and_its_private_lines_stay_there(rt, machine, pro
     if is_guest:
         as_guest(machine)
         rt.variables["group_names"] = ["rt_guests"]
+    idle = "sys/devices/system/cpu/cpuidle"
+    machine[f"{idle}/available_governors"], machine[f"{idle}/current_governor"] = "ladder menu", "menu"
     settle(rt, machine, rt_profile=profile)
+    assert machine[f"{idle}/current_governor"] == ("menu" if profile == "standard" else "ladder")
     path = rt.capture()
     ran = rt.step("audit", rt_sysroot=path)
     assert (ran.error, ran.outcome["host"]["machine_kind"]) == ("", "guest" if is_guest else "host")

@@ -120,6 +120,16 @@ def machine(tmp_path):
     return board(tmp_path / "root")
 
 
+@pytest.mark.parametrize(("offered", "wanted"), [("ladder menu ", "ladder"), ("menu teo ", "menu")])
+def test_the_images_own_kernel_decides_whether_it_gets_the_ladder_governor(
+    rt, machine, tmp_path, shell, offered, wanted
+):
+    folder = export(rt, tmp_path / "export", rt_profile="aggressive")
+    machine[f"{CPU}/cpuidle/available_governors"], machine[f"{CPU}/cpuidle/current_governor"] = offered, "menu"
+    assert run_script(machine, folder, shell).returncode == 0
+    assert machine[f"{CPU}/cpuidle/current_governor"] == wanted
+
+
 def test_a_pin_moves_only_its_own_shared_interrupt_and_raises_its_primary_threads(rt, machine, tmp_path, shell):
     folder = export(rt, tmp_path / "export", **pins({"device": "can0", "queue": 0, "priority": 70}))
     assert run_script(machine, folder, shell).returncode == 0
