@@ -204,6 +204,8 @@ class BaseInputs:
     offline: bool
     # The domains that the user's XML describes.
     sources: Mapping[str, Summary]
+    # For a hypervisor: the inventory names of its guests that are in rt_guests.
+    tuned_guests: Collection[str]
     # For a guest: whether the rt_domains of a hypervisor in the inventory name it, so that it runs under KVM.
     has_known_hypervisor: bool
     # For a guest: whether its hypervisor leaves it kvmclock.

@@ -33,7 +33,7 @@ def faults(rt, **source):
 
 
 def as_guest(machine):
-    machine["proc/cpuinfo"] = "processor\t: 0\nvendor_id\t: AuthenticAMD\nflags\t\t: fpu hypervisor constant_tsc\n"
+    machine["proc/cpuinfo"] = "processor\t: 0\ncpu family\t: 6\nflags\t\t: fpu hypervisor constant_tsc\n"
     machine["sys/class/dmi/id/sys_vendor"] = "QEMU"
 
 

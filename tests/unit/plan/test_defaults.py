@@ -8,7 +8,9 @@ from ansible_collections.quietcore.linux.plugins.module_utils._domain.tuning imp
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.unattended import reapply
 from ansible_collections.quietcore.linux.plugins.module_utils._machine.fixture import FixtureHost
 from ansible_collections.quietcore.linux.plugins.plugin_utils._options import SPECS
-from docs.settings import plans
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.build import build_plan
+from ansible_collections.quietcore.linux.plugins.plugin_utils._plan.resolve.inputs import read_inputs
+from docs.settings import describe_example, options_with, plans
 from fake.machine import CPU
 
 FAIR_SERVER = "sys/kernel/debug/sched/fair_server/cpu{}/runtime"
@@ -271,10 +273,18 @@ def test_a_guest_is_told_when_its_cpus_are_its_own(domain, hinted):
 
 
 @pytest.mark.parametrize(
-    ("domain", "is_kept"),
-    [({}, False), ({"invariant_tsc": True, "host": "vnf"}, False), ({"invariant_tsc": True}, True)],
+    ("entry", "guests", "is_kept"),
+    [
+        ({}, [], False),
+        ({"invariant_tsc": True}, ["vnf"], False),
+        ({"invariant_tsc": True, "host": "vnf1"}, ["vnf1"], False),
+        ({"invariant_tsc": True}, ["other"], True),
+    ],
 )
-def test_tsc_adjust_stays_only_where_hiding_it_would_start_the_guests_watchdog(domain, is_kept):
-    domains = [{"name": "vnf", "image": "/vnf.img", "memory": "1G", "cpus": "5-6", **domain}]
-    (setting,) = plans({"": ("hypervisor", {"rt_domains": domains})})[""].concerns["domain"]["settings"]
+def test_tsc_adjust_stays_only_where_hiding_it_would_start_the_guests_watchdog(entry, guests, is_kept):
+    options = options_with(
+        {"rt_domains": [{"name": "vnf", "image": "/vnf.img", "memory": "1G", "cpus": "5-6", **entry}]}
+    )
+    inputs = read_inputs(options, describe_example(), kind="hypervisor", sources={}, tuned_guests=guests)
+    (setting,) = build_plan(inputs, ["domain"]).concerns["domain"]["settings"]
     assert setting["options"].get("keeps_tsc_adjust", False) == is_kept

@@ -203,7 +203,7 @@ def plan_domain(inputs: Inputs) -> Planned:
         tuning = _domain_tuning(inputs, guest, entry=entry, domain_type=domain_type)
         yield from _check_cpu_pm(inputs, guest, tuning)
         # Without TSC_ADJUST, Linux watches even an invariant TSC from each CPU in turn, unless we tune the guest.
-        if entry["image"] and "native_tsc" in tuning and not entry["host"]:
+        if entry["image"] and "native_tsc" in tuning and (entry["host"] or guest.name) not in inputs.tuned_guests:
             options["keeps_tsc_adjust"] = True
         yield Setting(
             kind="domain",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -32,6 +32,7 @@ def read_inputs(
     kind: MachineKind,
     sources: Mapping[str, Summary],
     entry: DomainEntry | None = None,
+    tuned_guests: Collection[str] = (),
     auditing: bool = False,
     plans_kernel: bool = False,
     layout: Layout | None = None,
@@ -43,7 +44,16 @@ def read_inputs(
         if preferred != layout:
             with suppress(RtError):
                 flags = {"auditing": auditing, "plans_kernel": plans_kernel}
-                inputs = read_inputs(options, seen, kind=kind, sources=sources, entry=entry, layout=preferred, **flags)
+                inputs = read_inputs(
+                    options,
+                    seen,
+                    kind=kind,
+                    sources=sources,
+                    entry=entry,
+                    tuned_guests=tuned_guests,
+                    layout=preferred,
+                    **flags,
+                )
                 if all(one.cpus <= preferred.isolated for one in inputs.claims if one.cpus <= layout.isolated):
                     return inputs
     pools = read_pools(options, seen, auditing)
@@ -61,6 +71,7 @@ def read_inputs(
         pools=pools,
         offline=bool(options["rt_sysroot"]),
         sources=sources,
+        tuned_guests=tuned_guests,
         has_known_hypervisor=entry is not None,
         kvmclock=entry["kvmclock"] if entry else True,
         auditing=auditing,

@@ -78,6 +78,7 @@ def _plan_with(session: Session, seen: Description, concerns: list[str], *, opti
         kind=kind,
         sources=inventory.xml_summaries(session, options),
         entry=entry,
+        tuned_guests=inventory.guests_of(session),
         plans_kernel="kernel" in concerns,
         auditing=outcome["action"] in ("audit", "verify"),
     )
