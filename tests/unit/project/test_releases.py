@@ -18,10 +18,19 @@ def each(pattern):
 
 @each("interface.txt")
 def test_no_name_default_or_boot_argument_has_changed_unannounced(machine, path):
-    """Every name stays. A variable's type or default may change, where the changelog names that variable."""
+    """Every name stays. A variable's type or default may change, where the changelog names that variable.
+
+    A boot argument may come or go, where an upgrade step names it and the reboot that it costs.
+    """
     now, changelog = set(interface()), (HERE.parents[1] / "CHANGELOG.md").read_text()
     for line in set(path.read_text().splitlines()) - now:
         name, _colon, rule = line.partition(": ")
+        if name.startswith("boot arguments, "):
+            (present,) = (other.partition(": ")[2] for other in now if other.startswith(f"{name}: "))
+            steps = [row for row in changelog.splitlines() if row.startswith("| ") and "one reboot" in row]
+            changed = set(rule.split()) ^ set(present.split())
+            assert changed and all(any(f"`{word}`" in step for step in steps) for word in changed), line
+            continue
         assert name.startswith("variable ") and not rule.startswith("choice "), line
         assert any(other.startswith(f"{name}: ") for other in now), line
         assert f"`{name.removeprefix('variable ')}`" in changelog, line

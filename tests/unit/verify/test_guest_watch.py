@@ -66,7 +66,7 @@ def put(host, path, text):
 
 
 def test_a_guest_reports_the_exits_of_its_measured_vcpus(rt, kvm, readings):
-    ran = rt.verify()
+    ran = rt.verify(rt_verify_interval_us=200)
     (run,) = rt.report("latency")["runs"]
     # Three vCPUs, each with 5,000 wake-ups.
     assert run["exits"] == {"total": 45_000, "per_second": round(45_000 / run["elapsed"], 1), "per_wakeup": 3}

@@ -95,7 +95,9 @@ def test_the_users_own_program_is_followed_while_it_runs(rt, machine, tmp_path):
     ending = f"trap 'head -c 200000 /dev/zero; touch {tmp_path}/cleaned; exit' INT"
     program.write_text(
         f"#!/bin/sh\n{ending}\n"
-        f'sed "s/(    500)/( $$)/" {tmp_path}/trace > {pipe}.new; mv {pipe}.new {pipe}\nsleep $1; echo 900\n'
+        f'sed "s/(    500)/( $$)/" {tmp_path}/trace > {pipe}.new; mv {pipe}.new {pipe}\n'
+        # The shell would put off a signal that came just before a long sleep until its end.
+        "for _ in $(seq $1); do for _ in $(seq 10); do sleep 0.1; done; done; echo 900\n"
     )
     own = {"binary": str(program), "arguments": "{seconds}", "pattern": r"(\d+)"}
     run = failed_run(rt, rt_verify_tools=["custom"], rt_verify_custom=own, rt_verify_explain=10)
