@@ -4,6 +4,7 @@ import pytest
 from bench.guest import figures as guest_figures
 from bench.guest import measure
 from bench.latency import figures, instructions, paths
+from bench.latency.machine import interval_of
 
 
 def run(histogram, maximum, beyond=0):
@@ -100,3 +101,10 @@ def test_a_late_wake_up_is_shown_with_what_it_has_beyond_the_usual_one():
     found = paths.longest(cycle(1, 40) + cycle(2, 70, "irq_handler_entry: irq=9 name=disk") + cycle(3, 41), count=1)
     assert (found["median"], found["usual"]) == (41, ["hrtimer_expire_entry hrtimer_wakeup"])
     assert found["latest"] == [{"after_s": 1.0, "late": 70, "also": ["irq_handler_entry disk"]}]
+
+
+@pytest.mark.parametrize("machine", [{"realtime": True}], indirect=True)
+def test_the_interval_is_read_from_a_real_report(rt, machine):
+    rt.settle()
+    assert not rt.verify(rt_verify_interval_us=211).error
+    assert interval_of(rt.report("latency")["runs"][0]) == 211

@@ -47,6 +47,12 @@ def runs_of(name, is_tuned):
     return report["runs"]
 
 
+def interval_of(run):
+    """Return the interval of a run in `verify`'s report, which only its command shows."""
+    (option,) = (word for word in run["command"] if word.startswith("--interval="))
+    return int(option.partition("=")[2])
+
+
 @contextmanager
 def prepared(name, setup, inventory=None):
     """Set up a machine's disk. In an inventory of several hosts, only the one with the machine's name is tuned."""
@@ -74,7 +80,7 @@ def measure(name, setup, seed, paths=None):
             play("verify", name, **{**(setup.variables or {}), **variables}, rt_verify_gate=False)
             runs[label] = runs_of(name, is_tuned=setup.variables is not None)
         if paths is not None:
-            path = instructions.usual_path(name, monitor, cpu=1, interval_us=runs[label][0]["interval_us"])
+            path = instructions.usual_path(name, monitor, cpu=1, interval_us=interval_of(runs[label][0]))
             paths.update(dict.fromkeys(runs, path))
         vms.sh(name, "sync")
     return runs
