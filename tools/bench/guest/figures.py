@@ -1,6 +1,6 @@
 """From the guests' latencies and exits to the tables and the verdict."""
 
-from ..latency.figures import judged, ratio
+from ..latency.figures import judged, markdown, ratio
 from .measure import INTERVAL_US
 
 GOALS = {"tail_vs_tuned": 0.5, "exits_per_wakeup": 3, "idle_exits_per_second": 0, "mean_vs_untuned": 1}
@@ -31,7 +31,7 @@ def exits_table(exits, titles):
     lines += [
         (title, *(cell(exits[label], one) for one in exits[label])) for label, title in titles.items() if label in exits
     ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return markdown(lines)
 
 
 def verdict(rows, exits):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from lab import vms
 
 from ..latency.figures import thread_of
+from ..latency.instructions import cyclictest, start
 
 # Longer than any usual wake-up, and prime, so that the wake-ups meet every phase of the tick.
 INTERVAL_US = 997
@@ -18,7 +19,7 @@ HISTOGRAM_END = 20_000
 # Two of `verify`'s loads, each on CPU 0: one that switches tasks, and one that faults pages in.
 HYPERVISOR_LOAD = "hackbench --groups 1 --loops 2000000000"
 GUEST_LOAD = "stress-ng --vm 2 --vm-bytes 20%"
-CYCLICTEST = f"cyclictest --quiet --mlockall --priority=95 --mainaffinity=0 --affinity=1 --interval={INTERVAL_US}"
+CYCLICTEST = cyclictest(INTERVAL_US)
 WORKLOADS = {
     # Two brief tasks first start the tick, as kernel workers do now and then.
     "idle": """sh -c 'taskset -c 1 sh -c ": & :"; exec sleep infinity'""",
@@ -37,11 +38,6 @@ cat trace"""
 _MSRS = {"3b": "TSC_ADJUST", "6e0": "TSC deadline", "80b": "end of interrupt", "830": "IPI", "832": "timer mode"}
 
 
-def start(name, command):
-    """Start a command in the background, with CPU 0 for what it does not pin itself, and return its group's id."""
-    return vms.sh(name, f"cd /tmp; setsid taskset -c 0 {command} < /dev/null > /dev/null 2>&1 & echo $!")
-
-
 @contextmanager
 def loads(name):
     """Keep a load running on a hypervisor and in its guest. A load that has not lasted fails at the end."""
@@ -54,9 +50,9 @@ def loads(name):
     vms.sh(guest, f"kill -9 -{in_guest}")
 
 
-def latency(name, monitor, samples=SAMPLES):
+def latency(name, monitor):
     """Return one run of cyclictest in the guest. The metronome is quick, which is dear, only while it runs."""
-    tool = f"taskset -c 0-1 {CYCLICTEST} --loops={samples} --histogram={HISTOGRAM_END} --json=/run/result"
+    tool = f"taskset -c 0-1 {CYCLICTEST} --loops={SAMPLES} --histogram={HISTOGRAM_END} --json=/run/result"
     script = f"echo ready; read -r _; chrt --fifo 1 {tool} > /dev/null; echo done; cat /run/result"
     argv = ["ssh", "-F", vms.SSH_CONFIG, f"{name}-guest", f"sudo sh -ec {shlex.quote(script)}"]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
@@ -84,11 +80,11 @@ def exits_in(trace):
     return {"seconds": round(seconds, 4), "by_reason": dict(Counter(reasons).most_common())}
 
 
-def exits(name, workloads=WORKLOADS):
+def exits(name):
     """Return the real-time vCPU's exits under each workload. Tracing makes exits longer, so latency comes first."""
     guest, counted = f"{name}-guest", {}
     vms.sh(name, _WATCH_EXITS)
-    for title, command in workloads.items():
+    for title, command in WORKLOADS.items():
         group = start(guest, command)
         counted[title] = exits_in(vms.sh(name, _COUNT_EXITS.format(seconds=EXITS_SECONDS[title])))
         # A workload that has not lasted fails here.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..latency.machine import Setup
-from ..latency.setups import isolation_proof, tuned_proof, tuned_script
+from ..latency.setups import IS_NOT_RT, isolation_proof, tuned_proof, tuned_script
 
 # The hypervisor's CPUs that run the guest's two vCPUs. The second vCPU is the real-time one.
 GUEST_CPUS = "1-2"
@@ -41,7 +41,7 @@ def ours(**variables):
     return Pair(Setup("", variables, isolation_proof(GUEST_CPUS)), Setup("", variables, isolation_proof("1")))
 
 
-IS_ORDINARY = Setup(proof="test ! -e /sys/kernel/realtime")
+IS_ORDINARY = Setup(proof=IS_NOT_RT)
 # The longest come first, so that both cores end together.
 PAIRS = {
     "standard": ours(),

@@ -10,10 +10,10 @@ from lab.places import RUN
 from . import figures, machine
 from .setups import SETUPS, TITLES
 
-paths = {}
 with ThreadPoolExecutor(machine.AT_ONCE) as pool:
-    parts = list(pool.map(lambda name: machine.measure_all(name, SETUPS[name], machine.SEEDS, paths), SETUPS))
-measured = {label: seeds for part in parts for label, seeds in part.items()}
+    parts = list(pool.map(machine.measure_all, SETUPS, SETUPS.values()))
+measured = {label: seeds for part, _path in parts for label, seeds in part.items()}
+paths = {label: path for part, path in parts for label in part}
 (RUN / "latency.json").write_text(json.dumps({"runs": measured, "paths": paths}))
 rows = {label: figures.row(seeds) for label, seeds in measured.items()}
 verdict = figures.verdict(rows)

@@ -52,6 +52,11 @@ def row(seeds, end=HISTOGRAM_END):
     }
 
 
+def markdown(lines):
+    """Return a table's lines of cells as Markdown."""
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+
+
 def table(rows, titles, paths):
     """Return the table of latencies. `paths` has the instructions of a usual wake-up by function, for some rows."""
     header = ("Counted µs", "Samples", "Mean", "99%", "99.9% by seed", "Maximum: median seed (range)")
@@ -62,7 +67,7 @@ def table(rows, titles, paths):
         maxima = f"{one['median_max']:,} ({min(one['max_by_seed']):,} to {one['max']:,})"
         alone = f"{sum(paths[label].values()) / PER_MICROSECOND:.1f}" if label in paths else ""
         lines.append((title, f"{one['samples']:,}", one["mean"], p99, "; ".join(tails), maxima, one["min"], alone))
-    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+    return markdown(lines)
 
 
 def ratio(rows, figure, other, of="standard"):

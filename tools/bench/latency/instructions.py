@@ -73,14 +73,24 @@ def by_function(path):
     return {f"{'guest: ' * step.in_guest}{step.function}": count for step, count in Counter(path).items()}
 
 
+def cyclictest(interval_us):
+    """Return the command that wakes a task on CPU 1 at this interval."""
+    return f"cyclictest --quiet --mlockall --priority=95 --mainaffinity=0 --affinity=1 --interval={interval_us}"
+
+
+def start(name, command):
+    """Start a command in the background, with CPU 0 for what it does not pin itself, and return its group's id."""
+    return vms.sh(name, f"cd /tmp; setsid taskset -c 0 {command} < /dev/null > /dev/null 2>&1 & echo $!")
+
+
 def usual_path(name, monitor, cpu, interval_us, guest=""):
     """Return the instructions of the median wake-up on a machine's CPU, by function.
 
     cyclictest runs on CPU 1 of the machine or, if there is one, of its guest.
     """
     measured = guest or name
-    tool = f"cyclictest --quiet --mlockall --priority=95 --mainaffinity=0 --affinity=1 --interval={interval_us}"
-    group = vms.sh(measured, f"setsid taskset -c 0-1 {tool} < /dev/null > /dev/null 2>&1 & echo $!; sleep 0.3")
+    group = start(measured, f"taskset -c 0-1 {cyclictest(interval_us)}")
+    vms.sh(measured, "sleep 0.3")
     log = record(name, monitor, 5 * interval_us)
     vms.sh(measured, f"kill -9 -{group}")
     paths = list(wake_ups(steps(log, cpu, symbols(name), symbols(guest) if guest else ())))

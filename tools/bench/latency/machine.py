@@ -72,22 +72,29 @@ def prepared(name, setup, inventory=None):
         vms.destroy(name)
 
 
-def measure(name, setup, seed, paths=None):
-    """Return the runs of one fresh boot, by label. If `paths` is given, add the usual wake-up's path to it."""
+def _verify_each(name, setup):
+    """Return the runs of each of a setup's measurements on a running machine, by label."""
     runs = {}
-    with counted.running(name, seed, setup.proof) as monitor:
-        for label, variables in setup.measurements.items():
-            play("verify", name, **{**(setup.variables or {}), **variables}, rt_verify_gate=False)
-            runs[label] = runs_of(name, is_tuned=setup.variables is not None)
-        if paths is not None:
-            path = instructions.usual_path(name, monitor, cpu=1, interval_us=interval_of(runs[label][0]))
-            paths.update(dict.fromkeys(runs, path))
-        vms.sh(name, "sync")
+    for label, variables in setup.measurements.items():
+        play("verify", name, **{**(setup.variables or {}), **variables}, rt_verify_gate=False)
+        runs[label] = runs_of(name, is_tuned=setup.variables is not None)
+    vms.sh(name, "sync")
     return runs
 
 
-def measure_all(name, setup, seeds, paths):
-    """Return a list of runs for each seed, by label, and add the usual wake-up's path to `paths`."""
-    with prepared(f"latency-{name}", setup):
-        boots = [measure(f"latency-{name}", setup, seed, paths if seed == seeds[0] else None) for seed in seeds]
-    return {label: [boot[label] for boot in boots] for label in setup.measurements}
+def measure(name, setup, seed):
+    """Return the runs of one fresh boot, by label."""
+    with counted.running(name, seed, setup.proof):
+        return _verify_each(name, setup)
+
+
+def measure_all(setup_name, setup):
+    """Return a list of runs for each seed, by label, and the usual wake-up's path in the first seed's boot."""
+    name = f"latency-{setup_name}"
+    with prepared(name, setup):
+        with counted.running(name, SEEDS[0], setup.proof) as monitor:
+            first = _verify_each(name, setup)
+            interval_us = interval_of(next(iter(first.values()))[0])
+            path = instructions.usual_path(name, monitor, cpu=1, interval_us=interval_us)
+        boots = [first, *(measure(name, setup, seed) for seed in SEEDS[1:])]
+    return {label: [boot[label] for boot in boots] for label in setup.measurements}, path

@@ -3,6 +3,7 @@
 from .machine import RT_KERNEL, Setup
 
 IS_RT = "test $(cat /sys/kernel/realtime) = 1"
+IS_NOT_RT = "test ! -e /sys/kernel/realtime"
 # On an untuned machine nothing keeps other work from the measured CPU.
 EVERYWHERE = {"rt_verify_load_cpus": "0-1"}
 # That is `realtime`, with the tickless CPU, offloaded RCU and thread priorities that it leaves to the user.
@@ -36,7 +37,7 @@ SETUPS = {
     "standard": ours("standard"),
     "tuned": Setup(script=tuned_script(PROFILE, "1"), proof=tuned_proof("1"), measurements={"tuned": {}}),
     "rt": Setup(script=RT_KERNEL, proof=IS_RT, measurements={"rt": EVERYWHERE, "pinned": {}}),
-    "ordinary": Setup(proof="test ! -e /sys/kernel/realtime", measurements={"ordinary": EVERYWHERE}),
+    "ordinary": Setup(proof=IS_NOT_RT, measurements={"ordinary": EVERYWHERE}),
     "aggressive": ours("aggressive", rt_profile="aggressive"),
 }
 TITLES = {
