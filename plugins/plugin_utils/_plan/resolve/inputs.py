@@ -38,24 +38,6 @@ def read_inputs(
     layout: Layout | None = None,
 ) -> Inputs:
     """Check the variables against the machine, place guests, services and interrupts, and return what planners read."""
-    if layout is None and not seen["isolated_so_far"]:
-        preferred, layout = read_layout(options, seen), read_layout(options, seen, by_cache=False)
-        # `auto` keeps away from housekeeping's L3 cache only if the inventory's guests and services still fit.
-        if preferred != layout:
-            with suppress(RtError):
-                flags = {"auditing": auditing, "plans_kernel": plans_kernel}
-                inputs = read_inputs(
-                    options,
-                    seen,
-                    kind=kind,
-                    sources=sources,
-                    entry=entry,
-                    tuned_guests=tuned_guests,
-                    layout=preferred,
-                    **flags,
-                )
-                if all(one.cpus <= preferred.isolated for one in inputs.claims if one.cpus <= layout.isolated):
-                    return inputs
     pools = read_pools(options, seen, auditing)
     options = with_near_by_name(options, seen, pools)
     base = BaseInputs(
@@ -77,6 +59,20 @@ def read_inputs(
         auditing=auditing,
         plans_kernel=plans_kernel,
     )
+    # `auto` keeps away from housekeeping's L3 cache only if the inventory's guests and services still fit.
+    is_free_choice = layout is None and not seen["isolated_so_far"]
+    if is_free_choice and (wider := read_layout(options, seen, by_cache=False)) != base.cpus:
+        with suppress(RtError):
+            inputs = _place(base, seen)
+            if all(one.cpus <= base.cpus.isolated for one in inputs.claims if one.cpus <= wider.isolated):
+                return inputs
+        base = replace(base, cpus=wider)
+    return _place(base, seen)
+
+
+def _place(base: BaseInputs, seen: Description) -> Inputs:
+    """Place the reserved CPUs, services, guests and interrupts on one layout of the CPUs."""
+    options = base.options
     base = replace(base, cpus=with_reserved_cpus(base))
     if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
         raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
