@@ -22,6 +22,7 @@
       rt_irq_banned_cpus: 1
     - quietcore.linux.rt_network
     - quietcore.linux.rt_clock
+    - quietcore.linux.rt_kubelet
     - role: quietcore.linux.rt_workload
       rt_workload_services:
         - {name: prometheus, cpus: 6, priority: 80, memlock: 64M}

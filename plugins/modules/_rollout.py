@@ -12,7 +12,7 @@ options:
   step:
     description: The step.
     type: str
-    choices: [pending, queue, line_up, take_turn, before_reboot, after_reboot, end_turn, abort_turn]
+    choices: [pending, queue, line_up, take_turn, before_reboot, after_reboot, restart_kubelet, end_turn, abort_turn]
     required: true
 """
 

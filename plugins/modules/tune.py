@@ -16,7 +16,8 @@ options:
     type: list
     elements: str
     choices:
-      [rt_kernel, rt_boot, rt_power, rt_scheduler, rt_network, rt_irq, rt_memory, rt_clock, rt_workload, rt_domain]
+      [rt_kernel, rt_boot, rt_power, rt_scheduler, rt_network, rt_irq, rt_memory, rt_clock, rt_workload, rt_kubelet,
+       rt_domain]
   machine:
     description: The kind of machine. By default, the inventory's groups decide.
     type: str

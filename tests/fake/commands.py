@@ -6,6 +6,8 @@ import re
 import sys
 import time
 
+from . import kubelet
+from .kubelet import journalctl  # noqa: F401 - found by name
 from .loaders import (  # noqa: F401 - found by name
     fw_printenv,
     fw_setenv,
@@ -36,6 +38,11 @@ class FailedError(Exception):
 def systemctl(machine, arguments):
     verb, *names = (word for word in arguments if not word.startswith("-"))
     units = machine.state["units"]
+    if names[:1] == [machine.state.get("kubelet", {}).get("unit")]:
+        return kubelet.systemctl(machine, verb)
+    if verb == "set-property" and not names[0].startswith("system-"):
+        machine[f"sys/fs/cgroup/{names[0]}/cpuset.cpus"] = names[1].partition("=")[2]
+        return ""
     if verb == "show" and "ControlGroup" in arguments[1]:
         known = {"LoadState": "not-found", **machine.state.get("services", {}).get(names[0], {})}
         return "".join(f"{key}={value}\n" for key, value in known.items())

@@ -24,7 +24,7 @@ from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scr
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import Session
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.table import STEPS
 
-from . import commands, sriov, tasks
+from . import commands, kubelet, sriov, tasks
 
 # A finding that sets a value against itself tells the reader nothing.
 NO_DIFFERENCE = re.compile(r": (?:is )?(.+)(?: -> |, should be )\1(?: [(\[]|[,;] )")
@@ -87,6 +87,8 @@ class Driver:
         def run(host, *argv, **options):
             assert host.root, "a test reached the real machine"
             host.locate(argv[0])
+            if argv[1:] == ("--version",) and os.path.isabs(argv[0]):
+                return real(host, *argv, **options)
             try:
                 return subprocess.CompletedProcess(argv, 0, commands.run(self.machine, argv[0], list(argv[1:])), "")
             except commands.FailedError:
@@ -170,7 +172,11 @@ class Driver:
 
     def reboot(self):
         self.machine.boot()
+        if has_kubelet := "kubelet" in self.machine.state:
+            kubelet.boot(self.machine)
         self.boot_run()
+        if has_kubelet:
+            kubelet.start(self.machine)
 
     def boot_run(self):
         assert unattended.reapply(FixtureHost(str(self.machine.root)), "boot")

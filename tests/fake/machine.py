@@ -232,7 +232,7 @@ class FakeMachine:
             "#1 SMP PREEMPT_RT Debian" if re.search(_RT, release) else "#1 SMP PREEMPT_DYNAMIC Debian"
         )
         self[f"{CPU}/isolated"], self[f"{CPU}/nohz_full"] = (
-            listed.get("isolcpus", ""),
+            "" if f"isolcpus=managed_irq,{listed.get('isolcpus')}" in arguments else listed.get("isolcpus", ""),
             listed.get("nohz_full", "(null)"),
         )
         for name, value in SYSCTLS.items():

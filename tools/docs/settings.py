@@ -33,6 +33,7 @@ CASES = {
     ),
     "where a guest has a device": ("host", {"rt_domain_iommu": True}),
     "on request": ("host", yaml.safe_load((HERE / "everything.yml").read_text())),
+    "with `kubernetes`": ("host", {"rt_isolation": "kubernetes"}),
     "with `cpuset`": ("host", {"rt_isolation": "cpuset"}),
 }
 EXAMPLE_MACHINE = "For an x86 machine with CPUs 5-7 of 8 isolated. The playbook `plan` shows your own."

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import bls, board
+from . import bls, board, node
 from .layouts import ESP_SECTOR, LAYOUTS
 from .places import run, say
 from .qemu import accelerator
@@ -99,6 +99,8 @@ def main(name, output, public_key):
         run("chroot", root, "sh", "-ec", recipe.script)
         if recipe.firmware == "bls":
             bls.add_grub(root, work)
+        if name.startswith("node"):
+            node.add_programs(root, work)
         offer_packages(root)
         (root / "usr/sbin/policy-rc.d").unlink(missing_ok=True)
         if name == "container":

@@ -27,6 +27,7 @@ ALONE = (
     "rt_irq",
     "rt_network",
     "rt_clock",
+    "rt_kubelet",
     "rt_workload",
     "rt_memory",
 )

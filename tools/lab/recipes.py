@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import bls, server
+from . import bls, node, server
 
 
 @dataclass(frozen=True)
@@ -344,3 +344,12 @@ RECIPES["causes-guest"] = Recipe(
     suite="trixie",
 )
 RECIPES["causes-13"] = replace(RECIPES["causes"], suite="trixie")
+RECIPES["node"] = Recipe(
+    f"{SYSTEM}linux-image-rt-amd64 rt-tests {node.PACKAGES}", files={**FILES, **node.FILES}, script=SCRIPT + node.SCRIPT
+)
+RECIPES["node-13"] = replace(
+    RECIPES["node"],
+    packages=f"{RECIPES['node'].packages} docker.io docker-cli podman crun",
+    script=f"{RECIPES['node'].script}systemctl disable docker.service docker.socket\n",
+    suite="trixie",
+)

@@ -65,6 +65,7 @@ MACHINES = {
     "kvm": Machine("counted-hypervisor", cpus=3, guest_image="counted"),
     "trixie": Machine("counted-13", memory_mib=1024, cpus=2),
     "vm": Machine("plain-13" if os.environ.get("DEBIAN") == "13" else "plain"),
+    "kubernetes": Machine("node-13" if os.environ.get("DEBIAN") == "13" else "node", cpus=5),
     "fleet": Machine("plain", multiqueue_nics=1),
     "upgrade": Machine("plain"),
     "assess": Machine("assess"),

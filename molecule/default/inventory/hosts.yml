@@ -38,6 +38,7 @@ alone:
     alone_rt_irq:
     alone_rt_network:
     alone_rt_clock:
+    alone_rt_kubelet:
     alone_rt_workload:
       rt_workload_groups: [{name: realtime}]
     alone_rt_memory:

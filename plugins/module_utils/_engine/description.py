@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from .._machine.devices.interrupts import count_movable, read_interrupts
 from .._machine.facts import read_machine
+from .._machine.kernel import isolated_by_kernel
 from .._settings.loaders.detect import read_boot
 from .._settings.model import Context
 from .core.plans import load_plan, settings_of
-from .core.protection import isolated_by_kernel, isolated_by_plans
+from .core.protection import isolated_by_plans
 from .survey.virtualisation import WantedParts, read_virtualisation
 
 if TYPE_CHECKING:

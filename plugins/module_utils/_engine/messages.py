@@ -20,7 +20,7 @@ from .survey.virtualisation import Virtualisation, WantedParts
 
 RequestName = Literal[
     "survey", "compare", "watch", "assess", "apply", "confirm", "trial", "turn", "metrics", "guests", "measure",
-    "experiment",
+    "experiment", "kubelet",
 ]  # fmt: skip
 TrialStep = Literal["set_deadline", "clear_deadline", "reached", "keep", "offer_again", "mend"]
 TurnStep = Literal["line_up", "begin", "end"]
@@ -117,6 +117,8 @@ class Reply(Description, total=False):
     recorded: list[str]
     machine_kind: str
     libvirt: bool
+    # We have changed the kubelet's files.
+    has_kubelet: bool
     # The guests that this request started, that are running, and that an earlier run has left shut down.
     started: list[str]
     running: list[str]

@@ -38,6 +38,7 @@ COMMANDS = {
     "measure": EngineCommand("._measure.runner", "run_job"),
     "tidy": EngineCommand("._measure.tracing", "tidy_after_runner"),
     "watch-trial": EngineCommand("trial.keeper", "watch"),
+    "watch-kubelet": EngineCommand("services.kubelet", "prove"),
     "end-trial": EngineCommand("trial.keeper", "at_shutdown"),
     "await-packages": EngineCommand("trial.kernel_updates", "wait_for_packages"),
     "update-kernel": EngineCommand("trial.kernel_updates", "select_update"),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 from .._domain.presence import has_guests_to_restart, is_present
 from .._errors import UNEXPECTED, RtError
 from .._machine.fixture import open_host
-from .._machine.folders import EXPERIMENT
+from .._machine.folders import EXPERIMENT, ORIGINALS
 from .._machine.kernel import boot_id
 from .._settings.model import Context
 from .core import converge
@@ -47,6 +47,7 @@ def answer(request: Request, program: bytes) -> Reply:
 
             answer_writing_request(context, request, reply)
         reply["guests_to_restart"] = has_guests_to_restart(host)
+        reply["has_kubelet"] = host.exists(f"{ORIGINALS}/kubelet.json")
         if reply.get("unconfirmed"):
             # A choked link still lets its first few packets out. The controller confirms once it has all of these.
             reply["ballast"] = os.urandom(_BALLAST_BYTES).hex()

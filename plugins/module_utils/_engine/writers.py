@@ -150,6 +150,13 @@ def _guests(context: Context, request: Request, reply: Reply) -> None:
         reply["rows"] = guests.start(context, request["changing"])
 
 
+def _kubelet(context: Context, _request: Request, _reply: Reply) -> None:
+    """Restart the kubelet if it is outdated, and wait until it is healthy."""
+    from .services import kubelet
+
+    kubelet.prove(context.host, may_restart=True)
+
+
 def _measure(context: Context, request: Request, reply: Reply) -> None:
     """Start, await, read or clear a latency measurement or the watch over a guest, as the request says."""
     if "watch" in request.get("job", {}):
@@ -167,5 +174,6 @@ WRITERS = {
     "experiment": _experiment,
     "metrics": _metrics,
     "guests": _guests,
+    "kubelet": _kubelet,
     "measure": _measure,
 }

@@ -10,6 +10,8 @@ from .host import Host
 ROOT = "/sys/fs/cgroup"
 SLICE = "quietcore.slice"
 PARTITION = f"{ROOT}/{SLICE}/cpuset.cpus.partition"
+# Empty unless services are confined by a cpuset, as on a node with an old kernel.
+SERVICE_CPUS = f"{ROOT}/system.slice/cpuset.cpus"
 
 
 def has_cpusets(host: Host) -> bool:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from .cgroups import SERVICE_CPUS, SLICE
 from .host import Host
 
 
@@ -18,6 +19,8 @@ def engine_words(host: Host, program: str, *words: str) -> list[str]:
 def detach(host: Host, name: str, argv: list[str], log: str, properties: Sequence[str] = ()) -> None:
     """Start a background command that logs to `log`: under systemd a transient unit, which outlives the login."""
     if host.can_start_units():
+        # Outside system.slice, whose cpuset would keep a measurement off the isolated CPUs.
+        properties = [*properties, f"Slice={SLICE}"] if host.value(SERVICE_CPUS) else properties
         options = (f"--property={one}" for one in (f"StandardOutput=append:{log}", *properties))
         host.run("systemd-run", "--quiet", "--collect", f"--unit=quietcore-{name}-{os.getpid()}", *options, "--", *argv)
     else:

@@ -8,6 +8,7 @@ import sys
 from typing import TypedDict
 
 from . import systemd
+from .containers.kubelet import Kubelet, read_kubelet
 from .engine_folder import EngineFolder, read_engine_folder
 from .folders import CAPTURED
 from .host import Host
@@ -73,6 +74,7 @@ class Machine(Topology):
     captured: str
     # A hardware watchdog is armed, or the daemon that feeds one runs.
     watchdog: bool
+    kubelet: Kubelet
 
 
 def read_machine(host: Host) -> Machine:
@@ -101,6 +103,7 @@ def read_machine(host: Host) -> Machine:
         "captured": "" if host.is_live else host.value(CAPTURED) or "",
         "watchdog": host.exists("/run/watchdog.pid")
         or any(host.value(path) == "active" for path in host.glob("/sys/class/watchdog/*/state")),
+        "kubelet": read_kubelet(host),
     }
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypedDict
 
+from .cpus import kernel_cpus
 from .host import BOOT_ID, Host
 
 WORD = r'(?:[^\s"]|"[^"]*"?)+'
@@ -103,3 +104,9 @@ def argument_matches(argument: str, patterns: Iterable[str]) -> bool:
         argument == pattern if "=" in pattern else argument_key(argument) == argument_key(pattern)
         for pattern in patterns
     )
+
+
+def isolated_by_kernel(host: Host) -> set[int]:
+    """Return the CPUs of the running kernel's isolcpus. sysfs omits those that keep their load balancer."""
+    balanced = (one for one in live_arguments(host) if re.fullmatch(r"isolcpus=managed_irq,[\d,-]+", one))
+    return kernel_cpus(host.value("/sys/devices/system/cpu/isolated") or next(balanced, ""))

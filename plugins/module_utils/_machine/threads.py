@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from .containers.pods import pod_in
 from .cpus import kernel_cpus
 from .host import Host
 
@@ -71,11 +72,13 @@ def allowed_cpus(host: Host, folder: str) -> set[int]:
 def unit_of(host: Host, folder: str) -> str:
     """Return the systemd unit of the thread with this /proc folder, or else its cgroup, or "" in the root cgroup."""
     listed = re.search(r"^\d+:(?:name=systemd)?:/(.+)", host.read(f"{folder}/cgroup") or "", re.MULTILINE)
-    return unit_in(listed[1].removesuffix(" (deleted)")) if listed else ""
+    return unit_in(host, listed[1].removesuffix(" (deleted)")) if listed else ""
 
 
-def unit_in(cgroup: str) -> str:
-    """Return the innermost systemd unit in a cgroup's path, or else that path without its first slash."""
+def unit_in(host: Host, cgroup: str) -> str:
+    """Return the pod or the innermost systemd unit in a cgroup's path, or else that path without its first slash."""
+    if pod := pod_in(host, cgroup):
+        return f"pod {pod}"
     path = cgroup.lstrip("/")
     return next((name for name in reversed(path.split("/")) if name.endswith((".service", ".scope"))), path)
 

@@ -16,9 +16,10 @@ from typing import Any
 
 from .._errors import RtError
 from .._machine import cgroups
-from .._machine.cpus import format_cpus, kernel_cpus
+from .._machine.cpus import format_cpus
 from .._machine.host import Host
-from .._machine.topology import CPU, online_cpus
+from .._machine.kernel import isolated_by_kernel
+from .._machine.topology import online_cpus
 from .folder import Folder
 from .tools.parsing import OUTPUT_LIMIT_MIB
 from .tools.result import Tool
@@ -31,7 +32,7 @@ def is_confined(host: Host, cpus: Collection[int]) -> bool:
 
 def unisolated_cpus(host: Host) -> set[int]:
     """Return the online CPUs that neither the kernel nor our cpuset partition isolates."""
-    return online_cpus(host) - kernel_cpus(host.value(f"{CPU}/isolated")) - cgroups.partition_cpus(host)
+    return online_cpus(host) - isolated_by_kernel(host) - cgroups.partition_cpus(host)
 
 
 def launch(

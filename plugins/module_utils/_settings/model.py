@@ -38,7 +38,7 @@ KindName = Literal[
     "irqbalance", "irqbalance_exemptions", "kernel", "ksm", "marks", "module_option", "packages", "poll_threads",
     "program", "qdisc", "receive_filter", "receive_spread", "repository", "service", "steering", "strangers", "swap",
     "sysctl", "sysfs", "systemd_affinity", "thread", "tuned", "unit", "added_lines", "cache_share", "host",
-    "energy_bias", "frequency", "uncore",
+    "energy_bias", "frequency", "uncore", "kubelet", "system_slices",
 ]  # fmt: skip
 
 T = TypeVar("T")

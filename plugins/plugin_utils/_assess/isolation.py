@@ -26,7 +26,7 @@ _REBOOT = "tune writes the arguments so that they agree, and a reboot applies th
 _cpus = cache(kernel_cpus)
 
 
-def _unless_empty(name: str, severity: Severity, found: str, what: str, *rest: Any) -> Checked:
+def unless_empty(name: str, severity: Severity, found: str, what: str, *rest: Any) -> Checked:
     """Return Fine if nothing was found, and otherwise a Fault whose `what` names it. `rest` are its further fields."""
     return Fault(name, severity, what.format(found), *rest) if found else Fine(name)
 
@@ -60,14 +60,14 @@ def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
         with suppress(RtError):
             offloaded.update(parse_cpus(value.replace("all", "0-N"), last))
     ignored = ", in spite of nohz_full, which this kernel ignores" if _values_of(seen, "nohz_full") else ""
-    ticking = _unless_empty(
+    ticking = unless_empty(
         "nohz-full-missing", "medium" if tickless else "low", format_cpus(seen.isolated - tickless),
         "Isolated CPU {} keeps its tick" + (f": nohz_full is {format_cpus(tickless)}" if tickless else ignored),
         "The tick interrupts a busy task hundreds of times a second. A task that mostly sleeps loses little",
         f"Give nohz_full the isolated CPUs: {_REBOOT}", "rt_boot_nohz_full",
     )  # fmt: skip
     yield allowing(ticking, seen.leaves_out("boot", lambda one: one.target == f"{CPU}/nohz_full"))
-    exposed = _unless_empty(
+    exposed = unless_empty(
         "nohz-full-not-isolated", "medium", format_cpus(tickless.difference(seen.running["shielded"])),
         "CPU {} is in nohz_full, and not in isolcpus",
         "Ordinary tasks still run there, which brings the tick back, and their system calls cost more",
@@ -77,7 +77,7 @@ def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
     if isinstance(exposed, Fault) and is_hidden and not seen.running["shows_affinity"]:
         exposed = NotChecked(exposed.id, "the CPUs of services", _why_hidden(seen, "the affinity of PID 1"))
     yield exposed
-    yield _unless_empty(
+    yield unless_empty(
         "rcu-nocbs-missing", "medium", format_cpus(seen.isolated - offloaded),
         "Isolated CPU {} is in neither rcu_nocbs nor nohz_full", "It runs its own RCU callbacks, in bursts",
         f"Give rcu_nocbs the isolated CPUs: {_REBOOT}", _ISOLATED,
@@ -87,7 +87,7 @@ def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
     given = _values_of(seen, "isolcpus")
     if given and "managed_irq" in " ".join(ours) and "managed_irq" not in " ".join(given):
         lacking.append("isolcpus' flag managed_irq")
-    yield _unless_empty(
+    yield unless_empty(
         "boot-arguments", "low", ", ".join(lacking), "The kernel's command line lacks {}",
         "Ticks that coincide, the clock's watchdog and the queues of disks each disturb isolated CPUs a little",
         "Run tune, which adds them, and reboot", _ISOLATED,
@@ -97,7 +97,7 @@ def _check_arguments(seen: Snapshot) -> Iterator[Checked]:
 def _check_cores(seen: Snapshot) -> Checked:
     if not seen.inputs.machine["shows_layout"] and seen.inputs.offline:
         return NotChecked("split-smt-core", "SMT siblings", NOT_IN_COPY.format("the cores"))
-    return _unless_empty(
+    return unless_empty(
         "split-smt-core", "medium", format_cpus(seen.inputs.cpus.with_siblings(seen.isolated) - seen.isolated),
         "Housekeeping CPU {} shares an SMT core with an isolated CPU",
         "Whatever runs on one half of a core slows the other half, and evicts its caches",
@@ -121,7 +121,7 @@ def _check_irqbalance(seen: Snapshot) -> Checked:
     banned = kernel_cpus(bans.get("CPULIST") or " ".join(seen.running["files"].get(path, "") for path in FILES[:2]))
     if re.fullmatch(r"\w[\w,]*", bans.get("CPUS", "")):
         banned = from_mask(bans["CPUS"])
-    return _unless_empty(
+    return unless_empty(
         "irqbalance", "high", format_cpus(seen.isolated - banned), "irqbalance may move interrupts to isolated CPU {}",
         "It undoes any affinity within seconds", "Run tune, which bans the isolated CPUs in it", "rt_irq_balance",
     )  # fmt: skip
@@ -142,7 +142,7 @@ def _check_interrupts(seen: Snapshot) -> Iterator[Checked]:
     pinned = [one for one in irqs if _cpus(one["cpus"]) <= meant]
     stray = [one for one in irqs if not _cpus(one["cpus"]) <= meant]
     is_hit = any(_cpus(one["effective"] or one["cpus"]) & seen.isolated for one in stray)
-    result = _unless_empty(
+    result = unless_empty(
         "irqs-on-isolated-cpus", "high" if is_hit else "medium", _irq_names(stray),
         "Movable interrupts may use isolated CPUs: {}", "Each one that fires there pre-empts the real-time task",
         "Run tune, which moves them. Name any that belong there in rt_irq_pins", _ISOLATED,
@@ -172,7 +172,7 @@ def _check_threads(seen: Snapshot) -> Iterator[Checked]:
     balanced = seen.isolated - kernel_cpus(seen.running["files"].get(f"{CPU}/isolated"))
     wide = [one for one in threads if not _cpus(one["cpus"]) <= seen.isolated and one["process"] not in vcpus]
     roaming = [one for one in wide if one["cpu"] in seen.isolated or _cpus(one["cpus"]) & balanced]
-    yield _unless_empty(
+    yield unless_empty(
         "threads-on-isolated-cpus", "medium", _thread_names(roaming),
         "Threads may run both on isolated CPUs and elsewhere: {}", "They take time and cache from real-time tasks",
         "Pin them with taskset or CPUAffinity=. After tune and a reboot, services start on the housekeeping CPUs",
@@ -184,7 +184,7 @@ def _check_threads(seen: Snapshot) -> Iterator[Checked]:
     units = set(planned.get("units", ()))
     pinned = [one for one in threads if _cpus(one["cpus"]) <= free and one["process"] not in expected]
     unlisted = (one for one in pinned if units.isdisjoint(one["groups"]))
-    yield _unless_empty(
+    yield unless_empty(
         "ordinary-threads-on-isolated-cpus", "low", _thread_names(unlisted),
         "Programs with no real-time thread are pinned to isolated CPUs: {}",
         "That suits one that polls, as DPDK does. Any other disturbs the real-time tasks there, or is starved by them",

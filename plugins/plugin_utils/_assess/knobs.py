@@ -109,6 +109,7 @@ _RULES = {
     "kernel.timer_migration": KnobRule(
         "timer-migration", "low", "Timer migration is on",
         "Another CPU may handle a periodic task's timer, which delays its wake-up. It suits a polling task",
+        lambda seen, *_values: seen.inputs.is_node,
     ),
     "kernel.numa_balancing": KnobRule(
         "numa-balancing", "medium", "Automatic NUMA balancing is on", "Its scans make running tasks take page faults"

@@ -72,7 +72,9 @@ files "$net/address" "$net/mtu" "$net/flags" "$net/ifindex" "$net/dev_port" "$ne
 files "$net/device/numa_node" /proc/net/route /proc/net/ipv6_route
 
 for unit in systemd-oomd.service libvirtd.socket virtqemud.socket fwupd-refresh.timer power-profiles-daemon.service \
-    tlp.service auto-cpufreq.service ondemand.service thermald.service; do
+    tlp.service auto-cpufreq.service ondemand.service thermald.service \
+    kubelet.service k3s.service k3s-agent.service rke2-server.service rke2-agent.service \
+    containerd.service crio.service docker.service podman.service; do
     for units; do
         # A link to /dev/null masks a unit, and counts as an empty file.
         names $units/$unit

@@ -31,7 +31,7 @@ _KERNEL_KINDS = (*KINDS, "boot", "effect", "fair_server", "clocksource", "module
 # The further kinds that are compared on a host that tune has set up, as opposed to an exported image.
 _TUNED_HOST_KINDS = (
     *("file", "program", "unit", "fstab", "tuned", "systemd_affinity"),
-    *("irqbalance", "irqbalance_exemptions", "cpuset", "cpuset_controller", "repository"),
+    *("irqbalance", "irqbalance_exemptions", "cpuset", "cpuset_controller", "repository", "system_slices"),
 )
 # The files that a further script may be asked for. Anything else, such as a process's environment, may be private.
 _MAY_BE_READ = re.compile(

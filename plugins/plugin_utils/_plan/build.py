@@ -49,6 +49,8 @@ def with_companions(chosen: Collection[str], options: Options) -> list[str]:
         needed.add("irq")
     if "workload" in chosen and options["rt_isolation"] == "cpuset":
         needed.add("scheduler")
+    if "power" in chosen and not options["rt_power_smt"]:
+        needed.add("kubelet")
     if any(CONCERNS[name].needs_engine for name in chosen):
         needed.add("runtime")
     return [name for name in CONCERNS if name in needed]

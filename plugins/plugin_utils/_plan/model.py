@@ -20,6 +20,8 @@ from .._options import Options
 from .input.cpu_lists import read_cpus
 
 MachineKind = Literal["host", "hypervisor", "guest"]
+# The values of rt_isolation that isolate by kernel arguments.
+AT_BOOT = ("boot", "kubernetes")
 # How a CPU is used. A foreign vCPU belongs to a domain that we do not manage.
 Use = Literal[
     "realtime vcpu", "vcpu", "emulator", "foreign realtime vcpu", "foreign vcpu", "service", "irq pin", "reserved"
@@ -243,6 +245,17 @@ class BaseInputs:
         """Return whether to plan for systemd: the machine runs it, or is a container or a hand-made dump."""
         return self.machine["init"] == "systemd" or self.machine["container"] or self.is_partial
 
+    @property
+    def is_node(self) -> bool:
+        """Return whether the machine runs pods, or is meant to."""
+        return self.options["rt_isolation"] == "kubernetes" or self.machine["kubelet"]["is_in_use"]
+
+    @property
+    def pod_cpus(self) -> frozenset[int]:
+        """Return the CPUs that pods now have to themselves. Pods come and go, so no setting may depend on these."""
+        pods = self.machine["kubelet"]["pods"] if self.is_node else {}
+        return frozenset(cpu for name, cpus in pods.items() if name for cpu in cpus)
+
     def chosen(self, variable: str, standard: Any, aggressive: Any) -> Any:
         """Return a variable's value if it is set, or else `standard` or `aggressive`, according to rt_profile."""
         if self.options[variable] is not None:
@@ -267,7 +280,7 @@ class Inputs(BaseInputs):
         """Return the isolated CPUs that nothing claims, and whose core has no real-time work on it either."""
         claimed = self.cpus.isolated.intersection(cpu for claim in self.claims for cpu in claim.cpus)
         foreign = (claim.cpus for claim in self.claims if claim.use == "foreign realtime vcpu")
-        return self.cpus.isolated - self.cpus.with_siblings(claimed.union(*foreign))
+        return self.cpus.isolated - self.cpus.with_siblings(claimed.union(*foreign, self.pod_cpus))
 
 
 Planned = Iterator["Setting | Caution"]

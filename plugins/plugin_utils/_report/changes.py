@@ -42,7 +42,7 @@ def _table(name: str) -> dict[str, Any]:
 def about_argument(argument: str) -> dict[str, Any]:
     """Return a boot argument's entry in costs.yml, or an empty dict for an argument of the user's own."""
     known: dict[str, dict[str, Any]] = _table("costs.yml")
-    return known.get(argument) or known.get(argument_key(argument), {})
+    return known.get(re.sub(r",[\d,-]+$", "", argument)) or known.get(argument_key(argument), {})
 
 
 def name_of(target: str) -> str:

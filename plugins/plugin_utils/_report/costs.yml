@@ -5,6 +5,11 @@ isolcpus:
   why: keep the load balancer and managed interrupts off those CPUs
   cost: Threads there must be pinned one by one
   gain: None seen
+isolcpus=managed_irq:
+  why: keep managed interrupts off a node's isolated CPUs, which keep their load balancer
+  cost: The housekeeping CPUs do that work
+  cost_is_minor: true
+  gain: None seen
 nohz_full:
   why: stop the tick while one thread runs
   cost: System calls and interrupts there take a little longer
@@ -25,7 +30,7 @@ skew_tick:
   gain: Hardware
 psi:
   why: stop the pressure accounting, whose timer and worker follow any task that wakes
-  cost: There is no /proc/pressure. Where systemd-oomd is enabled, which needs it, the argument is left out.
+  cost: There is no /proc/pressure. Where systemd-oomd is enabled, which needs it, or a kubelet, the argument is left out.
   gain: Counted
 mce=ignore_ce:
   why: stop polling for corrected errors

@@ -14,12 +14,13 @@ _USERS = {
     "guest": ("G", "vCPUs of the guest"),
     "emulator": ("E", "QEMU's other threads for the guest"),
     "service": ("S", "the service"),
+    "pod": ("K", "the pod"),
     "irq pin": ("P", "the pinned interrupts of"),
 }
 
 
 def _users_of(machine: Document) -> list[Document]:
-    """Return the guests, services and pins on a machine's CPUs. Reports of 1.0.0 and 2.0.0 name guests in `uses`."""
+    """Return the guests and other users of a machine's CPUs. Reports of 1.0.0 and 2.0.0 name guests in `uses`."""
     if "users" in machine:
         return [user for user in machine["users"] if user["kind"] in _USERS]
     guests = defaultdict(list)

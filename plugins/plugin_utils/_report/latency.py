@@ -116,6 +116,7 @@ def machine_map(inputs: Inputs, with_cmdline: bool = False) -> Document:
         kind = claim.use if claim.use in ("service", "emulator") else "guest"
         users.setdefault((kind, claim.owner), set()).update(claim.cpus)
     users.update({("irq pin", pin.title): kernel_cpus(pin.cpus) for pin in inputs.irq_pins})
+    users.update({("pod", name): set(cpus) for name, cpus in inputs.machine["kubelet"]["pods"].items() if name})
     machine = inputs.machine
     surveyed: Document = {}
     if found := machine["cpu_map"]:

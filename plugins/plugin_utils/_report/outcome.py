@@ -55,6 +55,8 @@ class HostFacts(TypedDict):
     machine_kind: Optional[MachineKind]
     # Without libvirt there are no guests to ask about.
     has_libvirt: bool
+    # We have changed the files of its kubelet.
+    has_kubelet: bool
     # The run is on the host itself, which it therefore never reboots.
     is_local: bool
     # Ansible could start an action for the host, so its connection variables are sound.
@@ -66,6 +68,8 @@ class RolloutState(TypedDict):
 
     # The host waits for its turn.
     due: bool
+    # It may restart its kubelet in that turn, and may not reboot.
+    without_reboot: bool
     # Its turn has begun, and has not ended.
     in_turn: bool
     # A measurement now is the rollout's gate: it ignores tags, and keeps the outcome so far.
@@ -207,6 +211,11 @@ def not_live(rows: list[Row]) -> list[Row]:
 def waiting_for(rows: list[Row], need: Need) -> list[Row]:
     """Return the pending rows that wait for `need`: a reboot, a guest's restart, or the user."""
     return [row for row in rows if row["state"] == PENDING and row["needs"] == need]
+
+
+def kubelet_is_outdated(rows: list[Row]) -> bool:
+    """Return whether the kubelet waits for a restart."""
+    return any(row["kind"] == "kubelet" and row["activity"] == "outdated" for row in rows)
 
 
 def has_changed(outcome: Outcome) -> bool:

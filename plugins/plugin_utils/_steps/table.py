@@ -18,7 +18,7 @@ StepName = Literal[
     "after_reboot", "end_turn", "abort_turn", "announce", "prepare_measuring", "start_helper", "start_measuring",
     "wait", "stop_helper", "judge", "hold", "release", "assess", "check_helper", "start_search", "wait_search",
     "start_watch", "read_counts", "read_waits", "stop_watch", "check_candidates", "join", "schedule", "enter",
-    "switch", "note_run", "restore", "conclude",
+    "switch", "note_run", "restore", "conclude", "restart_kubelet",
 ]  # fmt: skip
 
 _METRICS_VARIABLES = ("rt_prometheus_dir", "rt_fixture_root", "rt_sysroot")
@@ -51,6 +51,7 @@ STEPS: dict[StepName, Step] = {
     "take_turn": Step(rollout.take_turn),
     "before_reboot": Step(rollout.before_reboot),
     "after_reboot": Step(rollout.after_reboot, finds_other_writers=True),
+    "restart_kubelet": Step(rollout.restart_kubelet),
     "end_turn": Step(rollout.end_turn),
     "abort_turn": Step(rollout.abort_turn, runs_after_failure=True),
     "announce": _always(attempt.announce, raises_in_lookup=True),

@@ -53,16 +53,16 @@ def cpus_left_to_services(inputs: Inputs) -> set[int]:
 
 
 def _measurable_cpus(inputs: Inputs) -> frozenset[int]:
-    """Return the CPUs that could be measured: neither reserved, nor running a vCPU, nor on a core with such work."""
+    """Return the CPUs that could be measured: not reserved, a vCPU's or a pod's, nor on a core with such work."""
     layout = inputs.cpus
     pinned = [one for one in inputs.virtualisation["running"].values() if not layout.usable <= set(one["vcpu_cpus"])]
     vcpu_cpus = {cpu for domain in pinned for cpu in domain["vcpu_cpus"]}
     sensitive = layout.reserved.union(vcpu_cpus & layout.isolated, *(domain["realtime_cpus"] for domain in pinned))
-    return (layout.isolated or layout.usable) - vcpu_cpus - layout.with_siblings(sensitive)
+    return (layout.isolated or layout.usable) - vcpu_cpus - layout.with_siblings(sensitive | inputs.pod_cpus)
 
 
 def measured_cpus(inputs: Inputs) -> list[int]:
-    """Return the CPUs to measure: rt_verify_cpus, or else the isolated CPUs that no guest or service uses."""
+    """Return the CPUs to measure: rt_verify_cpus, or else the isolated CPUs that no guest, pod or service uses."""
     reserved = inputs.cpus.reserved
     given = inputs.options["rt_verify_cpus"]
     if given is not None:
@@ -71,6 +71,8 @@ def measured_cpus(inputs: Inputs) -> list[int]:
             raise refuse(
                 "rt_verify_cpus", given, "some of these are in rt_reserved, which is never measured. Leave them out."
             )
+        if cpus & inputs.pod_cpus and not inputs.options["rt_verify_from"]:
+            raise refuse("rt_verify_cpus", given, "a pod has some of these to itself. Leave them out, or unset this.")
         return sorted(cpus)
     services = _isolated_cpus_of_services(inputs)
     # Tasks that run before the measurement are there to stop the services, and a given output was measured elsewhere.

@@ -18,9 +18,10 @@ argument_specs:
           offset. The domain needs kvmclock. Choices: V(keep), V(host).'
       rt_isolation:
         type: str
-        default: boot
-        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(cpuset) makes
-          a cgroup partition, with no reboot. V(affinity) only pins. Choices: V(boot), V(cpuset),
+        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(kubernetes)
+          does so too, and keeps the load balancer, which pods need. V(cpuset) makes a cgroup
+          partition, with no reboot. V(affinity) only pins. By default V(kubernetes) where a
+          kubelet is enabled, and else V(boot). Choices: V(boot), V(kubernetes), V(cpuset),
           V(affinity).'
       rt_housekeeping_cores:
         type: int

@@ -12,9 +12,10 @@ argument_specs:
           or V(auto) or V(none).
       rt_isolation:
         type: str
-        default: boot
-        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(cpuset) makes
-          a cgroup partition, with no reboot. V(affinity) only pins. Choices: V(boot), V(cpuset),
+        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(kubernetes)
+          does so too, and keeps the load balancer, which pods need. V(cpuset) makes a cgroup
+          partition, with no reboot. V(affinity) only pins. By default V(kubernetes) where a
+          kubelet is enabled, and else V(boot). Choices: V(boot), V(kubernetes), V(cpuset),
           V(affinity).'
       rt_housekeeping_cores:
         type: int
@@ -288,6 +289,16 @@ argument_specs:
         type: str
         description: Attaches Ubuntu before 25.10 to Ubuntu Pro, which its RT kernel needs.
           It is never logged or stored by us.
+      rt_kubelet_topology_policy:
+        type: str
+        description: 'How strictly a pod''s CPUs, memory and devices share a NUMA node. By default
+          the kubelet''s own policy, or V(single-numa-node) where it has none. The first two
+          also bring the static memory policy. Choices: V(single-numa-node), V(restricted),
+          V(best-effort), V(none).'
+      rt_kubelet_config:
+        type: dict
+        description: Further keys of a KubeletConfiguration for our drop-in. One that contradicts
+          the plan is refused.
       rt_memory_swap:
         type: bool
         default: false
@@ -429,9 +440,9 @@ argument_specs:
           minutes, and not once a week.
       rt_scheduler_timer_migration:
         type: bool
-        default: false
         description: Let timers move to housekeeping CPUs. That suits a polling task, and delays
-          a periodic one.
+          a periodic one. By default only with rt_isolation V(kubernetes), so that other pods'
+          timers leave a CPU that a pod has just been given.
       rt_scheduler_numa_balancing:
         type: bool
         default: false

@@ -6,9 +6,10 @@
 # Required. The CPUs for real-time work, as a CPU list such as `2-5,8`, or `auto` or `none`.
 # rt_isolated_cpus:
 
-# `boot` isolates by kernel arguments, and is the quietest. `cpuset` makes a cgroup partition, with no reboot.
-# `affinity` only pins. Choices: `boot`, `cpuset`, `affinity`.
-# rt_isolation: "boot"
+# `boot` isolates by kernel arguments, and is the quietest. `kubernetes` does so too, and keeps the load balancer,
+# which pods need. `cpuset` makes a cgroup partition, with no reboot. `affinity` only pins. By default `kubernetes`
+# where a kubelet is enabled, and else `boot`. Choices: `boot`, `kubernetes`, `cpuset`, `affinity`.
+# rt_isolation:
 
 # For `auto`, the whole cores that each NUMA node keeps for the system. The boot CPU's core is always one of them, and
 # little cores come next. By default one, or enough for all little cores, and on x86 as many as have vectors for all

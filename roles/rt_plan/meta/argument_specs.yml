@@ -13,9 +13,10 @@ argument_specs:
           or V(auto) or V(none).
       rt_isolation:
         type: str
-        default: boot
-        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(cpuset) makes
-          a cgroup partition, with no reboot. V(affinity) only pins. Choices: V(boot), V(cpuset),
+        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(kubernetes)
+          does so too, and keeps the load balancer, which pods need. V(cpuset) makes a cgroup
+          partition, with no reboot. V(affinity) only pins. By default V(kubernetes) where a
+          kubelet is enabled, and else V(boot). Choices: V(boot), V(kubernetes), V(cpuset),
           V(affinity).'
       rt_housekeeping_cores:
         type: int
@@ -239,6 +240,12 @@ argument_specs:
       rt_kernel_pro_token:
         type: str
         description: See the role rt_kernel.
+      rt_kubelet_topology_policy:
+        type: str
+        description: See the role rt_kubelet.
+      rt_kubelet_config:
+        type: dict
+        description: See the role rt_kubelet.
       rt_memory_swap:
         type: bool
         description: See the role rt_memory.

@@ -18,11 +18,11 @@ options:
     gain: Not by itself
   rt_isolation:
     type: str
-    default: boot
-    choices: [boot, cpuset, affinity]
+    choices: [boot, kubernetes, cpuset, affinity]
     description: >-
-      V(boot) isolates by kernel arguments, and is the quietest. V(cpuset) makes a cgroup partition, with no
-      reboot. V(affinity) only pins.
+      V(boot) isolates by kernel arguments, and is the quietest. V(kubernetes) does so too, and keeps the load
+      balancer, which pods need. V(cpuset) makes a cgroup partition, with no reboot. V(affinity) only pins.
+      By default V(kubernetes) where a kubelet is enabled, and else V(boot).
     cost: No other cgroup can use those CPUs
   rt_housekeeping_cores:
     type: int

@@ -16,7 +16,7 @@
           tags: [always]
       when: __rt_reboot_plan.drain | length > 0
 
-    - name: Reboot, unless only the end of an earlier turn is left
+    - name: Reboot, unless only the kubelet's restart or the end of an earlier turn is left
       when: __rt_reboot_plan.reboot
       block:
         - name: Shut the running guests down, and make the next boot a trial
@@ -35,6 +35,11 @@
         - name: Check that everything is live, and start the guests again
           quietcore.linux._rollout:
             step: after_reboot
+
+    - name: Restart the kubelet, and wait until it is healthy
+      quietcore.linux._rollout:
+        step: restart_kubelet
+      when: __rt_reboot_plan.restart_kubelet
 
     - name: Pass the latency gate
       ansible.builtin.include_role:

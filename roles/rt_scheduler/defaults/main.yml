@@ -21,8 +21,9 @@
 # In an x86 guest, keep polling for corrected hardware errors every five minutes, and not once a week.
 # rt_scheduler_guest_mce_polls: false
 
-# Let timers move to housekeeping CPUs. That suits a polling task, and delays a periodic one.
-# rt_scheduler_timer_migration: false
+# Let timers move to housekeeping CPUs. That suits a polling task, and delays a periodic one. By default only with
+# rt_isolation `kubernetes`, so that other pods' timers leave a CPU that a pod has just been given.
+# rt_scheduler_timer_migration:
 
 # Leave automatic NUMA balancing as it is. RT kernels have none.
 # rt_scheduler_numa_balancing: false

@@ -36,9 +36,9 @@ argument_specs:
           minutes, and not once a week.
       rt_scheduler_timer_migration:
         type: bool
-        default: false
         description: Let timers move to housekeeping CPUs. That suits a polling task, and delays
-          a periodic one.
+          a periodic one. By default only with rt_isolation V(kubernetes), so that other pods'
+          timers leave a CPU that a pod has just been given.
       rt_scheduler_numa_balancing:
         type: bool
         default: false
@@ -80,9 +80,10 @@ argument_specs:
           left alone.
       rt_isolation:
         type: str
-        default: boot
-        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(cpuset) makes
-          a cgroup partition, with no reboot. V(affinity) only pins. Choices: V(boot), V(cpuset),
+        description: 'V(boot) isolates by kernel arguments, and is the quietest. V(kubernetes)
+          does so too, and keeps the load balancer, which pods need. V(cpuset) makes a cgroup
+          partition, with no reboot. V(affinity) only pins. By default V(kubernetes) where a
+          kubelet is enabled, and else V(boot). Choices: V(boot), V(kubernetes), V(cpuset),
           V(affinity).'
       rt_housekeeping_cores:
         type: int

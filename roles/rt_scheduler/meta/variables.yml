@@ -42,8 +42,9 @@ options:
     gain: Exits
   rt_scheduler_timer_migration:
     type: bool
-    default: false
-    description: Let timers move to housekeeping CPUs. That suits a polling task, and delays a periodic one.
+    description: >-
+      Let timers move to housekeeping CPUs. That suits a polling task, and delays a periodic one. By default only with
+      rt_isolation V(kubernetes), so that other pods' timers leave a CPU that a pod has just been given.
     cost: "Power: timers wake idle CPUs"
     gain: None seen
   rt_scheduler_numa_balancing:

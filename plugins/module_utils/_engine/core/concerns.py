@@ -39,6 +39,7 @@ CONCERNS = {
     "cache": ConcernTraits(supplies_guests=True),
     "clock": ConcernTraits(is_persistent=True),
     "workload": ConcernTraits(),
+    "kubelet": ConcernTraits(is_persistent=True, is_checked_in_trial=False),
     "kvm": ConcernTraits(is_checked_in_trial=False, supplies_guests=True),
     "domain": ConcernTraits(is_persistent=True, is_checked_in_trial=False, needs_daemon=True),
 }

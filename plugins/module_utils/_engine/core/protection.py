@@ -11,6 +11,7 @@ from dataclasses import replace
 from ..._machine.cpus import format_cpus, from_mask, kernel_cpus, to_mask
 from ..._machine.folders import RUN
 from ..._machine.host import Host
+from ..._machine.kernel import isolated_by_kernel
 from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import CPU
 from ..._settings.model import OK, PENDING, Context, Finding, Setting
@@ -27,10 +28,6 @@ SETTING = Setting(
 )
 _HELD = f"{RUN}/protected-cpus"
 _SYSTEMD_FILE = "/etc/systemd/system.conf.d/quietcore.conf"
-
-
-def isolated_by_kernel(host: Host) -> set[int]:
-    return kernel_cpus(host.value(f"{CPU}/isolated"))
 
 
 def isolated_by_plans(host: Host) -> set[int]:

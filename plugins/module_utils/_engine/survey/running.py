@@ -12,9 +12,12 @@ from typing import Any, TypedDict
 
 from ..._errors import RtError
 from ..._machine import cgroups
+from ..._machine.containers.kubelet import read_kubelet
+from ..._machine.containers.pods import is_placed_pod
 from ..._machine.cpus import format_cpus, kernel_cpus
 from ..._machine.fixture import FixtureHost
 from ..._machine.host import Host
+from ..._machine.kernel import isolated_by_kernel
 from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import CPU, online_cpus
 from ..._settings.irq.affinity import Irq
@@ -22,7 +25,7 @@ from ..._settings.model import Context, Record, Setting
 from ..._settings.tuned import Tuned
 from ..core.documents import load_refusals
 from ..core.plans import load_plans, settings_of
-from ..core.protection import isolated_by_kernel, isolated_by_plans
+from ..core.protection import isolated_by_plans
 
 DMA_LATENCY = "/dev/cpu_dma_latency"
 # The stored settings that tell what is deliberate. The others can be large, or hold a user's text.
@@ -96,7 +99,7 @@ def onlooker_of(host: Host) -> Onlooker:
 def _isolation(host: Host, stored: list[Setting]) -> tuple[set[int], set[int]]:
     """Return the CPUs that are set aside for real-time work, and those that ordinary tasks are kept off."""
     online = online_cpus(host)
-    hard = isolated_by_kernel(host) | cgroups.partition_cpus(host)
+    hard = kernel_cpus(host.value(f"{CPU}/isolated")) | cgroups.partition_cpus(host)
     hard |= kernel_cpus(host.value(f"{cgroups.ROOT}/cpuset.cpus.isolated"))
     if any(one.options.get("isolation") == "affinity" for one in stored):
         hard |= isolated_by_plans(host)
@@ -137,13 +140,14 @@ def _stray_interrupts(context: Context, isolated: set[int], stored: list[Setting
 def _threads(host: Host, isolated: set[int]) -> tuple[list[dict[str, Any]] | None, set[str]]:
     """Return the programs' threads that may use an isolated CPU, or None if hidden, and the processes' names."""
     found, names = [], set()
-    sees_kernel = False
+    sees_kernel, kubelet = False, read_kubelet(host)
     for process, folder, thread in all_threads(host):
         sees_kernel |= thread.in_kernel
         if thread.in_kernel or thread.state == "Z" or process == os.getpid():
             continue
         names.add(thread.name)
-        if isolated and (cpus := allowed_cpus(host, folder)) & isolated:
+        cpus = allowed_cpus(host, folder) if isolated else set()
+        if cpus & isolated and not is_placed_pod(host, kubelet, folder, cpus):
             groups = re.split(r"[/\n]", host.read(f"{folder}/cgroup") or "") if cpus <= isolated else []
             found.append({**thread._asdict(), "process": process, "cpus": format_cpus(cpus), "groups": groups})
     # A container, or /proc with hidepid, shows no thread of the kernel, and only some of the others.

@@ -12,7 +12,7 @@ from ..._errors import RtError
 from ..._machine.cpus import kernel_cpus
 from ..._machine.folders import RUN
 from ..._machine.host import Host
-from ..._machine.kernel import boot_id
+from ..._machine.kernel import boot_id, isolated_by_kernel
 from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import CPU, online_cpus
 from ..._settings.model import DRIFT, Context
@@ -21,7 +21,6 @@ from ..core.concerns import CONCERNS
 from ..core.documents import FALLEN_BACK, reading, save_refusals
 from ..core.items import Item, work_for
 from ..core.plans import Plan, Plans, load_plan, settings_of
-from ..core.protection import isolated_by_kernel
 from .state import EventStep, TrialRecord, add_to_record, read_record
 
 _REPLACED = f"{RUN}/replaced-plans.json"
@@ -46,7 +45,7 @@ def stored_plans(host: Host) -> dict[str, Plan | None]:
 
 def replaced_plans(host: Host, boot: Plan | None) -> dict[str, Plan | None]:
     """Return the plans that suit this boot and were replaced during it, if the next boot isolates other CPUs."""
-    isolated = [one.value for one in settings_of(boot) if one.target == f"{CPU}/isolated"]
+    isolated = [one.options["argument"] for one in settings_of(boot) if one.target == f"{CPU}/isolated"]
     if not isolated or kernel_cpus(isolated[0]) == isolated_by_kernel(host):
         return {}
     return {name: plan for name, plan in _replaced(host).items() if _fits_this_boot(host, plan)}

@@ -45,7 +45,7 @@ class Origins:
         # Init starts every unit's first process, so its own cgroup says nothing about them.
         while thread > 1 and thread not in seen:
             seen.add(thread)
-            if unit := unit_of(self._host, f"/proc/{thread}") or unit_in(self._groups.get(thread, "")):
+            if unit := unit_of(self._host, f"/proc/{thread}") or unit_in(self._host, self._groups.get(thread, "")):
                 return "" if unit == "init.scope" else unit
             thread = self._parents.get(thread, 0)
         return ""

@@ -3,6 +3,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ..._machine.containers.kubelet import read_kubelet
+from ..._machine.containers.pods import is_placed_pod
 from ..._machine.cpus import format_cpus, kernel_cpus
 from ..._machine.threads import all_threads, allowed_cpus
 from ..._machine.topology import online_cpus
@@ -23,10 +25,13 @@ class UnlistedThreads(Kind):
         looked_at = kernel_cpus(options["cpus"])
         isolated = kernel_cpus(options["isolated"])
         housekeeping = online_cpus(self.host) - isolated
+        kubelet = read_kubelet(self.host)
         for _process, folder, thread in all_threads(self.host):
             if thread.in_kernel or thread.state == "Z" or re.fullmatch(r"CPU \d+/KVM", thread.name):
                 continue
             allowed = allowed_cpus(self.host, folder)
+            if is_placed_pod(self.host, kubelet, folder, allowed):
+                continue
             if thread.priority and allowed and allowed < housekeeping:
                 yield f"real-time {thread.name} (thread {thread.id}) is left on housekeeping CPU {format_cpus(allowed)}"
             cpus = allowed & looked_at & (allowed if allowed <= isolated else {thread.cpu})

@@ -54,7 +54,9 @@ def _isolation_proofs(inputs: Inputs) -> Iterator[Setting]:
         if (key := argument_key(argument)) in _PROOFS:
             path, config = _PROOFS[key]
             why = f"prove that {key} took effect"
-            yield setting("effect", path, inputs.isolated, variable=variable, why=why, argument=argument, config=config)
+            # sysfs lists only the CPUs that have lost their load balancer.
+            cpus = "none" if key == "isolcpus" and "domain" not in argument else inputs.isolated
+            yield setting("effect", path, cpus, variable=variable, why=why, argument=argument, config=config)
 
 
 def plan_boot(inputs: Inputs) -> Planned:
@@ -63,6 +65,8 @@ def plan_boot(inputs: Inputs) -> Planned:
     _check_arguments_fit(inputs, add, remove)
     if inputs.chosen("rt_boot_idle_poll", False, True) and any(len(core) > 1 for core in inputs.cpus.cores):
         yield Caution("a polling CPU slows its SMT sibling. Consider rt_power_smt: false")
+    if inputs.is_node and inputs.cpus.isolated and inputs.options["rt_isolation"] == "boot":
+        yield Caution("with rt_isolation: boot, each thread of a pod stays on the CPU where it starts. Use kubernetes")
     if inputs.boot["breaks_kexec"]:
         yield Caution(
             "this boot has rdinit=/quietcore/init from an earlier release's trial. kdump and kexec copy it and cannot "

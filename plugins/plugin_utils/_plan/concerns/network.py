@@ -14,7 +14,7 @@ from ....module_utils._settings.network.ethtool import OFFLOADS
 from ..._options import refuse
 from ..distributions import NETWORK_TOOLS
 from ..input.cpu_lists import is_word
-from ..model import Caution, Concern, Inputs, Link, Planned
+from ..model import AT_BOOT, Caution, Concern, Inputs, Link, Planned
 from ..resolve.engine import engine_command
 from ..resolve.network.links import VARIABLE, has_own_receive_queue
 from ..resolve.network.ports import former_name_cautions, identify_interface
@@ -106,7 +106,7 @@ def _chosen_steering(inputs: Inputs, link: Link, name: str) -> Setting:
     given = link.entry[name]
     cpus = "" if is_word(given, "none") else format_cpus(inputs.cpus.read(f"{link.where}.{name}", given))
     stripped = kernel_cpus(cpus) & inputs.cpus.isolated
-    if name == "rps_cpus" and stripped and inputs.options["rt_isolation"] == "boot":
+    if name == "rps_cpus" and stripped and inputs.options["rt_isolation"] in AT_BOOT:
         problem = f"the kernel steers no packet to CPU {format_cpus(stripped)}, which isolcpus has."
         raise refuse(f"{link.where}.{name}", given, f"{problem} Choose from {inputs.housekeeping}.")
     options = {"file": name, "cpu_bound": True, "cpus": cpus}

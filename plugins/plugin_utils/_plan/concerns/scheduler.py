@@ -11,6 +11,7 @@ from ..model import Concern, Inputs, Planned
 from ..resolve.engine import engine_command, late_mounts
 from ..resolve.knobs import users_knob_named
 from ..resolve.next_kernel import next_kernel
+from ..resolve.runtimes import container_settings
 from ..resolve.services import thread_priorities
 from ..settings import file, listening_unit, own_unit, setting, sysctl, sysfs
 
@@ -61,7 +62,8 @@ def _wants_cpuset_controller(inputs: Inputs) -> bool:
 
 
 def _timer_migration(inputs: Inputs) -> Setting:
-    migration = int(inputs.options["rt_scheduler_timer_migration"])
+    for_pods = inputs.options["rt_isolation"] == "kubernetes"
+    migration = int(inputs.chosen("rt_scheduler_timer_migration", for_pods, for_pods))
     why = "let timers leave the isolated CPUs" if migration else "keep a task's wake-up on its own CPU"
     return sysctl("kernel.timer_migration", migration, variable="rt_scheduler_timer_migration", why=why)
 
@@ -115,7 +117,7 @@ def _services_on_housekeeping(inputs: Inputs) -> Iterator[Setting]:
     why = "start services on the housekeeping CPUs"
     text = f"[Manager]\nCPUAffinity=\nCPUAffinity={inputs.housekeeping}\n"
     yield file("/etc/systemd/system.conf.d/quietcore.conf", text, variable=variable, why=why)
-    options = {"cpu_bound": True, "isolation": inputs.options["rt_isolation"]}
+    options = {"cpu_bound": True, "isolation": inputs.options["rt_isolation"].replace("kubernetes", "boot")}
     yield setting("systemd_affinity", "CPUs of services", inputs.housekeeping, variable=variable, why=why, **options)
 
 
@@ -157,6 +159,7 @@ def plan_scheduler(inputs: Inputs) -> Planned:
         yield from _workqueues_on_housekeeping(inputs)
     if options["rt_scheduler_systemd_affinity"] and inputs.systemd:
         yield from _services_on_housekeeping(inputs)
+        yield from container_settings(inputs)
     if options["rt_scheduler_hold_timestamping"] and inputs.systemd:
         yield from _hold_timestamping(inputs)
 

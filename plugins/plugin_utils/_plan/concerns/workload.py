@@ -48,7 +48,7 @@ def _drop_in(inputs: Inputs, name: str, service: PlannedService) -> Setting:
         lines.append(f"LimitRTPRIO={rtprio}")
     if service.policy:
         lines += [f"CPUSchedulingPolicy={service.policy}", f"CPUSchedulingPriority={service.priority}"]
-    if inputs.options["rt_isolation"] == "cpuset" and service.cpus <= inputs.cpus.isolated:
+    if inputs.options["rt_isolation"] in ("cpuset", "kubernetes") and service.cpus & inputs.cpus.isolated:
         lines.append(f"Slice={SLICE}")
     scheduling = f"{service.policy} {service.priority}" if service.policy else ""
     options = {"unit": name, "cpus": cpus, "scheduling": scheduling, "free_threads": entry["free_threads"]}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ....module_utils._machine.kernel import argument_key, argument_matches
 from ..._options import refuse
 from ..input.arguments import extra_arguments, removed_arguments
-from ..model import Inputs
+from ..model import AT_BOOT, Inputs
 from .guests.devices import draws_on_hostdev_network
 from .next_kernel import next_kernel
 
@@ -27,18 +27,19 @@ def _iommu_arguments(inputs: Inputs) -> list[str]:
 
 def isolating_arguments(inputs: Inputs) -> Iterator[str]:
     """Yield the kernel arguments that isolate CPUs, such as isolcpus and nohz_full."""
-    if not inputs.cpus.isolated or inputs.options["rt_isolation"] != "boot":
+    if not inputs.cpus.isolated or inputs.options["rt_isolation"] not in AT_BOOT:
         return
     # A kernel before 5.6 throws the whole argument away over the flag that it does not know.
-    old = next_kernel(inputs).version < [5, 6]
-    yield f"isolcpus={'' if old else 'managed_irq,'}domain,{inputs.isolated}"
+    flags = "" if next_kernel(inputs).version < [5, 6] else "managed_irq,"
+    if flags := flags + ("" if inputs.options["rt_isolation"] == "kubernetes" else "domain,"):
+        yield f"isolcpus={flags}{inputs.isolated}"
     if inputs.options["rt_boot_nohz_full"]:
         yield f"nohz_full={inputs.isolated}"
     yield f"rcu_nocbs={inputs.isolated}"
     yield f"irqaffinity={inputs.housekeeping}"
     yield "skew_tick=1"
-    # systemd-oomd does not start without pressure accounting.
-    if not inputs.machine["oomd"]:
+    # systemd-oomd does not start without pressure accounting, and the kubelet's metrics come from it.
+    if not (inputs.machine["oomd"] or inputs.is_node):
         yield "psi=0"
 
 
@@ -65,7 +66,7 @@ def _hardware_arguments(inputs: Inputs) -> Iterator[str]:
     machine = inputs.machine
     guest = inputs.kind == "guest"
     # Whoever isolates without boot arguments wants no reboot, so the standard profile then asks for none.
-    sparing = guest or inputs.options["rt_isolation"] != "boot"
+    sparing = guest or inputs.options["rt_isolation"] not in AT_BOOT
     if inputs.x86 and (mce := inputs.chosen("rt_boot_mce", "keep" if sparing else "ignore_ce", "off")) != "keep":
         yield f"mce={mce}"
     yield from _idle_arguments(inputs)
@@ -79,7 +80,7 @@ def _hardware_arguments(inputs: Inputs) -> Iterator[str]:
         yield "pcie_aspm.policy=performance"
     # Linux takes its time from kvmclock unless the TSC is steady, and still watches the TSC from each CPU in turn.
     is_clock_sound = inputs.has_steady_tsc or (inputs.has_known_hypervisor and inputs.kvmclock)
-    unwatched = "nowatchdog" if is_clock_sound and inputs.options["rt_isolation"] == "boot" else "keep"
+    unwatched = "nowatchdog" if is_clock_sound and inputs.options["rt_isolation"] in AT_BOOT else "keep"
     if inputs.x86 and (tsc := inputs.chosen("rt_boot_tsc", unwatched, "reliable")) != "keep":
         yield f"tsc={tsc}"
 

@@ -39,7 +39,8 @@ def read_inputs(
 ) -> Inputs:
     """Check the variables against the machine, place guests, services and interrupts, and return what planners read."""
     pools = read_pools(options, seen, auditing)
-    options = with_near_by_name(options, seen, pools)
+    isolation = options["rt_isolation"] or ("kubernetes" if seen["machine"]["kubelet"]["is_in_use"] else "boot")
+    options = {**with_near_by_name(options, seen, pools), "rt_isolation": isolation}
     base = BaseInputs(
         options=options,
         machine=seen["machine"],
@@ -76,6 +77,10 @@ def _place(base: BaseInputs, seen: Description) -> Inputs:
     base = replace(base, cpus=with_reserved_cpus(base))
     if options["rt_isolation"] == "cpuset" and (options["rt_domains"] or not base.systemd):
         raise refuse("rt_isolation", "cpuset", "it needs systemd, and libvirt's guests cannot enter it. Use boot.")
+    if options["rt_isolation"] == "cpuset" and base.is_node:
+        raise refuse("rt_isolation", "cpuset", "a kubelet is enabled, and its pods cannot enter it. Use kubernetes.")
+    if options["rt_isolation"] == "kubernetes" and not base.systemd:
+        raise refuse("rt_isolation", "kubernetes", "it needs systemd. Use boot, and configure the kubelet yourself.")
     services = read_services(base)
     before = placed_before(base)
     functions = assign_functions(base, before)

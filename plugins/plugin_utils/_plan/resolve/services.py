@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ....module_utils._errors import RtError
+from ....module_utils._machine.containers.kubelet import KUBELETS, RUNTIMES
 from ....module_utils._machine.cpus import format_cpus
 from ..._options import SPECS, Options, refuse, within
 from ..input.names import unit_name
@@ -73,7 +74,11 @@ def read_services(inputs: BaseInputs) -> dict[str, PlannedService]:
         name = unit_name("rt_workload_services[].name", entry["name"])
         if name in services:
             raise RtError(f"rt_workload_services: {name} is named twice. Keep one entry.")
-        services[name] = _read_service(inputs, f"rt_workload_services[{entry['name']}]", entry)
+        where = f"rt_workload_services[{entry['name']}]"
+        services[name] = _read_service(inputs, where, entry)
+        if services[name].priority and name in (*KUBELETS, *RUNTIMES):
+            problem = "the daemon itself would get it, and starve other work. Give it to the program in the container."
+            raise refuse(f"{where}.priority", entry["priority"], problem)
     return services
 
 

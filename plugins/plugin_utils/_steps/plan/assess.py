@@ -15,7 +15,7 @@ from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.folders import ORIGINALS
 from ....module_utils._settings.model import Context
 from ....module_utils._settings.values import summarise
-from ..._assess import cache, hardware, isolation, knobs, suggestion
+from ..._assess import cache, hardware, isolation, knobs, kubernetes, suggestion
 from ..._assess.model import REPORT, SEVERITIES, SUGGESTION, Checked, Fault, NotChecked
 from ..._assess.snapshot import Snapshot
 from ..._capture.manifest import MANIFEST, read_manifest
@@ -138,6 +138,7 @@ def assess(session: Session) -> None:
     seen = Snapshot(inputs, running, looked, unreadable)
     below = hardware.check_hardware(machine, description["below_kernel"], seen.isolated)
     results = [*knobs.check_knobs(seen), *isolation.check_isolation(seen), *cache.check_cache(seen), *below]
+    results += kubernetes.check_kubernetes(seen)
     faults = _report(session, seen, results)
     if machine["container"]:
         session.warnings.append("this is a container, so the findings are about the machine that runs it")

@@ -87,6 +87,8 @@ def _offline_diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | 
     if setting.kind == "domain":
         entry = managed_entries(session.options).get(setting.options["guest"]["name"])
         return new_domain_diff(setting, inventory.xml_of(session, entry) if entry and entry["xml"] else "")
+    if setting.kind == "kubelet":
+        return text_diff("the kubelet's files", None, "\n".join(f"{path}:\n{text}" for path, text in setting.value))
     return text_diff(setting.target, None, setting.value) if setting.kind == "file" else None
 
 
@@ -98,7 +100,8 @@ def _offline_rows(session: Session, plan: HostPlan) -> list[Row]:
             value = setting.options.get("layout") or setting.options.get("summary") or setting.value
             wanted = join_arguments(value) if isinstance(value, list) else str(value) or "the newest installed"
             diff = _offline_diff(session, plan, setting) if session.diff_mode else None
-            rows.append(row_of(concern, setting, Finding(UNKNOWN, wanted, diff=diff)))
+            is_pending = setting.kind == "kubelet" and not plan.inputs.machine["kubelet"]["is_in_use"]
+            rows.append(row_of(concern, setting, Finding(PENDING if is_pending else UNKNOWN, wanted, diff=diff)))
     return rows
 
 

@@ -238,6 +238,7 @@ class Session(HostTask, _WithStep):
             sysroot.stand_in(self.read_dump(), reply)
         if "root" not in details:
             self.outcome["host"]["has_libvirt"] |= reply.get("libvirt", False)
+            self.outcome["host"]["has_kubelet"] |= reply.get("has_kubelet", False)
         if workers := sorted(set(reply.get("relieved", ()))):
             self.warnings.append(
                 f"a real-time thread was briefly interrupted for {', '.join(workers)}, or this run would have hung"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ....module_utils._errors import RtError
 from ..._options import refuse, within
 from ..._plan.input.batches import batch_size
-from ..._report.outcome import waiting_for
+from ..._report.outcome import Outcome, kubelet_is_outdated, waiting_for
 from ..session.session import Session
 from ..verify import untuned
 
@@ -23,9 +23,14 @@ def check_rollout(session: Session) -> None:
     if options["rt_reboot_verify"] and options["rt_verify_from"]:
         raise refuse("rt_verify_from", options["rt_verify_from"], "rt_reboot_verify has to measure. Unset one of them.")
     untuned.refuse_after_tuning(session, is_gate=options["rt_reboot_verify"])
-    if may_reboot(session) and session.strategy.endswith(("free", "host_pinned")):
+    if may_reboot(session):
+        _require_linear(session, "rt_allow_reboot")
+
+
+def _require_linear(session: Session, subject: str) -> None:
+    if session.strategy.endswith(("free", "host_pinned")):
         raise RtError(
-            f"rt_allow_reboot: hosts cannot take turns under the strategy {session.strategy}. "
+            f"{subject}: hosts cannot take turns under the strategy {session.strategy}. "
             "Give this play strategy: linear."
         )
 
@@ -35,7 +40,28 @@ def may_reboot(session: Session) -> bool:
     return bool(session.options["rt_allow_reboot"] and session.selected("rt_reboot") and not session.check_mode)
 
 
-def decide_reboot(session: Session, in_turn: bool) -> None:
+def has_reboot_in_turn(outcome: Outcome) -> bool:
+    """Return whether a host's turn in the rollout includes a reboot."""
+    return bool(waiting_for(outcome["rows"], "reboot")) and not outcome["rollout"]["without_reboot"]
+
+
+def decide_turn(session: Session, in_turn: bool) -> None:
+    """Make the host due for the rollout if it may have the reboot, or else the kubelet's restart, that it needs."""
+    decide_kubelet_restart(session, in_turn and not waiting_for(session.outcome["rows"], "reboot"))
+    _decide_reboot(session, in_turn)
+
+
+def decide_kubelet_restart(session: Session, in_turn: bool) -> None:
+    """Make a node due for a turn without a reboot, if its kubelet needs a restart and has consent for it."""
+    outcome, options = session.outcome, session.options
+    is_needed = kubelet_is_outdated(outcome["rows"]) or (in_turn and outcome["host"]["has_kubelet"])
+    if is_needed and (options["rt_allow_disruption"] or options["rt_allow_reboot"]) and not session.check_mode:
+        _require_linear(session, "the kubelet's restart")
+        outcome["rollout"].update({"due": True, "without_reboot": True, "resumed": in_turn})
+        session.result.update(reboot=True)
+
+
+def _decide_reboot(session: Session, in_turn: bool) -> None:
     """Make the host due for the rollout if it needs a reboot and may have one. Otherwise warn where it helps.
 
     A host that an interrupted rollout left in its turn is due again, even with nothing to reboot for.
@@ -46,7 +72,7 @@ def decide_reboot(session: Session, in_turn: bool) -> None:
     needed = bool(waiting_for(outcome["rows"], "reboot"))
     if not in_turn and not session.check_mode:
         (session.folder / IN_TURN).unlink(missing_ok=True)
-    if in_turn and not allowed:
+    if in_turn and not allowed and not outcome["rollout"]["resumed"]:
         session.warnings.append(
             "an interrupted rollout may have left it drained. Run again with -e rt_allow_reboot=true"
         )
@@ -67,6 +93,5 @@ def decide_reboot(session: Session, in_turn: bool) -> None:
             "that needs -e rt_allow_guest_restart=true as well"
         )
     else:
-        outcome["rollout"]["due"] = True
-        outcome["rollout"]["resumed"] = in_turn
+        outcome["rollout"].update({"due": True, "without_reboot": False, "resumed": in_turn})
         session.result.update(reboot=True)

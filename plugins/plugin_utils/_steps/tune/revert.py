@@ -42,8 +42,8 @@ def revert(session: Session) -> None:
     outcome["result"] = new_outcome()["result"]
     session.scratch.role_runs[session.host] = []
     # The host's reboot restarts its guests too, so they are restarted on their own only where none follows.
-    reboots.decide_reboot(session, put_back(session, {"allow_guest_restart": False}))
-    rebooting = outcome["rollout"]["due"] and waiting_for(outcome["rows"], "reboot")
+    reboots.decide_turn(session, put_back(session, {"allow_guest_restart": False}))
+    rebooting = outcome["rollout"]["due"] and reboots.has_reboot_in_turn(outcome)
     if session.options["rt_allow_guest_restart"] and waiting_for(outcome["rows"], "restart") and not rebooting:
         session.announce(f"waiting up to {session.options['rt_domain_shutdown_timeout']} s for each guest to shut down")
         put_back(session)

@@ -11,7 +11,7 @@ from ....module_utils._settings.values import summarise
 from ..._plan.input.batches import batch_size, plan_batches
 from ..._report import lines
 from ..._report.files import host_folder, write_text
-from ..._report.outcome import not_live, note_rows, waiting_for
+from ..._report.outcome import kubelet_is_outdated, not_live, note_rows, waiting_for
 from ..._report.verdict import fault_of
 from ..session.scratch import ALL_HOSTS
 from ..session.session import Session
@@ -28,7 +28,7 @@ def queue(session: Session) -> None:
     # Those that an earlier rollout left in their turn go first, so that one that still fails stops the rest.
     due = sorted(outcomes, key=lambda host: not outcomes[host]["rollout"]["resumed"])
     if options["rt_max_reboots"] is not None:
-        rebooting = [host for host in due if waiting_for(outcomes[host]["rows"], "reboot")]
+        rebooting = [host for host in due if reboots.has_reboot_in_turn(outcomes[host])]
         used = sum(session.scratch.outcomes[host]["rollout"]["reboots_begun"] for host in set().union(*earlier))
         over = set(rebooting[max(options["rt_max_reboots"] - used, 0) :])
         due = [host for host in due if host not in over]
@@ -64,7 +64,7 @@ def line_up(session: Session) -> None:
         outcome["rollout"]["due"] = False
         session.warnings.append("not rebooted: this run has reached rt_max_reboots. Run again to go on")
         guests.start_guests(session)
-    elif lost and waiting_for(outcome["rows"], "reboot"):
+    elif lost and (reboots.has_reboot_in_turn(outcome) or kubelet_is_outdated(outcome["rows"])):
         outcome["rollout"].update({"due": False, "held_back": True})
         guests.start_guests(session)
         raise RtError(
@@ -84,12 +84,14 @@ def take_turn(session: Session) -> None:
     if not all(turn - 1 in session.scratch.outcomes[host]["rollout"]["turns_ended"] for host in before):
         outcome["rollout"]["held_back"] = True
         raise RtError("not rebooted, because a host before it failed in its turn. Fix that one, and run again.")
-    reboot = bool(waiting_for(outcome["rows"], "reboot"))
+    reboot = reboots.has_reboot_in_turn(outcome)
+    restart = not reboot and kubelet_is_outdated(outcome["rows"])
     if reboot:
         _check_bootable(session)
     session.result.update(
         reboot=reboot,
-        drain=session.task_file("rt_reboot_drain_tasks") if reboot else "",
+        restart_kubelet=restart,
+        drain=session.task_file("rt_reboot_drain_tasks") if reboot or restart else "",
         undrain=session.task_file("rt_reboot_undrain_tasks"),
         verify=options["rt_reboot_verify"] and outcome["action"] != "revert",
     )
@@ -143,6 +145,24 @@ def before_reboot(session: Session) -> None:
     )
 
 
+def _look_again(session: Session) -> None:
+    """Apply, revert or compare the host's plan again, as this run did before the host's turn."""
+    if session.outcome["action"] == "revert":
+        revert.put_back(session)
+    elif session.outcome["concerns"]:
+        applying.converge(session, later=["domain"])
+    else:
+        note_rows(session.outcome, session.ask("compare", {"mode": "audit"})["rows"])
+
+
+def restart_kubelet(session: Session) -> None:
+    """Restart the host's kubelet. If it does not come up, it gets its previous configuration, and the host fails."""
+    session.announce("restarting its kubelet, and waiting until that is healthy")
+    session.note_change("the kubelet's restart")
+    session.ask("kubelet")
+    _look_again(session)
+
+
 def after_reboot(session: Session) -> None:
     """Apply the plan again after the reboot, fail if the tuning is still not live, and start the guests.
 
@@ -153,12 +173,12 @@ def after_reboot(session: Session) -> None:
     try:
         if tried := outcome["rollout"]["on_trial"]:
             trial.arrive(session)
-        if outcome["action"] == "revert":
-            revert.put_back(session)
-        elif outcome["concerns"]:
-            applying.converge(session, later=["domain"])
-        else:
-            note_rows(outcome, session.ask("compare", {"mode": "audit"})["rows"])
+        if outcome["host"]["has_kubelet"]:
+            session.ask("kubelet")
+        _look_again(session)
+        # The plan for this boot can differ, as when SMT has come back on.
+        if kubelet_is_outdated(outcome["rows"]):
+            restart_kubelet(session)
         faults = [row for row in not_live(outcome["rows"]) if row["concern"] != "domain"]
         stuck = [row for row in faults if row["needs"] == "reboot" or (row["kind"] == "effect" and row["conflict"])]
         if stuck:

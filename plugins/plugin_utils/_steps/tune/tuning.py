@@ -17,7 +17,7 @@ from ..verify import prepare
 from . import trial
 from .applying import converge, has_drift
 from .guests import restart_stopped_guests, starting_guests_on_failure
-from .reboots import check_rollout, decide_reboot
+from .reboots import check_rollout, decide_kubelet_restart, decide_turn
 
 
 def tune(session: Session) -> None:
@@ -48,7 +48,9 @@ def tune(session: Session) -> None:
             check_later_steps(session, seen)
             in_turn = converge(session, later=["domain"], seen=seen, reboot_follows=whole)
         if whole:
-            decide_reboot(session, in_turn)
+            decide_turn(session, in_turn)
+        elif "rt_kubelet" in session.arguments["roles"]:
+            decide_kubelet_restart(session, in_turn)
         if "domain" in concerns and (own_tasks or outcome["rollout"]["due"] or has_drift(outcome["rows"], later=[])):
             session.result.update(domains=True, own_tasks=own_tasks)
     elif session.selected("rt_reboot") and not session.arguments.get("roles"):
@@ -109,5 +111,5 @@ def pending(session: Session) -> None:
     trial.clear_stale_timer(session, reply)
     if reply["guests_to_restart"] and not session.check_mode:
         restart_stopped_guests(session, reply["rows"], reboot_follows=True)
-    decide_reboot(session, reply["in_turn"])
+    decide_turn(session, reply["in_turn"])
     session.outcome["evidence"]["checked"] = True

@@ -35,7 +35,7 @@ from .baseline import baseline_maxima, check_labels
 from .binaries import binaries
 
 ALL_RESERVED = (
-    "every isolated CPU is in rt_reserved or runs a vCPU, or shares its core with one that does. "
+    "every isolated CPU is in rt_reserved or runs a vCPU or a pod, or shares its core with one that does. "
     "Isolate one more, name others in rt_verify_cpus, or count their interruptions with audit and rt_audit_watch"
 )
 
