@@ -154,7 +154,7 @@ def _kubelet(context: Context, _request: Request, _reply: Reply) -> None:
     """Restart the kubelet if it is outdated, and wait until it is healthy."""
     from .services import kubelet
 
-    kubelet.prove(context.host, may_restart=True)
+    kubelet.prove(context.host, in_turn=True)
 
 
 def _measure(context: Context, request: Request, reply: Reply) -> None:

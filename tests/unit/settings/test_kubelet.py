@@ -114,7 +114,15 @@ def test_a_kubelet_that_does_not_come_up_gets_its_previous_configuration(node, m
     assert runs_with(machine) == ("static", "0-4")
 
 
-def test_that_also_happens_after_a_reboot_by_hand(tuned, machine):
+def test_an_earlier_failure_does_not_fail_the_next_restart(tuned, machine):
+    assert site(tuned, rt_kubelet_config=BAD, rt_allow_disruption=True).error
+    pages = [{"size": "2M", "count": 4, "node": 0}]
+    before = starts(machine)
+    assert not site(tuned, rt_memory_hugepages=pages, rt_allow_disruption=True).error
+    assert starts(machine) == before + 1
+
+
+def test_a_bad_configuration_is_also_taken_back_after_a_reboot_by_hand(tuned, machine):
     tuned.tune(rt_kubelet_config={"maxPods": 9})
     tuned.tune(rt_kubelet_config=BAD)
     tuned.reboot()

@@ -12,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 from ..._errors import RtError
 from ..._machine import systemd
 from ..._machine.host import Host
-from ..._settings.containers.kubelet import FAILURE, PREVIOUS, KubeletFiles
+from ..._settings.containers.kubelet import FAILURE, PREVIOUS, STARTED, KubeletFiles
 from ..._settings.model import Context
 from ..core.ledger import Ledger
 
@@ -23,12 +23,13 @@ _STEADY_SECONDS = 10
 _MOST_STARTS = 3
 
 
-def _answers(address: str, port: int) -> bool:
-    with suppress(OSError, HTTPException):
-        connection = HTTPConnection(address, port, timeout=10)
+def _answers(address: str, port: str) -> bool:
+    """Return whether the kubelet's health check passes. Port 0 switches that check off."""
+    with suppress(OSError, ValueError, HTTPException):
+        connection = HTTPConnection(address, int(port), timeout=10)
         connection.request("GET", "/healthz")
         return connection.getresponse().status == 200
-    return False
+    return port == "0"
 
 
 def _why_unhealthy(kubelet: KubeletFiles, restart: bool) -> str:
@@ -40,7 +41,7 @@ def _why_unhealthy(kubelet: KubeletFiles, restart: bool) -> str:
     steady: dict[str, int] = {}
     for _second in range(_MOST_SECONDS):
         state, start = systemd.properties(host, unit, "ActiveState", "InvocationID").values()
-        is_well = state == "active" and kubelet.has_state() and (host.is_stand_in or not health[1] or _answers(*health))
+        is_well = state == "active" and kubelet.has_state() and (host.is_stand_in or _answers(*health))
         steady[start] = steady.get(start, 0) + 1 if is_well else 0
         if steady[start] > _STEADY_SECONDS:
             return ""
@@ -55,28 +56,34 @@ def _why_unhealthy(kubelet: KubeletFiles, restart: bool) -> str:
     return str(fatal[-1]).partition(", path: &")[0][:500] if fatal else f"see journalctl -u {unit}"
 
 
-def prove(host: Host, may_restart: bool = False) -> None:
-    """Wait until the kubelet is healthy. If it is not, give it its previous configuration, and raise the reason."""
+def _prove(kubelet: KubeletFiles, restart: bool) -> None:
+    """Wait until the kubelet is healthy. If it is not, give it its previous files, and store the reason in FAILURE."""
+    host = kubelet.host
+    host.remove(FAILURE)
+    if reason := _why_unhealthy(kubelet, restart):
+        for path, text in (previous := json.loads(host.read(PREVIOUS) or "{}")).items():
+            host.remove(path) if text is None else host.replace(path, text)
+        if previous:
+            systemd.reload(host)
+            again = _why_unhealthy(kubelet, restart=True)
+            reason += f". It has its previous configuration, and {f'fails with that too: {again}' if again else 'runs'}"
+        host.replace(FAILURE, f"the kubelet did not come up: {reason}")
+    host.remove(PREVIOUS)
+
+
+def prove(host: Host, in_turn: bool = False) -> None:
+    """Prove an unproven start of the kubelet, or raise why it failed. In a rollout's turn, restart an outdated one."""
     ledger = Ledger(host, "kubelet")
     for setting in (one for one in ledger.settings() if one.kind == "kubelet"):
         kubelet = KubeletFiles(Context(host), setting, ledger.record(setting))
-        # The unit that a start of the kubelet pulls in may be proving the same start.
-        with open(host.path(setting.value[0][0])) as guard:
-            fcntl.flock(guard, fcntl.LOCK_EX)
-            if failure := host.read(FAILURE):
-                raise RtError(f"{failure}.")
-            is_due = kubelet.has_state("pods") and systemd.is_in_use(host, setting.options["unit"])
-            restart = may_restart and kubelet.is_up() and kubelet.is_outdated()
-            reason = (restart or is_due) and (may_restart or host.exists(PREVIOUS)) and _why_unhealthy(kubelet, restart)
-            if reason and (previous := json.loads(host.read(PREVIOUS) or "{}")):
-                for path, text in previous.items():
-                    host.remove(path) if text is None else host.replace(path, text)
-                systemd.reload(host)
-                again = _why_unhealthy(kubelet, restart=True)
-                reason += (
-                    f". It has its previous configuration, and {f'fails with that too: {again}' if again else 'runs'}"
-                )
-                host.replace(FAILURE, f"the kubelet did not come up: {reason}")
-            host.remove(PREVIOUS)
-            if reason:
-                raise RtError(f"the kubelet did not come up: {reason}.")
+        # A play, and the unit that each start of the kubelet pulls in, can be here together.
+        with open(host.path(f"{STARTED}.lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (in_turn or host.exists(PREVIOUS)):
+                return
+            restart = in_turn and kubelet.is_up() and kubelet.is_outdated()
+            should_run = kubelet.has_state("pods") and systemd.is_in_use(host, setting.options["unit"])
+            if restart or (should_run and not host.exists(FAILURE)):
+                _prove(kubelet, restart)
+        if failure := host.read(FAILURE):
+            raise RtError(f"{failure}.")

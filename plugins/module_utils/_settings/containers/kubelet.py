@@ -73,7 +73,7 @@ class KubeletFiles(Kind):
         if self.host.in_container:
             return Finding(UNSUPPORTED, wanted, note="no kubelet is started in a container")
         if not (options["program"] and self.is_up()):
-            advice = "Join the node to its cluster" if options["program"] else "Install it, and run tune again"
+            advice = "Join a cluster, or see its journal" if options["program"] else "Install it, and run tune again"
             return Finding(PENDING, wanted, "not running", note=f"no kubelet runs. {advice}", needs="user")
         if self.is_outdated():
             return Finding(PENDING, wanted, "as it was started", note=_RESTART, needs="user", activity="outdated")

@@ -96,7 +96,7 @@ def _files_setting(inputs: Inputs, keys: Config, obstacle: str) -> Setting:
         raise RtError(f"the kubelet's path {path!r} is relative, or has spaces or special signs. Give it a plain one.")
     # Kubernetes 1.29 reads drop-ins only with this variable.
     start = f"[Unit]\nWants={_WATCHER}\n\n[Service]\nEnvironment=KUBELET_CONFIG_DROPIN_DIR_ALPHA=on\n"
-    if keys and "config-dir" not in kubelet["flags"]:
+    if keys and kubelet["command"] and "config-dir" not in kubelet["flags"]:
         start += f"ExecStart=\nExecStart={kubelet['command']} --config-dir={drop_in.rpartition('/')[0]}\n"
     lines = "".join(f"{key}: {json.dumps(keys[key], sort_keys=True, default=str)}\n" for key in sorted(keys))
     texts = {drop_in: lines, f"{units}/zz-quietcore.conf": start}
@@ -109,7 +109,7 @@ def _files_setting(inputs: Inputs, keys: Config, obstacle: str) -> Setting:
     config = {"healthzBindAddress": "127.0.0.1", "healthzPort": 10248, **effective_config(kubelet, keys)}
     options = {
         **{"unit": kubelet["unit"], "program": kubelet["program"], "state": state, "watched": watched},
-        **{"health": [config["healthzBindAddress"], int(config["healthzPort"])], "obstacle": obstacle},
+        **{"health": [config["healthzBindAddress"], str(config["healthzPort"])], "obstacle": obstacle},
         "keys": list(inputs.options[_VARIABLE]),
         "summary": f"static CPU policy, CPU {keys[RESERVED]} reserved" if keys else "state cleared when CPUs change",
     }
@@ -137,7 +137,7 @@ def plan_kubelet(inputs: Inputs) -> Planned:
     yield from cautions
     command = engine_command(inputs, "watch-kubelet")
     text = _WATCHER_UNIT.format(unit=kubelet["unit"], previous=inputs.root + PREVIOUS, command=command)
-    yield from own_unit(_WATCHER, text, state=None, variable="rt_skip", why="take back what stops the kubelet")
+    yield from own_unit(_WATCHER, text, state=None, variable=_VARIABLE, why="take back what stops the kubelet")
     yield _files_setting(inputs, dict_merge(wanted, held), obstacle)
 
 

@@ -53,9 +53,9 @@ def decide_turn(session: Session, in_turn: bool) -> None:
 
 def decide_kubelet_restart(session: Session, in_turn: bool) -> None:
     """Make a node due for a turn without a reboot, if its kubelet needs a restart and has consent for it."""
-    outcome, options = session.outcome, session.options
+    outcome = session.outcome
     is_needed = kubelet_is_outdated(outcome["rows"]) or (in_turn and outcome["host"]["has_kubelet"])
-    if is_needed and (options["rt_allow_disruption"] or options["rt_allow_reboot"]) and not session.check_mode:
+    if is_needed and (may_reboot(session) or (session.options["rt_allow_disruption"] and not session.check_mode)):
         _require_linear(session, "the kubelet's restart")
         outcome["rollout"].update({"due": True, "without_reboot": True, "resumed": in_turn})
         session.result.update(reboot=True)

@@ -86,6 +86,7 @@ def take_turn(session: Session) -> None:
         raise RtError("not rebooted, because a host before it failed in its turn. Fix that one, and run again.")
     reboot = reboots.has_reboot_in_turn(outcome)
     restart = not reboot and kubelet_is_outdated(outcome["rows"])
+    will_be_live = reboot or not waiting_for(outcome["rows"], "reboot")
     if reboot:
         _check_bootable(session)
     session.result.update(
@@ -93,7 +94,7 @@ def take_turn(session: Session) -> None:
         restart_kubelet=restart,
         drain=session.task_file("rt_reboot_drain_tasks") if reboot or restart else "",
         undrain=session.task_file("rt_reboot_undrain_tasks"),
-        verify=options["rt_reboot_verify"] and outcome["action"] != "revert",
+        verify=options["rt_reboot_verify"] and outcome["action"] != "revert" and will_be_live,
     )
     outcome["rollout"].update({"in_turn": True, "verify_is_gate": True})
     outcome["rollout"]["reboots_begun"] += reboot
