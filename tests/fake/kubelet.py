@@ -52,6 +52,7 @@ def configuration(machine):
         units = "".join(path.read_text() for path in machine.root.glob("etc/systemd/system/kubelet.service.d/*.conf"))
         flags = re.findall(r"--config-dir[= ]/([\w./]+)", units + machine[f"{STATE}/kubeadm-flags.env"])
         folder = "".join(flags[-1:])
+    assert not folder or folder in machine, "failed to walk through kubelet dropin directory"
     for path in sorted(machine.root.glob(f"{folder}/**/*.conf")) if folder else ():
         config = _merged(config, yaml.safe_load(path.read_text()))
     return config
@@ -73,6 +74,8 @@ def _start_managers(machine, config):
     if memory_policy == "Static" and not 0 < by_node == reserves:
         return "the total amount of type memory is not equal to the value determined by Node Allocatable feature"
     online, policy = machine["sys/devices/system/cpu/online"], config.get("cpuManagerPolicy", "none")
+    if max(map(int, re.findall(r"\d+", config.get("reservedSystemCPUs", "0")))) > int(online.rpartition("-")[2]):
+        return "reserved-cpus is not a subset of online-cpus"
     pages = [path.read_text() for path in sorted(machine.root.glob("sys/devices/system/node/*/hugepages/*/nr_*"))]
     states = {
         "cpu": (policy, [online, config.get("reservedSystemCPUs")] if policy == "static" else None),

@@ -60,7 +60,7 @@ def _archive(entries):
 
 def _image(busybox):
     """Return an image with only busybox, as `docker save` would write it."""
-    commands = ("sh", "cat", "grep", "mkfifo", "sleep", "taskset", "timeout", "chrt", "mv", "ls", "usleep")
+    commands = ("sh", "cat", "grep", "mkfifo", "sleep", "taskset", "timeout", "mv", "ls", "usleep")
     layer = _archive({"bin/busybox": busybox, **{f"bin/{name}": "busybox" for name in commands}})
     config = {
         **{"architecture": "amd64", "os": "linux", "config": {"Cmd": ["/bin/sh", "-c", _PAUSE], "Env": ["PATH=/bin"]}},

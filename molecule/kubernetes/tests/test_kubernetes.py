@@ -19,7 +19,7 @@ EVERY_CPU = set(range(5))
 # Each pod runs the commands that a test writes into its pipe.
 LISTEN = (
     "trap exit TERM; cd /lab; [ -p $0.in ] || mkfifo $0.in; "
-    'while read -r line < $0.in; do sh -c "$line" > $0.part 2>&1; mv $0.part $0.out; done'
+    'while :; do read -r line < $0.in || continue; sh -c "$line" > $0.part 2>&1; mv $0.part $0.out; done'
 )
 SPIN = "sh -c 'while :; do :; done'"
 PODS = {"rt": {"limits": {"cpu": 2, "memory": "64Mi"}}, "other": {"requests": {"cpu": "10m"}}}
@@ -38,7 +38,6 @@ def manifest(name):
     container = {
         **{"name": name, "image": node.IMAGE, "imagePullPolicy": "Never", "command": ["sh", "-c", LISTEN, name]},
         **{"resources": PODS[name], "volumeMounts": [{"name": "lab", "mountPath": "/lab"}]},
-        "securityContext": {"capabilities": {"add": ["SYS_NICE"]}},
     }
     volumes = [{"name": "lab", "hostPath": {"path": "/run/lab", "type": "DirectoryOrCreate"}}]
     spec = {"hostNetwork": True, "terminationGracePeriodSeconds": 1, "containers": [container], "volumes": volumes}
@@ -172,10 +171,11 @@ def test_audit_and_assess_see_no_stranger():
 
 def test_verify_names_the_pod_that_causes_a_spike():
     (free,) = {2, 3, 4} - found["own"]
-    burst = f"timeout 1 taskset -c {free} chrt -f 99 {SPIN}"
-    in_pod(
-        "other", f"taskset -c 0 sh -c {shlex.quote(f'while [ ! -e stop ]; do {burst}; sleep 2; done')} > /dev/null &"
-    )
+    burst = f"timeout 1 taskset -c {free} {SPIN}"
+    loop = f"printf bursts > /proc/self/comm; while [ ! -e stop ]; do sleep 2; {burst}; done"
+    in_pod("other", f"taskset -c 0 sh -c {shlex.quote(loop)} > /dev/null &")
+    # The pod's busybox has no chrt.
+    sh("sleep 1; chrt --fifo --pid 99 $(pgrep -ox bursts)")
     played = play("verify", rt_max_latency_us=300_000, rt_verify_duration="10s")
     sh("touch /run/lab/stop")
     assert played.status
@@ -239,6 +239,16 @@ def test_the_kubelet_starts_after_the_online_cpus_have_changed():
         assert (kubelet_start(), policy()) == (start, "static")
 
 
+def test_it_runs_without_our_drop_in_once_a_reserved_cpu_is_offline():
+    sh("echo 0 > /sys/devices/system/cpu/cpu4/online; systemctl restart kubelet")
+    until("systemctl is-failed --quiet quietcore-kubelet")
+    assert "not a subset of online-cpus" in sh("cat /run/quietcore/kubelet-failure")
+    assert (sh("systemctl is-active kubelet"), policy()) == ("active", "none")
+    sh("echo 1 > /sys/devices/system/cpu/cpu4/online")
+    assert play("tune", "--tags", "rt_kubelet", rt_isolated_cpus="1-3", rt_allow_disruption=True).status == 0
+    assert (drains(), policy()) == (["drain", "undrain"], "static")
+
+
 def test_after_revert_it_runs_as_it_was_found():
     assert play("revert", rt_revert_confirm=True, rt_allow_reboot=True).status == 0
     assert drains() == ["drain", "undrain"]
@@ -260,6 +270,6 @@ def test_docker_and_podman_give_a_container_all_its_cpus():
     assert cpus_under("docker") == cpus_under("podman") == {1, 2, 3}
     assert cpus_in(sh("cat /proc/$(pgrep -x dockerd)/status")) == {0, 1}
     # Without our files, both are left with the one housekeeping CPU among those.
-    sh("rm /etc/systemd/system/*.d/00-quietcore-cpus.conf /etc/containers/oci/hooks.d/quietcore-cpus.json")
+    sh("rm /etc/systemd/system/*.d/00-quietcore-cpus.conf /usr/share/containers/oci/hooks.d/quietcore-cpus.json")
     sh("systemctl daemon-reload; systemctl restart containerd docker")
     assert cpus_under("docker") == cpus_under("podman") == {1}

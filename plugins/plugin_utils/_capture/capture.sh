@@ -52,7 +52,7 @@ resctrl=/sys/fs/resctrl
 folders $resctrl $resctrl/info "$resctrl/info/L*"
 files $resctrl/schemata $resctrl/size "$resctrl/info/L*/*cbm*"
 files "$node/node*/cpulist" "$node/node*/cpumap" "$node/node*/meminfo" "$node/node*/hugepages/*/nr_hugepages"
-files "/sys/kernel/mm/hugepages/*/nr_hugepages"
+files "/sys/kernel/mm/hugepages/*/nr_hugepages" /sys/fs/cgroup/cgroup.controllers
 files /sys/firmware/devicetree/base/model /sys/firmware/devicetree/base/chosen/u-boot,version
 folders /sys/class/dmi/id /run/systemd/system "/sys/class/watchdog/*"
 for name in sys_vendor product_name bios_vendor bios_version bios_date; do files /sys/class/dmi/id/$name; done

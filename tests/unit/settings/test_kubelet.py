@@ -1,7 +1,9 @@
 """A node's kubelet: its drop-in, its restarts, and that it always comes back."""
 
+import gzip
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine.services.kubelet import prove
@@ -85,7 +87,11 @@ def test_a_restart_needs_consent(tuned, machine):
 @pytest.mark.parametrize("role", [("rt_host", "tune"), ("rt_kubelet", "main")])
 def test_with_consent_it_restarts_without_a_reboot_and_pods_keep_their_cpus(tuned, machine, consent, role):
     kubelet.run_pod(machine, "rt", 6_000_000, "5-6", exclusive="0-4,7")
-    before, boot, state = starts(machine), machine["proc/sys/kernel/random/boot_id"], machine[f"{kubelet.STATE}/cpu_manager_state"]
+    before, boot, state = (
+        starts(machine),
+        machine["proc/sys/kernel/random/boot_id"],
+        machine[f"{kubelet.STATE}/cpu_manager_state"],
+    )
     assert not tuned.walk(*role, rt_kubelet_config={"maxPods": 9}, **{consent: True}).error
     assert (starts(machine), machine["proc/sys/kernel/random/boot_id"]) == (before + 1, boot)
     assert machine[f"{kubelet.STATE}/cpu_manager_state"] == state
@@ -127,7 +133,7 @@ def test_a_bad_configuration_is_also_taken_back_after_a_reboot_by_hand(tuned, ma
     tuned.tune(rt_kubelet_config=BAD)
     tuned.reboot()
     with pytest.raises(RtError, match="previous configuration, and runs"):
-        prove(FixtureHost(str(machine.root)))
+        watch(machine)
     assert "maxPods" not in machine[DROP_IN]
     assert "between 0 and 100" in tuned.step("audit", rt_kubelet_config=BAD).text
 
@@ -145,6 +151,55 @@ def test_any_later_start_works_after_a_change(tuned, machine, how, change):
         machine[CONFIG] += "\nkubeReserved: {memory: 1Gi}\nevictionHard: {memory.available: 1Gi}"
     tuned.reboot() if how == "reboot" else kubelet.start(machine)
     assert runs_with(machine) == ("static", "0-3" if change == "isolated" else "0-4")
+
+
+def watch(machine):
+    prove(FixtureHost(str(machine.root)))
+
+
+def test_without_a_reserved_cpu_the_kubelet_runs_without_the_drop_in(tuned, machine):
+    machine["sys/devices/system/cpu/online"] = "0-3"
+    kubelet.start(machine)
+    with pytest.raises(RtError, match=r"not a subset of online-cpus.* It runs without our drop-in"):
+        watch(machine)
+    assert runs_with(machine) == ("none", None)
+
+
+def test_a_fault_that_is_not_ours_leaves_the_planned_configuration(tuned, machine):
+    tuned.tune(rt_isolated_cpus="4-7")
+    machine.update(kubelet={**machine.state["kubelet"], "has_joined": False})
+    tuned.reboot()
+    with pytest.raises(RtError, match="does not with its previous configuration either"):
+        watch(machine)
+    machine.update(kubelet={**machine.state["kubelet"], "has_joined": True})
+    kubelet.start(machine)
+    assert runs_with(machine) == ("static", "0-3")
+
+
+def test_a_kubelet_that_runs_with_another_policy_fails_the_audit_and_is_restarted(tuned, machine):
+    machine["var/lib/kubelet/cpu_manager_state"] = '{"policyName": "none", "defaultCpuSet": "", "madeFor": null}'
+    assert tuned.step("audit").error
+    assert not site(tuned, rt_allow_disruption=True).error
+    assert runs_with(machine) == ("static", "0-4")
+
+
+def test_the_folder_that_we_added_comes_back_after_a_reset(tuned, machine):
+    del machine["etc/kubernetes"]
+    kubelet.start(machine)
+    assert runs_with(machine) == ("none", None)
+
+
+def test_a_revert_before_the_kubelets_next_start_needs_no_restart(node, machine):
+    before = starts(machine), machine.snapshot("proc", "sys", "boot")
+    node.tune()
+    node.walk("rt_host", "revert", rt_revert_confirm=True)
+    assert (starts(machine), machine.snapshot("proc", "sys", "boot")) == before
+
+
+def test_the_kubelets_merged_default_for_evictions_stays(node, machine):
+    machine[CONFIG] += "\nmergeDefaultEvictionSettings: true\nevictionHard: {nodefs.available: 5%}"
+    node.tune()
+    assert 'evictionHard: {"memory.available": "100Mi"}' in machine[DROP_IN]
 
 
 def test_the_stand_in_does_not_start_without_the_guard(tuned, machine):
@@ -224,13 +279,20 @@ def test_without_a_kubelet_its_settings_are_planned_and_pending(rt, machine):
 @pytest.mark.parametrize("product", ["k3s", "rke2"])
 def test_k3s_and_rke2_get_it_in_their_own_folder_and_keep_their_token(rt, machine, product):
     kubelet.install(machine, product)
-    machine[f"etc/rancher/{product}/config.yaml"] = "token: K10-hush\nkubelet-arg:\n- max-pods=200\nnode-label: [a=b]"
+    machine[f"etc/rancher/{product}/config.yaml"] = (
+        "token: K10-hush\nkubelet-arg: [cpu-manager-policy=static, v=2]\nnode-label: [a=b]"
+    )
     assert not site(rt, rt_allow_reboot=True).error
     assert runs_with(machine) == ("static", "0-4")
     assert f"var/lib/rancher/{product}/agent/etc/kubelet.conf.d/90-quietcore.conf" in machine
     assert kubelet.configuration(machine)["systemReserved"] == {"memory": "100Mi"}
-    assert "managed_irq,5-7" in rt.step("plan", rt_sysroot=rt.capture()).text
-    holders = {path for path, content in machine.snapshot("etc/systemd/system/multi").items() if b"K10-hush" in (content or b"")}
+    assert "managed_irq,5-7" in rt.step("plan", rt_sysroot=(archive := rt.capture())).text
+    assert b"K10-hush" not in gzip.decompress(Path(archive).read_bytes())
+    holders = {
+        path
+        for path, content in machine.snapshot("etc/systemd/system/multi").items()
+        if b"K10-hush" in (content or b"")
+    }
     assert holders == {f"etc/rancher/{product}/config.yaml", f"usr/lib/systemd/system/{product}-agent.service"}
 
 
@@ -251,7 +313,10 @@ def test_a_kubelets_own_folder_topology_policy_and_reserves_are_used(node, machi
         (FLAGS, 'KUBELET_KUBEADM_ARGS="--reserved-cpus=0"'),
         ("etc/default/kubelet", "KUBELET_EXTRA_ARGS=--v=2 --reserved_cpus 0-1\r"),
         ("etc/default/kubelet", "KUBELET_EXTRA_ARGS='--v=2 \\\n --reserved-cpus=0'"),
-        ("etc/systemd/system/kubelet.service.d/20.conf", '[Service]\nEnvironment="KUBELET_EXTRA_ARGS=--reserved-cpus=0"'),
+        (
+            "etc/systemd/system/kubelet.service.d/20.conf",
+            '[Service]\nEnvironment="KUBELET_EXTRA_ARGS=--reserved-cpus=0"',
+        ),
     ],
 )
 def test_a_flag_that_would_override_the_drop_in_is_refused(node, machine, path, text):
@@ -283,6 +348,7 @@ def test_so_is_one_in_the_configuration_of_k3s(rt, machine, text):
         ("etc/kubernetes/kubelet.conf.d/99-mine.conf", "cpuManagerPolicy: none", "99-mine.conf would override"),
         (CONFIG, "kubeReservedCgroup: /kube.slice", "Take kubeReservedCgroup out"),
         (CONFIG, "evictionHard: {memory.available: 5%}", "or set memoryManagerPolicy: None"),
+        (CONFIG, "kubeReserved: {memory: 0.3Gi}", "needs a size such as 500Mi"),
         (CONFIG, "a: [", "is no YAML mapping"),
         (FLAGS, 'KUBELET_KUBEADM_ARGS="--root-dir=/a;b"', "special signs"),
         ("usr/bin/kubelet", "#!/bin/sh\necho Kubernetes v1.28.9", "has Kubernetes 1.28, and our drop-in needs 1.29"),
@@ -390,4 +456,4 @@ def test_containers_do_not_inherit_the_housekeeping_cpus(rt, machine, isolation,
     files = {diff["after_header"]: diff["after"] for diff in rt.step("plan", rt_isolation=isolation).result["diff"]}
     drop_in = files.get("/etc/systemd/system/docker.service.d/00-quietcore-cpus.conf", "")
     assert drop_in.endswith("CPUAffinity=0-7\nAllowedCPUs=0-4\n") == is_widened
-    assert ("taskset -apc 0-7" in files.get("/etc/containers/oci/hooks.d/quietcore-cpus.json", "")) == is_widened
+    assert ("taskset -apc 0-7" in files.get("/usr/share/containers/oci/hooks.d/quietcore-cpus.json", "")) == is_widened

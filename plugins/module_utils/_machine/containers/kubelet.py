@@ -7,7 +7,7 @@ import shlex
 from contextlib import suppress
 
 from ..._errors import RtError
-from .. import systemd
+from .. import cgroups, systemd
 from ..host import Host
 from .pods import PodCpus, read_pod_cpus
 
@@ -19,6 +19,7 @@ RUNTIMES = ("containerd.service", "crio.service", "docker.service", "podman.serv
 class Kubelet(PodCpus):
     """A machine's kubelet. Where none is installed, `program` is empty, and the paths are those of kubeadm."""
 
+    # Empty under cgroup v1, where systemd cannot confine them.
     runtimes: list[str]
     unit: str
     is_in_use: bool
@@ -69,7 +70,7 @@ def _embedded_flags(host: Host, product: str, words: list[str]) -> dict[str, str
     listed += " " + " ".join(re.findall(r"--kubelet-arg[= ](\S+)", " ".join(words)))
     folders = [f"/var/lib/rancher/{product}", *re.findall(r"""(?m)^data-dir:\s*["']?([^\s"']+)""", text)]
     folder = f"{own.get('data-dir', own.get('d', folders[-1]))}/agent/etc/kubelet.conf.d"
-    flags = _flags_in([f"--{one}" for one in re.findall(r"""[a-z][\w-]*=[^\s"'\]]*""", listed)])
+    flags = _flags_in([f"--{one.rstrip(',')}" for one in re.findall(r"""[a-z][\w-]*=[^\s"'\]]*""", listed)])
     # Both copy the user's own config and config-dir into that folder.
     return {**flags, "config": "", "config-dir": folder}
 
@@ -93,7 +94,7 @@ def read_kubelet(host: Host) -> Kubelet:
     paths = [flags.get("config"), *sorted(host.glob(f"{folder}/*.conf") + host.glob(f"{folder}/*/*.conf"))]
     return {
         **read_pod_cpus(host, flags.get("root-dir", "/var/lib/kubelet")),
-        "runtimes": [one for one in RUNTIMES if one in names],
+        "runtimes": [one for one in RUNTIMES if one in names and cgroups.has_cpusets(host)],
         "unit": unit,
         "is_in_use": bool(in_use),
         "program": program,

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._errors import RtError
 from ..._machine import systemd
+from ..._machine.containers.pods import read_pod_cpus
 from ..._machine.folders import ORIGINALS, RUN
 from ..file import File, text_diff
 from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding, Kind, Setting
@@ -21,6 +22,7 @@ STARTED = f"{RUN}-kubelet"
 GUARD = """\
 # The kubelet does not start with a state from other CPUs, memory or policies. Each boot begins afresh.
 cd {root}/ || exit
+grep -qs config-dir .{units}/zz-quietcore.conf && mkdir -p .{folder}
 now=$(grep -sH '' .{watched})
 has_changed() {{ [ "$(printf '%s\\n' "$now" | grep -E "$1" | sort)" != "$(grep -sE "$1" .{started} | sort)" ]; }}
 has_changed '/online:|:(cpuManager|reservedSystemCPUs)' && rm -f .{state}/cpu_manager_state
@@ -56,12 +58,13 @@ class KubeletFiles(Kind):
         state = systemd.properties(self.host, self.setting.options["unit"], "ActiveState")["ActiveState"]
         return state == "active" and self.has_state()
 
-    def _watched_lines(self) -> set[str]:
-        paths = (path for pattern in self.setting.options["watched"] for path in self.host.glob(pattern))
-        return {f".{path}:{line}" for path in paths for line in (self.host.read(path) or "").splitlines()}
-
     def is_outdated(self) -> bool:
-        return self._watched_lines() != set((self.host.read(STARTED) or "").splitlines())
+        """Return whether the kubelet has started with other files, CPUs or huge pages than it would now."""
+        paths = (path for pattern in self.setting.options["watched"] for path in self.host.glob(pattern))
+        lines = {f".{path}:{line}" for path in paths for line in (self.host.read(path) or "").splitlines()}
+        policy = read_pod_cpus(self.host, self.setting.options["state"])["policy"]
+        lacks_policy = policy == "none" and any("cpuManagerPolicy:" in line for line in lines)
+        return lacks_policy or lines != set((self.host.read(STARTED) or "").splitlines())
 
     def compare(self) -> Finding:
         options, wanted = self.setting.options, self.setting.options["summary"]
@@ -97,8 +100,6 @@ class KubeletFiles(Kind):
             self.host.replace(PREVIOUS, json.dumps({**previous, **json.loads(self.host.read(PREVIOUS) or "{}")}), 0o600)
 
     def apply(self) -> None:
-        if not self.host.exists(STARTED) and self.context.mode == "tune" and self.is_up():
-            self.host.replace(STARTED, "\n".join(self._watched_lines()))
         self._keep_previous(differing := self._differing())
         for file in map(self._file, differing):
             (file.apply if file.setting.value else file.revert)()
@@ -110,10 +111,12 @@ class KubeletFiles(Kind):
         self._keep_previous(present := list(filter(self.host.exists, self.files()[:1:-1])))
         for path in present:
             self._file(path).revert()
-        if self.is_outdated() and self.is_up() and not self.host.in_container:
+        # Without that file, a kubelet that runs has never started with ours.
+        is_up = self.is_up() or self.host.in_container
+        if is_up and self.host.exists(STARTED) and self.is_outdated() and not self.host.in_container:
             return Finding(PENDING, "as it was found", "ours", note=_RESTART, needs="user", activity="outdated")
         states = (f"{self.setting.options['state']}/{name}_manager_state" for name in ("cpu", "memory"))
-        for path in (*(states if self.is_outdated() else ()), PREVIOUS, STARTED):
+        for path in (*(states if self.is_outdated() and not is_up else ()), PREVIOUS, STARTED):
             self.host.remove(path)
         kept = [path for path in reversed(self.files()) if self._file(path).revert().state == KEPT]
         return Finding(KEPT, stored=f"{kept[0]} was edited by someone else") if kept else Finding(OK)

@@ -11,7 +11,7 @@ from ansible.module_utils.common.dict_transformations import dict_merge
 from ....module_utils._errors import RtError
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.topology import CPU, NODE
-from ....module_utils._settings.containers.kubelet import GUARD, PREVIOUS, STARTED
+from ....module_utils._settings.containers.kubelet import GUARD, STARTED
 from ....module_utils._settings.file import HEADER
 from ....module_utils._settings.model import Setting
 from ..._options import refuse
@@ -25,15 +25,7 @@ _VARIABLE = "rt_kubelet_config"
 _STRICTLY = f"keep them off with {_VARIABLE}: {{{POLICY_OPTIONS}: {{strict-cpu-reservation: true}}}}"
 _TYPE = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 _WATCHER = "quietcore-kubelet.service"
-_WATCHER_UNIT = """\
-[Unit]
-Description=Give the kubelet its previous configuration if it does not come up
-After={unit}
-ConditionPathExists={previous}
-
-[Service]
-ExecStart={command}
-"""
+_WATCHER_UNIT = "[Unit]\nDescription=Bring back a kubelet that fails\nAfter={}\n\n[Service]\nExecStart={}\n"
 
 
 def _users_keys(inputs: Inputs) -> Config:
@@ -51,10 +43,12 @@ def _memory_keys(inputs: Inputs, config: Config) -> Config:
     held = {key: config.get(key, {}).get(name, "0%" if "." in name else "0") for key, name in RESERVES.items()}
     total = 0
     for key, value in held.items():
-        if not (size := re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?)([kKMGT]?)(i?)|(10)?0%", as_text(value))):
+        size = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?)([kKMGT]?)(i?)|(10)?0%", as_text(value))
+        count = size and Decimal(size[1] or 0) * (1024 if size[3] else 1000) ** " KMGT".index((size[2] or " ").upper())
+        if count is None or count % 1:
             problem = f"the static memory policy needs a size such as 500Mi, and the kubelet's {key} has {value}."
             raise RtError(f"{problem} Give one in {_VARIABLE}.{key}, or set memoryManagerPolicy: None there.")
-        total += int(Decimal(size[1] or 0) * (1024 if size[3] else 1000) ** " KMGT".index((size[2] or " ").upper()))
+        total += int(count)
     if not total:
         held["systemReserved"], total = "100Mi", 100 * 2**20
     node = {"numaNode": int(node_of(inputs.machine).get(min(inputs.cpus.usable), 0)), "limits": {"memory": str(total)}}
@@ -92,16 +86,19 @@ def _files_setting(inputs: Inputs, keys: Config, obstacle: str) -> Setting:
     """Return the setting with the guard, the drop-in, and the unit's drop-in that has the kubelet read it."""
     kubelet = inputs.machine["kubelet"]
     units, drop_in, state = f"/etc/systemd/system/{kubelet['unit']}.d", kubelet["drop_in"], kubelet["state_folder"]
+    folder = drop_in.rpartition("/")[0]
     for path in (path for path in (drop_in, state) if not re.fullmatch(r"/[\w./+@-]+", path, re.ASCII)):
         raise RtError(f"the kubelet's path {path!r} is relative, or has spaces or special signs. Give it a plain one.")
     # Kubernetes 1.29 reads drop-ins only with this variable.
     start = f"[Unit]\nWants={_WATCHER}\n\n[Service]\nEnvironment=KUBELET_CONFIG_DROPIN_DIR_ALPHA=on\n"
     if keys and kubelet["command"] and "config-dir" not in kubelet["flags"]:
-        start += f"ExecStart=\nExecStart={kubelet['command']} --config-dir={drop_in.rpartition('/')[0]}\n"
+        start += f"ExecStart=\nExecStart={kubelet['command']} --config-dir={folder}\n"
     lines = "".join(f"{key}: {json.dumps(keys[key], sort_keys=True, default=str)}\n" for key in sorted(keys))
     texts = {drop_in: lines, f"{units}/zz-quietcore.conf": start}
     watched = [f"{CPU}/online", f"{NODE}/node*/hugepages/*/nr_hugepages", *texts]
-    script = GUARD.format(root=inputs.root, watched=" .".join(watched), state=state, started=STARTED)
+    script = GUARD.format(
+        root=inputs.root, watched=" .".join(watched), units=units, folder=folder, state=state, started=STARTED
+    )
     guard = {
         f"{units}/quietcore-guard.sh": script,
         f"{units}/quietcore-guard.conf": f"[Service]\nExecStartPre=-/bin/sh {inputs.root}{units}/quietcore-guard.sh\n",
@@ -128,16 +125,19 @@ def plan_kubelet(inputs: Inputs) -> Planned:
     if not inputs.is_node or (options["rt_power_smt"] and not gives_cpus):
         return
     cautions: list[Caution] = []
-    wanted, held = _drop_in(inputs, cautions) if gives_cpus and "kubelet" not in options["rt_skip"] else ({}, {})
+    is_skipped = "kubelet" in options["rt_skip"]
+    wanted, held = _drop_in(inputs, cautions) if gives_cpus and not is_skipped else ({}, {})
     obstacle = next(obstacles(kubelet, wanted), "") if wanted else ""
     if wanted and kubelet["program"] and not (kubelet["minor"] or inputs.offline or inputs.machine["container"]):
         obstacle = f"{kubelet['program']} tells no Kubernetes version. Have {kubelet['unit']} run the kubelet itself"
     if obstacle and not inputs.auditing:
         raise RtError(f"{obstacle}, or configure the kubelet yourself, with rt_skip: [kubelet].")
     yield from cautions
-    command = engine_command(inputs, "watch-kubelet")
-    text = _WATCHER_UNIT.format(unit=kubelet["unit"], previous=inputs.root + PREVIOUS, command=command)
-    yield from own_unit(_WATCHER, text, state=None, variable=_VARIABLE, why="take back what stops the kubelet")
+    text = _WATCHER_UNIT.format(kubelet["unit"], engine_command(inputs, "watch-kubelet"))
+    if not is_skipped:
+        yield from own_unit(_WATCHER, text, state=None, variable=_VARIABLE, why="take back what stops the kubelet")
+    elif not options["rt_power_smt"]:
+        yield Caution("with SMT off, a kubelet with the static policy starts only once you delete cpu_manager_state")
     yield _files_setting(inputs, dict_merge(wanted, held), obstacle)
 
 

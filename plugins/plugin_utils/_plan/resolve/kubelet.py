@@ -54,10 +54,12 @@ def _read_file(kubelet: Kubelet, path: str) -> Config:
         config = {key: one for key, one in dict(yaml_load(kubelet["files"][path]) or {}).items() if one is not None}
     except (YAMLError, TypeError, ValueError) as error:
         raise RtError(f"{path}, which configures the kubelet, is no YAML mapping. Repair it.") from error
-    # Only the main file brings this default, and only if it has no threshold at all.
-    return (
-        {"evictionHard": {"memory.available": "100Mi"}, **config} if path == kubelet["flags"].get("config") else config
-    )
+    # Only the main file brings this default.
+    if path == kubelet["flags"].get("config") and (
+        config.get("mergeDefaultEvictionSettings") or "evictionHard" not in config
+    ):
+        config["evictionHard"] = {"memory.available": "100Mi", **config.get("evictionHard", {})}
+    return config
 
 
 def effective_config(kubelet: Kubelet, drop_in: Config | None = None) -> Config:

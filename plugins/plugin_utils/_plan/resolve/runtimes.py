@@ -34,9 +34,10 @@ def container_settings(inputs: Inputs) -> Iterator[Setting]:
         # A container has neither those CPUs nor cpusets, and the runtime would not start.
         if unit not in inputs.services and not inputs.machine["container"]:
             yield file(f"/etc/systemd/system/{unit}.d/00-quietcore-cpus.conf", text, variable=_VARIABLE, why=_WHY)
-    if "podman.service" in inputs.machine["kubelet"]["runtimes"]:
+    is_read_only = inputs.boot["loader"] in ("rpm-ostree", "bootc") or inputs.machine["engine_folder"]["is_closed"]
+    if "podman.service" in inputs.machine["kubelet"]["runtimes"] and not is_read_only:
         # podman has no daemon, and inherits from whichever shell or service runs it.
         command = {"path": "/bin/sh", "args": ["sh", "-c", _HOOK.format(cpus=every)]}
         hook = {"version": "1.0.0", "hook": command, "when": {"always": True}, "stages": ["createRuntime"]}
-        path = "/etc/containers/oci/hooks.d/quietcore-cpus.json"
+        path = "/usr/share/containers/oci/hooks.d/quietcore-cpus.json"
         yield setting("file", path, f"{json.dumps(hook, indent=2)}\n", variable=_VARIABLE, why=_WHY)
