@@ -1,6 +1,7 @@
 """`make bench-noise`: counts what interrupts isolated CPUs. The last line printed is JSON."""
 
 import json
+import os
 import sys
 from functools import partial
 
@@ -32,11 +33,14 @@ def measure(name, configuration):
     return result
 
 
-results = {}
+SAVED = RUN / "noise.json"
+# One configuration that a busy machine has disturbed can be measured again, beside the saved others.
+only = os.environ.get("ONLY")
+results = json.loads(SAVED.read_text()) if only else {}
 try:
-    for name, configuration in CONFIGURATIONS.items():
-        results[name] = measure(name, configuration)
-        (RUN / "noise.json").write_text(json.dumps(results, indent=1))
+    for name in [only] if only else CONFIGURATIONS:
+        results[name] = measure(name, CONFIGURATIONS[name])
+        SAVED.write_text(json.dumps(results, indent=1))
 finally:
     vms.destroy(machine.NAME)
 figures = verdict(results)
