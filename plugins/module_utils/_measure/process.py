@@ -48,6 +48,11 @@ def launch(
         scope.append(f"--unit=quietcore-measure-{os.urandom(4).hex()}")
         argv = [host.locate("systemd-run"), *scope, "--", host.locate("taskset"), "-c", format_cpus(cpus), *argv]
 
+    def prepare() -> None:
+        # Where we were started in a shell's background, the tool would inherit that SIGINT is ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        host.place_this_process(() if confined else cpus, priority)
+
     try:
         return subprocess.Popen(
             argv,
@@ -56,7 +61,7 @@ def launch(
             stderr=output,
             cwd=host.path(folder.path),
             start_new_session=True,
-            preexec_fn=lambda: host.place_this_process(() if confined else cpus, priority),
+            preexec_fn=prepare,
         )
     except subprocess.SubprocessError as error:
         place = f"CPU {format_cpus(cpus) or 'any'}, priority {priority}"
