@@ -7,7 +7,10 @@ from typing import Any, ClassVar
 
 from ..plugin_utils._steps.bridge.action import StepAction
 
-_STEPS = ["pending", "queue", "line_up", "take_turn", "before_reboot", "after_reboot", "end_turn", "abort_turn"]
+_STEPS = [
+    "pending", "queue", "line_up", "take_turn", "before_reboot", "after_reboot", "restart_kubelet", "end_turn",
+    "abort_turn",
+]  # fmt: skip
 
 
 class ActionModule(StepAction):

@@ -30,6 +30,8 @@ LEFT_OUT = (
         "/etc/tuned/*",
         "/run/ostree-booted",
     ),
+    # The kubelet's configuration and state.
+    *("/etc/kubernetes/*", "/var/lib/kubelet/*"),
     # The administrator's own scripts and rules.
     *("/etc/*cron*", "/var/spool/cron/*", "/etc/rc.*", "/etc/init.d/*", "/etc/libvirt/hooks/*", "/etc/sysconfig/*"),
     *("/etc/[Nn]et*", "/etc/systemd/network/*", "/etc/systemd/system/[*].service*", "*/cpupower.service"),

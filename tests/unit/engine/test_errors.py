@@ -42,7 +42,7 @@ def test_a_stored_file_that_was_edited_is_named_without_a_traceback(rt, machine)
 
 def test_a_new_kind_of_setting_comes_with_a_new_format():
     """Once a format is released, a further kind needs the next one."""
-    assert (documents.FORMAT_VERSION, len(KINDS)) == (3, 46)
+    assert (documents.FORMAT_VERSION, len(KINDS)) == (3, 48)
 
 
 def test_a_plan_that_never_settles_fails_and_names_what_moves(rt, monkeypatch):

@@ -7,8 +7,8 @@ from docs.settings import example_plans
 from fake.network import add_interface
 from sequences import units
 
-# A trial must be kept or left, and a new kernel tried, in a rescue boot too.
-NOT_SWITCHED_OFF = {"quietcore-trial-keeper.service", "quietcore-kernel-update.service"}
+# A trial must be kept or left, a new kernel tried, and a kubelet brought back, in a rescue boot too.
+NOT_SWITCHED_OFF = {"quietcore-trial-keeper.service", "quietcore-kernel-update.service", "quietcore-kubelet.service"}
 
 
 def test_systemd_starts_none_of_our_units_that_tune():
