@@ -1,7 +1,6 @@
 """`make bench-noise`: counts what interrupts isolated CPUs. The last line printed is JSON."""
 
 import json
-import os
 import sys
 from functools import partial
 
@@ -33,14 +32,11 @@ def measure(name, configuration):
     return result
 
 
-SAVED = RUN / "noise.json"
-# One configuration that a busy machine has disturbed can be measured again, beside the saved others.
-only = os.environ.get("ONLY")
-results = json.loads(SAVED.read_text()) if only else {}
+results = {}
 try:
-    for name in [only] if only else CONFIGURATIONS:
-        results[name] = measure(name, CONFIGURATIONS[name])
-        SAVED.write_text(json.dumps(results, indent=1))
+    for name, configuration in CONFIGURATIONS.items():
+        results[name] = measure(name, configuration)
+        (RUN / "noise.json").write_text(json.dumps(results, indent=1))
 finally:
     vms.destroy(machine.NAME)
 figures = verdict(results)
