@@ -102,8 +102,8 @@ def interruptions(cpu):
     return {"interrupts": int(counts[2]) - int(counts[0]), "pre-emptions": int(counts[3]) - int(counts[1])}
 
 
-def findings():
-    assert play("assess").status == 0
+def findings(*arguments):
+    assert play("assess", *arguments).status == 0
     report = json.loads((REPORTS / "assessment.json").read_text())
     say("\n".join(f"{one['severity']}: {one['what']} [{one['id']}]" for one in report["findings"]))
     return {one["id"] for one in report["findings"]}
@@ -166,7 +166,8 @@ def test_a_second_site_changes_nothing_and_measures_the_free_cpu():
 def test_audit_and_assess_see_no_stranger():
     assert play("audit").status == 0
     assert "thread " not in (REPORTS / "audit.json").read_text().partition("strangers on isolated")[2][:300]
-    assert not [name for name in findings() if re.search("kubelet|pods|threads|nohz|isolat|timer", name)]
+    both = findings() | findings("--become")
+    assert not [name for name in both if re.search("kubelet|pods|threads|nohz|isolat|timer", name)]
 
 
 def test_verify_names_the_pod_that_causes_a_spike():

@@ -1,5 +1,6 @@
 """A node's kubelet: its drop-in, its restarts, and that it always comes back."""
 
+import errno
 import gzip
 import json
 import shutil
@@ -276,6 +277,12 @@ def test_without_a_kubelet_its_settings_are_planned_and_pending(rt, machine):
     assert any('reservedSystemCPUs: "0-4"' in diff["after"] for diff in offline.result["diff"])
 
 
+@pytest.mark.parametrize(("product", "is_unchecked"), [("k3s", True), ("kubelet", False)])
+def test_a_run_says_where_the_users_keys_cannot_be_checked(rt, machine, product, is_unchecked):
+    kubelet.install(machine, product)
+    assert ("its keys cannot be checked" in rt.tune(rt_kubelet_config={"maxPods": 60}).text) == is_unchecked
+
+
 @pytest.mark.parametrize("product", ["k3s", "rke2"])
 def test_k3s_and_rke2_get_it_in_their_own_folder_and_keep_their_token(rt, machine, product):
     kubelet.install(machine, product)
@@ -446,6 +453,15 @@ def test_assess_compares_the_kubelet_with_the_host(rt, machine):
     assert findings()["kubelet-reserved-cpus"].endswith("lacks housekeeping CPU 2-4")
     site(rt, rt_allow_reboot=True)
     assert not findings()
+
+
+def test_assess_without_root_does_not_blame_pods_whose_cpus_it_cannot_check(tuned, machine, unreadable):
+    kubelet.run_pod(machine, "other", 7_000_000, "0-7")
+    kubelet.run_pod(machine, "rt", 7_000_001, "6-7", exclusive="0-5")
+    assert "threads-on-isolated-cpus" in tuned.step("assess").text
+    unreadable("/var/lib/kubelet/*", errno.EACCES)
+    text = tuned.step("assess").text
+    assert ("threads-on-isolated-cpus" in text, "not checked: the kubelet and pods" in text) == (False, True)
 
 
 @pytest.mark.parametrize(("isolation", "is_widened"), [("boot", True), ("cpuset", True), ("affinity", False)])

@@ -147,7 +147,7 @@ def _threads(host: Host, isolated: set[int]) -> tuple[list[dict[str, Any]] | Non
             continue
         names.add(thread.name)
         cpus = allowed_cpus(host, folder) if isolated else set()
-        if cpus & isolated and not is_placed_pod(host, kubelet, folder, cpus):
+        if cpus & isolated and not is_placed_pod(host, kubelet, folder, cpus, if_unknown=kubelet["is_in_use"]):
             groups = re.split(r"[/\n]", host.read(f"{folder}/cgroup") or "") if cpus <= isolated else []
             found.append({**thread._asdict(), "process": process, "cpus": format_cpus(cpus), "groups": groups})
     # A container, or /proc with hidepid, shows no thread of the kernel, and only some of the others.

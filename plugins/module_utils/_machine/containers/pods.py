@@ -39,9 +39,9 @@ def read_pod_cpus(host: Host, state_folder: str) -> PodCpus:
     return PodCpus(state_folder=state_folder, policy=state.get("policyName", ""), pods=pods)
 
 
-def is_placed_pod(host: Host, given: PodCpus, folder: str, cpus: set[int]) -> bool:
-    """Return whether the thread with this /proc folder is a pod's, on CPUs that the kubelet has given that pod."""
-    pod = given["policy"] and pod_in(host, host.read(f"{folder}/cgroup") or "")
-    allowed = {*given["pods"].get(pod, ()), *given["pods"][""]}
+def is_placed_pod(host: Host, given: PodCpus, folder: str, cpus: set[int], if_unknown: bool = False) -> bool:
+    """Return whether a thread is a pod's, on CPUs that the kubelet gave it. Only root can read which CPUs those are."""
+    pod = (given["policy"] or if_unknown) and pod_in(host, host.read(f"{folder}/cgroup") or "")
+    allowed = {*given["pods"].get(pod or "", ()), *given["pods"][""]} if given["policy"] else cpus
     # The kubelet leaves all CPUs to a pod's pause process, which never runs.
     return bool(pod) and (cpus <= allowed or host.value(f"{folder}/comm") == "pause")

@@ -9,6 +9,7 @@ from decimal import Decimal
 from ansible.module_utils.common.dict_transformations import dict_merge
 
 from ....module_utils._errors import RtError
+from ....module_utils._machine.containers.kubelet import KUBELETS
 from ....module_utils._machine.cpus import format_cpus
 from ....module_utils._machine.topology import CPU, NODE
 from ....module_utils._settings.containers.kubelet import GUARD, STARTED
@@ -133,6 +134,8 @@ def plan_kubelet(inputs: Inputs) -> Planned:
     if obstacle and not inputs.auditing:
         raise RtError(f"{obstacle}, or configure the kubelet yourself, with rt_skip: [kubelet].")
     yield from cautions
+    if options[_VARIABLE] and kubelet["unit"] != KUBELETS[0]:
+        yield Caution(f"{_VARIABLE}: its keys cannot be checked under k3s or RKE2, which ignore a misspelt one")
     text = _WATCHER_UNIT.format(kubelet["unit"], engine_command(inputs, "watch-kubelet"))
     if not is_skipped:
         yield from own_unit(_WATCHER, text, state=None, variable=_VARIABLE, why="take back what stops the kubelet")
