@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..._errors import RtError
@@ -30,6 +30,11 @@ has_changed '/online:|/nr_hugepages:|:(memoryManager|reservedMemory)' && rm -f .
 printf '%s\\n' "$now" > .{started}
 """
 _RESTART = "the kubelet has to restart. Run again with -e rt_allow_disruption=true, or rt_allow_reboot=true"
+
+
+def as_one_text(paths: Iterable[str], read: Callable[[str], str | None]) -> str:
+    """Return the texts of several files for one diff, each under its path."""
+    return "\n".join(f"{path}:\n{read(path) or ''}" for path in paths)
 
 
 class KubeletFiles(Kind):
@@ -71,7 +76,8 @@ class KubeletFiles(Kind):
         if options["obstacle"]:
             return Finding(BLOCKED, wanted, "overridden", note=options["obstacle"], conflict=True)
         if options["program"] and (differing := self._differing()):
-            diff = text_diff(path := differing[-1], self.host.read(path), dict(self.setting.value).get(path))
+            readers = (self.host.read, dict(self.setting.value).get)
+            diff = text_diff("the kubelet's files", *(as_one_text(differing, read) for read in readers))
             return Finding(DRIFT, wanted, stored="other files", note=self.host.read(FAILURE) or "", diff=diff)
         if self.host.in_container:
             return Finding(UNSUPPORTED, wanted, note="no kubelet is started in a container")

@@ -6,6 +6,7 @@ from ....module_utils._engine.core.rows import Row, row_of
 from ....module_utils._errors import RtError
 from ....module_utils._machine.kernel import argument_matches, join_arguments
 from ....module_utils._settings.boot.boot_arguments import command_line_diff
+from ....module_utils._settings.containers.kubelet import as_one_text
 from ....module_utils._settings.file import text_diff
 from ....module_utils._settings.guests.domain import new_domain_diff
 from ....module_utils._settings.kinds import READ_ONLY_KINDS
@@ -76,6 +77,8 @@ def _report_preview(session: Session, wanted: HostPlan, rows: list[Row]) -> None
     """Record the findings as a plan's, write plan.json, and show the diff of each setting that differs."""
     session.outcome["action"] = "plan"
     planning.finish(session, wanted, rows, changes=[row for row in rows if row["state"] == DRIFT or row["diff"]])
+    # Ansible prints the diff only of a task that is marked as changed, as in check mode.
+    session.result["changed"] = bool(session.result.get("diff"))
 
 
 def _offline_diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | None:
@@ -88,7 +91,7 @@ def _offline_diff(session: Session, plan: HostPlan, setting: Setting) -> Diff | 
         entry = managed_entries(session.options).get(setting.options["guest"]["name"])
         return new_domain_diff(setting, inventory.xml_of(session, entry) if entry and entry["xml"] else "")
     if setting.kind == "kubelet":
-        return text_diff("the kubelet's files", None, "\n".join(f"{path}:\n{text}" for path, text in setting.value))
+        return text_diff("the kubelet's files", None, as_one_text(dict(setting.value), dict(setting.value).get))
     return text_diff(setting.target, None, setting.value) if setting.kind == "file" else None
 
 
