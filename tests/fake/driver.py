@@ -103,6 +103,7 @@ class Driver:
             Scratch(self.folder / "scratch").role_runs["node1"] = []
 
         def send(request):
+            assert not check or request["do"] in requests.READERS, "the module refuses this request in check mode"
             sent.append(request["do"])
             return json.loads(json.dumps(requests.answer(json.loads(json.dumps(request)), PROGRAM)))
 

@@ -111,9 +111,11 @@ def _check_host(session: Session) -> None:
             raise refuse(name, session.options[name], "compare tunes and measures the host itself. Unset it.")
     if not all(map(session.selected, (*TUNING_ROLES, "rt_reboot", "rt_verify"))):
         raise RtError("compare tunes and measures the whole host. Run it without --tags and --skip-tags.")
-    reply = session.ask("measure", step="wait", slot=OWN_SLOT, seconds=0)
-    if "progress" in reply["measurement"] and not ("experiment_boot" in reply or session.options["rt_verify_cancel"]):
-        raise RtError("a measurement is running. Collect it with verify, or end it with -e rt_verify_cancel=true.")
+    # Check mode starts no run, and may send no request about a measurement.
+    if not (session.check_mode or session.options["rt_verify_cancel"]):
+        reply = session.ask("measure", step="wait", slot=OWN_SLOT, seconds=0)
+        if "progress" in reply["measurement"] and "experiment_boot" not in reply:
+            raise RtError("a measurement is running. Collect it with verify, or end it with -e rt_verify_cancel=true.")
     if session.options["rt_reboot_verify"]:
         # The gate of the last reboot, which returns the host to its inventory.
         tuning.check_later_steps(session, planning.survey(session, []))
