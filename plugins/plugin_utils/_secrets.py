@@ -8,8 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from ..module_utils._credentials import MASK, mask_argument, mask_credentials
+from ..module_utils._engine.core.plans import Plan
 from ..module_utils._engine.core.rows import Row
 from ..module_utils._machine.kernel import argument_key, split_arguments
+from ..module_utils._settings.file import HEADER
 from ._options import SPECS
 
 # Anything shorter turns up by chance, so it is hidden only in a message about its own variable.
@@ -78,6 +80,27 @@ def replaced_secrets(rows: Iterable[Row], secrets: Secrets) -> Iterator[str]:
             yield from (one.partition("=")[2] for one in arguments if argument_key(one) in names)
         elif row["variable"] in _FREE_TEXT and pattern.search(row["wanted"]):
             yield from former
+
+
+def note_secrets(plans: Iterable[Plan], secrets: Secrets) -> None:
+    """List in each boot argument's and knob's setting the vault's values that it holds, and make their files private.
+
+    The host names those values in its replies, so they stay masked when the inventory no longer has them.
+    """
+    for plan in plans:
+        for setting in plan["settings"]:
+            is_boot = setting["kind"] == "boot"
+            variable = "rt_boot_extra_args" if is_boot else setting["variable"]
+            if not (variable in secrets and (is_boot or variable in _FREE_TEXT)):
+                continue
+            pattern = _secret_pattern(_values_to_hide({variable: secrets[variable]}), True)
+            text = " ".join(setting["value"]) if is_boot else str(setting["value"]).removeprefix(HEADER)
+            if found := sorted(set(pattern.findall(text))) if pattern else []:
+                setting["options"] = {**setting["options"], "secrets": found}
+                if setting["kind"] == "file":
+                    setting["options"]["mode"] = 0o600
+                    # A file that differs only in its mode would not be written again.
+                    setting["value"] += "# Only root can read this file, since it has a value from a vault.\n"
 
 
 def hide(text: str, secrets: Secrets) -> str:

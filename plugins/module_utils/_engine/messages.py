@@ -117,6 +117,8 @@ class Reply(Description, total=False):
     recorded: list[str]
     machine_kind: str
     libvirt: bool
+    # The vault's values that this boot has run with.
+    secrets: list[str]
     # We have changed the kubelet's files.
     has_kubelet: bool
     # The guests that this request started, that are running, and that an earlier run has left shut down.

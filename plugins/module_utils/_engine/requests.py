@@ -17,6 +17,7 @@ from .._machine.kernel import boot_id
 from .._settings.model import Context
 from .core import converge
 from .core.documents import IN_TURN, TRIAL, UNDO, fingerprint, load_set_at_boot, unexpected
+from .core.held_secrets import held_secrets
 from .core.ledger import recorded_concerns
 from .core.plans import load_plans
 from .description import describe
@@ -40,6 +41,7 @@ def answer(request: Request, program: bytes) -> Reply:
         set_at_boot = load_set_at_boot(host) if request["rebooted"] else {}
         context = Context(host, program=program, set_at_boot=set_at_boot, **request["context"])
         reply.update({"started": context.started, "libvirt": is_present(host), "in_turn": host.exists(IN_TURN)})
+        reply["secrets"] = held_secrets(host)
         if request["do"] in READERS:
             READERS[request["do"]](context, request, reply)
         else:

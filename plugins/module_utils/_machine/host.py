@@ -168,7 +168,10 @@ class Host:
         self.require_room(os.path.dirname(self.resolve(path)), kib)
 
     def replace(self, path: str, content: str | bytes, mode: int = 0o644) -> None:
-        """Replace a file atomically and durably. An existing one keeps its owner, mode, attributes and links to it."""
+        """Replace a file atomically and durably. An existing one keeps its owner, attributes and links to it.
+
+        It keeps its mode too, unless `mode` is 0o600, which is how we protect secrets.
+        """
         self.require_ordinary_file(path)
         self.writes += 1
         self.make_folder(os.path.dirname(path))
@@ -180,7 +183,7 @@ class Host:
                 file.flush()
                 if os.path.exists(target):
                     copy_metadata(target, file.fileno())
-                else:
+                if mode == 0o600 or not os.path.exists(target):
                     os.fchmod(file.fileno(), mode)
                 os.fsync(file.fileno())
             os.replace(draft, target)

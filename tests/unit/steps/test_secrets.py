@@ -1,6 +1,7 @@
 """What counts as a secret, asked of the real Ansible, and the places that mask one."""
 
 import json
+import shutil
 
 import pytest
 from ansible.errors import AnsibleError
@@ -111,6 +112,40 @@ def test_the_value_that_a_vaults_value_replaces_is_masked_too(rt, machine, monke
         ran = rt.tune(rt_sysctl={"kernel.domainname": value}, rt_boot_extra_args=[f"site={value}"])
         assert "HUSH" not in json.dumps([ran.result, ran.outcome, rt.report("plan")])
         assert (machine["proc/sys/kernel/domainname"], f"site={value}" in machine.default_line()) == (value, True)
+
+
+def from_vault(monkeypatch, **secrets):
+    monkeypatch.setattr(Session, "__post_init__", lambda self: setattr(self, "secrets_in", secrets.get))
+
+
+@pytest.mark.parametrize("is_reverted", [False, True])
+def test_a_vaults_value_stays_masked_after_it_has_left_the_inventory(rt, machine, monkeypatch, is_reverted):
+    from_vault(monkeypatch, rt_boot_extra_args=["HUSH1"], rt_sysctl=["HUSH2"])
+    given = {"rt_sysctl": {"kernel.hung_task_timeout_secs": "HUSH2"}, "rt_boot_extra_args": ["site=HUSH1"]}
+    rt.tune(**given)
+    rt.reboot()
+    rt.tune(**given)
+    from_vault(monkeypatch)
+    shutil.rmtree(rt.folder / "scratch")
+    ran = [rt.step("plan"), rt.step("audit"), rt.revert() if is_reverted else rt.tune()]
+    if not is_reverted:
+        assert "site=HUSH1" in machine["proc/cmdline"]
+        ran += [rt.step("audit"), rt.verify(rt_verify_gate=False)]
+    shown = [json.dumps([one.result, one.outcome]) for one in ran] + rt.said
+    shown += [path.read_text() for path in rt.folder.rglob("*") if path.is_file()]
+    assert [text[max(text.find("HUSH") - 200, 0) :][:300] for text in shown if "HUSH" in text] == []
+    assert "site=********" in shown[0]
+
+
+def test_only_root_can_read_a_vaults_knob_on_the_host(rt, machine, monkeypatch):
+    given = {"rt_sysctl": {"kernel.hung_task_timeout_secs": "HUSH"}}
+    rt.tune(**given)
+    from_vault(monkeypatch, rt_sysctl=["HUSH"])
+    rt.tune(**given)
+    files = (path for top in ("etc", "var", "run") for path in (machine.root / top).rglob("*") if path.is_file())
+    modes = [path.stat().st_mode & 0o777 for path in files if b"HUSH" in path.read_bytes()]
+    assert modes == [0o600] * 4
+    assert not rt.tune(**given).changed
 
 
 def test_a_traceback_of_ours_is_masked(rt, monkeypatch):

@@ -12,6 +12,7 @@ from ..._machine.locking import lock
 from ..._settings.model import DRIFT, KEPT, OK, PENDING, UNKNOWN, Context, Finding
 from . import protection
 from .documents import save_refusals
+from .held_secrets import hold_secrets
 from .items import Item, Work, work_for, working_on
 from .ledger import Ledger, recorded_concerns
 from .overlaps import refuse_overlaps
@@ -80,6 +81,7 @@ def apply(
         if before_writing:
             before_writing(differing)
         protection.remember(context, plans)
+        hold_secrets(host, plans.values())
         for concern, plan in plans.items():
             if plan is None or plan != stored.get(concern):
                 save_plan(host, concern, plan)

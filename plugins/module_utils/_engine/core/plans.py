@@ -29,6 +29,11 @@ def settings_of(plan: Plan | None) -> list[Setting]:
     return [Setting(**entry) for entry in plan["settings"]] if plan else []
 
 
+def secrets_in(plan: Plan | None) -> list[str]:
+    """Return the values from a vault that a plan's settings hold."""
+    return [secret for setting in settings_of(plan) for secret in setting.options.get("secrets", ())]
+
+
 def load_plan(host: Host, concern: str) -> Plan | None:
     types = {"machine_kind": str, "topology": str, "settings": list}
     remedy = "Delete it and run tune, which writes it again."
@@ -47,4 +52,4 @@ def save_plan(host: Host, concern: str, plan: Plan | None) -> None:
         host.remove(f"{PLANS}/{concern}.json")
         host.remove_if_empty(PLANS)
     else:
-        save_document(host, f"{PLANS}/{concern}.json", document=dict(plan), mode=0o644)
+        save_document(host, f"{PLANS}/{concern}.json", document=dict(plan), mode=0o600 if secrets_in(plan) else 0o644)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 from ..._errors import RtError
@@ -17,8 +18,9 @@ from ..._settings.values import Values
 from ..core import converge
 from ..core.concerns import CONCERNS
 from ..core.documents import FALLEN_BACK, TRIAL, UNDO, save_refusals, save_set_at_boot
+from ..core.held_secrets import hold_secrets
 from ..core.items import planned_kinds, work_for
-from ..core.plans import Plan, Plans, load_plan
+from ..core.plans import Plan, Plans, load_plan, load_plans
 
 
 def reapply_after_event(host: Host) -> bool:
@@ -55,6 +57,10 @@ def reapply(host: Host, mode: Mode = "boot", only: str = "", allow_disruption: b
                 faults.append(str(error))
         if mode == "boot" and in_place:
             save_set_at_boot(host, in_place)
+        # A damaged plan is among the faults already, or is one that a boot does not need.
+        with suppress(RtError):
+            if mode == "boot":
+                hold_secrets(host, [*load_plans(host).values(), *(in_force or {}).values()])
         converge.tidy(host)
     for fault in faults:
         print(fault, file=sys.stderr)

@@ -39,6 +39,7 @@ def _planned_settings(session: Session, folder: str, variables: Mapping[str, Any
         step=replace(session.step, variables=None),
         variables={**dict.fromkeys(fixed), **session.variables},
         render=lambda name: fixed[name] if name in fixed else session.render(name),
+        secrets_in=lambda name: [] if name in fixed else session.secrets_in(name),
     )
     # A mistake in the inventory must not keep a capture from being made. An audit finds what is then missing.
     with suppress(RtError):

@@ -20,6 +20,7 @@ from ..._report import lines
 from ..._report.changes import in_words, name_of, named_variables
 from ..._report.latency import machine_map
 from ..._report.outcome import note_rows
+from ..._secrets import note_secrets
 from ..session import inventory
 from ..session.session import Session, UnreachableError
 from ..session.task import GROUPS
@@ -83,7 +84,9 @@ def _plan_with(session: Session, seen: Description, concerns: list[str], *, opti
         auditing=outcome["action"] in ("audit", "verify"),
     )
     inventory.check_chain(session, inputs, entry)
-    return build_plan(inputs, concerns)
+    plan = build_plan(inputs, concerns)
+    note_secrets(plan.concerns.values(), session.secrets)
+    return plan
 
 
 def make_plan(session: Session, seen: Description, concerns: list[str]) -> HostPlan:

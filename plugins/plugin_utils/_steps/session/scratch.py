@@ -199,6 +199,8 @@ class Scratch:
         self.holdings = SealedMap[Optional[Holdings]](self._folder, "holdings", lambda: None)
         # The roles that have tuned the host in this run, the oldest first.
         self.role_runs = SealedMap[list[RoleRun]](self._folder, "roles", list)
+        # The vault's values that the host has named, which its variables may no longer have.
+        self.host_secrets = SealedMap[list[str]](self._folder, "secrets", list)
         self.lacks_engine = SealedMap(self._folder, "lacks engine", bool)
         self.designs = SealedMap[Optional[Design]](self._folder, "design", lambda: None)
         self.participants = SealedMap[Participant](self._folder, "participant", Participant)

@@ -25,6 +25,7 @@ from .task import HostTask
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_ON_THE_HOST = "on the host"
 REVERT_VARIABLES = (
     *("rt_revert_confirm", "rt_fixture_root", "rt_sysroot", "rt_domain_uri", "rt_domain_shutdown_timeout"),
     *("rt_allow_reboot", "rt_allow_guest_restart", "rt_allow_disruption", "rt_allow_uboot_env"),
@@ -102,10 +103,12 @@ class Session(HostTask, _WithStep):
 
     @cached_property
     def secrets(self) -> dict[str, list[str]]:
-        """Return the texts from a vault in this host's variables, and in those of the roles that have tuned it."""
+        """Return the texts from a vault in this host's variables, in its earlier roles' variables, and on the host."""
         secrets = {name: found for name in SPECS if name in self.variables and (found := self.secrets_in(name))}
         for name, texts in (pair for run in self.role_runs for pair in run["secrets"].items()):
             secrets[name] = list(dict.fromkeys([*secrets.get(name, ()), *texts]))
+        if held := self.scratch.host_secrets[self.host]:
+            secrets[_ON_THE_HOST] = held
         return secrets
 
     @cached_property
@@ -232,8 +235,9 @@ class Session(HostTask, _WithStep):
                 **details,
             }
         )
-        if replaced := list(replaced_secrets(reply.get("rows", ()), self.secrets)):
-            self.secrets.setdefault("replaced on the host", []).extend(replaced)
+        if replaced := [*replaced_secrets(reply.get("rows", ()), self.secrets), *reply.get("secrets", ())]:
+            known = sorted({*self.secrets.get(_ON_THE_HOST, ()), *replaced})
+            self.scratch.host_secrets[self.host] = self.secrets[_ON_THE_HOST] = known
         if options["rt_sysroot"] and "machine" in reply:
             sysroot.stand_in(self.read_dump(), reply)
         if "root" not in details:
