@@ -29,7 +29,7 @@ define molecule
 	trap 'python -m lab down $(2)' EXIT; python -m lab image $(2) && molecule --base-config .config/molecule/config.yml test -s $(1)
 endef
 
-.PHONY: test beside-containers lint unit containers test-sequences test-vm demo bench bench-causes bench-fair-server bench-guest bench-latency bench-noise bench-settings test-matrix docs example test-tools vm-tools
+.PHONY: test test-all beside-containers lint unit containers test-sequences test-vm demo bench bench-causes bench-fair-server bench-guest bench-latency bench-noise bench-settings test-matrix docs example test-tools vm-tools
 
 # The containers take longest, so the rest runs beside them and gives way.
 test: test-tools
@@ -61,6 +61,9 @@ test-vm: vm-tools
 
 test-matrix: test-tools
 	tools/matrix.sh
+
+test-all: test-tools
+	@python -m all_runs
 
 demo: vm-tools
 	python -m lab demo
