@@ -7,7 +7,7 @@ import time
 
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
 from fake.reports import write_result
-from releases.first import unpack_first_release
+from releases.history import unpack_release
 
 from . import growth, playbooks
 from .costs import HERE, SSH, TUNE, WORK, each_further, play, reboot, settled
@@ -87,7 +87,7 @@ def boot_run(machine):
 
 def boots(large):
     """Beside the first release's, in turns, so that a slow minute hits both."""
-    old = settled("old", TUNE, **LARGE, ANSIBLE_COLLECTIONS_PATH=str(unpack_first_release(WORK / "first")))
+    old = settled("old", TUNE, **LARGE, ANSIBLE_COLLECTIONS_PATH=str(unpack_release("1.0.0", WORK / "first")))
     now, before = map(min, zip(*((boot_run(large), boot_run(old)) for _attempt in range(5)), strict=True))
     return {"boot_cpu_s": now.cpu, "boot_cpu_vs_1_0_0": now.cpu / before.cpu, "boot_mb": now.largest_mb}
 

@@ -89,6 +89,8 @@ def install(source, folder):
     """Install the collection outside the checkout. Returns the environment in which only that copy is seen."""
     (folder / "ansible.cfg").write_text("[connection]\npipelining = true\n")
     only = {"ANSIBLE_CONFIG": str(folder / "ansible.cfg"), "ANSIBLE_COLLECTIONS_PATH": str(folder / "collections")}
+    # The collections of the Python package `ansible` would hide a dependency that we have not declared.
+    only["ANSIBLE_COLLECTIONS_SCAN_SYS_PATH"] = "false"
 
     def galaxy(*argv):
         subprocess.run(

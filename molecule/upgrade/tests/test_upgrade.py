@@ -1,60 +1,84 @@
-"""A machine that 1.0.0 tuned and measured is taken over, and given back. The tests run in order."""
+"""A machine that an earlier release tuned and measured is taken over by an installed copy, and given back.
+
+The tests run in order, once for each release.
+"""
 
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
 from lab import plays, probes, vms
 from lab.places import RUN
-from releases.first import unpack_first_release
+from releases.history import unpack_release
 
 NAME = "upgrade"
 REPORTS = RUN / "rt-reports" / NAME
-found = {}
+INVENTORY = Path(__file__).parents[1] / "inventory"
 
 
-def run(playbook, **options):
-    return plays.play(playbook, Path(__file__).parents[1] / "inventory", **options)
-
-
-def latency():
-    return json.loads((REPORTS / "latency.json").read_text())
-
-
-def test_the_first_release_tunes_and_measures(tmp_path):
+@pytest.fixture(scope="module", params=[("1.0.0", "git"), ("2.0.0", "tarball")], ids="-".join)
+def upgrade(request, tmp_path_factory):
+    """A new machine, and a function each to play with the old release and with today's installed copy."""
+    version, source = request.param
+    if request.param_index:
+        vms.create(NAME)
     shutil.rmtree(REPORTS, ignore_errors=True)
-    found["machine"] = probes.snapshot(NAME)
-    only = {"ANSIBLE_COLLECTIONS_PATH": str(unpack_first_release(tmp_path))}
-    assert run("site", env=only, rt_allow_reboot=True, rt_verify_label="old").status == 0
-    found["report"] = latency()
-    # That release kept no history.
-    assert not (REPORTS / "history.csv").exists()
+    old = {"ANSIBLE_COLLECTIONS_PATH": str(unpack_release(version, tmp_path_factory.mktemp("old")))}
+    new = plays.install(source, tmp_path_factory.mktemp("installed"))
+    return SimpleNamespace(
+        version=version,
+        found=probes.snapshot(NAME),
+        play_old=lambda playbook, **variables: plays.play(playbook, INVENTORY, env=old, **variables),
+        play=lambda playbook, **variables: plays.play(playbook, INVENTORY, env=new, **variables),
+    )
 
 
-def test_tune_takes_it_over_with_no_reboot():
+def report(name):
+    return json.loads((REPORTS / f"{name}.json").read_text())
+
+
+def high_findings(upgrade):
+    assert upgrade.play("assess", ansible_become=True).status == 0
+    return {one["id"] for one in report("assessment")["findings"] if one["severity"] == "high"}
+
+
+def test_the_new_machine_is_assessed_as_untuned(upgrade):
+    assert high_findings(upgrade) >= {"preempt-rt", "no-isolation"}
+
+
+def test_the_old_release_tunes_and_measures(upgrade):
+    assert upgrade.play_old("site", rt_allow_reboot=True, rt_verify_label="old").status == 0
+    upgrade.report = report("latency")
+    assert (REPORTS / "history.csv").exists() == (upgrade.version != "1.0.0")
+    assert '"format_version": 1' in vms.sh(NAME, "cat /etc/quietcore/boot.json")
+
+
+def test_tune_takes_it_over_with_no_reboot(upgrade):
     boot = vms.boot_id(NAME)
-    assert run("audit").status == 2
-    played = run("tune", rt_allow_reboot=True)
+    assert upgrade.play("audit").status == 2
+    played = upgrade.play("tune", rt_allow_reboot=True)
     assert (played.status, "pending" in played, vms.boot_id(NAME)) == (0, False, boot)
-    assert (run("tune").changed, run("audit").status) == (0, 0)
+    assert (upgrade.play("tune").changed, upgrade.play("audit").status) == (0, 0)
 
 
-def test_it_boots_tuned():
+def test_it_boots_tuned(upgrade):
     vms.reboot(NAME)
     probes.assert_tuned(NAME)
-    assert run("audit").status == 0
+    assert (upgrade.play("audit").status, high_findings(upgrade)) == (0, set())
 
 
-def test_the_old_report_is_a_baseline():
+def test_the_old_report_is_a_baseline(upgrade):
     """Emulated latency varies too much for a real margin."""
-    assert run("verify", rt_verify_baseline="old", rt_verify_regression_tolerance_us=5_000_000).status == 0
-    assert json.loads((REPORTS / "runs/old/latency.json").read_text()) == found["report"]
-    played = run("verify", rt_verify_baseline="old", rt_verify_cpus=2)
+    assert upgrade.play("verify", rt_verify_baseline="old", rt_verify_regression_tolerance_us=5_000_000).status == 0
+    assert report("runs/old/latency") == upgrade.report
+    played = upgrade.play("verify", rt_verify_baseline="old", rt_verify_cpus=2)
     assert (played.status, "it measured CPU 2-3" in played) == (2, True)
 
 
-def test_revert_gives_back_what_the_first_release_found():
-    played = run("revert", rt_revert_confirm=True, rt_allow_reboot=True)
+def test_revert_gives_back_what_the_old_release_found(upgrade):
+    played = upgrade.play("revert", rt_revert_confirm=True, rt_allow_reboot=True)
     assert (played.status, "kept" in played) == (0, False)
     # The measuring tools stay installed.
-    assert [str(one).split()[0] for one in probes.snapshot(NAME) ^ found["machine"]] == ["rt-tests"]
+    assert [str(one).split()[0] for one in probes.snapshot(NAME) ^ upgrade.found] == ["rt-tests"]
