@@ -323,7 +323,10 @@ def cyclictest(machine, arguments):
         machine[path] = text
     time.sleep(script.get("seconds", int(options["duration"])))
     cycles = script.get("cycles", int(options["duration"]) * 10**6 // int(options["interval"]))
-    maxima = [script.get("maxima", {}).get(str(cpu), 9) for cpu in cpus]
+    # Other maxima hold while a knob has a certain value.
+    knob, value, other_maxima = script.get("maxima_with", (None, None, None))
+    by_cpu = other_maxima if knob and machine[knob] == value else script.get("maxima", {})
+    maxima = [by_cpu.get(str(cpu), 9) for cpu in cpus]
     if "json" not in options:
         columns = {
             "Total": [cycles] * len(cpus),

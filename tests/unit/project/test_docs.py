@@ -12,7 +12,12 @@ from releases.interface import arguments_of
 
 from docs import roles, settings
 
-PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("roles/*/README.md")])
+PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/**/*.md"), *PROJECT.glob("roles/*/README.md")])
+
+
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def test_the_generated_files_are_current():
@@ -38,12 +43,16 @@ def test_a_role_takes_every_variable_that_its_plan_reads(role):
         assert options.read - set(roles.accepted(role)) == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, PROJECT / "CHANGELOG.md", *PROJECT.glob("examples/*/README.md")],
+    ids=lambda page: str(page.relative_to(PROJECT)),
+)
 def test_links_lead_somewhere_and_variables_exist(page):
     text = page.read_text()
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         assert (target := page.parent / (name or page.name)).exists()
-        assert not anchor or re.search(f"(?im)^#+ {anchor.replace('-', '[- ]')}$", target.read_text())
+        assert not anchor or anchor in anchors_in(target), f"{name}#{anchor}"
     # rt_group_sched is an argument of the kernel.
     named = set(re.findall(r"\brt_[a-z_]*[a-z]\b", text)) - {"rt_group_sched"}
     assert (
@@ -70,3 +79,8 @@ def test_the_manual_names_every_public_plugin_and_playbook_and_each_plugin_has_a
     assert [name for name in names if not re.search(rf"`(quietcore.linux.)?{name}`", manual)] == []
     examples = {path.stem: path.read_text().partition("EXAMPLES")[2].partition("RETURN")[0] for path in plugins}
     assert [name for name, example in examples.items() if f"quietcore.linux.{name}" not in example] == []
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]*\.md)\)", (PROJECT / "README.md").read_text()))
+    assert linked == {str(page.relative_to(PROJECT)) for page in PROJECT.glob("docs/**/*.md")}
