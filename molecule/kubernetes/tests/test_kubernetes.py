@@ -173,10 +173,12 @@ def test_audit_and_assess_see_no_stranger():
 def test_verify_names_the_pod_that_causes_a_spike():
     (free,) = {2, 3, 4} - found["own"]
     burst = f"timeout 1 taskset -c {free} {SPIN}"
-    loop = f"printf bursts > /proc/self/comm; while [ ! -e stop ]; do sleep 2; {burst}; done"
+    loop = f"printf bursts > /proc/self/comm; while [ ! -e stop ]; do sleep 2; [ -e go ] && {burst}; done"
     in_pod("other", f"taskset -c 0 sh -c {shlex.quote(loop)} > /dev/null &")
     # The pod's busybox has no chrt.
     sh("sleep 1; chrt --fifo --pid 99 $(pgrep -ox bursts)")
+    # verify would refuse a CPU on which a burst is under way.
+    sh("systemd-run sh -c 'until pgrep -x cyclictest; do sleep 1; done; touch /run/lab/go'")
     played = play("verify", rt_max_latency_us=300_000, rt_verify_duration="10s")
     sh("touch /run/lab/stop")
     assert played.status

@@ -30,7 +30,7 @@ skew_tick:
   gain: Hardware
 psi:
   why: stop the pressure accounting, whose timer and worker follow any task that wakes
-  cost: There is no /proc/pressure. Where systemd-oomd is enabled, which needs it, or a kubelet, the argument is left out.
+  cost: There is no /proc/pressure. The argument is left out beside systemd-oomd or a kubelet, which need it.
   gain: Counted
 mce=ignore_ce:
   why: stop polling for corrected errors
