@@ -22,7 +22,7 @@ LISTEN = (
     'while :; do read -r line < $0.in || continue; sh -c "$line" > $0.part 2>&1; mv $0.part $0.out; done'
 )
 SPIN = "sh -c 'while :; do :; done'"
-PODS = {"rt": {"limits": {"cpu": 2, "memory": "64Mi"}}, "other": {"requests": {"cpu": "10m"}}}
+PODS = {"rt": {"limits": {"cpu": 2, "memory": "64Mi"}}, "other": {"requests": {"memory": "16Mi"}}}
 found = {}
 
 

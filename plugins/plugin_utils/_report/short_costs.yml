@@ -31,4 +31,4 @@ rt_memory_stat_interval: older statistics
 rt_memory_hugepages: huge pages serve nothing else
 rt_domains: guests share no CPU or memory, and migrate less freely
 rt_domain_kvm_options: longer lock spins
-rt_kubelet_config: Guaranteed pods need whole cores on one NUMA node
+rt_kubelet_config: a Guaranteed pod has to fit on one NUMA node

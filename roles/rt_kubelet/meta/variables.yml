@@ -20,5 +20,5 @@ options:
     type: dict
     default: {}
     description: Further keys of a KubeletConfiguration for our drop-in. One that contradicts the plan is refused.
-    cost: The kubelet rejects a Guaranteed pod that asks for half a core, or for more than a NUMA node has
+    cost: The kubelet rejects a Guaranteed pod that fits on no one NUMA node or, from 1.37, asks for half a core
     gain: Interruptions

@@ -55,10 +55,20 @@ def test_one_cpu_list_gives_the_kernel_line_and_the_drop_in(tuned, machine):
     assert machine["sys/fs/cgroup/system.slice/cpuset.cpus"] == "0-4"
     config = kubelet.configuration(machine)
     assert runs_with(machine) == ("static", "0-4")
-    assert config["cpuManagerPolicyOptions"] == {"full-pcpus-only": "true"}
     assert (config["topologyManagerPolicy"], config["memoryManagerPolicy"]) == ("single-numa-node", "Static")
     assert config["reservedMemory"] == [{"numaNode": 0, "limits": {"memory": "104857600"}}]
     assert not tuned.step("audit").error
+
+
+@pytest.mark.parametrize(
+    ("minor", "is_asked", "is_set", "warns"),
+    [(36, False, False, False), (36, True, True, True), (37, False, True, False), (37, True, True, False)],
+)
+def test_whole_cores_are_a_default_only_where_a_restart_then_kills_no_pod(rt, machine, minor, is_asked, is_set, warns):
+    kubelet.install(machine, minor=minor)
+    ran = rt.tune(rt_kubelet_config={"cpuManagerPolicyOptions": {"full-pcpus-only": True}} if is_asked else {})
+    options = kubelet.configuration(machine).get("cpuManagerPolicyOptions")
+    assert (options, "can kill running pods" in ran.text) == ({"full-pcpus-only": "true"} if is_set else None, warns)
 
 
 def test_a_second_tune_is_one_request_and_no_restart(tuned, machine):

@@ -25,6 +25,7 @@ from ..settings import own_unit, setting
 _VARIABLE = "rt_kubelet_config"
 _STRICTLY = f"keep them off with {_VARIABLE}: {{{POLICY_OPTIONS}: {{strict-cpu-reservation: true}}}}"
 _TYPE = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+_WHOLE_CORES = "full-pcpus-only"
 _WATCHER = "quietcore-kubelet.service"
 _WATCHER_UNIT = "[Unit]\nDescription=Bring back a kubelet that fails\nAfter={}\n\n[Service]\nExecStart={}\n"
 
@@ -78,7 +79,10 @@ def _drop_in(inputs: Inputs, cautions: list[Caution]) -> tuple[Config, Config]:
         problem = f"the plan has {keys[key]}. Take it out: rt_isolated_cpus and rt_kubelet_topology_policy decide."
         raise refuse(f"{_VARIABLE}.{key}", given[key], problem)
     memory = {"memoryManagerPolicy": "Static"} if topology in ("single-numa-node", "restricted") else {}
-    wanted = dict_merge({**memory, POLICY_OPTIONS: {"full-pcpus-only": "true"}}, {**given, **keys})
+    cores = {POLICY_OPTIONS: {_WHOLE_CORES: "true"}} if inputs.machine["kubelet"]["minor"] >= 37 else {}
+    if not cores and as_text(found.get(POLICY_OPTIONS, {}).get(_WHOLE_CORES)) == "true":
+        cautions.append(Caution(f"with {_WHOLE_CORES}, a kubelet before 1.37 can kill running pods when it restarts"))
+    wanted = dict_merge({**memory, **cores}, {**given, **keys})
     needs_sum = wanted.get("memoryManagerPolicy") == "Static" and not found.get("reservedMemory")
     return wanted, _memory_keys(inputs, found) if needs_sum else {}
 
