@@ -228,7 +228,7 @@ def test_they_change_with_a_reboot_by_hand():
     assert play("tune", rt_isolated_cpus="1-3").status == 0
     vms.reboot(NAME)
     assert_pods_are_placed({1, 2, 3})
-    until("test ! -e /var/lib/quietcore/kubelet.previous")
+    until("test ! -e /var/lib/quietcore/kubelet.previous -a ! -e /var/lib/quietcore/boot.trial")
     assert play("audit", rt_isolated_cpus="1-3").status == 0
 
 
