@@ -38,7 +38,8 @@ class FailedError(Exception):
 def systemctl(machine, arguments):
     verb, *names = (word for word in arguments if not word.startswith("-"))
     units = machine.state["units"]
-    if names[:1] == [machine.state.get("kubelet", {}).get("unit")]:
+    kubelet_unit = machine.state.get("kubelet", {}).get("unit")
+    if names == [kubelet_unit]:
         return kubelet.systemctl(machine, verb)
     if verb == "set-property" and not names[0].startswith("system-"):
         machine[f"sys/fs/cgroup/{names[0]}/cpuset.cpus"] = names[1].partition("=")[2]
@@ -66,7 +67,8 @@ def systemctl(machine, arguments):
         for name in names:
             state, active = units.get(name, ["disabled", False])
             state = "masked" if (machine.root / "etc/systemd/system" / name).is_symlink() else state
-            shown.append(f"ActiveState={'active' if active else 'inactive'}\nUnitFileState={state}\n")
+            own = f"ActiveState={'active' if active else 'inactive'}\nUnitFileState={state}\n"
+            shown.append(kubelet.systemctl(machine, verb) if name == kubelet_unit else own)
         return "\n".join(shown)
     for name in names:
         unit, link = units.setdefault(name, ["disabled", False]), machine.root / "etc/systemd/system" / name

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from fake import kubelet
 from fake.machine import FakeMachine
 
 WORK = Path(tempfile.mkdtemp())
@@ -126,6 +127,19 @@ def settled(name, playbook, *, cpus, irqs, without_units=(), **environment):
     machine.boot()
     set_priorities(machine)
     play(playbook, machine, may_change=True, **environment)
+    return machine
+
+
+def settled_node(name, *, cpus, irqs):
+    """Return a tuned fake machine whose kubelet runs with our drop-in, and has a pod on CPUs of its own."""
+    machine = untuned(name, cpus=cpus, irqs=irqs)
+    kubelet.install(machine)
+    play(TUNE, machine, may_change=True)
+    reboot(machine)
+    play(TUNE, machine, may_change=True)
+    kubelet.start(machine)
+    kubelet.run_pod(machine, "rt", 7_000_000, "4-5", exclusive=f"0-3,6-{cpus - 1}")
+    play("quietcore.linux.audit", machine)
     return machine
 
 

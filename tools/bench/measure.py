@@ -10,13 +10,13 @@ from fake.reports import write_result
 from releases.history import unpack_release
 
 from . import growth, playbooks
-from .costs import HERE, SSH, TUNE, WORK, each_further, play, reboot, settled
+from .costs import HERE, SSH, TUNE, WORK, each_further, play, reboot, settled, settled_node
 
 # 1.0.0 cannot mask a unit in a fake machine, and no boot-time run looks at one.
 LARGE = {"cpus": 320, "irqs": 3000, "without_units": ["swap.target"]}
 TARGETS = {
     "speedup_vs_tasks": (30, float("inf")),
-    **dict.fromkeys(("cost_in_pings", "audit_cost_in_pings", "ssh_cost_in_pings"), (0, 1.25)),
+    **dict.fromkeys(("cost_in_pings", "audit_cost_in_pings", "ssh_cost_in_pings", "node_cost_in_pings"), (0, 1.25)),
     "assess_cost_in_pings": (0, 1.5),
     "assess_growth_10x_hosts": (0, 12),
     **{f"growth_10x_{what}_{size}": (0, 12) for what in ("assess", "page") for size in ("cpus", "irqs")},
@@ -53,6 +53,7 @@ def fleet():
     ping, *_runs = each_further(HERE / "ping.yml", small, 1, 40)
     audit, *_runs = each_further("quietcore.linux.audit", small, 1, 40)
     ours, *_runs = each_further(TUNE, small, 1, 40)
+    node, *_runs = each_further(TUNE, settled_node("node", cpus=32, irqs=300), 1, 40)
     assess = playbooks.assess(ping)
     _slope, twenty, many = each_further(TUNE, small, 20, 200)
     # Ansible's own cost for a host grows with the inventory, so both sides of a ratio get the same hosts.
@@ -63,6 +64,7 @@ def fleet():
     return {
         "speedup_vs_tasks": baseline / ours,
         "cost_in_pings": ours / ping,
+        "node_cost_in_pings": node / ping,
         "audit_cost_in_pings": audit / ping,
         "ssh_cost_in_pings": ssh / ssh_ping,
         "growth_10x_hosts": many.cpu / twenty.cpu,

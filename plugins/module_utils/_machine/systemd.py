@@ -24,6 +24,8 @@ UNIT_FOLDERS = (
 class UnitState(NamedTuple):
     file_state: str
     active: bool
+    # It is not still starting, or waiting to be started again.
+    is_up: bool = False
 
 
 def is_running(host: Host) -> bool:
@@ -57,7 +59,8 @@ def unit_states(host: Host, units: Iterable[str]) -> dict[str, UnitState]:
     states = {}
     for unit, block in zip(installed, shown.strip().split("\n\n")):
         fields = dict(line.split("=", 1) for line in block.splitlines())
-        states[unit] = UnitState(fields.get("UnitFileState", ""), fields["ActiveState"] not in ("inactive", "failed"))
+        now = fields["ActiveState"]
+        states[unit] = UnitState(fields.get("UnitFileState", ""), now not in ("inactive", "failed"), now == "active")
     return states
 
 

@@ -7,7 +7,15 @@ from .._errors import RtError
 from .._machine import systemd
 from .._machine.systemd import UnitState
 from .file import is_ours
-from .model import BLOCKED, DRIFT, KEPT, OK, UNSUPPORTED, Finding, Kind, out_of_reach
+from .model import BLOCKED, DRIFT, KEPT, OK, UNSUPPORTED, Context, Finding, Kind, out_of_reach
+
+
+def unit_state(context: Context, name: str) -> UnitState | None:
+    """Return a unit's state, or None if absent. One call reads all units; after a write, one alone is cheaper."""
+    named = (one.options.get("unit", one.target) for one in context.planned if one.kind in ("unit", "kubelet"))
+    if not context.host.writes and name in (planned := context.once("unit names", lambda: set(named))):
+        return context.once("units", lambda: systemd.unit_states(context.host, sorted(planned))).get(name)
+    return systemd.unit_states(context.host, [name]).get(name)
 
 
 class Unit(Kind):
@@ -17,15 +25,7 @@ class Unit(Kind):
     """
 
     def state(self) -> UnitState | None:
-        """Return the unit's state, or None if absent. One call reads all units; after a write, one alone is cheaper."""
-        name = self.setting.target
-        if not self.host.writes:
-            planned = self.context.once(
-                "unit names", lambda: {one.target for one in self.context.planned if one.kind == "unit"}
-            )
-            if name in planned:
-                return self.context.once("units", lambda: systemd.unit_states(self.host, sorted(planned))).get(name)
-        return systemd.unit_states(self.host, [name]).get(name)
+        return unit_state(self.context, self.setting.target)
 
     def _wanted_file_state(self) -> str:
         if self.setting.value != "off":
@@ -62,7 +62,7 @@ class Unit(Kind):
         self.context.reload_units()
         state = self.state() or UnitState("disabled", False)
         wanted = UnitState(self._wanted_file_state(), self._wanted_active(state))
-        self.record.remember({"state": (list(state), wanted.file_state)})
+        self.record.remember({"state": ([state.file_state, state.active], wanted.file_state)})
         try:
             self._change_state(state, wanted)
         except RtError as error:

@@ -24,9 +24,8 @@ def check_kubernetes(seen: Snapshot) -> Iterator[Checked]:
         "Run tune, which leaves out isolcpus' flag domain on a node, and reboot", "rt_isolation",
     )  # fmt: skip
     if not (policy := kubelet["policy"]):
-        yield NotChecked(
-            "kubelet-cpu-policy", "the kubelet and pods", "its state was not read. Assess the node as root"
-        )
+        why = "its state was not read. Assess the node as root"
+        yield NotChecked("kubelet-cpu-policy", "the kubelet and pods", why)
         return
     yield unless_empty(
         "kubelet-cpu-policy", "high", policy.replace("static", ""), "The kubelet's CPU policy is {}",

@@ -77,6 +77,13 @@ def test_a_second_tune_is_one_request_and_no_restart(tuned, machine):
     assert (ran.changed, ran.requests, starts(machine), "reboot" in ran.result) == (False, ["survey"], before, False)
 
 
+def test_one_call_of_systemctl_shows_the_kubelet_with_our_units(tuned, machine):
+    before = len(machine.calls("systemctl"))
+    assert not tuned.tune().error
+    (call,) = machine.calls("systemctl")[before:]
+    assert {"show", "kubelet.service"} < set(call.split())
+
+
 def test_a_host_that_was_tuned_with_domain_changes_over_at_its_next_reboot(rt, machine):
     rt.settle()
     kubelet.install(machine)

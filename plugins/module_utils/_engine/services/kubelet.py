@@ -54,9 +54,8 @@ def _why_unhealthy(kubelet: KubeletFiles, restart: bool) -> str:
     journal = host.run("journalctl", "--unit", unit, since, "--lines=200", "--output=cat", check=False).stdout
     fatal = re.findall(r'(?m)(?:"command failed"|"Failed to start Cont|^panic:|^Error:|level=fatal).*', journal)
     # An error of validation goes on to print the whole configuration.
-    return (
-        str(fatal[-1]).partition(", path: &")[0][:500] if fatal else f"see journalctl -u {unit}, or RKE2's kubelet.log"
-    )
+    reason = "".join(fatal[-1:]).partition(", path: &")[0][:500]
+    return reason or f"see journalctl -u {unit}, or RKE2's kubelet.log"
 
 
 def _starts_with(kubelet: KubeletFiles, texts: Mapping[str, str | None]) -> bool:

@@ -140,7 +140,7 @@ def _stray_interrupts(context: Context, isolated: set[int], stored: list[Setting
 def _threads(host: Host, isolated: set[int]) -> tuple[list[dict[str, Any]] | None, set[str]]:
     """Return the programs' threads that may use an isolated CPU, or None if hidden, and the processes' names."""
     found, names = [], set()
-    sees_kernel, kubelet = False, read_kubelet(host)
+    sees_kernel, kubelet = False, read_kubelet(host, asks_version=False)
     for process, folder, thread in all_threads(host):
         sees_kernel |= thread.in_kernel
         if thread.in_kernel or thread.state == "Z" or process == os.getpid():

@@ -75,7 +75,7 @@ def _embedded_flags(host: Host, product: str, words: list[str]) -> dict[str, str
     return {**flags, "config": "", "config-dir": folder}
 
 
-def read_kubelet(host: Host) -> Kubelet:
+def read_kubelet(host: Host, asks_version: bool = True) -> Kubelet:
     """Describe the kubelet that is in use, or else one that is installed, with its pods and the container runtimes."""
     names = {name for folder in systemd.UNIT_FOLDERS for name in host.names(folder)}
     installed = [unit for unit in KUBELETS if unit in names]
@@ -87,7 +87,7 @@ def read_kubelet(host: Host) -> Kubelet:
         command, words = _command_line(host, unit) if installed else ("", [])
     flags = _flags_in(words) if unit == KUBELETS[0] else _embedded_flags(host, re.split("[-.]", unit)[0], words)
     # A wrapper might start a second kubelet instead of answering.
-    if re.search(r"/(kubelet|k3s|rke2)$", program := "".join(words[:1])):
+    if re.search(r"/(kubelet|k3s|rke2)$", program := "".join(words[:1])) and asks_version:
         with suppress(RtError, OSError):
             version = re.search(r"\bv1\.(\d+)", host.run(program, "--version", timeout=60).stdout)
     folder = flags.get("config-dir", "/etc/kubernetes/kubelet.conf.d").rstrip("/")

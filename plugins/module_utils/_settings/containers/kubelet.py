@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..._errors import RtError
-from ..._machine import systemd
 from ..._machine.containers.pods import read_pod_cpus
 from ..._machine.folders import ORIGINALS, RUN
 from ..file import File, text_diff
 from ..model import BLOCKED, DRIFT, KEPT, OK, PENDING, UNSUPPORTED, Finding, Kind, Setting
+from ..unit import unit_state
 
 # The files as they were when the kubelet last ran well, until it has done so with the new ones.
 PREVIOUS = f"{ORIGINALS}/kubelet.previous"
@@ -60,8 +60,8 @@ class KubeletFiles(Kind):
         return self.host.exists(f"{self.setting.options['state']}/{name}")
 
     def is_up(self) -> bool:
-        state = systemd.properties(self.host, self.setting.options["unit"], "ActiveState")["ActiveState"]
-        return state == "active" and self.has_state()
+        state = unit_state(self.context, self.setting.options["unit"])
+        return bool(state and state.is_up) and self.has_state()
 
     def is_outdated(self) -> bool:
         """Return whether the kubelet has started with other files, CPUs or huge pages than it would now."""

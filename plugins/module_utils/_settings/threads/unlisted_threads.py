@@ -25,7 +25,7 @@ class UnlistedThreads(Kind):
         looked_at = kernel_cpus(options["cpus"])
         isolated = kernel_cpus(options["isolated"])
         housekeeping = online_cpus(self.host) - isolated
-        kubelet = read_kubelet(self.host)
+        kubelet = read_kubelet(self.host, asks_version=False)
         for _process, folder, thread in all_threads(self.host):
             if thread.in_kernel or thread.state == "Z" or re.fullmatch(r"CPU \d+/KVM", thread.name):
                 continue

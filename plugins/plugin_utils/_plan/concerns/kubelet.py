@@ -69,9 +69,8 @@ def _drop_in(inputs: Inputs, cautions: list[Caution]) -> tuple[Config, Config]:
             raise RtError(f"{problem}. Run that guest on another host, or {_STRICTLY}.")
         cautions.append(Caution(f"{problem}. You can {_STRICTLY}"))
     if (reserved := inputs.cpus.housekeeping.union(*(one.cpus for one in claims))) >= isolated and is_strict:
-        raise refuse(
-            f"{_VARIABLE}.{POLICY_OPTIONS}", "strict-cpu-reservation", "no CPU is left for pods. Isolate more."
-        )
+        problem = "no CPU is left for pods. Isolate more."
+        raise refuse(f"{_VARIABLE}.{POLICY_OPTIONS}", "strict-cpu-reservation", problem)
     own = effective_config(inputs.machine["kubelet"], {}).get("topologyManagerPolicy", "none")
     topology = inputs.options["rt_kubelet_topology_policy"] or ("single-numa-node" if own == "none" else own)
     keys = {**_TYPE, "cpuManagerPolicy": "static", RESERVED: format_cpus(reserved), "topologyManagerPolicy": topology}

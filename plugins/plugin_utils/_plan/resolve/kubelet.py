@@ -44,9 +44,8 @@ def _flag_of(key: str) -> str:
 def _from_flags(kubelet: Kubelet, keys: tuple[str, ...]) -> Config:
     """Return what the kubelet's flags give these keys of its configuration."""
     given = {key: value for key in keys if (value := kubelet["flags"].get(_flag_of(key)))}
-    return {
-        key: dict(re.findall(r"([^,=<]+)[=<]([^,]*)", one)) if key in MAPPINGS else one for key, one in given.items()
-    }
+    pair = re.compile(r"([^,=<]+)[=<]([^,]*)")
+    return {key: dict(pair.findall(one)) if key in MAPPINGS else one for key, one in given.items()}
 
 
 def _read_file(kubelet: Kubelet, path: str) -> Config:
@@ -55,9 +54,8 @@ def _read_file(kubelet: Kubelet, path: str) -> Config:
     except (YAMLError, TypeError, ValueError) as error:
         raise RtError(f"{path}, which configures the kubelet, is no YAML mapping. Repair it.") from error
     # Only the main file brings this default.
-    if path == kubelet["flags"].get("config") and (
-        config.get("mergeDefaultEvictionSettings") or "evictionHard" not in config
-    ):
+    takes_default = config.get("mergeDefaultEvictionSettings") or "evictionHard" not in config
+    if takes_default and path == kubelet["flags"].get("config"):
         config["evictionHard"] = {"memory.available": "100Mi", **config.get("evictionHard", {})}
     return config
 
@@ -72,9 +70,8 @@ def effective_config(kubelet: Kubelet, drop_in: Config | None = None) -> Config:
 
 def _differs(key: str, ours: Any, theirs: Any, is_merged: bool) -> bool:
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        return any(
-            _differs(one, ours[one], theirs.get(one), is_merged) for one in ours if one in theirs or not is_merged
-        )
+        compared = (one for one in ours if one in theirs or not is_merged)
+        return any(_differs(one, ours[one], theirs.get(one), is_merged) for one in compared)
     return kernel_cpus(ours) != kernel_cpus(str(theirs)) if key == RESERVED else as_text(ours) != as_text(theirs)
 
 
