@@ -16,7 +16,7 @@ def test_any_inventory_is_assessed_in_one_module_run_a_host_and_without_ssh_or_s
         f"twin {plays.LOCAL}",
         "bare ansible_connection=local ansible_python_interpreter=/no/python",
         # Its ssh fails at once, with no connection.
-        f"down ansible_ssh_executable={tmp_path}/ssh",
+        f"down ansible_ssh_executable={tmp_path}/ssh ansible_python_interpreter=/usr/bin/python3",
     ]
     (tmp_path / "ssh").write_text("#!/bin/sh\nexit 255\n")
     (tmp_path / "ssh").chmod(0o755)
@@ -31,7 +31,7 @@ def test_any_inventory_is_assessed_in_one_module_run_a_host_and_without_ssh_or_s
     assert statuses == {"localhost": "ok", "twin": "ok", "bare": "failed", "down": "unreachable"}
     assert (summary["twin"]["findings"]["ksm"], "run capture" in summary["bare"]["fault"]) == ("medium", True)
     assert "localhost, twin:\n  isolated CPUs 4-7; " in played
-    assert (played.module_runs, stale.exists(), (tmp_path / "rt-reports/report.html").exists()) == (3, False, True)
+    assert (played.module_runs, stale.exists(), (tmp_path / "rt-reports/report.html").exists()) == (4, False, True)
 
 
 def test_the_role_leaves_a_page_with_every_host_even_where_it_fails(play, tmp_path):
