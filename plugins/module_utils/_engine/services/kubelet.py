@@ -37,8 +37,9 @@ def _why_unhealthy(kubelet: KubeletFiles, restart: bool) -> str:
     """Wait until the kubelet has run steadily, and return "". Else return the last fatal line of its journal."""
     host, unit, health = kubelet.host, kubelet.setting.options["unit"], kubelet.setting.options["health"]
     # k3s and RKE2 can take for ever to report their start. A unit that has failed too often is not started again.
-    for verb in (["stop"], ["reset-failed"], ["start", "--no-block"]) if restart else ():
-        host.run("systemctl", *verb, "--", unit, check=verb != ["reset-failed"])
+    if restart:
+        for verb in (["stop"], ["reset-failed"], ["start", "--no-block"]):
+            host.run("systemctl", *verb, "--", unit, check=verb != ["reset-failed"])
     steady, since = dict[str, int](), f"--since=@{int(time.time()) - _STEADY_SECONDS}"
     for _second in range(_MOST_SECONDS):
         state, start = systemd.properties(host, unit, "ActiveState", "InvocationID").values()

@@ -104,9 +104,10 @@ class Instance:
                     self.host.set_value(f"{folder}/enable", "1")
         if self.host.value(f"{self._path}/events/sched/sched_switch/enable") != "1":
             raise RtError("this kernel was built without the scheduler's trace events")
-        for event in _WITH_STACK if with_timers else ():
-            with suppress(FileNotFoundError):
-                self._write(f"events/{event}/trigger", f"stacktrace if common_pid!=0&&({here})")
+        if with_timers:
+            for event in _WITH_STACK:
+                with suppress(FileNotFoundError):
+                    self._write(f"events/{event}/trigger", f"stacktrace if common_pid!=0&&({here})")
         if until_end_of:
             self._write("events/sched/sched_process_exit/trigger", f'traceoff if comm=="{until_end_of}"')
         self.go_on()

@@ -94,8 +94,9 @@ class KubeletFiles(Kind):
             self._file(path).check()
         keys = self.setting.options["keys"]
         program = (self.host.read_bytes(self.setting.options["program"]) if keys else None) or b""
-        for key in keys if b'json:"cpuManagerPolicy,' in program else ():
-            if not any(f'json:"{key}{end}'.encode() in program for end in ',"'):
+        names_its_keys = b'json:"cpuManagerPolicy,' in program
+        for key in keys:
+            if names_its_keys and not any(f'json:"{key}{end}'.encode() in program for end in ',"'):
                 raise RtError(f"rt_kubelet_config: this kubelet has no key {key}. Check its spelling and case.")
 
     def _keep_previous(self, paths: list[str]) -> None:

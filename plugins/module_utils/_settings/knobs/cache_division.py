@@ -99,8 +99,9 @@ class Divider:
         if absent := sorted(self.caches - found.keys()):
             raise RtError(f"{RESCTRL}/schemata has no cache {absent[0]}. Bring its CPUs online")
         check_group_count(self.host, 1 + len(self.groups) + len(self.waiting) + has_share)
-        for name in self.groups if has_share else ():
-            if cpus := kernel_cpus(self.host.value(f"{RESCTRL}/{name}/cpus_list")) & kernel_cpus(self.wish["cpus"]):
+        shared = kernel_cpus(self.wish["cpus"]) if has_share else set()
+        for name in self.groups:
+            if cpus := shared & kernel_cpus(self.host.value(f"{RESCTRL}/{name}/cpus_list")):
                 raise RtError(f"{RESCTRL}/{name}/cpus_list has the isolated CPU {format_cpus(cpus)}. Take it out")
         division = Division({}, {})
         for cache, mask in found.items():

@@ -63,7 +63,8 @@ def _drop_in(inputs: Inputs, cautions: list[Caution]) -> tuple[Config, Config]:
     found = effective_config(inputs.machine["kubelet"], given)
     claims = [one for one in inputs.claims if one.use != "irq pin" and one.cpus & isolated]
     is_strict = as_text(found.get(POLICY_OPTIONS, {}).get("strict-cpu-reservation")) == "true"
-    for claim in () if is_strict else claims:
+    beside_pods = [] if is_strict else claims
+    for claim in beside_pods:
         problem = f"ordinary pods also run on CPU {format_cpus(claim.cpus & isolated)}, which {claim.owner} has"
         if claim.use not in ("service", "reserved"):
             raise RtError(f"{problem}. Run that guest on another host, or {_STRICTLY}.")
@@ -124,7 +125,7 @@ def plan_kubelet(inputs: Inputs) -> Planned:
     """Yield the kubelet's settings on a node. Without isolated CPUs, it is only helped to start with SMT off."""
     options, kubelet = inputs.options, inputs.machine["kubelet"]
     gives_cpus = inputs.is_node and bool(inputs.cpus.isolated)
-    for name in () if gives_cpus else filter(options.get, (_VARIABLE, "rt_kubelet_topology_policy")):
+    if not gives_cpus and (name := next(filter(options.get, (_VARIABLE, "rt_kubelet_topology_policy")), "")):
         raise refuse(name, options[name], "it needs isolated CPUs, and a kubelet or rt_isolation: kubernetes.")
     if not inputs.is_node or (options["rt_power_smt"] and not gives_cpus):
         return

@@ -91,8 +91,8 @@ def obstacles(kubelet: Kubelet, wanted: Config) -> Iterator[str]:
     for key in filter(config.get, _CGROUPS):
         yield f"the kubelet does not start with both its {key} and our {RESERVED}. Take {key} out"
     has_gate = as_text(config["featureGates"].get("CPUManagerPolicyAlphaOptions")) == "true"
-    for name in wanted.get(POLICY_OPTIONS, ()) if 0 < minor <= 34 else ():
+    for name in wanted.get(POLICY_OPTIONS, ()):
         first, ungated = _OPTIONS.get(name, (35, 35))
-        if minor < (first if has_gate else ungated):
+        if 0 < minor < (first if has_gate else ungated):
             lack = "has no option" if minor < first else "needs the feature gate CPUManagerPolicyAlphaOptions for"
             yield f"rt_kubelet_config.{POLICY_OPTIONS}: kubelet 1.{minor} {lack} {name}. Leave it out"
