@@ -19,7 +19,7 @@ from .._machine.host import Host
 from .._machine.kernel import boot_id
 from .._machine.locking import lock
 from . import tracing
-from .busy import priority_below_workloads
+from .busy import priority_below_workloads, wait_out_a_burst
 from .folder import GRACE_SECONDS, JOBS, Folder
 from .tools.table import TOOLS
 from .trace.model import Explanation, Search
@@ -134,6 +134,7 @@ def _start_search(folder: Folder, wanted: Search, program: bytes) -> Message:
     job = folder.load("request")["job"]
     try:
         folder.save("result", {**result, "explanation": explanation})
+        wait_out_a_burst(folder.host, job)
         ceiling = priority_below_workloads(folder.host, job)
         priority = result["runs"][wanted["run"]]["priority"]
         folder.save("search", {**wanted, "priority": priority if ceiling is None else min(priority, ceiling)})

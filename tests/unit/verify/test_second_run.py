@@ -1,10 +1,13 @@
 """When a failed gate gets a second run, and that nothing in that run changes the verdict."""
 
 import os
+import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._engine import requests
+from ansible_collections.quietcore.linux.plugins.module_utils._measure import busy, job
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.scratch import Scratch
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.session.session import UnreachableError
 from ansible_collections.quietcore.linux.plugins.plugin_utils._steps.verify import collect
@@ -64,6 +67,29 @@ def test_no_request_is_added_where_no_cause_is_wanted(rt, machine, asked, variab
     rt.verify(**variables)
     assert [request["step"] for request in asked] == ["start", "wait", "clear"]
     assert rt.report("latency")["runs"][0]["exits"] is None
+
+
+@pytest.mark.parametrize("leaves", [True, False])
+def test_the_search_waits_for_the_end_of_a_burst_and_names_a_thread_that_stays(rt, machine, asked, monkeypatch, leaves):
+    start_search, waits = job._start_search, []
+
+    def in_a_burst(*arguments):
+        machine.add_thread(7_000_000, "sweep", 5, 99, kernel=False)
+        machine["proc/7000000/task/7000000/cgroup"] = "0::/system.slice/sweep.service"
+        return start_search(*arguments)
+
+    def sleep(seconds):
+        waits.append(seconds)
+        if leaves and len(waits) == 2:
+            shutil.rmtree(machine.root / "proc/7000000")
+
+    monkeypatch.setattr(job, "_start_search", in_a_burst)
+    monkeypatch.setattr(busy, "time", SimpleNamespace(sleep=sleep))
+    machine.update(cyclictest={"maxima": {"5": 99}})
+    error = rt.verify().error
+    assert ("in use: sweep (thread 7000000, sweep.service) on CPU 5" in error, sum(waits)) == (
+        (False, 2) if leaves else (True, 10)
+    )
 
 
 def test_the_run_furthest_over_its_limit_is_repeated_but_never_hwlatdetect(rt, machine, asked):
