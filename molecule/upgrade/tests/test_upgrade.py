@@ -50,7 +50,7 @@ def test_the_new_machine_is_assessed_as_untuned(upgrade):
 
 def test_the_old_release_tunes_and_measures(upgrade):
     assert upgrade.play_old("site", rt_allow_reboot=True, rt_verify_label="old").status == 0
-    upgrade.report = report("latency")
+    upgrade.report = report("runs/old/latency")
     assert (REPORTS / "history.csv").exists() == (upgrade.version != "1.0.0")
     assert '"format_version": 1' in vms.sh(NAME, "cat /etc/quietcore/boot.json")
 
