@@ -1,7 +1,7 @@
 ---
 namespace: quietcore
 name: linux
-version: 2.0.0
+version: 3.0.0
 readme: README.md
 authors:
   - quietcore.linux maintainers

@@ -1,9 +1,12 @@
 """What a release offered keeps working, and what it stored opens. A kept fixture is never edited."""
 
+import html
 import json
+import shutil
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
+from fake.exported import export
 from releases.interface import interface, keys
 from releases.machines import HERE, files, prepare, restore, write_reports
 
@@ -75,3 +78,32 @@ def test_its_measurement_is_a_baseline_and_is_drawn(rt, machine, path):
     assert not rt.verify(rt_verify_baseline="before").error
     machine.update(cyclictest={"maxima": {"6": 20}})
     assert "over the 9 us of the label before" in rt.verify(rt_verify_baseline="before").error
+
+
+@each("reports/assessment.json")
+def test_its_assessment_and_its_experiment_are_drawn(rt, path):
+    shutil.copytree(path.parent, rt.folder / "node1")
+    page = html.unescape(render_page(rt.folder, {}, ["node1"]))
+    findings = json.loads(path.read_text())["findings"]
+    assert findings and all(one["what"] in page for one in findings)
+    assert (page.count('title="Run '), "damaged" in page) == (10, False)
+
+
+@each("capture/machine.tar.gz")
+def test_its_capture_is_planned_and_assessed(rt, path):
+    """An audit takes no capture that is over a day old."""
+    assert [rt.step(step, rt_sysroot=str(path)).error for step in ("plan", "assess")] == ["", ""]
+    assert "nohz_full=5-7" in rt.report("plan")["boot_args"]
+    assessment = rt.report("assessment")
+    assert assessment["isolated_cpus"] == [5, 6, 7]
+    assert "lockup-detectors" in [one["id"] for one in assessment["findings"]]
+
+
+@each("export")
+def test_the_next_export_takes_its_edits_back(rt, machine, tmp_path, path):
+    own = machine["proc/cmdline"].split()
+    machine["proc/cmdline"] = (path / "cmdline").read_text()
+    machine["etc/quietcore/export.json"] = (path / "export.json").read_text()
+    assert "nosmap" in machine["proc/cmdline"] and "quiet" not in machine["proc/cmdline"]
+    line = (export(rt, tmp_path / "export", rt_skip=["*boot arguments"]) / "cmdline").read_text()
+    assert line.split() == [word for word in own if not word.startswith("BOOT_IMAGE=")]
