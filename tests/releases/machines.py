@@ -63,9 +63,11 @@ def restore(machine, kept):
 
 def write_reports(rt):
     rt.variables.update(groups={"rt_hosts": ["node1"]}, ansible_play_hosts_all=["node1"])
-    rt.step("assess")
     rt.settle()
     rt.verify(rt_verify_label="before", rt_verify_percentile_limits_us={99: 50}, rt_max_latency_us=5)
+    rt.machine["sys/kernel/mm/ksm/run"] = 1
+    rt.step("assess")
+    rt.machine["sys/kernel/mm/ksm/run"] = 0
     rt.step("begin", playbook="plan")
     rt.step("plan")
     rt.step("audit", rt_isolated_cpus=7, rt_audit_watch=1)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from .host import Host
 from .other_writers import OtherWriter, OtherWriters, Source, sysctl_lines, sysctl_path
-from .script_lines import GOVERNOR, knobs_in, sysctls_in
+from .script_lines import GOVERNOR, knobs_in, pins_in, sysctls_in
 
 # Debian's, SUSE's, RHEL's and BusyBox's. Each file has the name of its user.
 _USERS_CRONTABS = ("/var/spool/cron/crontabs/*", "/var/spool/cron/tabs/*", "/var/spool/cron/*", "/etc/crontabs/*")
@@ -64,7 +64,7 @@ def _started_scripts(host: Host, path: str, line: str) -> Iterator[str]:
 
 
 def _scripts(host: Host) -> Iterator[OtherWriter]:
-    """Yield the lines that write a knob, in the files that the system runs and in the scripts that those start."""
+    """Yield the lines that write a knob or pin a program, in what the system runs and in the scripts that it starts."""
     paths = [path for pattern in _STARTED_BY_THE_SYSTEM for path in host.glob(pattern) if not _BACKUP.search(path)]
     most = len(paths) + _MOST_STARTED_SCRIPTS
     seen = set()
@@ -76,6 +76,8 @@ def _scripts(host: Host) -> Iterator[OtherWriter]:
             line = whole[:1000]
             for knob in dict.fromkeys([*knobs_in(line), *map(sysctl_path, sysctls_in(line))]):
                 yield OtherWriter(source="script", path=path, line=number, what=knob, value="")
+            for cpus in pins_in(line):
+                yield OtherWriter(source="pin", path=path, line=number, what=cpus, value="")
             if len(paths) < most:
                 paths += [one for one in _started_scripts(host, path, line) if one not in paths]
 

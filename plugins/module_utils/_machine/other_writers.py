@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 
 from .host import Host
 
-Source = Literal["sysctl.d", "script", "irqbalance", "boot loader"]
+Source = Literal["sysctl.d", "script", "irqbalance", "boot loader", "pin"]
 _SYSCTL_FOLDERS = ("/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
 
 
@@ -18,9 +18,9 @@ class OtherWriter(TypedDict):
     source: Source
     path: str
     line: int
-    # A knob as script_lines.py names it; a variable of irqbalance's; or a boot argument.
+    # A knob as script_lines.py names it; a variable of irqbalance's; a boot argument; or the CPUs of a pin.
     what: str
-    # Empty for a script.
+    # Empty for a script and for a pin.
     value: str
 
 

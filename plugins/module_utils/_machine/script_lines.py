@@ -9,6 +9,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from .cpus import format_cpus, from_mask
+
 GOVERNOR = "/sys/devices/system/cpu/cpu*/cpufreq/scaling_governor"
 # Commands that write a knob without naming it.
 _TOOLS = {
@@ -67,6 +69,18 @@ def sysctls_in(line: str) -> list[str]:
     if not re.search(r"\bsysctl\b", line):
         return []
     return re.findall(r"(?<![\w./])(\w+[./][\w./*-]+) *=", _with_wildcards(re.sub(_QUOTING, "", line)))
+
+
+def pins_in(line: str) -> Iterator[str]:
+    """Yield each list of CPUs to which a line pins a program, by a unit's CPUAffinity= or by taskset."""
+    line = re.sub(_QUOTING, "", line)
+    cpus = r"\d{1,4}(?:-\d{1,4})?"
+    yield from re.findall(rf"^\s*CPUAffinity *= *({cpus}(?:[ ,]+{cpus})*)$", line)
+    for switches, value in re.findall(r"\btaskset((?: +--?[a-z-]+)*) +([\w,-]+) +[^\s;|&>]", line):
+        if re.search(r" --cpu-list| -[ap]*c", switches):
+            yield from re.findall(rf"^{cpus}(?:,{cpus})*$", value)
+        elif re.fullmatch(r"(0x)?[\da-f]+", value, re.IGNORECASE):
+            yield format_cpus(from_mask(value.lower().removeprefix("0x")))
 
 
 def knobs_in(line: str) -> Iterator[str]:

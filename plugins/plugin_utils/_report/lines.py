@@ -15,7 +15,7 @@ from .._plan.input.arguments import removed_arguments
 from .._plan.resolve.guest import layout_of
 from .._plan.resolve.loader import has_trial, no_trial
 from .changes import Statement, actual_value, brief_change_lines, change_lines, in_words, name_of
-from .outcome import Outcome, has_changed, waiting_for
+from .outcome import Outcome, has_changed, not_live, waiting_for
 from .verdict import fault_of
 
 _MOST_DRIFT = 10
@@ -83,6 +83,9 @@ def _conflict_lines(rows: list[Row]) -> Iterator[str]:
 def _finding_lines(outcome: Outcome, brief: bool) -> Iterator[str]:
     """Yield the lines for a host's settings that have drifted, are pending, conflict, or have a note."""
     rows = outcome["rows"]
+    if brief and outcome["host"]["is_untuned"] and not outcome["error"]:
+        yield f"not tuned yet: {len(not_live(rows))} settings differ from the plan, which -v lists"
+        return
     if outcome["action"] in ("audit", "verify", "reboot"):
         drifting = [row for row in rows if row["state"] == DRIFT]
         shown = [
@@ -120,6 +123,8 @@ def _next_step(outcome: Outcome) -> str:
         return "fix the error, and run again"
     if outcome["text"]["advice"]:
         return outcome["text"]["advice"]
+    if outcome["host"]["is_untuned"]:
+        return "run quietcore.linux.plan to see what tune would change"
     guests = "; running guests need -e rt_allow_guest_restart=true as well" if outcome["host"]["has_libvirt"] else ""
     can_reboot = not outcome["host"]["is_local"]
     playbook = "revert" if outcome["action"] in ("revert", "plan revert") else "tune"

@@ -55,6 +55,8 @@ class HostFacts(TypedDict):
     machine_kind: Optional[MachineKind]
     # Without libvirt there are no guests to ask about.
     has_libvirt: bool
+    # It was to be measured, and we have never tuned it.
+    is_untuned: bool
     # We have changed the files of its kubelet.
     has_kubelet: bool
     # The run is on the host itself, which it therefore never reboots.

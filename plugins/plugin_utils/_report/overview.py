@@ -27,11 +27,15 @@ _SETTING = {
 }
 _SHAPES = {
     ASSESSMENT: {
-        **{"time?": str, "machine?": OrNull(MACHINE), "checked": int, "not_checked": [_SUBJECT]},
+        **{"time?": str, "machine?": OrNull(MACHINE), "checked": int, "outdated?": bool, "not_checked": [_SUBJECT]},
         "findings": [{**_SUBJECT, "severity": str, "fix": str, "variable?": _TEXT}],
     },
     PLAN: {"time?": str, "machine?": MACHINE, "settings": [_SETTING], "warnings": [str], "boot_args": [str]},
     COMPARISON: experiment.SHAPE,
+}
+_OUTDATED = {
+    "what": "The findings of assess",
+    "why": "They are from before tune or revert changed the host. Run assess again.",
 }
 Key = TypeVar("Key", bound=Hashable)
 
@@ -101,9 +105,9 @@ def findings_of(hosts: list[Document]) -> list[Document]:
 
 def unchecked_of(hosts: list[Document]) -> dict[tuple[str, str], list[str]]:
     """Return the hosts for each thing that an assessment could not check, by what it is and why."""
-    return hosts_by(
-        ((one["what"], one["why"]), host["name"]) for host in hosts for one in host["assessment"].get("not_checked", ())
-    )
+    unchecked = [(one, host) for host in hosts for one in host["assessment"].get("not_checked", ())]
+    unchecked += [(_OUTDATED, host) for host in hosts if host["has_outdated_assessment"]]
+    return hosts_by(((one["what"], one["why"]), host["name"]) for one, host in unchecked)
 
 
 def differences_of(hosts: list[Document]) -> list[tuple[str, str, dict[str, list[str]]]]:

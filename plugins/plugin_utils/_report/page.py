@@ -172,10 +172,9 @@ def _host_view(report_dir: Path, host: str, fault: str, problem: str, *, is_earl
     rows = kept.rows
     shares = [(run["max_us"] or 0) / run["limit_us"] for run in document["runs"] if run["limit_us"]]
     results, unreadable = overview.read_results(folder)
-    assessment, plan = results.get(ASSESSMENT, {}), results.get(overview.PLAN, {})
-    machines = _machines(
-        {"as measured": document, "as audited": audit or {}, "as planned": plan, _ASSESSED: assessment}
-    )
+    assessed, plan = results.get(ASSESSMENT, {}), results.get(overview.PLAN, {})
+    assessment = {} if assessed.get("outdated") else assessed
+    machines = _machines({"as measured": document, "as audited": audit or {}, "as planned": plan, _ASSESSED: assessed})
     newest = machines[0][2] if machines else {}
     machine = document.get("machine") or newest
     severities = [finding["severity"] for finding in assessment.get("findings", ())]
@@ -184,6 +183,7 @@ def _host_view(report_dir: Path, host: str, fault: str, problem: str, *, is_earl
         "name": host,
         "has_gate": not is_earlier or (folder / latency.REPORT).exists(),
         "assessment": assessment,
+        "has_outdated_assessment": assessment != assessed,
         "counts": {severity: severities.count(severity) for severity in SEVERITIES},
         "plan": plan,
         "experiment": experiment_view(results[COMPARISON]) if COMPARISON in results else None,

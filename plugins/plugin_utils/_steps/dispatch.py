@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils._errors import UNEXPECTED, RtError, own_fault
-from .._report.outcome import start_afresh
+from .._report.outcome import has_changed, start_afresh
 from .._secrets import Secrets, hide, hide_in_refusal, hide_in_report
+from .session.reports import outdate_assessment
 from .session.session import Session, UnreachableError
 from .summary.beginning import require_beginning
 
@@ -41,6 +42,8 @@ def run_step(session: Session) -> dict[str, Any]:
         session.fail(message)
     if step.afterwards:
         step.afterwards(session)
+    if has_changed(outcome) and outcome["action"] in ("tune", "revert", "reboot") and not session.check_mode:
+        outdate_assessment(session.folder)
     if step.starts_afresh and outcome["skipped"]:
         session.result.update(skipped=True, skip_reason=outcome["skipped"])
     if step.stores_outcome:

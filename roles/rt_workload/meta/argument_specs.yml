@@ -37,7 +37,7 @@ argument_specs:
           memlock:
             type: str
             default: unlimited
-            description: How much memory it may lock.
+            description: How much memory it may lock. V(keep) leaves the limit that it has.
           rtprio:
             type: int
             description: The highest priority that it may take by itself. By default, its own.

@@ -13,7 +13,7 @@ options:
     elements: dict
     default: []
     description: Systemd services. One that runs is restarted only with rt_allow_disruption.
-    cost: "Security: the service can hang its CPUs and lock all memory"
+    cost: "Security: with a real-time priority it can hang its CPUs, and unless `memlock` is set it can lock all memory"
     options:
       name:
         type: str
@@ -37,7 +37,7 @@ options:
       memlock:
         type: str
         default: unlimited
-        description: How much memory it may lock.
+        description: How much memory it may lock. V(keep) leaves the limit that it has.
       rtprio:
         type: int
         description: The highest priority that it may take by itself. By default, its own.

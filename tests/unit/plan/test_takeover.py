@@ -1,5 +1,7 @@
 """A host that someone has tuned by hand."""
 
+import re
+
 import pytest
 from fake.machine import CPU
 
@@ -82,3 +84,36 @@ def test_a_knob_that_was_changed_again_since_the_boot_is_a_conflict(rt, machine,
     # The new kernel's own knob is still set, and a later tune enforces the plan as ever.
     assert machine["proc/sys/kernel/sched_rt_runtime_us"] == "-1"
     assert (bool(rt.step("audit").error), rt.tune().changed, machine[path] == value) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("line", "cpus"),
+    [
+        ("CPUAffinity=7", "7"),
+        ("CPUAffinity = 0 4-6", "5-6"),
+        ("CPUAffinity=0,7\r", "7"),
+        ("ExecStart=/usr/bin/taskset -c 5,7 sweep", "5,7"),
+        ("ExecStart=chrt 99 taskset --cpu-list '6-7' sweep", "6-7"),
+        ("ExecStart=taskset -apc 6 $MAINPID", "6"),
+        ("ExecStart=taskset 0xA0 sweep", "5,7"),
+        ("CPUAffinity=0-4", ""),
+        ("#CPUAffinity=7", ""),
+        ("ExecStart=taskset -p 255", ""),
+        ("ExecStart=taskset -cp 7 > log", ""),
+        ("ExecStart=taskset -c $CPUS sweep", ""),
+    ],
+)
+def test_a_pin_to_a_cpu_that_will_be_isolated_is_named(rt, machine, line, cpus):
+    machine["etc/systemd/system/sweep.service"] = f"[Service]\n{line}"
+    named = re.findall(r"sweep.service:2 pins a program to CPU (\S+), which will be", rt.step("plan").text)
+    assert named == ([cpus] if cpus else [])
+
+
+def test_a_pin_is_not_named_for_a_planned_service_or_once_the_cpu_is_isolated(rt, machine):
+    machine.add_unit("sweep.service")
+    machine["etc/systemd/system/sweep.service.d/cpus.conf"] = "[Service]\nCPUAffinity=7"
+    assert "pins a program" in rt.step("plan").text
+    planned = rt.step("plan", rt_workload_services=[{"name": "sweep", "cpus": "housekeeping"}])
+    assert (planned.error, "pins a program" in planned.text) == ("", False)
+    rt.settle()
+    assert "pins a program" not in rt.step("plan").text

@@ -12,6 +12,7 @@ from releases.interface import arguments_of
 
 from docs import roles, settings
 
+NOT_INSTALLED = set(yaml.safe_load((PROJECT / "galaxy.yml").read_text())["build_ignore"])
 PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/**/*.md"), *PROJECT.glob("roles/*/README.md")])
 
 
@@ -52,6 +53,7 @@ def test_links_lead_somewhere_and_variables_exist(page):
     text = page.read_text()
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         assert (target := page.parent / (name or page.name)).exists()
+        assert not NOT_INSTALLED & set(target.resolve().relative_to(PROJECT).parts[:1]), f"{name} is only in a clone"
         assert not anchor or anchor in anchors_in(target), f"{name}#{anchor}"
     # rt_group_sched is an argument of the kernel.
     named = set(re.findall(r"\brt_[a-z_]*[a-z]\b", text)) - {"rt_group_sched"}

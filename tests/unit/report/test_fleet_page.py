@@ -54,3 +54,22 @@ def test_a_damaged_report_is_named(tmp_path, name, content):
     write_host(tmp_path, "h")
     (tmp_path / "h" / name).write_text(content)
     assert f"{name} is damaged" in render_page(tmp_path, {}, ["h"])
+
+
+def test_findings_from_before_a_change_are_not_shown_as_what_is_wrong(rt):
+    def shown():
+        page = render_page(rt.folder, {}, ["node1"])
+        return "No CPU is isolated" in page, "Run assess again" in page
+
+    rt.step("assess")
+    assessed = rt.report("assessment")
+    rt.step("plan")
+    rt.step("tune", check=True)
+    assert shown() == (True, False)
+    rt.settle()
+    assert (shown(), rt.report("assessment")) == ((False, True), {**assessed, "outdated": True})
+    rt.step("assess")
+    rt.tune()
+    assert shown() == (False, False)
+    rt.revert()
+    assert shown() == (False, True)

@@ -31,6 +31,12 @@ def test_a_running_service_is_restarted_only_with_consent_and_only_once(rt, mach
     assert len(machine.calls("systemctl try-restart -- robot")) == 1
 
 
+def test_a_service_that_is_moved_away_can_keep_its_limit_on_locked_memory(rt, machine):
+    run_robot(machine, main=(6, 80))
+    rt.tune("workload", rt_workload_services=[{"name": "robot", "cpus": 0, "policy": "other", "memlock": " Keep"}])
+    assert "Limit" not in machine["etc/systemd/system/robot.service.d/quietcore.conf"]
+
+
 def test_audit_names_each_thread_that_is_elsewhere_and_lists_strangers(rt, machine):
     rt.settle(rt_workload_services=[{**ROBOT, "free_threads": "log*"}], rt_reserved={"cpus": 7})
     run_robot(machine, main=(6, 80), logger=(0, 0))

@@ -1,6 +1,7 @@
 """Gating a host that we have not tuned, with rt_verify_require_tuning: false."""
 
 import pytest
+from ansible_collections.quietcore.linux.plugins.plugin_utils._report.lines import outcome_lines
 
 CPU = "sys/devices/system/cpu"
 UNCHECKED = "the tuning was not checked"
@@ -86,3 +87,12 @@ def test_a_run_that_was_never_collected_still_says_so(untuned):
         untuned.step(step, rt_max_latency_us=70, rt_verify_duration=1)
     untuned.verify(rt_verify_interval_us=300)
     assert (untuned.folder / "node1/history.csv").read_text().count(UNCHECKED) == 2
+
+
+def test_a_measurement_before_tuning_sums_up_the_drift_and_leads_to_the_plan(rt):
+    outcome = rt.verify(rt_verify_gate=False).outcome
+    brief, whole = (outcome_lines(outcome, is_brief) for is_brief in (True, False))
+    drift = [line for line in whole if line.startswith(("drift: ", "conflict: ", "pending: "))]
+    assert len(drift) > 10 and not set(drift) & set(brief)
+    assert [line for line in brief if line.startswith("not tuned yet: ")]
+    assert brief[-1] == "next: run quietcore.linux.plan to see what tune would change"

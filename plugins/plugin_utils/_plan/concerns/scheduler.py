@@ -102,7 +102,7 @@ def _cpuset_partition(inputs: Inputs) -> Setting:
 
 def _kernel_thread_priority(inputs: Inputs, name: str, priority: int) -> Setting:
     variable = "rt_scheduler_thread_priorities"
-    why = "keep FIFO vCPUs from starving the kernel's threads"
+    why = "keep real-time tasks and vCPUs from starving the kernel's threads"
     return setting("thread", name, f"fifo {priority}", variable=variable, why=why, cpus=inputs.isolated)
 
 

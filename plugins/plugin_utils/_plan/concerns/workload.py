@@ -40,10 +40,11 @@ def _drop_in(inputs: Inputs, name: str, service: PlannedService) -> Setting:
     where = f"rt_workload_services[{name}]"
     entry = service.entry
     cpus = format_cpus(service.cpus)
-    memlock = _memlock_kib(f"{where}.memlock", entry["memlock"])
     rtprio = service.priority if entry["rtprio"] is None else within(f"{where}.rtprio", entry["rtprio"], low=0, high=98)
     lines = ["[Service]", "CPUAffinity=", f"CPUAffinity={cpus}"]
-    lines.append(f"LimitMEMLOCK={memlock}K" if memlock else "LimitMEMLOCK=infinity")
+    if not is_word(entry["memlock"], "keep"):
+        memlock = _memlock_kib(f"{where}.memlock", entry["memlock"])
+        lines.append(f"LimitMEMLOCK={memlock}K" if memlock else "LimitMEMLOCK=infinity")
     if rtprio:
         lines.append(f"LimitRTPRIO={rtprio}")
     if service.policy:

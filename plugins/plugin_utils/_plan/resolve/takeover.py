@@ -120,6 +120,21 @@ def _staying_arguments(inputs: Inputs) -> Iterator[tuple[OtherWriter, str]]:
             yield writer, f"has {argument}, which stays on the command line. Add it to rt_boot_remove_args"
 
 
+def _pins_on_newly_isolated(inputs: Inputs) -> Iterator[tuple[OtherWriter, str]]:
+    """Yield each line that pins a program to a CPU that is about to be isolated, with a warning.
+
+    A pin to a CPU that the running kernel already sets aside is taken to be the user's real-time work.
+    """
+    arguments = (word.partition("=") for word in inputs.machine["kernel"].get("cmdline", ()))
+    set_aside = ",".join(value for key, _equals, value in arguments if key in ("isolcpus", "nohz_full", "rcu_nocbs"))
+    for writer in (writer for writer in inputs.other_writers if writer["source"] == "pin"):
+        # The path is that of a unit, or of a drop-in in the unit's folder.
+        is_planned = any(part.removesuffix(".d") in inputs.services for part in writer["path"].split("/"))
+        if not is_planned and (cpus := kernel_cpus(writer["what"]) & inputs.cpus.isolated - kernel_cpus(set_aside)):
+            advice = f"Unless that is your real-time work, move it to the housekeeping CPUs, {inputs.housekeeping}"
+            yield writer, f"pins a program to CPU {format_cpus(cpus)}, which will be isolated. {advice}"
+
+
 def _against_settings(inputs: Inputs, concern: str, settings: list[Setting]) -> Iterator[tuple[OtherWriter, str]]:
     """Yield each line of someone else's configuration that writes a knob of these settings, with a warning."""
     knobs = [(knob, setting) for setting in settings if (knob := _knob_of(inputs, setting))]
@@ -136,5 +151,8 @@ def _against_settings(inputs: Inputs, concern: str, settings: list[Setting]) -> 
 
 def takeover_cautions(inputs: Inputs, concern: str, settings: list[Setting]) -> Iterator[Caution]:
     """Warn, with file and line, of existing hand-made tuning that conflicts with a concern's settings."""
-    found = _staying_arguments(inputs) if concern == "boot" else _against_settings(inputs, concern, settings)
+    if concern == "boot":
+        found = [*_staying_arguments(inputs), *_pins_on_newly_isolated(inputs)]
+    else:
+        found = list(_against_settings(inputs, concern, settings))
     return (Caution(f"{writer['path']}:{writer['line']} {problem}") for writer, problem in found if problem)

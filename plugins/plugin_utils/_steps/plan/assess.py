@@ -67,7 +67,7 @@ def _report(session: Session, seen: Snapshot, results: list[Checked]) -> list[Fa
     unknown = [one for one in results if isinstance(one, NotChecked)]
     count = len(results) - len(unknown)
     document = {
-        **{"isolated_cpus": sorted(seen.isolated), "checked": count, "findings": findings},
+        **{"isolated_cpus": sorted(seen.isolated), "checked": count, "findings": findings, "outdated": False},
         **{"not_checked": list(map(asdict, unknown)), "machine": machine_map(seen.inputs)},
     }
     session.write_report(REPORT, document)

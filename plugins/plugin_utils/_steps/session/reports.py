@@ -1,11 +1,14 @@
-"""Keeping the page, the summary and audit.json from showing a pass that no longer holds."""
+"""Keeping the page, the summary and the hosts' reports from showing a result that no longer holds."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from ....module_utils._errors import RtError
+from ..._assess.model import REPORT as ASSESSMENT
 from ..._report import audits, latency
 from ..._report.files import JUNIT, PAGE, SUMMARY, host_folder, locked, write_report, write_text
 from ..._report.shape import DamagedReportError, OrNull, Table, read_report
@@ -36,6 +39,14 @@ def withdraw_summary(folder: Path, host: str, playbooks: Collection[str]) -> Non
         if summary and summary["playbook"] in playbooks and summary["hosts"].get(host, {}).get("passed"):
             for name in (JUNIT, SUMMARY):
                 (folder / name).unlink(missing_ok=True)
+
+
+def outdate_assessment(folder: Path) -> None:
+    """Mark the assessment.json in a host's folder as outdated, since we have changed that host. Its time stays."""
+    # The page names a damaged report, and the step's own reports name a folder that cannot be written.
+    with suppress(RtError, OSError):
+        if (document := read_report(folder / ASSESSMENT, {})) and not document.get("outdated"):
+            write_text(folder / ASSESSMENT, json.dumps({**document, "outdated": True}, indent=1) + "\n")
 
 
 def write_page(session: Session, folder: Path, faults: dict[str, str], problems: dict[str, str] | None = None) -> None:

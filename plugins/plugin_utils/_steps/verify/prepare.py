@@ -188,6 +188,7 @@ def _require_live(session: Session, seen: Reply, plan: HostPlan, header: dict[st
     note_rows(
         outcome, audit.audited_rows(seen, rows, list(plan.concerns)) if as_audit else rows + standing.guest_rows(seen)
     )
+    outcome["host"]["is_untuned"] = not seen["stored"] and outcome["action"] == "verify"
     header.update(latency.tuning_of(plan, rows))
     update_measurement(session, {"header": header, "plans": plan.concerns})
     if (session.options["rt_verify_gate"] or session.experiment_run) and (
