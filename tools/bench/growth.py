@@ -1,5 +1,6 @@
 """What ten times the input costs, in CPU time. The engine runs in this process, so no start-up flatters a ratio."""
 
+import gc
 import html
 import json
 import resource
@@ -25,9 +26,15 @@ ATTEMPTS = 3
 
 
 def seconds(work):
+    """Return the CPU seconds of a function, with the garbage collection of its own objects alone."""
+    # A full collection of this process's other objects costs more than a small case, and falls only into large ones.
+    gc.collect()
+    gc.freeze()
     started = time.process_time()
     work()
-    return time.process_time() - started
+    spent = time.process_time() - started
+    gc.unfreeze()
+    return spent
 
 
 @contextmanager

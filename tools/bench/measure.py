@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-import time
+from statistics import median
 
 from ansible_collections.quietcore.linux.plugins.plugin_utils._report.page import render_page
 from fake.reports import write_result
@@ -50,10 +50,11 @@ def fleet():
     unequal = {path for path, _content in kernel_state(small).items() ^ kernel_state(classic).items()}
     assert not unequal, f"the baseline does not reach the same state: {sorted(unequal)[:10]}"
     baseline, *_runs = each_further(HERE / "baseline.yml", classic, 1, 3)
-    ping, *_runs = each_further(HERE / "ping.yml", small, 1, 40)
-    audit, *_runs = each_further("quietcore.linux.audit", small, 1, 40)
-    ours, *_runs = each_further(TUNE, small, 1, 40)
-    node, *_runs = each_further(TUNE, settled_node("node", cpus=32, irqs=300), 1, 40)
+    plays = [(HERE / "ping.yml", small), ("quietcore.linux.audit", small), (TUNE, small)]
+    plays.append((TUNE, settled_node("node", cpus=32, irqs=300)))
+    # One run moves by more than these four differ, so they take turns, and each counts its median.
+    rounds = [[each_further(playbook, machine, 1, 40)[0] for playbook, machine in plays] for _round in range(3)]
+    ping, audit, ours, node = map(median, zip(*rounds, strict=True))
     assess = playbooks.assess(ping)
     _slope, twenty, many = each_further(TUNE, small, 20, 200)
     # Ansible's own cost for a host grows with the inventory, so both sides of a ratio get the same hosts.
@@ -99,12 +100,9 @@ def report(hosts):
     for number in range(hosts):
         write_result(folder, f"host{number}", 20 + number % 60)
 
-    def once():
-        started = time.process_time()
-        size = len(render_page(folder, {f"host{number}": "" for number in range(hosts)}).encode())
-        return time.process_time() - started, size
-
-    seconds, size = min(once() for _attempt in range(3))
+    faults = {f"host{number}": "" for number in range(hosts)}
+    size = len(render_page(folder, faults).encode())
+    seconds = min(growth.seconds(lambda: render_page(folder, faults)) for _attempt in range(growth.ATTEMPTS))
     print(f"report.html for {hosts:>3} hosts: {seconds:.2f} CPU-s, {size / 2**20:.2f} MB", flush=True)
     return seconds, size
 
