@@ -85,7 +85,7 @@ options:
     description: >-
       Switch the cpuset controller on at boot. Before Linux 6.2, a unit that does so later unpins every thread. By
       default it is on for such kernels, given workloads or domains and rt_isolation V(boot).
-    cost: Before Linux 6.2, a new service's list of CPUs may then include the isolated ones. The kernel still moves no task there
+    cost: Before Linux 6.2, a new service may be allowed the isolated CPUs, but the kernel moves no task there
     gain: Not by itself
   rt_scheduler_console_loglevel:
     type: int
