@@ -49,12 +49,11 @@ def fleet():
     classic = settled("classic", HERE / "baseline.yml", cpus=32, irqs=300)
     unequal = {path for path, _content in kernel_state(small).items() ^ kernel_state(classic).items()}
     assert not unequal, f"the baseline does not reach the same state: {sorted(unequal)[:10]}"
-    baseline, *_runs = each_further(HERE / "baseline.yml", classic, 1, 3)
-    plays = [(HERE / "ping.yml", small), ("quietcore.linux.audit", small), (TUNE, small)]
-    plays.append((TUNE, settled_node("node", cpus=32, irqs=300)))
-    # One run moves by more than these four differ, so they take turns, and each counts its median.
-    rounds = [[each_further(playbook, machine, 1, 40)[0] for playbook, machine in plays] for _round in range(3)]
-    ping, audit, ours, node = map(median, zip(*rounds, strict=True))
+    plays = [(HERE / "ping.yml", small, 1, 40), ("quietcore.linux.audit", small, 1, 40), (TUNE, small, 1, 40)]
+    plays += [(HERE / "baseline.yml", classic, 1, 3), (TUNE, settled_node("node", cpus=32, irqs=300), 1, 40)]
+    # One run moves by more than a ping and a tune differ, so the plays take turns, and each counts its median.
+    rounds = [[each_further(*one)[0] for one in plays] for _round in range(3)]
+    ping, audit, ours, baseline, node = map(median, zip(*rounds, strict=True))
     assess = playbooks.assess(ping)
     _slope, twenty, many = each_further(TUNE, small, 20, 200)
     # Ansible's own cost for a host grows with the inventory, so both sides of a ratio get the same hosts.
@@ -91,8 +90,12 @@ def boot_run(machine):
 def boots(large):
     """Beside the first release's, in turns, so that a slow minute hits both."""
     old = settled("old", TUNE, **LARGE, ANSIBLE_COLLECTIONS_PATH=str(unpack_release("1.0.0", WORK / "first")))
-    now, before = map(min, zip(*((boot_run(large), boot_run(old)) for _attempt in range(5)), strict=True))
-    return {"boot_cpu_s": now.cpu, "boot_cpu_vs_1_0_0": now.cpu / before.cpu, "boot_mb": now.largest_mb}
+    pairs = [(boot_run(large), boot_run(old)) for _attempt in range(9)]
+    return {
+        "boot_cpu_s": median(now.cpu for now, _before in pairs),
+        "boot_cpu_vs_1_0_0": median(now.cpu / before.cpu for now, before in pairs),
+        "boot_mb": max(now.largest_mb for now, _before in pairs),
+    }
 
 
 def report(hosts):
