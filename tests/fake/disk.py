@@ -10,12 +10,25 @@ class Disk:
     def __init__(self, machine, monkeypatch):
         self.root = machine.root
         self._flushed = {}
+        self._held = {}
         self.flush_all()
         monkeypatch.setattr(os, "fsync", lambda descriptor: self._flush(Path(f"/proc/self/fd/{descriptor}")))
 
+    def _hold(self, path):
+        """Return a file's inode number, and keep the file open, or ext4 would reuse the number once it is deleted."""
+        inode = path.lstat().st_ino
+        if inode not in self._held:
+            self._held[inode] = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        return inode
+
+    def close(self):
+        for descriptor in self._held.values():
+            os.close(descriptor)
+
     def _flush(self, path):
-        names = {entry.name: entry.inode() for entry in os.scandir(path)} if path.is_dir() else None
-        self._flushed[path.stat().st_ino] = path.read_bytes() if names is None else names
+        path = path.resolve()
+        names = {entry.name: self._hold(entry) for entry in path.iterdir()} if path.is_dir() else None
+        self._flushed[self._hold(path)] = path.read_bytes() if names is None else names
 
     def flush_all(self):
         for path in (self.root, *self.root.rglob("*")):

@@ -1,6 +1,7 @@
 """What we write reaches the disk before anything depends on it."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.parametrize("machine", [{"cpus": 2, "irqs": {61: "lan7"
 @pytest.fixture
 def disk(rt, machine, monkeypatch):
     rt.variables["rt_isolated_cpus"] = 1
-    return Disk(machine, monkeypatch)
+    with closing(Disk(machine, monkeypatch)) as watched:
+        yield watched
 
 
 def test_an_original_is_on_the_disk_before_its_knob_changes(rt, disk, monkeypatch):

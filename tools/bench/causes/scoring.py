@@ -1,5 +1,7 @@
 """One rule that scores our causes and rtla's analysis."""
 
+from __future__ import annotations
+
 import re
 from typing import NamedTuple
 
