@@ -25,34 +25,35 @@ def _raise_on_sigterm(*_signal: object) -> NoReturn:
 
 def run_job(folder: Folder) -> None:
     """Run the measurement job that is stored in `folder`, or the search that follows it, and save the result there."""
-    with open(folder.host.path(folder.alive), "w") as alive:
-        fcntl.flock(alive, fcntl.LOCK_EX)
-        request = folder.load("request")
-        wanted = folder.load("search")
-        result = folder.load("result") if wanted else dict[str, Any](runs=[], fault="")
-        try:
-            signal.signal(signal.SIGTERM, _raise_on_sigterm)
-            print(os.getpid(), file=alive, flush=True)
-            folder.host.flush(folder.alive)
-            # A passing measurement of a host needs neither of these, and does not load them.
-            if wanted:
-                from .search import search
+    # Only the end of the process closes this, so a crash's message is in the log before the job counts as ended.
+    alive = os.open(folder.host.path(folder.alive), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    fcntl.flock(alive, fcntl.LOCK_EX)
+    request = folder.load("request")
+    wanted = folder.load("search")
+    result = folder.load("result") if wanted else dict[str, Any](runs=[], fault="")
+    try:
+        signal.signal(signal.SIGTERM, _raise_on_sigterm)
+        os.write(alive, f"{os.getpid()}\n".encode())
+        folder.host.flush(folder.alive)
+        # A passing measurement of a host needs neither of these, and does not load them.
+        if wanted:
+            from .search import search
 
-                search(folder, request["job"], wanted, result["explanation"])
-            elif "watch" in request["job"]:
-                from .vcpus import watch
+            search(folder, request["job"], wanted, result["explanation"])
+        elif "watch" in request["job"]:
+            from .vcpus import watch
 
-                watch(folder, request["job"], done=result["runs"])
-            else:
-                _run_tools(folder, request["job"], ceiling=request["priority"], done=result["runs"])
-        except (RtError, OSError) as error:
-            # A search adds to a finished result, and never changes it.
-            if wanted:
-                result["explanation"]["why"] = str(error)
-            else:
-                result["fault"] = str(error)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        folder.save("result", result)
+            watch(folder, request["job"], done=result["runs"])
+        else:
+            _run_tools(folder, request["job"], ceiling=request["priority"], done=result["runs"])
+    except (RtError, OSError) as error:
+        # A search adds to a finished result, and never changes it.
+        if wanted:
+            result["explanation"]["why"] = str(error)
+        else:
+            result["fault"] = str(error)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    folder.save("result", result)
 
 
 def _run_tools(folder: Folder, job: dict[str, Any], ceiling: int | None, done: list[RawRun]) -> None:
