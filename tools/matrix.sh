@@ -35,7 +35,10 @@ controller() (
 # The unit tests run the hosts' code in their own process. 2.15 is the last ansible-core that installs there.
 hosts() (
     enter 3.9 'ansible-core==2.15.*'
-    pytest -q -n auto tests/unit --ignore tests/unit/report/test_page.py
+    # What is left out tests only the controller or our own tools, which never run on 3.9.
+    pytest -q -n auto tests/unit --ignore tests/unit/report/test_page.py --ignore tests/unit/steps/test_private_ansible.py \
+        --ignore tests/unit/project/test_causes_scoring.py --ignore tests/unit/project/test_latency_figures.py \
+        --deselect tests/unit/capture/test_export_arguments.py::test_only_the_owner_can_read_an_export_or_its_drafts
 )
 
 sanity() (

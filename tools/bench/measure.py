@@ -25,7 +25,7 @@ TARGETS = {
     "growth_10x_hosts": (0, 11),
     "growth_10x_machine": (0, 11),
     "largest_process_mb": (0, 300),
-    # The goal is 0.5, and the ratio moves by about 0.05 between runs.
+    # The goal is 0.5. docs/performance.md says how far the ratio moves between runs.
     "boot_cpu_vs_1_0_0": (0, 0.55),
     "boot_mb": (0, 40),
     "report_time_growth_10x": (0, 12),

@@ -4,7 +4,6 @@ import os
 import shutil
 import stat
 import subprocess
-from pathlib import Path
 
 import pytest
 from ansible_collections.quietcore.linux.plugins.module_utils._credentials import MASK
@@ -200,8 +199,8 @@ def test_only_the_owner_can_read_an_export_or_its_drafts(rt, machine, plan, tmp_
     saved = rt.capture()
     (folder := tmp_path / "export/node1").mkdir(parents=True)
     (folder / "cmdline").touch(0o644)
-    monkeypatch.setattr(Path, "chmod", noting(Path.chmod))
-    monkeypatch.setattr(Path, "replace", noting(Path.replace))
+    monkeypatch.setattr(os, "chmod", noting(os.chmod))
+    monkeypatch.setattr(os, "replace", noting(os.replace))
     assert not plan(saved).error
     assert set(drafts) == {0o600, 0o700}
     modes = {str(path.relative_to(folder)): path.stat().st_mode & 0o777 for path in folder.rglob("*") if path.is_file()}

@@ -13,7 +13,6 @@ from ansible.playbook.task_include import TaskInclude
 from ansible.plugins.action import ActionBase
 from ansible.plugins.connection import ssh
 from ansible.plugins.connection.local import Connection
-from ansible.release import __version__
 from ansible.template import Templar
 from ansible.utils.display import Display
 from ansible.vars.hostvars import HostVars
@@ -84,7 +83,6 @@ def test_the_methods_that_reach_a_host_take_our_arguments(method, parameters):
     assert parameters <= set(inspect.signature(getattr(ActionBase, method)).parameters)
 
 
-@pytest.mark.skipif(__version__.startswith("2.15."), reason="2.15 is no controller, and only tests the hosts' code")
 def test_an_action_can_do_without_a_connection():
     assert ActionBase._requires_connection is True
 

@@ -1,7 +1,5 @@
 """The faults, and how each one is drawn from a seed."""
 
-from __future__ import annotations
-
 import random
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """One rule that scores our causes and rtla's analysis."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """One counted machine, set up in one way, and measured by the real `verify`."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from contextlib import contextmanager
