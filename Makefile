@@ -51,7 +51,7 @@ unit: test-tools
 	$(IN_MEMORY) pytest -q -n $$(($$(nproc) + 1))
 
 test-sequences: test-tools
-	$(IN_MEMORY) QUIETCORE_SEEDS=$(SEEDS) pytest -q --capture=no tests/unit/test_sequences.py -k random
+	$(IN_MEMORY) QUIETCORE_SEEDS=$(SEEDS) pytest -q --capture=no tests/unit/engine/test_sequences.py -k random
 
 containers: test-tools
 	$(call molecule,default,containers)

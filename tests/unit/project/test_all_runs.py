@@ -1,9 +1,11 @@
 """`make test-all`, on a project whose targets take no time."""
 
+import re
 import subprocess
 
 import pytest
 from all_runs import every_run, run_all
+from lab.places import PROJECT
 
 MAKEFILE = """
 good:
@@ -78,3 +80,10 @@ def test_every_scenario_and_benchmark_is_among_the_runs():
     runs = every_run()
     assert {"test-vm SCENARIO=sriov", "test-vm SCENARIO=vm DEBIAN=13", "bench", "bench-fair-server"} <= set(runs)
     assert "test-vm SCENARIO=default" not in runs
+
+
+@pytest.mark.parametrize("name", ["Makefile", "tools/matrix.sh", "docs/contributing.md"])
+def test_the_test_files_that_a_run_names_exist(name):
+    paths = re.findall(r"\btests/[\w/]+\.py", (PROJECT / name).read_text())
+    assert paths
+    assert [path for path in paths if not (PROJECT / path).exists()] == []
