@@ -19,6 +19,8 @@ PASSWORDS = [("default", VaultSecret(b"password"))]
 
 def loaded(path, text, encrypted):
     path.write_bytes(VaultLib(PASSWORDS).encrypt(text) if encrypted else text.encode())
+    # pytest can give two tests the same folder.
+    vault._is_encrypted.cache_clear()
     loader = DataLoader()
     loader.set_vault_secrets(PASSWORDS)
     return loader.load_from_file(str(path))
