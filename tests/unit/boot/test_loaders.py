@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shlex
 import subprocess
 
@@ -93,6 +94,37 @@ def test_a_later_kernel_gets_the_arguments_but_not_the_default_and_revert_takes_
     rt.revert()
     assert words(machine) == line
     assert not [path for path, text in machine.snapshot(*VOLATILE).items() if text and b"isolcpus" in text]
+
+
+@pytest.mark.parametrize("loader", ["bls", "kernelopts", "systemd-boot"])
+@pytest.mark.parametrize("extras", [(["one=1"], []), ([], ["two=2"]), (["one=1"], ["two=2"])], ids=str)
+@pytest.mark.parametrize("later", [[], ["6.1.0-10-amd64"], [REALTIME, "6.1.0-11-amd64"]], ids=str)
+def test_revert_cleans_each_kernels_entry_whichever_arguments_it_was_made_with(rt, machine, loader, extras, later):
+    """A kernel that is installed again, as when its initrd is rebuilt, gets a new entry under the same name."""
+    use(rt, loader)
+    rt.tune("kernel", "boot", rt_boot_extra_args=extras[0])
+    for release in ("6.1.0-10-amd64", "6.1.0-10-rt-amd64"):
+        machine.install_kernel(release)
+    rt.tune("kernel", "boot", rt_boot_extra_args=extras[1])
+    for release in later:
+        machine.install_kernel(release)
+    rt.revert()
+    files = machine.snapshot(*VOLATILE).items()
+    assert [path for path, text in files if text and re.search(b"isolcpus|one=1|two=2", text)] == []
+
+
+@pytest.mark.parametrize("loader", ["bls", "systemd-boot"])
+def test_an_argument_that_we_dropped_and_someone_else_put_back_outlasts_a_revert(rt, machine, loader):
+    use(rt, loader)
+    rt.tune("kernel", "boot", rt_boot_extra_args=["one=1"])
+    machine.install_kernel("6.1.0-10-amd64")
+    rt.tune("kernel", "boot")
+    machine["etc/kernel/cmdline"] = machine["etc/kernel/cmdline"].rstrip() + " one=1\n"
+    machine.install_kernel("6.1.0-11-amd64")
+    rt.revert()
+    holders = [str(path) for path, text in machine.snapshot(*VOLATILE).items() if text and b"one=1" in text]
+    entry, template = sorted(holders)
+    assert ("6.1.0-11" in entry, template) == (True, "etc/kernel/cmdline")
 
 
 def test_someone_elses_later_edit_of_the_line_survives_tune_and_revert(rt, machine):

@@ -13,7 +13,7 @@ from ..file import is_ours, text_diff
 from ..loaders.base import Edits, Entry, Loader
 from ..loaders.detect import loader_class
 from ..loaders.lines import holds_edit, unedit
-from ..loaders.places import Place
+from ..loaders.places import Place, template
 from ..loaders.table import LOADERS
 from ..model import Diff, Kind, out_of_reach
 
@@ -50,10 +50,19 @@ class BootFileOwner(Kind):
         if value is None or not place.shared:
             return pairs[0][0] if pairs and not place.shared else value
         # Someone else has edited the line, or the system has made it from one that holds our arguments.
-        others = [pair for key in self.record.keys if key.startswith(_PLACE) for pair in self._pairs(key)]
-        inherited = [(old, new) for old, new in others if old and new and holds_edit(value, old, new)]
-        edits = [(old, new) for old, new in pairs[:1] if old and new and old != new] + inherited
-        return unedit(value, *edits[0]) if edits else value
+        own = [(old, new) for old, new in pairs[:1] if old and new and old != new]
+        lines = (unedit(value, old, new) for old, new in own + self._inherited_edits(value, is_known=bool(own)))
+        return min(lines, key=lambda line: len(line.split()), default=value)
+
+    def _inherited_edits(self, line: str, is_known: bool) -> list[tuple[str, str]]:
+        """Return the recorded edits that a line can have inherited: those that the template now passes on.
+
+        A line with a known edit can have been made again from the template. Any other can also hold an older edit.
+        """
+        pairs = [pair for key in self.record.keys if key.startswith(_PLACE) for pair in self._pairs(key)]
+        held = [(old, new) for old, new in pairs if old and new and holds_edit(line, old, new)]
+        passed_on = next((new for _old, new in self._pairs(_PLACE + template(self.host).name)), None) or ""
+        return [edit for edit in held if holds_edit(passed_on, *edit)] or ([] if is_known else held[:1])
 
     def diff(self, edits: Edits) -> Diff | None:
         """Return a diff between the loader's present files and these edits, or None where nothing would change."""
@@ -73,11 +82,12 @@ class BootFileOwner(Kind):
     def write(self, edits: Edits, others: Sequence[Place] = (), folders: Sequence[str] = ()) -> None:
         """Record the originals, then write the edits.
 
-        `others` are noted as they are, so that what they held before us is never taken for ours.
+        `others` are noted as they are, so that what they held before us is never taken for ours, and what they have
+        inherited from an earlier edit stays known as ours.
         A revert removes those of `folders` that it leaves empty, like the folders that are made here.
         """
         untouched = [place for place in others if _PLACE + place.name not in self.record.keys and place.shared]
-        pairs = {place: [value, value] for place in untouched if (value := place.read()) == self.untuned(place)}
+        pairs = {place: [self.untuned(place), place.read()] for place in untouched}
         pairs.update({place: [self.untuned(place), value] for place, value in edits.items()})
         self.record.remember(
             {
