@@ -127,6 +127,31 @@ def test_an_argument_that_we_dropped_and_someone_else_put_back_outlasts_a_revert
     assert ("6.1.0-11" in entry, template) == (True, "etc/kernel/cmdline")
 
 
+@pytest.mark.parametrize("loader", ["bls", "systemd-boot"])
+def test_an_edited_entry_gets_back_the_argument_that_only_an_earlier_tune_removed(rt, machine, loader):
+    use(rt, loader, f"{LINE} own=1")
+    rt.tune("kernel", "boot", rt_boot_remove_args=["own"])
+    machine.install_kernel("6.1.0-10-amd64")
+    rt.tune("kernel", "boot")
+    (entry,) = machine.root.glob("**/loader/entries/*6.1.0-10-amd64.conf")
+    entry.write_text(entry.read_text().replace(ISOLATION, f"{ISOLATION} later=2"))
+    rt.revert()
+    assert {"own=1", "later=2", ISOLATION} & set(entry.read_text().split()) == {"own=1", "later=2"}
+
+
+@pytest.mark.parametrize("loader", ["bls", "systemd-boot"])
+def test_a_new_entry_gets_back_the_argument_that_only_a_later_tune_removed(rt, machine, loader):
+    use(rt, loader, f"{LINE} own=1")
+    rt.tune("kernel", "boot")
+    machine.install_kernel("6.2.0-1-rt-amd64")
+    rt.tune("kernel")
+    rt.tune("kernel", "boot", rt_boot_remove_args=["own"])
+    machine.install_kernel("6.1.0-10-amd64")
+    rt.revert()
+    (entry,) = machine.root.glob("**/loader/entries/*6.1.0-10-amd64.conf")
+    assert {"own=1", ISOLATION} & set(entry.read_text().split()) == {"own=1"}
+
+
 def test_someone_elses_later_edit_of_the_line_survives_tune_and_revert(rt, machine):
     use(rt, "raspberry-pi", "root=/dev/sda2 isolcpus=1 rootwait")
     rt.tune("boot")

@@ -12,7 +12,7 @@ from ..._machine.kernel import installed_releases, without_trial
 from ..file import is_ours, text_diff
 from ..loaders.base import Edits, Entry, Loader
 from ..loaders.detect import loader_class
-from ..loaders.lines import holds_edit, unedit
+from ..loaders.lines import holds_edit, likeliest_edit, unedit
 from ..loaders.places import Place, template
 from ..loaders.table import LOADERS
 from ..model import Diff, Kind, out_of_reach
@@ -51,8 +51,8 @@ class BootFileOwner(Kind):
             return pairs[0][0] if pairs and not place.shared else value
         # Someone else has edited the line, or the system has made it from one that holds our arguments.
         own = [(old, new) for old, new in pairs[:1] if old and new and old != new]
-        lines = (unedit(value, old, new) for old, new in own + self._inherited_edits(value, is_known=bool(own)))
-        return min(lines, key=lambda line: len(line.split()), default=value)
+        edits = own + self._inherited_edits(value, is_known=bool(own))
+        return unedit(value, *likeliest_edit(value, edits)) if edits else value
 
     def _inherited_edits(self, line: str, is_known: bool) -> list[tuple[str, str]]:
         """Return the recorded edits that a line can have inherited: those that the template now passes on.

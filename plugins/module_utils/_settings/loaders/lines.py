@@ -40,6 +40,15 @@ def holds_edit(line: str, before: str, after: str) -> bool:
     return bool(ours) and not ours - Counter(split_arguments(line))
 
 
+def likeliest_edit(line: str, edits: Sequence[tuple[str, str]]) -> tuple[str, str]:
+    """Return the edit (before, after) that added most of a line's arguments, and of those the one that ends nearest."""
+    present = set(split_arguments(line))
+    return max(
+        edits,
+        key=lambda one: (len(present & set(_added_arguments(*one))), -len(present ^ set(split_arguments(one[1])))),
+    )
+
+
 def unedit(line: str, before: str, after: str) -> str:
     """Take the edit from `before` to `after` out of a line that someone else has changed since."""
     ours = Counter(_added_arguments(before, after))
