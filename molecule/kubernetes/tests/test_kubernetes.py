@@ -57,6 +57,13 @@ def in_pod(name, command):
     return sh(f"cat /run/lab/{name}.out")
 
 
+def stop_loops():
+    """End the endless loops that a test has started in the pods. A time limit could end them before it has looked."""
+    loops = "'^sh -c .*while :; do (:|ls .*); done$'"
+    sh(f"pkill -f {loops}")
+    until(f"! pgrep -f {loops}")
+
+
 def cpus_in(status):
     return probes.cpus(re.search(r"Cpus_allowed_list:\s*(\S+)", status)[1])
 
@@ -92,13 +99,13 @@ def assert_pods_are_placed(isolated):
 
 def interruptions(cpu):
     """Count, over 10 s, the interrupts on a polling pod's CPU and its pre-emptions, while the other pod is busy."""
-    in_pod("other", "timeout 25 sh -c 'while :; do ls / > /dev/null; usleep 20000; done' > /dev/null &")
+    in_pod("other", "sh -c 'while :; do ls / > /dev/null; usleep 20000; done' > /dev/null &")
     poller = f"""taskset -c {cpu} sh -c 'printf poller > /proc/self/comm; while :; do :; done'"""
-    in_pod("rt", f"timeout 25 {poller} > /dev/null &")
+    in_pod("rt", f"{poller} > /dev/null &")
     count = f"""awk 'NR > 1 && NF > 6 {{sum += ${cpu + 2}}} END {{print sum}}' /proc/interrupts
         awk '/^nonvoluntary/ {{print $2}}' /proc/$poller/status"""
     counts = sh(f"sleep 2; poller=$(pgrep -x poller); {count}; sleep 10; {count}").split()
-    until("! pgrep -x poller")
+    stop_loops()
     return {"interrupts": int(counts[2]) - int(counts[0]), "pre-emptions": int(counts[3]) - int(counts[1])}
 
 
@@ -129,12 +136,12 @@ def test_site_gives_the_guaranteed_pod_isolated_cpus():
 
 
 def test_the_load_balancer_spreads_its_threads_over_them():
-    in_pod("rt", f"for one in 1 2; do timeout 12 {SPIN} > /dev/null & done")
+    in_pod("rt", f"for one in 1 2; do {SPIN} > /dev/null & done")
     looks = sh(
         "for look in 1 2 3 4 5; do sleep 1; ps -e -o psr=,stat=,args= | grep -E '^ *[0-9]+ R.*do :; done$'; done"
     )
     assert {int(line.split()[0]) for line in looks.splitlines()} == found["own"]
-    until("! pgrep -f '^sh -c while :; do :; done'")
+    stop_loops()
 
 
 def test_no_service_or_other_pod_may_use_them():
