@@ -152,6 +152,22 @@ def test_a_new_entry_gets_back_the_argument_that_only_a_later_tune_removed(rt, m
     assert {"own=1", ISOLATION} & set(entry.read_text().split()) == {"own=1"}
 
 
+@pytest.mark.parametrize("loader", ["bls", "systemd-boot"])
+def test_revert_waits_for_the_missing_entry_of_an_installed_kernel_that_inherited_our_arguments(rt, machine, loader):
+    use(rt, loader)
+    rt.tune("kernel", "boot", rt_boot_extra_args=["one=1"])
+    machine.install_kernel("6.1.0-10-amd64")
+    rt.tune("kernel", "boot")
+    (entry,) = machine.root.glob("**/loader/entries/*6.1.0-10-amd64.conf")
+    entry.unlink()
+    before = machine.snapshot()
+    assert f"{entry.name} is missing" in rt.step("revert", rt_revert_confirm=True).error
+    assert machine.snapshot() == before
+    entry.touch()
+    rt.revert()
+    assert ISOLATION not in words(machine)
+
+
 def test_someone_elses_later_edit_of_the_line_survives_tune_and_revert(rt, machine):
     use(rt, "raspberry-pi", "root=/dev/sda2 isolcpus=1 rootwait")
     rt.tune("boot")
