@@ -14,6 +14,7 @@ EXAMPLE = "collections/ansible_collections/quietcore/linux/examples/control_loop
 
 
 def test_the_shipped_scenario_passes_outside_the_checkout_against_the_tarball(tmp_path):
+    """It runs under `nice`, as on some CI runners, where the container may not return to the normal priority."""
     only = plays.install("tarball", tmp_path)
     role = shutil.copytree(tmp_path / EXAMPLE, tmp_path / "roles/control_loop")
     options = containers.cgroup_options(Path(containers.NAMED_CGROUP).is_dir())
@@ -30,7 +31,7 @@ def test_the_shipped_scenario_passes_outside_the_checkout_against_the_tarball(tm
         "PODMAN_RUN_OPTIONS": " ".join(["--network=none", *options]),
     }
     done = subprocess.run(
-        ["molecule", "test"],
+        ["nice", "--adjustment=1", "molecule", "test"],
         cwd=role,
         env=environment,
         stdin=subprocess.DEVNULL,

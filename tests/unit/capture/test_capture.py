@@ -110,6 +110,6 @@ def test_a_container_gets_productions_values_and_starts_nothing(rt, virt, machin
     assert "kernel.watchdog = 0" in machine["etc/sysctl.d/99-quietcore-scheduler.conf"]
     assert "kernel.sched_rt_runtime_us" in machine["etc/quietcore/scheduler.json"]
     assert "CPUSchedulingPriority=80" in machine["etc/systemd/system/loop.service.d/quietcore.conf"]
-    assert "Policy=other" in machine["run/systemd/system/loop.service.d/quietcore_container.conf"]
+    assert "CPUSchedulingPolicy=" in machine["run/systemd/system/loop.service.d/quietcore_container.conf"].split()
     assert ("cpuset='10'" in virt.stored("du"), virt.running()) == (True, [])
     assert not rt.tune().changed

@@ -14,7 +14,8 @@ from ..values import summarise
 _OUTDATED = "outdated run"
 # A container has neither those CPUs nor the right to a real-time priority, and the service would not start.
 # The file is in /run, so that it never reaches a machine that is made from the container's image.
-_IN_CONTAINER = f"{HEADER}[Service]\nCPUAffinity=\nCPUSchedulingPolicy=other\nCPUSchedulingPriority=0\n"
+# The policy is empty, since `other` also sets the nice level 0, which a container started under `nice` may not do.
+_IN_CONTAINER = f"{HEADER}[Service]\nCPUAffinity=\nCPUSchedulingPolicy=\n"
 
 
 class Service(FileOwner):
