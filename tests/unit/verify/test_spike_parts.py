@@ -54,6 +54,22 @@ def test_a_thread_that_raises_its_own_priority_and_changes_its_name_is_blamed_as
     assert shares(split(trace.end(after=900), trace)) == {("thread", "hog"): 901}
 
 
+@pytest.mark.parametrize("usual_priority", [120, 89])
+@pytest.mark.parametrize("ticks", [0, 3])
+def test_a_thread_that_raises_its_priority_and_lowers_it_again_is_blamed_without_one(split, usual_priority, ticks):
+    trace = behind(("hog", HOG[1], usual_priority)).wake(preempts=False)
+    for _tick in range(ticks):
+        trace.add("local_timer_entry: vector=236", 4000).add("local_timer_exit: vector=236")
+    spike = split(trace.end(after=900), trace)
+    assert (list(shares(spike)), "priority" in largest(spike)) == ([("thread", "hog")], False)
+
+
+def test_such_a_thread_is_also_blamed_where_another_cpu_wakes_the_tool(split):
+    trace = behind(BATCH)
+    other = Trace(cpu=0, time=trace.due, task=IDLE).add("sched_wakeup: comm=cyclictest pid=501 prio=4 target_cpu=005")
+    assert list(shares(split(trace.end(after=50_000), trace, other))) == [("thread", "batch")]
+
+
 def test_an_interrupts_thread_counts_as_its_device(split):
     trace = behind(("irq/61-eth0", 61, 1)).wake(preempts=False)
     part = largest(split(trace.end(after=900), trace))
@@ -68,8 +84,11 @@ def test_a_lesser_thread_that_does_not_give_way_is_in_a_kernel_section(split):
 
 @pytest.mark.parametrize("task", [IDLE, BATCH])
 def test_a_ready_thread_for_which_nothing_is_asked_to_give_way_is_throttled(split, task):
-    trace = behind(task).wake(preempts=False)
-    assert shares(split(trace.end(after=50_000), trace)) == {("throttling", "rt"): 50_000}
+    """The timer of the next period ends the throttling, and asks the task to give way."""
+    trace = behind(task).wake(preempts=False).add("local_timer_entry: vector=236", 50_000)
+    trace.must_yield = True
+    trace.add("local_timer_exit: vector=236")
+    assert shares(split(trace.end(), trace)) == {("throttling", "rt"): 50_001}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 # Stands where the kernel says that it has dropped events.
 LOST = "lost"
+# FIFO 1, in the kernel's order of priorities.
+LOWEST_REAL_TIME = 98
 # The events that one CPU can record about a thread of another, and the field that names that other CPU.
 FOR_ANOTHER_CPU = {"sched_wakeup": "target_cpu", "sched_migrate_task": "orig_cpu"}
 # A thread's name fills 16 bytes and can hold anything, even a line break.

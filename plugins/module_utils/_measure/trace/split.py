@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .events import Task, TraceEvent
+from .events import LOWEST_REAL_TIME, Task, TraceEvent
 from .model import Part
 from .waits import WAKING_TIMERS, Stretch, Wait, due_time
 
-_LOWEST_REAL_TIME = 98
 # A tick does the same few things every time. Where one seems to take longer than this, the CPU stood still.
 _LONGEST_TICK_US = 500
 # With cold caches and tracing on, one step of a wake-up or the recording of a stack can take this long.
@@ -78,12 +77,12 @@ class _Waiter:
             self.awaits_interrupt = False
 
     def can_be_throttled(self) -> bool:
-        return self.is_ready and self.priority in range(_LOWEST_REAL_TIME + 1)
+        return self.is_ready and self.priority in range(LOWEST_REAL_TIME + 1)
 
     def gives_way_to(self, task: Task) -> bool:
         if not task.id or task.priority is None or self.priority is None:
             return False
-        return task.priority <= self.priority or self.priority > _LOWEST_REAL_TIME
+        return task.priority <= self.priority or self.priority > LOWEST_REAL_TIME
 
 
 def split(stretches: Sequence[Stretch], wait: Wait, cpu: int, surroundings: Surroundings) -> list[Piece]:
@@ -173,9 +172,11 @@ def _blame(stretch: Stretch, waiter: _Waiter, code: tuple[str, ...] | None, is_l
         return nobody, 0
     # A normal thread may run before another one. It may not hold off a timer, or go on when it is asked to give way.
     is_held_off = waiter.awaits_interrupt or (stretch.opening.must_yield and bool(code))
-    is_overstaying = is_long and is_held_off and (task.priority or 0) > _LOWEST_REAL_TIME
+    is_overstaying = is_long and is_held_off and (task.priority or 0) > LOWEST_REAL_TIME
     if waiter.gives_way_to(task) and not is_overstaying:
         return _thread_part(task), task.id
+    if stretch.was_raised and waiter.is_ready and is_long and not stretch.opening.must_yield:
+        return {"kind": "thread", "name": task.name}, task.id
     if not (waiter.awaits_interrupt or is_overstaying) and _scheduler_was_content(stretch, waiter, is_long):
         is_known = waiter.can_be_throttled() and (task.priority is not None or not task.id)
         return {"kind": "throttling", "name": ""} if is_known else _UNKNOWN, 0
@@ -205,7 +206,7 @@ def _scheduler_was_content(stretch: Stretch, waiter: _Waiter, is_long: bool) -> 
 
 def _thread_part(task: Task) -> Part:
     priority = task.priority or 0
-    policy = "deadline" if priority < 0 else "other" if priority > _LOWEST_REAL_TIME else "real-time"
+    policy = "deadline" if priority < 0 else "other" if priority > LOWEST_REAL_TIME else "real-time"
     part: Part = {"kind": "thread", "name": task.name, "policy": policy}
     part["priority"] = 99 - priority if policy == "real-time" else 0
     if device := re.fullmatch(r"irq/(\d+)-(.*)", task.name, re.DOTALL):

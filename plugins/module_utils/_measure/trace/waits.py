@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from .events import Task, TraceEvent
+from .events import LOWEST_REAL_TIME, Task, TraceEvent
 
 # What the timer of a sleeping thread calls.
 WAKING_TIMERS = ("hrtimer_wakeup", "timerlat_irq")
@@ -20,6 +20,8 @@ class Stretch(NamedTuple):
     task: Task
     # The events that began the softirq, the interrupt and the function that it is in, the outermost first.
     handlers: tuple[TraceEvent, ...]
+    # In this turn the task has had a higher priority than it came and left with. No event tells which.
+    was_raised: bool = False
 
 
 class Wait(NamedTuple):
@@ -48,10 +50,11 @@ def stretches_of(events: Sequence[TraceEvent], cpu: int) -> list[Stretch]:
             event = event._replace(must_yield=done[-1].opening.must_yield)
         elif event.cpu == cpu and event.name == "sched_switch":
             left, _is_runnable, came = event.switched()
+            was_raised = bool(done) and _has_lowered_its_priority(done[-1].opening, event)
             if task and task.priority is not None and left.priority is not None:
                 left = left._replace(priority=min(left.priority, task.priority))
-            if left != task:
-                done[turn_began:] = [one._replace(task=left) for one in done[turn_began:]]
+            if left != task or was_raised:
+                done[turn_began:] = [one._replace(task=left, was_raised=was_raised) for one in done[turn_began:]]
             turn_began, task = len(done), came
         elif event.cpu == cpu:
             task = task or event.task
@@ -59,6 +62,16 @@ def stretches_of(events: Sequence[TraceEvent], cpu: int) -> list[Stretch]:
         if task and index + 1 < len(events):
             done.append(Stretch(event, events[index + 1], task, handlers[task.id]))
     return done
+
+
+def _has_lowered_its_priority(before: TraceEvent, switch: TraceEvent) -> bool:
+    """Tell whether a task gave way to a higher priority though the event before that switch had not asked it to.
+
+    A wake-up and the end of throttling both ask by an event. Without one, the task's own priority has fallen.
+    """
+    left, is_runnable, came = switch.switched()
+    is_outranked = (came.priority or 0) < min(left.priority or 0, LOWEST_REAL_TIME + 1)
+    return bool(left.id) and is_runnable and is_outranked and not before.must_yield
 
 
 def _after(handlers: tuple[TraceEvent, ...], event: TraceEvent) -> tuple[TraceEvent, ...]:
