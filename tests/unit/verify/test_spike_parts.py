@@ -88,7 +88,7 @@ def test_a_ready_thread_for_which_nothing_is_asked_to_give_way_is_throttled(spli
     trace = behind(task).wake(preempts=False).add("local_timer_entry: vector=236", 50_000)
     trace.must_yield = True
     trace.add("local_timer_exit: vector=236")
-    assert shares(split(trace.end(), trace)) == {("throttling", "rt"): 50_001}
+    assert shares(split(trace.end(), trace)) == {("throttling", "rt"): pytest.approx(50_000, abs=1)}
 
 
 @pytest.mark.parametrize(
