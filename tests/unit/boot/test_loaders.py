@@ -31,6 +31,12 @@ def words(machine):
     return shlex.split(machine.next_line())[1:]
 
 
+def install_a_kernel_before_dropping_an_argument(rt):
+    rt.tune("kernel", "boot", rt_boot_extra_args=["one=1"])
+    rt.machine.install_kernel("6.1.0-10-amd64")
+    rt.tune("kernel", "boot")
+
+
 def set_environment(machine, **variables):
     machine["dev/u-boot-env"] = json.dumps({**json.loads(machine["dev/u-boot-env"]), **variables})
 
@@ -116,9 +122,7 @@ def test_revert_cleans_each_kernels_entry_whichever_arguments_it_was_made_with(r
 @pytest.mark.parametrize("loader", ["bls", "systemd-boot"])
 def test_an_argument_that_we_dropped_and_someone_else_put_back_outlasts_a_revert(rt, machine, loader):
     use(rt, loader)
-    rt.tune("kernel", "boot", rt_boot_extra_args=["one=1"])
-    machine.install_kernel("6.1.0-10-amd64")
-    rt.tune("kernel", "boot")
+    install_a_kernel_before_dropping_an_argument(rt)
     machine["etc/kernel/cmdline"] = machine["etc/kernel/cmdline"].rstrip() + " one=1\n"
     machine.install_kernel("6.1.0-11-amd64")
     rt.revert()
@@ -155,9 +159,7 @@ def test_a_new_entry_gets_back_the_argument_that_only_a_later_tune_removed(rt, m
 @pytest.mark.parametrize("loader", ["bls", "systemd-boot"])
 def test_revert_waits_for_the_missing_entry_of_an_installed_kernel_that_inherited_our_arguments(rt, machine, loader):
     use(rt, loader)
-    rt.tune("kernel", "boot", rt_boot_extra_args=["one=1"])
-    machine.install_kernel("6.1.0-10-amd64")
-    rt.tune("kernel", "boot")
+    install_a_kernel_before_dropping_an_argument(rt)
     (entry,) = machine.root.glob("**/loader/entries/*6.1.0-10-amd64.conf")
     entry.unlink()
     before = machine.snapshot()

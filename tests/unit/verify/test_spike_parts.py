@@ -82,13 +82,13 @@ def test_a_lesser_thread_that_does_not_give_way_is_in_a_kernel_section(split):
     assert (part["kind"], part["name"], part["function"], part["us"]) == ("kernel", "batch", "clear_huge_page", 900)
 
 
-@pytest.mark.parametrize("task", [IDLE, BATCH])
-def test_a_ready_thread_for_which_nothing_is_asked_to_give_way_is_throttled(split, task):
+@pytest.mark.parametrize(("task", "us"), [(IDLE, 50_000), (BATCH, 50_001)])
+def test_a_ready_thread_for_which_nothing_is_asked_to_give_way_is_throttled(split, task, us):
     """The timer of the next period ends the throttling, and asks the task to give way."""
     trace = behind(task).wake(preempts=False).add("local_timer_entry: vector=236", 50_000)
     trace.must_yield = True
     trace.add("local_timer_exit: vector=236")
-    assert shares(split(trace.end(), trace)) == {("throttling", "rt"): pytest.approx(50_000, abs=1)}
+    assert shares(split(trace.end(), trace)) == {("throttling", "rt"): us}
 
 
 @pytest.mark.parametrize(
