@@ -49,8 +49,8 @@ def stretches_of(events: Sequence[TraceEvent], cpu: int) -> list[Stretch]:
             # Whether this CPU's task must give way is not for another CPU's event to say.
             event = event._replace(must_yield=done[-1].opening.must_yield)
         elif event.cpu == cpu and event.name == "sched_switch":
-            left, _is_runnable, came = event.switched()
-            was_raised = bool(done) and _has_lowered_its_priority(done[-1].opening, event)
+            left, is_runnable, came = event.switched()
+            was_raised = is_runnable and bool(done) and _has_lowered_its_priority(left, came, before=done[-1].opening)
             if task and task.priority is not None and left.priority is not None:
                 left = left._replace(priority=min(left.priority, task.priority))
             if left != task or was_raised:
@@ -64,14 +64,13 @@ def stretches_of(events: Sequence[TraceEvent], cpu: int) -> list[Stretch]:
     return done
 
 
-def _has_lowered_its_priority(before: TraceEvent, switch: TraceEvent) -> bool:
-    """Tell whether a task gave way to a higher priority though the event before that switch had not asked it to.
+def _has_lowered_its_priority(left: Task, came: Task, before: TraceEvent) -> bool:
+    """Tell whether a runnable task gave way to a higher priority though the event before had not asked it to.
 
     A wake-up and the end of throttling both ask by an event. Without one, the task's own priority has fallen.
     """
-    left, is_runnable, came = switch.switched()
     is_outranked = (came.priority or 0) < min(left.priority or 0, LOWEST_REAL_TIME + 1)
-    return bool(left.id) and is_runnable and is_outranked and not before.must_yield
+    return bool(left.id) and is_outranked and not before.must_yield
 
 
 def _after(handlers: tuple[TraceEvent, ...], event: TraceEvent) -> tuple[TraceEvent, ...]:
