@@ -4,7 +4,7 @@ import subprocess
 
 from lab.places import PROJECT
 
-COMMITS = {"1.0.0": "201e81a", "2.0.0": "caacf9b"}
+COMMITS = {"1.0.0": "201e81a", "2.0.0": "caacf9b", "3.0.0": "7baa646"}
 
 
 def _git(*arguments):

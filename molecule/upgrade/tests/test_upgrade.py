@@ -16,18 +16,25 @@ from releases.history import unpack_release
 NAME = "upgrade"
 REPORTS = RUN / "rt-reports" / NAME
 INVENTORY = Path(__file__).parents[1] / "inventory"
+# Where today's code is installed from, the format that the release stores, and whether `audit` finds its host drifted.
+RELEASES = {
+    "1.0.0": {"source": "git", "stored_format": 1, "has_drift": True},
+    "2.0.0": {"source": "tarball", "stored_format": 1, "has_drift": True},
+    "3.0.0": {"source": "tarball", "stored_format": 3, "has_drift": False},
+}
 
 
-@pytest.fixture(scope="module", params=[("1.0.0", "git"), ("2.0.0", "tarball")], ids="-".join)
+@pytest.fixture(scope="module", params=RELEASES)
 def upgrade(request, tmp_path_factory):
     """A new machine, and a function each to play with the old release and with today's installed copy."""
-    version, source = request.param
+    version, release = request.param, RELEASES[request.param]
     if request.param_index:
         vms.create(NAME)
     shutil.rmtree(REPORTS, ignore_errors=True)
     old = {"ANSIBLE_COLLECTIONS_PATH": str(unpack_release(version, tmp_path_factory.mktemp("old")))}
-    new = plays.install(source, tmp_path_factory.mktemp("installed"))
+    new = plays.install(release["source"], tmp_path_factory.mktemp("installed"))
     return SimpleNamespace(
+        **release,
         version=version,
         found=probes.snapshot(NAME),
         play_old=lambda playbook, **variables: plays.play(playbook, INVENTORY, env=old, **variables),
@@ -52,12 +59,12 @@ def test_the_old_release_tunes_and_measures(upgrade):
     assert upgrade.play_old("site", rt_allow_reboot=True, rt_verify_label="old").status == 0
     upgrade.report = report("runs/old/latency")
     assert (REPORTS / "history.csv").exists() == (upgrade.version != "1.0.0")
-    assert '"format_version": 1' in vms.sh(NAME, "cat /etc/quietcore/boot.json")
+    assert f'"format_version": {upgrade.stored_format}' in vms.sh(NAME, "cat /etc/quietcore/boot.json")
 
 
 def test_tune_takes_it_over_with_no_reboot(upgrade):
     boot = vms.boot_id(NAME)
-    assert upgrade.play("audit").status == 2
+    assert upgrade.play("audit").status == (2 if upgrade.has_drift else 0)
     played = upgrade.play("tune", rt_allow_reboot=True)
     assert (played.status, "pending" in played, vms.boot_id(NAME)) == (0, False, boot)
     assert (upgrade.play("tune").changed, upgrade.play("audit").status) == (0, 0)
